@@ -1,0 +1,1 @@
+"""One interface to every runtime, and its translation to Jan's vocabulary."""

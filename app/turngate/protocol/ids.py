@@ -1,0 +1,18 @@
+"""Unguessable ids, and digests of the keys that callers choose."""
+
+import hashlib
+import secrets
+
+
+def new_id(prefix: str) -> str:
+    """128 random bits behind a prefix that says what the id names."""
+    return f"{prefix}_{secrets.token_hex(16)}"
+
+
+def digest(*parts: str) -> str:
+    """A fixed-size stand-in for a secret or a long key. Different tuples give different digests."""
+    state = hashlib.sha256()
+    for part in parts:
+        data = part.encode("utf-8", "surrogatepass")
+        state.update(len(data).to_bytes(8) + data)
+    return state.hexdigest()[:40]

@@ -1,0 +1,15 @@
+"""The fixed limits of the public contract. The adjustable ones are `turngate.settings.Limits`."""
+
+MAX_MESSAGE_BYTES = 16 * 1024 * 1024
+"""A request body, a WebSocket message, or a line to or from a runtime (its LF included)."""
+
+MAX_JSON_DEPTH = 128
+MAX_METADATA_BYTES = 16 * 1024
+MAX_QUEUED_TURNS = 32
+
+# Jan's caps, which hold for every runtime.
+MAX_TOOLS = 128
+MAX_IMAGES = 8
+MAX_IMAGE_BYTES = 5 * 1024 * 1024
+MAX_MESSAGE_IMAGE_BYTES = 10 * 1024 * 1024
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

@@ -1,0 +1,109 @@
+"""Host tool declarations: Jan's rules for them, the names a model sees, and the gateway's two extra fields."""
+
+import hashlib
+import re
+import unicodedata
+from typing import Any, Literal
+
+import msgspec
+
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.limits import MAX_TOOLS
+
+HOST_PREFIX = "host__"
+BUILTIN_TOOLS = (
+    *("read", "ls", "find", "grep", "write", "edit", "shell", "web_search", "web_fetch"),
+    *("skill_list", "skill_read", "skill_write", "memory", "memory_list", "memory_read", "memory_write"),
+    *("monitor", "ask", "todo"),
+)
+SUBAGENT_TOOLS = ("dispatch_subagent", "message_subagent", "stop_subagent", "list_subagents")
+RESERVED_NAMES = frozenset((*BUILTIN_TOOLS, *SUBAGENT_TOOLS, "create_subagent", "await_subagent"))
+
+_JAN_FIELDS = ("name", "description", "parameters", "capability")
+_GATEWAY_FIELDS = (*_JAN_FIELDS, "executor", "approval")
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,58}")
+_MAPPED_STEM_LENGTH = 49
+
+
+def _no_parameters() -> JsonObject:
+    return {"type": "object", "properties": {}}
+
+
+class Tool(msgspec.Struct, frozen=True):
+    """One checked declaration. `executor` and `approval` are the gateway's, and never reach a runtime."""
+
+    name: str
+    description: str = ""
+    parameters: Any = msgspec.field(default_factory=_no_parameters)
+    capability: Literal["read", "actuator"] | None = None
+    executor: Literal["client", "server"] = "client"
+    approval: bool | None = None
+
+    @property
+    def advertised(self) -> str:
+        return advertised_name(self.name)
+
+    def spec(self) -> JsonObject:
+        """The tool as a model sees it."""
+        function = {"name": self.advertised, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": function}
+
+    def for_runtime(self) -> JsonObject:
+        """Jan's declaration."""
+        return self._fields(_JAN_FIELDS)
+
+    def for_caller(self) -> JsonObject:
+        """The declaration as `PUT /tools` takes it."""
+        return self._fields(_GATEWAY_FIELDS)
+
+    def _fields(self, names: tuple[str, ...]) -> JsonObject:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+def advertised_name(name: str) -> str:
+    """The name under which a model sees a host tool: prefixed, and mapped if providers would refuse it."""
+    if _PLAIN_NAME.fullmatch(name) and "__" not in name:
+        return HOST_PREFIX + name
+    stem = re.sub(r"[^A-Za-z0-9-]+", "_", name).strip("_") or "tool"
+    suffix = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return f"{HOST_PREFIX}{stem[:_MAPPED_STEM_LENGTH].rstrip('_')}_{suffix}"
+
+
+def check_tools(declarations: list[Any], *, gateway_fields: bool = True) -> list[Tool]:
+    """Check a whole set; one bad entry refuses it, in Jan's words. A runtime passes `gateway_fields=False`."""
+    allowed = _GATEWAY_FIELDS if gateway_fields else _JAN_FIELDS
+    parsed = [_parse(index, entry, allowed) for index, entry in enumerate(declarations[: MAX_TOOLS + 1])]
+    if len(declarations) > MAX_TOOLS:
+        raise _refuse(f"{len(declarations)} host tools declared, more than the {MAX_TOOLS} a run accepts")
+    seen: set[str] = set()
+    for tool, entry in zip(parsed, declarations, strict=True):
+        name = tool.name[:200]
+        if not tool.name:
+            raise _refuse("a host tool has an empty name")
+        for key in entry.keys() - set(allowed):
+            raise _refuse(f"host tool '{name}' has an unknown field '{key[:200]}' ({', '.join(allowed)})")
+        if any(unicodedata.category(character) == "Cc" for character in set(tool.name)):
+            raise _refuse(f"host tool name {name!r} contains a control character")
+        if tool.name in RESERVED_NAMES:
+            raise _refuse(f"host tool name '{name}' is reserved by a built-in tool")
+        if tool.advertised in seen:
+            raise _refuse(f"host tool name '{name}' is declared twice")
+        if not isinstance(tool.parameters, dict):
+            raise _refuse(f"host tool '{name}' parameters must be a JSON Schema object")
+        seen.add(tool.advertised)
+    return parsed
+
+
+def _parse(index: int, entry: Any, allowed: tuple[str, ...]) -> Tool:
+    if isinstance(entry, dict):
+        entry = {key: value for key, value in entry.items() if key in allowed and value is not None}
+    try:
+        tool = msgspec.convert(entry, Tool)
+    except msgspec.ValidationError as error:
+        raise _refuse(f"tools[{index}]: {str(error)[:300]}") from None
+    return msgspec.structs.replace(tool, name=tool.name.strip(), description=tool.description.strip())
+
+
+def _refuse(detail: str) -> TurngateError:
+    return TurngateError("invalid_tools", detail)

@@ -1,0 +1,1 @@
+"""Line framing, the JSON-RPC peer, and one supervised subprocess."""

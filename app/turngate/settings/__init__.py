@@ -1,0 +1,16 @@
+"""Configuration: its shape, where it is read from, and the models it makes available."""
+
+from turngate.settings.catalog import DEMO_MODEL, Catalog, Route
+from turngate.settings.schema import Agent, Auth, Limits, Provider, RuntimeSettings, Settings
+
+__all__ = [
+    "DEMO_MODEL",
+    "Agent",
+    "Auth",
+    "Catalog",
+    "Limits",
+    "Provider",
+    "Route",
+    "RuntimeSettings",
+    "Settings",
+]

@@ -1,0 +1,1 @@
+"""Where sessions, their logs and their usage are kept."""

@@ -1,0 +1,20 @@
+"""Waiting on conditions."""
+
+import asyncio
+import inspect
+import time
+
+PATIENCE = 60
+
+
+async def until(condition, timeout=PATIENCE):
+    """Poll `condition`, plain or async, and return its first true value."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
+            return value
+        assert time.monotonic() < deadline, f"still waiting after {timeout} s for {condition}"
+        await asyncio.sleep(0.02)

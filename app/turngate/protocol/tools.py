@@ -1,4 +1,4 @@
-"""Host tool declarations: Jan's rules for them, the names a model sees, and the gateway's two extra fields."""
+"""Host tool declarations: Jan's rules, the names a model sees, and the gateway's two extra fields."""
 
 import hashlib
 import re
@@ -71,7 +71,7 @@ def advertised_name(name: str) -> str:
 
 
 def check_tools(declarations: list[Any], *, gateway_fields: bool = True) -> list[Tool]:
-    """Check a whole set; one bad entry refuses it, in Jan's words. A runtime passes `gateway_fields=False`."""
+    """Check a set; one bad entry refuses it, in Jan's words. A runtime passes `gateway_fields=False`."""
     allowed = _GATEWAY_FIELDS if gateway_fields else _JAN_FIELDS
     parsed = [_parse(index, entry, allowed) for index, entry in enumerate(declarations[: MAX_TOOLS + 1])]
     if len(declarations) > MAX_TOOLS:

@@ -201,7 +201,7 @@ class Store(ABC):
 
     @abstractmethod
     def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:
-        """One holder for each owner across all nodes, so that a quota's check and its use cannot interleave."""
+        """One holder for each owner across all nodes, so that a quota's check and use cannot interleave."""
 
     @abstractmethod
     async def spend(self, meter: str, owner: str, per_minute: int) -> float:

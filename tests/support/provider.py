@@ -1,0 +1,324 @@
+"""A scripted model server: real HTTP on loopback, served from a background thread.
+
+    from tests.support.provider import Call, Gate, HttpError, Provider, Reasoning, Text, Usage
+
+    with Provider() as provider:              # Provider(key="k") answers 401 to any other key
+        base_url = provider.url               # http://127.0.0.1:<port>/v1; its one model is "scripted"
+        provider.write_jan_config(home)       # or point a runtime at it through <home>/.jan/config.toml
+
+        # Each reply() queues the answer to one request. A plain string is one text delta.
+        provider.reply(Reasoning("hm"), Call("weather", {"city": "Oslo"}), Call("clock"))
+        provider.reply(Text("It is ", "cold."), Usage(prompt=30, completion=4))
+        provider.reply(HttpError(429, "slow down", {"Retry-After": "1"}))
+
+        gate = Gate()                         # holds the stream between two pieces
+        provider.reply("before", gate, "after")
+        await gate.reached(); ...; gate.open()
+
+        # With the queue empty, `respond` decides. It returns a piece, a list of pieces, or None for
+        # DEFAULT_ANSWER. It runs on the server's thread, so it must not block.
+        provider.respond = lambda request: "done" if request.results else Call("clock")
+
+        # Tests that share a provider can queue by what the conversation says instead of by arrival.
+        provider.reply("for that session only", when="marker in one of its user messages")
+
+        assert provider.requests[-1].prompt == "What is the weather?"    # see Request
+        assert provider.violations == []
+
+Pieces: Text, Reasoning, Call, Bulk, Usage, NoUsage, Finish, HttpError, StreamError, Cut, Raw, Gate and
+Pause, each described in `provider_pieces.py`. A reply reports 10 prompt and 5 completion tokens unless
+it says otherwise. The same pieces serve `POST /v1/chat/completions` and Anthropic's `POST /v1/messages`;
+a request without `stream` gets the reply's text whole. `GET /v1/models` lists `models`.
+
+It is as strict as a real provider. Unless each tool call has exactly one result right after it and each
+result has a call, the answer is 400, no reply is used up, and the reason is added to `violations`. So is
+an exception from `respond`.
+"""
+
+import asyncio
+import json
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import tomli_w
+from aiohttp import web
+
+from tests.support.provider_formats import Anthropic, OpenAI
+from tests.support.provider_pieces import (
+    Bulk,
+    Call,
+    Cut,
+    Finish,
+    Gate,
+    HttpError,
+    NoUsage,
+    Pause,
+    Raw,
+    Reasoning,
+    StreamError,
+    Text,
+    Usage,
+)
+
+__all__ = [
+    "DEFAULT_ANSWER", "MODEL", "Bulk", "Call", "Cut", "Finish", "Gate", "HttpError", "NoUsage", "Pause",
+    "Provider", "Raw", "Reasoning", "Request", "StreamError", "Text", "Usage", "text_of",
+]  # fmt: skip
+
+MODEL = "scripted"
+DEFAULT_ANSWER = "Hello from the scripted model."
+FORMATS = {"/v1/chat/completions": OpenAI, "/v1/messages": Anthropic}
+MAX_BODY_BYTES = 256 * 2**20
+BULK_WRITE_BYTES = 32 * 2**10
+RAW_WRITE_GAP = 0.01  # seconds; lets the client read each raw write on its own
+
+
+def text_of(content):
+    """The text of a message's content, be it a string, parts or None."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content or [] if part["type"] == "text")
+
+
+@dataclass
+class Request:
+    """One model request as it arrived. The properties read both APIs alike."""
+
+    path: str
+    headers: dict  # names in lower case
+    body: dict
+    raw: bytes = field(repr=False)
+    abandoned: bool = False  # the client hung up before the reply's end
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def messages(self):
+        return self.body["messages"]
+
+    def texts(self, role):
+        """The text of each message of that role that has any."""
+        found = (text_of(message.get("content")) for message in self.messages if message["role"] == role)
+        return [text for text in found if text]
+
+    @property
+    def system(self):
+        return text_of(self.body.get("system")) or "\n".join(self.texts("system"))
+
+    @property
+    def prompt(self):
+        """The last user text."""
+        return (self.texts("user") or [""])[-1]
+
+    @property
+    def tools(self):
+        """The names of the tools on offer."""
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools") or []]
+
+    @property
+    def results(self):
+        """The text of each tool result since the last assistant message."""
+        found = []
+        for message in self.messages:
+            content = message.get("content")
+            if message["role"] == "assistant":
+                found = []
+            elif message["role"] == "tool":
+                found.append(text_of(content))
+            elif isinstance(content, list):
+                found += [text_of(part.get("content")) for part in content if part["type"] == "tool_result"]
+        return found
+
+
+class Provider:
+    """The server. `requests` holds the model requests, refused ones too, and `listings` the headers of
+    each `GET /v1/models`. With `record=False` it keeps none, for long runs."""
+
+    def __init__(self, respond=None, *, key=None, models=(MODEL,), record=True):
+        self.respond = respond
+        self.key = key
+        self.models = list(models)
+        self.requests = []
+        self.listings = []
+        self.violations = []
+        self._record = record
+        self._queue = []
+        self._lock = threading.Lock()
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="provider", daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._listen(), self._loop).result()
+        return self
+
+    def __exit__(self, *exception):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def reply(self, *pieces, when=None):
+        """Queue one reply: for the next request, or the next with `when` in one of its user messages."""
+        with self._lock:
+            self._queue.append((when, pieces))
+
+    def reset(self):
+        """Forget the script and the records, between tests that share the server."""
+        with self._lock:
+            self._queue.clear()
+        self.respond = None
+        self.requests, self.listings, self.violations = [], [], []
+
+    def jan_table(self, api_type="openai"):
+        """This server as a `[providers.<name>]` table of Jan's configuration."""
+        table = {"api_key": self.key or "unused", "base_url": self.url, "models": self.models}
+        return table if api_type == "openai" else {**table, "api_type": api_type}
+
+    def write_jan_config(self, home, api_type="openai"):
+        """Write `<home>/.jan/config.toml` with this server as the provider `test`, and return its path."""
+        path = Path(home, ".jan", "config.toml")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        config = {"default_model": self.models[0], "providers": {"test": self.jan_table(api_type)}}
+        path.write_text(tomli_w.dumps(config))
+        return path
+
+    async def _listen(self):
+        app = web.Application(client_max_size=MAX_BODY_BYTES)
+        app.add_routes(
+            [web.get("/v1/models", self._list), *(web.post(path, self._complete) for path in FORMATS)]
+        )
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+
+    def _refuse_key(self, headers, api):
+        offered = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+        if self.key is None or offered == self.key:
+            return None
+        return web.json_response(api.error("Incorrect API key provided", "invalid_api_key"), status=401)
+
+    async def _list(self, http):
+        headers = {name.lower(): value for name, value in http.headers.items()}
+        if self._record:
+            self.listings.append(headers)
+        if (refusal := self._refuse_key(headers, OpenAI)) is not None:
+            return refusal
+        return web.json_response(
+            {"object": "list", "data": [{"id": m, "object": "model"} for m in self.models]}
+        )
+
+    async def _complete(self, http):
+        api, raw = FORMATS[http.path], await http.read()
+        headers = {name.lower(): value for name, value in http.headers.items()}
+        try:
+            request = Request(http.path, headers, json.loads(raw), raw)
+            if self._record:
+                self.requests.append(request)
+            if (refusal := self._refuse_key(headers, api)) is not None:
+                return refusal
+            faults = list(api.faults(request.body))
+            pieces = [] if faults else self._choose(request)
+        except Exception as error:
+            faults = [f"the request is malformed, or the script failed on it: {error!r}"]
+        if faults:
+            self.violations += faults
+            return web.json_response(api.error("; ".join(faults), "invalid_request_error"), status=400)
+        try:
+            return await _play(http, request, api, pieces)
+        except ConnectionError:
+            request.abandoned = True
+            return web.Response()
+        except asyncio.CancelledError:
+            request.abandoned = True
+            raise
+
+    def _choose(self, request):
+        with self._lock:
+            for position, (when, pieces) in enumerate(self._queue):
+                if when is None or any(when in text for text in request.texts("user")):
+                    del self._queue[position]
+                    return _listed(pieces)
+        answer = self.respond(request) if self.respond else None
+        return _listed(DEFAULT_ANSWER if answer is None else answer)
+
+
+def _listed(reply):
+    pieces = reply if isinstance(reply, list | tuple) else [reply]
+    return [Text(piece) if isinstance(piece, str) else piece for piece in pieces]
+
+
+async def _play(http, request, api, pieces):
+    usage, reason = Usage(), "tool_calls" if any(isinstance(piece, Call) for piece in pieces) else "stop"
+    for piece in pieces:
+        if isinstance(piece, Usage | NoUsage):
+            usage = piece if isinstance(piece, Usage) else None
+        elif isinstance(piece, Finish):
+            reason = piece.reason
+    pieces = [piece for piece in pieces if not isinstance(piece, Usage | NoUsage | Finish)]
+    encoder = api(request.body, usage)
+
+    while pieces and isinstance(pieces[0], Gate | Pause):
+        await _wait(pieces.pop(0))
+    first = pieces[0] if pieces else None
+    if isinstance(first, HttpError):
+        return web.json_response(
+            api.error(first.message, first.code), status=first.status, headers=first.headers
+        )
+    if not request.body.get("stream"):
+        chunks = (chunk for piece in pieces if isinstance(piece, Text | Bulk) for chunk in piece.chunks)
+        return web.json_response(encoder.whole("".join(chunks)))
+
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"})
+    await response.prepare(http)
+    if not isinstance(first, Raw):
+        await response.write(encoder.start())
+    for piece in pieces:
+        if isinstance(piece, Cut):
+            if not piece.clean:
+                http.transport.close()
+            return response
+        await _write(response, encoder, piece, request)
+        if isinstance(piece, StreamError):
+            return response
+    if not (pieces and isinstance(pieces[-1], Raw)):
+        await response.write(encoder.end(reason))
+    return response
+
+
+async def _wait(piece):
+    await (piece.hold() if isinstance(piece, Gate) else asyncio.sleep(piece.seconds))
+
+
+async def _write(response, encoder, piece, request):
+    match piece:
+        case Gate() | Pause():
+            await _wait(piece)
+        case Text() | Reasoning():
+            for chunk in piece.chunks:
+                await response.write(
+                    encoder.text(chunk) if isinstance(piece, Text) else encoder.reasoning(chunk)
+                )
+        case Bulk():
+            batch = bytearray()
+            for chunk in piece.chunks:
+                batch += encoder.text(chunk)
+                if len(batch) >= BULK_WRITE_BYTES:
+                    await response.write(bytes(batch))
+                    await asyncio.sleep(0)
+                    batch.clear()
+            await response.write(bytes(batch))
+        case Call():
+            await response.write(encoder.call(*piece.resolve(request.tools), piece.fragments))
+        case StreamError():
+            await response.write(encoder.stream_error(piece.message))
+        case Raw():
+            for write in piece.writes:
+                await response.write(write)
+                await asyncio.sleep(RAW_WRITE_GAP)
+        case _:
+            raise TypeError(f"{piece!r} cannot stand at this point of a reply")

@@ -1,0 +1,94 @@
+"""What a runtime's process is given: a program, a minimal environment and folders of its own."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from turngate.protocol.errors import StartupError
+from turngate.protocol.ids import digest
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_INHERITED = (
+    *("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH"),
+    *_PROXIES,
+    *(name.lower() for name in _PROXIES),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+)
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Absolute paths under `<data_dir>/runtimes/<name>/`."""
+
+    root: Path
+
+    @classmethod
+    def of(cls, data_dir: Path, runtime: str, owner: str | None = None) -> "Folders":
+        """The runtime's shared folders, or those of one owner."""
+        root = data_dir.absolute() / "runtimes" / quote(runtime, safe="").replace(".", "%2E")
+        return cls(root if owner is None else root / "owners" / digest(owner))
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def workspace(self) -> Path:
+        return self.root / "workspace"
+
+    @property
+    def temporary(self) -> Path:
+        return self.root / "tmp"
+
+    def create(self) -> None:
+        """Make them, for this OS user alone, or raise `StartupError`."""
+        try:
+            for folder in (self.root, self.home, self.workspace, self.temporary):
+                _make_private(folder)
+                folder.chmod(0o700)
+        except OSError as error:
+            raise StartupError(f"cannot create {error.filename}: {error.strerror}") from None
+
+
+def child_environment(folders: Folders, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Only what is on an allow-list is inherited, so no key or database address is."""
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    own = {"HOME": str(folders.home), "TMPDIR": str(folders.temporary)}
+    return {"PATH": os.defpath, **inherited, **own, **(extra or {})}
+
+
+def find_program(command: Sequence[str], advice: str) -> list[str]:
+    """`command` with its program as an absolute path, since the child starts in another folder."""
+    if not command:
+        raise StartupError(f"the command is empty; {advice}")
+    program = os.path.expanduser(command[0])
+    found = shutil.which(program)
+    if found is None:
+        fault = "is not executable" if os.sep in program and os.path.exists(program) else "was not found"
+        raise StartupError(f"the program '{command[0]}' {fault}; {advice}")
+    return [os.path.abspath(found), *command[1:]]
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, readable by this OS user alone, or raise `StartupError`."""
+    try:
+        _make_private(path.parent)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        try:
+            with open(descriptor, "w", encoding="utf-8") as file:
+                file.write(text)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    except OSError as error:
+        raise StartupError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _make_private(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_private(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)

@@ -1,0 +1,121 @@
+"""Our ends of a child's pipes, served by the event loop with no task and no thread."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+from collections import deque
+from collections.abc import Callable
+
+PIPE_BYTES = 1024 * 1024
+
+
+def wide_pipe() -> tuple[int, int]:
+    """A pipe's read and write ends, holding `PIPE_BYTES` where the system allows it."""
+    read_end, write_end = os.pipe()
+    with contextlib.suppress(AttributeError, OSError):
+        fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+    return read_end, write_end
+
+
+class PipeReader:
+    """Hands over whatever has arrived, a chunk at a time. Owns `fd`."""
+
+    def __init__(
+        self, fd: int, chunk_bytes: int, on_chunk: Callable[[bytes], None], on_end: Callable[[], None]
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._fd: int | None = fd
+        self._buffer = memoryview(bytearray(chunk_bytes))
+        self._on_chunk = on_chunk
+        self._on_end = on_end
+        os.set_blocking(fd, False)
+        self.pause(False)
+
+    def pause(self, paused: bool) -> None:
+        if self._fd is None:
+            return
+        if paused:
+            self._loop.remove_reader(self._fd)
+        else:
+            self._loop.add_reader(self._fd, self._read)
+
+    def drain(self) -> None:
+        """Hand over what the pipe holds now, paused or not, and close it."""
+        budget = PIPE_BYTES
+        while budget > 0 and (count := self._read()):
+            budget -= count
+        self.close()
+
+    def close(self) -> None:
+        if self._fd is not None:
+            self.pause(True)
+            os.close(self._fd)
+            self._fd = None
+
+    def _read(self) -> int:
+        if self._fd is None:
+            return 0
+        try:
+            count = os.readv(self._fd, [self._buffer])
+        except BlockingIOError:
+            return 0
+        if count:
+            self._on_chunk(bytes(self._buffer[:count]))
+        else:
+            self.close()
+            self._on_end()
+        return count
+
+
+class PipeWriter:
+    """Writes at once what the pipe takes, and the rest when it has room. Owns `fd`."""
+
+    def __init__(self, fd: int, on_broken: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._fd: int | None = fd
+        self._on_broken = on_broken
+        self._backlog: deque[memoryview] = deque()
+        self._watching = False
+        self.buffered = 0
+        os.set_blocking(fd, False)
+
+    def write(self, data: bytes) -> None:
+        self._backlog.append(memoryview(data))
+        self.buffered += len(data)
+        if not self._watching:
+            self._flush()
+
+    def close(self) -> None:
+        """Whatever is still buffered is dropped."""
+        self._backlog.clear()
+        self.buffered = 0
+        if self._fd is not None:
+            self._watch(self._fd, False)
+            os.close(self._fd)
+            self._fd = None
+
+    def _flush(self) -> None:
+        if self._fd is None:
+            self.close()
+            return
+        try:
+            while self._backlog:
+                count = os.write(self._fd, self._backlog[0])
+                self.buffered -= count
+                if rest := self._backlog.popleft()[count:]:
+                    self._backlog.appendleft(rest)
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.close()
+            self._on_broken()
+            return
+        self._watch(self._fd, bool(self._backlog))
+
+    def _watch(self, fd: int, wanted: bool) -> None:
+        if wanted and not self._watching:
+            self._loop.add_writer(fd, self._flush)
+        elif self._watching and not wanted:
+            self._loop.remove_writer(fd)
+        self._watching = wanted

@@ -1,6 +1,8 @@
 """Configuration: its shape, where it is read from, and the models it makes available."""
 
-from turngate.settings.catalog import DEMO_MODEL, Catalog, Route
+from turngate.settings.catalog import Catalog
+from turngate.settings.loading import load_settings
+from turngate.settings.routing import DEMO_MODEL, Route
 from turngate.settings.schema import Agent, Auth, Limits, Provider, RuntimeSettings, Settings
 
 __all__ = [
@@ -13,4 +15,5 @@ __all__ = [
     "Route",
     "RuntimeSettings",
     "Settings",
+    "load_settings",
 ]

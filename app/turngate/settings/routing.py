@@ -1,0 +1,35 @@
+"""How a model's name picks a provider."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from turngate.protocol.errors import TurngateError
+
+DEMO_MODEL = "demo/echo"
+OLLAMA = "ollama"
+"""The one provider that a route may name without its being declared."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """A model as its provider names it."""
+
+    provider: str
+    model: str
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+
+def find_route(model: str, models_by_provider: Mapping[str, Sequence[str]]) -> Route:
+    """`provider/model` selects that provider for any id; a bare id must be listed by one."""
+    provider, _, rest = model.partition("/")
+    if model == DEMO_MODEL or (rest and (provider == OLLAMA or provider in models_by_provider)):
+        return Route(provider, rest)
+    for name, models in models_by_provider.items():
+        if model in models:
+            return Route(name, model)
+    raise TurngateError(
+        "unknown_model",
+        f"no provider serves model '{model[:200]}'; name a listed model or use provider/model",
+    )

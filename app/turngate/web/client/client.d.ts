@@ -1,0 +1,247 @@
+/** Turngate's browser client. */
+
+/** Create a session, or open one, and resolve once it is live. */
+export function connect(options?: ConnectOptions): Promise<Session>;
+
+export interface ConnectOptions extends GatewayOptions, SessionOptions {
+  /** Open this session. The options that describe a new one are then unused. */
+  sessionId?: string;
+  /** Keep the session's id in `localStorage` under this name, so that reloads and other tabs rejoin it. */
+  remember?: string;
+}
+
+export interface GatewayOptions {
+  /** The gateway's address. Default: where `client.js` was loaded from or, once bundled, the page's origin. */
+  url?: string | URL;
+  /** A token, or a function that gets one. A function is called again before the token expires. */
+  token?: string | (() => Token | Promise<Token>);
+}
+
+/** A token alone, or the reply of `POST /v1/tokens`. */
+export type Token = string | { token: string; expiresAt?: string };
+
+export interface SessionOptions {
+  tools?: Tools;
+  agent?: string;
+  runtime?: string;
+  model?: string;
+  systemPrompt?: string;
+  subagents?: boolean;
+  permissions?: "jan" | "host";
+  ephemeral?: boolean;
+  title?: string;
+  metadata?: Record<string, unknown>;
+  owner?: string;
+}
+
+/** One gateway, as one caller. */
+export class Turngate {
+  constructor(options?: GatewayOptions);
+  createSession(options?: SessionOptions): Promise<Session>;
+  openSession(id: string, options?: { tools?: Tools }): Promise<Session>;
+  listSessions(query?: SessionQuery): Promise<{ sessions: SessionInfo[]; nextCursor: string | null }>;
+  listRuntimes(): Promise<{ runtimes: Runtime[]; agents: { name: string }[]; defaultModel: string }>;
+}
+
+export interface SessionQuery {
+  limit?: number;
+  cursor?: string;
+  owner?: string;
+  metadata?: Record<string, string>;
+}
+
+/** A live session. It reconnects and catches up by itself until it is closed. */
+export interface Session {
+  readonly id: string;
+  /** Call `listener` now and after every change. Returns the function that unsubscribes. */
+  readonly subscribe: (listener: (state: State) => void) => () => void;
+  /** The same object until something changes; then a new one that shares its unchanged messages. */
+  readonly getSnapshot: () => State;
+  /** Every logged event from now on, once and in order, until the session is closed. */
+  events(): AsyncIterableIterator<SessionEvent>;
+  /** Start a turn, and resolve when it has ended, however it ends. Rejects if the input is refused. */
+  send(input: string | ContentPart[], options?: SendOptions): Promise<Turn>;
+  /** Add text to the running turn. */
+  steer(text: string): Promise<void>;
+  /** End the running turn, or the one named. Does nothing when there is none. */
+  stop(turnId?: string): Promise<void>;
+  approve(requestId: string, options?: { always?: boolean }): Promise<void>;
+  deny(requestId: string): Promise<void>;
+  /** Replace this page's tools. While a turn runs, the model learns of them when it has ended. */
+  setTools(tools: Tools): Promise<void>;
+  setModel(model: string): Promise<void>;
+  update(changes: { title?: string; metadata?: Record<string, unknown> }): Promise<void>;
+  /** Empty the conversation. */
+  reset(): Promise<void>;
+  /** Copy the conversation, or its part before one turn. Open the copy with `openSession`. */
+  fork(options?: { beforeTurnId?: string }): Promise<SessionInfo>;
+  /** Put the previous page of the conversation in front of `messages`. */
+  loadEarlier(): Promise<void>;
+  delete(): Promise<void>;
+  /** Disconnect, and abort this page's running tools. The turn goes on. */
+  close(): void;
+}
+
+export interface SendOptions {
+  /** Files, blobs or `data:` URLs. */
+  images?: Iterable<Blob | string>;
+  /** Text for the model that the transcript does not show as the user's. */
+  context?: string;
+  /** Default: `"queue"`. */
+  ifBusy?: "queue" | "reject";
+  /** Default: a random one, which covers resends by this page. */
+  idempotencyKey?: string;
+}
+
+export interface State {
+  readonly messages: readonly Message[];
+  /** Whether `loadEarlier` has more to give. */
+  readonly hasEarlier: boolean;
+  /** Calls that wait for `approve` or `deny`. */
+  readonly approvals: readonly PendingRequest[];
+  readonly status: SessionStatus;
+  readonly connection: "connecting" | "open" | "reconnecting" | "closed";
+  /** Why the connection is closed, unless `close` did it; or why the gateway refused this page's tools. */
+  readonly error: TurngateError | null;
+  readonly title: string | null;
+  readonly model: string;
+  readonly metadata: Record<string, unknown>;
+  readonly tools: readonly ToolDeclaration[];
+  readonly usage: Usage;
+}
+
+/** What the user said, or what the model said and did in one round. */
+export interface Message {
+  /** Unique in the list; good as a rendering key. */
+  readonly id: string;
+  /** Null while `status` is `"sending"`. */
+  readonly turnId: string | null;
+  readonly role: "user" | "assistant";
+  readonly status: "sending" | "queued" | "streaming" | "done";
+  readonly text: string;
+  readonly reasoning: string;
+  /** `data:` URLs. */
+  readonly images: readonly string[];
+  readonly toolCalls: readonly ToolCall[];
+  /** Set on the last message of a turn that did not complete. */
+  readonly stopReason?: "interrupted" | "error";
+  readonly error?: string | null;
+}
+
+export interface ToolCall {
+  readonly id: string;
+  /** As declared. */
+  readonly name: string;
+  /** Null until the model has finished writing them. */
+  readonly args: unknown;
+  readonly status: "running" | "done" | "error";
+  readonly result: string;
+  readonly images: readonly string[];
+  readonly details?: Record<string, unknown>;
+}
+
+/** Tools by name. A bare function handles a tool that the session already declares, or one with no arguments. */
+export type Tools = Record<string, Tool | ToolFunction>;
+
+export interface Tool<Args = any> {
+  description?: string;
+  /** JSON Schema of the arguments. */
+  parameters?: Record<string, unknown>;
+  /** A `"read"` call runs again if its page goes away; any other never does. */
+  capability?: "read" | "actuator";
+  /** Ask a person before each call. */
+  approval?: boolean;
+  run: ToolFunction<Args>;
+}
+
+/**
+ * Return text, an image `Blob`, an array of both, or anything else to be sent as JSON.
+ * What it throws reaches the model as an error result.
+ */
+export type ToolFunction<Args = any> = (args: Args, context: ToolContext) => unknown;
+
+export interface ToolContext {
+  /** Aborts when the result is no longer wanted: a stop, a timeout, a lost claim, or `close`. */
+  signal: AbortSignal;
+  requestId: string;
+  /** Attach data to the result that pages see and the model does not. */
+  setDetails(details: Record<string, unknown>): void;
+}
+
+export interface ToolDeclaration extends Omit<Tool, "run"> {
+  name: string;
+  executor?: "client" | "server";
+}
+
+export interface PendingRequest {
+  requestId: string;
+  kind: "tool" | "permission";
+  turnId: string;
+  callId: string;
+  toolName: string;
+  args: unknown;
+  claimed: boolean;
+  /** Set when a subagent asks. */
+  runId?: string;
+}
+
+export type ContentPart = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
+
+export interface SessionEvent {
+  method: string;
+  params: { sessionId: string; seq: number; turnId?: string; [field: string]: any };
+}
+
+export interface Turn {
+  turnId: string;
+  status: "ended";
+  stopReason: "completed" | "interrupted" | "error";
+  error: string | null;
+  /** The last thing the model said. */
+  text: string;
+  usage: Usage;
+}
+
+export interface Usage {
+  promptTokens: number;
+  completionTokens: number;
+  totalTokens: number;
+  cachedTokens: number;
+}
+
+export type SessionStatus = "idle" | "queued" | "running" | "waiting";
+
+export interface SessionInfo {
+  id: string;
+  agent: string | null;
+  runtime: string;
+  model: string;
+  status: SessionStatus;
+  tools: ToolDeclaration[];
+  advertised: string[];
+  title: string | null;
+  metadata: Record<string, unknown>;
+  owner: string | null;
+  activeTurnId: string | null;
+  pending: PendingRequest[];
+  seq: number;
+  usage: Usage;
+  createdAt: string;
+  updatedAt: string;
+}
+
+export interface Runtime {
+  name: string;
+  kind: string;
+  models: string[];
+  capabilities: Record<string, unknown>;
+  /** For the operator only. */
+  processes?: { pid: number; state: string; sessions: number; turns: number }[];
+}
+
+export class TurngateError extends Error {
+  constructor(kind: string, message: string, retryable?: boolean);
+  /** One of the gateway's error kinds, or `disconnected`, `closed` or `too_slow`. */
+  readonly kind: string;
+  readonly retryable: boolean;
+}

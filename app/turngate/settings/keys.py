@@ -42,7 +42,8 @@ def nearest_key(path: KeyPath) -> KeyPath:
     def likeness(known: KeyPath) -> float:
         own = SequenceMatcher(None, wanted[-1].lower(), known[-1]).ratio()
         whole = SequenceMatcher(None, "_".join(wanted).lower(), "_".join(known).lower()).ratio()
-        return max(own, whole) + (0.1 if known[:-1] == wanted[:-1] else 0)
+        same_table = known[:-1] == wanted[:-1]
+        return max(own, whole) + (0.1 if same_table else -0.1 if ANY_NAME in known else 0)
 
     best = max((known for known in _PATHS if known[-1] != ANY_NAME), key=likeness)
     return (*path[:2], *best[2:]) if len(best) > 2 and best[:2] == wanted[:2] else best

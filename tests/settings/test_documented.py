@@ -1,0 +1,37 @@
+"""`docs/configuration.md` lists every setting with its real default, and its examples load."""
+
+import json
+import re
+from functools import reduce
+from pathlib import Path
+
+from turngate.settings import Settings
+from turngate.settings.keys import ANY_NAME, KEYS
+
+PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
+
+
+def documented_defaults():
+    defaults = {}
+    for heading, body in re.findall(r"^## (Top level|`\[.+?\]`)$(.*?)(?=^## |\Z)", PAGE, re.M | re.S):
+        table = () if heading == "Top level" else tuple(heading.strip("`[]").split("."))
+        for key, default in re.findall(r"^\| `(\w+)` \|(.*?)\|", body, re.M):
+            defaults[(*table, key)] = default.strip().strip("`")
+    return defaults
+
+
+def test_every_key_is_listed_with_its_default():
+    named = {table: {ANY_NAME: {}} for table in ("providers", "runtimes", "agents")}
+    values = Settings(**named).model_dump(mode="json")
+    documented = documented_defaults()
+    assert set(documented) == set(KEYS)
+    for path, text in documented.items():
+        default = reduce(dict.get, path, values)
+        assert (json.loads(text) if text else None) == (None if default in ("", []) else default), path
+
+
+def test_the_examples_load(load):
+    examples = re.findall(r"```toml\n(.*?)```", PAGE, re.S)
+    assert examples
+    for example in examples:
+        assert load(example, {"MAIN_KEY": "key"}) != Settings()

@@ -1,0 +1,113 @@
+"""Normal forms and rules, which hold for settings built in code as for those from a file."""
+
+import re
+
+import pytest
+from pydantic import ValidationError
+
+from turngate.settings import Auth, Catalog, Provider, Settings
+
+
+@pytest.mark.parametrize(
+    "typed", ["http://h:1/v1/", " http://h:1/v1\n", "http://h:1/v1//", "http://h:1/v1/chat/completions"]
+)
+def test_a_base_url_has_one_form(typed):
+    assert Provider(base_url=typed).base_url == "http://h:1/v1"
+
+
+def test_a_key_loses_its_line_end():
+    assert Provider(api_key="key\r\n").api_key.get_secret_value() == "key"
+
+
+@pytest.mark.parametrize(
+    ("typed", "origin"),
+    [
+        ("HTTPS://App.Example/", "https://app.example"),
+        ("https://app.example:443/chat?x=1", "https://app.example"),
+        ("http://app.example:443", "http://app.example:443"),
+        ("app.example", "https://app.example"),
+        ("localhost:5173", "http://localhost:5173"),
+        ("http://[::1]:3000", "http://[::1]:3000"),
+        ("https://bücher.example", "https://xn--bcher-kva.example"),
+        ("tauri://localhost", "tauri://localhost"),
+    ],
+)
+def test_an_origin_becomes_what_a_browser_sends(typed, origin):
+    assert Auth(allowed_origins=[typed]).allowed_origins == [origin]
+
+
+def test_hosts_lose_scheme_port_and_case():
+    hosts = Auth(allowed_hosts="[::1]:8787, ::1, https://Agents.Example/, agents.example.:443").allowed_hosts
+    assert hosts == ["::1", "::1", "agents.example", "agents.example"]
+    assert [Settings(host=host).host for host in ("[::]", "::", " 0.0.0.0")] == ["::", "::", "0.0.0.0"]
+
+
+@pytest.mark.parametrize(("typed", "prefix"), [("agents", "/agents"), ("/a//b/", "/a/b"), ("/", "")])
+def test_a_path_prefix_has_one_form(typed, prefix):
+    assert Settings(root_path=typed).root_path == prefix
+
+
+def test_a_database_url_may_be_written_for_another_library():
+    settings = Settings(database_url="postgresql+asyncpg://u@h/d\n", auth={"api_keys": ["k"]})
+    assert settings.database_url.get_secret_value() == "postgresql://u@h/d"
+
+
+def test_choices_take_any_case():
+    assert Settings(log_level="INFO", runtimes={"a": {"kind": "Jan"}}).runtimes["a"].kind == "jan"
+
+
+def test_no_runtimes_means_the_built_in_one():
+    assert {name: r.kind for name, r in Settings(runtimes={}).runtimes.items()} == {"default": "builtin"}
+
+
+def test_well_known_providers_need_no_address_or_api():
+    providers = Catalog(Settings(providers={"ollama": {"models": ["m"]}, "anthropic": {}})).providers
+    assert providers["ollama"].base_url == "http://127.0.0.1:11434/v1"
+    assert providers["anthropic"].base_url == "https://api.anthropic.com/v1"
+
+
+def test_users_may_pick_declared_default_and_preset_models():
+    settings = Settings(
+        model="ollama/x", providers={"p": {"models": ["org/m"]}}, agents={"a": {"model": "p/other"}}
+    )
+    assert Catalog(settings).listed == ["p/org/m", "ollama/x", "p/other"]
+    assert str(Catalog(settings).route("org/m")) == "p/org/m"
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        ({"auth": {"jwks_url": "https://h/keys", "issuer": "i"}}, "needs issuer and audience"),
+        ({"auth": {"api_keys": [""]}}, "one or more"),
+        ({"auth": {"allowed_origins": ["null"]}}, "sandboxed"),
+        ({"auth": {"allowed_origins": ["*"]}}, "no wildcard"),
+        ({"auth": {"allowed_hosts": ["*.example"]}}, "no wildcard"),
+        ({"auth": {"allowed_hosts": ["a b"]}}, "a host name"),
+        ({"database_url": "postgresql://h/d"}, "needs auth.api_keys or auth.jwks_url"),
+        ({"host": "localhost:8080"}, "no port"),
+        ({"root_path": "/a/../b"}, "a path such as"),
+        ({"root_path": "https://h/agents"}, "a path such as"),
+        ({"node_url": "node-a:8787"}, "http://"),
+        ({"data_dir": ""}, "a folder"),
+        ({"port": True}, "a number"),
+        ({"limits": {"lease": float("nan")}}, "finite"),
+        ({"limits": {"turn_timeout": "inf"}}, "finite"),
+        ({"limits": {"heartbeat": 0}}, "greater than 0"),
+        ({"runtimes": {"a": {"min_processes": 5}}}, "min_processes (5) is more than max_processes (4)"),
+        ({"runtimes": {"a": {"command": []}}}, "a program"),
+        ({"runtimes": {"../a": {}}}, "a name is"),
+        ({"runtimes": {"..": {}}}, "a name is"),
+        ({"runtimes": {"a": {}, "A": {}}}, "only in case"),
+        ({"providers": {"a/b": {}}}, "a name is"),
+        ({"providers": {"demo": {}}}, "offline demo"),
+        ({"model": "gpt"}, "model: no provider serves model 'gpt'"),
+        ({"model": "openai/gpt"}, "OPENAI_API_KEY is not set"),
+        ({"agents": {"a": {"model": "nobody/m"}}}, "agents.a.model: no provider"),
+        ({"agents": {"a": {"runtime": "b"}}}, "agents.a.runtime: no runtime 'b'"),
+        ({"agents": {"a": {"tools": [{"name": "shell"}]}}}, "reserved"),
+        ({"agents": {"a": {"tools": [{"name": "t", "parameters": {"maximum": float("inf")}}]}}}, "JSON"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(values, reason):
+    with pytest.raises(ValidationError, match=re.escape(reason)):
+        Settings(**values)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.usage import Usage
 
 
@@ -17,6 +17,10 @@ class StoreError(TurngateError):
 
     def __init__(self, detail: str = "the store is not answering") -> None:
         super().__init__("unavailable", detail, retry_after=1)
+
+
+class FolderInUseError(StartupError):
+    """Another process has the SQLite store of this data folder open."""
 
 
 class OwnedElsewhereError(TurngateError):

@@ -1,0 +1,190 @@
+"""Keeps ephemeral sessions' frames and records in memory, in front of a durable store.
+
+Their heads, create keys and usage still go to the durable store, so that listing, quotas and forwarding see
+them. It purges those heads once their process is gone.
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+
+from turngate.store.base import Batch, Head, Snapshot, Standing, Store, UsageRow
+from turngate.store.rows import Page, key_range
+
+
+class _InMemory:
+    def __init__(self, head: Head, epoch: int) -> None:
+        self.head = head
+        self.epoch = epoch
+        self.frames: list[bytes] = []
+        self.records: dict[str, bytes] = {}
+        self._keys: list[str] = []
+
+    def apply(self, batch: Batch) -> None:
+        if batch.first_seq > len(self.frames):
+            self.frames += batch.frames
+        for prefix in batch.drop:
+            start, stop = self._span(*key_range(prefix))
+            for key in self._keys[start:stop]:
+                del self.records[key]
+            del self._keys[start:stop]
+        for key in batch.records:
+            if key not in self.records:
+                insort(self._keys, key)
+        self.records.update(batch.records)
+        self.head = batch.head or self.head
+
+    def scan(self, prefix: str, limit: int, past: str | None, reverse: bool) -> list[tuple[str, bytes]]:
+        places = range(*self._span(*key_range(prefix, past, reverse=reverse)))
+        keys = (self._keys[place] for place in (places[::-1] if reverse else places)[:limit])
+        return [(key, self.records[key]) for key in keys]
+
+    def _span(self, low: str, high: str) -> tuple[int, int]:
+        return bisect_left(self._keys, low), bisect_left(self._keys, high)
+
+
+def _without_text(batch: Batch) -> Batch:
+    return Batch(batch.session_id, batch.epoch, 1, head=batch.head, usage=batch.usage)
+
+
+class EphemeralRouter(Store):
+    def __init__(self, durable: Store) -> None:
+        self.shared = durable.shared
+        self._durable = durable
+        self._memory: dict[str, _InMemory] = {}
+
+    async def close(self) -> None:
+        self._memory.clear()
+        await self._durable.close()
+
+    async def create(self, batch: Batch, key: str | None) -> str:
+        if not (batch.head and batch.head.ephemeral):
+            return await self._durable.create(batch, key)
+        made = await self._durable.create(_without_text(batch), key)
+        if made == batch.session_id and made not in self._memory:
+            self._memory[made] = _InMemory(batch.head, batch.epoch)
+            self._memory[made].apply(batch)
+        return made
+
+    async def commit(self, batches: Sequence[Batch]) -> set[str]:
+        if not self._memory:
+            return await self._durable.commit(batches)
+        durable, ephemeral, refused = [], [], set()
+        for batch in batches:
+            session = self._memory.get(batch.session_id)
+            if session is None:
+                durable.append(batch)
+            elif session.epoch != batch.epoch:
+                refused.add(batch.session_id)
+            else:
+                ephemeral.append((session, batch))
+                if batch.head or batch.usage:
+                    durable.append(_without_text(batch))
+        if durable:
+            refused |= await self._durable.commit(durable)
+        for session, batch in ephemeral:
+            if batch.session_id not in refused:
+                session.apply(batch)
+        return refused
+
+    async def snapshot(self, session_id: str, keys: Sequence[str]) -> Snapshot | None:
+        if session := self._memory.get(session_id):
+            records = {key: session.records[key] for key in keys if key in session.records}
+            return Snapshot(session.head, len(session.frames), records)
+        return await self._durable.snapshot(session_id, keys)
+
+    async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
+        if session := self._memory.get(session_id):
+            page = Page(after, limit, max_bytes)
+            page.take(1, session.frames)
+            return page.frames
+        return await self._durable.read(session_id, after, limit, max_bytes)
+
+    async def get(self, session_id: str, key: str) -> bytes | None:
+        if session := self._memory.get(session_id):
+            return session.records.get(key)
+        return await self._durable.get(session_id, key)
+
+    async def scan(
+        self, session_id: str, prefix: str, *, limit: int, past: str | None = None, reverse: bool = False
+    ) -> list[tuple[str, bytes]]:
+        if session := self._memory.get(session_id):
+            return session.scan(prefix, limit, past, reverse)
+        return await self._durable.scan(session_id, prefix, limit=limit, past=past, reverse=reverse)
+
+    async def delete(self, session_id: str) -> None:
+        await self._durable.delete(session_id)
+        self._memory.pop(session_id, None)
+
+    async def acquire(self, session_id: str) -> int | None:
+        epoch = await self._durable.acquire(session_id)
+        if epoch is None:
+            self._memory.pop(session_id, None)
+        elif session := self._memory.get(session_id):
+            session.epoch = epoch
+        return epoch
+
+    async def release(self, session_id: str, epoch: int) -> None:
+        if session_id not in self._memory:  # no other node could serve it
+            await self._durable.release(session_id, epoch)
+
+    async def renew(self) -> bool:
+        kept = await self._durable.renew()
+        if not kept:
+            self._memory.clear()
+        return kept
+
+    # The rest is the durable store's alone.
+
+    async def open(self) -> None:
+        await self._durable.open()
+
+    async def ping(self) -> None:
+        await self._durable.ping()
+
+    async def created_with(self, key: str) -> str | None:
+        return await self._durable.created_with(key)
+
+    async def heads(
+        self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
+    ) -> list[Head]:
+        return await self._durable.heads(owner=owner, tags=tags, past=past, limit=limit)
+
+    async def idle_since(self, before: float, limit: int) -> list[str]:
+        return await self._durable.idle_since(before, limit)
+
+    async def orphans(self, after: str, limit: int) -> list[str]:
+        return await self._durable.orphans(after, limit)
+
+    async def locate(self, session_id: str) -> str | None:
+        return await self._durable.locate(session_id)
+
+    async def peers(self) -> list[str]:
+        return await self._durable.peers()
+
+    async def standing(self, owner: str, since: float) -> Standing:
+        return await self._durable.standing(owner, since)
+
+    def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:
+        return self._durable.exclusive(owner)
+
+    async def spend(self, meter: str, owner: str, per_minute: int) -> float:
+        return await self._durable.spend(meter, owner, per_minute)
+
+    async def add_socket(self, owner: str, limit: int) -> bool:
+        return await self._durable.add_socket(owner, limit)
+
+    async def remove_socket(self, owner: str) -> None:
+        await self._durable.remove_socket(owner)
+
+    async def usage(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
+        return await self._durable.usage(owner, after, limit)
+
+    async def secret(self) -> bytes:
+        return await self._durable.secret()
+
+    async def generations(self, users: Sequence[str]) -> dict[str, int]:
+        return await self._durable.generations(users)
+
+    async def revoke(self, user: str) -> None:
+        await self._durable.revoke(user)

@@ -1,0 +1,72 @@
+"""The parts of quota-keeping that live in one process."""
+
+import asyncio
+import time
+from collections import Counter, OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+from turngate.store.base import StoreError
+
+MINUTE = 60.0
+EXCLUSIVE_WAIT = 20.0
+ROUNDING = 1e-3
+"""Seconds forgiven, so that `n` uses of a `1/n` minute each fit in a minute."""
+
+
+class OwnerLocks:
+    """A lock for each owner, kept only while someone holds or wants it."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def hold(self, owner: str) -> AsyncIterator[None]:
+        lock = self._locks.setdefault(owner, asyncio.Lock())
+        try:
+            async with asyncio.timeout(EXCLUSIVE_WAIT):
+                await lock.acquire()
+        except TimeoutError:
+            raise StoreError("this user's other requests are taking too long") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+class Meters:
+    """Token buckets that hold a minute's uses. Each is kept as the time at which it will be full again."""
+
+    def __init__(self) -> None:
+        self._full_at: OrderedDict[tuple[str, str], float] = OrderedDict()
+
+    def spend(self, meter: str, owner: str, per_minute: int) -> float:
+        now = time.monotonic()
+        while self._full_at and next(iter(self._full_at.values())) <= now:
+            self._full_at.popitem(last=False)
+        full_at = max(self._full_at.get((meter, owner), now), now) + MINUTE / per_minute
+        wait = full_at - now - MINUTE
+        if wait > ROUNDING:
+            return wait
+        self._full_at[meter, owner] = full_at
+        self._full_at.move_to_end((meter, owner))
+        return 0
+
+
+class Sockets:
+    """Open streams, by owner."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+
+    def add(self, owner: str, limit: int) -> bool:
+        if self.counts[owner] >= limit:
+            return False
+        self.counts[owner] += 1
+        return True
+
+    def remove(self, owner: str) -> None:
+        self.counts[owner] -= 1
+        if self.counts[owner] <= 0:
+            del self.counts[owner]

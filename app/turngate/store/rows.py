@@ -1,0 +1,106 @@
+"""How the store's records map to rows, alike in every database."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from turngate.protocol import jsonio
+from turngate.protocol.errors import StartupError
+from turngate.protocol.usage import Usage
+from turngate.store.base import Head, UsageRow
+
+Row = Sequence[Any]
+
+HEAD_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral"
+USAGE_COLUMNS = (
+    "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
+    " estimated"
+)
+
+MERGED_ROW_BYTES = 32 * 1024
+"""Frames are gathered into rows of about this size, which is the most that a read wastes."""
+
+HOUR = 3600
+"""Tokens are also summed by the hour, so that a day's total does not read a day's turns."""
+
+
+def head_values(head: Head) -> Row:
+    tags = jsonio.encode(head.tags).decode()
+    return head.id, head.owner, head.updated_at, head.open, head.size, head.live_tokens, tags, head.ephemeral
+
+
+def to_head(row: Row) -> Head:
+    return Head(
+        row[0], row[1], row[2], bool(row[3]), row[4], row[5], tuple(jsonio.decode(row[6])), bool(row[7])
+    )
+
+
+def usage_values(row: UsageRow) -> Row:
+    used = row.usage
+    counts = used.prompt_tokens, used.completion_tokens, used.total_tokens, used.cached_tokens
+    return row.owner, row.session_id, row.turn_id, row.model, row.at, *counts, row.estimated
+
+
+def to_usage(row: Row) -> UsageRow:
+    return UsageRow(row[0], row[1], row[2], row[3], row[4], Usage(*row[5:9]), bool(row[9]))
+
+
+def first_whole_hour(since: float) -> int:
+    return math.ceil(since / HOUR)
+
+
+def key_range(prefix: str, past: str | None = None, *, reverse: bool = False) -> tuple[str, str]:
+    """The bounds, `low <= key < high`, of the printable ASCII keys that a scan visits."""
+    low, high = prefix, prefix + "\x7f"
+    if past is None:
+        return low, high
+    return (low, min(high, past)) if reverse else (max(low, past + "\x01"), high)
+
+
+def split_into_rows(frames: list[bytes]) -> Iterator[list[bytes]]:
+    """Runs of frames that each fill a row. A small remainder joins the last."""
+    ends = list(accumulate(map(len, frames)))
+    start = written = 0
+    while start < len(frames):
+        stop = min(bisect_left(ends, written + MERGED_ROW_BYTES, start) + 1, len(frames))
+        if ends[-1] - ends[stop - 1] < MERGED_ROW_BYTES // 2:
+            stop = len(frames)
+        yield frames[start:stop]
+        start, written = stop, ends[stop - 1]
+
+
+def refuse_newer_format(where: str, found: int, known: int) -> None:
+    if found > known:
+        raise StartupError(
+            f"{where} has format {found}, and this Turngate reads up to {known}: upgrade Turngate"
+        )
+
+
+class Page:
+    """The frames of one read, gathered from runs of consecutive frames until a limit is met."""
+
+    def __init__(self, after: int, limit: int, max_bytes: int) -> None:
+        self.frames: list[bytes] = []
+        self.after = after
+        self.room = limit
+        self.bytes_left = max_bytes
+
+    @property
+    def full(self) -> bool:
+        return self.room <= 0 or self.bytes_left <= 0
+
+    def take(self, first_seq: int, run: Sequence[bytes]) -> None:
+        start = self.after + 1 - first_seq
+        if start < 0 or self.full:
+            return
+        taken = 0
+        for frame in run[start : start + self.room]:
+            self.frames.append(frame)
+            taken += 1
+            self.bytes_left -= len(frame)
+            if self.bytes_left <= 0:
+                break
+        self.after += taken
+        self.room -= taken

@@ -1,0 +1,55 @@
+"""A key for each session, so that deleting a session leaves none of its text behind.
+
+When SQLite rebalances pages it leaves stale copies of rows in their unused parts, which `secure_delete`
+never clears. So frames and records are stored encrypted, and a delete destroys the key. The `keys` table is
+only appended to or overwritten in place with a value of the same size: its rows never move, and leave no
+copies. The key lies beside the data, so this erases; it does not hide a live session from the file's reader.
+"""
+
+import os
+import sqlite3
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+KEY_BYTES = 16
+NONCE_BYTES = 12
+
+
+def add_key(sql: sqlite3.Connection) -> int:
+    """Store a new key and return its slot."""
+    key = os.urandom(KEY_BYTES)
+    free = sql.execute("SELECT slot FROM free_slots LIMIT 1").fetchone()
+    if free is None:
+        return sql.execute("INSERT INTO keys (key) VALUES (?)", (key,)).lastrowid or 0
+    sql.execute("DELETE FROM free_slots WHERE slot = ?", free)
+    sql.execute("UPDATE keys SET key = ? WHERE slot = ?", (key, *free))
+    return int(free[0])
+
+
+def destroy_key(sql: sqlite3.Connection, slot: int) -> None:
+    sql.execute("UPDATE keys SET key = ? WHERE slot = ?", (bytes(KEY_BYTES), slot))
+    sql.execute("INSERT INTO free_slots VALUES (?)", (slot,))
+
+
+class Cipher:
+    __slots__ = ("_aes",)
+
+    def __init__(self, key: bytes) -> None:
+        self._aes = AESGCM(key)
+
+    # A run of frames never changes, so its first `seq` and its length make a nonce that needs no storing.
+
+    def seal_frames(self, first_seq: int, frames: list[bytes]) -> bytes:
+        nonce = (first_seq << 32 | len(frames)).to_bytes(NONCE_BYTES)
+        return self._aes.encrypt(nonce, b"\n".join(frames), None)
+
+    def open_frames(self, first_seq: int, count: int, sealed: bytes) -> list[bytes]:
+        nonce = (first_seq << 32 | count).to_bytes(NONCE_BYTES)
+        return self._aes.decrypt(nonce, sealed, None).split(b"\n")
+
+    def seal(self, value: bytes) -> bytes:
+        nonce = os.urandom(NONCE_BYTES)
+        return nonce + self._aes.encrypt(nonce, value, None)
+
+    def open(self, sealed: bytes) -> bytes:
+        return self._aes.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], None)

@@ -1,0 +1,162 @@
+"""Sessions' frames.
+
+A commit appends one row to `journal`, which has no index, for all sessions together; so it touches the same
+few pages however many sessions are streaming. Each session's journalled frames also stay in memory as its
+tail. When the tail is large, its turn ends or it grows old, it becomes one row of `log`, indexed by session
+and `seq`. Only start-up reads the journal, to rebuild the tails.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import msgspec
+
+from turngate.store.base import Batch
+from turngate.store.rows import MERGED_ROW_BYTES, Page, split_into_rows
+from turngate.store.sqlite.keys import Cipher
+
+Entry = tuple[int, int, int, bytes]
+"""In the journal: a session's number, its first `seq`, how many frames, and those frames, sealed."""
+
+_encode_entries = msgspec.msgpack.Encoder().encode
+_decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
+
+_FIND = """
+    SELECT number, key, (SELECT coalesce(max(last_seq), 0) FROM log WHERE session = number)
+    FROM sessions JOIN keys USING (slot) WHERE id = ?"""
+
+
+@dataclass(slots=True, eq=False)
+class Stored:
+    """What it takes to read and write one session."""
+
+    id: str
+    number: int
+    cipher: Cipher
+    seq: int
+    epoch: int | None = None
+    tail: list[bytes] = field(default_factory=list)
+    tail_bytes: int = 0
+    tail_since: int = 0
+    """The journal row that has the tail's first frame."""
+
+
+class Appending:
+    """The frames of one commit, sorted into those for the journal and those for the log."""
+
+    __slots__ = ("entries", "journalled", "logged")
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.journalled: list[tuple[Stored, list[bytes], int]] = []
+        self.logged: list[tuple[Stored, list[bytes]]] = []
+
+    def add(self, session: Stored, batch: Batch) -> None:
+        frames = batch.frames
+        if not frames or batch.first_seq <= session.seq:  # a repeated commit
+            return
+        size = len(frames[0]) if len(frames) == 1 else sum(map(len, frames))
+        if batch.settled or session.tail_bytes + size >= MERGED_ROW_BYTES:
+            self.logged.append((session, frames))
+        else:
+            sealed = session.cipher.seal_frames(batch.first_seq, frames)
+            self.entries.append((session.number, batch.first_seq, len(frames), sealed))
+            self.journalled.append((session, frames, size))
+
+
+class Log:
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql = sql
+        self.tails: dict[str, Stored] = {}
+        """The sessions that have a tail, oldest tail first."""
+        self.next_row = 1
+
+    def find(self, session_id: str) -> Stored | None:
+        if session := self.tails.get(session_id):
+            return session
+        row = self._sql.execute(_FIND, (session_id,)).fetchone()
+        return Stored(session_id, row[0], Cipher(row[1]), row[2]) if row else None
+
+    def recover(self) -> None:
+        """Rebuild the tails that the last process left in the journal."""
+        sessions: dict[int, Stored | None] = {}
+        for row, entries in self._sql.execute("SELECT id, entries FROM journal ORDER BY id"):
+            self.next_row = row
+            replay = Appending()
+            for number, first_seq, count, sealed in _decode_entries(entries):
+                if number not in sessions:
+                    found = self._sql.execute(
+                        "SELECT id FROM sessions WHERE number = ?", (number,)
+                    ).fetchone()
+                    sessions[number] = self.find(found[0]) if found else None
+                session = sessions[number]
+                if session and first_seq > session.seq:
+                    frames = session.cipher.open_frames(first_seq, count, sealed)
+                    replay.journalled.append((session, frames, len(sealed)))
+            self.applied(replay)
+
+    def write(self, appending: Appending) -> None:
+        if appending.entries:
+            row = self.next_row, _encode_entries(appending.entries)
+            self._sql.execute("INSERT OR REPLACE INTO journal VALUES (?, ?)", row)
+        if appending.logged:
+            rows = (row for session, frames in appending.logged for row in _log_rows(session, frames))
+            self._sql.executemany("INSERT OR REPLACE INTO log VALUES (?, ?, ?, ?)", rows)
+
+    def applied(self, appending: Appending) -> None:
+        """Bring memory up to a `write` that was committed."""
+        for session, frames, size in appending.journalled:
+            if not session.tail:
+                session.tail_since = self.next_row
+                self.tails[session.id] = session
+            session.tail += frames
+            session.tail_bytes += size
+            session.seq += len(frames)
+        for session, frames in appending.logged:
+            self.tails.pop(session.id, None)
+            session.tail, session.tail_bytes = [], 0
+            session.seq += len(frames)
+        self.next_row += 1
+
+    def trim_journal(self, before: int, max_bytes: int) -> bool:
+        """Drop some of the rows before `before`, which no tail needs. False if there were none."""
+        last = None
+        query = "SELECT id, length(entries) FROM journal WHERE id < ? ORDER BY id"
+        with closing(self._sql.execute(query, (before,))) as rows:
+            for row, size in rows:
+                last, max_bytes = row, max_bytes - size
+                if max_bytes <= 0:
+                    break
+        if last is None:
+            return False
+        # These rows are sealed, and zeroing their pages would write every event once more.
+        self._sql.execute("PRAGMA secure_delete = FAST")
+        try:
+            self._sql.execute("DELETE FROM journal WHERE id <= ?", (last,))
+        finally:
+            self._sql.execute("PRAGMA secure_delete = ON")
+        return True
+
+    def read(self, session: Stored, page: Page) -> list[bytes]:
+        logged_seq = session.seq - len(session.tail)
+        if page.after < logged_seq:
+            query = (
+                "SELECT first_seq, last_seq, frames FROM log WHERE session = ? AND last_seq > ?"
+                " ORDER BY last_seq"
+            )
+            with closing(self._sql.execute(query, (session.number, page.after))) as rows:
+                for first, last, sealed in rows:
+                    page.take(first, session.cipher.open_frames(first, last - first + 1, sealed))
+                    if page.full:
+                        break
+        page.take(logged_seq + 1, session.tail)
+        return page.frames
+
+
+def _log_rows(session: Stored, frames: Sequence[bytes]) -> Iterable[tuple[int, int, int, bytes]]:
+    first = session.seq - len(session.tail) + 1
+    for run in split_into_rows([*session.tail, *frames]):
+        yield session.number, first, first + len(run) - 1, session.cipher.seal_frames(first, run)
+        first += len(run)

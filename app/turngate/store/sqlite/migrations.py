@@ -1,0 +1,102 @@
+"""The file's format. Entry `n` takes format `n` to `n + 1`; a released entry never changes."""
+
+APPLICATION_ID = int.from_bytes(b"Tgat")
+
+MIGRATIONS = (
+    """
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+    CREATE TABLE revocations (owner TEXT PRIMARY KEY, generation INTEGER NOT NULL) WITHOUT ROWID;
+
+    CREATE TABLE keys (slot INTEGER PRIMARY KEY, key BLOB NOT NULL);
+    CREATE TABLE free_slots (slot INTEGER PRIMARY KEY);
+
+    CREATE TABLE sessions (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        owner TEXT,
+        updated_at REAL NOT NULL,
+        open INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        live_tokens INTEGER NOT NULL,
+        tags TEXT NOT NULL,
+        ephemeral INTEGER NOT NULL,
+        create_key TEXT,
+        slot INTEGER NOT NULL
+    );
+    CREATE INDEX sessions_by_time ON sessions (updated_at, id);
+    CREATE INDEX sessions_by_owner ON sessions (owner, updated_at, id) WHERE owner IS NOT NULL;
+    CREATE UNIQUE INDEX sessions_by_key ON sessions (create_key) WHERE create_key IS NOT NULL;
+    CREATE INDEX sessions_open ON sessions (id) WHERE open;
+    CREATE INDEX sessions_ephemeral ON sessions (id) WHERE ephemeral;
+    CREATE TABLE erasing (session INTEGER PRIMARY KEY);
+
+    CREATE TABLE tags (
+        session_id TEXT NOT NULL, tag TEXT NOT NULL, updated_at REAL NOT NULL, PRIMARY KEY (session_id, tag)
+    ) WITHOUT ROWID;
+    CREATE INDEX tags_by_time ON tags (tag, updated_at, session_id);
+
+    CREATE TABLE journal (id INTEGER PRIMARY KEY, entries BLOB NOT NULL);
+    CREATE TABLE log (
+        session INTEGER NOT NULL, first_seq INTEGER NOT NULL, last_seq INTEGER NOT NULL, frames BLOB NOT NULL
+    );
+    CREATE UNIQUE INDEX log_by_seq ON log (session, last_seq);
+    CREATE TABLE records (session INTEGER NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL);
+    CREATE UNIQUE INDEX records_by_key ON records (session, key);
+
+    CREATE TABLE ledger (
+        position INTEGER PRIMARY KEY,
+        owner TEXT,
+        session_id TEXT NOT NULL,
+        turn_id TEXT NOT NULL UNIQUE,
+        model TEXT NOT NULL,
+        at REAL NOT NULL,
+        prompt_tokens INTEGER NOT NULL,
+        completion_tokens INTEGER NOT NULL,
+        total_tokens INTEGER NOT NULL,
+        cached_tokens INTEGER NOT NULL,
+        estimated INTEGER NOT NULL
+    );
+    CREATE INDEX ledger_by_owner ON ledger (owner, position) WHERE owner IS NOT NULL;
+    CREATE INDEX ledger_by_time ON ledger (owner, at, total_tokens) WHERE owner IS NOT NULL;
+    CREATE TABLE hourly_tokens (
+        owner TEXT NOT NULL, hour INTEGER NOT NULL, tokens INTEGER NOT NULL, PRIMARY KEY (owner, hour)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER ledger_added AFTER INSERT ON ledger WHEN new.owner IS NOT NULL BEGIN
+        INSERT INTO hourly_tokens VALUES (new.owner, CAST(new.at / 3600 AS INTEGER), new.total_tokens)
+        ON CONFLICT (owner, hour) DO UPDATE SET tokens = tokens + excluded.tokens;
+    END;
+
+    CREATE TABLE holdings (
+        owner TEXT PRIMARY KEY,
+        sessions INTEGER NOT NULL,
+        open INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        live_tokens INTEGER NOT NULL
+    ) WITHOUT ROWID;
+    CREATE TRIGGER session_added AFTER INSERT ON sessions BEGIN
+        INSERT INTO tags SELECT DISTINCT new.id, value, new.updated_at FROM json_each(new.tags);
+        INSERT INTO holdings SELECT new.owner, 1, new.open, new.size, new.live_tokens
+        WHERE new.owner IS NOT NULL
+        ON CONFLICT (owner) DO UPDATE SET sessions = sessions + 1, open = open + new.open,
+            size = size + new.size, live_tokens = live_tokens + new.live_tokens;
+    END;
+    CREATE TRIGGER session_changed AFTER UPDATE ON sessions WHEN new.owner IS NOT NULL BEGIN
+        UPDATE holdings SET open = open + new.open - old.open, size = size + new.size - old.size,
+            live_tokens = live_tokens + new.live_tokens - old.live_tokens
+        WHERE owner = new.owner;
+    END;
+    CREATE TRIGGER session_retagged AFTER UPDATE ON sessions
+    WHEN new.tags <> old.tags OR (new.tags <> '[]' AND new.updated_at <> old.updated_at) BEGIN
+        DELETE FROM tags WHERE session_id = old.id;
+        INSERT INTO tags SELECT DISTINCT new.id, value, new.updated_at FROM json_each(new.tags);
+    END;
+    CREATE TRIGGER session_removed AFTER DELETE ON sessions BEGIN
+        DELETE FROM tags WHERE session_id = old.id;
+        UPDATE holdings SET sessions = sessions - 1, open = open - old.open, size = size - old.size,
+            live_tokens = live_tokens - old.live_tokens
+        WHERE owner = old.owner;
+        DELETE FROM holdings WHERE owner = old.owner AND sessions = 0;
+        INSERT INTO erasing VALUES (old.number);
+    END;
+    """,
+)

@@ -1,0 +1,90 @@
+"""Background upkeep, in steps short enough for the event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from itertools import islice, takewhile
+
+from turngate.store.base import StoreError
+from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.log import Appending, Log
+
+logger = logging.getLogger(__name__)
+
+SWEEP_INTERVAL = 5.0
+STEP_BYTES = 256 * 1024
+STEP_ROWS = 256
+STEP_TAILS = 16
+
+
+class Sweeper:
+    """Moves old tails to the log, trims the journal, and erases what deleted sessions left."""
+
+    def __init__(self, database: Database, log: Log) -> None:
+        self._database = database
+        self._log = log
+        self._trimmed = 0
+        self.erasing = True
+        """A session was deleted since the last sweep, or may have been by the last process."""
+
+    async def run(self) -> None:
+        while True:
+            mark = self._log.next_row
+            await asyncio.sleep(SWEEP_INTERVAL)
+            await self.sweep(mark)
+
+    async def sweep(self, mark: int) -> None:
+        """Afterwards the journal has no row before `mark`. A sweep that fails is made good by the next."""
+        erasing, self.erasing = self.erasing, False
+        try:
+            if erasing:
+                self._database.wipe_wal()  # the destroyed keys first, however long the rows take
+            if mark > self._trimmed:
+                await self._repeat(lambda: self._log_old_tails(mark))
+                await self._repeat(
+                    lambda: self._database.write(lambda: self._log.trim_journal(mark, STEP_BYTES))
+                )
+                self._trimmed = mark
+            if erasing:
+                await self._repeat(lambda: self._database.write(self._erase_some))
+                self._database.wipe_wal()
+                erasing = False
+        except StoreError as error:
+            logger.warning("upkeep of the store is put off: %s", error)
+        finally:
+            self.erasing |= erasing
+
+    async def _repeat(self, step: Callable[[], bool]) -> None:
+        while True:
+            await self._database.writable()
+            if not step():
+                return
+            await asyncio.sleep(0)
+
+    def _log_old_tails(self, mark: int) -> bool:
+        old = takewhile(lambda session: session.tail_since < mark, self._log.tails.values())
+        appending = Appending()
+        appending.logged = [(session, []) for session in islice(old, STEP_TAILS)]
+        if appending.logged:
+            self._database.write(lambda: self._log.write(appending))
+            self._log.applied(appending)
+        return bool(appending.logged)
+
+    def _erase_some(self) -> bool:
+        sql = self._database.sql
+        session = sql.execute("SELECT session FROM erasing LIMIT 1").fetchone()
+        if session is None:
+            return False
+        budget = STEP_BYTES
+        for table, column in (("log", "frames"), ("records", "value")):
+            query = f"SELECT rowid, length({column}) FROM {table} WHERE session = ? LIMIT {STEP_ROWS}"
+            rows = sql.execute(query, session).fetchall()
+            for rowid, size in rows:
+                sql.execute(f"DELETE FROM {table} WHERE rowid = ?", (rowid,))
+                budget -= size
+                if budget <= 0:
+                    return True
+            if len(rows) == STEP_ROWS:
+                return True
+        sql.execute("DELETE FROM erasing WHERE session = ?", session)
+        return True

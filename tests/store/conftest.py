@@ -1,0 +1,29 @@
+import pytest
+
+from turngate.store.factory import make_store
+
+
+@pytest.fixture
+async def open_store(tmp_path):
+    """Opens stores on one data folder, and closes them after the test."""
+    opened = []
+
+    async def start(database_url=None, *, node_url="http://a", lease=60):
+        store = make_store(tmp_path / "data", database_url, node_url=node_url, lease=lease, synchronous=False)
+        await store.open()
+        opened.append(store)
+        return store
+
+    yield start
+    for store in opened:
+        await store.close()
+
+
+@pytest.fixture(params=["sqlite"])
+def backend(request):
+    return request.getfixturevalue("database_url") if request.param == "postgres" else None
+
+
+@pytest.fixture
+async def store(open_store, backend):
+    return await open_store(backend)

@@ -1,0 +1,28 @@
+"""Batches for the store's tests."""
+
+from turngate.protocol.usage import Usage
+from turngate.store.base import Batch, Head, UsageRow
+
+ALL = 10**9
+
+
+def frames(first, count, pad=0):
+    return [b'{"seq":%d,"text":"%s"}' % (seq, b"x" * pad) for seq in range(first, first + count)]
+
+
+async def create(store, session_id, *, key=None, records=None, log=(), owner="ann", at=1.0, **head):
+    batch = Batch(
+        session_id, 1, 1, list(log), records=records or {}, head=Head(session_id, owner, at, **head)
+    )
+    return await store.create(batch, key)
+
+
+async def read_all(store, session_id):
+    log = []
+    while page := await store.read(session_id, len(log), ALL, ALL):
+        log += page
+    return log
+
+
+def used(turn_id, tokens, *, at=1.0, owner="ann"):
+    return UsageRow(owner, "s", turn_id, "demo/echo", at, Usage(tokens - 1, 1, tokens, 2), False)

@@ -62,7 +62,7 @@ def child_environment(folders: Folders, extra: Mapping[str, str] | None = None) 
 
 
 def find_program(command: Sequence[str], advice: str) -> list[str]:
-    """`command` with its program as an absolute path, since the child starts in another folder."""
+    """`command` with its program and any script as absolute paths, since the child starts elsewhere."""
     if not command:
         raise StartupError(f"the command is empty; {advice}")
     program = os.path.expanduser(command[0])
@@ -70,7 +70,7 @@ def find_program(command: Sequence[str], advice: str) -> list[str]:
     if found is None:
         fault = "is not executable" if os.sep in program and os.path.exists(program) else "was not found"
         raise StartupError(f"the program '{command[0]}' {fault}; {advice}")
-    return [os.path.abspath(found), *command[1:]]
+    return [os.path.abspath(found), *map(_anchored, command[1:])]
 
 
 def write_private(path: Path, text: str) -> None:
@@ -86,6 +86,11 @@ def write_private(path: Path, text: str) -> None:
             Path(draft).unlink(missing_ok=True)
     except OSError as error:
         raise StartupError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _anchored(argument: str) -> str:
+    names_a_file = ("." in argument or os.sep in argument) and os.path.isfile(argument)
+    return os.path.abspath(argument) if names_a_file else argument
 
 
 def _make_private(folder: Path) -> None:

@@ -1,0 +1,246 @@
+"""One turn as the gateway sees it, which may take more than one of the runtime's.
+
+Jan drops a steer that is unread when its turn ends, and says nothing. So a steer is kept here until a `step`
+follows its acknowledgement; one left over at a `completed` ending starts a follow-up turn, whose rounds are
+numbered on from the first's. The sink hears of no ending while the fate of a steer is unknown.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from turngate.drivers.base import StopReason, TurnSink
+from turngate.drivers.jan.link import Completion, Link
+from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
+from turngate.protocol.content import Message
+from turngate.protocol.errors import BUSY, TurngateError
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.tools import Tool
+from turngate.rpc.peer import Failure, OnReply, RpcError
+
+BUSY_RETRIES = 40
+BUSY_RETRY_DELAY = 0.05
+INTERRUPT_ATTEMPTS = 10
+"""Spread over `rpc_timeout`. A runtime that answers them all and still runs the turn is hung."""
+
+_OVERLOADED = "output queue overloaded"
+_WATCHED_TAGS = REQUEST_TAGS | {"step", "done", "messages_updated"}
+
+
+class _Phase(Enum):
+    STARTING = auto()
+    RUNNING = auto()
+    SETTLING = auto()
+    OVER = auto()
+
+
+@dataclass
+class _Steer:
+    text: str
+    accepted: bool = False
+
+
+class _Deaf:
+    """The sink of a discarded turn."""
+
+    def _ignore(self, *arguments: Any, **named: Any) -> None:
+        pass
+
+    event = history = rewind = ended = lost = _ignore
+
+
+class Turn:
+    def __init__(
+        self, link: Link, session_id: str, tools: Sequence[Tool], sink: TurnSink, on_over: Callable[[], None]
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._link = link
+        self._session_id = session_id
+        self._sink = sink
+        self._when_over = [on_over]
+        self._phase = _Phase.STARTING
+        self._unread: list[_Steer] = []
+        self._in_flight = 0
+        self._interrupted = False
+        self._failure: str | None = None
+        self._completion = Completion(session_id, "error")
+        self._held_done: msgspec.Raw | None = None
+        self._last_step = 0
+        self._earlier_steps = 0
+        self.requests = Requests(link.peer, tools, lambda tag, raw: self._sink.event(tag, raw), self.fail)
+        link.attach(session_id, self)
+
+    def begin(self, method: str, params: JsonObject) -> None:
+        self._last_step = params.get("step", 0)
+        self._start(method, params, BUSY_RETRIES)
+
+    def steer(self, text: str) -> None:
+        self._unread.append(_Steer(text))
+        if self._phase is _Phase.RUNNING:
+            self._send_steer(self._unread[-1])
+
+    def interrupt(self) -> None:
+        if not self._interrupted:
+            self._interrupted = True
+            self._send_interrupt(INTERRUPT_ATTEMPTS)
+
+    def fail(self, error: str) -> None:
+        """Stop the turn, and have it end `error` whatever the runtime says."""
+        self._failure = self._failure or error
+        self.interrupt()
+
+    def discard(self, then: Callable[[], None]) -> None:
+        """Stop the turn with no more said to its sink."""
+        self._sink = _Deaf()
+        self._when_over.append(then)
+        self.interrupt()
+
+    def on_event(self, tag: str, raw: msgspec.Raw) -> None:
+        if tag not in _WATCHED_TAGS:
+            self._sink.event(tag, raw)
+        elif tag in REQUEST_TAGS:
+            self.requests.on_event(tag, raw)
+        elif tag == "step":
+            self._on_step(raw)
+        elif tag == "done":
+            self._held_done = raw  # void if a follow-up comes
+
+    def on_history(self, messages: list[Message], replace: bool) -> None:
+        self._sink.history(messages, replace)
+
+    def on_completed(self, completion: Completion) -> None:
+        if self._phase is not _Phase.RUNNING:
+            return
+        self.requests.close()
+        if completion.stop_reason != "completed":
+            # A runtime with `history` has itself recorded the steers that it accepted.
+            self._unread = [steer for steer in self._unread if not steer.accepted]
+        self._settle_as(completion)
+
+    def on_lost(self, reason: str) -> None:
+        self._finish()
+        self._sink.lost(reason)
+
+    def _call(self, method: str, params: JsonObject, on_reply: OnReply) -> None:
+        def unless_over(result: Any, failure: Failure | None) -> None:
+            if self._phase is _Phase.OVER:
+                return
+            if isinstance(failure, TurngateError) and not self._link.peer.alive:
+                self.on_lost(failure.detail)
+            else:
+                on_reply(result, failure)
+
+        self._link.peer.call(method, {"sessionId": self._session_id, **params}, unless_over)
+
+    def _start(self, method: str, params: JsonObject, retries: int) -> None:
+        if self._phase is _Phase.STARTING:
+            self._call(method, params, partial(self._started, method, params, retries))
+
+    def _started(
+        self, method: str, params: JsonObject, retries: int, _: Any, failure: Failure | None
+    ) -> None:
+        busy = isinstance(failure, RpcError) and failure.code == BUSY
+        if failure is None:
+            self._phase = _Phase.RUNNING
+            for steer in self._unread:
+                self._send_steer(steer)
+            if self._interrupted:
+                self._send_interrupt(INTERRUPT_ATTEMPTS)
+        elif busy and self._interrupted:
+            self._settle_as(Completion(self._session_id, "interrupted"))
+        elif busy and retries:
+            self._loop.call_later(BUSY_RETRY_DELAY, self._start, method, params, retries - 1)
+        else:
+            retryable = busy or (isinstance(failure, TurngateError) and failure.retryable)
+            self._settle_as(Completion(self._session_id, "error", str(failure), retryable))
+
+    def _send_steer(self, steer: _Steer) -> None:
+        def acknowledged(_: Any, failure: Failure | None) -> None:
+            steer.accepted = failure is None
+            self._in_flight -= 1
+            self._settle()
+
+        steer.accepted = False
+        self._in_flight += 1
+        self._call("turn/steer", {"input": steer.text}, acknowledged)
+
+    def _send_interrupt(self, attempts: int) -> None:
+        def insist(_: Any, failure: Failure | None) -> None:
+            delay = self._link.rpc_timeout / INTERRUPT_ATTEMPTS
+            self._loop.call_later(delay, self._send_interrupt, attempts - 1)
+
+        if self._phase is not _Phase.RUNNING:
+            return
+        if attempts:
+            self._call("turn/interrupt", {}, insist)
+        else:
+            self._link.peer.abandon("the runtime did not end an interrupted turn in time")
+
+    def _on_step(self, raw: msgspec.Raw) -> None:
+        self._unread = [steer for steer in self._unread if not steer.accepted]
+        self.requests.next_round()
+        step = msgspec.json.decode(raw, type=JsonObject)
+        index = step.get("index")
+        self._last_step = self._earlier_steps + index if isinstance(index, int) else self._last_step + 1
+        self._sink.event("step", encode({**step, "index": self._last_step}) if self._earlier_steps else raw)
+
+    def _settle_as(self, completion: Completion) -> None:
+        self._completion = completion
+        self._phase = _Phase.SETTLING
+        self._settle()
+
+    def _settle(self) -> None:
+        if self._phase is not _Phase.SETTLING or self._in_flight:
+            return
+        if self._unread and self._completion.stop_reason == "completed":
+            if not self._interrupted:
+                self._follow_up()
+                return
+            self._completion = Completion(self._session_id, "interrupted")
+        if self._unread and self._link.capabilities.history:
+            self._record_unread()
+            return
+        if self._held_done is not None:
+            self._sink.event("done", self._held_done)
+        self._finish()
+        self._sink.ended(*self._outcome())
+
+    def _follow_up(self) -> None:
+        self._phase = _Phase.STARTING
+        self._held_done = None
+        self._earlier_steps = self._last_step
+        self._start("turn/start", {"input": self._unread.pop(0).text}, BUSY_RETRIES)
+
+    def _record_unread(self) -> None:
+        messages = [{"role": "user", "content": self._unread.pop(0).text}]
+
+        def recorded(_: Any, failure: Failure | None) -> None:
+            self._in_flight -= 1
+            self._sink.history(messages, False)
+            self._settle()
+
+        self._in_flight += 1
+        self._call("session/history/append", {"messages": messages}, recorded)
+
+    def _outcome(self) -> tuple[StopReason, str | None, bool]:
+        completion = self._completion
+        if self._failure is not None:
+            return "error", self._failure, False
+        if completion.stop_reason == "completed":
+            return "completed", None, False
+        if completion.stop_reason == "interrupted":
+            return "interrupted", None, False
+        error = completion.error or f"the runtime ended the turn with '{completion.stop_reason}'"
+        return "error", error, completion.retryable or _OVERLOADED in error
+
+    def _finish(self) -> None:
+        self.requests.close()
+        self._phase = _Phase.OVER
+        self._link.detach(self._session_id)
+        for callback in self._when_over:
+            callback()

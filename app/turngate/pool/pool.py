@@ -1,0 +1,81 @@
+"""The processes of one configured runtime."""
+
+from turngate.drivers.base import Capabilities, Driver
+from turngate.pool.place import Place
+from turngate.pool.scheduler import Scheduler
+from turngate.pool.workers import ProcessInfo
+from turngate.protocol.errors import StartupError
+from turngate.settings import Limits, RuntimeSettings
+
+
+class Pool:
+    def __init__(self, name: str, driver: Driver, config: RuntimeSettings, limits: Limits) -> None:
+        self.name = name
+        self._driver = driver
+        self._config = config
+        self._queue_timeout = limits.queue_timeout
+        self._scheduler = Scheduler(name, driver, config)
+        self._workers = self._scheduler.workers
+
+    async def start(self) -> None:
+        """Return once the first of the warm minimum has shaken hands, or raise `StartupError`."""
+        try:
+            self._driver.check()
+        except StartupError as error:
+            raise StartupError(f"runtime '{self.name}': {error}") from None
+        if self._config.min_processes:
+            try:
+                await self._workers.start_first()
+            except BaseException:
+                await self.stop()
+                raise
+        self._scheduler.minimum = min(self._config.min_processes, self._config.max_processes)
+        self._scheduler.schedule()
+
+    async def stop(self) -> None:
+        """Refuse all who wait, and stop and reap every process."""
+        self._scheduler.closed = True
+        self._scheduler.schedule()
+        await self._workers.stop()
+
+    @property
+    def ready(self) -> bool:
+        """Whether it has shaken hands, and either has a process or has no trouble starting one."""
+        workers = self._workers
+        if self._scheduler.closed or workers.capabilities is None:
+            return False
+        return not workers.failed_starts or any(worker.ready for worker in workers.active)
+
+    @property
+    def capabilities(self) -> Capabilities | None:
+        """From the last handshake."""
+        return self._workers.capabilities
+
+    @property
+    def waiting(self) -> int:
+        """How many turns wait for a process."""
+        return self._scheduler.queue.turns
+
+    @property
+    def restarts(self) -> int:
+        """How many processes have died or hung."""
+        return self._workers.restarts
+
+    async def describe_capabilities(self) -> Capabilities:
+        """Starts a process if none ever ran, and raises `unavailable` if that fails."""
+        if self.capabilities is not None:
+            return self.capabilities
+        place = self.place(None)
+        try:
+            return (await place.settle()).capabilities
+        finally:
+            place.leave()
+
+    def place(self, owner: str | None) -> Place:
+        return Place(self._scheduler, owner, self._queue_timeout)
+
+    def pause(self, paused: bool) -> None:
+        self._workers.pause(paused)
+
+    def processes(self) -> list[ProcessInfo]:
+        return self._workers.describe()

@@ -1,0 +1,34 @@
+"""Jan's content as Oda's blocks. Oda stores a malformed block unchecked, and the session never recovers."""
+
+import base64
+import re
+
+from turngate.protocol.content import Content, as_parts, check_content, decode_image
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+}
+
+
+def to_blocks(content: Content, label: str, *, allow_empty: bool = False) -> list[JsonObject]:
+    """Checked blocks, or a `TurngateError` that names `label`."""
+    parts = as_parts(check_content(content, label, allow_empty=allow_empty))
+    return [part if part["type"] == "text" else _image(part["image_url"]["url"], label) for part in parts]
+
+
+def has_image(blocks: list[JsonObject]) -> bool:
+    return any(block["type"] == "image" for block in blocks)
+
+
+def _image(url: str, label: str) -> JsonObject:
+    # Oda insists on the true type and on canonical base64; a JPEG saved as `.png` has neither by right.
+    _, data = decode_image(url)
+    for media_type, signature in _SIGNATURES.items():
+        if signature.match(data):
+            return {"type": "image", "mimeType": media_type, "data": base64.b64encode(data).decode()}
+    raise TurngateError("invalid_request", f"an image in '{label}' is not a PNG, JPEG, GIF or WebP file")

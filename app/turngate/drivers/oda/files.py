@@ -1,0 +1,126 @@
+"""Oda's files in the data folder. Oda never deletes any, so the driver does.
+
+Oda keeps one copy of an image for all sessions. Each conversation that uses an image holds a hard link to
+it, so the link count tells when the last one has gone.
+"""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.ids import new_id
+from turngate.protocol.jsonio import JsonObject, decode
+
+UPLOAD_WAIT = 10
+"""Seconds that erasing waits for images on their way in, one of which may be the same image."""
+
+_TOKEN = re.compile(r"oda_[0-9a-f]{32}")
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+
+
+class SessionFiles:
+    """Conversations are named by tokens, which are also their Oda session ids."""
+
+    def __init__(self, dsh_home: Path) -> None:
+        self._sessions = dsh_home / "sessions"
+        self._images = dsh_home / "attachments" / "v1" / "objects"
+        self._resized = dsh_home / "cache" / "attachments" / "request-images"
+        self._holds = dsh_home / "turngate-holds"
+        self._uploads: set[asyncio.Future[None]] = set()
+
+    def create(self) -> str:
+        token = new_id("oda")
+        try:
+            (self._holds / token).mkdir(parents=True)
+        except OSError as error:
+            raise TurngateError("unavailable", f"cannot store a session: {error.strerror}") from None
+        return token
+
+    def exists(self, token: str) -> bool:
+        return bool(_TOKEN.fullmatch(token)) and (self._holds / token).is_dir()
+
+    def has_queued_prompt(self, token: str) -> bool:
+        """Whether the process died between taking a prompt and starting on it."""
+        queued = 0
+        for log in self._sessions.glob(f"*/{token}/*.jsonl"):
+            with log.open("rb") as lines:
+                for line in lines:
+                    if line.startswith(b'{"type":"agent/inbox/spliced"') and line.endswith(b"\n"):
+                        change = decode(line)["data"]
+                        queued += len(change["inserted"]) - change.get("removedCount", 0)
+        return queued > 0
+
+    def begin_upload(self) -> asyncio.Future[None]:
+        """Call before sending Oda an image, and cancel the result once `hold_images` has seen it."""
+        upload = asyncio.get_running_loop().create_future()
+        self._uploads.add(upload)
+        upload.add_done_callback(self._uploads.discard)
+        return upload
+
+    def hold_images(self, token: str, event: JsonObject) -> None:
+        """Note the images that one of Oda's events brings into a conversation."""
+        match event["type"]:
+            case "agent/inbox/spliced":
+                messages = event["data"]["inserted"]
+            case "tool/result":
+                messages = [event["data"]["message"]]
+            case _:
+                return
+        for block in (block for message in messages for block in message["content"]):
+            if block["type"] == "image":
+                digest = block["attachment"]["attachmentId"].removeprefix("sha256:")
+                try:
+                    os.link(self._image(digest), self._holds / token / digest)
+                except FileExistsError:
+                    pass
+                except FileNotFoundError:  # the conversation has just been erased
+                    self._release(digest)
+
+    def sweep(self, token: str) -> None:
+        """If the conversation has been erased, delete what Oda has written of it since."""
+        if not self.exists(token):
+            self._erase_sessions(token)
+
+    async def erase(self, token: str) -> None:
+        """Delete a conversation, its subagents' sessions, and the images that no other one uses."""
+        if not _TOKEN.fullmatch(token):
+            return
+        digests = await asyncio.to_thread(self._erase_sessions, token)
+        if not digests:
+            return
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(UPLOAD_WAIT):
+                while self._uploads:
+                    await asyncio.wait(self._uploads)
+        for digest in digests:
+            self._release(digest)
+        await asyncio.to_thread(self._erase_resized)
+
+    def _erase_sessions(self, token: str) -> list[str]:
+        digests = [link.name for link in _named_by_digest(self._holds / token, "*")]
+        for folder in (*self._sessions.glob(f"*/{token}*"), self._holds / token):
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+        return digests
+
+    def _erase_resized(self) -> None:
+        """Nothing says which image a resized copy came from, and Oda makes again those it needs."""
+        for copy in _named_by_digest(self._resized, "*/*"):
+            copy.unlink(missing_ok=True)
+
+    def _release(self, digest: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if self._image(digest).stat().st_nlink == 1:
+                self._image(digest).unlink()
+
+    def _image(self, digest: str) -> Path:
+        return self._images / digest[:2] / digest
+
+
+def _named_by_digest(folder: Path, pattern: str) -> Iterator[Path]:
+    return (path for path in folder.glob(pattern) if _DIGEST.fullmatch(path.name))

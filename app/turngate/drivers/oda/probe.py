@@ -1,0 +1,52 @@
+"""Finding out which tools Oda really offers a model. Its patches fail open, so they prove nothing."""
+
+from collections.abc import Collection
+
+from turngate.drivers.oda.link import Link
+from turngate.protocol.errors import StartupError
+from turngate.protocol.jsonio import JsonObject
+from turngate.rpc.peer import RequestId
+
+
+def foreign_tools(event: JsonObject, expected: Collection[str]) -> list[str]:
+    """The unexpected tools in a `request/header` event, which Oda sends before it asks the model."""
+    return [tool["name"] for tool in event["data"]["header"].get("tools", ()) if tool["name"] not in expected]
+
+
+class _Probe:
+    def __init__(self) -> None:
+        self.offered: list[str] | None = None
+
+    def notified(self, agent: str, method: str, params: JsonObject) -> None:
+        if method == "session.event" and params["event"]["type"] == "request/header":
+            self.offered = foreign_tools(params["event"], ())
+
+    def asked(self, request_id: RequestId, params: JsonObject) -> None: ...
+
+    def fail(self, message: str) -> None: ...
+
+    def lost(self, reason: str) -> None: ...
+
+
+async def verify_lockdown(link: Link, plugin: bool) -> None:
+    """Run one turn, on the route that reaches no model, and raise `StartupError` if it has any tool."""
+    probe, token = _Probe(), link.files.create()
+    session = {"sessionId": token}
+    link.attach(token, probe)
+    try:
+        await link.peer.handshake(
+            "session/prompt", {**session, "contentBlocks": [{"type": "text", "text": "."}]}
+        )
+        await link.peer.handshake("session/wait", session)
+        if plugin:
+            await link.peer.request("turngate/close", session)
+    finally:
+        link.detach(token)
+        await link.files.erase(token)
+    if probe.offered is None:
+        raise StartupError("it did not report which tools it offers the model, so it may not be safe")
+    if probe.offered:
+        raise StartupError(
+            f"it offers the model tools of its own ({', '.join(probe.offered)}), which every user could run; "
+            "take them out of the profile that `command` names"
+        )

@@ -1,0 +1,101 @@
+"""One Oda process."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
+from turngate.drivers.oda.files import SessionFiles
+from turngate.drivers.oda.link import Link
+from turngate.drivers.oda.probe import verify_lockdown
+from turngate.drivers.oda.routes import PROBE_ROUTE, Routes
+from turngate.drivers.oda.session import CWD, PluginSession, StockSession
+from turngate.protocol.errors import StartupError, TurngateError
+from turngate.rpc.peer import RpcError
+from turngate.rpc.process import Launch
+
+log = logging.getLogger(__name__)
+
+_STDERR_SHOWN = 500
+
+
+class OdaRuntime(Runtime):
+    def __init__(
+        self,
+        name: str,
+        prepare: Callable[[], Launch],
+        routes: Routes,
+        files: SessionFiles,
+        rpc_timeout: float,
+        plugin: bool,
+    ) -> None:
+        self._name = name
+        self._prepare = prepare
+        self._routes = routes
+        self._files = files
+        self._rpc_timeout = rpc_timeout
+        self._plugin = plugin
+        self._link: Link | None = None
+        self._on_lost: Callable[[str], None] | None = None
+        self._opening = asyncio.Lock()
+        self.capabilities = Capabilities(
+            concurrent_turns=True,
+            resume=True,
+            ephemeral=False,
+            live_tokens=plugin,
+            tools=plugin,
+            interrupt=plugin,
+            model_change=plugin,
+            system_prompt=plugin,
+            subagents=plugin,
+        )
+
+    @property
+    def pid(self) -> int | None:
+        return self._link.peer.process.pid if self._link else None
+
+    @property
+    def alive(self) -> bool:
+        return self._link is not None and self._link.peer.alive
+
+    async def start(self, on_lost: Callable[[str], None]) -> None:
+        link = self._link = Link(self._prepare(), self._files, self._rpc_timeout, self._lost)
+        try:
+            await link.peer.handshake("initialize", {"cwd": CWD, **PROBE_ROUTE})
+            await verify_lockdown(link, self._plugin)
+            # This also proves that the process outlived the check.
+            await link.peer.request(
+                "initialize", {"cwd": CWD, **self._routes.route(self._routes.first_model)}
+            )
+        except BaseException as error:
+            await self.stop()
+            if not isinstance(error, RpcError | TurngateError | StartupError):
+                raise
+            said = " ".join(link.peer.process.stderr_tail.split())[-_STDERR_SHOWN:]
+            cause = f"{error}; it said: {said}" if said and not isinstance(error, StartupError) else error
+            raise StartupError(f"runtime '{self._name}' did not start: {cause}") from None
+        self._on_lost = on_lost
+
+    async def stop(self) -> None:
+        self._on_lost = None
+        if self._link:
+            await self._link.peer.stop()
+
+    async def open(self, spec: SessionSpec) -> RuntimeSession:
+        if self._link is None:
+            raise TurngateError("unavailable", "the runtime has not started")
+        session = (
+            PluginSession(self._link, self._routes, spec)
+            if self._plugin
+            else StockSession(self._link, self._routes, spec, self._opening)
+        )
+        await session.open()
+        return session
+
+    def pause(self, paused: bool) -> None:
+        if self._link:
+            self._link.peer.pause(paused)
+
+    def _lost(self, reason: str) -> None:
+        if self._on_lost:
+            self._on_lost(reason)

@@ -1,0 +1,147 @@
+"""One Oda agent's events in Jan's vocabulary.
+
+Only what is named here passes: Oda's own events also carry the system prompt and the server's paths.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, parse
+
+_TEXT_TAGS = {"text": "token", "reasoning": "reasoning"}
+_DELTA_TAGS = {"text-delta": "token", "reasoning-delta": "reasoning"}
+_PASSING_FAILURES = frozenset({"EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    retryable: bool = False
+
+
+class Translator:
+    """Follows the top-level agent, or one subagent, through one turn of the gateway's."""
+
+    def __init__(self, emit: Callable[[JsonObject], None], rewind: Callable[[], None], live: bool) -> None:
+        self._emit = emit
+        self._rewind = rewind
+        self._live = live
+        self._step = 0
+        self._streamed = False
+        self._started_calls: set[str] = set()
+        self._usage: JsonObject | None = None
+        self._stop_reason = "stop"
+        self.failure: Failure | None = None
+        self.details: dict[str, JsonObject] = {}
+        """By call id: what a host tool gave for people alone, until Oda reports its result."""
+
+    def delta(self, chunk: JsonObject) -> None:
+        self._streamed = True
+        if tag := _DELTA_TAGS.get(chunk["type"]):
+            if chunk["text"]:
+                self._emit({"type": tag, "text": chunk["text"]})
+            return
+        self._start_call(chunk["id"], chunk.get("name", ""))
+        if chunk["argumentsDelta"]:
+            self._emit({"type": "tool_call_args_delta", "id": chunk["id"], "delta": chunk["argumentsDelta"]})
+
+    def event(self, kind: str, data: JsonObject) -> None:
+        match kind:
+            case "step/start":
+                self._step += 1
+                self._begin_attempt()
+                self._emit({"type": "step", "index": self._step, "max": 0})
+            case "assistant/message":
+                self._message(data)
+            case "tool/result":
+                self._result(data["message"])
+            case "llm/retry":
+                self._retry(data)
+            case "turn/end":
+                self._turn_end(data["reason"])
+
+    def done(self) -> JsonObject:
+        return {"type": "done", "stop_reason": self._stop_reason, "usage": self._usage}
+
+    def _begin_attempt(self) -> None:
+        self._streamed = False
+        self._started_calls.clear()
+
+    def _start_call(self, call_id: str, name: str) -> None:
+        if call_id not in self._started_calls:
+            self._started_calls.add(call_id)
+            self._emit({"type": "tool_call_started", "id": call_id, "name": name})
+
+    def _message(self, data: JsonObject) -> None:
+        blocks = data["message"]["content"]
+        if not self._live:
+            for block in blocks:
+                if (tag := _TEXT_TAGS.get(block["type"])) and block["text"]:
+                    self._emit({"type": tag, "text": block["text"]})
+        self._usage = _usage(data.get("usage", {}))
+        if self._usage:
+            self._emit({"type": "turn_usage", "usage": self._usage})
+        for block in blocks:
+            if block["type"] == "tool-call" and not data.get("interrupted"):
+                self._start_call(block["id"], block["name"])
+                args = _arguments(block["arguments"])
+                self._emit({"type": "tool_call", "id": block["id"], "name": block["name"], "args": args})
+
+    def _result(self, message: JsonObject) -> None:
+        call_id, is_error = message["toolCallId"], message.get("isError", False)
+        texts = [block["text"] for block in message["content"] if block["type"] == "text"]
+        content = "\n".join(texts) if texts else "(image)"
+        if is_error:
+            content = "ERROR: " + content.removeprefix("Error: ")
+        self._emit({"type": "tool_result", "id": call_id, "content": content, "is_error": is_error})
+        if (details := self.details.pop(call_id, None)) is not None:
+            self._emit({"type": "tool_details", "id": call_id, "details": details})
+
+    def _retry(self, data: JsonObject) -> None:
+        if self._streamed:
+            self._rewind()
+        self._begin_attempt()
+        self._emit(
+            {
+                "type": "retry",
+                "attempt": data["retry"],
+                "max_attempts": data["maxRetries"],
+                "delay_ms": round(data["delayMs"]),
+                "reason": data["failure"]["message"],
+            }
+        )
+
+    def _turn_end(self, reason: JsonObject) -> None:
+        match reason["kind"]:
+            case "completed":
+                self._stop_reason = "stop"
+            case "max-tokens":
+                self._stop_reason = "length"
+            case "error":
+                error = reason["error"]
+                self.failure = self.failure or Failure(error["message"], error["code"] in _PASSING_FAILURES)
+            case other:
+                self.failure = self.failure or Failure(f"the runtime ended the turn as '{other}'")
+
+
+def _usage(counts: JsonObject) -> JsonObject | None:
+    """Oda counts cached input apart, and gives zeros where the provider gave nothing."""
+    cached, written = counts.get("cacheReadTokens", 0), counts.get("cacheWriteTokens", 0)
+    prompt, completion = counts.get("inputTokens", 0) + cached + written, counts.get("outputTokens", 0)
+    if not prompt and not completion:
+        return None
+    return {
+        "prompt_tokens": prompt,
+        "completion_tokens": completion,
+        "total_tokens": prompt + completion,
+        "cached_tokens": cached,
+        "cache_write_tokens": written,
+    }
+
+
+def _arguments(text: str) -> object:
+    try:
+        return parse(text.encode() or b"{}")
+    except TurngateError:
+        return None

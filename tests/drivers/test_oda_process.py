@@ -1,0 +1,227 @@
+"""Launching the real Oda, losing it, and running it stock. Each test has processes of its own."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+
+from tests.runtimes.media import files_with, image_files, image_part, png
+from tests.runtimes.oda import KEY, MODEL, Heard, complete, oda_driver, oda_program, open_session, running
+from tests.support.provider import Call, Gate, Provider, Reasoning, Text
+from tests.support.waiting import until
+from turngate.protocol.errors import StartupError, TurngateError
+from turngate.protocol.tools import Tool
+
+
+@pytest.fixture
+def provider():
+    with Provider(key=KEY) as provider:
+        yield provider
+        assert provider.violations == []
+
+
+@pytest.fixture
+def stock(tmp_path, provider):
+    return oda_driver(tmp_path, provider, command=[oda_program()])
+
+
+@pytest.fixture(params=["plugin", "stock"])
+def driver(request, tmp_path, provider):
+    return request.getfixturevalue("stock") if request.param == "stock" else oda_driver(tmp_path, provider)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"settings": {"model": None}}, "cannot serve demo/echo"),
+        ({"builtins": True}, "runtimes.oda.builtins"),
+        ({"reasoning_effort": "lots"}, "reasoning_effort must be one of minimal, low"),
+        ({"command": ["no-such-dsh"]}, "'no-such-dsh' was not found"),
+    ],
+)
+def test_a_configuration_that_cannot_work_gets_one_line(tmp_path, provider, options, words):
+    with pytest.raises(StartupError, match=words) as refusal:
+        oda_driver(tmp_path, provider, **options).check()
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_missing_extra_is_named(tmp_path, provider, monkeypatch):
+    driver = oda_driver(tmp_path, provider)
+    monkeypatch.setitem(sys.modules, "deepseek_harness_runtime", None)
+    with pytest.raises(StartupError, match="`oda` extra"):
+        driver.check()
+
+
+async def test_a_program_that_is_not_oda_is_quoted(tmp_path, provider):
+    driver = oda_driver(
+        tmp_path, provider, command=[sys.executable, "-c", "raise SystemExit('wrong program')"]
+    )
+    with pytest.raises(StartupError, match=r"exited with status 1.*wrong program"):
+        await driver.runtime(None).start(lambda reason: None)
+
+
+async def test_a_runtime_that_offers_a_file_tool_is_refused(tmp_path, provider):
+    patch = tmp_path / "more.yml"
+    patch.write_text(json.dumps([{"insert": [{"id": "files", "name": "@deepseek-ai/dsh-tool-fs"}]}]))
+    runtime = oda_driver(tmp_path, provider, command=[oda_program(), "--patch", str(patch)]).runtime(None)
+    with pytest.raises(StartupError, match=r"offers the model tools of its own \(.*write"):
+        await runtime.start(lambda reason: None)
+    assert not psutil.pid_exists(runtime.pid)
+    assert provider.requests == []
+
+
+async def test_settings_stay_text_and_the_effort_reaches_both_apis(tmp_path, provider):
+    odd = "é😀: {{x}} ${HOME} !!js 1+1 '\"#"
+    served = {"base_url": provider.url, "api_key": KEY}
+    providers = {"main": {**served, "models": ["small", odd]}, "claude": {**served, "api": "anthropic"}}
+    driver = oda_driver(tmp_path, provider, settings={"providers": providers}, reasoning_effort="low")
+    async with running(driver) as runtime:
+        await complete(await open_session(runtime, f"main/{odd}"), "hello")
+        await complete(await open_session(runtime, "claude/opus"), "hello")
+    openai, anthropic = provider.requests
+    assert (openai.model, openai.body["reasoning_effort"], openai.messages[0]["role"]) == (
+        odd,
+        "low",
+        "system",
+    )
+    assert anthropic.body["thinking"]["type"] == "enabled"
+
+
+async def test_after_a_kill_the_session_resumes_and_its_queue_does_not_run(driver, provider, tmp_path):
+    reasons, gate = [], Gate()
+    async with running(driver, reasons.append) as first, running(driver) as second:
+        session = await open_session(first)
+        await complete(session, "remembered")
+        provider.reply(gate)
+        heard = Heard(session, "cut short")
+        await gate.reached()
+        session.steer("queued behind")
+        await until(lambda: files_with(tmp_path, "queued behind"))
+        os.kill(first.pid, signal.SIGKILL)
+        assert await heard.ending() == "lost"
+        assert (reasons, first.alive) == (["the runtime was killed by signal 9"], False)
+        assert await Heard(session, "too late").ending() == "lost"
+
+        again = await open_session(second, resume=session.resume)
+        await complete(again, "next")
+    assert len(provider.requests) == 3
+    assert b"queued behind" not in provider.requests[-1].raw
+    # A stock runtime cannot drop its queue, so the session starts afresh and the gateway recaps it.
+    assert again.resumed == second.capabilities.interrupt == (b"remembered" in provider.requests[-1].raw)
+    assert bool(files_with(tmp_path, "remembered")) == again.resumed
+
+
+async def test_a_call_left_open_by_a_kill_gets_a_result(tmp_path, provider):
+    driver = oda_driver(tmp_path, provider)
+    provider.reply(Call("clock"))
+    async with running(driver) as first, running(driver) as second:
+        session = await open_session(first, tools=[Tool("clock")])
+        await Heard(session, "time?").next("tool_request")
+        # The first process still holds the session's lock when the second is asked for it.
+        opening = asyncio.create_task(open_session(second, tools=[Tool("clock")], resume=session.resume))
+        await complete(await open_session(second), "meanwhile")
+        os.kill(first.pid, signal.SIGKILL)
+        again = await opening
+        assert again.resumed
+        heard = await complete(again, "and?")
+    assert heard.all("tool_request") == []
+    assert len(provider.requests[-1].results) == 1
+
+
+async def test_a_hung_process_is_lost(tmp_path, provider):
+    driver = oda_driver(tmp_path, provider, settings={"limits": {"rpc_timeout": 4}})
+    provider.reply("partial", Gate())
+    async with running(driver) as runtime:
+        heard = Heard(await open_session(runtime), "go")
+        await heard.next("token")
+        os.kill(runtime.pid, signal.SIGSTOP)
+        assert await heard.ending() == "lost"
+    assert not psutil.pid_exists(runtime.pid)
+
+
+async def test_processes_start_together_and_sessions_outlive_them(driver, provider):
+    runtimes = [driver.runtime(None) for _ in range(2)]
+    try:
+        await asyncio.gather(*(runtime.start(lambda reason: None) for runtime in runtimes))
+        session = await open_session(runtimes[0])
+        await complete(session, [{"type": "text", "text": "remembered"}, image_part(png(1))])
+        await runtimes[0].stop()
+        again = await open_session(runtimes[1], resume=session.resume)
+        await complete(again, "next")
+    finally:
+        await asyncio.gather(*(runtime.stop() for runtime in runtimes))
+    assert again.resumed
+    assert b"remembered" in provider.requests[-1].raw
+    assert b"base64" in provider.requests[-1].raw
+
+
+async def test_stock_sends_whole_messages_steers_and_picks_a_model_per_session(stock, provider):
+    gate = Gate()
+    provider.reply(Reasoning("h", "m"), Text("one ", "two "), gate)
+    provider.reply("three")
+    async with running(stock) as runtime:
+        small, large = await asyncio.gather(open_session(runtime), open_session(runtime, "claude/opus"))
+        heard = Heard(small, "count")
+        await gate.reached()
+        small.steer("go on")
+        gate.open()
+        assert await heard.ending() == "completed"
+        await complete(large, "hello")
+    assert heard.tags == ["step", "reasoning", "token", "turn_usage", "step", "token", "turn_usage", "done"]
+    assert heard.text == "one two three"
+    assert [(request.model, request.tools) for request in provider.requests] == [
+        ("small", []),
+        ("small", []),
+        ("opus", []),
+    ]
+
+
+async def test_stock_refuses_what_it_cannot_do(stock):
+    async with running(stock) as runtime:
+        session = await open_session(runtime)
+        for kind, attempt in [
+            ("unsupported", lambda: open_session(runtime, tools=[Tool("clock")])),
+            ("unsupported", lambda: open_session(runtime, system_prompt="Be kind.")),
+            ("unsupported", lambda: open_session(runtime, subagents=True)),
+            ("unsupported", lambda: session.set_tools([Tool("clock")])),
+            ("unsupported", lambda: session.set_model(MODEL)),
+            ("unknown_model", lambda: open_session(runtime, "main/never-listed")),
+        ]:
+            with pytest.raises(TurngateError) as refusal:
+                await attempt()
+            assert refusal.value.kind == kind
+
+
+async def test_stock_gives_up_a_turn_without_mixing_it_into_the_next(stock, provider):
+    gate = Gate()
+    provider.reply(gate, "given up")
+    provider.reply("wanted")
+    async with running(stock) as runtime:
+        session = await open_session(runtime)
+        heard = Heard(session, "first")
+        await gate.reached()
+        await session.close()
+        again = await open_session(runtime, resume=session.resume)
+        following = Heard(again, "second")
+        gate.open()
+        assert (await following.ending(), following.text) == ("completed", "wanted")
+    assert (again.resumed, heard.text) == (True, "")
+
+
+async def test_stock_leaves_nothing_of_a_session_erased_in_mid_turn(stock, provider, tmp_path):
+    gate = Gate()
+    provider.reply(gate, "secret-answer", when="secret-prompt")
+    async with running(stock) as runtime:
+        session = await open_session(runtime)
+        Heard(session, [{"type": "text", "text": "secret-prompt"}, image_part(png(1))])
+        await gate.reached()
+        await session.close()
+        await stock.erase(session.resume)
+        gate.open()
+        await complete(await open_session(runtime), "a bystander")
+    assert files_with(tmp_path, "secret-") == []
+    assert image_files(tmp_path) == set()

@@ -1,0 +1,408 @@
+"""Turns on the real Oda with Turngate's plugin. The tests share one process."""
+
+import pytest
+import pytest_asyncio
+
+from tests.runtimes.media import files_with, image_files, image_part, png
+from tests.runtimes.oda import KEY, Heard, complete, oda_driver, open_session, running
+from tests.support.provider import (
+    Call,
+    Cut,
+    Finish,
+    Gate,
+    HttpError,
+    NoUsage,
+    Provider,
+    Reasoning,
+    Text,
+    Usage,
+)
+from tests.support.waiting import until
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.tools import Tool
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+WEATHER = Tool("page.weather", "The weather", CITY)
+CLOCK = Tool("clock", capability="read")
+BOTH_APIS = pytest.mark.parametrize("model", ["main/small", "claude/opus"])
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Provider(key=KEY) as server:
+        yield server
+
+
+@pytest.fixture
+def provider(server):
+    server.reset()
+    yield server
+    assert server.violations == []
+
+
+@pytest.fixture(scope="module")
+def data_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("oda")
+
+
+@pytest.fixture(scope="module")
+def driver(data_dir, server):
+    return oda_driver(data_dir, server)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def runtime(driver):
+    async with running(driver) as runtime:
+        yield runtime
+
+
+def dispatch(*tasks):
+    return Call("dispatch_subagent", {"subagents": [{"agent": "scout", "task": task} for task in tasks]})
+
+
+@BOTH_APIS
+async def test_text_reasoning_and_usage_stream_live(runtime, provider, model):
+    gate = Gate()
+    provider.reply(Reasoning("hm"), Text("one\u2028", "two "), gate, "three", Usage(30, 4, cached=20))
+    heard = Heard(await open_session(runtime, model), "count")
+    await heard.next("token", 2)
+    gate.open()
+    assert await heard.ending() == "completed"
+    assert heard.tags == ["step", "reasoning", "token", "token", "token", "turn_usage", "done"]
+    assert heard.text == "one\u2028two three"
+    usage = {"prompt_tokens": 30, "completion_tokens": 4, "total_tokens": 34, "cached_tokens": 20}
+    assert heard.all("turn_usage")[0]["usage"].items() >= usage.items()
+
+
+async def test_the_model_sees_only_the_prompt_and_the_input(runtime, provider):
+    await complete(await open_session(runtime, system_prompt="Be {{brief}}."), "hello")
+    [request] = provider.requests
+    assert (request.system, request.texts("user"), request.tools) == ("Be {{brief}}.", ["hello"], [])
+    assert request.body["max_completion_tokens"] == 4321
+
+
+async def test_a_cut_off_answer_with_no_usage_says_so(runtime, provider):
+    provider.reply("half", Finish("length"), NoUsage())
+    heard = await complete(await open_session(runtime), "go")
+    assert heard.events[-2:] == [
+        {"type": "token", "text": "half"},
+        {"type": "done", "stop_reason": "length", "usage": None},
+    ]
+
+
+@BOTH_APIS
+async def test_a_host_tool_is_asked_for_by_its_declared_name(runtime, provider, model):
+    provider.reply(Call(WEATHER.advertised, {"city": "Oslo"}, id="call_a"))
+    session = await open_session(runtime, model, tools=[WEATHER])
+    heard = Heard(session, "weather?")
+    request = await heard.next("tool_request")
+    assert (request["call_id"], request["tool_name"], request["args"]) == (
+        "call_a",
+        "page.weather",
+        {"city": "Oslo"},
+    )
+    session.respond_tool(request["request_id"], "cold", False, {"shown": "to people"})
+    assert await heard.ending() == "completed"
+    assert list(dict.fromkeys(heard.tags)) == [
+        *("step", "tool_call_started", "tool_call_args_delta", "turn_usage", "tool_call", "tool_request"),
+        *("tool_result", "tool_details", "token", "done"),
+    ]
+    assert heard.all("tool_call_started") == [
+        {"type": "tool_call_started", "id": "call_a", "name": WEATHER.advertised}
+    ]
+    assert heard.all("tool_result") == [
+        {"type": "tool_result", "id": "call_a", "content": "cold", "is_error": False}
+    ]
+    assert [step["index"] for step in heard.all("step")] == [1, 2]
+    assert provider.requests[0].tools == [WEATHER.advertised]
+    assert provider.requests[1].results == ["cold"]
+    assert b"to people" not in provider.requests[1].raw
+
+
+async def test_reads_run_together_and_errors_reach_the_model(runtime, provider):
+    provider.reply(Call("clock"), Call("clock"))
+    session = await open_session(runtime, tools=[CLOCK])
+    heard = Heard(session, "time?")
+    session.respond_tool((await heard.next("tool_request", 2))["request_id"], "", False, None)
+    session.respond_tool((await heard.next("tool_request"))["request_id"], "stopped", True, None)
+    assert await heard.ending() == "completed"
+    assert (heard.all("tool_result")[0]["content"], heard.all("tool_result")[0]["is_error"]) == (
+        "ERROR: stopped",
+        True,
+    )
+    assert "stopped" in provider.requests[1].results[0]
+
+
+@pytest.mark.parametrize("call", [Call("bash", {"command": "true"}), Call(WEATHER.advertised, {"city": 5})])
+async def test_a_call_that_fits_no_declaration_never_reaches_the_host(runtime, provider, call):
+    provider.reply(call)
+    heard = await complete(await open_session(runtime, tools=[WEATHER]), "go")
+    assert heard.all("tool_request") == []
+    assert heard.all("tool_result")[0]["is_error"]
+
+
+async def test_tools_and_model_change_between_turns(runtime, provider):
+    session = await open_session(runtime, tools=[WEATHER])
+    await complete(session, "first")
+    await session.set_tools([CLOCK])
+    await session.set_model("claude/never-listed")
+    await complete(session, "second")
+    request = provider.requests[-1]
+    assert (request.path, request.model, request.tools) == ("/v1/messages", "never-listed", ["host__clock"])
+    assert request.body["max_tokens"] == 8192
+    assert request.texts("user")[0] == "first"
+
+
+@pytest.mark.parametrize("model", ["demo/echo", "nowhere/x"])
+async def test_a_model_that_no_provider_serves_is_refused(runtime, model):
+    with pytest.raises(TurngateError, match=model) as refusal:
+        await open_session(runtime, model)
+    assert refusal.value.kind == "unknown_model"
+
+
+async def test_a_steer_is_read_before_the_turn_ends(runtime, provider):
+    gate = Gate()
+    provider.reply("before ", gate)
+    provider.reply("after")
+    session = await open_session(runtime)
+    heard = Heard(session, "go")
+    await gate.reached()
+    session.steer("turn left")
+    gate.open()
+    assert await heard.ending() == "completed"
+    assert (heard.text, heard.tags.count("done")) == ("before after", 1)
+    assert provider.requests[-1].prompt == "turn left"
+
+
+async def test_a_steer_never_overtakes_its_prompt(runtime, provider):
+    session = await open_session(runtime)
+    heard = Heard(session, [{"type": "text", "text": "look"}, image_part(png("slow"))])
+    session.steer("closer")
+    assert await heard.ending() == "completed"
+    first, second = provider.requests[-1].texts("user")
+    assert (first.startswith("look"), second) == (True, "closer")
+
+
+async def test_an_interrupt_keeps_the_partial_text_and_the_unread_steer(runtime, provider):
+    provider.reply("partial", Gate())
+    session = await open_session(runtime)
+    heard = Heard(session, "go")
+    await heard.next("token")
+    session.steer("unread")
+    session.interrupt()
+    assert await heard.ending() == "interrupted"
+    assert not {"done", "error"} & set(heard.tags)
+    await until(lambda: provider.requests[0].abandoned)
+    await complete(session, "again")
+    assert len(provider.requests) == 2
+    assert provider.requests[1].texts("assistant") == ["partial"]
+    assert provider.requests[1].texts("user") == ["go", "unread", "again"]
+
+
+async def test_an_interrupt_at_once_keeps_the_input(runtime, provider):
+    provider.respond = lambda request: Gate() if request.prompt == "first" else None
+    session = await open_session(runtime)
+    heard = Heard(session, "first")
+    session.interrupt()
+    assert await heard.ending() == "interrupted"
+    await complete(session, "second")
+    assert provider.requests[-1].texts("user") == ["first", "second"]
+
+
+@pytest.mark.parametrize("tool", [Tool("clock"), CLOCK], ids=["actuator", "read"])
+async def test_an_answer_given_just_before_an_interrupt_is_kept(runtime, provider, tool):
+    provider.reply(Call("clock"), Call("clock"))
+    session = await open_session(runtime, tools=[tool])
+    heard = Heard(session, "time?")
+    session.respond_tool((await heard.next("tool_request"))["request_id"], "noon", False, None)
+    session.interrupt()
+    assert await heard.ending() == "interrupted"
+    await complete(session, "and?")
+    answered, cancelled = provider.requests[-1].results
+    assert (answered, cancelled.startswith("Error")) == ("noon", True)
+
+
+async def test_a_cut_stream_is_rewound_and_retried(runtime, provider):
+    gate = Gate()
+    provider.reply("void", gate, Cut())
+    provider.reply("whole")
+    heard = Heard(await open_session(runtime), "go")
+    await heard.next("token")
+    gate.open()
+    assert await heard.ending() == "completed"
+    assert heard.tags == ["step", "token", "rewind", "retry", "token", "turn_usage", "done"]
+    assert heard.all("retry")[0]["attempt"] == 1
+
+
+async def test_a_provider_failure_ends_the_turn_in_its_words(runtime, provider):
+    provider.reply(HttpError(400, "no such thing"))
+    session = await open_session(runtime)
+    heard = Heard(session, "go")
+    assert await heard.ending() == "error"
+    assert "no such thing" in heard.error
+    assert not heard.retryable
+    assert heard.events[-1] == {"type": "error", "code": "error", "message": heard.error}
+    await complete(session, "again")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ([{"type": "text"}], "needs a string 'text'"),
+        ([image_part(b"not a picture")], "not a PNG, JPEG, GIF or WebP"),
+        ([image_part(png("cut")[:40])], "image"),
+    ],
+)
+async def test_a_malformed_block_fails_its_turn_and_not_the_session(runtime, provider, content, cause):
+    session = await open_session(runtime)
+    heard = Heard(session, content)
+    assert await heard.ending() == "error"
+    assert cause in heard.error
+    await complete(session, "fine")
+    assert provider.requests[-1].texts("user") == ["fine"]
+
+
+@BOTH_APIS
+async def test_images_reach_the_model_without_the_servers_paths(runtime, provider, data_dir, model):
+    provider.reply(Call("clock"))
+    session = await open_session(runtime, model, tools=[CLOCK])
+    heard = Heard(session, [image_part(png(1), "image/jpeg")])
+    session.respond_tool((await heard.next("tool_request"))["request_id"], [image_part(png(2))], False, None)
+    assert await heard.ending() == "completed"
+    assert [request.raw.count(b"base64") for request in provider.requests] == [1, 2]
+    assert heard.all("tool_result")[0]["content"] == "(image)"
+    assert str(data_dir).encode() not in provider.requests[-1].raw
+
+
+async def test_the_turn_stays_open_until_its_subagents_settle(runtime, provider):
+    gate = Gate()
+    provider.reply(dispatch("find the time"), when="delegate")
+    provider.reply("waiting ", when="delegate")
+    provider.reply(gate, Call("clock"), when="find the time")
+    provider.reply("it is noon", when="find the time")
+    provider.reply("all done", when="delegate")
+    session = await open_session(runtime, "main/large", tools=[CLOCK], subagents=True)
+    assert [spec["function"]["name"] for spec in session.own_tools] == ["dispatch_subagent"]
+    heard = Heard(session, "delegate")
+    await heard.next("parked")
+    gate.open()
+    request = await heard.next("tool_request")
+    session.respond_tool(request["request_id"], "noon", False, None)
+    assert await heard.ending() == "completed"
+    [start], [end] = heard.all("subagent_start"), heard.all("subagent_end")
+    assert (start["name"], start["task"], request["run_id"]) == ("scout", "find the time", start["run_id"])
+    assert end == {"type": "subagent_end", "run_id": start["run_id"], "name": "scout"}
+    inner = [wrapped["event"] for wrapped in heard.all("subagent")]
+    assert {"type": "token", "text": "it is noon"} in inner
+    assert [event["type"] for event in inner].count("turn_usage") == 2
+    assert heard.text == "waiting all done"
+    assert "it is noon" in provider.requests[-1].prompt
+    child = next(request for request in provider.requests if request.texts("user")[0] == "find the time")
+    assert (child.model, child.tools, child.body["max_completion_tokens"]) == ("large", ["host__clock"], 4321)
+
+
+async def test_an_interrupt_stops_subagents(runtime, provider):
+    gate = Gate()
+    provider.reply(dispatch("dig a", "dig b"), when="delegate")
+    provider.respond = lambda request: gate if request.texts("user")[0].startswith("dig") else None
+    session = await open_session(runtime, subagents=True)
+    heard = Heard(session, "delegate")
+    await gate.reached(2)
+    await heard.next("parked")
+    session.interrupt()
+    assert await heard.ending() == "interrupted"
+    await until(lambda: sum(request.abandoned for request in provider.requests) == 2)
+    assert len(provider.requests) == 4
+    provider.reply(dispatch("quick"), when="once more")
+    again = await complete(session, "once more")
+    assert "error" not in again.all("subagent_end")[0]
+
+
+async def test_a_failed_subagent_does_not_fail_the_turn(runtime, provider):
+    provider.reply(dispatch("doomed"), when="delegate")
+    provider.reply(HttpError(400, "not for you"), when="doomed")
+    heard = await complete(await open_session(runtime, subagents=True), "delegate")
+    assert "not for you" in heard.all("subagent_end")[0]["error"]
+
+
+async def test_sessions_run_at_once_and_apart(runtime, provider):
+    gate = Gate()
+    provider.respond = lambda request: [gate, request.prompt]
+    turns = [Heard(await open_session(runtime), f"user {number}") for number in range(10)]
+    await gate.reached(10)
+    gate.open()
+    assert [(await turn.ending(), turn.text) for turn in turns] == [
+        ("completed", f"user {n}") for n in range(10)
+    ]
+
+
+async def test_closing_stops_the_turn_unheard_and_the_session_resumes(runtime, provider):
+    provider.reply("partial", Gate())
+    session = await open_session(runtime, system_prompt="Be kind.", tools=[CLOCK])
+    heard = Heard(session, "remember")
+    await heard.next("token")
+    await session.close()
+    assert not heard.over
+    again = await open_session(runtime, system_prompt="Be kind.", tools=[CLOCK], resume=session.resume)
+    assert (again.resumed, again.resume) == (True, session.resume)
+    await complete(again, "recall")
+    request = provider.requests[-1]
+    assert (request.system, request.tools, request.texts("user")) == (
+        "Be kind.",
+        ["host__clock"],
+        ["remember", "recall"],
+    )
+
+
+@pytest.mark.parametrize("token", ["oda_" + "0" * 32, "..", "*"])
+async def test_an_unknown_token_opens_an_empty_session_and_erases_nothing(
+    driver, runtime, provider, data_dir, token
+):
+    await complete(await open_session(runtime), f"bystander {token}")
+    await driver.erase(token)
+    session = await open_session(runtime, resume=token)
+    assert (session.resumed, session.resume == token) == (False, False)
+    assert files_with(data_dir, f"bystander {token}")
+
+
+async def test_reset_forgets_and_erases(runtime, provider, data_dir):
+    session = await open_session(runtime, tools=[CLOCK])
+    await complete(session, "secret-before-reset")
+    assert files_with(data_dir, "secret-before-reset")
+    await session.reset()
+    assert files_with(data_dir, "secret-before-reset") == []
+    await complete(session, "fresh")
+    assert (provider.requests[-1].texts("user"), provider.requests[-1].tools) == (["fresh"], ["host__clock"])
+
+
+async def test_erase_takes_subagents_and_images_but_not_anothers_copy(driver, runtime, provider, data_dir):
+    before = image_files(data_dir)
+    shared = image_part(png("shared"))
+    other = await open_session(runtime)
+    await complete(other, [shared])
+    provider.reply(Call("clock"), dispatch("secret-task"))
+    session = await open_session(runtime, tools=[CLOCK], subagents=True)
+    heard = Heard(session, [{"type": "text", "text": "secret-prompt"}, shared, image_part(png("big", 900))])
+    session.respond_tool(
+        (await heard.next("tool_request"))["request_id"], [image_part(png("own"))], False, None
+    )
+    assert await heard.ending() == "completed"
+    assert len(files_with(data_dir, "secret-task")) == 2
+
+    await session.close()
+    await driver.erase(session.resume)
+    assert files_with(data_dir, "secret-task") + files_with(data_dir, "secret-prompt") == []
+    await complete(other, "still there?")
+    assert b"base64" in provider.requests[-1].raw
+
+    await other.close()
+    await driver.erase(other.resume)
+    assert image_files(data_dir) <= before
+
+
+async def test_the_key_is_in_no_file(runtime, provider, data_dir):
+    await complete(await open_session(runtime), "hello")
+    assert provider.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert files_with(data_dir, KEY) == []

@@ -50,6 +50,10 @@ class Provider(_Section):
     """`load_settings` reads this variable into `api_key`."""
     models: Annotated[list[Text], Listed] = []
     max_output_tokens: Count | None = None
+    stream_timeout: Duration = 120
+    """This and the next two are for the built-in runtime only."""
+    max_attempts: Count = 4
+    context_window: Count | None = None
 
 
 class RuntimeSettings(_Section):

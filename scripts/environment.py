@@ -69,7 +69,8 @@ def _restart_on_newer_python() -> NoReturn:
 
 
 def _succeeds(*command: object) -> bool:
-    return subprocess.run([str(word) for word in command], capture_output=True).returncode == 0
+    quiet = subprocess.DEVNULL
+    return subprocess.call([str(word) for word in command], stdout=quiet, stderr=quiet) == 0
 
 
 def _create_venv() -> None:
@@ -93,10 +94,9 @@ def _install(part: str) -> None:
 
     manifest = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     project = manifest["project"]
-    if part == "turngate":
-        wanted = ["--no-build-isolation", "--editable", str(ROOT)]
-    else:
-        wanted = {**project["optional-dependencies"], **manifest["dependency-groups"]}.get(part)
+    itself = ["--no-build-isolation", "--editable", str(ROOT)]
+    parts = {"turngate": itself, **project["optional-dependencies"], **manifest["dependency-groups"]}
+    wanted = parts.get(part)
     if wanted is None:
         raise SetupError(f"pyproject.toml has no extra or dependency group named '{part}'")
     stamp = VENV / f".installed-{part}"
@@ -105,6 +105,8 @@ def _install(part: str) -> None:
         return
     print(f"Setting up .venv: {part}", file=sys.stderr, flush=True)
     pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"]
-    if subprocess.run([*pip, "--constraint", LOCK.name, *wanted], cwd=ROOT, stdout=sys.stderr).returncode:
+    done = subprocess.run([*pip, "--constraint", LOCK.name, *wanted], cwd=ROOT, capture_output=True)
+    if done.returncode:
+        sys.stderr.buffer.write(done.stdout + done.stderr)
         raise SetupError(f"pip could not install '{part}'; its reason is above")
     stamp.write_text(digest)

@@ -53,12 +53,14 @@ export interface SessionQuery {
 /** A live session. It reconnects and catches up by itself until it is closed. */
 export interface Session {
   readonly id: string;
+  /** The number of the last event received. */
+  readonly seq: number;
   /** Call `listener` now and after every change. Returns the function that unsubscribes. */
   readonly subscribe: (listener: (state: State) => void) => () => void;
   /** The same object until something changes; then a new one that shares its unchanged messages. */
   readonly getSnapshot: () => State;
-  /** Every logged event from now on, once and in order, until the session is closed. */
-  events(): AsyncIterableIterator<SessionEvent>;
+  /** Every logged event after `after` (default: `seq`), once and in order, until the session is closed. */
+  events(options?: { after?: number }): AsyncIterableIterator<SessionEvent>;
   /** Start a turn, and resolve when it has ended, however it ends. Rejects if the input is refused. */
   send(input: string | ContentPart[], options?: SendOptions): Promise<Turn>;
   /** Add text to the running turn. */

@@ -886,10 +886,14 @@ class LiveSession {
 
   getSnapshot = () => this.#state;
 
-  events() {
-    const reader = new EventReader(this.#readers);
-    if (this.#connection === "closed") reader.end(this.#error);
-    return reader;
+  get seq() {
+    return this.#seq;
+  }
+
+  events({ after = this.#seq } = {}) {
+    const live = new EventReader(this.#readers);
+    if (this.#connection === "closed") live.end(this.#error);
+    return after === this.#seq ? live : this.#replay(after, this.#seq, live);
   }
 
   /** @param {string | T.ContentPart[]} input @param {T.SendOptions} options @returns {Promise<T.Turn>} */
@@ -983,6 +987,25 @@ class LiveSession {
 
   close() {
     this.#end(null);
+  }
+
+  /** The stored events up to `head`, then `live`, which has been collecting those after it.
+   * @param {number} after @param {number} head @param {EventReader} live */
+  async *#replay(after, head, live) {
+    try {
+      if (!(after >= 0 && after <= head)) {
+        throw new TurngateError("bad_cursor", `after must be from 0 to ${head}, not ${after}`);
+      }
+      while (after < head) {
+        /** @type {{events: T.SessionEvent[]}} */
+        const { events } = await this.#http.request("GET", `${this.#path}/events?after=${after}`);
+        yield* events.filter(({ params }) => params.seq <= head);
+        after = events.at(-1)?.params.seq ?? head;
+      }
+      yield* live;
+    } finally {
+      live.end(null);
+    }
   }
 
   /** @param {string} requestId @param {string} decision */

@@ -1,0 +1,203 @@
+// The middle pane: the open session, or the draft of a new one.
+
+import { watchActivity } from "./activity.js";
+import { setUpComposer } from "./composer.js";
+import { byId, followEnd, h, icon, isTouchScreen, perFrame, setBadge, setText } from "./dom.js";
+import { conversationView } from "./messages.js";
+import { announce, ask, attempt, report } from "./notices.js";
+import { setUpPickers } from "./pickers.js";
+import { linkedSessionId, sessionLink, titleOf } from "./sessions.js";
+import { clearCanvas, suggestions, tools } from "./tools.js";
+
+const DEMO_MODEL = "demo/echo";
+const TITLE_LENGTH = 60;
+const CONNECTION_BADGES = {
+  draft: ["", ""],
+  connecting: ["Connecting", "busy"],
+  open: ["Connected", "good"],
+  reconnecting: ["Reconnecting", "warn"],
+  closed: ["Disconnected", "bad"],
+};
+const DRAFT = {
+  title: "New session",
+  connection: "draft",
+  status: "idle",
+  messages: [],
+  approvals: [],
+  metadata: { console: true },
+  tools: Object.entries(tools).map(([name, tool]) => ({ name, ...tool })),
+};
+
+/** `inspector` follows the open session; `onChange` is called when the session list may be out of date. */
+export function setUpChat({ gateway, catalog, inspector, onChange }) {
+  let session = null;
+  /** The session being opened or created, if any. A later one supersedes it. */
+  let opening = null;
+  let state = DRAFT;
+  let activityLine = () => "";
+
+  const toEnd = followEnd(byId("scroller"), byId("column"));
+  const showConversation = conversationView({
+    edit: (message) => attempt(() => editInFork(message)),
+    cancel: ({ turnId }) => attempt(() => session.stop(turnId)),
+    decide,
+  });
+  const composer = setUpComposer({
+    send,
+    steer: (text) => attempt(() => session.steer(text)),
+    stop: () => attempt(() => session.stop()),
+  });
+  const pickers = setUpPickers(catalog, async (model) => {
+    await attempt(() => session?.setModel(model));
+    render();
+  });
+  const isDemo = () => (state.model ?? pickers.choice().model) === DEMO_MODEL;
+
+  const render = perFrame(() => {
+    const { status, connection, messages, approvals, usage } = state;
+    const live = Boolean(session) && connection !== "closed";
+    const busy = live && status !== "idle";
+    const offersTools = state.metadata.console === true;
+    document.title = state === DRAFT ? "Turngate" : `${titleOf(state)} · Turngate`;
+    setText(byId("title"), titleOf(state));
+    setBadge(byId("connection"), CONNECTION_BADGES[connection]);
+    setText(byId("usage"), usage?.totalTokens ? `${usage.totalTokens.toLocaleString("en")} tokens` : "");
+    setText(byId("activity"), live ? activityLine(state) : "");
+    byId("activity").hidden = !byId("activity").textContent;
+    byId("welcome").hidden = messages.length > 0 || !offersTools;
+    byId("chips").hidden = !messages.length || !offersTools || !isDemo() || approvals.length > 0;
+    byId("demo-note").hidden = !isDemo();
+    byId("canvas").hidden = !offersTools;
+    byId("earlier").hidden = !state.hasEarlier;
+    byId("open-menu").hidden = !live;
+    byId("fork").disabled = byId("reset").disabled = busy;
+    composer.setBusy(busy);
+    pickers.show(state.model, busy);
+    inspector.showTools(state.tools);
+    showConversation(state);
+  });
+
+  function update(next) {
+    const before = state;
+    state = next;
+    render();
+    if (["status", "title", "connection"].some((field) => next[field] !== before[field])) onChange();
+    if (next.error && next.error !== before.error) report(next.error.message);
+    if (next.approvals.length > before.approvals.length)
+      announce(`${next.approvals.at(-1).toolName} needs your approval.`);
+    if (next.status === "idle" && before.status !== "idle") announce(next.messages.at(-1)?.text ?? "");
+  }
+
+  /** Leave the open session for the one that `pending` resolves to, or for a draft. */
+  async function switchTo(pending) {
+    const left = session;
+    session = null;
+    opening = pending;
+    left?.close();
+    inspector.follow(null);
+    clearCanvas();
+    update(
+      pending ? { ...DRAFT, title: "Opening…", connection: "connecting", metadata: {}, tools: [] } : DRAFT,
+    );
+    const opened = await pending?.catch((error) => {
+      if (opening === pending) switchTo(null);
+      throw error;
+    });
+    if (!opened || opening !== pending) return opened?.close();
+    session = opened;
+    if (linkedSessionId() !== opened.id) history.pushState(null, "", sessionLink(opened.id));
+    activityLine = watchActivity(opened, render);
+    opened.subscribe((next) => opened === session && update(next));
+    inspector.follow(opened);
+    toEnd();
+    // Another application's session must not gain the console's tools because the operator looked at it.
+    if (state.metadata.console === true) await opened.setTools(tools);
+  }
+
+  function send(text, images, title = titleFrom(text)) {
+    return attempt(async () => {
+      const options = { ...pickers.choice(), title, tools, metadata: DRAFT.metadata };
+      const target = opening ?? gateway.createSession(options);
+      if (!opening) await switchTo(target);
+      toEnd();
+      await (await target).send(text, { images });
+    });
+  }
+
+  function decide(requestId, decision) {
+    if (!isTouchScreen()) byId("input").focus();
+    attempt(() =>
+      decision === "deny"
+        ? session.deny(requestId)
+        : session.approve(requestId, { always: decision === "always" }),
+    );
+  }
+
+  async function fork(options) {
+    const { id } = await session.fork(options);
+    await switchTo(gateway.openSession(id));
+  }
+
+  async function editInFork({ turnId, text, images }) {
+    await fork({ beforeTurnId: turnId });
+    composer.fill(text, [...images]);
+    byId("input").focus();
+  }
+
+  const menu = {
+    fork: () => fork(),
+    async rename() {
+      const title = await ask({ title: "Rename the session", confirm: "Rename", value: state.title ?? "" });
+      if (title?.trim()) await session.update({ title: title.trim() });
+    },
+    async reset() {
+      const text = "The conversation is emptied. The model and tools stay.";
+      if ((await ask({ title: "Reset this session?", text, confirm: "Reset" })) !== null)
+        await session.reset();
+    },
+    async delete() {
+      const text = "Its conversation and log are removed for good.";
+      if ((await ask({ title: "Delete this session?", text, confirm: "Delete" })) === null) return;
+      await session.delete();
+      location.hash = "#/";
+    },
+  };
+  for (const [id, action] of Object.entries(menu)) {
+    byId(id).onclick = () => {
+      byId("menu").hidePopover();
+      attempt(action);
+    };
+  }
+  byId("open-menu").onclick = ({ currentTarget }) => {
+    byId("menu").style.setProperty(
+      "--menu-right",
+      `${innerWidth - currentTarget.getBoundingClientRect().right}px`,
+    );
+  };
+  byId("earlier").onclick = () => attempt(() => session.loadEarlier());
+
+  for (const { icon: name, title, note, prompt, call } of suggestions) {
+    const onclick = () => send(isDemo() ? call() : prompt(), [], title);
+    const card = [icon(name), h("strong", {}, title), h("span", { class: "note" }, note)];
+    byId("suggestions").append(h("button", { class: "suggestion", onclick }, card));
+    byId("chips").append(h("button", { class: "button", onclick }, icon(name), title));
+  }
+
+  /** Show the session that the address names. */
+  return () => {
+    const id = linkedSessionId();
+    attempt(() => switchTo(id && gateway.openSession(id)));
+  };
+}
+
+function titleFrom(text) {
+  const characters = [
+    ...text
+      .trim()
+      .slice(0, 4 * TITLE_LENGTH)
+      .replace(/\s+/g, " "),
+  ];
+  return (
+    characters.slice(0, TITLE_LENGTH).join("") + (characters.length > TITLE_LENGTH ? "…" : "") || "Image"
+  );
+}

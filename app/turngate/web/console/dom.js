@@ -1,0 +1,123 @@
+// Building the page. Strings only ever become text nodes: nothing in the console parses HTML.
+
+const SVG = "http://www.w3.org/2000/svg";
+const NEAR_END_PX = 48;
+const GIST_LENGTH = 160;
+
+export const byId = (id) => document.getElementById(id);
+
+export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
+/** An element. Function values are listeners; false, null and undefined are left out. */
+export function h(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element[name] = value;
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  for (const child of children.flat()) if (child) element.append(child);
+  return element;
+}
+
+export function icon(name, className = "") {
+  const svg = document.createElementNS(SVG, "svg");
+  const use = svg.appendChild(document.createElementNS(SVG, "use"));
+  use.setAttribute("href", `#i-${name}`);
+  svg.setAttribute("class", className);
+  svg.setAttribute("aria-hidden", "true");
+  return svg;
+}
+
+export function iconButton(name, label, onclick) {
+  return h(
+    "button",
+    { type: "button", class: "icon-button", "aria-label": label, title: label, onclick },
+    icon(name),
+  );
+}
+
+/** Leaves equal text alone, which keeps a selection in it and spares a screen reader. */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+export function setBadge(element, [text, tone]) {
+  setText(element, text);
+  element.dataset.tone = tone;
+  return element;
+}
+
+export const badge = (label) => setBadge(h("span", { class: "badge" }), label);
+
+export const gist = (value) => (JSON.stringify(value) ?? "").slice(0, GIST_LENGTH);
+
+export function valueBlock(value) {
+  return h("pre", { class: "value" }, typeof value === "string" ? value : JSON.stringify(value, null, 2));
+}
+
+/**
+ * Returns a function that makes `parent`'s children show a list of items.
+ * `create(item)` gives `{element, update?}` once for each key, so focus, selection and open details last.
+ */
+export function keyedList(parent, keyOf, create) {
+  let views = new Map();
+  return (items) => {
+    const wanted = new Map(items.map((item, index) => [keyOf(item, index), item]));
+    for (const [key, view] of views) if (!wanted.has(key)) view.element.remove();
+    const kept = new Map();
+    let next = parent.firstChild;
+    for (const [key, item] of wanted) {
+      const view = views.get(key) ?? create(item);
+      view.update?.(item);
+      kept.set(key, view);
+      if (view.element === next) next = next.nextSibling;
+      else parent.insertBefore(view.element, next);
+    }
+    views = kept;
+  };
+}
+
+/** Keep `scroller` at its end as `content` grows, unless the reader has scrolled up. Returns "go to the end". */
+export function followEnd(scroller, content) {
+  let following = true;
+  let top = 0;
+  const toEnd = () => {
+    following = true;
+    scroller.scrollTop = scroller.scrollHeight;
+    top = scroller.scrollTop;
+  };
+  scroller.addEventListener("scroll", () => {
+    const nearEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+    following = nearEnd || (following && scroller.scrollTop >= top);
+    top = scroller.scrollTop;
+  });
+  // What the reader unfolds should stay under their eyes.
+  scroller.addEventListener("click", ({ target }) => {
+    if (target.closest("details:not([open]) > summary")) following = false;
+  });
+  const observer = new ResizeObserver(() => following && toEnd());
+  observer.observe(scroller);
+  observer.observe(content);
+  return toEnd;
+}
+
+/** Calls `render` at most once a frame. */
+export function perFrame(render) {
+  let scheduled = false;
+  return () => {
+    if (scheduled) return;
+    scheduled = true;
+    requestAnimationFrame(() => {
+      scheduled = false;
+      render();
+    });
+  };
+}
+
+/** Run `refresh`, which must not throw, every `interval` ms while the page is in view. */
+export function poll(refresh, interval) {
+  setTimeout(async () => {
+    if (!document.hidden) await refresh();
+    poll(refresh, interval);
+  }, interval);
+}

@@ -1,0 +1,29 @@
+// The console's entry point.
+
+import { setUpChat } from "./chat.js";
+import { byId, isTouchScreen } from "./dom.js";
+import { setUpInspector } from "./inspector.js";
+import { setUpPanes } from "./panes.js";
+import { setUpSessionList } from "./sessions.js";
+import { signIn, signOut } from "./signin.js";
+import { otherTheme, setTheme } from "./theme.js";
+
+const { gateway, catalog } = await signIn();
+byId("app").hidden = false;
+
+const inspector = setUpInspector(gateway);
+const refreshSessions = setUpSessionList(gateway, signOut);
+const openLinkedSession = setUpChat({ gateway, catalog, inspector, onChange: refreshSessions });
+setUpPanes(inspector.refresh);
+
+function navigate() {
+  openLinkedSession();
+  refreshSessions();
+  // On a phone, focus would raise the keyboard over the conversation.
+  if (!isTouchScreen()) byId("input").focus();
+}
+
+byId("theme").onclick = () => setTheme(otherTheme());
+byId("sign-out").onclick = signOut;
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,0 +1,166 @@
+// The conversation's messages, tool calls and approvals.
+
+import { badge, byId, gist, h, icon, iconButton, keyedList, setBadge, setText, valueBlock } from "./dom.js";
+import { markdownView } from "./markdown.js";
+
+const CALL_BADGES = {
+  running: ["Running", "busy"],
+  approval: ["Needs approval", "warn"],
+  done: ["Done", "good"],
+  error: ["Failed", "bad"],
+};
+const WAITING_LABELS = { sending: "Sending…", queued: "Queued" };
+
+/** Returns a function that shows a snapshot. `actions` has `edit(message)`, `cancel(message)` and `decide`. */
+export function conversationView(actions) {
+  const showMessages = keyedList(
+    byId("messages"),
+    ({ message }) => message.id,
+    ({ message }) => messageView(message.role, actions),
+  );
+  const showApprovals = keyedList(
+    byId("approvals"),
+    ({ requestId }) => requestId,
+    (request) => ({ element: approvalCard(request, actions.decide) }),
+  );
+  return ({ messages, approvals }) => {
+    showMessages(messages.map((message) => ({ message, approvals })));
+    showApprovals(approvals);
+  };
+}
+
+function messageView(role, actions) {
+  const body = role === "user" ? userBody(actions) : assistantBody();
+  const ending = h("p", { class: "ending" });
+  const speaker = h("span", { class: "unseen" }, role === "user" ? "You:" : "Agent:");
+  const element = h("li", { class: `message ${role}` }, speaker, body.elements, ending);
+  let shown = {};
+  const update = ({ message, approvals }) => {
+    if (message === shown.message && approvals === shown.approvals) return;
+    shown = { message, approvals };
+    element.dataset.status = message.status;
+    body.update(message, approvals);
+    const failed = message.stopReason === "error";
+    const stopped = message.stopReason ? "Stopped" : (WAITING_LABELS[message.status] ?? "");
+    setText(ending, failed ? `The turn failed: ${message.error}` : stopped);
+    ending.classList.toggle("failed", failed);
+    ending.hidden = !ending.textContent;
+  };
+  return { element, update };
+}
+
+function userBody(actions) {
+  let current;
+  const bubble = h("p", { class: "bubble", dir: "auto" });
+  const edit = iconButton("edit", "Edit in a fork", () => actions.edit(current));
+  const cancel = iconButton("close", "Cancel this message", () => actions.cancel(current));
+  const images = imagesView("An image that the user attached");
+  const update = (message) => {
+    current = message;
+    setText(bubble, message.text);
+    bubble.hidden = !message.text;
+    bubble.classList.toggle("command", message.text.startsWith("/call "));
+    edit.hidden = message.status !== "done";
+    cancel.hidden = message.status !== "queued";
+    images.update(message.images);
+  };
+  return { elements: [images.element, h("div", { class: "said" }, edit, cancel, bubble)], update };
+}
+
+function assistantBody() {
+  const thought = h("p", { dir: "auto" });
+  const label = h("span");
+  const reasoning = h(
+    "details",
+    { class: "reasoning" },
+    h("summary", {}, icon("chevron", "chevron"), label),
+    thought,
+  );
+  const prose = h("div", { class: "prose" });
+  const calls = h("div", { class: "calls" });
+  const showProse = markdownView(prose);
+  const showCalls = keyedList(calls, ({ call }) => call.id, callView);
+  let wasThinking = false;
+  const update = (message, approvals) => {
+    const thinking = message.status === "streaming" && !message.text && !message.toolCalls.length;
+    if (thinking !== wasThinking) reasoning.open = wasThinking = thinking;
+    setText(label, thinking ? "Thinking" : "Reasoning");
+    setText(thought, message.reasoning);
+    showProse(message.text);
+    const asks = (call) =>
+      approvals.some(({ turnId, callId }) => turnId === message.turnId && callId === call.id);
+    showCalls(
+      message.toolCalls.map((call) => ({
+        call,
+        status: call.status === "running" && asks(call) ? "approval" : call.status,
+      })),
+    );
+    reasoning.hidden = !message.reasoning;
+    prose.hidden = !message.text;
+    calls.hidden = !message.toolCalls.length;
+  };
+  return { elements: [reasoning, prose, calls], update };
+}
+
+function callView({ call: { name } }) {
+  const preview = h("code", { class: "gist" });
+  const state = badge(CALL_BADGES.running);
+  const fields = h("dl");
+  const images = imagesView(`An image that ${name} returned`);
+  const summary = h(
+    "summary",
+    {},
+    icon("tool"),
+    h("code", { class: "name" }, name),
+    preview,
+    state,
+    icon("chevron", "chevron"),
+  );
+  const field = (term, value) =>
+    value == null || value === "" ? [] : [h("dt", {}, term), h("dd", {}, valueBlock(value))];
+  let shown;
+  const update = ({ call, status }) => {
+    setBadge(state, CALL_BADGES[status]);
+    if (call === shown) return;
+    shown = call;
+    setText(preview, call.args == null ? "" : gist(call.args));
+    fields.replaceChildren(
+      ...field("Arguments", call.args),
+      ...field("Result", call.result),
+      ...field("Details", call.details),
+    );
+    images.update(call.images);
+  };
+  return { element: h("div", { class: "call" }, h("details", {}, summary, fields), images.element), update };
+}
+
+function imagesView(alt) {
+  const element = h("div", { class: "images", hidden: true });
+  let shown;
+  const update = (urls) => {
+    if (urls === shown) return;
+    shown = urls;
+    element.replaceChildren(...urls.map((src) => h("img", { src, alt })));
+    element.hidden = !urls.length;
+  };
+  return { element, update };
+}
+
+function approvalCard({ requestId, toolName, args, runId }, decide) {
+  const button = (label, decision, className) =>
+    h("button", { class: className, onclick: () => decide(requestId, decision) }, label);
+  const question = h("span", {}, runId ? "Allow a subagent to run " : "Allow ", h("code", {}, toolName), "?");
+  return h(
+    "section",
+    { class: "approval", "aria-label": `Approval for ${toolName}` },
+    h("h2", {}, icon("shield"), question),
+    args != null && valueBlock(args),
+    h(
+      "div",
+      { class: "actions" },
+      button("Deny", "deny", "button"),
+      button("Always allow", "always", "button"),
+      button("Allow once", "once", "button primary"),
+    ),
+  );
+}

@@ -1,0 +1,51 @@
+// Telling and asking: the problem line, the screen reader's line, and the dialog.
+
+import { byId, setText } from "./dom.js";
+
+/** Show a problem above the message box; with no text, clear it. */
+export function report(text = "") {
+  byId("problem").hidden = !text;
+  setText(byId("problem-text"), text);
+}
+
+export function announce(text) {
+  setText(byId("announcer"), text);
+}
+
+/** Run `action` and show its error. Resolves to false if it failed. */
+export async function attempt(action) {
+  report();
+  try {
+    await action();
+    return true;
+  } catch (error) {
+    if (error.kind === "closed") return true; // the user has gone to another session
+    report(error.message);
+    return false;
+  }
+}
+
+/** Resolves to null if the user cancels. With `value`, asks for text and resolves to it; without, confirms. */
+export function ask({ title, text = "", confirm, value }) {
+  const dialog = byId("dialog");
+  const input = byId("dialog-input");
+  setText(byId("dialog-title"), title);
+  setText(byId("dialog-text"), text);
+  setText(byId("dialog-confirm"), confirm);
+  byId("dialog-confirm").classList.toggle("destructive", value === undefined);
+  input.hidden = value === undefined;
+  input.value = value ?? "";
+  dialog.showModal();
+  if (!input.hidden) input.select();
+  return new Promise((resolve) => {
+    byId("dialog-form").onsubmit = (event) => {
+      event.preventDefault();
+      resolve(input.value);
+      dialog.close();
+    };
+    byId("dialog-cancel").onclick = () => dialog.close();
+    dialog.onclose = () => resolve(null);
+  });
+}
+
+byId("dismiss-problem").onclick = () => report();

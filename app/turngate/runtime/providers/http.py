@@ -1,0 +1,160 @@
+"""One streamed request to a provider: the connection, its time limits, and failures put into words."""
+
+import asyncio
+import contextlib
+import os
+import time
+import urllib.request
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from turngate import __version__
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import parse
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.runtime.providers.base import Pace, ProviderError, StreamReader, words_of
+from turngate.runtime.providers.sse import EventSplitter, UnreadableEvent
+
+CONNECT_TIMEOUT = 15.0
+CLOSE_TIMEOUT = 0.1
+"""How long the end of the body may follow the closing event, for the connection to be used again."""
+MAX_ERROR_BYTES = 64 * 1024
+
+_RETRIED_STATUSES = (408, 409, 429)
+_HEADERS = {
+    "content-type": "application/json",
+    "accept": "text/event-stream",
+    "accept-encoding": "identity",
+    "user-agent": f"turngate/{__version__}",
+}
+
+
+class HttpClient:
+    """The connections of one process. It keeps no cookies, and follows no redirect with a key in hand."""
+
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), headers=_HEADERS
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def stream(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes,
+        silence: float,
+        reader: StreamReader,
+        pace: Pace,
+    ) -> bool:
+        """Feed the response to `reader`. True if its closing event came; false if it just stopped."""
+        timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT + silence):
+                response = await self._session.post(
+                    url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=_proxy(url)
+                )
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise _unreachable(error, silence) from None
+        async with response:
+            if response.status != 200:
+                raise await _refusal(response)
+            try:
+                return await _read(response.content, reader, pace)
+            except TimeoutError:
+                raise _silent(silence) from None
+            except (aiohttp.ClientError, OSError):
+                return False
+
+
+async def _read(content: aiohttp.StreamReader, reader: StreamReader, pace: Pace) -> bool:
+    splitter = EventSplitter()
+    chunk = await content.readany()
+    if chunk.lstrip().startswith((b"{", b"<")):  # one JSON document, or a proxy's page
+        return reader.feed(chunk + await _rest(content, MAX_MESSAGE_BYTES))
+    while chunk:
+        closed = any(map(reader.feed, splitter.feed(chunk)))
+        await pace()
+        if closed:
+            with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+                async with asyncio.timeout(CLOSE_TIMEOUT):
+                    await content.wait_eof()
+            return True
+        chunk = await content.readany()
+    try:
+        return any(map(reader.feed, splitter.finish()))
+    except UnreadableEvent:
+        return False
+
+
+async def _rest(content: aiohttp.StreamReader, limit: int) -> bytes:
+    data = bytearray()
+    while len(data) < limit and (chunk := await content.readany()):
+        data += chunk
+    return bytes(data)
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> ProviderError:
+    data = b""
+    with contextlib.suppress(aiohttp.ClientError, OSError):
+        data = await _rest(response.content, MAX_ERROR_BYTES)
+    try:
+        words = words_of(parse(data))
+    except TurngateError:
+        words = " ".join(data.decode(errors="replace").split()) or response.reason or ""
+    status = response.status
+    return ProviderError(
+        f"HTTP {status}: {words}",
+        status=status,
+        retryable=(status in _RETRIED_STATUSES or status >= 500) and b"insufficient_quota" not in data,
+        retry_after=_retry_after(response.headers),
+    )
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait, from `retry-after-ms`, or from `Retry-After` as a number or a date."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with contextlib.suppress(KeyError, ValueError):
+            return max(0.0, float(headers[name]) / per_second)
+    with contextlib.suppress(KeyError, ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None
+
+
+def _unreachable(error: Exception, silence: float) -> ProviderError:
+    """Says what went wrong without the address, which may hold a password."""
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return ProviderError(f"could not connect within {CONNECT_TIMEOUT:g} s", retryable=True)
+    if isinstance(error, TimeoutError):
+        return _silent(silence)
+    if isinstance(error, aiohttp.ClientSSLError):
+        cause = getattr(error.os_error, "verify_message", None) or "the handshake was refused"
+        return ProviderError(f"could not connect: TLS failed ({cause})")
+    if isinstance(error, ValueError | aiohttp.NonHttpUrlClientError):
+        return ProviderError("its base_url, key or headers are not valid in an HTTP request")
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return ProviderError("could not connect: its host name was not found", retryable=True)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = os.strerror(error.errno) if error.errno else "no address answered"
+        return ProviderError(f"could not connect: {cause}", retryable=True)
+    return ProviderError("the connection ended without an HTTP answer", retryable=True)
+
+
+def _silent(silence: float) -> ProviderError:
+    return ProviderError(f"timed out: the stream was silent for {silence:g} s", retryable=True)
+
+
+@lru_cache(maxsize=64)
+def _proxy(url: str) -> str | None:
+    """Looked up once: aiohttp's own `trust_env` would use a thread for every request."""
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
+        return None
+    return urllib.request.getproxies().get(parts.scheme)

@@ -1,0 +1,123 @@
+"""Asks a model for one answer: picks the API, retries what may pass, and adapts to what a server refuses."""
+
+import asyncio
+import random
+from typing import TYPE_CHECKING
+
+from turngate.protocol.jsonio import encode
+from turngate.runtime import events
+from turngate.runtime.provenance import provenance
+from turngate.runtime.providers import anthropic, openai
+from turngate.runtime.providers.base import MAX_ERROR_LENGTH, Endpoint, ModelRequest, Pace, ProviderError
+from turngate.runtime.providers.echo import stream_echo
+from turngate.runtime.providers.reply import Reply
+
+if TYPE_CHECKING:
+    from turngate.runtime.providers.http import HttpClient
+
+FIRST_DELAY = 0.5
+MAX_DELAY = 8.0
+MAX_RETRY_AFTER = 60.0
+"""A provider that asks for a longer wait fails the turn at once."""
+
+_MIN_SECRET_LENGTH = 8
+"""A shorter key is a placeholder, such as `none`, and hiding it would garble the provider's words."""
+
+
+class Models:
+    def __init__(self) -> None:
+        self._http: HttpClient | None = None
+        self._quirks: dict[tuple[str, str], frozenset[str]] = {}
+
+    def client(self) -> "HttpClient":
+        """Made on first use, because aiohttp is slow to load and `demo/echo` does without it."""
+        if self._http is None:
+            from turngate.runtime.providers.http import HttpClient
+
+            self._http = HttpClient()
+        return self._http
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+
+    async def complete(
+        self, endpoint: Endpoint, request: ModelRequest, reply: Reply, emit: events.Emit, pace: Pace
+    ) -> None:
+        """Stream the answer into `reply`, or raise `ProviderError` and leave there what had come."""
+        emit(provenance(endpoint, request))
+        try:
+            if endpoint.api == "echo":
+                await stream_echo(request, reply, pace)
+            else:
+                await self._with_retries(endpoint, request, reply, emit, pace)
+        except ProviderError as error:
+            error.message = _public(endpoint, error)
+            raise
+        if reply.usage:
+            emit(events.TurnUsage(reply.usage))
+
+    async def _with_retries(
+        self, endpoint: Endpoint, request: ModelRequest, reply: Reply, emit: events.Emit, pace: Pace
+    ) -> None:
+        api = anthropic if endpoint.api == "anthropic" else openai
+        headers = {"x-client-request-id": f"jan-{request.session_id}", **api.headers(endpoint)}
+        headers |= {name.lower(): value for name, value in endpoint.headers.items()}
+        key = endpoint.provider, endpoint.model
+        quirks = self._quirks.get(key, frozenset())
+        attempt = 1
+        while True:
+            body = encode(api.body(endpoint, request, quirks))
+            reply.usage = reply.finish_reason = None
+            try:
+                closed = await self.client().stream(
+                    api.url(endpoint), headers, body, endpoint.stream_timeout, api.Reader(reply), pace
+                )
+                if not closed and not reply.finish_reason:
+                    raise ProviderError("the stream ended before the answer was complete", retryable=True)
+            except ProviderError as error:
+                if reply.begun:
+                    raise
+                if adapted := self._adapted(endpoint, request, quirks, error):
+                    quirks = adapted
+                    continue
+                delay = _delay(attempt, error)
+                if not error.retryable or attempt >= endpoint.max_attempts or delay > MAX_RETRY_AFTER:
+                    raise
+                reason = _public(endpoint, error)
+                emit(events.Retry(attempt, endpoint.max_attempts, round(delay * 1000), reason))
+                await asyncio.sleep(delay)
+                attempt += 1
+            else:
+                # A foreign signature is a fact about one conversation, not about the server.
+                if quirks and api is openai:
+                    self._quirks[key] = quirks
+                return
+
+    @staticmethod
+    def _adapted(
+        endpoint: Endpoint, request: ModelRequest, quirks: frozenset[str], error: ProviderError
+    ) -> frozenset[str] | None:
+        """The quirks with those that `error` names, if they make for a different request."""
+        api = anthropic if endpoint.api == "anthropic" else openai
+        if error.status not in (400, 422, 500) or error.overflow:
+            return None
+        more = quirks | {quirk for quirk in api.QUIRKS if quirk in error.message}
+        if more == quirks or api.body(endpoint, request, more) == api.body(endpoint, request, quirks):
+            return None
+        return more
+
+
+def _delay(attempt: int, error: ProviderError) -> float:
+    if error.retry_after is not None:
+        return error.retry_after
+    return min(FIRST_DELAY * 2.0 ** min(attempt - 1, 10), MAX_DELAY) * random.uniform(0.75, 1)
+
+
+def _public(endpoint: Endpoint, error: ProviderError) -> str:
+    """The error with the provider's name, and without any key that the provider quoted back."""
+    text = error.message
+    for secret in (endpoint.api_key or "", *endpoint.headers.values()):
+        if len(secret) >= _MIN_SECRET_LENGTH:
+            text = text.replace(secret, "[hidden]")
+    return f"provider '{endpoint.provider}': {text[:MAX_ERROR_LENGTH]}"

@@ -1,0 +1,44 @@
+"""Tool and permission requests that wait for the host. Ids count up per process, and are answered once."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from turngate.protocol.content import Content
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+
+T = TypeVar("T")
+
+Decision = Literal["allow_once", "allow_always", "deny"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    content: Content
+    is_error: bool = False
+    details: JsonObject | None = None
+
+
+class Pending(Generic[T]):
+    def __init__(self, prefix: str, noun: str) -> None:
+        self._ids = (f"{prefix}-{number}" for number in itertools.count(1))
+        self._noun = noun
+        self._waiting: dict[str, Callable[[T], None]] = {}
+
+    def open(self, deliver: Callable[[T], None]) -> str:
+        request_id = next(self._ids)
+        self._waiting[request_id] = deliver
+        return request_id
+
+    def answer(self, request_id: str, value: T) -> None:
+        deliver = self._waiting.pop(request_id, None)
+        if deliver is None:
+            missing = f"no {self._noun} request '{request_id[:200]}' is pending"
+            raise TurngateError("not_pending", f"{missing} (answered, cancelled, or never issued)")
+        deliver(value)
+
+    def withdraw(self, request_id: str) -> bool:
+        """Whether it was still waiting."""
+        return self._waiting.pop(request_id, None) is not None

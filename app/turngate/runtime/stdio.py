@@ -1,0 +1,113 @@
+"""Standard input and output on the event loop, whether they are pipes, sockets, terminals or files."""
+
+import asyncio
+import contextlib
+import os
+import stat
+from collections.abc import AsyncGenerator, Iterator
+
+from turngate.rpc.lines import LineSplitter, Oversized
+
+STDIN, STDOUT = 0, 1
+READ_BYTES = 256 * 1024
+STREAM_BACKLOG = 1024 * 1024
+"""Unwritten bytes at which model streams pause."""
+
+
+@contextlib.contextmanager
+def _non_blocking(fd: int) -> Iterator[None]:
+    """A terminal is shared with the shell, so the mode is put back. Files never block, and are left alone."""
+    mode = os.fstat(fd).st_mode
+    was_blocking = os.get_blocking(fd)
+    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or os.isatty(fd):
+        os.set_blocking(fd, False)
+    try:
+        yield
+    finally:
+        os.set_blocking(fd, was_blocking)
+
+
+@contextlib.contextmanager
+def standard_streams(*, read: bool) -> Iterator["Output"]:
+    with _non_blocking(STDOUT), _non_blocking(STDIN) if read else contextlib.nullcontext():
+        yield Output()
+
+
+async def input_lines() -> AsyncGenerator[bytes | Oversized, None]:
+    """Each line of standard input. Nothing more is read while the caller is busy."""
+    loop, splitter, readable = asyncio.get_running_loop(), LineSplitter(), asyncio.Event()
+    while True:
+        try:
+            chunk = os.read(STDIN, READ_BYTES)
+        except BlockingIOError:
+            readable.clear()
+            loop.add_reader(STDIN, readable.set)
+            try:
+                await readable.wait()
+            finally:
+                loop.remove_reader(STDIN)
+            continue
+        except OSError:
+            chunk = b""
+        for line in splitter.feed(chunk) if chunk else splitter.finish():
+            yield line
+        if not chunk:
+            return
+        await asyncio.sleep(0)
+
+
+class Output:
+    """Standard output. All that is written in one pass of the event loop leaves in one system call."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._unwritten = bytearray()
+        self._flush_due = False
+        self._blocked = False
+        self._progress = asyncio.Event()
+        self.closed = asyncio.Event()
+        """Set once the reader has gone. What is written after that is dropped."""
+
+    @property
+    def unwritten_lines(self) -> int:
+        return self._unwritten.count(b"\n")
+
+    def write(self, data: bytes) -> None:
+        self._unwritten += data
+        if not self._flush_due:
+            self._flush_due = True
+            self._loop.call_soon(self._flush)
+
+    async def room(self, backlog: int = STREAM_BACKLOG) -> None:
+        """Wait until at most `backlog` bytes are unwritten."""
+        while len(self._unwritten) > backlog:
+            await self.progress()
+
+    async def progress(self) -> None:
+        """Wait until the reader takes something."""
+        self._progress.clear()
+        await self._progress.wait()
+
+    async def drain(self, patience: float | None) -> None:
+        """Write what is left, unless the reader takes nothing for `patience` seconds."""
+        with contextlib.suppress(TimeoutError):
+            while self._unwritten:
+                async with asyncio.timeout(patience):
+                    await self.progress()
+
+    def _flush(self) -> None:
+        try:
+            del self._unwritten[: os.write(STDOUT, self._unwritten)]
+            self._progress.set()
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unwritten.clear()
+            self._progress.set()
+            self.closed.set()
+        self._flush_due = bool(self._unwritten)
+        if self._flush_due and not self._blocked:
+            self._loop.add_writer(STDOUT, self._flush)
+        elif self._blocked and not self._flush_due:
+            self._loop.remove_writer(STDOUT)
+        self._blocked = self._flush_due

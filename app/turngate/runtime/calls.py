@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from turngate.protocol.arguments import mismatch
 from turngate.protocol.content import Message, text_of
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Tool
 from turngate.runtime import events
-from turngate.runtime.arguments import mismatch
 from turngate.runtime.history import UNANSWERED, arguments_of, tool_message
 from turngate.runtime.requests import Answer, Decision
 from turngate.runtime.session import Scope

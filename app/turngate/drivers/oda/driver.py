@@ -41,14 +41,11 @@ class OdaDriver(Driver):
             raise StartupError(f"{section}.reasoning_effort must be one of {', '.join(REASONING_EFFORTS)}")
         if self._defaults_to_demo or self._routes.first_model == DEMO_MODEL:
             raise StartupError(
-                f"runtime '{self._name}' is Oda, which cannot serve {DEMO_MODEL}; "
-                'declare a provider and set model = "provider/model"'
+                f'Oda cannot serve {DEMO_MODEL}; declare a provider and set model = "provider/model"'
             )
 
     def runtime(self, owner: str | None) -> Runtime:
-        return OdaRuntime(
-            self._name, self._prepare, self._routes, self._files, self._rpc_timeout, self._plugin
-        )
+        return OdaRuntime(self._prepare, self._routes, self._files, self._rpc_timeout, self._plugin)
 
     async def erase(self, resume: str) -> None:
         await self._files.erase(resume)
@@ -62,8 +59,7 @@ class OdaDriver(Driver):
             program = import_module("deepseek_harness_runtime").bundled_runtime_path()
         except (ImportError, FileNotFoundError):
             raise StartupError(
-                f"runtime '{self._name}' needs Oda, which is not installed; "
-                "install Turngate with its `oda` extra, as in: pip install '.[oda]'"
+                "Oda is not installed; install Turngate with its `oda` extra, as in: pip install '.[oda]'"
             ) from None
         return [str(program), "--profile", _PROFILE]
 

@@ -26,11 +26,8 @@ class Routes:
         if model == DEMO_MODEL:
             raise TurngateError("unknown_model", f"Oda cannot serve {DEMO_MODEL}; name a provider's model")
         chosen = self._catalog.route(model)
-        route = {
-            "provider": _route_name(chosen.provider),
-            "model": chosen.model,
-            "maxTokens": self._catalog.providers[chosen.provider].max_output_tokens or _DEFAULT_MAX_TOKENS,
-        }
+        cap = _max_tokens(self._catalog.providers[chosen.provider])
+        route = {"provider": _route_name(chosen.provider), "model": chosen.model, "maxTokens": cap}
         return route | ({"reasoningEffort": self._effort} if self._effort else {})
 
     def keys(self) -> dict[str, str]:
@@ -58,7 +55,7 @@ class Routes:
         entry: JsonObject = {
             "apiKeyEnv": self._key_names[name],
             "defaultInput": ["text", "image"],
-            "defaultMaxTokens": provider.max_output_tokens or _DEFAULT_MAX_TOKENS,
+            "defaultMaxTokens": _max_tokens(provider),
             "models": [{"id": model, **reasoning} for model in ids],
         }
         if provider.api == "anthropic":
@@ -67,6 +64,11 @@ class Routes:
         # Many compatible servers refuse the `developer` role and the `store` field.
         compat = {"supportsDeveloperRole": False, "supportsStore": False, "supportsReasoningEffort": True}
         return entry | {"api": "openai-completions", "baseURL": provider.base_url, "compat": compat}
+
+
+def _max_tokens(provider: Provider) -> int:
+    """Oda always sends a cap, and its own default is more than many models allow."""
+    return provider.max_output_tokens or _DEFAULT_MAX_TOKENS
 
 
 def _route_name(provider: str) -> str:

@@ -22,14 +22,12 @@ _STDERR_SHOWN = 500
 class OdaRuntime(Runtime):
     def __init__(
         self,
-        name: str,
         prepare: Callable[[], Launch],
         routes: Routes,
         files: SessionFiles,
         rpc_timeout: float,
         plugin: bool,
     ) -> None:
-        self._name = name
         self._prepare = prepare
         self._routes = routes
         self._files = files
@@ -73,7 +71,7 @@ class OdaRuntime(Runtime):
                 raise
             said = " ".join(link.peer.process.stderr_tail.split())[-_STDERR_SHOWN:]
             cause = f"{error}; it said: {said}" if said and not isinstance(error, StartupError) else error
-            raise StartupError(f"runtime '{self._name}' did not start: {cause}") from None
+            raise StartupError(f"Oda did not start: {cause}") from None
         self._on_lost = on_lost
 
     async def stop(self) -> None:

@@ -15,12 +15,12 @@ from turngate.drivers.oda.blocks import has_image, to_blocks
 from turngate.drivers.oda.link import Link
 from turngate.drivers.oda.probe import foreign_tools
 from turngate.drivers.oda.translate import Failure, Translator
+from turngate.protocol.arguments import mismatch
 from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.tools import Tool
 from turngate.rpc.peer import RequestId, RpcError
-from turngate.runtime.arguments import mismatch
 
 
 class _Call(NamedTuple):

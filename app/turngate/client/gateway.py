@@ -1,0 +1,117 @@
+"""The gateway as a whole: sessions, tokens, usage and server-tool requests."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import convert
+
+from turngate.client.records import Request, SessionInfo, Token, UsageRecord
+from turngate.client.session import Session
+from turngate.client.transport import Transport, new_key
+from turngate.protocol.jsonio import JsonObject
+
+
+class Client:
+    """`key` is an API key or a user's token.
+
+    `timeout` bounds each silence of the gateway. Calls that are safe to repeat, and event iteration,
+    ride out an outage of up to `patience` seconds.
+    """
+
+    def __init__(
+        self, url: str, key: str | None = None, *, timeout: float = 60, patience: float = 60
+    ) -> None:
+        self._transport = Transport(url, key, timeout=timeout, patience=patience)
+        self._call = self._transport.call
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+    async def create_session(
+        self,
+        *,
+        agent: str | None = None,
+        runtime: str | None = None,
+        model: str | None = None,
+        system_prompt: str | None = None,
+        tools: Sequence[JsonObject] | None = None,
+        subagents: bool | None = None,
+        permissions: Literal["host", "jan"] | None = None,
+        ephemeral: bool | None = None,
+        title: str | None = None,
+        metadata: JsonObject | None = None,
+        owner: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Session:
+        body = {
+            "agent": agent,
+            "runtime": runtime,
+            "model": model,
+            "systemPrompt": system_prompt,
+            "tools": None if tools is None else list(tools),
+            "subagents": subagents,
+            "permissions": permissions,
+            "ephemeral": ephemeral,
+            "title": title,
+            "metadata": metadata,
+            "owner": owner,
+        }
+        created = await self._call("POST", "/v1/sessions", body, idempotency_key=idempotency_key or new_key())
+        return self.session(created["id"])
+
+    def session(self, session_id: str) -> Session:
+        """A handle to an existing session. Nothing is sent until it is used."""
+        return Session(self._transport, session_id)
+
+    async def sessions(
+        self,
+        *,
+        owner: str | None = None,
+        metadata: Mapping[str, str] | None = None,
+        page_size: int | None = None,
+    ) -> AsyncGenerator[SessionInfo]:
+        """Most recently active first, through every page."""
+        wanted = {f"metadata.{key}": value for key, value in (metadata or {}).items()}
+        async for entry in self._pages("sessions", {"owner": owner, "limit": page_size, **wanted}):
+            yield convert(entry, SessionInfo)
+
+    async def usage(self, *, owner: str | None = None) -> AsyncGenerator[UsageRecord]:
+        async for entry in self._pages("usage", {"owner": owner}):
+            yield convert(entry, UsageRecord)
+
+    async def _pages(self, collection: str, query: JsonObject) -> AsyncGenerator[Any]:
+        cursor = None
+        while True:
+            page = await self._call("GET", f"/v1/{collection}", query={**query, "cursor": cursor})
+            for entry in page[collection]:
+                yield entry
+            if not (cursor := page["nextCursor"]) or not page[collection]:
+                return
+
+    async def mint_token(
+        self, user: str, *, session_id: str | None = None, expires_in: int | None = None
+    ) -> Token:
+        """A token for that user's browser, limited to one session if `session_id` is given."""
+        body = {"user": user, "sessionId": session_id, "expiresIn": expires_in}
+        return convert(await self._call("POST", "/v1/tokens", body), Token)
+
+    async def revoke_tokens(self, user: str) -> None:
+        await self._call("DELETE", "/v1/tokens", query={"user": user})
+
+    async def runtimes(self) -> JsonObject:
+        """The runtimes with their models, and the agent presets, as `GET /v1/runtimes` gives them."""
+        return dict(await self._call("GET", "/v1/runtimes"))
+
+    async def requests(self) -> AsyncGenerator[Request]:
+        """Open, then new, requests for server tools, for one connection. `ServerTools` builds on it."""
+        async with aclosing(self._transport.data_lines("/v1/requests")) as lines:
+            async for line in lines:
+                yield msgspec.json.decode(line, type=Request)

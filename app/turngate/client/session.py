@@ -1,0 +1,148 @@
+"""One session."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Literal
+
+from msgspec import convert
+
+from turngate.client.following import follow
+from turngate.client.records import Event, MessagePage, SessionInfo, Tools, Turn
+from turngate.client.transport import Transport, new_key, segment
+from turngate.protocol.content import Content
+from turngate.protocol.jsonio import JsonObject
+
+IfBusy = Literal["reject", "queue"]
+Decision = Literal["allow_once", "allow_always", "deny"]
+
+
+class Session:
+    """A handle from `Client`. It holds no connection and no state, and needs no closing."""
+
+    def __init__(self, transport: Transport, session_id: str) -> None:
+        self.id = session_id
+        self._transport = transport
+        self._call = transport.call
+        self._path = f"/v1/sessions/{segment(session_id)}"
+
+    def __repr__(self) -> str:
+        return f"Session({self.id!r})"
+
+    async def info(self) -> SessionInfo:
+        return convert(await self._call("GET", self._path), SessionInfo)
+
+    async def update(self, *, title: str | None = None, metadata: JsonObject | None = None) -> SessionInfo:
+        body = {"title": title, "metadata": metadata}
+        return convert(await self._call("PATCH", self._path, body), SessionInfo)
+
+    async def delete(self) -> None:
+        await self._call("DELETE", self._path)
+
+    async def set_model(self, model: str) -> None:
+        await self._call("PUT", f"{self._path}/model", {"model": model})
+
+    async def set_tools(self, tools: Sequence[JsonObject]) -> Tools:
+        return convert(await self._call("PUT", f"{self._path}/tools", {"tools": list(tools)}), Tools)
+
+    async def reset(self) -> None:
+        await self._call("POST", f"{self._path}/reset", repeatable=False)
+
+    async def fork(self, *, before_turn_id: str | None = None) -> "Session":
+        body = {"beforeTurnId": before_turn_id}
+        forked = await self._call("POST", f"{self._path}/fork", body, idempotency_key=new_key())
+        return Session(self._transport, forked["id"])
+
+    async def messages(self, *, before: str | None = None, limit: int | None = None) -> MessagePage:
+        """The newest page, oldest first. Pass its `next_cursor` as `before` for the page before it."""
+        page = await self._call("GET", f"{self._path}/messages", query={"before": before, "limit": limit})
+        return convert(page, MessagePage)
+
+    def events(self, *, after: int | None = None) -> AsyncGenerator[Event]:
+        """Events after that `seq`, or from when iteration begins, until the session is deleted."""
+        return follow(self._transport, self._path, after)
+
+    async def start_turn(
+        self,
+        input: Content,
+        *,
+        context: str | None = None,
+        if_busy: IfBusy = "reject",
+        idempotency_key: str | None = None,
+    ) -> Turn:
+        """Returns once the turn is accepted."""
+        key = idempotency_key or new_key()
+        body = {"input": input, "context": context, "ifBusy": if_busy, "idempotencyKey": key}
+        return convert(await self._call("POST", f"{self._path}/turns", body), Turn)
+
+    async def ask(
+        self,
+        input: Content,
+        *,
+        context: str | None = None,
+        if_busy: IfBusy = "reject",
+        idempotency_key: str | None = None,
+    ) -> Turn:
+        """Run a turn to its end. A turn that fails is returned too: see its `stop_reason`."""
+        turn = await self.start_turn(input, context=context, if_busy=if_busy, idempotency_key=idempotency_key)
+        return await self.wait(turn.turn_id)
+
+    async def stream(
+        self, input: Content, *, context: str | None = None, if_busy: IfBusy = "reject"
+    ) -> AsyncGenerator[Event]:
+        """Run a turn and yield its events, the last being `turn/completed`. Leaving does not stop it."""
+        seq = (await self.info()).seq
+        turn = await self.start_turn(input, context=context, if_busy=if_busy)
+        async with aclosing(self._rest_of_turn(turn.turn_id, seq)) as events:
+            async for event in events:
+                yield event
+
+    async def turn(self, turn_id: str) -> Turn:
+        return convert(await self._call("GET", f"{self._path}/turns/{segment(turn_id)}"), Turn)
+
+    async def wait(self, turn_id: str) -> Turn:
+        """The turn, once it has ended."""
+        seq = (await self.info()).seq  # First, so that an ending cannot fall between the two reads.
+        if (turn := await self.turn(turn_id)).status == "ended":
+            return turn
+        async for _ in self._rest_of_turn(turn_id, seq):
+            pass
+        return await self.turn(turn_id)
+
+    async def _rest_of_turn(self, turn_id: str, after: int) -> AsyncGenerator[Event]:
+        async with aclosing(self.events(after=after)) as events:
+            async for event in events:
+                if event.turn_id == turn_id:
+                    yield event
+                    if event.method == "turn/completed":
+                        return
+
+    async def steer(self, input: Content) -> None:
+        await self._call("POST", f"{self._path}/steer", {"input": input}, repeatable=False)
+
+    async def interrupt(self, turn_id: str | None = None) -> None:
+        """End that turn, or else the running one."""
+        await self._call("POST", f"{self._path}/interrupt", {"turnId": turn_id}, repeatable=bool(turn_id))
+
+    async def decide(self, request_id: str, decision: Decision) -> None:
+        """Answer a permission request."""
+        await self._call(
+            "POST", f"{self._path}/permission-requests/{segment(request_id)}", {"decision": decision}
+        )
+
+    async def claim(self, request_id: str) -> str:
+        """Win the right to run a tool call, and return the key to answer with. Raises if another has it."""
+        key = new_key()
+        await self._call("POST", f"{self._path}/tool-requests/{segment(request_id)}/claim", {"claimKey": key})
+        return key
+
+    async def answer(
+        self,
+        request_id: str,
+        content: Content,
+        *,
+        claim_key: str | None = None,
+        is_error: bool = False,
+        details: JsonObject | None = None,
+    ) -> None:
+        body = {"content": content, "isError": is_error, "details": details, "claimKey": claim_key}
+        await self._call("POST", f"{self._path}/tool-requests/{segment(request_id)}", body)

@@ -1,0 +1,60 @@
+"""Real Chromium, and a small web server for the pages that it opens."""
+
+import os
+import shutil
+import threading
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from playwright.async_api import async_playwright, expect
+
+from tests.support.needs import need
+from tests.support.waiting import PATIENCE
+
+PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+
+
+@asynccontextmanager
+async def chromium():
+    """A headless browser: the one that TURNGATE_TEST_CHROMIUM names, or the first on PATH."""
+    found = os.environ.get("TURNGATE_TEST_CHROMIUM") or next(filter(None, map(shutil.which, PROGRAMS)), None)
+    path = need(found, "Chromium is not installed")
+    expect.set_options(timeout=PATIENCE * 1000)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        try:
+            yield browser
+        finally:
+            await browser.close()
+
+
+@asynccontextmanager
+async def profile(browser, **options):
+    """One person's tabs, with their own storage. An uncaught error or a CSP violation fails the test."""
+    context = await browser.new_context(**options)
+    context.set_default_timeout(PATIENCE * 1000)
+    faults = []
+    context.on("weberror", lambda raised: faults.append(raised.error.stack or raised.error.message))
+    context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    try:
+        yield context
+    finally:
+        await context.close()
+    assert faults == []
+
+
+class _QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def site(folder):
+    """Serve `folder` on loopback, as an application's own origin, and give that origin."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_QuietHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -236,7 +236,11 @@ class Server:
             go_silent()
         check_shape(params, message, {"protocolVersion": int, "clientInfo": dict}, {"capabilities": object})
         check_shape(params["clientInfo"], message, {"name": str, "version": str})
-        if mode == "refuse" or params["protocolVersion"] != 1 or not all(params["clientInfo"].values()):
+        if (
+            mode == "refuse"
+            or repr(params["protocolVersion"]) != "1"
+            or not all(params["clientInfo"].values())
+        ):
             raise Refusal(message)
         self.greeted = True
         return {

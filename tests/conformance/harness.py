@@ -41,6 +41,7 @@ NO_SHELL = "the built-in runtime has no shell or file tools"
 NO_MEMORY = "the built-in runtime has no project memory"
 NO_THREADS = "the built-in runtime saves no threads; the gateway's log keeps conversations"
 NO_PROJECTS = "the built-in runtime reads no per-project agent.toml"
+CONFIG_READ_ONCE = "the built-in runtime reads its configuration at launch, and exits if it is broken"
 NOT_JAN = "the built-in runtime gives its own name"
 
 shared_loop = pytest.mark.asyncio(loop_scope="module")

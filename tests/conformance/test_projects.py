@@ -2,7 +2,14 @@
 
 import tomli_w
 
-from tests.conformance.harness import NO_MEMORY, NO_PROJECTS, NO_THREADS, OTHER_MODEL, shared_loop
+from tests.conformance.harness import (
+    CONFIG_READ_ONCE,
+    NO_MEMORY,
+    NO_PROJECTS,
+    NO_THREADS,
+    OTHER_MODEL,
+    shared_loop,
+)
 from tests.support.provider import Provider
 
 pytestmark = shared_loop
@@ -45,6 +52,14 @@ async def test_15_a_fork_that_cannot_be_set_up_leaves_its_source(runtime):
     config.write_text("[agent\nnot toml")
     assert (await runtime.refusal("session/fork", sessionId=session))["code"] == -32602
     assert (await runtime.call("session/resume", sessionId=session))["sessionId"] == session
+
+
+async def test_a_configuration_that_breaks_refuses_new_sessions(fresh):
+    await fresh.greet()
+    fresh.jan_only(CONFIG_READ_ONCE)
+    (fresh.home / ".jan" / "config.toml").write_text("[providers\nnot toml")
+    assert (await fresh.refusal("session/start", **fresh.options()))["code"] == -32602
+    assert await fresh.close() == 0
 
 
 async def test_37_each_project_can_have_its_own_provider(runtime):

@@ -1,6 +1,18 @@
 import pytest
 
+from tests.support.postgres import Postgres
 from turngate.store.factory import make_store
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(postgres):
+    return postgres.new_database()
 
 
 @pytest.fixture
@@ -8,7 +20,7 @@ async def open_store(tmp_path):
     """Opens stores on one data folder, and closes them after the test."""
     opened = []
 
-    async def start(database_url=None, *, node_url="http://a", lease=60):
+    async def start(database_url=None, *, node_url="http://a", lease=20):
         store = make_store(tmp_path / "data", database_url, node_url=node_url, lease=lease, synchronous=False)
         await store.open()
         opened.append(store)
@@ -19,7 +31,7 @@ async def open_store(tmp_path):
         await store.close()
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def backend(request):
     return request.getfixturevalue("database_url") if request.param == "postgres" else None
 

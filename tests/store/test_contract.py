@@ -230,3 +230,18 @@ async def test_all_but_ephemeral_sessions_outlive_the_process(open_store, backen
     assert (await store.created_with("k"), await store.created_with("ek")) == ("s", None)
     assert await store.snapshot("e", []) is None
     assert await store.standing("ann", 0) == Standing(1, 0, 0, 5)
+
+
+async def test_odd_names_and_huge_numbers_are_kept_apart_and_fail_nothing(store):
+    owners = ["a\0", "a\ufffd", "a\uffff0", "a", "'; --$1"]
+    for place, owner in enumerate(owners):
+        await create(store, f"s{place}", owner=owner)
+        await store.commit([Batch(f"s{place}", 1, 1, usage=[used(f"t{place}", 10**30, owner=owner)])])
+        await store.revoke(owner)
+    for owner in owners:
+        (head,) = await store.heads(owner=owner, tags=[], past=None, limit=9)
+        ((_, row),) = await store.usage(owner, 0, 9)
+        assert head.owner == row.owner == owner
+    assert await store.generations(owners) == dict.fromkeys(owners, 1)
+    assert await store.snapshot("s\0", []) is await store.get("s0", "\0") is None
+    assert await store.read("s0", 10**30, 1, 1) == await store.usage(None, 10**30, 1) == []

@@ -195,7 +195,7 @@ class Store(ABC):
         return []
 
     async def renew(self) -> bool:
-        """Extend this node's lease. False if it had run out: the node then holds nothing, and starts anew."""
+        """Extend this node's lease. False if another node saw it run out: this one then holds nothing."""
         return True
 
     # Quotas and billing

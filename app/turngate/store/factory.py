@@ -1,7 +1,9 @@
 """Choosing a store."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
+from turngate.protocol.errors import StartupError
 from turngate.store.base import Store
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.sqlite.store import SqliteStore
@@ -11,4 +13,18 @@ def make_store(
     data_dir: Path, database_url: str | None, *, node_url: str | None, lease: float, synchronous: bool
 ) -> Store:
     """PostgreSQL if there is a `database_url`, and otherwise SQLite in `data_dir`. It is not yet open."""
-    return EphemeralRouter(SqliteStore(data_dir, synchronous=synchronous))
+    if not database_url:
+        return EphemeralRouter(SqliteStore(data_dir, synchronous=synchronous))
+    require_asyncpg()
+    from turngate.store.postgres.store import PostgresStore
+
+    return EphemeralRouter(
+        PostgresStore(database_url, node_url=node_url, lease=lease, synchronous=synchronous)
+    )
+
+
+def require_asyncpg() -> None:
+    if find_spec("asyncpg") is None:
+        raise StartupError(
+            'database_url needs the postgres extra: run pip install ".[postgres]" in the source folder'
+        )

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from turngate.protocol import jsonio
 from turngate.protocol.errors import StartupError
@@ -13,11 +13,21 @@ from turngate.store.base import Head, UsageRow
 
 Row = Sequence[Any]
 
+
+class Table(NamedTuple):
+    name: str
+    columns: list[str]
+    rows: Iterator[Row]
+
+
 HEAD_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral"
 USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
     " estimated"
 )
+REVOKE = """
+    INSERT INTO revocations VALUES ($1, 1)
+    ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1"""
 
 MERGED_ROW_BYTES = 32 * 1024
 """Frames are gathered into rows of about this size, which is the most that a read wastes."""
@@ -25,10 +35,26 @@ MERGED_ROW_BYTES = 32 * 1024
 HOUR = 3600
 """Tokens are also summed by the hour, so that a day's total does not read a day's turns."""
 
+MAX_COUNT = 2**48
+"""Numbers from outside are held to this, so that no column or sum overflows and fails a shared commit."""
+
+
+def bounded(number: int) -> int:
+    return max(0, min(number, MAX_COUNT))
+
 
 def head_values(head: Head) -> Row:
     tags = jsonio.encode(head.tags).decode()
-    return head.id, head.owner, head.updated_at, head.open, head.size, head.live_tokens, tags, head.ephemeral
+    return (
+        head.id,
+        head.owner,
+        head.updated_at,
+        head.open,
+        head.size,
+        bounded(head.live_tokens),
+        tags,
+        head.ephemeral,
+    )
 
 
 def to_head(row: Row) -> Head:
@@ -40,7 +66,7 @@ def to_head(row: Row) -> Head:
 def usage_values(row: UsageRow) -> Row:
     used = row.usage
     counts = used.prompt_tokens, used.completion_tokens, used.total_tokens, used.cached_tokens
-    return row.owner, row.session_id, row.turn_id, row.model, row.at, *counts, row.estimated
+    return row.owner, row.session_id, row.turn_id, row.model, row.at, *map(bounded, counts), row.estimated
 
 
 def to_usage(row: Row) -> UsageRow:

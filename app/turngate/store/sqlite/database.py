@@ -66,7 +66,7 @@ class Database:
         except sqlite3.OperationalError as error:
             raise StartupError(f"cannot open {self.path}: {error}") from None
         except FAILURES as error:
-            raise StartupError(f"{self.path} is damaged ({_cause(error)}): restore a backup") from None
+            raise StartupError(f"{self.path} is damaged ({describe(error)}): restore a backup") from None
 
     def _connect(self, resources: ExitStack) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -89,7 +89,7 @@ class Database:
         try:
             return work()
         except FAILURES as error:
-            raise StoreError(f"the store cannot be read: {_cause(error)}") from error
+            raise StoreError(f"the store cannot be read: {describe(error)}") from error
 
     async def writable(self) -> None:
         """Wait out a checkpoint's last step. `write` may be called until the caller next yields."""
@@ -112,7 +112,7 @@ class Database:
         except FAILURES as error:
             self.failing = True
             self.wipe_wal()  # which may free the space that is missing
-            raise StoreError(f"the store cannot be written: {_cause(error)}") from error
+            raise StoreError(f"the store cannot be written: {describe(error)}") from error
         self.failing = False
         self._watch_wal()
         return result
@@ -172,5 +172,5 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(self._thread, checkpoint)
 
 
-def _cause(error: Exception) -> str:
+def describe(error: Exception) -> str:
     return str(error) or "a row does not match its checksum"

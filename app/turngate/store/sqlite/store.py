@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from turngate.store import rows
-from turngate.store.base import Batch, Head, Snapshot, Standing, Store, StoreError, UsageRow
+from turngate.store.base import Batch, Snapshot, StoreError
+from turngate.store.queries import SqlStore
 from turngate.store.quotas import Meters, OwnerLocks, Sockets
-from turngate.store.sqlite import queries
 from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.export import export
 from turngate.store.sqlite.keys import add_key, destroy_key
 from turngate.store.sqlite.log import Appending, Log, Stored
 from turngate.store.sqlite.sweeper import Sweeper
@@ -31,7 +32,7 @@ _ADD_USAGE = (
 )
 
 
-class SqliteStore(Store):
+class SqliteStore(SqlStore):
     def __init__(self, folder: Path, *, synchronous: bool) -> None:
         self._database = Database(folder, synchronous=synchronous)
         self._held: dict[str, Stored] = {}
@@ -66,6 +67,13 @@ class SqliteStore(Store):
         await self._database.close()
         self._held.clear()
 
+    async def export(self) -> list[rows.Table]:
+        """Everything, for a store that nothing else is using."""
+        await self._sweeper.sweep(self._log.next_row)
+        if self._log.tails:
+            raise StoreError("the store cannot be written")
+        return export(self._database)
+
     async def ping(self) -> None:
         if self._database.failing:
             probe = "INSERT OR REPLACE INTO settings VALUES ('probe', randomblob(8))"
@@ -74,6 +82,9 @@ class SqliteStore(Store):
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         return self._database.read(lambda: self._sql.execute(query, values).fetchall())
+
+    async def _fetch(self, query: str, *values: object) -> Sequence[rows.Row]:
+        return self._rows(query.replace("$", "?"), *values)
 
     async def _write(self, work: Callable[[], T]) -> T:
         await self._database.writable()
@@ -106,10 +117,6 @@ class SqliteStore(Store):
         session.epoch = batch.epoch
         self._last_epoch = max(self._last_epoch, batch.epoch)
         return session.id
-
-    async def created_with(self, key: str) -> str | None:
-        found = self._rows("SELECT id FROM sessions WHERE create_key = ?", key)
-        return found[0][0] if found else None
 
     async def commit(self, batches: Sequence[Batch]) -> set[str]:
         await self._database.writable()
@@ -186,11 +193,6 @@ class SqliteStore(Store):
             destroy_key(self._sql, found[0])
             self._sql.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
 
-    async def heads(
-        self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
-    ) -> list[Head]:
-        return self._database.read(lambda: queries.heads(self._sql, owner, tags, past, limit))
-
     async def idle_since(self, before: float, limit: int) -> list[str]:
         query = "SELECT id FROM sessions WHERE updated_at < ? AND NOT open ORDER BY updated_at LIMIT ?"
         return [session_id for (session_id,) in self._rows(query, before, limit)]
@@ -213,10 +215,7 @@ class SqliteStore(Store):
         query = "SELECT id FROM sessions INDEXED BY sessions_open WHERE open AND id > ? ORDER BY id LIMIT ?"
         return [session_id for (session_id,) in self._rows(query, after, limit)]
 
-    # Quotas and billing
-
-    async def standing(self, owner: str, since: float) -> Standing:
-        return self._database.read(lambda: queries.standing(self._sql, owner, since))
+    # Quotas and tokens
 
     def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:
         return self._locks.hold(owner)
@@ -230,18 +229,5 @@ class SqliteStore(Store):
     async def remove_socket(self, owner: str) -> None:
         self._sockets.remove(owner)
 
-    async def usage(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
-        return self._database.read(lambda: queries.usage(self._sql, owner, after, limit))
-
-    # Tokens
-
-    async def secret(self) -> bytes:
-        return bytes(self._rows("SELECT value FROM settings WHERE name = 'secret'")[0][0])
-
-    async def generations(self, users: Sequence[str]) -> dict[str, int]:
-        query = "SELECT owner, generation FROM revocations WHERE owner = ?"
-        return dict(row for user in users for row in self._rows(query, user))
-
     async def revoke(self, user: str) -> None:
-        query = "INSERT INTO revocations VALUES (?, 1) ON CONFLICT DO UPDATE SET generation = generation + 1"
-        await self._write(lambda: self._sql.execute(query, (user,)))
+        await self._write(lambda: self._sql.execute(rows.REVOKE.replace("$", "?"), (user,)))

@@ -1,0 +1,128 @@
+"""This process's place in the cluster: its lease, its connections, and which sessions it holds.
+
+A node is a row of `nodes`, and holds the sessions that name it. Once its lease has run out on the database's
+clock, any other node may delete the row. From then on none of its writes pass, and its sessions are free.
+"""
+
+import secrets
+from datetime import timedelta
+
+from turngate.store.base import OwnedElsewhereError, StoreError
+from turngate.store.postgres.address import Address
+from turngate.store.postgres.connections import QUERY_TIMEOUT, Connection, Connections, connect
+
+POOL_SIZE = 8
+MIN_RENEW_TIMEOUT = 1.0
+ACQUIRE_ATTEMPTS = 4
+
+FREE = "NOT EXISTS (SELECT FROM live_nodes n WHERE n.id = node AND n.id <> $1)"
+"""Of a row of `sessions`: no other live node than `$1` holds it."""
+
+_JOIN = """
+    INSERT INTO nodes VALUES ($1, $2, $3, $4, now()) ON CONFLICT (id) DO UPDATE SET renewed_at = now()"""
+# A process that had our address and has no connection left is dead: its lease need not be waited out.
+_EVICT_PREDECESSOR = """
+    DELETE FROM nodes WHERE url = $1 AND process NOT IN (SELECT application_name FROM pg_stat_activity)"""
+_HOLDER = """
+    SELECT epoch, node, ephemeral, (SELECT url FROM live_nodes n WHERE n.id = node AND n.id <> $1)
+    FROM sessions WHERE id = $2"""
+_TAKE = """
+    UPDATE sessions SET node = $1, epoch = epoch + 1
+    WHERE id = $2 AND epoch = $3 AND EXISTS (SELECT FROM nodes WHERE id = $1)
+        AND NOT EXISTS (SELECT FROM nodes n WHERE n.id = node AND n.id <> $1)
+    RETURNING epoch"""
+
+
+def new_number() -> int:
+    return secrets.randbits(63)
+
+
+class Node:
+    def __init__(self, address: Address, url: str, lease: float, *, synchronous: bool) -> None:
+        self.id = new_number()
+        self.lease = lease
+        self._address = address
+        self._url = url
+        self._synchronous = synchronous
+        self._process = f"turngate {secrets.token_hex(8)}"
+        self._joined = False
+        # Commits and renewals have a connection each, so that no crowd of requests can hold them up.
+        self.pool = Connections(address, self._connect, POOL_SIZE, QUERY_TIMEOUT)
+        self.writer = Connections(address, self._connect_writer, 1, QUERY_TIMEOUT)
+        self._renewer = Connections(address, self._connect, 1, max(lease / 2, MIN_RENEW_TIMEOUT))
+
+    async def _connect(self) -> Connection:
+        return await connect(self._address, self._process, synchronous=self._synchronous)
+
+    async def _connect_writer(self) -> Connection:
+        """A commit that we gave up on may still be on its way, and must not land after a later one."""
+        name = f"{self._process} writer"
+        connection = await connect(self._address, name, synchronous=self._synchronous)
+        try:
+            await connection.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+                " WHERE application_name = $1 AND pid <> pg_backend_pid()",
+                name,
+            )
+            await connection.execute("SELECT pg_advisory_lock(hashtextextended($1, 0))", name)
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
+
+    async def start(self) -> None:
+        if self._url:
+            await self._renewer.fetch(_EVICT_PREDECESSOR, self._url)
+        await self._join()
+
+    async def _join(self) -> None:
+        await self._renewer.fetch(_JOIN, self.id, self._url, self._process, timedelta(seconds=self.lease))
+        self._joined = True
+
+    async def renew(self) -> bool:
+        if self._joined:
+            if await self._renewer.fetch(
+                "UPDATE nodes SET renewed_at = now() WHERE id = $1 RETURNING 1", self.id
+            ):
+                return True
+            self.id, self._joined = new_number(), False
+        await self._join()
+        return False
+
+    async def leave(self) -> None:
+        await self._renewer.fetch("DELETE FROM nodes WHERE id = $1", self.id)
+
+    def disconnect(self) -> None:
+        for connections in (self.pool, self.writer, self._renewer):
+            connections.close()
+
+    async def evict_lapsed(self) -> None:
+        await self.pool.fetch("DELETE FROM lapsed_nodes WHERE id <> $1", self.id)
+
+    async def acquire(self, session_id: str) -> int | None:
+        for _ in range(ACQUIRE_ATTEMPTS):
+            found = await self.pool.fetch(_HOLDER, self.id, session_id)
+            if not found:
+                return None
+            epoch, holder, ephemeral, url = found[0]
+            if url is not None:
+                raise OwnedElsewhereError(url)
+            if ephemeral and holder != self.id:
+                return None
+            if holder not in (None, self.id):
+                await self.evict_lapsed()
+            if taken := await self.pool.fetch(_TAKE, self.id, session_id, epoch):
+                return int(taken[0][0])
+        raise StoreError("the session is moving between nodes")
+
+    async def release(self, session_id: str, epoch: int) -> None:
+        query = "UPDATE sessions SET node = NULL WHERE id = $2 AND epoch = $3 AND node = $1"
+        await self.pool.fetch(query, self.id, session_id, epoch)
+
+    async def locate(self, session_id: str) -> str | None:
+        found = await self.pool.fetch(_HOLDER, self.id, session_id)
+        return found[0][3] if found else None
+
+    async def peers(self) -> list[str]:
+        query = "SELECT DISTINCT url FROM live_nodes WHERE url NOT IN ($1, '') ORDER BY url"
+        return [url for (url,) in await self.pool.fetch(query, self._url)]

@@ -1,0 +1,50 @@
+"""The first connection: reaching the database and bringing its schema up to date."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from turngate.protocol.errors import StartupError
+from turngate.store.postgres.address import MALFORMED, Address
+from turngate.store.postgres.connections import FAILURES, Connection, connect
+from turngate.store.postgres.migrations import MIGRATIONS
+from turngate.store.rows import refuse_newer_format
+
+MIGRATION_TIMEOUT = 600.0
+
+
+@asynccontextmanager
+async def migrated(address: Address) -> AsyncIterator[Connection]:
+    """A connection to a current schema. Any failure, also in the body, is a `StartupError`."""
+    try:
+        try:
+            connection = await connect(address, "turngate setup", synchronous=True)
+        except (ValueError, IndexError):  # their words may quote any part of the URL
+            raise StartupError(MALFORMED) from None
+        try:
+            async with asyncio.timeout(MIGRATION_TIMEOUT):
+                await _migrate(connection, address)
+            yield connection
+        finally:
+            connection.terminate()
+    except FAILURES as error:
+        raise StartupError(f"cannot use {address.name}: {address.explain(error)}") from None
+
+
+async def _migrate(connection: Connection, address: Address) -> None:
+    # Nodes that start together take turns. The server ends the transaction of one that freezes in it.
+    await connection.execute(
+        "SET statement_timeout = 0; BEGIN;"
+        " SELECT pg_advisory_xact_lock(hashtextextended('turngate format', 0))"
+    )
+    if not await connection.fetchval("SELECT count(*) FROM pg_namespace WHERE nspname = 'turngate'"):
+        await connection.execute("CREATE SCHEMA turngate")
+    await connection.execute("CREATE TABLE IF NOT EXISTS turngate.formats (version integer PRIMARY KEY)")
+    version = await connection.fetchval("SELECT coalesce(max(version), 0) FROM formats")
+    refuse_newer_format(address.name, version, len(MIGRATIONS))
+    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+        await connection.execute(f"{script} INSERT INTO formats VALUES ({number})")
+    secret = secrets.token_bytes(32)
+    await connection.execute("INSERT INTO settings VALUES ('secret', $1) ON CONFLICT DO NOTHING", secret)
+    await connection.execute("COMMIT")

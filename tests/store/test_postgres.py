@@ -1,0 +1,256 @@
+"""Several nodes on one database."""
+
+import asyncio
+import sys
+
+import asyncpg
+import pytest
+
+from tests.store.samples import create, frames, read_all, used
+from tests.support.postgres import PASSWORD
+from tests.support.waiting import until
+from turngate.protocol.errors import StartupError
+from turngate.store.base import Batch, Head, OwnedElsewhereError, StoreError
+from turngate.store.postgres import node, sweeper
+
+
+@pytest.fixture
+async def nodes(open_store, database_url, monkeypatch):
+    monkeypatch.setattr(sweeper, "MAX_SWEEP_INTERVAL", 0.5)
+    return await asyncio.gather(*(open_store(database_url, node_url=f"http://{name}") for name in "ab"))
+
+
+@pytest.fixture
+def sql(postgres, database_url):
+    return lambda statement: postgres.sql(database_url, f"SET search_path = turngate; {statement}")
+
+
+def end_lease(sql, url):
+    sql(f"UPDATE nodes SET lease = '0' WHERE url = '{url}'")
+
+
+async def test_nodes_that_start_together_agree_on_one_schema_and_secret(open_store, database_url):
+    stores = await asyncio.gather(*(open_store(database_url, node_url=f"http://{n}") for n in range(6)))
+    assert len({await store.secret() for store in stores}) == 1
+    assert await stores[0].peers() == [f"http://{n}" for n in range(1, 6)]
+
+
+async def test_a_newer_format_is_refused(open_store, database_url, sql):
+    await open_store(database_url)
+    sql("INSERT INTO formats VALUES (99)")
+    with pytest.raises(StartupError, match=r"format 99.*upgrade"):
+        await open_store(database_url)
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("postgresql://turngate:hunter2@127.0.0.1:{port}/postgres", "password authentication failed"),
+        ("postgresql://turngate:x@hunter2@127.0.0.1:{port}/postgres", "password authentication failed"),
+        ("postgresql://turngate:hunter2/x@127.0.0.1:{port}/postgres", "percent-encoded"),
+        ("postgresql://turngate:hunter2?x=@127.0.0.1:{port}/postgres", "percent-encoded"),
+        ("postgresql://turngate:hunter2#@127.0.0.1:{port}/postgres", "percent-encoded"),
+        ("mysql://turngate:hunter2@127.0.0.1:{port}/postgres", "must look like"),
+        (f"postgresql://turngate:{PASSWORD}@127.0.0.1:{{port}}/absent", '"absent" does not exist'),
+    ],
+)
+async def test_a_bad_url_gets_one_line_with_no_password(open_store, postgres, url, words):
+    with pytest.raises(StartupError, match=words) as refusal:
+        await open_store(url.format(port=postgres.port))
+    assert not any(part in str(refusal.value) for part in ("hunter2", PASSWORD, "\n"))
+
+
+async def test_a_url_is_taken_as_people_paste_it(open_store, database_url):
+    await (await open_store(database_url.replace("postgresql", " postgresql+asyncpg") + "\n")).ping()
+
+
+async def test_a_missing_extra_is_named(open_store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "asyncpg", None)
+    with pytest.raises(StartupError, match="postgres extra"):
+        await open_store("postgresql://unused")
+
+
+async def test_a_live_node_keeps_its_sessions_until_it_lets_go(nodes):
+    a, b = nodes
+    await create(a, "open", open=True)
+    await create(a, "idle")
+    assert (await a.locate("open"), await b.locate("open")) == (None, "http://a")
+    for attempt in (b.acquire, b.delete):
+        with pytest.raises(OwnedElsewhereError) as refusal:
+            await attempt("open")
+        assert refusal.value.node_url == "http://a"
+    assert await b.commit([Batch("open", 1, 1, frames(1, 1))]) == {"open"}
+    assert await b.orphans("", 9) == await b.idle_since(9, 9) == []
+    await a.release("open", 1)
+    assert await b.orphans("", 9) == ["open"]
+    await a.close()
+    assert (await b.idle_since(9, 9), await b.peers()) == (["idle"], [])
+    assert await b.acquire("open") == await b.acquire("idle") == 2
+
+
+async def test_a_node_that_lost_its_lease_can_write_nothing_more(nodes, sql):
+    a, b = nodes
+    for name in ("taken", "left"):
+        await create(a, name, log=frames(1, 1))
+    await create(a, "e", ephemeral=True)
+    assert await a.add_socket("ann", 1)
+    async with a.exclusive("ann"):
+        end_lease(sql, "http://a")
+        epoch = await b.acquire("taken")
+        async with b.exclusive("ann"):
+            assert await b.add_socket("ann", 1)
+    late = [Batch(name, 1, 2, [b"late"], records={"k": b"late"}) for name in ("taken", "left")]
+    assert await a.commit(late) == {"taken", "left"}
+    for write in (lambda: create(a, "new"), lambda: a.acquire("left"), lambda: a.delete("left")):
+        with pytest.raises(StoreError):
+            await write()
+    assert await b.acquire("e") is None
+    assert [await a.renew(), await a.renew()] == [False, True]
+    assert await a.commit(late) == {"taken", "left"}
+    assert await b.commit([Batch("taken", epoch, 2, frames(2, 1))]) == set()
+    assert (await read_all(a, "taken"), await a.get("taken", "k")) == (frames(1, 2), None)
+    assert await a.acquire("left") == 2
+    await until(lambda: sql("SELECT count(*) FROM sessions WHERE ephemeral") == "0")
+
+
+async def test_of_many_nodes_that_race_for_a_session_one_wins(open_store, database_url):
+    stores = [await open_store(database_url, node_url=f"http://{n}") for n in range(4)]
+    for name in map(str, range(20)):
+        await create(stores[0], name)
+        await stores[0].release(name, 1)
+        outcomes = await asyncio.gather(*(store.acquire(name) for store in stores), return_exceptions=True)
+        assert sorted(type(outcome).__name__ for outcome in outcomes) == ["OwnedElsewhereError"] * 3 + ["int"]
+
+
+async def test_a_dead_predecessor_is_replaced_at_once_but_a_running_twin_is_not(
+    nodes, open_store, database_url, sql
+):
+    a, _ = nodes
+    await (await open_store(database_url, node_url="http://a")).close()
+    assert await a.renew()
+    sql("INSERT INTO nodes VALUES (1, 'http://c', 'dead', '1 hour', now())")
+    await open_store(database_url, node_url="http://c")
+    assert sql("SELECT count(*) FROM nodes WHERE url = 'http://c'") == "1"
+
+
+async def test_quotas_hold_across_nodes(nodes):
+    async def create_within_quota(store, name):
+        async with store.exclusive("ann"):
+            if (await store.standing("ann", 0)).sessions < 3:
+                await create(store, name)
+
+    both = nodes * 8
+    await asyncio.gather(*(create_within_quota(store, f"s{n}") for n, store in enumerate(both)))
+    assert (await nodes[0].standing("ann", 0)).sessions == 3
+    assert (await asyncio.gather(*(store.spend("turns", "ann", 3) for store in both))).count(0) == 3
+    assert (await asyncio.gather(*(store.add_socket("ann", 3) for store in both))).count(True) == 3
+
+
+async def test_busy_nodes_neither_deadlock_nor_hide_ledger_rows_from_a_reader(nodes):
+    async def work(store, name, owners):
+        for owner in owners:
+            await create(store, name + owner, owner=owner)
+        for turn in range(40):
+            await store.commit(
+                [
+                    Batch(
+                        name + o,
+                        1,
+                        1,
+                        head=Head(name + o, o, 1.0, size=turn),
+                        usage=[used(f"{name}{o}{turn}", 1)],
+                    )
+                    for o in owners[: 1 + turn % 4 * 2]
+                ]
+            )
+
+    working = asyncio.gather(work(nodes[0], "a", "stuvwxy"), work(nodes[1], "b", "yxwvuts"))
+    seen = []
+    while not working.done() or len(seen) < len(await nodes[0].usage(None, 0, 999)):
+        page = await nodes[0].usage(None, seen[-1][0] if seen else 0, 999)
+        seen += page
+        if working.done() and not page:
+            break
+    await working
+    assert seen == await nodes[1].usage(None, 0, 999)
+    assert (len(seen), (await nodes[0].standing("s", 0)).size) == (320, 78)
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"])
+async def test_a_server_restart_loses_no_commit_and_no_lease(nodes, postgres, sql, caplog, mode):
+    a, b = nodes
+    await create(a, "s", log=frames(1, 1))
+    assert await a.add_socket("ann", 1)
+    await a.commit([Batch("s", 1, 2, frames(2, 1))])
+    sql("UPDATE nodes SET renewed_at = now() - interval '1 hour'")
+    postgres.stop(mode)
+    try:
+        for call in (a.ping, a.renew, lambda: a.commit([Batch("s", 1, 3, frames(3, 1))])):
+            with pytest.raises(StoreError):
+                await call()
+        await a.remove_socket("ann")
+    finally:
+        postgres.start()
+    assert await b.locate("s") == "http://a"
+    assert await a.renew()
+    assert await a.commit([Batch("s", 1, 3, frames(3, 1))]) == set()
+    assert await read_all(b, "s") == frames(1, 3)
+    await until(lambda: b.add_socket("ann", 1))
+    assert "failed" in caplog.text and PASSWORD not in caplog.text
+
+
+async def test_a_commit_that_was_given_up_on_cannot_land_later(monkeypatch, open_store, database_url, sql):
+    monkeypatch.setattr(node, "QUERY_TIMEOUT", 2)
+    store = await open_store(database_url)
+    for name in ("blocked", "s"):
+        await create(store, name)
+    blocker = await asyncpg.connect(database_url)
+    async with blocker.transaction():
+        await blocker.execute("SELECT FROM turngate.sessions WHERE id = 'blocked' FOR UPDATE")
+        with pytest.raises(StoreError):
+            await store.commit([Batch("blocked", 1, 1), Batch("s", 1, 1, records={"k": b"old"})])
+        await store.commit([Batch("s", 1, 1, records={"k": b"new"})])
+    await blocker.close()
+    busy = "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE '%writer' AND state <> 'idle'"
+    await until(lambda: sql(busy) == "0")
+    assert await store.get("s", "k") == b"new"
+
+
+async def test_a_batch_that_would_leave_a_gap_is_refused(nodes):
+    await create(nodes[0], "s", log=frames(1, 1))
+    assert await nodes[0].commit([Batch("s", 1, 3, frames(3, 1))]) == {"s"}
+
+
+async def test_a_settled_turn_is_merged_and_a_deleted_session_erased(nodes, sql):
+    a, b = nodes
+    await create(a, "s", records={"k": b"v"})
+    log = [*frames(1, 600, 100), *frames(601, 1, 40_000), *frames(602, 599, 100)]
+    batches = [Batch("s", 1, seq, [frame]) for seq, frame in enumerate(log, start=1)]
+    batches[-1].settled = (1, len(log))
+    for batch in batches:
+        await a.commit([batch])
+
+    async def merged():
+        assert await read_all(b, "s") == log
+        return int(sql("SELECT count(*) FROM log")) < 10
+
+    await until(merged)
+    await a.commit([batches[5]])
+    assert await read_all(b, "s") == log
+    await a.delete("s")
+    await a.close()
+    assert sql("SELECT 1 FROM log UNION SELECT 1 FROM records UNION SELECT 1 FROM erasing") == ""
+
+
+async def test_a_dump_taken_while_running_restores(nodes, open_store, postgres, database_url):
+    await create(nodes[0], "s", log=frames(1, 3), records={"k": b"v"}, tags=("t",), size=9)
+    await nodes[0].commit([Batch("s", 1, 4, usage=[used("t", 5)])])
+    copy = postgres.new_database()
+    postgres.run("pg_dump", "--format=custom", "--schema=turngate", "--file=backup", database_url)
+    postgres.run("pg_restore", "--single-transaction", "--dbname", copy, "backup")
+    restored = await open_store(copy)
+    assert await restored.secret() == await nodes[0].secret()
+    assert await restored.standing("ann", 0) == await nodes[0].standing("ann", 0)
+    assert await read_all(restored, "s") == frames(1, 3)
+    await create(restored, "new", tags=("t",))
+    assert len(await restored.heads(owner=None, tags=["t"], past=None, limit=9)) == 2

@@ -1,0 +1,272 @@
+"""The data folder: who may open it, what survives in it, and what does not."""
+
+import asyncio
+import os
+import random
+import sqlite3
+import subprocess
+import sys
+import textwrap
+from contextlib import closing
+
+import pytest
+
+from tests.store.samples import create, frames, read_all, used
+from tests.support.waiting import until
+from turngate.protocol.errors import StartupError
+from turngate.store.base import Batch, FolderInUseError, Head
+from turngate.store.sqlite import database, sweeper
+from turngate.store.sqlite.store import SqliteStore
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def quick_sweeps(monkeypatch):
+    monkeypatch.setattr(sweeper, "SWEEP_INTERVAL", 0.02)
+
+
+def sql(folder, query):
+    with closing(sqlite3.connect(folder / "store.db", isolation_level=None)) as connection:
+        return connection.execute(query).fetchall()
+
+
+def folder_bytes(folder):
+    """Read by another process: closing a file would drop this one's SQLite locks on it."""
+    return subprocess.run(["cat", *folder.iterdir()], capture_output=True).stdout
+
+
+def in_another_process(folder, body):
+    """Run `body` with `store` open, then die without closing it."""
+    program = textwrap.dedent("""
+        import asyncio, os, resource, sys
+        from pathlib import Path
+        from tests.store.samples import *
+        from turngate.store.base import *
+        from turngate.store.factory import make_store
+        async def main():
+            store = make_store(Path(sys.argv[1]), None, node_url=None, lease=10, synchronous=False)
+            await store.open()
+        {}
+            os._exit(0)
+        asyncio.run(main())
+    """).format(textwrap.indent(textwrap.dedent(body), "    "))
+    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    subprocess.run([sys.executable, "-c", program, folder], check=True, cwd=root, timeout=120)
+
+
+async def test_the_folder_is_private_and_has_one_user_at_a_time(open_store, folder):
+    folder.mkdir(mode=0o755)
+    first = await open_store()
+    assert folder.stat().st_mode & 0o777 == 0o700
+    modes = {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
+    assert modes == dict.fromkeys(["store.db", "store.db-wal", "store.db-shm", "store.lock"], 0o600)
+    with pytest.raises(FolderInUseError, match="another gateway"):
+        await open_store()
+    await first.close()
+    await open_store()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda folder: sql(folder, "PRAGMA user_version = 99"), "format 99.*upgrade"),
+        (lambda folder: sql(folder, "PRAGMA application_id = 5"), "not a Turngate store"),
+        (lambda folder: (folder / "store.db").write_bytes(b"not a database" * 99), "damaged"),
+        (lambda folder: os.truncate(folder / "store.db", 9000), "damaged"),
+    ],
+    ids=["newer", "foreign", "garbage", "truncated"],
+)
+async def test_a_file_that_cannot_be_used_is_refused_and_left_alone(open_store, folder, spoil, words):
+    await (await open_store()).close()
+    spoil(folder)
+    before = (folder / "store.db").read_bytes()
+    for _ in range(2):
+        with pytest.raises(StartupError, match=words):
+            await open_store()
+    assert (folder / "store.db").read_bytes() == before
+
+
+async def test_a_file_in_the_folders_place_is_refused(open_store, folder):
+    folder.touch()
+    with pytest.raises(StartupError, match="cannot use the data folder"):
+        await open_store()
+
+
+async def test_every_commit_survives_a_killed_process(open_store, folder):
+    for first in (1, 301):
+        in_another_process(
+            folder,
+            f"""
+            await create(store, "e{first}", ephemeral=True)
+            epochs = {{await create(store, name): await store.acquire(name) for name in "ab"}}
+            for seq in range({first}, {first} + 300):
+                await store.commit([Batch(n, e, seq, frames(seq, 1, 200)) for n, e in epochs.items()])
+            """,
+        )
+    assert sql(folder, "SELECT count(*) FROM journal") == [(pytest.approx(600, abs=10),)]
+    store = await open_store()
+    assert await read_all(store, "a") == await read_all(store, "b") == frames(1, 600, 200)
+    assert [head.id for head in await store.heads(owner=None, tags=[], past=None, limit=9)] == ["b", "a"]
+
+
+async def test_a_full_disk_fails_the_commit_and_the_same_store_recovers(open_store, folder):
+    in_another_process(
+        folder,
+        """
+        await create(store, "s")
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, usual[1]))
+        for seq in range(1, 999):
+            batch = Batch("s", 1, seq, frames(seq, 1, 9000), records={"last": b"%d" % seq})
+            try:
+                await store.commit([batch])
+            except StoreError:
+                break
+        assert 1 < seq < 998
+        assert await read_all(store, "s") == frames(1, seq - 1, 9000)
+        assert await store.get("s", "last") == b"%d" % (seq - 1)
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        await store.ping()
+        await store.commit([batch])
+        """,
+    )
+    store = await open_store()
+    assert await read_all(store, "s") == frames(1, int(await store.get("s", "last")), 9000)
+
+
+async def test_streamed_frames_end_up_in_few_rows(quick_sweeps, open_store, folder):
+    store = await open_store()
+    await create(store, "s")
+    for seq in range(1, 1001):
+        await store.commit([Batch("s", 1, seq, frames(seq, 1, 200))])
+    await until(lambda: sql(folder, "SELECT count(*) FROM journal") == [(0,)])
+    assert sql(folder, "SELECT count(*) < 10, max(last_seq) FROM log") == [(True, 1000)]
+    assert await read_all(store, "s") == frames(1, 1000, 200)
+
+
+async def test_the_write_ahead_log_stays_bounded_under_constant_load(monkeypatch, open_store, folder):
+    monkeypatch.setattr(database, "WAL_BYTES", 500_000)
+    monkeypatch.setattr(database, "MAX_WAL_BYTES", 2_000_000)
+    store = await open_store()
+    await create(store, "s")
+    for seq in range(1, 400):
+        await store.commit([Batch("s", 1, seq, frames(seq, 1, 50_000))])
+        await asyncio.sleep(0)
+        assert (folder / "store.db-wal").stat().st_size < 2_200_000
+    assert (folder / "store.db").stat().st_size > 15_000_000
+
+
+async def test_ephemeral_text_is_never_written(open_store, folder):
+    store = await open_store()
+    await create(store, "e", log=frames(1, 1), records={"k": b"v"}, ephemeral=True)
+    await store.commit([Batch("e", 1, 2, frames(2, 1), records={"l": b"v"}, usage=[used("t", 1)])])
+    for table, rows in {"journal": 0, "log": 0, "records": 0, "sessions": 1, "ledger": 1}.items():
+        assert sql(folder, f"SELECT count(*) FROM {table}") == [(rows,)]
+
+
+def keys_by_session(folder):
+    return dict(sql(folder, "SELECT id, key FROM sessions JOIN keys USING (slot)"))
+
+
+@pytest.mark.parametrize("ending", ["waiting", "closing"])
+async def test_no_text_or_key_of_a_deleted_session_stays_in_any_file(request, open_store, folder, ending):
+    if ending == "waiting":
+        request.getfixturevalue("quick_sweeps")
+    store, chance = await open_store(), random.Random(3)
+    live, keys = {}, {}
+    for round_ in range(3):  # enough for the pages of every table to split, merge and be reused
+        for n in range(400):
+            live[await create(store, f"{round_}-{n}")] = 0
+        for _ in range(30):
+            batches = []
+            for name in chance.sample(sorted(live), 50):
+                live[name] += 1
+                text = b"private words " * chance.choices([1, 10, 900], [40, 40, 1])[0]
+                drop = ["k"] if chance.random() < 0.2 else []
+                batches.append(Batch(name, 1, live[name], [text], drop, {f"k{live[name] % 2}": text}))
+            await store.commit(batches)
+        keys |= keys_by_session(folder)
+        for name in chance.sample(sorted(live), 250):
+            await store.delete(name)
+            del live[name]
+
+    def only_live_keys_remain():
+        content = folder_bytes(folder)
+        assert b"private words" not in content
+        return {name for name, key in keys.items() if key in content} == set(live)
+
+    if ending == "closing":
+        assert not only_live_keys_remain()
+        await store.close()
+    await until(lambda: sql(folder, "SELECT * FROM erasing") == [])
+    await until(only_live_keys_remain)
+    for table in ("log", "records"):
+        assert sql(folder, f"SELECT * FROM {table} WHERE session NOT IN (SELECT number FROM sessions)") == []
+
+
+async def test_erasing_resumes_after_a_crash(quick_sweeps, open_store, folder):
+    store = await open_store()
+    await create(store, "s", log=frames(1, 300, 5000), records={f"k{n}": b"v" for n in range(600)})
+    await store.close()
+    traces = [keys_by_session(folder)["s"], sql(folder, "SELECT frames FROM log")[3][0][9000:9032]]
+    in_another_process(folder, 'await store.delete("s")')
+    assert all(trace in folder_bytes(folder) for trace in traces)
+    await open_store()
+    await until(lambda: not any(trace in folder_bytes(folder) for trace in traces))
+    await until(lambda: sql(folder, "SELECT 1 FROM erasing UNION SELECT 1 FROM records") == [])
+
+
+async def test_a_backup_taken_while_running_has_every_commit(open_store, folder, tmp_path):
+    store = await open_store()
+    await create(store, "s", log=frames(1, 400, 200))
+    await store.commit([Batch("s", 1, 401, frames(401, 2, 200), records={"k": b"v"})])
+    (tmp_path / "restored").mkdir()
+    sql(folder, f"VACUUM INTO '{tmp_path}/restored/store.db'")
+    restored = SqliteStore(tmp_path / "restored", synchronous=True)
+    await restored.open()
+    assert (await read_all(restored, "s"), await restored.get("s", "k")) == (frames(1, 402, 200), b"v")
+    assert await restored.secret() == await store.secret()
+    await restored.close()
+
+
+async def test_no_question_takes_more_steps_in_a_larger_store(folder):
+    store = SqliteStore(folder, synchronous=False)
+    await store.open()
+    await create(store, "long", tags=("rare", "all"), open=True, at=0.0)
+    questions = {
+        "read": lambda: store.read("long", 5, 10, 9999),
+        "snapshot": lambda: store.snapshot("long", ["m/0"]),
+        "scan": lambda: store.scan("long", "m/", limit=5, reverse=True),
+        "list": lambda: store.heads(owner=None, tags=[], past=(9.0, "z"), limit=5),
+        "list own": lambda: store.heads(owner="ann", tags=[], past=(9.0, "z"), limit=5),
+        "list common": lambda: store.heads(owner=None, tags=["all"], past=(9.0, "z"), limit=5),
+        "list rare": lambda: store.heads(owner="ann", tags=["rare"], past=None, limit=5),
+        "orphans": lambda: store.orphans("", 5),
+        "idle": lambda: store.idle_since(9.0, 5),
+        "standing": lambda: store.standing("ann", 0),
+        "usage": lambda: store.usage("ann", 3, 5),
+        "create": lambda: create(store, os.urandom(8).hex(), key=os.urandom(8).hex()),
+    }
+
+    async def steps_after_adding(numbers):
+        for n in numbers:
+            await create(store, f"s{n}", tags=("all",), at=float(n + 1))
+            turn = Batch("long", 1, n + 1, frames(n + 1, 1), [], {f"m/{n}": b"v"}, None, [used(f"t{n}", 1)])
+            turn.settled, turn.head = (n + 1, n + 1), Head("long", "ann", 0.0, True, tags=("rare", "all"))
+            await store.commit([turn])
+        counts = {}
+        for name, ask in questions.items():
+            steps = []
+            store._sql.set_progress_handler(lambda steps=steps: steps.append(1), 1)
+            assert await ask()
+            store._sql.set_progress_handler(None, 0)
+            counts[name] = len(steps)
+        return counts
+
+    small, large = await steps_after_adding(range(50)), await steps_after_adding(range(50, 500))
+    await store.close()
+    assert {name for name in questions if large[name] > 1.2 * small[name]} == set()

@@ -38,7 +38,7 @@ def nginx(upstreams, *, read_timeout=None):
     with tempfile.TemporaryDirectory(prefix="turngate-nginx-") as name:
         folder = Path(name)
         folder.chmod(0o755)  # Started by root, its workers run as nobody.
-        proxy = Nginx(_free_port(), folder / "log")
+        proxy = Nginx(free_port(), folder / "log")
         (folder / "nginx.conf").write_text(_config(folder, proxy, ports, read_timeout))
         command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr", "-g", "daemon off;"]
         with proxy.log.open("ab") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
@@ -72,6 +72,6 @@ def _config(folder, proxy, ports, read_timeout):
     return text
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -1,0 +1,88 @@
+"""Checks for a Turngate that was installed away from the checkout."""
+
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import httpx
+
+from tests.support.waiting import PATIENCE, until
+from turngate.client import Client
+
+ROOT = Path(__file__).parents[2]
+INSTALL_TIMEOUT = 900
+_CLUTTER = shutil.ignore_patterns("__pycache__", "node_modules")
+
+
+def copy(names, folder):
+    """Copy these files and folders of the checkout, as they are now, into `folder`."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, folder / name, ignore=_CLUTTER)
+        else:
+            shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
+def environment(**extra):
+    """What pip needs to reach its index, and nothing that points at the checkout or configures Turngate."""
+    ours = ("TURNGATE_", "OPENAI_", "ANTHROPIC_", "PYTHON", "VIRTUAL_ENV")
+    return {**{name: value for name, value in os.environ.items() if not name.startswith(ours)}, **extra}
+
+
+def run(*command, env=None, **options):
+    done = subprocess.run(
+        command, env=env or environment(), capture_output=True, text=True, timeout=INSTALL_TIMEOUT, **options
+    )
+    assert done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done
+
+
+@asynccontextmanager
+async def serving(command, port, log, **options):
+    """Run a command that serves on `port`, and see that SIGTERM to that very process stops it cleanly."""
+    url = f"http://127.0.0.1:{port}"
+
+    def is_ready():
+        assert process.poll() is None, log.read_text()
+        try:
+            return httpx.get(f"{url}/readyz").is_success
+        except httpx.TransportError:
+            return False
+
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True, **options)
+    try:
+        await until(is_ready, INSTALL_TIMEOUT)
+        yield url
+        process.terminate()
+        assert process.wait(PATIENCE) == 0, log.read_text()
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+async def check_a_tool_turn(url, key=None):
+    async with Client(url, key) as client:
+        session = await client.create_session(tools=[{"name": "clock"}])
+        text = ""
+        async for event in session.stream("/call clock {}"):
+            text += event.text
+            if event.method == "item/tool_request":
+                await session.answer(event.params["event"]["request_id"], "teatime")
+    assert event.params["stopReason"] == "completed"
+    assert "teatime" in text
+
+
+def check_every_file_is_installed(venv):
+    (installed,) = venv.glob("lib/*/site-packages/turngate")
+    source = ROOT / "app" / "turngate"
+    files = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]
+    wanted = [path for path in files if not _CLUTTER(None, path.parts) and not path.name.startswith(".")]
+    assert wanted
+    assert [path for path in wanted if not (installed / path).exists()] == []

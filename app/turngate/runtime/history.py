@@ -28,6 +28,10 @@ def note(text: str) -> Message:
     return user_message(f"<SYSTEM>\n{text.replace('</SYSTEM>', '</ SYSTEM>')}\n</SYSTEM>")
 
 
+def is_note(message: Message) -> bool:
+    return isinstance(message["content"], str) and message["content"].startswith("<SYSTEM>\n")
+
+
 def tool_message(call_id: str, content: Content, *, is_error: bool = False) -> Message:
     if is_error and isinstance(content, str):
         content = ERROR_PREFIX + content
@@ -84,6 +88,18 @@ def sendable(messages: Sequence[Message]) -> list[Message]:
     return result + [tool_message(call_id, UNANSWERED, is_error=True) for call_id in waiting]
 
 
+def without_earlier_images(messages: Sequence[Message]) -> list[Message]:
+    """The conversation with a remark in place of each image from before the user's last message."""
+    last = max((index for index, message in enumerate(messages) if message["role"] == "user"), default=0)
+    remark = {"type": "text", "text": "(an image that this model does not accept)"}
+    return [
+        {**message, "content": [part if part["type"] == "text" else remark for part in message["content"]]}
+        if index < last and isinstance(message["content"], list)
+        else message
+        for index, message in enumerate(messages)
+    ]
+
+
 def _well_formed(call: JsonObject) -> JsonObject:
     function = call["function"]
     arguments = function["arguments"] if isinstance(arguments_of(call), dict) else "{}"
@@ -111,6 +127,11 @@ class _Assistant(msgspec.Struct, tag_field="role", tag="assistant"):
     tool_calls: list[_Call] | None = None
     reasoning_content: str | None = None
     thinking_blocks: list[JsonObject] | None = None
+
+    def __post_init__(self) -> None:
+        ids = [call.id for call in self.tool_calls or ()]
+        if len(set(ids)) < len(ids):
+            raise ValueError("two tool calls have the same id")
 
 
 class _Tool(msgspec.Struct, tag_field="role", tag="tool"):

@@ -10,7 +10,7 @@ from typing import Protocol
 from turngate.protocol.content import Content, Message
 from turngate.runtime import events
 from turngate.runtime.agent import Agent, Inbox
-from turngate.runtime.history import user_message
+from turngate.runtime.history import is_note, user_message
 from turngate.runtime.outcome import Outcome, failure
 from turngate.runtime.session import Engine, Scope, Session
 from turngate.runtime.subagents import Team
@@ -126,8 +126,8 @@ class Turn:
     def _history_changed(self, messages: list[Message], replace: bool) -> None:
         if self._listener.follows_history and not self._silent:
             self._listener.history(messages, replace)
-        elif replace:
-            self._snapshot(messages)
+        elif replace or is_note(messages[0]):
+            self._snapshot(self._agent.history)
 
     def _snapshot(self, messages: list[Message]) -> None:
         self._reported = list(messages)

@@ -11,6 +11,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 
 from turngate import __version__
 from turngate.protocol.errors import TurngateError
@@ -69,40 +70,51 @@ class HttpClient:
                 return await _read(response.content, reader, pace)
             except TimeoutError:
                 raise _silent(silence) from None
-            except (aiohttp.ClientError, OSError):
-                return False
 
 
 async def _read(content: aiohttp.StreamReader, reader: StreamReader, pace: Pace) -> bool:
     splitter = EventSplitter()
-    chunk = await content.readany()
+    chunk = await _next_chunk(content)
     if chunk.lstrip().startswith((b"{", b"<")):  # one JSON document, or a proxy's page
         return reader.feed(chunk + await _rest(content, MAX_MESSAGE_BYTES))
     while chunk:
         closed = any(map(reader.feed, splitter.feed(chunk)))
         await pace()
         if closed:
-            with contextlib.suppress(TimeoutError, aiohttp.ClientError):
+            with contextlib.suppress(OSError, aiohttp.ClientError, HttpProcessingError):
                 async with asyncio.timeout(CLOSE_TIMEOUT):
                     await content.wait_eof()
             return True
-        chunk = await content.readany()
+        chunk = await _next_chunk(content)
     try:
         return any(map(reader.feed, splitter.finish()))
     except UnreadableEvent:
         return False
 
 
+async def _next_chunk(content: aiohttp.StreamReader) -> bytes:
+    """Empty at the end of the body, or of the connection."""
+    try:
+        return await content.readany()
+    except TimeoutError:
+        raise
+    except (aiohttp.ClientError, HttpProcessingError, OSError):
+        # aiohttp raises as soon as it knows of a break, ahead of the bytes that came before it.
+        content.set_exception(None)  # type: ignore[arg-type]
+        content.feed_eof()
+        return content.read_nowait()
+
+
 async def _rest(content: aiohttp.StreamReader, limit: int) -> bytes:
     data = bytearray()
-    while len(data) < limit and (chunk := await content.readany()):
+    while len(data) < limit and (chunk := await _next_chunk(content)):
         data += chunk
     return bytes(data)
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ProviderError:
     data = b""
-    with contextlib.suppress(aiohttp.ClientError, OSError):
+    with contextlib.suppress(TimeoutError):
         data = await _rest(response.content, MAX_ERROR_BYTES)
     try:
         words = words_of(parse(data))

@@ -1,14 +1,24 @@
 """Asks a model for one answer: picks the API, retries what may pass, and adapts to what a server refuses."""
 
 import asyncio
+import dataclasses
 import random
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Set
+from typing import TYPE_CHECKING, Protocol
 
-from turngate.protocol.jsonio import encode
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.runtime import events
+from turngate.runtime.history import without_earlier_images
 from turngate.runtime.provenance import provenance
 from turngate.runtime.providers import anthropic, openai
-from turngate.runtime.providers.base import MAX_ERROR_LENGTH, Endpoint, ModelRequest, Pace, ProviderError
+from turngate.runtime.providers.base import (
+    MAX_ERROR_LENGTH,
+    Endpoint,
+    ModelRequest,
+    Pace,
+    ProviderError,
+    StreamReader,
+)
 from turngate.runtime.providers.echo import stream_echo
 from turngate.runtime.providers.reply import Reply
 
@@ -20,6 +30,27 @@ MAX_DELAY = 8.0
 MAX_RETRY_AFTER = 60.0
 """A provider that asks for a longer wait fails the turn at once."""
 
+
+class Api(Protocol):
+    """What a module provides for one wire API."""
+
+    @property
+    def QUIRKS(self) -> tuple[str, ...]: ...
+
+    @property
+    def Reader(self) -> Callable[[Reply], StreamReader]: ...
+
+    def url(self, endpoint: Endpoint) -> str: ...
+
+    def headers(self, endpoint: Endpoint) -> dict[str, str]: ...
+
+    def body(self, endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObject: ...
+
+
+_APIS: Mapping[str, Api] = {"openai": openai, "anthropic": anthropic}
+_REFUSALS = (400, 404, 415, 422, 500)
+_IMAGE_QUIRK = "image"
+"""One image that a model cannot take, or cannot decode, must not fail every later turn."""
 _MIN_SECRET_LENGTH = 8
 """A shorter key is a placeholder, such as `none`, and hiding it would garble the provider's words."""
 
@@ -60,14 +91,14 @@ class Models:
     async def _with_retries(
         self, endpoint: Endpoint, request: ModelRequest, reply: Reply, emit: events.Emit, pace: Pace
     ) -> None:
-        api = anthropic if endpoint.api == "anthropic" else openai
+        api = _APIS[endpoint.api]
         headers = {"x-client-request-id": f"jan-{request.session_id}", **api.headers(endpoint)}
         headers |= {name.lower(): value for name, value in endpoint.headers.items()}
         key = endpoint.provider, endpoint.model
         quirks = self._quirks.get(key, frozenset())
         attempt = 1
         while True:
-            body = encode(api.body(endpoint, request, quirks))
+            body = _body(endpoint, request, quirks)
             reply.usage = reply.finish_reason = None
             try:
                 closed = await self.client().stream(
@@ -78,7 +109,8 @@ class Models:
             except ProviderError as error:
                 if reply.begun:
                     raise
-                if adapted := self._adapted(endpoint, request, quirks, error):
+                adapted = quirks | _named_quirks(endpoint, error)
+                if adapted != quirks and _body(endpoint, request, adapted) != body:
                     quirks = adapted
                     continue
                 delay = _delay(attempt, error)
@@ -89,23 +121,22 @@ class Models:
                 await asyncio.sleep(delay)
                 attempt += 1
             else:
-                # A foreign signature is a fact about one conversation, not about the server.
-                if quirks and api is openai:
-                    self._quirks[key] = quirks
+                # A bad image or a foreign signature is a fact about one conversation, not about the server.
+                if lasting := quirks.intersection(openai.QUIRKS):
+                    self._quirks[key] = lasting
                 return
 
-    @staticmethod
-    def _adapted(
-        endpoint: Endpoint, request: ModelRequest, quirks: frozenset[str], error: ProviderError
-    ) -> frozenset[str] | None:
-        """The quirks with those that `error` names, if they make for a different request."""
-        api = anthropic if endpoint.api == "anthropic" else openai
-        if error.status not in (400, 422, 500) or error.overflow:
-            return None
-        more = quirks | {quirk for quirk in api.QUIRKS if quirk in error.message}
-        if more == quirks or api.body(endpoint, request, more) == api.body(endpoint, request, quirks):
-            return None
-        return more
+
+def _body(endpoint: Endpoint, request: ModelRequest, quirks: frozenset[str]) -> bytes:
+    if _IMAGE_QUIRK in quirks:
+        request = dataclasses.replace(request, messages=without_earlier_images(request.messages))
+    return encode(_APIS[endpoint.api].body(endpoint, request, quirks))
+
+
+def _named_quirks(endpoint: Endpoint, error: ProviderError) -> set[str]:
+    if error.status not in _REFUSALS or error.overflow:
+        return set()
+    return {quirk for quirk in (*_APIS[endpoint.api].QUIRKS, _IMAGE_QUIRK) if quirk in error.message.lower()}
 
 
 def _delay(attempt: int, error: ProviderError) -> float:

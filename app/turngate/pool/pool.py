@@ -29,7 +29,7 @@ class Pool:
             except BaseException:
                 await self.stop()
                 raise
-        self._scheduler.minimum = min(self._config.min_processes, self._config.max_processes)
+        self._scheduler.minimum = self._config.min_processes
         self._scheduler.schedule()
 
     async def stop(self) -> None:

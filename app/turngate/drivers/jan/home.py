@@ -9,10 +9,11 @@ import tomli_w
 from turngate.drivers.environment import Folders, write_private
 from turngate.protocol.errors import StartupError
 from turngate.protocol.tools import BUILTIN_TOOLS
-from turngate.settings import Catalog, RuntimeSettings, Settings
+from turngate.settings import Catalog, Provider, RuntimeSettings, Settings
 
 # `bash` is the shell's name in older builds.
 _DENIED_TOOLS = (*BUILTIN_TOOLS, "bash", "create_subagent")
+_BUILTIN_KEYS = {"max_output_tokens", "stream_timeout", "max_attempts", "context_window"}
 
 
 def write_home(folders: Folders, config: RuntimeSettings, settings: Settings) -> None:
@@ -27,6 +28,11 @@ def write_home(folders: Folders, config: RuntimeSettings, settings: Settings) ->
         _detach_from_worktree(folders)
         store = jan_home / "projects" / project_slug(folders.workspace.resolve())
         write_private(store / "agent.toml", tomli_w.dumps(project))
+
+
+def versioned_url(provider: Provider) -> str:
+    """What an endpoint's name is appended to. Anthropic's address is often given without its `/v1`."""
+    return provider.base_url.removesuffix("/v1") + "/v1" if provider.api == "anthropic" else provider.base_url
 
 
 def project_slug(workspace: Path) -> str:
@@ -51,15 +57,15 @@ def _global_config(config: RuntimeSettings, catalog: Catalog) -> dict[str, Any]:
     providers = {}
     for name, provider in catalog.providers.items():
         table: dict[str, Any] = {
-            "base_url": provider.base_url,
+            "base_url": versioned_url(provider),
             "models": [route.model for route in routes if route.provider == name],
         }
         if provider.api_key is not None:
             table["api_key"] = provider.api_key.get_secret_value()
         if provider.api != "openai":
             table["api_type"] = provider.api
-        if provider.max_output_tokens is not None and config.kind == "builtin":
-            table["max_output_tokens"] = provider.max_output_tokens
+        if config.kind == "builtin":
+            table |= provider.model_dump(include=_BUILTIN_KEYS, exclude_none=True)
         providers[name] = table
     private = {"claude_code_alias": False, "memory_cross_project": False} if config.kind == "jan" else {}
     return {"default_model": str(catalog.route(catalog.default_model)), **private, "providers": providers}

@@ -25,7 +25,7 @@ _UNKNOWN_OPTION = "supported options"
 
 class _Opened(msgspec.Struct, rename="camel"):
     session_id: str
-    tool_specs: list[JsonObject] = []
+    tools: list[str] = []
 
 
 class JanSession(RuntimeSession):
@@ -34,11 +34,9 @@ class JanSession(RuntimeSession):
         self._id = opened.session_id
         self._tools = tools
         self._turn: Turn | None = None
-        self.own_tools = [
-            spec
-            for spec in opened.tool_specs
-            if not spec.get("function", {}).get("name", "").startswith(HOST_PREFIX)
-        ]
+        # Jan gives the names of its own tools, but not their schemas.
+        own = (name for name in opened.tools if not name.startswith(HOST_PREFIX))
+        self.own_tools = [{"type": "function", "function": {"name": name}} for name in own]
 
     @classmethod
     async def open(cls, link: Link, spec: SessionSpec, builtins: bool) -> "JanSession":

@@ -1,0 +1,209 @@
+"""`turngate doctor`: tries each part that a gateway depends on, and says how to mend what fails."""
+
+import asyncio
+import contextlib
+import os
+import ssl
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import httpx
+import msgspec
+
+from turngate.drivers.base import Runtime, SessionSpec
+from turngate.drivers.factory import make_driver
+from turngate.drivers.jan.home import versioned_url
+from turngate.protocol.errors import StartupError, TurngateError
+from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
+from turngate.store.base import FolderInUseError
+from turngate.store.factory import make_store
+
+PROVIDER_TIMEOUT = 15.0
+MAX_LISTING_BYTES = 8 * 1024 * 1024
+
+_ANTHROPIC_VERSION = "2023-06-01"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_REFUSED = (401, 403)
+_NO_SUCH_ENDPOINT = (404, 405, 501)
+
+
+@dataclass(frozen=True)
+class _Finding:
+    verdict: Literal["ok", "note", "FAIL"]
+    text: str
+
+
+class _Model(msgspec.Struct):
+    id: str
+
+
+class _Listing(msgspec.Struct):
+    data: list[_Model] | None
+
+
+def run_doctor(config: Path | None) -> int:
+    """Print a line for each check. Returns the exit code: 1 if any failed."""
+    try:
+        settings = load_settings(config)
+    except StartupError as error:
+        _show("configuration", _Finding("FAIL", str(error)))
+        return 1
+    return asyncio.run(_examine(settings))
+
+
+async def _examine(settings: Settings) -> int:
+    catalog = Catalog(settings)
+    _show("configuration", _describe(catalog))
+    routes = [catalog.route(model) for model in catalog.listed]
+    checks = {"store": _check_store(settings)}
+    checks |= {f"runtime {name}": _check_runtime(name, settings) for name in settings.runtimes}
+    for name, provider in catalog.providers.items():
+        models = [route.model for route in routes if route.provider == name]
+        if models or name in settings.providers:
+            checks[f"provider {name}"] = _check_provider(name, provider, models)
+    failures = 0
+    for subject, check in checks.items():
+        try:
+            finding = await check
+        except (StartupError, TurngateError) as error:
+            finding = _Finding("FAIL", str(error))
+        failures += finding.verdict == "FAIL"
+        _show(subject, finding)
+    print(f"\n{failures} of {len(checks) + 1} checks failed." if failures else "\nNo problems found.")
+    return 1 if failures else 0
+
+
+def _show(subject: str, finding: _Finding) -> None:
+    text = "".join(character if character.isprintable() else " " for character in finding.text)
+    print(f"{finding.verdict:<5} {subject}: {text}", flush=True)
+
+
+def _describe(catalog: Catalog) -> _Finding:
+    if catalog.default_model == DEMO_MODEL:
+        advice = 'set model = "provider/model" to use one'
+        return _Finding("note", f"valid, but {DEMO_MODEL} is a script and not a language model; {advice}")
+    return _Finding("ok", f"valid; the default model is {catalog.default_model}")
+
+
+async def _check_store(settings: Settings) -> _Finding:
+    url = settings.database_url.get_secret_value() if settings.database_url else None
+    where = "PostgreSQL" if url else f"SQLite in {settings.data_dir}"
+    # With no `node_url`, no running node can take this for itself, restarted.
+    store = make_store(settings.data_dir, url, node_url=None, lease=settings.limits.lease, synchronous=False)
+    try:
+        await store.open()
+    except FolderInUseError:
+        return _Finding("ok", f"{where} is in use by a running gateway, and was left alone")
+    try:
+        await store.ping()
+    finally:
+        await store.close()
+    return _Finding("ok", f"{where} answers")
+
+
+async def _check_runtime(name: str, settings: Settings) -> _Finding:
+    # In a folder of its own, since a running gateway's processes read the files in theirs.
+    with tempfile.TemporaryDirectory(prefix="turngate-doctor-") as folder:
+        driver = make_driver(name, settings.model_copy(update={"data_dir": Path(folder)}))
+        driver.check()
+        runtime = driver.runtime(None)
+        await runtime.start(lambda reason: None)
+        try:
+            return await _try_session(runtime, settings.runtimes[name].kind, Catalog(settings))
+        finally:
+            await runtime.stop()
+
+
+async def _try_session(runtime: Runtime, kind: str, catalog: Catalog) -> _Finding:
+    capabilities = runtime.capabilities
+    turns = "many turns" if capabilities.concurrent_turns else "one turn"
+    shook = f"{kind} shook hands, and runs {turns} at a time in each process"
+    model = str(catalog.route(catalog.default_model))
+    if model == DEMO_MODEL and kind != "builtin":
+        return _Finding("note", f"{shook}; {DEMO_MODEL} belongs to the built-in runtime, so choose a model")
+    await (await runtime.open(SessionSpec(model))).close()
+    if capabilities.system_prompt:
+        try:
+            await (
+                await runtime.open(SessionSpec(model, "A check.", subagents=capabilities.subagents))
+            ).close()
+        except TurngateError as error:
+            return _Finding("note" if error.kind == "unsupported" else "FAIL", f"{shook}, but {error}")
+    return _Finding("ok", shook)
+
+
+async def _check_provider(name: str, provider: Provider, models: list[str]) -> _Finding:
+    """Spends no tokens. Some servers list models to anyone, so the key is tried on an empty request too."""
+    base = httpx.URL(versioned_url(provider) + "/")
+    address = str(base.copy_with(userinfo=b"", query=None)).rstrip("/")
+    mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
+    try:
+        async with asyncio.timeout(PROVIDER_TIMEOUT), _client(base, provider) as client:
+            listing_status, served = await _list_models(client)
+            endpoint = "messages" if provider.api == "anthropic" else "chat/completions"
+            async with client.stream("POST", endpoint, json={}) as response:
+                status = response.status_code
+    except (httpx.HTTPError, OSError, ImportError) as error:
+        cause = _cause(error)
+        return _Finding("FAIL", f"cannot reach {address} ({cause}); start the server, or {mend_address}")
+    # A key may be allowed to chat but not to list.
+    if status in _REFUSED or (listing_status == 401 and status in _NO_SUCH_ENDPOINT):
+        source = f"the variable {provider.api_key_env}" if _is_name(provider) else f"providers.{name}.api_key"
+        fault = "refused the key" if provider.api_key else "wants a key"
+        return _Finding("FAIL", f"{address} {fault}; put a valid one in {source}")
+    if served is None and (status in _NO_SUCH_ENDPOINT or not 400 <= status < 500):
+        return _Finding(
+            "FAIL", f"{address} answered HTTP {status}, and not as a model server; {mend_address}"
+        )
+    if missing := [model for model in models if served and not {model, f"{model}:latest"} & served]:
+        return _Finding("note", f"{address} answers, but does not list {', '.join(missing)}; check the name")
+    return _Finding("ok", f"{address} answers" + (" and did not refuse the key" if provider.api_key else ""))
+
+
+def _is_name(provider: Provider) -> bool:
+    """Whether `api_key_env` is safe to print: people paste keys there."""
+    return provider.api_key_env is not None and provider.api_key_env in os.environ
+
+
+def _client(base: httpx.URL, provider: Provider) -> httpx.AsyncClient:
+    anthropic = provider.api == "anthropic"
+    headers = {"anthropic-version": _ANTHROPIC_VERSION} if anthropic else {}
+    if provider.api_key:
+        key = provider.api_key.get_secret_value()
+        headers |= {"x-api-key": key} if anthropic else {"authorization": f"Bearer {key}"}
+    # Trust and proxies as the built-in runtime has them: the system's authorities, and no proxy for loopback.
+    return httpx.AsyncClient(
+        base_url=base,
+        headers=headers,
+        timeout=None,
+        verify=ssl.create_default_context(),
+        trust_env=base.host not in _LOOPBACK,
+    )
+
+
+async def _list_models(client: httpx.AsyncClient) -> tuple[int, set[str] | None]:
+    body = bytearray()
+    async with client.stream("GET", "models") as response:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_LISTING_BYTES:
+                break
+    if response.is_success:
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+            listing = msgspec.json.decode(body, type=_Listing)
+            return response.status_code, {model.id for model in listing.data or ()}
+    return response.status_code, None
+
+
+def _cause(error: BaseException) -> str:
+    """Only the system's own words: a library's may quote a header."""
+    if isinstance(error, TimeoutError):
+        return f"no answer in {PROVIDER_TIMEOUT:g} s"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {getattr(error, 'verify_message', None) or error.reason}"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno) if error.errno > 0 else "its host name was not found"
+    inner = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
+    return _cause(inner) if inner else type(error).__name__

@@ -1,0 +1,113 @@
+import asyncio
+import os
+import socket
+
+import pytest
+import tomli_w
+
+from tests.support import jan_standin
+from tests.support.provider import Provider
+from turngate.doctor import run_doctor
+from turngate.store.factory import make_store
+
+KEY = "marked-key-0123456789"
+STANDIN = {"jan": {"kind": "jan", "command": jan_standin.command()}}
+
+
+@pytest.fixture
+def doctor(tmp_path, capsys, monkeypatch):
+    """Runs the doctor on a configuration, and returns its exit code and its lines by subject."""
+    for name in list(os.environ):
+        if name.startswith(("TURNGATE_", "OPENAI_", "ANTHROPIC_", "JAN_")):
+            monkeypatch.delenv(name)
+
+    def run(**config):
+        file = tmp_path / "turngate.toml"
+        file.write_text(tomli_w.dumps({"data_dir": str(tmp_path / "data"), "runtimes": STANDIN, **config}))
+        code = run_doctor(file)
+        output = capsys.readouterr()
+        assert KEY not in output.out + output.err
+        return code, {line[6:].partition(":")[0]: line for line in output.out.splitlines() if ": " in line}
+
+    return run
+
+
+@pytest.fixture
+def provider():
+    with Provider(key=KEY) as provider:
+        yield provider
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_a_sound_configuration_passes_and_only_its_providers_are_asked(doctor, provider, api):
+    main = {"api": api, "base_url": provider.url, "api_key": KEY}
+    code, lines = doctor(model="main/scripted", providers={"main": main}, runtimes={"own": {}, **STANDIN})
+    assert list(lines) == ["configuration", "store", "runtime own", "runtime jan", "provider main"]
+    assert (code, {line.split()[0] for line in lines.values()}) == (0, {"ok"})
+    assert [request.body for request in provider.requests] == [{}]
+
+
+def test_a_bad_key_in_the_configuration_is_named(doctor):
+    code, lines = doctor(limits={"tool_timout": 1})
+    assert code == 1
+    assert "tool_timout" in lines["configuration"]
+
+
+def test_each_broken_runtime_is_explained(doctor, provider):
+    runtimes = {
+        "missing": {"kind": "jan", "command": ["no-such-jan"]},
+        "broken": {"kind": "jan", "command": jan_standin.command("--handshake", "exit")},
+        "leaky": {"kind": "jan", "command": ["sh", "-c", "cat $HOME/.jan/config.toml >&2"]},
+        "old": {"kind": "jan", "command": jan_standin.command("--old")},
+    }
+    providers = {"main": {"base_url": provider.url, "api_key": KEY}}
+    code, lines = doctor(runtimes=runtimes, providers=providers, model="main/scripted")
+    assert code == 1
+    assert "'no-such-jan' was not found; install it, or correct runtimes.missing" in lines["runtime missing"]
+    assert "handshake" in lines["runtime broken"]
+    assert "unrecognized subcommand" in lines["runtime broken"]
+    assert "[key]" in lines["runtime leaky"]
+    assert "update Jan" in lines["runtime old"]
+
+
+def test_each_broken_provider_is_explained(doctor, provider, monkeypatch):
+    monkeypatch.setenv("STALE_KEY", KEY + "-stale")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        providers = {
+            "down": {"base_url": f"http://127.0.0.1:{deaf.getsockname()[1]}/v1", "api_key": KEY},
+            "stale": {"base_url": provider.url, "api_key_env": "STALE_KEY"},
+            "keyless": {"base_url": provider.url},
+            "astray": {"base_url": provider.url.removesuffix("v1") + "api", "api_key": KEY},
+            "typo": {"base_url": provider.url, "api_key": KEY, "models": ["scriptde"]},
+        }
+        code, lines = doctor(providers=providers)
+    assert code == 1
+    assert "(Connection refused); start the server, or check providers.down" in lines["provider down"]
+    assert "refused the key; put a valid one in the variable STALE_KEY" in lines["provider stale"]
+    assert "wants a key; put a valid one in providers.keyless.api_key" in lines["provider keyless"]
+    assert "HTTP 404" in lines["provider astray"]
+    assert "does not list scriptde" in lines["provider typo"]
+
+
+async def test_a_folder_in_use_is_no_failure_and_is_left_alone(doctor, tmp_path):
+    store = make_store(tmp_path / "data", None, node_url=None, lease=10, synchronous=False)
+    await store.open()
+    try:
+        before = set((tmp_path / "data").rglob("*"))
+        code, lines = await asyncio.to_thread(doctor)
+        assert set((tmp_path / "data").rglob("*")) == before
+        await store.ping()
+    finally:
+        await store.close()
+    assert code == 0
+    assert "in use by a running gateway" in lines["store"]
+
+
+def test_a_damaged_store_fails(doctor, tmp_path):
+    doctor()
+    [database] = (tmp_path / "data").glob("*.db")
+    database.write_bytes(b"not a database" * 100)
+    code, lines = doctor()
+    assert code == 1
+    assert lines["store"].startswith("FAIL")

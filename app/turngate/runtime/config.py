@@ -78,6 +78,6 @@ def _from_jan(file: _JanFile) -> RuntimeConfig:
         providers[name] = {key: table[key] for key in table.keys() & Provider.model_fields.keys()}
         providers[name]["api"] = own.api_type
         headers[name] = own.headers
-    listed = (f"{name}/{model}" for name, table in providers.items() for model in table.get("models", ()))
-    model = file.default_model or next(listed, None)
-    return RuntimeConfig(Settings.model_validate({"providers": providers, "model": model}), headers)
+    checked = Settings.model_validate({"providers": providers}).providers
+    listed = (f"{name}/{model}" for name, provider in checked.items() for model in provider.models)
+    return RuntimeConfig(Settings(providers=checked, model=file.default_model or next(listed, None)), headers)

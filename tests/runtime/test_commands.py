@@ -1,0 +1,188 @@
+"""Starting the runtime, and single runs in text and in stream-json."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+from tests.runtime.bench import COMMAND, LOOK, write_config
+from tests.support.provider import DEFAULT_ANSWER, Bulk, Call, HttpError, Provider
+from tests.support.stdio import HELLO, Runtime
+from tests.support.waiting import PATIENCE
+from turngate.protocol.errors import StartupError
+from turngate.runtime.commands import run_task, stream_schema
+
+RUN_TASK = """
+import json, pathlib, sys
+from turngate.runtime.commands import run_task
+options = json.loads(sys.argv[2])
+paths = {key: pathlib.Path(options[key]) for key in ("config", "host_tools") if options[key]}
+sys.exit(run_task(sys.argv[1], **options | paths))
+"""
+DEFAULTS = dict.fromkeys(("config", "model", "input_format", "host_tools")) | {
+    "output_format": "text",
+    "host_gate": False,
+    "safe": False,
+}
+RECORDS = {"output_format": "stream-json", "input_format": "stream-json"}
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+        assert provider.violations == []
+
+
+def task_command(task="the task", **options):
+    return [sys.executable, "-c", RUN_TASK, task, json.dumps(DEFAULTS | options, default=str)]
+
+
+def execute(command, home, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **streams}
+    return subprocess.run(command, env={"HOME": str(home)}, cwd=home, timeout=PATIENCE, **streams)
+
+
+def tools_file(folder, *tools):
+    path = folder / "tools.json"
+    path.write_text(json.dumps(tools), encoding="utf-8-sig")
+    return path
+
+
+def test_rpc_works_between_two_files_with_no_configuration(tmp_path):
+    frames = [
+        {"id": 1, "method": "initialize", "params": HELLO},
+        {"method": "initialized"},
+        {"id": 2, "method": "session/start", "params": {"cwd": "."}},
+    ]
+    requests, replies = tmp_path / "in", tmp_path / "out"
+    requests.write_text(
+        "\r\n".join(json.dumps({"jsonrpc": "2.0", **f}) for f in frames), encoding="utf-8-sig"
+    )
+    with requests.open() as stdin, replies.open("w") as stdout:
+        assert execute(COMMAND, tmp_path, stdin=stdin, stdout=stdout).returncode == 0
+    assert json.loads(replies.read_text().splitlines()[1])["result"]["model"] == "demo/echo"
+
+
+async def test_jans_own_file_is_read_with_its_headers_and_its_first_model(tmp_path, provider):
+    (tmp_path / ".jan").mkdir()
+    (tmp_path / ".jan" / "config.toml").write_text(
+        f'sandbox = true\r\n[providers.z]\r\nmodels = ["last"]\r\nbase_url = "{provider.url}"\r\n'
+        f'[providers.a]\r\nmodels = ["first"]\r\nbase_url = "{provider.url}/"\r\napi_key = "key\\n"\r\n'
+        'headers = {X-Team = "blue"}\r\nonly_jan_knows = 1\r\n',
+        encoding="utf-8-sig",
+    )
+    async with Runtime(COMMAND, home=tmp_path) as runtime:
+        await runtime.handshake()
+        await runtime.run_turn(await runtime.start_session(), "hello")
+    (request,) = provider.requests
+    assert (request.model, request.headers["x-team"]) == ("first", "blue")
+    assert request.headers["authorization"] == "Bearer key"
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("[providers", "not valid TOML"),
+        ("providers = 3", "providers"),
+        ('default_model = "nobody"', "nobody"),
+        ("[providers.p]\nmodels = 3", "providers.p.models"),
+        ('[providers.p]\napi_type = "google"', "providers.p.api"),
+    ],
+)
+def test_a_bad_file_stops_start_up_with_one_line(tmp_path, content, named):
+    (tmp_path / ".jan").mkdir()
+    (tmp_path / ".jan" / "config.toml").write_text(content)
+    done = execute(COMMAND, tmp_path)
+    (line,) = done.stderr.decode().splitlines()
+    assert (done.returncode, done.stdout, "config.toml" in line, named in line) == (1, b"", True, True)
+
+
+def test_a_text_run_prints_the_answer_and_leaves_the_terminal_as_it_was(tmp_path):
+    screen, terminal = pty.openpty()
+    try:
+        assert execute(task_command(b"caf\xc3\xa9 \xff"), tmp_path, stdout=terminal).returncode == 0
+        assert os.read(screen, 100).decode() == "café \ufffd\r\n"
+        assert os.get_blocking(terminal)
+    finally:
+        os.close(screen)
+        os.close(terminal)
+
+
+def test_a_failed_text_run_says_why_on_stderr(tmp_path, provider):
+    provider.reply(HttpError(401, "bad key"))
+    done = execute(task_command(config=write_config(tmp_path, provider)), tmp_path)
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert done.stderr == b"error: provider 'openai': HTTP 401: bad key\n"
+
+
+def test_a_run_stops_when_nobody_reads_it(tmp_path, provider):
+    provider.reply(Bulk(500_000))
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = execute(task_command(config=write_config(tmp_path, provider)), tmp_path, stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"error: the run was aborted\n")
+
+
+def test_a_run_that_never_ends_stops_at_the_step_limit(tmp_path, provider):
+    provider.respond = lambda request: Call("list_subagents")
+    config = write_config(tmp_path, provider, limits={"steps_per_turn": 3})
+    done = execute(task_command(config=config, output_format="stream-json"), tmp_path)
+    result = json.loads(done.stdout.splitlines()[-1])
+    assert (done.returncode, result["stop_reason"], result["num_turns"]) == (53, "max_turns", 3)
+    assert len(provider.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "prompted"),
+    [({}, ["move"]), ({"safe": True}, ["move", "other"]), ({"safe": True, "host_gate": True}, [])],
+)
+def test_with_stdin_closed_prompts_are_denied_and_calls_fail(tmp_path, provider, options, prompted):
+    jobs = {"subagents": [{"task": "CHILD"}]}
+    provider.reply(Call("move"), Call("other"), Call("look"), Call("dispatch_subagent", jobs))
+    tools = tools_file(tmp_path, {"name": "move", "capability": "actuator"}, {"name": "other"}, LOOK)
+    config = write_config(tmp_path, provider)
+    done = execute(task_command(config=config, host_tools=tools, **RECORDS, **options), tmp_path)
+    records = [json.loads(line) for line in done.stdout.splitlines()]
+    asked = [record["tool_name"] for record in records if record["type"] == "permission_request"]
+    assert asked == [f"host__{name}" for name in prompted]
+    failures = [
+        record["content"] for record in records if record["type"] == "tool_result" and record["is_error"]
+    ]
+    assert (len(failures), sum("denied" in failure for failure in failures)) == (3, len(prompted))
+    assert (done.returncode, records[-1]["result"]) == (0, DEFAULT_ANSWER)
+    assert records[-1]["usage"]["total_tokens"] == 15 * len(provider.requests)
+    schema = stream_schema()
+    for record in records:
+        jsonschema.Draft202012Validator({**schema["output"], "$defs": schema["$defs"]}).validate(record)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "named"),
+    [
+        (" ", {}, "empty"),
+        ("go", {"output_format": "yaml"}, "--output-format"),
+        ("go", {"input_format": "stream-json"}, "--output-format stream-json"),
+        ("go", {"host_tools": "tools.json"}, "--input-format"),
+    ],
+)
+def test_flags_that_cannot_work_together_exit_with_2(capsys, task, options, named):
+    assert run_task(task, **DEFAULTS | options) == 2
+    assert named in capsys.readouterr().err
+
+
+def test_an_unknown_model_stops_a_text_run_before_it_begins(tmp_path, provider):
+    with pytest.raises(StartupError, match="nobody"):
+        run_task("go", **DEFAULTS | {"config": write_config(tmp_path, provider), "model": "nobody"})
+
+
+def test_a_bad_tools_file_is_named_in_the_only_record(tmp_path):
+    done = execute(task_command(host_tools=tools_file(tmp_path, {"name": "shell"}), **RECORDS), tmp_path)
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["session_id"]) == (1, None)
+    assert "tools.json: host tool name 'shell' is reserved" in result["error"]["message"]

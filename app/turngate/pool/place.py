@@ -67,7 +67,7 @@ class Place:
         self._wishes.append(wish)
         scheduler.queue.add(wish)
         try:
-            scheduler.schedule()
+            scheduler.schedule(wish)
             return await wish.granted
         finally:
             deadline.cancel()

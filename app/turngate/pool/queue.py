@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from turngate.drivers.base import Runtime
@@ -53,8 +53,15 @@ class FairQueue:
         return bool(self._by_user)
 
     def __iter__(self) -> Iterator[Wish]:
-        for wishes in self._by_user.values():
-            yield from wishes
+        """Every user's first wish, then every user's second, and so on."""
+        users: Iterable[Iterator[Wish]] = map(iter, self._by_user.values())
+        while users:
+            with_more = []
+            for wishes in users:
+                if (wish := next(wishes, None)) is not None:
+                    yield wish
+                    with_more.append(wishes)
+            users = with_more
 
     def add(self, wish: Wish) -> None:
         self._by_user.setdefault(wish.seat.owner, {})[wish] = None

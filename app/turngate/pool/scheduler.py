@@ -11,6 +11,7 @@ import asyncio
 import math
 import time
 from collections import Counter
+from collections.abc import Iterable
 
 from turngate.drivers.base import Driver
 from turngate.pool.queue import FairQueue, Seat, Wish
@@ -43,13 +44,16 @@ class Scheduler:
         self.queue = FairQueue()
         self.workers = Workers(name, driver, config.max_processes, self.schedule)
 
-    def schedule(self) -> None:
-        """Grant or refuse what can be, then start and stop processes. Called after every change."""
+    def schedule(self, only: Wish | None = None) -> None:
+        """Grant or refuse what can be, then start and stop processes. Called after every change.
+
+        When the change concerns `only` one wish, the others are no better off and are passed over.
+        """
         workers = self.workers
         start_failed = workers.failed_starts > self._failures_seen
         self._failures_seen = workers.failed_starts
-        while self.queue and not self._saturated() and self._grant_next():
-            pass
+        if self.queue:
+            self._serve(self.queue if only is None else [only])
         if self.closed or start_failed:
             for wish in list(self.queue):
                 hopeless = workers.failed_starts >= START_ATTEMPTS and not self._usable(wish.seat.owner)
@@ -64,7 +68,7 @@ class Scheduler:
     def expire(self, wish: Wish) -> None:
         wish.overdue = wish.free_to_move = True
         self._overdue.append(wish)
-        self.schedule()
+        self.schedule(wish)
 
     def take_turn_now(self, seat: Seat) -> Worker | None:
         """The uncontended case, which needs no wish."""
@@ -98,12 +102,16 @@ class Scheduler:
         full = len(active) >= self._config.max_processes and all(worker.turns for worker in active)
         return full and not self._concurrent and not self.queue.settles
 
-    def _grant_next(self) -> bool:
-        for wish in self.queue:
+    def _serve(self, wishes: Iterable[Wish]) -> None:
+        served = []
+        for wish in wishes:
+            if self._saturated():
+                break
             if not wish.granted.done() and (worker := self._find(wish)):
                 self._grant(wish, worker)
-                return True
-        return False
+                served.append(wish)
+        for wish in served:
+            self.queue.remove(wish, served=wish.turn)
 
     def _last_chance(self, wish: Wish) -> None:
         """An overdue wish goes on waiting only for its process to start, which has a limit of its own."""
@@ -112,7 +120,6 @@ class Scheduler:
             self._refuse(wish)
 
     def _grant(self, wish: Wish, worker: Worker) -> None:
-        self.queue.remove(wish, served=wish.turn)
         wish.seat.move(worker)
         if wish.turn:
             self._take_turn(wish.seat, worker)

@@ -206,7 +206,10 @@ class Turn:
             self._record_unread()
             return
         if self._held_done is not None:
-            self._sink.event("done", self._held_done)
+            done, self._held_done = self._held_done, None
+            self._sink.event("done", done)
+            self._settle()  # the sink may have steered
+            return
         self._finish()
         self._sink.ended(*self._outcome())
 

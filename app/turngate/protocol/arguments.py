@@ -5,6 +5,7 @@ on Rust's `regex`, as Jan's do, which takes linear time; a pattern that it canno
 """
 
 import operator
+import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,8 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from turngate.protocol.jsonio import JsonObject, encode
 
 MAX_DEPTH = 64
+MAX_CPU_SECONDS = 0.5
+"""A long array against a long `enum` is quadratic, and other sessions wait while it is checked."""
 _MAX_QUOTED = 300
 _TYPE_NAMES = {
     type(None): "null",
@@ -34,19 +37,21 @@ _NUMBER_BOUNDS = (
 
 def mismatch(value: Any, schema: Any) -> str | None:
     """The first thing wrong with `value`, as `<json pointer>: <reason>`, or None."""
-    return next(_problems(value, schema, "", 0), None)
+    return next(_problems(value, schema, "", 0, time.thread_time() + MAX_CPU_SECONDS), None)
 
 
-def _problems(value: Any, schema: Any, pointer: str, depth: int) -> Iterator[str]:
+def _problems(value: Any, schema: Any, pointer: str, depth: int, deadline: float) -> Iterator[str]:
     if schema is False:
         yield f"{pointer or '/'}: no value is allowed here"
     if not isinstance(schema, dict) or depth > MAX_DEPTH:
         return
+    if time.thread_time() > deadline:
+        yield "/: too large to check"
     for reason in _reasons(value, schema):
         yield f"{pointer or '/'}: {reason}"
     for key, member, member_schema in _members(value, schema):
         step = key.replace("~", "~0").replace("/", "~1")
-        yield from _problems(member, member_schema, f"{pointer}/{step}", depth + 1)
+        yield from _problems(member, member_schema, f"{pointer}/{step}", depth + 1, deadline)
 
 
 def _members(value: Any, schema: JsonObject) -> Iterator[tuple[str, Any, Any]]:

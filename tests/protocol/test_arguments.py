@@ -61,3 +61,8 @@ def test_what_is_malformed_or_not_enforced_refuses_nothing(schema):
 
 def test_a_pattern_that_would_backtrack_for_years_gets_its_answer():
     assert "must match" in mismatch("a" * 200 + "!", {"pattern": "^(a+)+$"})
+
+
+def test_a_check_that_would_take_hours_is_given_up_as_a_refusal():
+    schema = {"items": {"enum": list(range(100_000))}}
+    assert mismatch([99_999] * 100_000, schema) == "/: too large to check"

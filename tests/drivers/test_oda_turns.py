@@ -260,6 +260,7 @@ async def test_a_malformed_block_fails_its_turn_and_not_the_session(runtime, pro
     heard = Heard(session, content)
     assert await heard.ending() == "error"
     assert cause in heard.error
+    assert heard.events == []
     await complete(session, "fine")
     assert provider.requests[-1].texts("user") == ["fine"]
 

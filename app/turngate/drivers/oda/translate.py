@@ -27,7 +27,7 @@ class Translator:
         self._emit = emit
         self._rewind = rewind
         self._live = live
-        self._step = 0
+        self.step = 0
         self._streamed = False
         self._started_calls: set[str] = set()
         self._usage: JsonObject | None = None
@@ -49,9 +49,9 @@ class Translator:
     def event(self, kind: str, data: JsonObject) -> None:
         match kind:
             case "step/start":
-                self._step += 1
+                self.step += 1
                 self._begin_attempt()
-                self._emit({"type": "step", "index": self._step, "max": 0})
+                self._emit({"type": "step", "index": self.step, "max": 0})
             case "assistant/message":
                 self._message(data)
             case "tool/result":

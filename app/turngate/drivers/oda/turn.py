@@ -253,9 +253,10 @@ class Turn:
 
     def _finish(self) -> None:
         failure, interrupted = self._failure, self._stopping
-        if failure:
+        # Any event tells the gateway that the input, and a recap in front of it, has reached the history.
+        if failure and self._main.step:
             self._emit({"type": "error", "code": "error", "message": failure.message})
-        elif not interrupted:
+        elif not failure and not interrupted:
             self._emit(self._main.done())
         if (sink := self._close()) is None:
             return

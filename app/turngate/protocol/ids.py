@@ -1,12 +1,20 @@
 """Unguessable ids, and digests of the keys that callers choose."""
 
 import hashlib
+import re
 import secrets
+
+_ID = re.compile(r"[a-z]+_[0-9a-f]{32}")
 
 
 def new_id(prefix: str) -> str:
     """128 random bits behind a prefix that says what the id names."""
     return f"{prefix}_{secrets.token_hex(16)}"
+
+
+def is_id(text: str) -> bool:
+    """Whether `new_id` could have made this. Nothing else that a caller sends is looked up in a store."""
+    return _ID.fullmatch(text) is not None
 
 
 def digest(*parts: str) -> str:

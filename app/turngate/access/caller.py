@@ -1,0 +1,23 @@
+"""An authenticated caller."""
+
+from dataclasses import dataclass
+
+MAX_USER_LENGTH = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    user: str | None = None
+    """None for the operator."""
+    session_id: str | None = None
+    """The one session that a session token is good for."""
+    expires_at: float | None = None
+    generation: int | None = None
+    """For a minted token: how often its user's tokens had been revoked when it was made."""
+
+    @property
+    def operator(self) -> bool:
+        return self.user is None
+
+
+OPERATOR = Caller()

@@ -1,0 +1,97 @@
+"""The per-user limits of `[limits]`. None applies to the operator's calls."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from turngate.access.caller import Caller
+from turngate.protocol.errors import TurngateError
+from turngate.settings import Limits
+from turngate.store.base import Standing, Store
+
+_DAY = 86400
+_SOON = 5
+"""`Retry-After` where something under way must end first."""
+_LATER = 60
+"""`Retry-After` where the user must delete something first."""
+
+
+class Quotas:
+    def __init__(self, store: Store, limits: Limits) -> None:
+        self._store = store
+        self._limits = limits
+
+    async def count_request(self, caller: Caller) -> None:
+        if caller.user is not None:
+            await self._spend("requests_per_minute", caller.user)
+
+    @asynccontextmanager
+    async def new_session(self, caller: Caller, size: int) -> AsyncIterator[None]:
+        """Store the session inside the block, so that the user's next one is checked against it."""
+        if caller.user is None:
+            yield
+            return
+        async with self._store.exclusive(caller.user):
+            standing = await self._standing(caller.user)
+            if standing.sessions >= self._limits.sessions_per_user:
+                raise self._over("sessions_per_user", _LATER)
+            self._check_bytes(standing, size)
+            yield
+
+    @asynccontextmanager
+    async def new_turn(self, caller: Caller, size: int, *, running: bool) -> AsyncIterator[None]:
+        """Store the turn or steer inside the block. A session that is `running` already has its slot."""
+        if caller.user is None:
+            yield
+            return
+        async with self._store.exclusive(caller.user):
+            standing = await self._standing(caller.user)
+            if not running and standing.open_sessions >= self._limits.running_turns_per_user:
+                raise self._over("running_turns_per_user", _SOON)
+            self._check_bytes(standing, size)
+            self._check_tokens(standing)
+            await self._spend("turns_per_minute", caller.user)
+            yield
+
+    @asynccontextmanager
+    async def socket(self, caller: Caller) -> AsyncIterator[None]:
+        if caller.user is None:
+            yield
+            return
+        if not await self._store.add_socket(caller.user, self._limits.sockets_per_user):
+            raise self._over("sockets_per_user", _SOON)
+        try:
+            yield
+        finally:
+            await self._store.remove_socket(caller.user)
+
+    async def check_bytes(self, caller: Caller) -> None:
+        if caller.user is not None:
+            self._check_bytes(await self._standing(caller.user), 0)
+
+    async def check_step(self, user: str) -> None:
+        """Whether a running turn may have another round."""
+        standing = await self._standing(user)
+        self._check_bytes(standing, 0)
+        self._check_tokens(standing)
+
+    async def _standing(self, user: str) -> Standing:
+        now = time.time()
+        return await self._store.standing(user, now - now % _DAY)
+
+    async def _spend(self, name: str, user: str) -> None:
+        if wait := await self._store.spend(name, user, getattr(self._limits, name)):
+            raise self._over(name, wait)
+
+    def _check_bytes(self, standing: Standing, more: int) -> None:
+        if standing.size + more > self._limits.bytes_per_user:
+            raise self._over("bytes_per_user", _LATER)
+
+    def _check_tokens(self, standing: Standing) -> None:
+        if 0 < self._limits.tokens_per_day <= standing.tokens:
+            raise self._over("tokens_per_day", _DAY - time.time() % _DAY)
+
+    def _over(self, name: str, retry_after: float) -> TurngateError:
+        return TurngateError(
+            "quota", f"{name} ({getattr(self._limits, name)}) is reached", retry_after=retry_after
+        )

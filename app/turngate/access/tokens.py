@@ -1,0 +1,45 @@
+"""Tokens that the gateway mints for users: signed, short-lived, and revoked a user at a time."""
+
+import hmac
+import math
+import time
+
+import jwt
+
+from turngate.access.caller import Caller
+from turngate.protocol.errors import TurngateError
+from turngate.store.base import Store
+
+ALGORITHM = "HS256"
+_ISSUER = "turngate"
+
+
+def check_expiry(caller: Caller) -> None:
+    if caller.expires_at is not None and caller.expires_at <= time.time():
+        raise TurngateError("unauthenticated", "the token has expired")
+
+
+def check_generation(caller: Caller, generations: dict[str, int]) -> None:
+    if caller.generation is not None and caller.generation < generations.get(caller.user or "", 0):
+        raise TurngateError("unauthenticated", "the token was revoked")
+
+
+class Tokens:
+    def __init__(self, store: Store, secret: bytes) -> None:
+        self._store = store
+        self._key = hmac.digest(secret, b"tokens", "sha256")
+
+    async def mint(self, user: str, session_id: str | None, lifetime: int) -> tuple[str, float]:
+        """A token, and when it expires."""
+        generation = (await self._store.generations([user])).get(user, 0)
+        expires_at = math.ceil(time.time() + lifetime)
+        claims = {"iss": _ISSUER, "sub": user, "sid": session_id, "gen": generation, "exp": expires_at}
+        return jwt.encode(claims, self._key, ALGORITHM), expires_at
+
+    async def verify(self, token: str) -> Caller:
+        """Raises `jwt.InvalidTokenError` for one that is not ours or has expired."""
+        options: jwt.types.Options = {"require": ["sub", "exp", "gen"]}
+        claims = jwt.decode(token, self._key, [ALGORITHM], options, issuer=_ISSUER)
+        caller = Caller(claims["sub"], claims["sid"], claims["exp"], claims["gen"])
+        check_generation(caller, await self._store.generations([claims["sub"]]))
+        return caller

@@ -1,0 +1,115 @@
+"""Delivery of a session's stored frames to its clients.
+
+Nothing here waits for a client. One that keeps up is handed each commit's frames; one that does not
+misses the hand-over and reads the log instead, so it costs a bounded buffer and slows nobody.
+"""
+
+import asyncio
+from enum import IntEnum
+
+from turngate.store.base import Store, StoreError
+
+BUFFER_BYTES = 1024 * 1024
+"""What is held for one client, besides the commit that filled it."""
+PAGE_FRAMES = 4096
+
+
+class Closing(IntEnum):
+    """Why a stream ends, as its WebSocket close code."""
+
+    TOO_BIG = 1009
+    RESTARTING = 1012
+    TRY_AGAIN = 1013
+    UNAUTHENTICATED = 4401
+    NOT_FOUND = 4404
+    BAD_CURSOR = 4409
+    QUOTA = 4429
+
+
+class FeedClosedError(Exception):
+    def __init__(self, code: Closing, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+
+
+class Feed:
+    __slots__ = ("closed", "seq", "session_id", "store", "subscriptions")
+
+    def __init__(self, store: Store, session_id: str, seq: int) -> None:
+        self.store = store
+        self.session_id = session_id
+        self.seq = seq
+        """The last frame that is stored."""
+        self.closed: tuple[Closing, str] | None = None
+        self.subscriptions: list[Subscription] = []
+
+    def publish(self, frames: list[bytes], size: int) -> None:
+        for subscription in self.subscriptions:
+            subscription.offer(self.seq, frames, size)
+        self.seq += len(frames)
+
+    def close(self, code: Closing, reason: str) -> None:
+        """Clients get what they were already handed, and then the reason."""
+        self.closed = self.closed or (code, reason)
+        for subscription in self.subscriptions:
+            subscription.wake()
+
+
+class Subscription:
+    """Every frame after `cursor`, once and in order. A context manager."""
+
+    __slots__ = ("_buffer", "_feed", "_size", "_waiter", "cursor")
+
+    def __init__(self, feed: Feed, cursor: int) -> None:
+        self.cursor = cursor
+        """The `seq` of the last frame that `next` returned."""
+        self._feed = feed
+        self._buffer: list[bytes] = []
+        self._size = 0
+        self._waiter: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> "Subscription":
+        self._feed.subscriptions.append(self)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._feed.subscriptions.remove(self)
+        self._buffer = []
+
+    async def next(self) -> list[bytes]:
+        """The frames that are ready, at least one. Raises `FeedClosedError`. Cancelling it loses nothing."""
+        feed = self._feed
+        while not self._buffer:
+            if feed.closed:
+                raise FeedClosedError(*feed.closed)
+            if self.cursor < feed.seq:
+                return await self._catch_up()
+            self._waiter = asyncio.get_running_loop().create_future()
+            await self._waiter
+        frames, self._buffer, self._size = self._buffer, [], 0
+        self.cursor += len(frames)
+        return frames
+
+    def offer(self, after: int, frames: list[bytes], size: int) -> None:
+        if self.cursor + len(self._buffer) == after and self._size < BUFFER_BYTES:
+            self._buffer += frames
+            self._size += size
+        self.wake()
+
+    def wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def _catch_up(self) -> list[bytes]:
+        feed = self._feed
+        await asyncio.sleep(0)  # SQLite answers without yielding, and a long replay must not hold the loop
+        try:
+            limit = min(feed.seq - self.cursor, PAGE_FRAMES)
+            frames = await feed.store.read(feed.session_id, self.cursor, limit, BUFFER_BYTES)
+        except StoreError as error:
+            raise FeedClosedError(Closing.TRY_AGAIN, error.detail) from None
+        if not frames:
+            raise FeedClosedError(*feed.closed or (Closing.NOT_FOUND, "the session was deleted"))
+        self.cursor += len(frames)
+        return frames

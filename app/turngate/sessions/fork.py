@@ -1,0 +1,53 @@
+"""Copying a conversation into a new session."""
+
+from itertools import takewhile
+
+from turngate.protocol.content import Message
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import encode
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.transcript import message_id
+from turngate.sessions import records
+from turngate.sessions.records import EndedTurn, Ending
+from turngate.sessions.session import Session
+
+_ROOM = MAX_MESSAGE_BYTES - 1024
+"""`session/forked` carries every message, and must fit in a frame."""
+
+
+async def copy_conversation(source: Session, fork: Session, before_turn_id: str | None) -> None:
+    """Fill a new session with the idle source's conversation, up to but not including one turn."""
+    await source.flush()
+    kept, left_out = await _messages(source, before_turn_id)
+    messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
+    fork.log.event("session/forked", **{"from": source.id}, messages=messages)
+    if not messages:
+        return
+    fork.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
+    if source.state.memory == "history" and source.state.recap_from is None:
+        _, edits = await source.archive.history()
+        for edit in takewhile(lambda edit: edit.turn_id not in left_out, edits):
+            fork.core.edit_history(edit)
+    if fork.state.history_edits:
+        fork.state.memory = "history"
+    else:
+        fork.state.recap_from = 1
+
+
+async def _messages(source: Session, before_turn_id: str | None) -> tuple[list[Message], set[str]]:
+    """The messages to keep, and the turns to leave out."""
+    kept: list[Message] = []
+    left_out: set[str] = set()
+    size = 0
+    async for message in source.archive.newest_first(None, source.log.seq):
+        turn_id = message["turnId"]
+        if before_turn_id is not None and (before_turn_id not in left_out or turn_id == before_turn_id):
+            left_out.add(turn_id)
+            continue
+        kept.append(message)
+        size += len(encode(message))
+        if size > _ROOM:
+            raise TurngateError("too_large", f"the conversation is over {MAX_MESSAGE_BYTES} bytes")
+    if before_turn_id is not None and before_turn_id not in left_out:
+        raise TurngateError("not_found", "beforeTurnId: no such turn in this conversation")
+    return kept[::-1], left_out

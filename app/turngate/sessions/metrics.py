@@ -1,0 +1,63 @@
+"""Prometheus metrics of one gateway. Every label has a small, fixed set of values."""
+
+from collections import Counter as Tally
+from collections.abc import Iterable, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from turngate.pool import Pool
+from turngate.protocol.usage import Usage
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+_TIMINGS = {
+    "queue": ("turngate_queue_wait_seconds", "How long a turn waited for a process."),
+    "first_token": ("turngate_first_token_seconds", "From accepting a turn to its first delta."),
+    "tool": ("turngate_tool_seconds", "From a tool request to its answer."),
+    "commit": ("turngate_store_lag_seconds", "How long a commit took, retries included."),
+}
+
+
+class Metrics:
+    def __init__(self, pools: Mapping[str, Pool]) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(_Pools(pools))
+        self._timings = {
+            what: Histogram(name, text, buckets=_BUCKETS, registry=registry)
+            for what, (name, text) in _TIMINGS.items()
+        }
+        self._turns = Counter("turngate_turns", "Turns ended.", ["runtime", "stop_reason"], registry=registry)
+        self._tokens = Counter("turngate_tokens", "Tokens billed.", ["runtime", "type"], registry=registry)
+        self.sessions = Gauge("turngate_sessions", "Sessions in this node's memory.", registry=registry)
+        self.sockets = Gauge("turngate_sockets", "Open streams.", ["transport"], registry=registry)
+        self.store_up = Gauge("turngate_store_up", "0 while commits fail.", registry=registry)
+
+    def observe(self, what: str, seconds: float) -> None:
+        self._timings[what].observe(seconds)
+
+    def turn_ended(self, runtime: str, stop_reason: str, usage: Usage) -> None:
+        self._turns.labels(runtime, stop_reason).inc()
+        self._tokens.labels(runtime, "prompt").inc(usage.prompt_tokens)
+        self._tokens.labels(runtime, "completion").inc(usage.completion_tokens)
+
+
+class _Pools(Collector):
+    def __init__(self, pools: Mapping[str, Pool]) -> None:
+        self._pools = pools
+
+    def collect(self) -> Iterable[Metric]:
+        by = ["runtime"]
+        processes = GaugeMetricFamily("turngate_pool_processes", "Processes.", labels=[*by, "state"])
+        running = GaugeMetricFamily("turngate_pool_turns", "Turns on a process.", labels=by)
+        waiting = GaugeMetricFamily("turngate_pool_waiting", "Turns waiting for a process.", labels=by)
+        restarts = CounterMetricFamily("turngate_pool_restarts", "Processes that were lost.", labels=by)
+        for name, pool in self._pools.items():
+            found = pool.processes()
+            for state, count in Tally(str(process.state) for process in found).items():
+                processes.add_metric([name, state], count)
+            running.add_metric([name], sum(process.turns for process in found))
+            waiting.add_metric([name], pool.waiting)
+            restarts.add_metric([name], pool.restarts)
+        return processes, running, waiting, restarts

@@ -1,0 +1,180 @@
+"""What is stored for a session besides its log, and under which keys.
+
+This is a released format. A new field needs a default; nothing is renamed or given a new meaning.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from turngate.drivers.base import StopReason
+from turngate.protocol.content import Content, Message
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.tools import Tool
+from turngate.protocol.usage import Usage
+
+CONFIG = "config"
+STATE = "state"
+INPUT = "input/"
+"""+ turn id: a `TurnInput`, until the turn ends."""
+TURN = "turn/"
+"""+ turn id: an `EndedTurn`."""
+ORDER = "order/"
+"""+ numbered by `first_seq`: the `EndedTurn`s that make up the conversation since the last reset."""
+HISTORY = "history/"
+"""+ numbered from 0: a `HistoryEdit`."""
+IDEMPOTENCY = "idempotency/"
+"""+ a key's digest: the id of the turn that it started."""
+ANSWERED = "answered/"
+"""+ request id: the digest of the claim key that answered it."""
+
+
+def numbered(prefix: str, number: int) -> str:
+    """A key that sorts by its number."""
+    return f"{prefix}{number:016d}"
+
+
+class Config(Struct, omit_defaults=True):
+    """What callers chose."""
+
+    runtime: str
+    model: str
+    created_at: float
+    owner: str | None = None
+    agent: str | None = None
+    system_prompt: str | None = None
+    subagents: bool = False
+    permissions: Literal["host", "jan"] = "host"
+    ephemeral: bool = False
+    title: str | None = None
+    metadata: JsonObject = {}
+    tools: list[Tool] = []
+    own_tools: list[JsonObject] = []
+    locked_metadata: list[str] = []
+    """Keys that the operator set, like `locked_tools`: users cannot change them."""
+    locked_tools: list[str] = []
+
+
+class Answer(Struct, rename="camel", omit_defaults=True):
+    content: Content
+    is_error: bool
+    details: JsonObject | None = None
+
+
+class Call(Struct, omit_defaults=True):
+    """One tool call, from the runtime's request until its result is in the history."""
+
+    call_id: str
+    tool_name: str
+    args: Any
+    extra: JsonObject = {}
+    """The other fields of the runtime's event, such as a subagent's `run_id`."""
+    runtime_id: str | None = None
+    """The runtime's request id. None while no runtime is waiting for the result."""
+    own_prompt: bool = False
+    """The runtime itself asks leave to use one of its own tools."""
+    executor: Literal["client", "server"] = "client"
+    read: bool = False
+    request_id: str | None = None
+    """The open request, if there is one."""
+    kind: Literal["tool", "permission"] = "tool"
+    opened_at: float = 0
+    expires_at: float = 0
+    claim: str | None = None
+    """The digest of the claim key."""
+    by_socket: bool = False
+    lapses_at: float | None = None
+    result: Answer | None = None
+
+
+class Ending(Struct, omit_defaults=True):
+    stop_reason: StopReason
+    error: str | None = None
+    retryable: bool = False
+
+
+class Turn(Struct, omit_defaults=True):
+    """A turn that has not ended."""
+
+    id: str
+    accepted_seq: int
+    accepted_at: float
+    metered: bool = False
+    """A user started it, so quotas apply."""
+    first_seq: int = 0
+    """Where its part of the log begins: when it reached the head of the queue."""
+    started: bool = False
+    deadline: float = 0
+    heard: bool = False
+    """The runtime has shown that it has the input."""
+    round: int = 0
+    steps: int = 0
+    """Rounds of the model, subagents' included."""
+    in_tools: bool = False
+    """This round's answer is complete, and its calls are being run."""
+    can_continue: bool = False
+    subagents: list[str] = []
+    steered: bool = False
+    unread_steers: list[str] = []
+    stopping: Ending | None = None
+    retries: int = 0
+    history_seq: int = 0
+    """Text after this `seq` is not in the history yet."""
+    usage: Usage = Usage()
+    estimate: Usage = Usage()
+    """For the rounds of which the provider reported nothing."""
+
+
+class TurnInput(Struct, omit_defaults=True):
+    content: Content
+    context: str | None = None
+
+
+class EndedTurn(Struct, omit_defaults=True):
+    id: str
+    """Empty for the messages that a fork inherits."""
+    accepted_seq: int
+    first_seq: int
+    last_seq: int
+    ending: Ending
+    usage: Usage = Usage()
+
+
+Memory = Literal["none", "history", "files", "process"]
+"""Where a runtime's view of the conversation is: nowhere yet, in our records, in its files, or in it."""
+
+
+class State(Struct, omit_defaults=True):
+    """Everything else, as of the commit that it is part of."""
+
+    updated_at: float
+    size: int = 0
+    usage: Usage = Usage()
+    turns: list[Turn] = []
+    """The first is the active one."""
+    calls: list[Call] = []
+    always_allowed: list[str] = []
+    memory: Memory = "none"
+    history_edits: int = 0
+    history_base: int = 0
+    """The last edit that replaced the history."""
+    resume: str | None = None
+    recap_from: int | None = None
+    """The runtime does not know the conversation from this `seq` on; the next input tells it."""
+    deleted: bool = False
+
+
+class Cut(Struct, omit_defaults=True):
+    """What a lost runtime did not get to add to the history."""
+
+    text_after: int
+    text_until: int
+    results: dict[str, Content] = {}
+    steers: list[str] = []
+
+
+class HistoryEdit(Struct, omit_defaults=True):
+    turn_id: str
+    messages: list[Message] = []
+    replace: bool = False
+    cut: Cut | None = None

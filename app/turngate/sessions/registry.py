@@ -1,0 +1,206 @@
+"""Every session: those in this node's memory, and the way to the rest."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+import msgspec
+
+from turngate.access.caller import Caller
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.ids import digest, is_id, new_id
+from turngate.protocol.jsonio import JsonObject
+from turngate.sessions import choices, records
+from turngate.sessions.feed import Closing
+from turngate.sessions.fork import copy_conversation
+from turngate.sessions.outbox import metadata_tag
+from turngate.sessions.records import Config, State
+from turngate.sessions.services import Services
+from turngate.sessions.session import Session
+from turngate.sessions.views import session_view
+from turngate.store.base import Head, Snapshot
+
+_KEYS = (records.CONFIG, records.STATE)
+_DELETED = "the session was deleted"
+
+
+def no_such_session() -> TurngateError:
+    return TurngateError("not_found", "no such session")
+
+
+class Registry:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.resident: dict[str, Session] = {}
+        self._store = services.store
+        self._moving: dict[str, asyncio.Event] = {}
+        """Sessions on their way into or out of memory. Whoever wants one waits, and looks again."""
+        services.metrics.sessions.set_function(lambda: len(self.resident))
+
+    async def owner(self, session_id: str) -> str | None:
+        """Whose the session is, without taking it. Raises `not_found`."""
+        if session := self.resident.get(session_id):
+            return session.config.owner
+        if is_id(session_id) and (snapshot := await self._store.snapshot(session_id, ())):
+            return snapshot.head.owner
+        raise no_such_session()
+
+    async def open(self, session_id: str) -> Session:
+        """The session, brought into memory if need be. Raises `not_found` and `OwnedElsewhereError`."""
+        while moving := self._moving.get(session_id):
+            await moving.wait()
+        session = self.resident.get(session_id)
+        if session is None:
+            self._moving[session_id] = asyncio.Event()
+            try:
+                session = await self._load(session_id)
+            finally:
+                self._moving.pop(session_id).set()
+        if session.state.deleted:
+            await self.delete(session)  # an earlier attempt was cut short
+            raise no_such_session()
+        session.used_at = time.monotonic()
+        return session
+
+    async def create(self, caller: Caller, asked: choices.NewSession, key: str | None) -> str:
+        """Make a session, or find the one that `key` made before, and return its id."""
+        services = self.services
+        config = choices.new_config(services.settings, services.catalog, caller, asked, time.time())
+        key = key and digest("create", caller.user or "", config.owner or "", key)
+        if key and (earlier := await self._store.created_with(key)):
+            return earlier
+        services.check_open()
+        session = self._new(config)
+        try:
+            choices.check_supported(config, await session.capabilities())
+            config.own_tools = list((await session.runner.open()).own_tools)
+            return await self._add(caller, session, key)
+        finally:
+            await self._discard_unless_added(session)
+
+    async def fork(self, caller: Caller, source: Session, before_turn_id: str | None, key: str | None) -> str:
+        key = key and digest("fork", caller.user or "", source.id, key)
+        if key and (earlier := await self._store.created_with(key)):
+            return earlier
+        self.services.check_open()
+        async with source.lock:
+            source.core.require_idle()
+            session = self._new(msgspec.structs.replace(source.config, created_at=time.time()))
+            await copy_conversation(source, session, before_turn_id)
+        return await self._add(caller, session, key)
+
+    async def delete(self, session: Session) -> None:
+        if not session.state.deleted:
+            session.check()
+            session.core.delete()
+        session.refuse(Closing.NOT_FOUND, _DELETED)
+        await session.flush()
+        session.feed.close(Closing.NOT_FOUND, _DELETED)
+        await session.runner.settled()
+        driver = self.services.drivers.get(session.config.runtime)
+        if driver and session.state.resume:
+            await driver.erase(session.state.resume)
+        await self._store.delete(session.id)
+        session.close(Closing.NOT_FOUND, _DELETED)
+
+    async def release(self, session: Session, code: Closing, reason: str) -> None:
+        """Store what is left of a session, and let any node take it."""
+        if self.resident.get(session.id) is not session or session.id in self._moving:
+            return
+        self._moving[session.id] = asyncio.Event()
+        try:
+            session.refuse(code, reason)
+            await session.flush()
+            await session.runner.settled()
+            await self._store.release(session.id, session.epoch)
+        finally:
+            session.close(code, reason)
+            self._moving.pop(session.id).set()
+
+    async def describe(self, session_id: str, caller: Caller) -> JsonObject:
+        """The session as last stored, wherever it is. Raises `not_found`."""
+        snapshot = await self._store.snapshot(session_id, _KEYS)
+        if snapshot is None:
+            raise no_such_session()
+        config, state = _decode(snapshot) if snapshot.records else self._outline(snapshot.head)
+        if state.deleted:
+            raise no_such_session()
+        return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
+
+    async def list(
+        self, caller: Caller, owner: str | None, metadata: Mapping[str, str], cursor: str | None, limit: int
+    ) -> JsonObject:
+        if not caller.operator and owner not in (None, caller.user):
+            raise TurngateError("forbidden", "only the operator may list another owner's sessions")
+        tags = [metadata_tag(key, value) for key, value in metadata.items()]
+        past = None if cursor is None else _parse_cursor(cursor)
+        heads = await self._store.heads(owner=caller.user or owner, tags=tags, past=past, limit=limit + 1)
+        views = []
+        for head in heads[:limit]:
+            try:
+                views.append(await self.describe(head.id, caller))
+            except TurngateError as error:
+                if error.kind != "not_found":
+                    raise
+        last = heads[limit - 1] if len(heads) > limit else None
+        return {"sessions": views, "nextCursor": last and f"{last.updated_at!r}-{last.id}"}
+
+    def _new(self, config: Config) -> Session:
+        state = State(config.created_at)
+        return Session(self.services, new_id("ses"), config, state, seq=0, epoch=1, on_closed=self._closed)
+
+    async def _add(self, caller: Caller, session: Session, key: str | None) -> str:
+        session.log.save_config()
+        async with self.services.quotas.new_session(caller, session.log.size):
+            self.services.check_open()
+            batch = session.log.take(session.epoch)
+            stored_id = await self._store.create(batch, key)
+        if stored_id == session.id:
+            session.feed.publish(batch.frames, 0)
+            self.resident[session.id] = session
+            session.begin()
+        return stored_id
+
+    async def _discard_unless_added(self, session: Session) -> None:
+        if session.id not in self.resident:
+            session.close(Closing.NOT_FOUND, _DELETED)
+            await session.runner.settled()
+            if session.state.resume:
+                await self.services.drivers[session.config.runtime].erase(session.state.resume)
+
+    async def _load(self, session_id: str) -> Session:
+        # An abandoned copy's last batch may still be on its way to the store.
+        await self.services.journal.flush()
+        if self.services.draining and await self._store.locate(session_id) is None:
+            self.services.check_open()
+        epoch = await self._store.acquire(session_id)
+        snapshot = None if epoch is None else await self._store.snapshot(session_id, _KEYS)
+        if epoch is None or snapshot is None or not snapshot.records:
+            raise no_such_session()
+        config, state = _decode(snapshot)
+        session = Session(
+            self.services, session_id, config, state, seq=snapshot.seq, epoch=epoch, on_closed=self._closed
+        )
+        self.resident[session_id] = session
+        session.begin()
+        return session
+
+    def _closed(self, session: Session) -> None:
+        if self.resident.get(session.id) is session:
+            del self.resident[session.id]
+
+    def _outline(self, head: Head) -> tuple[Config, State]:
+        """All that is known here of another node's ephemeral session."""
+        return Config("", "", head.updated_at, head.owner, ephemeral=True), State(head.updated_at)
+
+
+def _decode(snapshot: Snapshot) -> tuple[Config, State]:
+    config = msgspec.json.decode(snapshot.records[records.CONFIG], type=Config)
+    return config, msgspec.json.decode(snapshot.records[records.STATE], type=State)
+
+
+def _parse_cursor(cursor: str) -> tuple[float, str]:
+    updated_at, _, session_id = cursor.partition("-")
+    if updated_at.isascii() and updated_at.replace(".", "", 1).isdigit() and is_id(session_id):
+        return float(updated_at), session_id
+    raise TurngateError("bad_cursor", "cursor: not a nextCursor that this route gave")

@@ -1,0 +1,113 @@
+"""What a node does unasked: keep its lease, take over open turns, and let go of idle sessions."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from turngate.protocol.errors import TurngateError
+from turngate.sessions.feed import Closing
+from turngate.sessions.registry import Registry
+from turngate.sessions.session import Session
+from turngate.store.base import StoreError
+
+logger = logging.getLogger(__name__)
+
+_PAGE = 200
+_LONGEST_INTERVAL = 15
+_DRAIN_INTERVAL = 0.05
+_DAY = 86400
+_RESTARTING = "the gateway is restarting"
+
+
+class Upkeep:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._services = registry.services
+        self._store = registry.services.store
+        self._limits = registry.services.limits
+
+    def start(self) -> None:
+        limits = self._limits
+        self._every(limits.lease / 4, self._renew)
+        self._every(limits.lease / 4, self.recover)
+        self._every(limits.idle_session / 4, self._let_idle_go)
+        if limits.retention_days:
+            self._every(limits.retention_days * _DAY / 4, self._delete_expired)
+
+    async def recover(self) -> None:
+        """Settle the open turns that nobody is looking after."""
+        after = ""
+        while not self._services.draining and (found := await self._store.orphans(after, _PAGE)):
+            for session_id in found:
+                session = self._registry.resident.get(session_id)
+                if session is None or session.state.deleted:
+                    with contextlib.suppress(TurngateError):  # deleted or taken meanwhile; or next time
+                        await self._registry.open(session_id)
+            after = found[-1]
+
+    async def drain(self, hurry: Callable[[], bool]) -> None:
+        """Hand over each session once that loses nothing, and the rest at `drain_timeout` or on `hurry`."""
+        self._services.draining = True
+        deadline = time.monotonic() + self._limits.drain_timeout
+        while sessions := list(self._registry.resident.values()):
+            late = time.monotonic() >= deadline or hurry()
+            leaving = [
+                self._hand_over(session, late) for session in sessions if late or session.core.portable
+            ]
+            await asyncio.gather(*leaving)
+            if len(leaving) < len(sessions) or self._registry.resident:
+                await asyncio.sleep(_DRAIN_INTERVAL)
+        self._services.server_requests.close()
+
+    async def _hand_over(self, session: Session, late: bool) -> None:
+        if not session.core.portable:
+            if not late:
+                return
+            session.core.runtime_lost(_RESTARTING)
+        with contextlib.suppress(TurngateError):  # what is stored is enough for whoever comes next
+            await self._registry.release(session, Closing.RESTARTING, _RESTARTING)
+
+    def _every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(min(seconds, _LONGEST_INTERVAL))
+                try:
+                    await work()
+                except StoreError as error:
+                    logger.debug("upkeep waits for the store: %s", error.detail)
+                except Exception:
+                    logger.exception("upkeep failed")
+
+        self._services.spawn(repeat())
+
+    async def _renew(self) -> None:
+        if not await self._store.renew():
+            for session in list(self._registry.resident.values()):
+                session.abandon("this node's lease ran out")
+
+    async def _let_idle_go(self) -> None:
+        for session in list(self._registry.resident.values()):
+            idle = time.monotonic() - session.used_at >= self._limits.idle_session
+            if not idle or session.state.turns or session.lock.locked() or session.runner.busy:
+                continue
+            with contextlib.suppress(TurngateError):
+                if session.config.ephemeral:
+                    await self._registry.delete(session)
+                elif session.runner.can_leave and session.feed.subscriptions:
+                    session.runner.drop(leave=True)
+                elif session.runner.can_leave:
+                    await self._registry.release(session, Closing.TRY_AGAIN, "the session was idle")
+
+    async def _delete_expired(self) -> None:
+        before = time.time() - self._limits.retention_days * _DAY
+        deleted = True
+        while deleted and not self._services.draining:
+            deleted = False
+            for session_id in await self._store.idle_since(before, _PAGE):
+                with contextlib.suppress(TurngateError):
+                    session = await self._registry.open(session_id)
+                    if session.state.updated_at < before and not session.state.turns:
+                        await self._registry.delete(session)
+                        deleted = True

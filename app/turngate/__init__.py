@@ -1,3 +1,23 @@
-"""Turngate: an HTTP and WebSocket gateway that puts agent runtimes on the web."""
+"""An HTTP and WebSocket gateway that puts agent runtimes on the web.
+
+The public Python surface is the names below and `turngate.client`. Every other module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from turngate.api.app import create_app, running
+    from turngate.settings import Settings, load_settings
 
 __version__ = "0.1.0"
+__all__ = ["Settings", "__version__", "create_app", "load_settings", "running"]
+
+# Imported on first use: runtime processes and the client have no need of the server.
+_HOMES = {"create_app": "api.app", "running": "api.app", "Settings": "settings", "load_settings": "settings"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'turngate' has no attribute '{name}'")
+    return getattr(import_module(f"turngate.{_HOMES[name]}"), name)

@@ -1,0 +1,157 @@
+"""What callers send. The same models are REST bodies and WebSocket params."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
+from pydantic.alias_generators import to_camel
+
+from turngate.access.caller import MAX_USER_LENGTH
+
+MAX_KEY_LENGTH = 256
+_MAX_FIELDS = 64
+
+Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY_LENGTH)]
+USER_RULES: dict[str, Any] = {
+    "min_length": 1,
+    "max_length": MAX_USER_LENGTH,
+    "pattern": r"^[^\x00-\x1f\x7f]+$",
+}
+User = Annotated[str, Field(**USER_RULES)]
+Title = Annotated[str, Field(max_length=1024)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, value: Any) -> Any:
+        """Keep the first of very many fields: enough to name an unknown one, and quick to do so."""
+        if isinstance(value, dict) and len(value) > _MAX_FIELDS:
+            return dict(zip(list(value)[:_MAX_FIELDS], value.values(), strict=False))
+        return value
+
+
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+# These four describe their JSON for the OpenAPI document. `turngate.protocol` checks it, in Jan's words.
+
+
+class TextPart(Body):
+    type: Literal["text"]
+    text: str
+
+
+class ImageUrl(Body):
+    url: str = Field(description="A base64 `data:` URL of a PNG, JPEG, GIF or WebP image, at most 5 MiB.")
+
+
+class ImagePart(Body):
+    type: Literal["image_url"]
+    image_url: ImageUrl = Field(alias="image_url")
+
+
+class Declaration(Body):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] | None = Field(None, description="A JSON Schema of the arguments.")
+    capability: Literal["read", "actuator"] | None = Field(None, description="`read` may safely run twice.")
+    executor: Literal["client", "server"] = Field("client", description="Only the operator runs `server`.")
+    approval: bool | None = Field(None, description="Ask a person before each call.")
+
+
+ContentField = SkipValidation[str | list[TextPart | ImagePart]]
+Declarations = list[SkipValidation[Declaration]]
+_CLOCK = {"name": "clock", "description": "The user's local time", "capability": "read"}
+
+
+class CreateSession(Body):
+    model_config = _example(title="Support chat", tools=[_CLOCK])
+
+    agent: Key | None = Field(None, description="A preset from `[agents]`.")
+    runtime: Key | None = None
+    model: Key | None = None
+    system_prompt: str | None = None
+    tools: Declarations | None = None
+    subagents: bool | None = None
+    permissions: Literal["host", "jan"] | None = Field(
+        None, description="`jan` asks for all but `read` tools."
+    )
+    ephemeral: bool | None = Field(None, description="Keep the log in memory alone.")
+    title: Title | None = None
+    metadata: dict[str, Any] | None = None
+    owner: User | None = Field(None, description="Operator only.")
+
+
+class UpdateSession(Body):
+    model_config = _example(title="Refund for order 1042")
+
+    title: Title | None = None
+    metadata: dict[str, Any] | None = Field(None, description="Replaces all that the caller may change.")
+
+
+class SetModel(Body):
+    model_config = _example(model="demo/echo")
+
+    model: Key
+
+
+class SetTools(Body):
+    model_config = _example(tools=[_CLOCK])
+
+    tools: Declarations
+
+
+class Fork(Body):
+    before_turn_id: Key | None = Field(None, description="Leave out this turn and all that follow it.")
+
+
+class StartTurn(Body):
+    model_config = _example(input="Hello", wait=True)
+
+    input: ContentField
+    context: str | None = Field(None, description="For the model; the transcript does not show it.")
+    if_busy: Literal["reject", "queue"] | None = None
+    idempotency_key: Key | None = None
+    wait: bool | None = Field(None, description="Answer only when the turn has ended.")
+
+
+class Steer(Body):
+    model_config = _example(input="In French, please")
+
+    input: str
+
+
+class Interrupt(Body):
+    turn_id: Key | None = None
+
+
+class Claim(Body):
+    model_config = _example(claimKey="0b6c1f0e7a2d4c59")
+
+    claim_key: Key = Field(description="Random, and new for each execution.")
+
+
+class ToolAnswer(Body):
+    model_config = _example(content="14:05", claimKey="0b6c1f0e7a2d4c59")
+
+    content: ContentField
+    is_error: bool | None = None
+    details: dict[str, Any] | None = Field(None, description="For clients; the model never sees it.")
+    claim_key: Key | None = None
+
+
+class PermissionAnswer(Body):
+    model_config = _example(decision="allow_once")
+
+    decision: Literal["allow_once", "allow_always", "deny"]
+
+
+class MintToken(Body):
+    model_config = _example(user="user-42", expiresIn=900)
+
+    user: User
+    session_id: Key | None = Field(None, description="Limit the token to this session of that user's.")
+    expires_in: int = Field(900, ge=1, le=86400)

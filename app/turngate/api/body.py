@@ -1,0 +1,52 @@
+"""A request's JSON body, read within its limits and made clean before any route sees it."""
+
+import asyncio
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope
+
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import encode, parse
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+
+_BODY_HEADERS = (b"content-type", b"content-length", b"transfer-encoding")
+
+
+async def read_body(scope: Scope, receive: Receive, stall_timeout: float) -> Receive:
+    """Take in the body and return a `receive` that gives it again.
+
+    Whatever its content type says, it is JSON: `curl -d` and `fetch` send none that is true. No body is `{}`.
+    """
+    declared = Headers(scope=scope).get("content-length", "")
+    if declared.isdecimal() and int(declared) > MAX_MESSAGE_BYTES:
+        raise _too_large()
+    data = bytearray()
+    more = True
+    while more:
+        try:
+            async with asyncio.timeout(stall_timeout):
+                message = await receive()
+        except TimeoutError:
+            raise TurngateError("invalid_request", "the body stopped arriving") from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        data += message.get("body", b"")
+        more = message.get("more_body", False)
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise _too_large()
+    value = parse(bytes(data)) if data and not data.isspace() else {}
+    if not isinstance(value, dict):
+        raise TurngateError("invalid_request", "body: must be a JSON object")
+    unread: list[Message] = [{"type": "http.request", "body": encode(value)}]
+    kept = [header for header in scope["headers"] if header[0] not in _BODY_HEADERS]
+    scope["headers"] = [*kept, (b"content-type", b"application/json")]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def _too_large() -> TurngateError:
+    return TurngateError("too_large", f"the body is over {MAX_MESSAGE_BYTES} bytes")

@@ -1,0 +1,83 @@
+"""The running parts of one gateway, and the order in which they start and stop."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from turngate.access.authenticator import Authenticator
+from turngate.access.tokens import Tokens
+from turngate.api.streams import Streams
+from turngate.protocol.errors import TurngateError
+from turngate.sessions.registry import Registry
+from turngate.sessions.services import Services
+from turngate.sessions.upkeep import Upkeep
+from turngate.settings import Settings
+from turngate.store.base import Store
+from turngate.store.factory import make_store
+
+
+class Gateway:
+    def __init__(self, settings: Settings, store: Store, secret: bytes) -> None:
+        self.settings = settings
+        self.store = store
+        self.secret = secret
+        self.services = Services(settings, store)
+        self.registry = Registry(self.services)
+        self.tokens = Tokens(store, secret)
+        self.authenticator = Authenticator(settings, self.tokens)
+        self.streams = Streams(self.services)
+        self.upkeep = Upkeep(self.registry)
+
+    async def check_ready(self) -> None:
+        """Raise `unavailable`, with the reason, unless this node should be sent new work."""
+        self.services.check_open()
+        await self.store.ping()
+        name, pool = next(iter(self.services.pools.items()))
+        if pool.capabilities is None:
+            await pool.describe_capabilities()
+        if not pool.ready:
+            raise TurngateError("unavailable", f"runtime '{name}' is not starting")
+
+    async def drain(self, hurry: Callable[[], bool] = bool) -> None:
+        """Refuse new turns, hand over every session, and tell every client. Safe to repeat."""
+        await self.upkeep.drain(hurry)
+        await self.streams.end_all()
+
+
+@asynccontextmanager
+async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
+    """Raises `StartupError`, and then leaves nothing running."""
+    url = settings.database_url and settings.database_url.get_secret_value()
+    store = make_store(
+        settings.data_dir,
+        url or None,
+        node_url=settings.node_url,
+        lease=settings.limits.lease,
+        synchronous=settings.synchronous_commits,
+    )
+    async with AsyncExitStack() as stack:
+        await store.open()
+        stack.push_async_callback(store.close)
+        gateway = Gateway(settings, store, await store.secret())
+        services = gateway.services
+        stack.push_async_callback(_stop, services)
+        services.spawn(services.journal.run())
+        services.spawn(gateway.streams.watch())
+        gateway.upkeep.start()
+        started = await asyncio.gather(
+            *(pool.start() for pool in services.pools.values()), return_exceptions=True
+        )
+        for error in filter(None, started):
+            raise error
+        stack.push_async_callback(gateway.drain)
+        await gateway.upkeep.recover()
+        yield gateway
+
+
+async def _stop(services: Services) -> None:
+    services.draining = True
+    await asyncio.gather(*(pool.stop() for pool in services.pools.values()))
+    while tasks := list(services.tasks):
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

@@ -1,0 +1,186 @@
+"""What callers get, as the OpenAPI document describes it. `turngate.sessions.views` makes the JSON."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+from starlette.responses import Response
+
+from turngate.api.bodies import Declaration
+from turngate.protocol.errors import ErrorKind
+from turngate.protocol.jsonio import encode
+
+
+def reply(value: Any, status: int = 200) -> Response:
+    return Response(encode(value), status, media_type="application/json")
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Done(Reply):
+    pass
+
+
+class Problem(Reply):
+    title: str
+    status: int
+    detail: str = Field(description="Names the field or the cause.")
+    kind: ErrorKind
+    retryable: bool
+
+
+class Usage(Reply):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+    cached_tokens: int
+
+
+class Tools(Reply):
+    tools: list[Declaration]
+    advertised: list[str] = Field(description="The names that the model sees.")
+    tool_specs: list[dict[str, Any]]
+
+
+class Request(Reply):
+    request_id: str
+    kind: Literal["tool", "permission"]
+    turn_id: str
+    call_id: str
+    tool_name: str
+    args: Any
+    executor: Literal["client", "server"]
+    claimed: bool
+    expires_at: datetime
+    run_id: str | None = Field(None, description="The subagent that asks.")
+
+
+class Session(Tools):
+    id: str
+    agent: str | None
+    runtime: str
+    model: str
+    status: Literal["idle", "queued", "running", "waiting"]
+    title: str | None
+    metadata: dict[str, Any]
+    owner: str | None
+    active_turn_id: str | None
+    pending: list[Request]
+    seq: int = Field(description="The last event that this reflects.")
+    usage: Usage
+    subagents: bool
+    permissions: Literal["host", "jan"]
+    ephemeral: bool
+    created_at: datetime
+    updated_at: datetime
+    system_prompt: str | None = Field(None, description="For the operator only.")
+
+
+class SessionPage(Reply):
+    sessions: list[Session]
+    next_cursor: str | None
+
+
+class Model(Reply):
+    model: str
+
+
+class Turn(Reply):
+    turn_id: str
+    status: Literal["queued", "running", "ended"]
+    stop_reason: Literal["completed", "interrupted", "error"] | None
+    error: str | None
+    retryable: bool
+    text: str = Field(description="What the model has said, with a blank line between its messages.")
+    usage: Usage
+
+
+class Message(Reply):
+    id: str
+    turn_id: str
+    created_at: datetime
+    role: Literal["user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None
+    reasoning_content: str | None = Field(None, alias="reasoning_content")
+    tool_calls: list[dict[str, Any]] | None = Field(None, alias="tool_calls")
+    tool_call_id: str | None = Field(None, alias="tool_call_id")
+    is_error: bool | None = None
+    details: dict[str, Any] | None = None
+    partial: bool | None = Field(None, description="The model is still writing it.")
+    stop_reason: Literal["interrupted", "error"] | None = Field(None, description="Its turn ended here.")
+    error: str | None = None
+
+
+class QueuedTurn(Reply):
+    turn_id: str
+    input: str | list[dict[str, Any]]
+
+
+class MessagePage(Reply):
+    messages: list[Message]
+    next_cursor: str | None = Field(description="Pass as `before` for older messages.")
+    seq: int
+    queued: list[QueuedTurn]
+
+
+class Frame(Reply):
+    jsonrpc: Literal["2.0"]
+    method: str
+    params: dict[str, Any]
+
+
+class EventPage(Reply):
+    events: list[Frame]
+    seq: int = Field(description="The head of the log.")
+
+
+class Process(Reply):
+    pid: int | None
+    state: str
+    sessions: int
+    turns: int
+
+
+class Runtime(Reply):
+    name: str
+    kind: Literal["builtin", "jan", "oda"]
+    models: list[str]
+    capabilities: dict[str, bool] = Field(description="Empty until a process has shaken hands.")
+    processes: list[Process] | None = Field(None, description="For the operator only.")
+
+
+class Agent(Reply):
+    name: str
+
+
+class Runtimes(Reply):
+    runtimes: list[Runtime]
+    agents: list[Agent]
+    default_model: str
+
+
+class UsageEntry(Usage):
+    owner: str | None
+    session_id: str
+    turn_id: str
+    model: str
+    at: datetime
+    estimated: bool
+    cursor: str = Field(description="Pass as `cursor` to read on from here, now or later.")
+
+
+class UsagePage(Reply):
+    usage: list[UsageEntry]
+    next_cursor: str | None
+
+
+class Token(Reply):
+    token: str
+    expires_at: datetime
+
+
+class Health(Reply):
+    status: Literal["ok"]

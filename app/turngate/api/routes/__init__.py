@@ -1,0 +1,1 @@
+"""The HTTP routes. `turngate.api.doors` says who may use each."""

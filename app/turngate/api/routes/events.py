@@ -1,0 +1,53 @@
+"""A session's log, as events and as a conversation."""
+
+from collections.abc import AsyncGenerator
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from turngate.api import replies, sse
+from turngate.api.replies import reply
+from turngate.api.routes.common import SESSION, InSession
+from turngate.sessions import queries
+from turngate.sessions.feed import Feed, Subscription
+
+router = APIRouter(tags=["Events"])
+
+
+@router.get(SESSION + "/messages", response_model=replies.MessagePage)
+async def list_messages(
+    visit: InSession,
+    before: Annotated[str | None, Query(description="A `nextCursor`, or a message's id.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    """The newest page of the conversation since the last reset, oldest first, as of `seq`."""
+    return reply(await queries.messages(visit.session, before or None, limit))
+
+
+@router.get(
+    SESSION + "/events",
+    response_model=replies.EventPage,
+    responses={200: {"content": {sse.MEDIA_TYPE: {"schema": {"type": "string"}}}}},
+)
+async def list_events(
+    visit: InSession,
+    request: Request,
+    after: Annotated[str, Query(description="The last `seq` that the client has.")] = "0",
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 1000,
+    last_event_id: Annotated[str | None, Header(alias="Last-Event-ID", description="Beats `after`.")] = None,
+) -> Response:
+    """A page of frames; or, with `Accept: text/event-stream`, all of them and then live ones."""
+    streaming = sse.MEDIA_TYPE in request.headers.get("accept", "").lower()
+    cursor = await queries.cursor(visit.session, (streaming and last_event_id) or after)
+    if streaming:
+        return sse.EventStream(visit, _stream(visit.session.feed, cursor))
+    frames, seq = await queries.events(visit.session, cursor, limit)
+    return Response(b'{"events":[%b],"seq":%d}' % (b",".join(frames), seq), media_type="application/json")
+
+
+async def _stream(feed: Feed, after: int) -> AsyncGenerator[bytes]:
+    with Subscription(feed, after) as subscription:
+        while True:
+            first = subscription.cursor + 1
+            frames = await subscription.next()
+            yield b"".join(b"id: %d\ndata: %b\n\n" % event for event in enumerate(frames, first))

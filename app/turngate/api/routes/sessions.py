@@ -1,0 +1,92 @@
+"""Sessions and their settings."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from turngate.api import bodies, replies
+from turngate.api.replies import reply
+from turngate.api.routes.common import SESSION, Admitted, IdempotencyKey, InSession
+from turngate.protocol.errors import TurngateError
+from turngate.sessions import commands, queries
+from turngate.sessions.choices import NewSession
+
+router = APIRouter(tags=["Sessions"])
+
+MAX_METADATA_FILTERS = 16
+
+
+@router.post("/v1/sessions", status_code=201, response_model=replies.Session)
+async def create_session(
+    visit: Admitted, body: bodies.CreateSession | None = None, key: IdempotencyKey = None
+) -> Response:
+    registry = visit.gateway.registry
+    session_id = await registry.create(visit.caller, NewSession(**dict(body or ())), key)
+    return reply(await registry.describe(session_id, visit.caller), 201)
+
+
+@router.get("/v1/sessions", response_model=replies.SessionPage)
+async def list_sessions(
+    visit: Admitted,
+    request: Request,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    cursor: str | None = None,
+    owner: Annotated[str | None, Query(**bodies.USER_RULES)] = None,
+) -> Response:
+    """Most recently active first. `metadata.KEY=VALUE` keeps the sessions that have that entry."""
+    asked = request.query_params.items()
+    metadata = {
+        name.removeprefix("metadata."): value for name, value in asked if name.startswith("metadata.")
+    }
+    if len(metadata) > MAX_METADATA_FILTERS:
+        raise TurngateError("invalid_request", f"metadata: at most {MAX_METADATA_FILTERS} filters")
+    return reply(await visit.gateway.registry.list(visit.caller, owner, metadata, cursor or None, limit))
+
+
+@router.get(SESSION, response_model=replies.Session)
+async def get_session(visit: InSession) -> Response:
+    return reply(await queries.describe(visit.session, visit.caller))
+
+
+@router.patch(SESSION, response_model=replies.Session)
+async def update_session(visit: InSession, body: bodies.UpdateSession) -> Response:
+    await commands.update(visit.session, visit.caller, body.model_dump(exclude_unset=True))
+    return reply(await queries.describe(visit.session, visit.caller))
+
+
+@router.delete(SESSION, status_code=204)
+async def delete_session(visit: InSession) -> Response:
+    """Ends its turns, closes its sockets and erases it. Its usage stays in the ledger."""
+    await visit.gateway.registry.delete(visit.session)
+    return Response(status_code=204)
+
+
+@router.put(SESSION + "/model", response_model=replies.Model)
+async def set_model(visit: InSession, body: bodies.SetModel) -> Response:
+    return reply(await commands.set_model(visit.session, visit.caller, body.model))
+
+
+@router.get(SESSION + "/tools", response_model=replies.Tools)
+async def get_tools(visit: InSession) -> Response:
+    return reply(await queries.tools(visit.session))
+
+
+@router.put(SESSION + "/tools", response_model=replies.Tools)
+async def set_tools(visit: InSession, body: bodies.SetTools) -> Response:
+    """Replaces the tools. For a user, those that the operator set stay as they are."""
+    return reply(await commands.set_tools(visit.session, visit.caller, body.tools))
+
+
+@router.post(SESSION + "/reset", response_model=replies.Tools)
+async def reset_session(visit: InSession, body: bodies.Body | None = None) -> Response:
+    """Empties the conversation. The settings and the log stay."""
+    return reply(await commands.reset(visit.session))
+
+
+@router.post(SESSION + "/fork", status_code=201, response_model=replies.Session)
+async def fork_session(
+    visit: InSession, body: bodies.Fork | None = None, key: IdempotencyKey = None
+) -> Response:
+    registry = visit.gateway.registry
+    session_id = await registry.fork(visit.caller, visit.session, body.before_turn_id if body else None, key)
+    return reply(await registry.describe(session_id, visit.caller), 201)

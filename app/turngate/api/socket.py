@@ -1,0 +1,153 @@
+"""A session's WebSocket.
+
+One task writes the log's frames, in order and at the client's pace. Another reads requests, and runs them
+one at a time in the order sent. A `turn/start` is answered before any of that turn's events are written.
+"""
+
+import asyncio
+import contextlib
+import logging
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.datastructures import QueryParams
+from starlette.types import Receive, Scope, Send
+
+from turngate.access.tokens import check_expiry
+from turngate.api import socket_frames
+from turngate.api.gate import VISIT, Visit
+from turngate.api.problems import accept_socket, close_socket, invalid
+from turngate.api.socket_methods import METHODS, Client, Later
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, parse
+from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
+from turngate.sessions import queries
+from turngate.sessions.feed import Closing, Subscription
+
+logger = logging.getLogger(__name__)
+
+MAX_WAITING_REPLIES = 2 * MAX_QUEUED_TURNS
+"""Requests of one socket that wait for a turn to end. Past this it is not read until one is answered."""
+
+
+class SessionSocket:
+    """The ASGI endpoint. An error raised before the upgrade is accepted becomes a close code in the gate."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        visit: Visit = scope[VISIT]
+        session, query = visit.session, QueryParams(scope["query_string"])
+        async with visit.gateway.streams.open(visit.caller, "websocket") as stream:
+            after = await queries.cursor(session, query["after"]) if query.get("after") else None
+            view = await queries.describe(session, visit.caller)
+            after = view["seq"] if after is None else after
+            connection = _Connection(Client(visit, stream), send, query.get("batch") in ("1", "true"))
+            with contextlib.suppress(OSError):
+                await accept_socket(scope, send)
+                await connection.send(socket_frames.attached(view))
+                del view, query  # an idle socket should hold little
+                await connection.serve(receive, after)
+
+
+class _Connection:
+    __slots__ = ("_batch", "_client", "_send", "_starting", "_waiting")
+
+    def __init__(self, client: Client, send: Send, batch: bool) -> None:
+        self._client = client
+        self._send = send
+        self._batch = batch
+        self._starting: asyncio.Event | None = None
+        self._waiting: set[asyncio.Task[None]] = set()
+
+    async def send(self, data: bytes) -> None:
+        with contextlib.suppress(OSError, RuntimeError):  # it has closed, which the reader is about to learn
+            await self._send({"type": "websocket.send", "text": data.decode()})
+
+    async def serve(self, receive: Receive, after: int) -> None:
+        writer = asyncio.create_task(self._write(after))
+        try:
+            while (message := await receive())["type"] != "websocket.disconnect":
+                if message["type"] == "websocket.receive" and not self._client.stream.ended:
+                    await self._handle(message.get("text"))
+                del message
+        finally:
+            self._leave()
+            for task in (writer, *self._waiting):
+                task.cancel()
+
+    def _leave(self) -> None:
+        self._client.visit.session.core.calls.holder_left(self._client)
+
+    async def _write(self, after: int) -> None:
+        with contextlib.suppress(OSError, RuntimeError):
+            if ending := await self._client.stream.run(lambda: self._pump(after)):
+                self._leave()
+                await close_socket(self._send, ending.code, ending.reason)
+
+    async def _pump(self, after: int) -> None:
+        stream, send = self._client.stream, self._send
+        with Subscription(self._client.visit.session.feed, after) as subscription:
+            while True:
+                frames = await subscription.next()
+                if self._starting:
+                    await self._starting.wait()
+                for data in socket_frames.batched(frames) if self._batch and len(frames) > 1 else frames:
+                    stream.blocked = 1
+                    await send({"type": "websocket.send", "text": data.decode()})
+                stream.blocked = 0
+                del frames, data
+
+    async def _handle(self, text: str | None) -> None:
+        frame: Any = None
+        outcome: JsonObject | Later | TurngateError
+        try:
+            try:
+                if text is None:
+                    raise socket_frames.bad_frame("send JSON-RPC as text messages, not binary ones")
+                if len(data := text.encode()) > MAX_MESSAGE_BYTES:
+                    self._client.stream.end(Closing.TOO_BIG, f"a message is over {MAX_MESSAGE_BYTES} bytes")
+                    return
+                outcome = await self._call(frame := parse(data))
+            except TurngateError as error:
+                outcome = error
+            except Exception:
+                logger.exception("a request failed", extra={"session_id": self._client.visit.session.id})
+                outcome = TurngateError("unavailable", "the gateway could not carry out this request")
+            if not socket_frames.is_notification(frame):
+                await self._answer(socket_frames.request_id(frame), outcome)
+        finally:
+            if self._starting:
+                self._starting.set()
+                self._starting = None
+
+    async def _call(self, frame: Any) -> JsonObject | Later:
+        visit = self._client.visit
+        name, given = socket_frames.unpack(frame, visit.session.id)
+        if name not in METHODS:
+            raise socket_frames.unknown_method(name)
+        method = METHODS[name]
+        if name != "auth/refresh":
+            check_expiry(visit.caller)
+        await visit.admit(method.action)
+        try:
+            params = method.params.model_validate(given)
+        except ValidationError as error:
+            raise invalid(error.errors(include_input=False, include_url=False)) from None
+        if name == "turn/start":
+            self._starting = asyncio.Event()
+        return await method.run(self._client, params) or {}
+
+    async def _answer(self, to: Any, outcome: JsonObject | Later | TurngateError) -> None:
+        if not callable(outcome):
+            await self.send(socket_frames.answer(to, outcome))
+            return
+        task = asyncio.create_task(self._answer_later(to, outcome))
+        self._waiting.add(task)
+        task.add_done_callback(self._waiting.discard)
+        if len(self._waiting) >= MAX_WAITING_REPLIES:
+            await asyncio.wait(self._waiting, return_when=asyncio.FIRST_COMPLETED)
+
+    async def _answer_later(self, to: Any, later: Later) -> None:
+        try:
+            await self._answer(to, await later())
+        except TurngateError as error:
+            await self._answer(to, error)

@@ -1,0 +1,121 @@
+"""The requests that a WebSocket takes: each one's action, params and effect."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from turngate.access.policy import Action
+from turngate.api import bodies
+from turngate.api.gate import Visit
+from turngate.api.routes.turns import accept_turn, answer_tool
+from turngate.api.streams import Stream
+from turngate.protocol.clock import iso
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.sessions import commands, queries
+
+Later = Callable[[], Awaitable[JsonObject]]
+"""A result that waits for a turn to end. The socket takes other requests meanwhile."""
+
+
+class _Claim(bodies.Claim):
+    request_id: bodies.Key
+
+
+class _ToolAnswer(bodies.ToolAnswer):
+    request_id: bodies.Key
+
+
+class _PermissionAnswer(bodies.PermissionAnswer):
+    request_id: bodies.Key
+
+
+class _Refresh(bodies.Body):
+    token: str
+
+
+@dataclass(slots=True, eq=False)
+class Client:
+    """One socket's side of a session. It is also what holds that socket's claims."""
+
+    visit: Visit
+    stream: Stream
+    claim_keys: dict[str, str] = field(default_factory=dict)
+
+    async def start_turn(self, params: bodies.StartTurn) -> JsonObject | Later:
+        turn = await accept_turn(self.visit, params)
+        if params.wait:
+            return lambda: queries.turn_once_ended(self.visit.session, turn["turnId"])
+        return turn
+
+    async def steer(self, params: bodies.Steer) -> None:
+        await commands.steer(self.visit.session, self.visit.caller, params.input)
+
+    async def interrupt(self, params: bodies.Interrupt) -> Later:
+        turn_id = await commands.interrupt(self.visit.session, params.turn_id)
+
+        async def ended() -> JsonObject:
+            await self.visit.session.ended(turn_id)
+            return {}
+
+        return ended
+
+    async def claim(self, params: _Claim) -> None:
+        session = self.visit.session
+        await commands.claim(session, self.visit.caller, params.request_id, params.claim_key, self)
+        still_open = {call.request_id for call in session.state.calls}
+        self.claim_keys = {request: key for request, key in self.claim_keys.items() if request in still_open}
+        self.claim_keys[params.request_id] = params.claim_key
+
+    async def respond(self, params: _ToolAnswer) -> None:
+        key = params.claim_key or self.claim_keys.get(params.request_id)
+        await answer_tool(self.visit, params.request_id, params, key)
+        self.claim_keys.pop(params.request_id, None)
+
+    async def decide(self, params: _PermissionAnswer) -> None:
+        await commands.decide(self.visit.session, params.request_id, params.decision)
+
+    async def set_model(self, params: bodies.SetModel) -> JsonObject:
+        return await commands.set_model(self.visit.session, self.visit.caller, params.model)
+
+    async def get_tools(self, params: bodies.Body) -> JsonObject:
+        return await queries.tools(self.visit.session)
+
+    async def set_tools(self, params: bodies.SetTools) -> JsonObject:
+        return await commands.set_tools(self.visit.session, self.visit.caller, params.tools)
+
+    async def reset(self, params: bodies.Body) -> JsonObject:
+        return await commands.reset(self.visit.session)
+
+    async def refresh(self, params: _Refresh) -> JsonObject:
+        old = self.visit.caller
+        new = await self.visit.gateway.authenticator.authenticate(params.token.strip())
+        if (new.user, new.session_id) != (old.user, old.session_id):
+            raise TurngateError("forbidden", "token: it must be for the same user and scope")
+        self.visit.caller = self.stream.caller = new
+        return {} if new.expires_at is None else {"expiresAt": iso(new.expires_at)}
+
+    async def ping(self, params: bodies.Body) -> None:
+        pass
+
+
+class Method(NamedTuple):
+    action: Action
+    params: type[bodies.Body]
+    run: Callable[[Client, Any], Awaitable[JsonObject | Later | None]]
+
+
+METHODS = {
+    "turn/start": Method(Action.TAKE_PART, bodies.StartTurn, Client.start_turn),
+    "turn/steer": Method(Action.TAKE_PART, bodies.Steer, Client.steer),
+    "turn/interrupt": Method(Action.TAKE_PART, bodies.Interrupt, Client.interrupt),
+    "tool/claim": Method(Action.TAKE_PART, _Claim, Client.claim),
+    "tool/respond": Method(Action.TAKE_PART, _ToolAnswer, Client.respond),
+    "permission/respond": Method(Action.TAKE_PART, _PermissionAnswer, Client.decide),
+    "session/model/set": Method(Action.MANAGE, bodies.SetModel, Client.set_model),
+    "session/tools/get": Method(Action.READ, bodies.Body, Client.get_tools),
+    "session/tools/set": Method(Action.TAKE_PART, bodies.SetTools, Client.set_tools),
+    "session/reset": Method(Action.TAKE_PART, bodies.Body, Client.reset),
+    "auth/refresh": Method(Action.READ, _Refresh, Client.refresh),
+    "ping": Method(Action.READ, bodies.Body, Client.ping),
+}

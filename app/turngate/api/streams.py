@@ -1,0 +1,112 @@
+"""Every open WebSocket and event stream, watched for stalls, expiry and revocation by one clock."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Literal
+
+from turngate.access.caller import Caller
+from turngate.access.tokens import check_expiry, check_generation
+from turngate.protocol.errors import TurngateError
+from turngate.sessions.feed import Closing, FeedClosedError
+from turngate.sessions.services import Services
+from turngate.store.base import StoreError
+
+TICK = 0.5
+FAREWELL = 1.0
+"""How long a stopping gateway waits for clients to take their last frames."""
+
+
+class Stream:
+    __slots__ = ("_ending", "_pump", "blocked", "caller")
+
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
+        self.blocked = 0
+        """The pump sets this to 1 before a write and 0 after it; ticks in between count it up."""
+        self._pump: asyncio.Task[object] | None = None
+        self._ending: FeedClosedError | None = None
+
+    async def run(self, pump: Callable[[], Awaitable[None]]) -> FeedClosedError | None:
+        """Write until the source or the gateway ends the stream, and return why."""
+        self._pump = asyncio.current_task()
+        try:
+            if self._ending is None:
+                await pump()
+        except FeedClosedError as closed:
+            self._ending = closed
+        except asyncio.CancelledError:
+            if self._ending is None or self._pump is None or self._pump.uncancel():
+                raise
+        finally:
+            self._pump = None
+        return self._ending
+
+    @property
+    def ended(self) -> bool:
+        return self._ending is not None
+
+    def end(self, code: Closing, reason: str) -> None:
+        if self._ending is None:
+            self._ending = FeedClosedError(code, reason)
+            if self._pump:
+                self._pump.cancel()
+
+
+class Streams:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._open: set[Stream] = set()
+
+    @contextlib.asynccontextmanager
+    async def open(self, caller: Caller, transport: Literal["websocket", "sse"]) -> AsyncIterator[Stream]:
+        """Raises `quota` past `sockets_per_user`."""
+        async with self._services.quotas.socket(caller):
+            gauge = self._services.metrics.sockets.labels(transport)
+            self._open.add(stream := Stream(caller))
+            gauge.inc()
+            try:
+                yield stream
+            finally:
+                gauge.dec()
+                self._open.discard(stream)
+
+    async def watch(self) -> None:
+        stall_ticks = self._services.limits.stall_timeout / TICK + 1
+        checking: asyncio.Task[None] | None = None
+        while True:
+            await asyncio.sleep(TICK)
+            for stream in self._open:
+                if stream.blocked > stall_ticks:
+                    stream.end(Closing.TRY_AGAIN, "the client is too slow; reconnect with after")
+                elif stream.blocked:
+                    stream.blocked += 1
+                try:
+                    check_expiry(stream.caller)
+                except TurngateError as error:
+                    stream.end(Closing.UNAUTHENTICATED, error.detail)
+            if self._services.store.shared and (checking is None or checking.done()):
+                checking = self._services.spawn(self.end_revoked())  # another node may have revoked
+
+    async def end_revoked(self) -> None:
+        minted = [stream for stream in self._open if stream.caller.generation is not None]
+        if not minted:
+            return
+        try:
+            generations = await self._services.store.generations(list({s.caller.user or "" for s in minted}))
+        except StoreError:
+            return
+        for stream in minted:
+            try:
+                check_generation(stream.caller, generations)
+            except TurngateError as error:
+                stream.end(Closing.UNAUTHENTICATED, error.detail)
+
+    async def end_all(self) -> None:
+        """Streams whose source has closed end by themselves; the rest are ended here."""
+        for _ in range(2):
+            deadline = asyncio.get_running_loop().time() + FAREWELL
+            while self._open and asyncio.get_running_loop().time() < deadline:
+                await asyncio.sleep(FAREWELL / 50)
+            for stream in self._open:
+                stream.end(Closing.RESTARTING, "the gateway is restarting")

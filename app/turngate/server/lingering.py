@@ -1,0 +1,65 @@
+"""Closing a WebSocket so that its close code arrives, and within a limit.
+
+A socket that is closed with input unread is reset, and the peer then loses what we sent last: the 1009 for
+the very message that it is still sending. So the rest of the input is read and dropped first. And asyncio
+waits for ever to flush to a peer that has stopped reading, so the wait is cut off.
+"""
+
+import asyncio
+from typing import Any, cast
+
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+LINGER = 5.0
+
+
+class LingeringWebSocket(WebSocketsSansIOProtocol):
+    """uvicorn's protocol on a wrapped transport. Only asyncio's own interface between the two is touched."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        wrapped = _Transport(cast(asyncio.Transport, transport), self)
+        super().connection_made(cast(asyncio.Transport, wrapped))
+
+
+class _Transport:
+    __slots__ = ("_closing", "_protocol", "_transport", "write")
+
+    def __init__(self, transport: asyncio.Transport, protocol: asyncio.Protocol) -> None:
+        self._transport = transport
+        self._protocol = protocol
+        self._closing = False
+        self.write = transport.write
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def is_closing(self) -> bool:
+        return self._closing or self._transport.is_closing()
+
+    def pause_reading(self) -> None:
+        if not self.is_closing():
+            self._transport.pause_reading()
+
+    def close(self) -> None:
+        if self.is_closing():
+            return
+        self._closing = True
+        self.write = lambda data: None
+        loop = asyncio.get_running_loop()
+        self._transport.set_protocol(_Discard(loop.call_later(LINGER, self._transport.abort)))
+        self._transport.resume_reading()
+        try:
+            self._transport.write_eof()
+        except (OSError, RuntimeError):
+            self._transport.abort()
+        loop.call_soon(self._protocol.connection_lost, None)
+
+
+class _Discard(asyncio.Protocol):
+    """Reads to the peer's end of file, at which asyncio closes the transport."""
+
+    def __init__(self, limit: asyncio.TimerHandle) -> None:
+        self._limit = limit
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._limit.cancel()

@@ -1,0 +1,130 @@
+"""Binding, announcing, serving and draining."""
+
+import contextlib
+import gc
+import os
+import resource
+import signal
+import socket
+
+import uvicorn
+import uvloop
+from fastapi import FastAPI
+
+from turngate import logs
+from turngate.access.keys import is_keyless, key_file
+from turngate.api.app import create_app, running
+from turngate.protocol.errors import StartupError
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.server.lingering import LingeringWebSocket
+from turngate.settings import DEMO_MODEL, Settings
+
+BACKLOG = 4096
+KEEP_ALIVE = 75
+"""Seconds for which an idle HTTP connection stays open: longer than a proxy keeps its own."""
+LAST_REQUESTS = 2
+"""Seconds that requests still under way get once every session has been handed over."""
+MAX_DESCRIPTORS = 1024 * 1024
+YOUNG_OBJECTS = 20_000
+"""Allocations between garbage collections. At Python's default they are much of the cost of a token."""
+
+
+def serve(settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT. Raises `StartupError`."""
+    logs.configure(settings.log_level, settings.log_format)
+    os.umask(0o077)
+    with contextlib.suppress(ValueError, OSError):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+    with _listen(settings) as listener:
+        uvloop.run(_run(settings, listener))
+
+
+class _Server(uvicorn.Server):
+    """uvicorn closes connections before it tells the application; turns need them while they drain."""
+
+    def __init__(self, app: FastAPI, settings: Settings) -> None:
+        limits = settings.limits
+        config = uvicorn.Config(
+            app,
+            http="httptools",
+            ws=LingeringWebSocket,
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            ws_ping_interval=limits.heartbeat,
+            ws_ping_timeout=_patience(settings),
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=KEEP_ALIVE,
+            timeout_graceful_shutdown=LAST_REQUESTS,
+        )
+        super().__init__(config)
+        self._app = app
+        self._settings = settings
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(YOUNG_OBJECTS)
+        for listener in sockets or ():
+            print(_announcement(self._settings, listener.getsockname()[1]), flush=True)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._app.state.gateway.drain(hurry=lambda: self.force_exit)
+        await super().shutdown(sockets)
+
+
+async def _run(settings: Settings, listener: socket.socket) -> None:
+    app = create_app(settings)
+    server = _Server(app, settings)
+    # uvicorn puts these back after its own, and raises the signal again: that must not cut the stop short.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    async with running(app):
+        await server.serve([listener])
+
+
+def _patience(settings: Settings) -> float:
+    """When a connection is given up. A stalled client has until then to read the close code that says why."""
+    return 2 * settings.limits.stall_timeout + 10
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    both = settings.host == "::" and socket.has_dualstack_ipv6()
+    try:
+        listener = socket.create_server(
+            (settings.host, settings.port), family=family, backlog=BACKLOG, dualstack_ipv6=both
+        )
+    except (OSError, UnicodeError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        where = f"{settings.host} port {settings.port}"
+        raise StartupError(f"cannot listen on {where}: {reason}; change --host or --port") from None
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        # Accepted sockets inherit it. It ends an event stream whose client takes no bytes.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(_patience(settings) * 1000))
+    return listener
+
+
+def _announcement(settings: Settings, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    name, runtime = next(iter(settings.runtimes.items()))
+    model = settings.model or DEMO_MODEL
+    if model == DEMO_MODEL:
+        model += " (an offline script, not a language model; choose one with --model PROVIDER/MODEL)"
+    lines = [
+        f"Turngate console: http://{f'[{host}]' if ':' in host else host}:{port}{settings.root_path}/",
+        f"  runtime: {name} ({runtime.kind})",
+        f"  model:   {model}",
+    ]
+    if path := key_file(settings):
+        lines.append(f"  access:  the operator key is in {path}")
+    elif is_keyless(settings):
+        lines.append("  access:  no key is set, so callers on this machine are the operator")
+    return "\n".join(lines)

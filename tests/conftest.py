@@ -1,0 +1,34 @@
+import itertools
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.gateway import Gateway
+from tests.support.provider import Provider
+
+
+@pytest.fixture
+def provider():
+    """A scripted model server, which must never be sent a malformed conversation."""
+    with Provider() as provider:
+        yield provider
+        assert provider.violations == []
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory):
+    """A gateway with no configuration, shared by a module's tests."""
+    with Gateway(tmp_path_factory.mktemp("gateway")) as gateway:
+        yield gateway
+
+
+@pytest.fixture
+def start_gateway(tmp_path):
+    """Starts gateways of this test's own, each with the given configuration."""
+    numbers = itertools.count(1)
+    with ExitStack() as stack:
+
+        def start(config=None, **options):
+            return stack.enter_context(Gateway(tmp_path / f"gateway-{next(numbers)}", config, **options))
+
+        yield start

@@ -1,0 +1,106 @@
+"""One gateway, model server and browser for each module; a fresh profile for each test."""
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import expect
+
+from tests.support.browser import chromium, profile, site
+from tests.support.gateway import Gateway, provider_config
+from tests.support.provider import Provider
+from tests.web.network import network_to
+from tests.web.pages import KEY, Console, Tab
+
+DESKTOP = {"viewport": {"width": 1360, "height": 800}}
+HELPDESK = {"tools": [{"name": "lookup", "description": "Find an order."}]}
+
+in_module_loop = pytest_asyncio.fixture(loop_scope="module")
+
+
+@pytest.fixture(scope="module")
+def model_server():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def provider(model_server):
+    model_server.reset()
+    yield model_server
+    assert model_server.violations == []
+
+
+@pytest.fixture(scope="module")
+def pages_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "index.html").write_text("<!doctype html><title>An application</title>")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def origin(pages_folder):
+    with site(pages_folder) as origin:
+        yield origin
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory, model_server, origin):
+    config = provider_config(model_server) | {
+        "auth": {"api_keys": [KEY], "allowed_origins": [origin]},
+        "agents": {"helpdesk": HELPDESK},
+        "limits": {"claim_grace": 4, "drain_timeout": 1},
+    }
+    with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
+        yield gateway
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with chromium() as browser:
+        yield browser
+
+
+@in_module_loop
+async def context(request, browser, provider):
+    options = getattr(request, "param", DESKTOP)
+    async with profile(browser, timezone_id="Asia/Tokyo", **options) as context:
+        yield context
+
+
+@in_module_loop
+async def api(gateway):
+    async with gateway.client() as client:
+        yield client
+
+
+@pytest.fixture
+def mint(gateway):
+    return lambda user, **body: gateway.ok("POST", "/v1/tokens", {"user": user, **body})
+
+
+@in_module_loop
+async def network(gateway):
+    async with network_to(gateway.port) as network:
+        yield network
+
+
+@pytest.fixture
+def new_tab(context, gateway, origin):
+    """Opens a page of the application and connects it, straight or `via` a network."""
+
+    async def open_tab(options="", *, via=gateway, **data):
+        tab = Tab(await context.new_page(), via.url)
+        await tab.page.expose_function("ran", tab.runs.append)
+        await tab.page.goto(origin)
+        return await tab.connect(options, **data)
+
+    return open_tab
+
+
+@in_module_loop
+async def console(context, network):
+    """The console behind a path prefix, signed in as the operator."""
+    console = Console(await context.new_page())
+    await console.page.goto(f"{network.url}/")
+    await console.sign_in()
+    await expect(console.box).to_be_visible()
+    return console

@@ -1,0 +1,76 @@
+"""A TCP relay between the browser and the gateway, which a test can cut or mute."""
+
+import asyncio
+import re
+from contextlib import asynccontextmanager, suppress
+
+PREFIX = "/behind/a/prefix"
+REQUEST_LINE = re.compile(rb"([A-Z]+) (/\S*) HTTP/1\.1\r\n")
+
+
+class Network:
+    """Like a reverse proxy, it serves the gateway under a path prefix and nowhere else."""
+
+    def __init__(self, gateway_port):
+        self.url = None
+        self.down = False
+        """Refuse new connections."""
+        self.deaf = False
+        """Lose what the gateway sends."""
+        self.paths = []
+        self._gateway_port = gateway_port
+        self._writers = set()
+
+    @property
+    def sockets_opened(self):
+        return sum("/ws?" in path for path in self.paths)
+
+    def cut(self, *, stay_down=False):
+        self.down, self.deaf = stay_down, False
+        for writer in self._writers:
+            writer.transport.abort()
+
+    async def _serve(self, from_browser, to_browser):
+        writers = {to_browser}
+        try:
+            if self.down:
+                return
+            with suppress(OSError):
+                from_gateway, to_gateway = await asyncio.open_connection("127.0.0.1", self._gateway_port)
+                writers.add(to_gateway)
+                self._writers |= writers
+                await asyncio.gather(
+                    _copy(from_browser, to_gateway, self._strip_prefix),
+                    _copy(from_gateway, to_browser, lambda data: b"" if self.deaf else data),
+                )
+        finally:
+            self._writers -= writers
+            for writer in writers:
+                writer.close()
+
+    def _strip_prefix(self, data):
+        if not (line := REQUEST_LINE.match(data)):
+            return data
+        path = line[2].decode()
+        self.paths.append(path)
+        inner = path.removeprefix(PREFIX) if path.startswith(PREFIX) else "/outside-the-prefix"
+        return data[: line.start(2)] + inner.encode() + data[line.end(2) :]
+
+
+async def _copy(reader, writer, change):
+    with suppress(OSError):
+        while data := await reader.read(2**16):
+            writer.write(change(data))
+            await writer.drain()
+    writer.close()
+
+
+@asynccontextmanager
+async def network_to(gateway_port):
+    network = Network(gateway_port)
+    async with await asyncio.start_server(network._serve, "127.0.0.1", 0) as server:
+        network.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}{PREFIX}"
+        try:
+            yield network
+        finally:
+            network.cut(stay_down=True)

@@ -1,0 +1,108 @@
+"""What the tests do in an application's page and in the console."""
+
+import base64
+import json
+
+from playwright.async_api import expect
+
+from tests.support.waiting import until
+
+KEY = "an/operator+key=="
+"""Base64's own characters, some of which a WebSocket subprotocol cannot hold."""
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
+PNG_URL = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
+
+
+class Tab:
+    """A page of an application on its own origin. Scripts see `client`, `session`, `state` and `ran`.
+
+    `ran(value)` records a run in `runs`, which outlives a reload.
+    """
+
+    def __init__(self, page, gateway_url):
+        self.page = page
+        self.gateway_url = gateway_url
+        self.runs = []
+
+    async def connect(self, options="", **data):
+        """`options` is JavaScript, and `data` plain values. A reload connects with the same again."""
+        defaults = json.dumps({"url": self.gateway_url, "token": KEY, **data})
+        self._script = f"""
+            window.client = await import("{self.gateway_url}/client.js");
+            window.session = await client.connect({{...{defaults}, {options}}});
+            session.subscribe((state) => (window.state = state));
+            return session.id;"""
+        self.id = await self.run(self._script)
+        return self
+
+    async def reload(self):
+        await self.page.reload()
+        assert await self.run(self._script) == self.id
+
+    async def run(self, statements, argument=None):
+        return await self.page.evaluate(f"async (argument) => {{ {statements} }}", argument)
+
+    async def value(self, expression):
+        return await self.run(f"return {expression}")
+
+    async def until(self, expression):
+        return await until(lambda: self.value(expression))
+
+    async def refusal(self, expression):
+        """The error with which a promise rejects."""
+        fields = "({name: error.name, kind: error.kind, message: error.message})"
+        return await self.value(f"({expression}).then(() => null, (error) => {fields})")
+
+    async def send(self, text):
+        return await self.run("return session.send(argument)", text)
+
+    async def start(self, text):
+        """Send without waiting; `ending()` waits."""
+        await self.run("window.ending = session.send(argument).catch((error) => error.kind)", text)
+
+    async def ending(self):
+        return await self.value("ending")
+
+    async def texts(self):
+        return await self.value("state.messages.map((message) => message.text)")
+
+    async def transcript(self):
+        """The messages without their ids, which a reload may change."""
+        return await self.value("state.messages.map(({id, ...message}) => message)")
+
+
+class Console:
+    def __init__(self, page):
+        self.page = page
+        self.box = page.get_by_role("textbox", name="Message")
+        self.answers = page.locator(".message.assistant .prose:visible")
+        self.inputs = page.locator(".bubble")
+        self.connection = page.locator("#connection")
+        self.problem = page.locator("#problem")
+
+    @property
+    def session_id(self):
+        return self.page.url.rpartition("/sessions/")[2]
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    async def sign_in(self, key=KEY):
+        await self.page.get_by_label("Key", exact=True).fill(key)
+        await self.button("Sign in").click()
+
+    async def say(self, text):
+        await self.box.fill(text)
+        await self.button("Send").click()
+
+    async def exchange(self, text, answer):
+        await self.say(text)
+        await expect(self.answers.last).to_have_text(answer)
+        await expect(self.button("Stop")).to_be_hidden()
+
+    async def choose(self, action):
+        await self.button("Session actions").click()
+        await self.page.locator("#menu").get_by_role("button", name=action).click()

@@ -1,0 +1,211 @@
+"""client.js's state, its commands, and what it says to bad input."""
+
+import json
+
+import pytest
+from httpx import URL
+
+from tests.support.provider import Call, Gate, HttpError, StreamError
+from tests.web.pages import KEY, PNG_URL
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_snapshots_are_stable_and_share_unchanged_messages(new_tab):
+    tab = await new_tab()
+    await tab.send("One")
+    await tab.run("const {getSnapshot} = session; window.first = getSnapshot(); window.again = getSnapshot()")
+
+    await tab.send("Two")
+
+    assert await tab.value("first === again && first !== state")
+    assert await tab.value("[first.messages.length, state.messages.length]") == [2, 4]
+    assert await tab.value("first.messages.every((message, index) => message === state.messages[index])")
+    assert await tab.value("state.usage.totalTokens") == 30
+
+
+async def test_queued_inputs_stay_last_through_a_reload_and_can_be_cancelled(new_tab, provider):
+    gate = Gate()
+    provider.reply("Busy", gate)
+    provider.reply("Third's answer")
+    tab = await new_tab(remember="queue")
+    for text in ("First", "Second", "Third"):
+        await tab.start(text)
+    await tab.until("state.messages.map(({status}) => status).join() === 'done,streaming,queued,queued'")
+    before = await tab.transcript()
+
+    await tab.reload()
+    assert await tab.transcript() == before
+    await tab.run("await session.stop(state.messages[2].turnId)")
+    gate.open()
+
+    await tab.until("state.status === 'idle'")
+    assert await tab.texts() == ["First", "Busy", "Third", "Third's answer"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "texts"),
+    [
+        ([HttpError(400, "out of credit")], ["Go"]),
+        (["Partly", StreamError("out of credit")], ["Go", "Partly"]),
+    ],
+    ids=["before any text", "in mid-text"],
+)
+async def test_a_failed_turn_resolves_and_marks_its_last_message(new_tab, provider, reply, texts):
+    provider.reply(*reply)
+    tab = await new_tab(remember="failure")
+
+    turn = await tab.send("Go")
+
+    live = await tab.transcript()
+    assert (turn["stopReason"], live[-1]["stopReason"], await tab.texts()) == ("error", "error", texts)
+    assert "out of credit" in live[-1]["error"]
+    await tab.reload()
+    assert await tab.transcript() == live
+
+
+async def test_a_rewind_drops_the_text_after_its_mark(new_tab, context, provider):
+    """The built-in runtime never rewinds, so the second token is turned into a rewind on its way."""
+
+    def relay(page_side):
+        gateway_side = page_side.connect_to_server()
+        gateway_side.on_message(lambda text: page_side.send(rewrite(text)))
+
+    marks = {}
+
+    def rewrite(text):
+        frames = json.loads(text)
+        frames = frames if isinstance(frames, list) else [frames]
+        for frame in frames:
+            params = frame.get("params", {})
+            word = params.get("event", {}).get("text")
+            marks[word] = params.get("seq")
+            if word == "<rewind>":
+                frame["method"] = "turn/rewound"
+                params["afterSeq"] = marks["kept "]
+        return json.dumps(frames)
+
+    await context.route_web_socket("**/ws?*", relay)
+    provider.reply("kept ", "dropped ", "<rewind>", "retried")
+    tab = await new_tab()
+
+    assert (await tab.send("Go"))["text"] == "kept retried"
+
+
+async def test_images_and_context_reach_the_model_in_the_order_sent(new_tab, provider):
+    tab = await new_tab()
+
+    await tab.run(
+        """const image = await (await fetch(argument)).blob();
+        session.send("What is this?", {images: [image], context: "On the checkout page"});
+        await session.send("Thanks");""",
+        PNG_URL,
+    )
+
+    assert PNG_URL.encode() in provider.requests[0].raw
+    assert b"On the checkout page" in provider.requests[0].raw
+    first = (await tab.transcript())[0]
+    assert (first["text"], first["images"]) == ("What is this?", [PNG_URL])
+
+
+async def test_earlier_pages_join_up_even_between_a_call_and_its_result(new_tab, context, provider):
+    provider.respond = lambda request: "Done" if request.results else [Call("look"), Call("look")]
+    await context.route(
+        "**/messages*",
+        lambda route: route.continue_(url=str(URL(route.request.url).copy_add_param("limit", 2))),
+    )
+    tab = await new_tab("tools: {look: () => 'seen'}", remember="pages")
+    for text in ("One", "Two"):
+        await tab.send(text)
+    whole = await tab.transcript()
+    await tab.reload()
+    assert await tab.value("state.hasEarlier")
+
+    await tab.run(
+        "while (state.hasEarlier) await Promise.all([session.loadEarlier(), session.loadEarlier()])"
+    )
+
+    assert await tab.transcript() == whole
+
+
+async def test_events_replay_from_a_cursor_go_on_live_and_end_at_close(new_tab, api):
+    tab = await new_tab()
+    await tab.send("One")
+
+    frames = await tab.run("""
+        const frames = [], events = session.events({after: 0});
+        session.send("Two").then(() => session.close());
+        for await (const frame of events) frames.push(frame);
+        return frames;""")
+
+    assert frames == (await api.get(f"/v1/sessions/{tab.id}/events")).json()["events"]
+
+
+async def test_changes_reach_every_tab(new_tab):
+    tab = await new_tab()
+    other = await new_tab(sessionId=tab.id)
+    await tab.send("Forget this")
+
+    await tab.run("""
+        await session.setModel("demo/echo");
+        await session.reset();
+        await session.update({title: "Renamed"});""")
+
+    await other.until("state.title === 'Renamed'")
+    assert await other.value("[state.model, state.messages]") == ["demo/echo", []]
+    await tab.run("await session.delete()")
+    await other.until("state.connection === 'closed' && state.error.kind === 'not_found'")
+
+
+async def test_a_remembered_session_that_is_gone_is_replaced(new_tab):
+    first = await new_tab(remember="gone")
+    await first.run("await session.delete()")
+
+    second = await new_tab(remember="gone")
+
+    assert second.id != first.id
+    assert (await new_tab(remember="gone")).id == second.id
+
+
+async def test_a_listener_that_throws_does_not_starve_the_others(new_tab):
+    tab = await new_tab()
+    await tab.run("""
+        window.reportError = (error) => (window.reported = error.message);
+        session.subscribe(({messages}) => { if (messages.length) throw new Error("a view's bug"); });
+        session.subscribe(({messages}) => (window.count = messages.length));""")
+
+    await tab.send("Hello")
+
+    assert await tab.value("[reported, count]") == ["a view's bug", 2]
+
+
+async def test_bad_input_is_refused_by_name_and_the_session_goes_on(new_tab, network):
+    tab = await new_tab()
+    network.down = True
+
+    def connecting(options):
+        return f"client.connect({{token: '{KEY}', {options}}})"
+
+    refusals = {
+        "session.send('  ')": ("invalid_request", "empty"),
+        "session.send('x'.repeat(17 * 2 ** 20))": ("too_large", "cap"),
+        "session.send('x', {images: ['cat.png']})": ("invalid_request", "data: URL"),
+        "session.steer('now')": ("no_active_turn", ""),
+        "session.setModel('no/such')": ("unknown_model", "no/such"),
+        "session.events({after: 99}).next()": ("bad_cursor", "99"),
+        connecting("tools: {shell: () => 1}"): ("invalid_tools", "reserved"),
+        connecting("tools: {idle: {description: 'x'}}"): ("invalid_tools", '"idle"'),
+        connecting("modle: 'x'"): ("invalid_request", "modle"),
+        connecting("sessionId: 'nothing'"): ("not_found", ""),
+        connecting("token: 'wrong'"): ("unauthenticated", ""),
+        connecting("token: () => undefined"): ("unauthenticated", "token must be"),
+        connecting("url: 'localhost:8787'"): ("invalid_request", "http://"),
+        connecting(f"url: '{network.url}'"): ("disconnected", "allowed_origins"),
+    }
+    for expression, (kind, words) in refusals.items():
+        error = await tab.refusal(expression)
+        assert (error["name"], error["kind"]) == ("TurngateError", kind), expression
+        assert words in error["message"]
+
+    await tab.send("Still here")
+    assert (await tab.texts())[0] == "Still here"

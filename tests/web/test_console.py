@@ -1,0 +1,271 @@
+"""The console, used as a person uses it, behind a path prefix."""
+
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.provider import Call, Gate, HttpError, Reasoning, Text
+from tests.support.waiting import until
+from tests.web.network import PREFIX
+from tests.web.pages import KEY, PNG, PNG_URL, Console
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+MARKUP = '<img src=x onerror="window.hacked=1"><b class="injected">bold</b>'
+PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+
+
+async def test_the_suggestions_run_each_tool_with_the_demo_model(console, network):
+    page = console.page
+    await page.get_by_label("Model").select_option("demo/echo")
+    await expect(page.get_by_text("not a language model")).to_be_visible()
+
+    await page.get_by_role("button", name="Draw a sunset").click()
+    await expect(page.get_by_alt_text("An image that draw returned")).to_have_js_property("naturalWidth", 480)
+    await console.button("Read my clock").click()
+    await expect(console.answers.last).to_contain_text("Asia/Tokyo")
+    await console.button("Change the theme").click()
+    await expect(page.locator(".call").last).to_contain_text("Needs approval")
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    await console.button("Allow once").click()
+
+    await expect(console.answers.last).to_contain_text("The theme is now dark.")
+    await page.reload()
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 26)")
+    assert [path for path in network.paths if not path.startswith(PREFIX)] == []
+
+
+async def test_markup_in_a_token_a_title_or_a_tool_result_stays_text(console, provider, api):
+    page = console.page
+    provider.reply(Reasoning(MARKUP), Call("fetch", {"q": MARKUP}))
+    provider.reply(Text(MARKUP[:9], MARKUP[9:], "\n\n[x](javascript:alert(1))"))
+    tool = {"name": "fetch", "description": MARKUP, "approval": True}
+    session = (await api.post("/v1/sessions", json={"title": MARKUP, "tools": [tool]})).json()
+    path = f"/v1/sessions/{session['id']}"
+    await page.get_by_role("link", name=MARKUP).click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+
+    await console.say(MARKUP)
+    await expect(page.locator(".approval")).to_contain_text("<img src=x")
+    await console.button("Allow once").click()
+
+    async def tool_requests():
+        return [each for each in (await api.get(path)).json()["pending"] if each["kind"] == "tool"]
+
+    [request] = await until(tool_requests)
+    await api.post(f"{path}/tool-requests/{request['requestId']}", json={"content": MARKUP})
+    await expect(console.answers).to_have_text(MARKUP + "[x](javascript:alert(1))")
+    await page.locator(".call summary").click()
+    await expect(page.locator(".call dd").last).to_have_text(MARKUP)
+    await expect(console.inputs).to_have_text(MARKUP)
+    await page.get_by_role("tab", name="Events").click()
+    await page.locator("#events summary", has_text="item/tool_result").click()
+    await expect(page.locator("#events details[open] pre")).to_contain_text("<img src=x")
+    assert await page.locator(".injected, img[src=x], #messages a").count() == 0
+    assert [each["name"] for each in (await api.get(path)).json()["tools"]] == ["fetch"]
+
+
+async def test_markdown_and_reasoning_stream_and_look_the_same_after_a_reload(console, provider):
+    page, gate = console.page, Gate()
+    start = "## Plan\nUse **care** and `a < b`, 2 * 3 * 4.\n\n```py\nif a:\n\n    pri"
+    rest = "nt(1)\n```\n3. one\n   - inner\n4. [two](https://example.org/)\n\n| a | b |\n|--|--|\n| 1 | 2 |"
+    provider.reply(Reasoning("Weighing it"), Text(*start), gate, Text(*rest))
+    await console.say("Plan it")
+    await expect(page.locator(".code pre")).to_contain_text("pri")
+
+    await page.reload()
+    await expect(page.locator(".code pre")).to_contain_text("pri")
+    gate.open()
+
+    await expect(console.answers.locator("td")).to_have_text(["1", "2"])
+    assert await page.locator(".code pre").text_content() == "if a:\n\n    print(1)"
+    assert await console.answers.locator("p").inner_html() == (
+        "Use <strong>care</strong> and <code>a &lt; b</code>, 2 * 3 * 4."
+    )
+    await expect(console.answers.locator("ol[start='3'] > li > ul > li")).to_have_text("inner")
+    await expect(page.get_by_role("link", name="two")).to_have_attribute("href", "https://example.org/")
+    await page.get_by_text("Reasoning").click()
+    await expect(page.get_by_text("Weighing it")).to_be_visible()
+
+
+async def test_a_whole_conversation_works_by_keyboard(console, provider):
+    keyboard, gate = console.page.keyboard, Gate()
+    provider.reply(Call("set_theme", {"theme": "dark"}))
+    provider.reply("Done, and", gate)
+    await expect(console.box).to_be_focused()
+
+    await keyboard.type("Go")
+    await keyboard.press("Shift+Enter")
+    await keyboard.type("dark\n")
+    await expect(console.button("Allow once")).to_be_visible()
+    await keyboard.press("Shift+Tab")
+    await keyboard.press("Enter")
+    await expect(console.answers).to_have_text("Done, and")
+    await keyboard.type("Be brief")
+    await keyboard.press("Control+Enter")
+    await expect(console.inputs).to_have_count(2)
+    await keyboard.press("Escape")
+
+    await expect(console.page.get_by_text("Stopped")).to_be_visible()
+    assert provider.requests[0].prompt == "Go\ndark"
+    assert provider.requests[1].results == ["The theme is now dark."]
+
+
+async def test_a_denial_and_a_failure_are_shown(console, provider):
+    provider.reply(Call("set_theme", {"theme": "dark"}))
+    provider.reply(HttpError(400, "out of credit"))
+
+    await console.say("Go dark")
+    await console.button("Deny").click()
+
+    await expect(console.page.locator(".call")).to_contain_text("Failed")
+    await expect(console.page.locator(".ending.failed")).to_contain_text("out of credit")
+    await expect(console.page.locator("html")).to_have_attribute("data-theme", "system")
+
+
+async def test_an_image_is_attached_and_a_wrong_file_is_refused_by_name(console, provider):
+    files = [
+        {"name": "dot.png", "mimeType": "image/png", "buffer": PNG},
+        {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"notes"},
+    ]
+    async with console.page.expect_file_chooser() as choosing:
+        await console.button("Attach images").click()
+    await (await choosing.value).set_files(files)
+    await expect(console.problem).to_contain_text("notes.txt is not")
+    provider.reply("A dot.")
+
+    await console.exchange("What is it?", "A dot.")
+
+    assert PNG_URL.encode() in provider.requests[0].raw
+    await expect(console.page.get_by_alt_text("An image that the user attached")).to_be_visible()
+
+
+async def test_a_message_that_cannot_be_sent_goes_back_in_the_box(console, network):
+    network.cut(stay_down=True)
+
+    await console.say("Hard-won words")
+
+    await expect(console.problem).to_contain_text("cannot reach the gateway")
+    await expect(console.box).to_have_value("Hard-won words")
+    network.down = False
+    await console.button("Send").click()
+    await expect(console.answers).to_have_count(1)
+
+
+async def test_the_connection_state_is_shown(console, network):
+    await console.say("Hello")
+    await expect(console.connection).to_have_text("Connected")
+
+    network.cut(stay_down=True)
+    await expect(console.connection).to_have_text("Reconnecting")
+    network.down = False
+
+    await expect(console.connection).to_have_text("Connected")
+
+
+async def test_fork_edit_model_rename_reset_and_delete(console, provider, api):
+    page, dialog = console.page, console.page.get_by_role("dialog")
+    provider.respond = lambda request: f"Re: {request.prompt}"
+    await console.exchange("Alpha", "Re: Alpha")
+    await console.exchange("Beta", "Re: Beta")
+    original = page.url
+
+    await console.choose("Fork")
+    await expect(page).not_to_have_url(original)
+    await expect(console.inputs).to_have_text(["Alpha", "Beta"])
+    await console.button("Edit in a fork").last.click()
+    await expect(console.box).to_have_value("Beta")
+    await console.exchange("Gamma", "Re: Gamma")
+    assert provider.requests[-1].texts("user") == ["Alpha", "Gamma"]
+
+    await page.get_by_label("Model").select_option("demo/echo")
+    await expect(page.get_by_text("not a language model")).to_be_visible()
+    await console.choose("Rename")
+    await page.keyboard.type("Third way\n")
+    await expect(page.locator("#sessions [aria-current]")).to_contain_text("Third way")
+    await console.choose("Reset")
+    await dialog.get_by_role("button", name="Reset").click()
+    await expect(console.inputs).to_have_count(0)
+    deleted = console.session_id
+    await console.choose("Delete")
+    await dialog.get_by_role("button", name="Delete").click()
+    await expect(page.get_by_role("link", name="Third way")).to_have_count(0)
+    await expect(console.problem).to_be_hidden()
+    assert (await api.get(f"/v1/sessions/{deleted}")).status_code == 404
+
+    await page.goto(original)
+    await expect(console.inputs).to_have_text(["Alpha", "Beta"])
+
+
+async def test_the_inspector_shows_the_log_and_the_pool_as_they_change(console, provider, api):
+    page, gate = console.page, Gate()
+    provider.reply("Thinking", gate)
+    await console.say("Go")
+    await expect(console.answers).to_have_text("Thinking")
+
+    await page.get_by_role("tab", name="Events").click()
+    await page.get_by_label("Filter events").fill("turn/")
+    await expect(page.locator("#events .method")).to_have_text(["turn/accepted", "turn/started"])
+    await page.get_by_role("tab", name="Events").press("ArrowRight")
+    [runtime] = (await api.get("/v1/runtimes")).json()["runtimes"]
+    [pid] = [process["pid"] for process in runtime["processes"] if process["turns"]]
+    turns = page.get_by_role("row", name=str(pid)).get_by_role("cell").last
+    await expect(turns).to_have_text("1")
+    gate.open()
+
+    await expect(turns).to_have_text("0")
+    await page.get_by_role("tab", name="Events").click()
+    await expect(page.locator("#events .method").last).to_have_text("turn/completed")
+
+
+async def test_sign_in_refuses_a_wrong_key_takes_a_pasted_header_and_forgets_it(context, network):
+    console = Console(await context.new_page())
+    await console.page.goto(f"{network.url}/")
+
+    await console.sign_in("wrong")
+    await expect(console.page.get_by_role("alert")).to_contain_text("did not accept")
+    await console.sign_in(f" Bearer {KEY} ")
+    await expect(console.box).to_be_visible()
+    assert KEY not in await console.page.evaluate("JSON.stringify(localStorage)")
+    await console.button("Sign out").click()
+
+    await expect(console.button("Sign in")).to_be_visible()
+
+
+async def test_a_user_signs_in_with_a_token_and_starts_a_preset(context, network, mint, provider):
+    console = Console(await context.new_page())
+    await console.page.goto(f"{network.url}/")
+    await console.sign_in((await mint("newcomer"))["token"])
+    await expect(console.page.get_by_text("No sessions yet.")).to_be_visible()
+    provider.reply("At your service.")
+
+    await console.page.get_by_label("Agent or runtime").select_option(label="Agent: helpdesk")
+    await console.exchange("Hello", "At your service.")
+
+    assert {"host__lookup", "host__draw"} <= set(provider.requests[0].tools)
+
+
+async def test_a_link_to_a_session_that_is_gone_says_so(console, network):
+    await console.page.goto(f"{network.url}/#/sessions/gone")
+
+    await expect(console.problem).to_contain_text(re.compile("session", re.IGNORECASE))
+    await console.say("Start afresh")
+    await expect(console.answers).to_have_count(1)
+
+
+@pytest.mark.parametrize("context", [PHONE], indirect=True, ids=["phone"])
+async def test_on_a_phone_nothing_overflows_and_the_panes_are_drawers(console, provider):
+    page = console.page
+    provider.reply("w" * 300 + "\n```\n" + "long line " * 40 + "\n```", Call("set_theme", {"theme": "dark"}))
+
+    await console.say("y" * 200)
+
+    for name in ("Allow once", "Deny", "Stop", "Inspector"):
+        await expect(console.button(name)).to_be_in_viewport(ratio=1)
+    assert await page.locator("#scroller").evaluate("(pane) => pane.scrollWidth <= pane.clientWidth")
+    await console.button("Sessions").tap()
+    await expect(page.locator("#chat")).to_have_js_property("inert", True)
+    await page.get_by_role("link", name="New session").tap()
+    await expect(page.get_by_role("navigation")).to_be_hidden()
+    await expect(page.get_by_role("button", name="Draw a sunset")).to_be_visible()

@@ -25,7 +25,7 @@ async def follow(transport: Transport, path: str, after: int | None) -> AsyncGen
     while True:
         try:
             async with _connect(transport, path, after) as socket:
-                transport.note_answer()
+                transport.note_contact()
                 while True:
                     frames = _decode.decode(await socket.recv(decode=False))
                     for event in frames if isinstance(frames, list) else (frames,):

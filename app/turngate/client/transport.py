@@ -74,16 +74,16 @@ class Transport:
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.timeout = timeout
         self._patience = patience
-        self._has_answered = False
+        self._was_reached = False
         self._http = httpx.AsyncClient(base_url=self.url, headers=self.headers, timeout=timeout)
 
     @property
     def patience(self) -> float:
-        """None of it is spent on an address that has never answered, which is most likely wrong."""
-        return self._patience if self._has_answered else 0
+        """None of it is spent on an address that was never reached, which is most likely wrong."""
+        return self._patience if self._was_reached else 0
 
-    def note_answer(self) -> None:
-        self._has_answered = True
+    def note_contact(self) -> None:
+        self._was_reached = True
 
     def unreachable(self, cause: Exception) -> TurngateError:
         where = self.url.netloc.decode()
@@ -109,17 +109,20 @@ class Transport:
         request = self._http.build_request(
             method, path, content=content, params=_given(query), headers=headers
         )
-        backoff = Backoff(self.patience if repeatable else 0)
+        backoff = None
         while True:
             try:
                 return await self._send(request)
             except TurngateError as error:
+                backoff = backoff or Backoff(self.patience if repeatable else 0)
                 await backoff.pause_or_raise(error)
 
     async def _send(self, request: httpx.Request) -> Any:
         try:
             response = await self._http.send(request)
         except httpx.RequestError as error:
+            if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
+                self.note_contact()  # The request may have been served, and only its reply lost.
             raise self.unreachable(error) from error
         await self._check(response)
         try:
@@ -128,7 +131,7 @@ class Transport:
             raise TurngateError("invalid_request", f"{request.url.path} did not answer with JSON") from None
 
     async def _check(self, response: httpx.Response) -> None:
-        self.note_answer()
+        self.note_contact()
         if not response.is_success:
             raise refusal(
                 response.status_code, await response.aread(), response.headers.get("retry-after", "")

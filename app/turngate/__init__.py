@@ -6,11 +6,12 @@ The public Python surface is the names below and `turngate.client`. Every other 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from turngate.version import __version__
+
 if TYPE_CHECKING:
     from turngate.api.app import create_app, running
     from turngate.settings import Settings, load_settings
 
-__version__ = "0.1.0"
 __all__ = ["Settings", "__version__", "create_app", "load_settings", "running"]
 
 # Imported on first use: runtime processes and the client have no need of the server.

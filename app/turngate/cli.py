@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from turngate import __version__
 from turngate.protocol.errors import StartupError
+from turngate.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 

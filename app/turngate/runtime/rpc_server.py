@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import msgspec
 
-from turngate import __version__
 from turngate.protocol import errors
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, decode, encode, too_deep
@@ -18,6 +17,7 @@ from turngate.runtime.rpc_methods import METHODS, Methods, RpcError
 from turngate.runtime.rpc_params import Initialize
 from turngate.runtime.session import Engine
 from turngate.runtime.stdio import Output, input_lines
+from turngate.version import __version__
 
 REPLY_BACKLOG = 2 * MAX_MESSAGE_BYTES
 """Unwritten bytes at which requests are no longer read. Streams pause far earlier."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import msgspec
 
-from turngate import __version__
 from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
 from turngate.drivers.jan.link import Link
 from turngate.drivers.jan.session import JanSession
@@ -13,6 +12,7 @@ from turngate.protocol.errors import StartupError, TurngateError
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import Launch
 from turngate.settings import Settings
+from turngate.version import __version__
 
 PROTOCOL_VERSION = 1
 

@@ -13,12 +13,12 @@ from urllib.parse import urlsplit
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
-from turngate import __version__
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.runtime.providers.base import Pace, ProviderError, StreamReader, words_of
 from turngate.runtime.providers.sse import EventSplitter, UnreadableEvent
+from turngate.version import __version__
 
 CONNECT_TIMEOUT = 15.0
 CLOSE_TIMEOUT = 0.1

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from turngate.access.caller import Caller
+from turngate.access.intake import Intake
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Limits
 from turngate.store.base import Standing, Store
@@ -20,6 +21,7 @@ class Quotas:
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store = store
         self._limits = limits
+        self.intake = Intake()
 
     async def count_request(self, caller: Caller) -> None:
         if caller.user is not None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from turngate.protocol.errors import NotJsonError, TurngateError
-from turngate.protocol.limits import MAX_JSON_DEPTH
+from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 JsonObject = dict[str, Any]
 
@@ -25,8 +25,8 @@ _LONE_SURROGATE = re.compile(
     rb"|\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F][0-9a-fA-F]{2})"
 )
 _SET_ASIDE = b"\xff"  # never part of valid UTF-8
-_STRUCTURE_ONLY = bytes(byte for byte in range(256) if byte not in b'[]{}"')
-_ONE_BRACKET_KIND = bytes.maketrans(b"{}", b"[]")
+_STRUCTURE_ONLY = bytes(byte for byte in range(256) if byte not in b'[]{}",:')
+_ONE_KIND_OF_EACH = bytes.maketrans(b"{}:", b"[],")
 _STEP = bytes.maketrans(b"[]", b"\x01\xff")
 
 
@@ -47,19 +47,49 @@ def too_deep(data: bytes, limit: int = MAX_JSON_DEPTH) -> bool:
     """Whether arrays and objects nest more than `limit` levels, found without building the value."""
     if len(data) <= limit or data.count(b"[") + data.count(b"{") <= limit:
         return False
-    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ONE_BRACKET_KIND, _STRUCTURE_ONLY)
-    brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
-    if b"[" * (limit + 1) in brackets:
-        return True
-    return max(accumulate(memoryview(brackets.translate(_STEP)).cast("b")), default=0) > limit
+    return _deeper(_outside_strings(_marks(data)), limit)
 
 
 def parse(data: bytes) -> Any:
     """Decode JSON from outside."""
-    data = scrub(data.removeprefix(_BOM))
-    if too_deep(data):
-        raise TurngateError("too_large", f"JSON nests deeper than {MAX_JSON_DEPTH} levels")
+    data = data.removeprefix(_BOM)
+    if len(data) > MAX_JSON_VALUES:
+        _check_shape(data)
+    elif too_deep(data):
+        raise _too_deep()
     try:
-        return decode(data)
+        return decode(scrub(data))
     except msgspec.DecodeError as error:
         raise NotJsonError(f"not valid JSON: {error}") from None
+
+
+def _check_shape(data: bytes) -> None:
+    """Each step is bounded by the one before, so no text costs more than a few passes over its bytes."""
+    marks = _marks(data)
+    if marks.count(b'"') <= 2 * MAX_JSON_VALUES:
+        marks = _outside_strings(marks)
+        if _deeper(marks[: 2 * MAX_JSON_VALUES], MAX_JSON_DEPTH):
+            raise _too_deep()
+        # Every value or key but the first follows a comma, a colon or an opening bracket.
+        if len(marks) <= 2 * MAX_JSON_VALUES and len(marks) - marks.count(b"]") < MAX_JSON_VALUES:
+            return
+    raise TurngateError("too_large", f"JSON has more than {MAX_JSON_VALUES} values")
+
+
+def _marks(data: bytes) -> bytes:
+    """Only the brackets, separators and unescaped quotes."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
+    return unescaped.translate(_ONE_KIND_OF_EACH, _STRUCTURE_ONLY)
+
+
+def _outside_strings(marks: bytes) -> bytes:
+    return b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+
+
+def _deeper(marks: bytes, limit: int) -> bool:
+    steps = marks.translate(_STEP, b",")
+    return b"\x01" * (limit + 1) in steps or max(accumulate(memoryview(steps).cast("b")), default=0) > limit
+
+
+def _too_deep() -> TurngateError:
+    return TurngateError("too_large", f"JSON nests deeper than {MAX_JSON_DEPTH} levels")

@@ -4,6 +4,13 @@ MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 """A request body, a WebSocket message, or a line to or from a runtime (its LF included)."""
 
 MAX_JSON_DEPTH = 128
+MAX_JSON_VALUES = 250_000
+"""In one message, counting keys, and `[]` or `{}` twice. Decoded, a value may be 20 times its text."""
+
+MAX_TOOL_NAME_LENGTH = 1024
+MAX_TOOLS_BYTES = 1024 * 1024
+"""A session's declarations together. They stay in memory, and go out with every view of it."""
+
 MAX_METADATA_BYTES = 16 * 1024
 MAX_QUEUED_TURNS = 32
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import msgspec
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.limits import MAX_TOOLS
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.limits import MAX_TOOL_NAME_LENGTH, MAX_TOOLS, MAX_TOOLS_BYTES
 
 HOST_PREFIX = "host__"
 BUILTIN_TOOLS = (
@@ -76,6 +76,8 @@ def check_tools(declarations: list[Any], *, gateway_fields: bool = True) -> list
     parsed = [_parse(index, entry, allowed) for index, entry in enumerate(declarations[: MAX_TOOLS + 1])]
     if len(declarations) > MAX_TOOLS:
         raise _refuse(f"{len(declarations)} host tools declared, more than the {MAX_TOOLS} a run accepts")
+    if gateway_fields:
+        _check_size(parsed)
     seen: set[str] = set()
     for tool, entry in zip(parsed, declarations, strict=True):
         name = tool.name[:200]
@@ -93,6 +95,14 @@ def check_tools(declarations: list[Any], *, gateway_fields: bool = True) -> list
             raise _refuse(f"host tool '{name}' parameters must be a JSON Schema object")
         seen.add(tool.advertised)
     return parsed
+
+
+def _check_size(tools: list[Tool]) -> None:
+    if len(encode(tools)) > MAX_TOOLS_BYTES:
+        raise TurngateError("too_large", f"tools: the declarations are over {MAX_TOOLS_BYTES} bytes")
+    for index, tool in enumerate(tools):
+        if len(tool.name) > MAX_TOOL_NAME_LENGTH:
+            raise _refuse(f"tools[{index}]: the name is over {MAX_TOOL_NAME_LENGTH} characters")
 
 
 def _parse(index: int, entry: Any, allowed: tuple[str, ...]) -> Tool:

@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import signal
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.support.waiting import PATIENCE, until
 from turngate.client import Client
@@ -55,7 +55,7 @@ async def serving(command, port, log, **options):
             return False
 
     with log.open("wb") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True, **options)
+        process = subprocess.Popen(command, stdout=output, stderr=output, **options)
     try:
         await until(is_ready, INSTALL_TIMEOUT)
         yield url
@@ -63,7 +63,11 @@ async def serving(command, port, log, **options):
         assert process.wait(PATIENCE) == 0, log.read_text()
     finally:
         if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
+            # An init puts its child in another process group.
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            process.kill()
             process.wait()
 
 
@@ -85,4 +89,5 @@ def check_every_file_is_installed(venv):
     files = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]
     wanted = [path for path in files if not _CLUTTER(None, path.parts) and not path.name.startswith(".")]
     assert wanted
-    assert [path for path in wanted if not (installed / path).exists()] == []
+    missing = [path for path in wanted if not (installed / path).exists()]
+    assert not missing, f"not installed: {missing}"

@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -44,4 +45,14 @@ def read_toml(path: Path) -> dict[str, Any]:
     except ValueError as error:
         last_line = f"line {text.rstrip().count(chr(10)) + 1}, the last"
         reason = str(error).replace("end of document", last_line)
-        raise StartupError(f"{path} is not valid TOML: {reason}") from None
+        raise StartupError(f"{path} is not valid TOML: {reason}{_lookalike(text, reason)}") from None
+
+
+def _lookalike(text: str, reason: str) -> str:
+    """Text pasted from a page brings spaces and quotes that look like TOML's own."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", reason)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if found.isascii():
+        return ""
+    return f"; the character there is U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()

@@ -89,10 +89,10 @@ class Journal:
     async def run(self) -> None:
         while True:
             if not self._urgent:
-                self._sleep = self._loop.create_future()
+                sleep = self._sleep = self._loop.create_future()
                 if self._ready:
                     self._wake_when_due()
-                await self._sleep
+                await sleep
             else:
                 await asyncio.sleep(0)
             self._writing, self._ready, self._urgent = self._ready, {}, False
@@ -118,12 +118,20 @@ class Journal:
 
     async def _commit(self) -> None:
         began = self._loop.time()
-        batches = [writer.take() for writer in self._writing]
+        writers, batches = [], []
+        for writer in self._writing:
+            try:
+                batches.append(writer.take())
+                writers.append(writer)
+            except Exception:
+                # One session's fault must not stop every other's commits. It goes on from what is stored.
+                logger.exception("a session's changes could not be encoded")
+                writer.abandon("the session's changes could not be stored")
         if self._pressure_timer is None:
             self._pressure_timer = self._loop.call_later(PRESSURE_INTERVAL, self._check_pressure)
         refused = await self._write(batches)
         self._set_paused(False)
-        for writer, batch in zip(self._writing, batches, strict=True):
+        for writer, batch in zip(writers, batches, strict=True):
             if refused and batch.session_id in refused:
                 writer.abandon("another node has taken the session")
             else:

@@ -19,7 +19,7 @@ from turngate.api.gate import VISIT, Visit
 from turngate.api.problems import accept_socket, close_socket, invalid
 from turngate.api.socket_methods import METHODS, Client, Later
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject, parse
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.sessions import queries
 from turngate.sessions.feed import Closing, Subscription
@@ -28,6 +28,9 @@ logger = logging.getLogger(__name__)
 
 MAX_WAITING_REPLIES = 2 * MAX_QUEUED_TURNS
 """Requests of one socket that wait for a turn to end. Past this it is not read until one is answered."""
+REFUSAL_PAUSE = 0.02
+"""How long a user's socket is not read after a refusal that `requests_per_minute` does not bound."""
+_ABUSABLE = ("invalid_request", "too_large", "unauthenticated", "forbidden", "quota")
 
 
 class SessionSocket:
@@ -97,6 +100,7 @@ class _Connection:
                 del frames, data
 
     async def _handle(self, text: str | None) -> None:
+        visit = self._client.visit
         frame: Any = None
         outcome: JsonObject | Later | TurngateError
         try:
@@ -106,11 +110,12 @@ class _Connection:
                 if len(data := text.encode()) > MAX_MESSAGE_BYTES:
                     self._client.stream.end(Closing.TOO_BIG, f"a message is over {MAX_MESSAGE_BYTES} bytes")
                     return
-                outcome = await self._call(frame := parse(data))
+                frame = await visit.gateway.services.quotas.intake.parse(visit.caller, data)
+                outcome = await self._call(frame)
             except TurngateError as error:
                 outcome = error
             except Exception:
-                logger.exception("a request failed", extra={"session_id": self._client.visit.session.id})
+                logger.exception("a request failed", extra={"session_id": visit.session.id})
                 outcome = TurngateError("unavailable", "the gateway could not carry out this request")
             if not socket_frames.is_notification(frame):
                 await self._answer(socket_frames.request_id(frame), outcome)
@@ -118,6 +123,8 @@ class _Connection:
             if self._starting:
                 self._starting.set()
                 self._starting = None
+        if isinstance(outcome, TurngateError) and outcome.kind in _ABUSABLE and not visit.caller.operator:
+            await asyncio.sleep(REFUSAL_PAUSE)
 
     async def _call(self, frame: Any) -> JsonObject | Later:
         visit = self._client.visit

@@ -57,6 +57,8 @@ class Streams:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._open: set[Stream] = set()
+        self._unchecked = False
+        """A stream has opened whose token may have been revoked since it was authenticated."""
 
     @contextlib.asynccontextmanager
     async def open(self, caller: Caller, transport: Literal["websocket", "sse"]) -> AsyncIterator[Stream]:
@@ -64,6 +66,7 @@ class Streams:
         async with self._services.quotas.socket(caller):
             gauge = self._services.metrics.sockets.labels(transport)
             self._open.add(stream := Stream(caller))
+            self._unchecked |= caller.generation is not None
             gauge.inc()
             try:
                 yield stream
@@ -85,8 +88,10 @@ class Streams:
                     check_expiry(stream.caller)
                 except TurngateError as error:
                     stream.end(Closing.UNAUTHENTICATED, error.detail)
-            if self._services.store.shared and (checking is None or checking.done()):
-                checking = self._services.spawn(self.end_revoked())  # another node may have revoked
+            # With a shared store, another node may revoke at any time.
+            if (self._unchecked or self._services.store.shared) and (checking is None or checking.done()):
+                self._unchecked = False
+                checking = self._services.spawn(self.end_revoked())
 
     async def end_revoked(self) -> None:
         minted = [stream for stream in self._open if stream.caller.generation is not None]

@@ -16,13 +16,6 @@ from tests.support.waiting import PATIENCE
 from turngate.protocol.errors import StartupError
 from turngate.runtime.commands import run_task, stream_schema
 
-RUN_TASK = """
-import json, pathlib, sys
-from turngate.runtime.commands import run_task
-options = json.loads(sys.argv[2])
-paths = {key: pathlib.Path(options[key]) for key in ("config", "host_tools") if options[key]}
-sys.exit(run_task(sys.argv[1], **options | paths))
-"""
 DEFAULTS = dict.fromkeys(("config", "model", "input_format", "host_tools")) | {
     "output_format": "text",
     "host_gate": False,
@@ -33,13 +26,16 @@ RECORDS = {"output_format": "stream-json", "input_format": "stream-json"}
 
 @pytest.fixture
 def provider():
+    """A server of the test's own, with no runtime beside it."""
     with Provider() as provider:
         yield provider
         assert provider.violations == []
 
 
 def task_command(task="the task", **options):
-    return [sys.executable, "-c", RUN_TASK, task, json.dumps(DEFAULTS | options, default=str)]
+    flags = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
+    words = (flag if value is True else f"{flag}={value}" for flag, value in flags.items())
+    return [sys.executable, "-m", "turngate", "run", task, *words]
 
 
 def execute(command, home, **streams):

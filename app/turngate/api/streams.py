@@ -113,5 +113,8 @@ class Streams:
             deadline = asyncio.get_running_loop().time() + FAREWELL
             while self._open and asyncio.get_running_loop().time() < deadline:
                 await asyncio.sleep(FAREWELL / 50)
-            for stream in self._open:
-                stream.end(Closing.RESTARTING, "the gateway is restarting")
+            self.end_each(Closing.RESTARTING, "the gateway is restarting")
+
+    def end_each(self, code: Closing, reason: str) -> None:
+        for stream in self._open:
+            stream.end(code, reason)

@@ -65,7 +65,7 @@ export interface Session {
   send(input: string | ContentPart[], options?: SendOptions): Promise<Turn>;
   /** Add text to the running turn. */
   steer(text: string): Promise<void>;
-  /** End the running turn, or the one named. Does nothing when there is none. */
+  /** End the turn named, or else the running one, or else the one being sent. Does nothing when there is none. */
   stop(turnId?: string): Promise<void>;
   approve(requestId: string, options?: { always?: boolean }): Promise<void>;
   deny(requestId: string): Promise<void>;

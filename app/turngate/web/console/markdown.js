@@ -65,10 +65,10 @@ function kindOf(line, open) {
 }
 
 const RENDER = {
-  paragraph: (lines) => h("p", { dir: "auto" }, spans(lines.join("\n"))),
-  heading: ([line]) => h("h3", { dir: "auto" }, spans(HEADING.exec(line)[1])),
+  paragraph: (lines) => h("p", { dir: "auto" }, inlineMarkdown(lines.join("\n"))),
+  heading: ([line]) => h("h3", { dir: "auto" }, inlineMarkdown(HEADING.exec(line)[1])),
   rule: () => h("hr"),
-  quote: (lines) => h("blockquote", {}, spans(lines.map((line) => line.slice(2)).join("\n"))),
+  quote: (lines) => h("blockquote", {}, inlineMarkdown(lines.map((line) => line.slice(2)).join("\n"))),
   list,
   table,
 };
@@ -78,7 +78,7 @@ function list(lines) {
   for (const line of lines) {
     const [, indent, number, text] = ITEM.exec(line) ?? [];
     if (indent === undefined) {
-      levels.at(-1).element.lastChild.append("\n", h("span", {}, spans(line.trim())));
+      levels.at(-1).element.lastChild.append("\n", h("span", {}, inlineMarkdown(line.trim())));
       continue;
     }
     while (levels.length > 1 && indent.length < levels.at(-1).depth) levels.pop();
@@ -87,7 +87,7 @@ function list(lines) {
       levels.at(-1)?.element.lastChild.append(element);
       levels.push({ element, depth: indent.length });
     }
-    levels.at(-1).element.append(h("li", { value: number }, spans(text)));
+    levels.at(-1).element.append(h("li", { value: number }, inlineMarkdown(text)));
   }
   return levels[0].element;
 }
@@ -100,7 +100,7 @@ function table(lines) {
       .trim()
       .replace(/^\||\|$/g, "")
       .split(/(?<!\\)\|/);
-  const cell = (tag, text) => h(tag, {}, spans(text.trim().replaceAll("\\|", "|")));
+  const cell = (tag, text) => h(tag, {}, inlineMarkdown(text.trim().replaceAll("\\|", "|")));
   const row = (tag, line) =>
     h(
       "tr",
@@ -119,7 +119,8 @@ function table(lines) {
   );
 }
 
-function spans(text) {
+/** Text and elements for the marks within a line. */
+export function inlineMarkdown(text) {
   const nodes = [];
   let end = 0;
   for (const match of text.matchAll(SPAN)) {
@@ -132,7 +133,7 @@ function spans(text) {
 function span({ code, strong, em, label, href }) {
   if (code) return h("code", {}, code);
   if (href) return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, label);
-  return h(strong ? "strong" : "em", {}, spans(strong ?? em));
+  return h(strong ? "strong" : "em", {}, inlineMarkdown(strong ?? em));
 }
 
 function codeView({ language }) {

@@ -9,7 +9,7 @@ function area(name) {
     }
   };
   // Gateways under different prefixes of one origin keep their own keys.
-  const scoped = (key) => `turngate.console.${key} ${location.pathname}`;
+  const scoped = (key) => `turngate.console.${key} ${new URL("..", import.meta.url).pathname}`;
   return {
     get: (key) => use((storage) => storage.getItem(scoped(key))),
     set: (key, value) => use((storage) => storage.setItem(scoped(key), value)),

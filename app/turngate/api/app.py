@@ -11,7 +11,6 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import WebSocketRoute
 
-from turngate import __version__
 from turngate.api.gate import Gate
 from turngate.api.gateway import open_gateway
 from turngate.api.openapi import build_document
@@ -22,6 +21,7 @@ from turngate.api.routes.common import SESSION
 from turngate.api.socket import SessionSocket
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Settings, load_settings
+from turngate.version import __version__
 
 _DESCRIPTION = (
     "Agent sessions over HTTP. Each session also has a WebSocket, `/v1/sessions/{id}/ws?after=SEQ&batch=1`, "
@@ -37,6 +37,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         version=__version__,
         description=_DESCRIPTION,
         lifespan=running,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,

@@ -4,7 +4,9 @@ import contextlib
 import logging
 import re
 import time
+from collections.abc import Awaitable
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers, State
@@ -14,11 +16,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from turngate.access.caller import Caller
 from turngate.access.keys import is_loopback
 from turngate.access.policy import Action, authorize, may_see
-from turngate.api.body import read_body
+from turngate.api.body import taken_in
 from turngate.api.doors import SOCKET, Door, find_door
 from turngate.api.gateway import Gateway
 from turngate.api.origins import route_path
+from turngate.api.passage import AsgiPassage, from_node
 from turngate.api.problems import accept_socket, close_socket, closing_for, problem
+from turngate.api.replies import reply as json_reply
 from turngate.logs import REQUEST_ID
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
@@ -29,9 +33,9 @@ logger = logging.getLogger(__name__)
 
 VISIT = "turngate.visit"
 """The key of the `Visit` in an admitted request's scope."""
+_TICKET = "turngate.ticket"
 _USABLE_REQUEST_ID = re.compile(r"[\w-]{8,64}", re.ASCII)
 _FORWARDING = ("forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-client-ip")
-_WITH_BODY = ("POST", "PUT", "PATCH")
 
 
 @dataclass(slots=True)
@@ -41,6 +45,8 @@ class Visit:
     gateway: Gateway
     caller: Caller
     named: Session | None = None
+    forwarded: bool = False
+    """Another node has admitted and counted it."""
 
     @property
     def session(self) -> Session:
@@ -68,6 +74,9 @@ class Gate:
         self._state = state
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        gateway = getattr(self._state, "gateway", None)
+        if gateway and gateway.cluster and scope["type"] != "lifespan":
+            scope[_TICKET], send = from_node(gateway.cluster, scope, send)
         if scope["type"] == "http":
             await self._http(scope, receive, send)
         elif scope["type"] == "websocket":
@@ -102,8 +111,10 @@ class Gate:
         except ClientDisconnect:
             return
         facts: dict[str, object] = {"ms": round((time.monotonic() - began) * 1000, 1)}
-        if visit := scope.get(VISIT):
-            facts["session_id"] = visit.named and visit.named.id
+        if (
+            door and VISIT in scope
+        ):  # only then is it known to be an id, and not something that a caller typed
+            facts["session_id"] = door.session_id
         level = logging.DEBUG if action is Action.OPEN else logging.INFO
         logger.log(level, "%s %s %d", method, door.path if door else "(no route)", status, extra=facts)
 
@@ -127,21 +138,45 @@ class Gate:
             await self._app(scope, receive, send)
             return
         gateway = running_gateway(self._state)
-        caller = await gateway.authenticator.authenticate(_token(scope), local=_is_local(scope))
-        await gateway.services.quotas.count_request(caller)
+        if ticket := scope.get(_TICKET):
+            caller = ticket.caller
+        else:
+            caller = await gateway.authenticator.authenticate(_token(scope), local=_is_local(scope))
+            await gateway.services.quotas.count_request(caller)
         session_id = door.session_id
         if session_id is not None and not may_see(
             caller, session_id, await gateway.registry.owner(session_id)
         ):
             raise no_such_session()
         authorize(caller, action)
-        if scope.get("method") in _WITH_BODY:
-            receive = await read_body(scope, receive, gateway.settings.limits.stall_timeout)
-        visit = scope[VISIT] = Visit(gateway, caller)
-        if session_id is not None:
-            visit.named = await gateway.registry.open(session_id)
-            authorize(caller, action, gateway.settings.runtimes.get(visit.named.config.runtime))
-        await self._app(scope, receive, send)
+        intake, patience = gateway.services.quotas.intake, gateway.settings.limits.stall_timeout
+        async with taken_in(scope, receive, caller, intake, patience) as receive:
+            visit = scope[VISIT] = Visit(gateway, caller, forwarded=ticket is not None)
+            serve = partial(self._serve, visit, action)
+            creates = action is Action.OWN and scope["method"] == "POST"
+            if gateway.cluster is None or not (session_id or creates):
+                session = await gateway.registry.open(session_id) if session_id else None
+                await serve(session, scope, receive, send)
+            elif session_id and ticket and ticket.peek:
+                view = await gateway.registry.describe(session_id, caller, ask=False)
+                await json_reply(view)(scope, receive, send)
+            else:
+                exchange = (scope, receive, send)
+                await AsgiPassage(gateway.cluster, door, caller, exchange, serve, visit.forwarded).route()
+
+    def _serve(
+        self,
+        visit: Visit,
+        action: Action,
+        session: Session | None,
+        scope: Scope,
+        receive: Receive,
+        send: Send,
+    ) -> Awaitable[None]:
+        visit.named = session
+        if session is not None:
+            authorize(visit.caller, action, visit.gateway.settings.runtimes.get(session.config.runtime))
+        return self._app(scope, receive, send)
 
 
 def _no_such_route(door: Door | None) -> ASGIApp:

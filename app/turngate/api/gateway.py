@@ -1,13 +1,16 @@
 """The running parts of one gateway, and the order in which they start and stop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from turngate.access.authenticator import Authenticator
 from turngate.access.tokens import Tokens
 from turngate.api.streams import Streams
+from turngate.cluster.cluster import Cluster
 from turngate.protocol.errors import TurngateError
+from turngate.sessions.feed import Closing
 from turngate.sessions.registry import Registry
 from turngate.sessions.services import Services
 from turngate.sessions.upkeep import Upkeep
@@ -20,13 +23,19 @@ class Gateway:
     def __init__(self, settings: Settings, store: Store, secret: bytes) -> None:
         self.settings = settings
         self.store = store
-        self.secret = secret
         self.services = Services(settings, store)
         self.registry = Registry(self.services)
         self.tokens = Tokens(store, secret)
         self.authenticator = Authenticator(settings, self.tokens)
         self.streams = Streams(self.services)
         self.upkeep = Upkeep(self.registry)
+        self.upkeep.on_cut_off = self._end_streams
+        self.cluster = Cluster(self.registry, self.upkeep, secret) if store.shared else None
+
+    def server_requests(self, *, own: bool) -> AsyncGenerator[bytes]:
+        """Open and then new server-tool requests as server-sent events: every node's, or just its `own`."""
+        events = self.services.server_requests.events()
+        return events if own or self.cluster is None else self.cluster.errands.server_requests(events)
 
     async def check_ready(self) -> None:
         """Raise `unavailable`, with the reason, unless this node should be sent new work."""
@@ -40,8 +49,18 @@ class Gateway:
 
     async def drain(self, hurry: Callable[[], bool] = bool) -> None:
         """Refuse new turns, hand over every session, and tell every client. Safe to repeat."""
-        await self.upkeep.drain(hurry)
+        deadline = time.monotonic() + self.settings.limits.drain_timeout
+        await self.upkeep.drain(deadline, hurry)
+        if self.cluster:
+            await self.cluster.drain(deadline, hurry)
         await self.streams.end_all()
+
+    def _end_streams(self) -> None:
+        """Their sessions may have gone on elsewhere, and these clients would never hear of it."""
+        reason = "this node cannot reach the store"
+        self.streams.end_each(Closing.TRY_AGAIN, reason)
+        if self.cluster:
+            self.cluster.end_streams(Closing.TRY_AGAIN, reason)
 
 
 @asynccontextmanager
@@ -60,6 +79,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         stack.push_async_callback(store.close)
         gateway = Gateway(settings, store, await store.secret())
         services = gateway.services
+        if gateway.cluster:
+            stack.push_async_callback(gateway.cluster.peers.close)
+            services.spawn(gateway.cluster.peers.watch())
         stack.push_async_callback(_stop, services)
         services.spawn(services.journal.run())
         services.spawn(gateway.streams.watch())

@@ -33,6 +33,13 @@ class Metrics:
         self.sessions = Gauge("turngate_sessions", "Sessions in this node's memory.", registry=registry)
         self.sockets = Gauge("turngate_sockets", "Open streams.", ["transport"], registry=registry)
         self.store_up = Gauge("turngate_store_up", "0 while commits fail.", registry=registry)
+        self.peers = Gauge("turngate_peers", "Other live nodes.", registry=registry)
+        self.forwarded = Counter(
+            "turngate_forwarded", "Requests that another node served.", registry=registry
+        )
+        self.forwarded_streams = Gauge(
+            "turngate_forwarded_streams", "Open streams that another node serves.", registry=registry
+        )
 
     def observe(self, what: str, seconds: float) -> None:
         self._timings[what].observe(seconds)

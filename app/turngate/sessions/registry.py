@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
 
@@ -18,7 +18,7 @@ from turngate.sessions.records import Config, State
 from turngate.sessions.services import Services
 from turngate.sessions.session import Session
 from turngate.sessions.views import session_view
-from turngate.store.base import Head, Snapshot
+from turngate.store.base import OwnedElsewhereError, Snapshot
 
 _KEYS = (records.CONFIG, records.STATE)
 _DELETED = "the session was deleted"
@@ -28,10 +28,19 @@ def no_such_session() -> TurngateError:
     return TurngateError("not_found", "no such session")
 
 
+class DrainingError(TurngateError):
+    """No node holds the session, and this one takes no more."""
+
+    def __init__(self) -> None:
+        super().__init__("unavailable", "the gateway is shutting down", retry_after=1)
+
+
 class Registry:
     def __init__(self, services: Services) -> None:
         self.services = services
         self.resident: dict[str, Session] = {}
+        self.describe_elsewhere: Callable[[str, Caller], Awaitable[JsonObject | None]] | None = None
+        """In a cluster: asks the node that holds an ephemeral session, since the store has only its head."""
         self._store = services.store
         self._moving: dict[str, asyncio.Event] = {}
         """Sessions on their way into or out of memory. Whoever wants one waits, and looks again."""
@@ -46,7 +55,10 @@ class Registry:
         raise no_such_session()
 
     async def open(self, session_id: str) -> Session:
-        """The session, brought into memory if need be. Raises `not_found` and `OwnedElsewhereError`."""
+        """The session, brought into memory if need be.
+
+        Raises `not_found`, `OwnedElsewhereError` and `DrainingError`.
+        """
         while moving := self._moving.get(session_id):
             await moving.wait()
         session = self.resident.get(session_id)
@@ -61,6 +73,10 @@ class Registry:
             raise no_such_session()
         session.used_at = time.monotonic()
         return session
+
+    def has_left(self, session: Session) -> bool:
+        """Whether that copy is out of memory, or on its way out."""
+        return self.resident.get(session.id) is not session or session.id in self._moving
 
     async def create(self, caller: Caller, asked: choices.NewSession, key: str | None) -> str:
         """Make a session, or find the one that `key` made before, and return its id."""
@@ -105,7 +121,7 @@ class Registry:
 
     async def release(self, session: Session, code: Closing, reason: str) -> None:
         """Store what is left of a session, and let any node take it."""
-        if self.resident.get(session.id) is not session or session.id in self._moving:
+        if self.has_left(session):
             return
         self._moving[session.id] = asyncio.Event()
         try:
@@ -117,15 +133,15 @@ class Registry:
             session.close(code, reason)
             self._moving.pop(session.id).set()
 
-    async def describe(self, session_id: str, caller: Caller) -> JsonObject:
-        """The session as last stored, wherever it is. Raises `not_found`."""
+    async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> JsonObject:
+        """The session as last stored; with `ask`, also another node's ephemeral one. Raises `not_found`."""
         snapshot = await self._store.snapshot(session_id, _KEYS)
-        if snapshot is None:
+        view = _view(snapshot, caller) if snapshot and snapshot.records else None
+        if ask and snapshot and not snapshot.records:
+            view = await self._ask(session_id, caller)
+        if view is None:
             raise no_such_session()
-        config, state = _decode(snapshot) if snapshot.records else self._outline(snapshot.head)
-        if state.deleted:
-            raise no_such_session()
-        return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
+        return view
 
     async def list(
         self, caller: Caller, owner: str | None, metadata: Mapping[str, str], cursor: str | None, limit: int
@@ -135,13 +151,16 @@ class Registry:
         tags = [metadata_tag(key, value) for key, value in metadata.items()]
         past = None if cursor is None else _parse_cursor(cursor)
         heads = await self._store.heads(owner=caller.user or owner, tags=tags, past=past, limit=limit + 1)
-        views = []
+        found: dict[str, JsonObject | None] = {}
+        elsewhere = []
         for head in heads[:limit]:
-            try:
-                views.append(await self.describe(head.id, caller))
-            except TurngateError as error:
-                if error.kind != "not_found":
-                    raise
+            snapshot = await self._store.snapshot(head.id, _KEYS)
+            found[head.id] = _view(snapshot, caller) if snapshot and snapshot.records else None
+            if snapshot and not snapshot.records:
+                elsewhere.append(head.id)
+        answers = await asyncio.gather(*(self._ask(session_id, caller) for session_id in elsewhere))
+        found.update(zip(elsewhere, answers, strict=True))
+        views = [view for view in found.values() if view]
         last = heads[limit - 1] if len(heads) > limit else None
         return {"sessions": views, "nextCursor": last and f"{last.updated_at!r}-{last.id}"}
 
@@ -171,8 +190,9 @@ class Registry:
     async def _load(self, session_id: str) -> Session:
         # An abandoned copy's last batch may still be on its way to the store.
         await self.services.journal.flush()
-        if self.services.draining and await self._store.locate(session_id) is None:
-            self.services.check_open()
+        if self.services.draining:
+            url = await self._store.locate(session_id)
+            raise DrainingError if url is None else OwnedElsewhereError(url)
         epoch = await self._store.acquire(session_id)
         snapshot = None if epoch is None else await self._store.snapshot(session_id, _KEYS)
         if epoch is None or snapshot is None or not snapshot.records:
@@ -189,9 +209,15 @@ class Registry:
         if self.resident.get(session.id) is session:
             del self.resident[session.id]
 
-    def _outline(self, head: Head) -> tuple[Config, State]:
-        """All that is known here of another node's ephemeral session."""
-        return Config("", "", head.updated_at, head.owner, ephemeral=True), State(head.updated_at)
+    async def _ask(self, session_id: str, caller: Caller) -> JsonObject | None:
+        return await self.describe_elsewhere(session_id, caller) if self.describe_elsewhere else None
+
+
+def _view(snapshot: Snapshot, caller: Caller) -> JsonObject | None:
+    config, state = _decode(snapshot)
+    if state.deleted:
+        return None
+    return session_view(snapshot.head.id, config, state, snapshot.seq, operator=caller.operator)
 
 
 def _decode(snapshot: Snapshot) -> tuple[Config, State]:

@@ -1,7 +1,7 @@
 """The open server-tool requests of every session on this node, for back ends that serve them."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 
 from turngate.protocol.jsonio import JsonObject, encode
@@ -44,6 +44,11 @@ class ServerRequests:
                 if request_id not in before or before[request_id]["claimed"] > request["claimed"]:
                     watch.unsent[request_id] = request
                     watch.changed.set()
+
+    async def events(self) -> AsyncGenerator[bytes]:
+        with self.watch() as watch:
+            while True:
+                yield b"data: %b\n\n" % await watch.next()
 
     @contextmanager
     def watch(self) -> Iterator[RequestWatch]:

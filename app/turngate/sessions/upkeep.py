@@ -18,11 +18,18 @@ _PAGE = 200
 _LONGEST_INTERVAL = 15
 _DRAIN_INTERVAL = 0.05
 _DAY = 86400
-_RESTARTING = "the gateway is restarting"
+RESTARTING = "the gateway is restarting"
 
 
 class Upkeep:
     def __init__(self, registry: Registry) -> None:
+        self.on_handed_over: Callable[[str], None] = lambda session_id: None
+        """Told of each session that a drain releases with a turn open."""
+        self.on_cut_off: Callable[[], None] = lambda: None
+        """Told, again and again, while the lease may have run out and the store cannot say."""
+        self._renewed_at = time.monotonic()
+        self._renewal: asyncio.Task[None] | None = None
+        self._renewal_failure: StoreError | None = None
         self._registry = registry
         self._services = registry.services
         self._store = registry.services.store
@@ -30,11 +37,21 @@ class Upkeep:
 
     def start(self) -> None:
         limits = self._limits
-        self._every(limits.lease / 4, self._renew)
+        if self._store.shared:
+            self._every(limits.lease / 4, self._renew)
         self._every(limits.lease / 4, self.recover)
         self._every(limits.idle_session / 4, self._let_idle_go)
         if limits.retention_days:
             self._every(limits.retention_days * _DAY / 4, self._delete_expired)
+
+    async def confirm_lease(self) -> None:
+        """After a freeze or a time without the store, what is in memory may be another node's by now."""
+        if self._in_doubt:
+            await self._renew()
+
+    @property
+    def _in_doubt(self) -> bool:
+        return time.monotonic() - self._renewed_at >= self._limits.lease
 
     async def recover(self) -> None:
         """Settle the open turns that nobody is looking after."""
@@ -47,10 +64,9 @@ class Upkeep:
                         await self._registry.open(session_id)
             after = found[-1]
 
-    async def drain(self, hurry: Callable[[], bool]) -> None:
-        """Hand over each session once that loses nothing, and the rest at `drain_timeout` or on `hurry`."""
+    async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
+        """Hand over each session once that loses nothing, and the rest at `deadline` or on `hurry`."""
         self._services.draining = True
-        deadline = time.monotonic() + self._limits.drain_timeout
         while sessions := list(self._registry.resident.values()):
             late = time.monotonic() >= deadline or hurry()
             leaving = [
@@ -65,9 +81,11 @@ class Upkeep:
         if not session.core.portable:
             if not late:
                 return
-            session.core.runtime_lost(_RESTARTING)
+            session.core.runtime_lost(RESTARTING)
         with contextlib.suppress(TurngateError):  # what is stored is enough for whoever comes next
-            await self._registry.release(session, Closing.RESTARTING, _RESTARTING)
+            await self._registry.release(session, Closing.RESTARTING, RESTARTING)
+            if session.state.turns:
+                self.on_handed_over(session.id)
 
     def _every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
@@ -83,7 +101,25 @@ class Upkeep:
         self._services.spawn(repeat())
 
     async def _renew(self) -> None:
-        if not await self._store.renew():
+        """One renewal at a time serves everyone who waits for one."""
+        if self._renewal is None or self._renewal.done():
+            self._renewal = self._services.spawn(self._renew_once())
+        await asyncio.wait([self._renewal])
+        if self._renewal_failure:
+            raise StoreError(self._renewal_failure.detail)
+
+    async def _renew_once(self) -> None:
+        began = time.monotonic()
+        try:
+            kept = await self._store.renew()
+        except StoreError as error:
+            self._renewal_failure = error
+            if self._in_doubt:
+                self.on_cut_off()
+            return
+        self._renewed_at, self._renewal_failure = began, None
+        if not kept:
+            logger.warning("this node's lease ran out, and it has joined again with no sessions")
             for session in list(self._registry.resident.values()):
                 session.abandon("this node's lease ran out")
 

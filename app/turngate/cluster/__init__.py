@@ -1,0 +1,1 @@
+"""What nodes that share a store say to each other."""

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from turngate.api.gate import Visit
+from turngate.sessions.feed import FeedClosedError
 
 MEDIA_TYPE = "text/event-stream"
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
@@ -27,6 +28,13 @@ class EventStream(Response):
         self._visit = visit
         self._chunks = chunks
 
+    async def opened(self) -> None:
+        """Runs once the stream counts against the quota, while a `TurngateError` is still an HTTP error."""
+
+    def farewell(self, closed: FeedClosedError) -> bytes:
+        """The last bytes of a stream that the gateway ends."""
+        return b""
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway = self._visit.gateway
         limits = gateway.settings.limits
@@ -44,6 +52,7 @@ class EventStream(Response):
             contextlib.aclosing(self._chunks),
             gateway.streams.open(self._visit.caller, "sse") as stream,
         ):
+            await self.opened()
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             await write(_HEARTBEAT)  # some proxies hold the headers back until there is a body
             pumping = asyncio.create_task(stream.run(pump))
@@ -56,8 +65,8 @@ class EventStream(Response):
                         if not stream.blocked:
                             await asyncio.wait_for(write(_HEARTBEAT), limits.stall_timeout)
                     if pumping.done():
-                        pumping.result()
-                        await asyncio.wait_for(write(b"", more=False), limits.stall_timeout)
+                        last = self.farewell(closed) if (closed := pumping.result()) else b""
+                        await asyncio.wait_for(write(last, more=False), limits.stall_timeout)
             finally:
                 for task in tasks:
                     task.cancel()

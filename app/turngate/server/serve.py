@@ -6,6 +6,8 @@ import os
 import resource
 import signal
 import socket
+from functools import partial
+from typing import cast
 
 import uvicorn
 import uvloop
@@ -16,6 +18,7 @@ from turngate.access.keys import is_keyless, key_file
 from turngate.api.app import create_app, running
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.server.heads import BoundedHttp
 from turngate.server.lingering import LingeringWebSocket
 from turngate.settings import DEMO_MODEL, Settings
 
@@ -48,7 +51,7 @@ class _Server(uvicorn.Server):
         limits = settings.limits
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=cast(type[BoundedHttp], partial(BoundedHttp, limits.stall_timeout)),
             ws=LingeringWebSocket,
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,

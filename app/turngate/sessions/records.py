@@ -27,6 +27,8 @@ IDEMPOTENCY = "idempotency/"
 """+ a key's digest: the id of the turn that it started."""
 ANSWERED = "answered/"
 """+ request id: the digest of the claim key that answered it."""
+AGUI_TOOLS = "agui-tools"
+"""The `Tool`s that AG-UI runs declared, and so may change or withdraw."""
 
 
 def numbered(prefix: str, number: int) -> str:

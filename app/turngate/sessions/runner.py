@@ -154,6 +154,7 @@ class Runner:
         """False if the process died meanwhile, and another should be tried."""
         while self._closing:
             await asyncio.wait([self._closing])
+        await self._check_quotas(turn)
         if not self._wanted(turn):
             return True
         place, began = self._my_place(), self._core.log.now()
@@ -172,6 +173,13 @@ class Runner:
         if self._wanted(turn):
             self._core.attach(link, runtime.capabilities, content)
         return True
+
+    async def _check_quotas(self, turn: Turn) -> None:
+        """The turns ahead of a queued one may have used up what was left when it was accepted."""
+        owner, was_queued = self._core.log.config.owner, turn.first_seq != turn.accepted_seq
+        if turn.metered and owner is not None and was_queued and not turn.started:
+            await self._flush()
+            await self._services.quotas.check_step(owner)
 
     async def _content(self, turn: Turn, runtime: Runtime) -> Content | None:
         """The turn's input, or None if it is to carry on."""

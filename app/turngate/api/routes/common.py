@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import Depends, Header, Path, Request
+from pydantic import AfterValidator
 
 from turngate.api.bodies import MAX_KEY_LENGTH
 from turngate.api.gate import VISIT, Visit
@@ -26,4 +27,5 @@ IdempotencyKey = Annotated[
     Header(
         alias="Idempotency-Key", max_length=MAX_KEY_LENGTH, description="A repeat gives the first result."
     ),
+    AfterValidator(lambda key: key or None),  # a blank header must not be one key that everyone shares
 ]

@@ -14,6 +14,7 @@ from turngate.sessions.choices import NewSession
 router = APIRouter(tags=["Sessions"])
 
 MAX_METADATA_FILTERS = 16
+_LIST_PARAMETERS = ("limit", "cursor", "owner")
 
 
 @router.post("/v1/sessions", status_code=201, response_model=replies.Session)
@@ -34,10 +35,13 @@ async def list_sessions(
     owner: Annotated[str | None, Query(**bodies.USER_RULES)] = None,
 ) -> Response:
     """Most recently active first. `metadata.KEY=VALUE` keeps the sessions that have that entry."""
-    asked = request.query_params.items()
-    metadata = {
-        name.removeprefix("metadata."): value for name, value in asked if name.startswith("metadata.")
-    }
+    metadata = {}
+    for name, value in request.query_params.items():
+        if name.startswith("metadata."):
+            metadata[name.removeprefix("metadata.")] = value
+        elif name not in _LIST_PARAMETERS:  # ignoring a misspelt filter would list everyone's sessions
+            known = ", ".join(_LIST_PARAMETERS)
+            raise TurngateError("invalid_request", f"{name[:64]}: unknown parameter ({known}, metadata.KEY)")
     if len(metadata) > MAX_METADATA_FILTERS:
         raise TurngateError("invalid_request", f"metadata: at most {MAX_METADATA_FILTERS} filters")
     return reply(await visit.gateway.registry.list(visit.caller, owner, metadata, cursor or None, limit))

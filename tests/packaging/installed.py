@@ -4,15 +4,14 @@ import os
 import shutil
 import subprocess
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
 import httpx
 import psutil
 
+from tests.support.manual import ROOT
 from tests.support.waiting import PATIENCE, until
 from turngate.client import Client
 
-ROOT = Path(__file__).parents[2]
 INSTALL_TIMEOUT = 900
 _CLUTTER = shutil.ignore_patterns("__pycache__", "node_modules")
 
@@ -43,9 +42,9 @@ def run(*command, env=None, **options):
 
 
 @asynccontextmanager
-async def serving(command, port, log, **options):
+async def serving(command, port, log, prefix="", exit_code=0, **options):
     """Run a command that serves on `port`, and see that SIGTERM to that very process stops it cleanly."""
-    url = f"http://127.0.0.1:{port}"
+    url = f"http://127.0.0.1:{port}{prefix}"
 
     def is_ready():
         assert process.poll() is None, log.read_text()
@@ -60,7 +59,7 @@ async def serving(command, port, log, **options):
         await until(is_ready, INSTALL_TIMEOUT)
         yield url
         process.terminate()
-        assert process.wait(PATIENCE) == 0, log.read_text()
+        assert process.wait(PATIENCE) == exit_code, log.read_text()
     finally:
         if process.poll() is None:
             # An init puts its child in another process group.

@@ -11,6 +11,7 @@ from tests.packaging import installed
 from tests.packaging.installed import ROOT, copy, environment, run, serving
 from tests.support.needs import need
 from tests.support.nginx import free_port
+from turngate.api.web_files import web_files
 
 pytestmark = pytest.mark.timeout(2 * installed.INSTALL_TIMEOUT)
 
@@ -39,7 +40,7 @@ def check_the_web_files(url):
     for address in linked:
         assert httpx.get(page.url.join(address)).raise_for_status().content
     client = httpx.get(f"{url}/client.js").raise_for_status()
-    assert client.content == (ROOT / "app/turngate/web/client/client.js").read_bytes()
+    assert client.text == web_files()["client.js"].text
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])

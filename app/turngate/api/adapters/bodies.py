@@ -1,0 +1,118 @@
+"""What the two libraries post. They send more than this, and applications add their own: that is let by."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from turngate.api.bodies import Key
+
+MAX_ITEMS = 10_000
+"""Of any one list, such as the messages."""
+
+T = TypeVar("T")
+Items = Annotated[list[T], Field(max_length=MAX_ITEMS, fail_fast=True)]
+
+
+class Open(BaseModel):
+    model_config = ConfigDict(extra="allow", strict=True, alias_generator=to_camel)
+
+
+class AguiSource(Open):
+    type: str = Field(description="`data`, or `url` with a `data:` URL.")
+    value: str
+    mime_type: str | None = None
+
+
+class AguiPart(Open):
+    type: str = Field(description="`text` or `image`.")
+    text: str | None = None
+    source: AguiSource | None = None
+
+
+class AguiToolCall(Open):
+    id: str
+
+
+class AguiMessage(Open):
+    id: Key
+    role: str
+    content: str | Items[AguiPart] | dict[str, Any] | None = None
+    tool_calls: Items[AguiToolCall] | None = None
+    tool_call_id: str | None = None
+    error: str | None = None
+
+
+class AguiTool(Open):
+    name: str
+    description: str | None = None
+    parameters: Any = Field(None, description="A JSON Schema of the arguments.")
+    metadata: dict[str, Any] | None = Field(None, description="May hold `capability` and `approval`.")
+
+
+class AguiContext(Open):
+    description: str
+    value: str
+
+
+class AguiResume(Open):
+    interrupt_id: str
+    status: Literal["resolved", "cancelled"]
+    payload: Any = Field(None, description='`{"approved": true}` or `{"decision": "allow_always"}`.')
+
+
+_HELLO: dict[str, Any] = {"id": "1", "role": "user"}
+
+
+class AguiRun(Open):
+    """AG-UI's `RunAgentInput`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"threadId": "t", "runId": "r", "messages": [_HELLO | {"content": "Hello"}]}]
+        }
+    )
+
+    thread_id: Key
+    run_id: Key
+    messages: Items[AguiMessage]
+    tools: Items[AguiTool] | None = None
+    context: Items[AguiContext] | None = None
+    resume: Items[AguiResume] | None = None
+
+
+class ChatApproval(Open):
+    id: str
+    approved: bool | None = None
+
+
+class ChatPart(Open):
+    type: str = Field(description="In a user's message, `text` or `file`.")
+    text: str | None = None
+    url: str | None = Field(None, description="An image, as a `data:` URL.")
+    tool_call_id: str | None = None
+    state: str | None = None
+    output: Any = None
+    preliminary: bool | None = None
+    error_text: str | None = None
+    approval: ChatApproval | None = None
+
+
+class ChatMessage(Open):
+    id: Key
+    role: str
+    parts: Items[ChatPart]
+
+
+class ChatRequest(Open):
+    """What the AI SDK's `DefaultChatTransport` posts."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"messages": [_HELLO | {"id": "2", "parts": [{"type": "text", "text": "Hello"}]}]}]
+        }
+    )
+
+    messages: Annotated[Items[ChatMessage], Field(min_length=1)]
+    trigger: Literal["submit-message", "regenerate-message"] | None = None
+    context: str | None = Field(None, description="For the model; the transcript does not show it.")

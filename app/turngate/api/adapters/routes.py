@@ -1,0 +1,50 @@
+"""The routes for AG-UI and AI SDK clients."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Response
+
+from turngate.api import sse
+from turngate.api.adapters.agui import Agui
+from turngate.api.adapters.ai_sdk import AiSdk
+from turngate.api.adapters.bodies import AguiRun, ChatRequest
+from turngate.api.adapters.exchange import FORK_INSTEAD, Exchange
+from turngate.api.routes.common import SESSION, InSession
+from turngate.protocol.errors import TurngateError
+
+router = APIRouter(tags=["Chat libraries"], default_response_class=Response)
+
+
+def _stream_of(what: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"description": what, "content": {sse.MEDIA_TYPE: {"schema": {"type": "string"}}}}}
+
+
+_UI_MESSAGE_STREAM = _stream_of("A UI message stream, which ends with `finish`, `abort` or `error`.")
+
+
+@router.post(SESSION + "/agui", responses=_stream_of("AG-UI events, to `RUN_FINISHED` or `RUN_ERROR`."))
+async def run_agui(visit: InSession, body: AguiRun) -> Response:
+    """The `url` of an AG-UI `HttpAgent`. It starts, continues or rejoins a turn, as the messages say."""
+    return Exchange(visit, Agui(visit, body))
+
+
+@router.post(SESSION + "/chat", responses=_UI_MESSAGE_STREAM)
+async def send_chat(visit: InSession, body: ChatRequest) -> Response:
+    """The `api` of the AI SDK's `DefaultChatTransport`. It starts or continues a turn."""
+    if body.trigger == "regenerate-message":
+        raise TurngateError("invalid_request", f"trigger: cannot regenerate; {FORK_INSTEAD}")
+    return Exchange(visit, AiSdk(body.messages, body.context))
+
+
+@router.get(
+    SESSION + "/chat/{chatId}/stream",
+    responses=_UI_MESSAGE_STREAM | {204: {"description": "No turn is running."}},
+)
+async def resume_chat(
+    visit: InSession, chat_id: Annotated[str, Path(alias="chatId", description="Any: a session is one chat.")]
+) -> Response:
+    """The running turn from its start, for the AI SDK's `resumeStream`."""
+    if visit.session.core.active is None:
+        await visit.session.flush()
+        return Response(status_code=204)
+    return Exchange(visit, AiSdk())

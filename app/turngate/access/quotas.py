@@ -34,11 +34,16 @@ class Quotas:
             yield
             return
         async with self._store.exclusive(caller.user):
+            await self.check_room(caller, size)
+            yield
+
+    async def check_room(self, caller: Caller, size: int = 0) -> None:
+        """Whether the user may have one more session."""
+        if caller.user is not None:
             standing = await self._standing(caller.user)
             if standing.sessions >= self._limits.sessions_per_user:
                 raise self._over("sessions_per_user", _LATER)
             self._check_bytes(standing, size)
-            yield
 
     @asynccontextmanager
     async def new_turn(self, caller: Caller, size: int, *, running: bool) -> AsyncIterator[None]:

@@ -11,48 +11,13 @@ from starlette.types import Message, Receive, Scope
 from turngate.access.caller import Caller
 from turngate.access.intake import Intake
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import encode, parse
+from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
 SLOWEST_UPLOAD = 4096
 """Bytes a second. A body may fall behind this pace, or pause, by no more than `stall_timeout`."""
-_WITH_BODY = ("POST", "PUT", "PATCH")
+WITH_BODY = ("POST", "PUT", "PATCH")
 _BODY_HEADERS = (b"content-type", b"content-length", b"transfer-encoding")
-
-
-async def read_body(scope: Scope, receive: Receive, stall_timeout: float) -> Receive:
-    """Take in the body and return a `receive` that gives it again.
-
-    Whatever its content type says, it is JSON: `curl -d` and `fetch` send none that is true. No body is `{}`.
-    """
-    declared = Headers(scope=scope).get("content-length", "")
-    if declared.isdecimal() and int(declared) > MAX_MESSAGE_BYTES:
-        raise _too_large()
-    data = bytearray()
-    more = True
-    while more:
-        try:
-            async with asyncio.timeout(stall_timeout):
-                message = await receive()
-        except TimeoutError:
-            raise TurngateError("invalid_request", "the body stopped arriving") from None
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        data += message.get("body", b"")
-        more = message.get("more_body", False)
-        if len(data) > MAX_MESSAGE_BYTES:
-            raise _too_large()
-    value = parse(bytes(data)) if data and not data.isspace() else {}
-    if not isinstance(value, dict):
-        raise TurngateError("invalid_request", "body: must be a JSON object")
-    unread: list[Message] = [{"type": "http.request", "body": encode(value)}]
-    kept = [header for header in scope["headers"] if header[0] not in _BODY_HEADERS]
-    scope["headers"] = [*kept, (b"content-type", b"application/json")]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
 
 
 @asynccontextmanager
@@ -63,7 +28,7 @@ async def taken_in(
 
     Whatever its content type says, it is JSON: `curl -d` and `fetch` send none that is true. No body is `{}`.
     """
-    if scope.get("method") not in _WITH_BODY:
+    if scope.get("method") not in WITH_BODY:
         yield receive
         return
     with intake.holding(caller) as hold:

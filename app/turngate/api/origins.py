@@ -30,6 +30,8 @@ class OriginGuard:
         self._origins = frozenset(settings.auth.allowed_origins)
         self._hosts = frozenset(settings.auth.allowed_hosts)
         self._any_host = not self._hosts and not is_loopback(settings.host)
+        if settings.node_url and (own := _address("//" + urlsplit(settings.node_url).netloc)):
+            self._hosts |= {own[0]}  # the name by which other nodes call this one
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

@@ -96,8 +96,7 @@ def choose_metadata(config: Config, caller: Caller, asked: JsonObject) -> tuple[
     """The metadata after this caller sets `asked`, and the keys that users cannot change."""
     locked = {key: config.metadata[key] for key in config.locked_metadata}
     if caller.operator:
-        users = [item for item in config.metadata.items() if item[0] not in locked]
-        metadata, keys = asked, [key for key, value in asked.items() if (key, value) not in users]
+        metadata, keys = asked, list(asked)  # even one that the user had set so, to keep it theirs
     else:
         for key in locked.keys() & asked.keys():
             if asked[key] != locked[key]:

@@ -1,7 +1,6 @@
 """What a back end uses: tokens, server-tool requests, usage, and the runtimes on offer."""
 
 import dataclasses
-from collections.abc import AsyncGenerator
 from typing import Annotated
 
 import msgspec
@@ -17,7 +16,6 @@ from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.sessions.queries import whole_number
-from turngate.sessions.server_requests import ServerRequests
 from turngate.store.base import UsageRow
 
 router = APIRouter(tags=["Operation"])
@@ -25,8 +23,9 @@ router = APIRouter(tags=["Operation"])
 
 @router.get("/v1/runtimes", response_model=replies.Runtimes)
 async def list_runtimes(visit: Admitted) -> Response:
+    """The runtimes, models and presets that this caller may use."""
     services, settings = visit.gateway.services, visit.gateway.settings
-    runtimes = []
+    runtimes: list[JsonObject] = []
     for name, config in settings.runtimes.items():
         pool = services.pools[name]
         shown = {"name": name, "kind": config.kind, "models": services.catalog.listed}
@@ -35,7 +34,10 @@ async def list_runtimes(visit: Admitted) -> Response:
             more["processes"] = [dataclasses.asdict(process) for process in pool.processes()]
         if may_use(visit.caller, config):
             runtimes.append(shown | more)
-    agents = [{"name": name} for name in settings.agents]
+    usable, default = {runtime["name"] for runtime in runtimes}, next(iter(settings.runtimes))
+    agents = [
+        {"name": name} for name, agent in settings.agents.items() if (agent.runtime or default) in usable
+    ]
     return reply({"runtimes": runtimes, "agents": agents, "defaultModel": services.catalog.default_model})
 
 
@@ -47,7 +49,7 @@ async def list_runtimes(visit: Admitted) -> Response:
 async def stream_server_requests(visit: Admitted) -> Response:
     """Every open server-tool request and then each new one, with its `sessionId` and `owner`."""
     visit.gateway.services.check_open()
-    return sse.EventStream(visit, _requests(visit.gateway.services.server_requests))
+    return sse.EventStream(visit, visit.gateway.server_requests(own=visit.forwarded))
 
 
 @router.get("/v1/usage", response_model=replies.UsagePage)
@@ -65,6 +67,7 @@ async def list_usage(
 
 @router.post("/v1/tokens", status_code=201, response_model=replies.Token)
 async def mint_token(visit: Admitted, body: bodies.MintToken) -> Response:
+    """A token for a user's browser or app. With `sessionId` it is good for that session alone."""
     gateway = visit.gateway
     if body.session_id is not None and await gateway.registry.owner(body.session_id) != body.user:
         raise TurngateError("invalid_request", "sessionId: that session's owner is not this user")
@@ -86,12 +89,6 @@ async def revoke_tokens(visit: Admitted, user: Annotated[str, Query(**bodies.USE
 async def get_metrics(visit: Admitted) -> Response:
     """This node's, in Prometheus's text format."""
     return Response(generate_latest(visit.gateway.services.metrics.registry), media_type=CONTENT_TYPE_LATEST)
-
-
-async def _requests(requests: ServerRequests) -> AsyncGenerator[bytes]:
-    with requests.watch() as watch:
-        while True:
-            yield b"data: %b\n\n" % await watch.next()
 
 
 def _usage_entry(position: int, row: UsageRow) -> JsonObject:

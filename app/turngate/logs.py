@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import traceback
 from contextvars import ContextVar
 
 from turngate.protocol.clock import iso
@@ -10,6 +11,8 @@ from turngate.protocol.clock import iso
 REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 _FACTS = ("session_id", "turn_id", "runtime", "pid", "ms")
+_PLAIN_ERRORS = (AttributeError, ImportError, IndexError, NameError, OSError, RuntimeError, TypeError)
+"""Their messages speak of code and of the system. Any other's may quote the data that it was raised over."""
 
 
 def configure(level: str, style: str) -> None:
@@ -27,17 +30,38 @@ def _facts(record: logging.LogRecord) -> dict[str, object]:
     return {name: value for name, value in found.items() if value is not None}
 
 
+def _message(record: logging.LogRecord) -> str:
+    """asyncio goes on to show the task, and with it the exception and the arguments."""
+    message = record.getMessage()
+    return message.partition("\n")[0].partition("(")[0] if record.name == "asyncio" else message
+
+
+def _traceback(record: logging.LogRecord) -> str:
+    error = record.exc_info[1] if record.exc_info else None
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        inner = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None
+        error = inner or error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return "\nwhich led to:\n".join(
+        f"Traceback (most recent call last):\n{''.join(traceback.format_tb(error.__traceback__))}"
+        + type(error).__qualname__
+        + (f": {error}" if isinstance(error, _PLAIN_ERRORS) else "")
+        for error in reversed(chain)
+    )
+
+
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        level, message = record.levelname.lower(), record.getMessage()
+        level, message = record.levelname.lower(), _message(record)
         line = {"time": iso(record.created), "level": level, "logger": record.name, "message": message}
-        failure = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
+        failure = {"traceback": _traceback(record)} if record.exc_info else {}
         return json.dumps(line | _facts(record) | failure, default=str)
 
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in record.getMessage())
+        message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in _message(record))
         facts = "".join(f" {name}={value}" for name, value in _facts(record).items() if name != "request_id")
-        failure = f"\n{self.formatException(record.exc_info)}" if record.exc_info else ""
+        failure = f"\n{_traceback(record)}" if record.exc_info else ""
         return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower():7} {message}{facts}{failure}"

@@ -11,6 +11,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import WebSocketRoute
 
+from turngate.api.adapters import routes as adapters
 from turngate.api.gate import Gate
 from turngate.api.gateway import open_gateway
 from turngate.api.openapi import build_document
@@ -57,7 +58,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         Middleware(Gate, state=app.state),
     ]
     app.router.routes.append(WebSocketRoute(SESSION + "/ws", SessionSocket()))
-    for routes in (sessions, turns, events, operator, site):
+    for routes in (sessions, turns, events, adapters, operator, site):
         app.include_router(routes.router)
     app.openapi = cache(lambda: build_document(app))  # type: ignore[method-assign]
     return app

@@ -110,16 +110,18 @@ class Gate:
             await problem(error)(scope, receive, reply)
         except ClientDisconnect:
             return
-        facts: dict[str, object] = {"ms": round((time.monotonic() - began) * 1000, 1)}
-        if (
-            door and VISIT in scope
-        ):  # only then is it known to be an id, and not something that a caller typed
-            facts["session_id"] = door.session_id
+        except Exception:
+            if status:
+                raise
+            logger.exception("a request failed", extra=_facts(scope, door, began))
+            failure = TurngateError("unavailable", "the gateway could not carry out this request")
+            failure.status = 500
+            await problem(failure)(scope, receive, reply)
         level = logging.DEBUG if action is Action.OPEN else logging.INFO
-        logger.log(level, "%s %s %d", method, door.path if door else "(no route)", status, extra=facts)
+        logger.log(level, "%s %s %d", method, _shown(door), status, extra=_facts(scope, door, began))
 
     async def _socket(self, scope: Scope, receive: Receive, send: Send) -> None:
-        door = find_door(route_path(scope))
+        door, began, outcome = find_door(route_path(scope)), time.monotonic(), "closed"
         _name_request(scope)
         try:
             if door is None or SOCKET not in door.actions:
@@ -132,6 +134,8 @@ class Gate:
             with contextlib.suppress(OSError):
                 await accept_socket(scope, send)
                 await close_socket(send, code, error.detail)
+            outcome = f"refused {code:d}"
+        logger.info("WebSocket %s %s", _shown(door), outcome, extra=_facts(scope, door, began))
 
     async def _enter(self, door: Door, action: Action, scope: Scope, receive: Receive, send: Send) -> None:
         if action is Action.OPEN:
@@ -186,6 +190,16 @@ def _no_such_route(door: Door | None) -> ASGIApp:
     error = TurngateError("invalid_request", f"this route takes {methods or 'only a WebSocket upgrade'}")
     error.status = 405 if methods else 426
     return problem(error, {"Allow": methods} if methods else {"Upgrade": "websocket"})
+
+
+def _shown(door: Door | None) -> str:
+    return door.path if door else "(no route)"
+
+
+def _facts(scope: Scope, door: Door | None, began: float) -> dict[str, object]:
+    """Until a caller is admitted, the id in the path is only something that they typed."""
+    session_id = door.session_id if door and VISIT in scope else None
+    return {"ms": round((time.monotonic() - began) * 1000, 1), "session_id": session_id}
 
 
 def _name_request(scope: Scope) -> str:

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from turngate.access.caller import Caller
+from turngate.api.body import WITH_BODY
 from turngate.api.doors import Door
 from turngate.api.origins import route_path
 from turngate.api.problems import accept_socket
@@ -66,7 +67,7 @@ class AsgiPassage:
         self._answered = False
 
     async def route(self) -> None:
-        if self._scope.get("method") in ("POST", "PUT", "PATCH"):
+        if self._scope.get("method") in WITH_BODY:
             self._body = (await self._receive())["body"]
         if self._door.path in _KEYED and not Headers(scope=self._scope).get(_KEY):
             MutableHeaders(scope=self._scope)[_KEY] = new_id("key")  # which makes it repeatable

@@ -118,6 +118,8 @@ class Cluster:
             raise DrainingError
         if not url:
             raise NotServedError("the session is on another node, which has no node_url", untouched=True)
+        if url == self._services.settings.node_url:  # or this node's earlier life, whose lease is running out
+            raise NotServedError("the session is on another node with this one's node_url", untouched=True)
         self._travelling.add(passage)
         await passage.forward(url)
         self._services.metrics.forwarded.inc()

@@ -1,13 +1,14 @@
 """Prometheus metrics of one gateway. Every label has a small, fixed set of values."""
 
-from collections import Counter as Tally
 from collections.abc import Iterable, Mapping
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from turngate.pool import Pool
+from turngate.pool.workers import State
 from turngate.protocol.usage import Usage
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -19,9 +20,18 @@ _TIMINGS = {
 }
 
 
+class _Registry(CollectorRegistry):
+    """Without the `_created` series. The library's own switch would reach into an app that mounts us."""
+
+    def collect(self) -> Iterable[Metric]:
+        for family in super().collect():
+            family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
+            yield family
+
+
 class Metrics:
     def __init__(self, pools: Mapping[str, Pool]) -> None:
-        self.registry = registry = CollectorRegistry()
+        self.registry = registry = _Registry()
         ProcessCollector(registry=registry)
         registry.register(_Pools(pools))
         self._timings = {
@@ -32,7 +42,7 @@ class Metrics:
         self._tokens = Counter("turngate_tokens", "Tokens billed.", ["runtime", "type"], registry=registry)
         self.sessions = Gauge("turngate_sessions", "Sessions in this node's memory.", registry=registry)
         self.sockets = Gauge("turngate_sockets", "Open streams.", ["transport"], registry=registry)
-        self.store_up = Gauge("turngate_store_up", "0 while commits fail.", registry=registry)
+        self.store_up = Gauge("turngate_store_up", "0 while commits or renewals fail.", registry=registry)
         self.peers = Gauge("turngate_peers", "Other live nodes.", registry=registry)
         self.forwarded = Counter(
             "turngate_forwarded", "Requests that another node served.", registry=registry
@@ -40,6 +50,14 @@ class Metrics:
         self.forwarded_streams = Gauge(
             "turngate_forwarded_streams", "Open streams that another node serves.", registry=registry
         )
+        # A series that first appears with a value shows no rate.
+        for transport in ("websocket", "sse"):
+            self.sockets.labels(transport)
+        for runtime in pools:
+            for stop_reason in ("completed", "interrupted", "error"):
+                self._turns.labels(runtime, stop_reason)
+            for kind in ("prompt", "completion"):
+                self._tokens.labels(runtime, kind)
 
     def observe(self, what: str, seconds: float) -> None:
         self._timings[what].observe(seconds)
@@ -62,8 +80,8 @@ class _Pools(Collector):
         restarts = CounterMetricFamily("turngate_pool_restarts", "Processes that were lost.", labels=by)
         for name, pool in self._pools.items():
             found = pool.processes()
-            for state, count in Tally(str(process.state) for process in found).items():
-                processes.add_metric([name, state], count)
+            for state in get_args(State):
+                processes.add_metric([name, state], sum(process.state == state for process in found))
             running.add_metric([name], sum(process.turns for process in found))
             waiting.add_metric([name], pool.waiting)
             restarts.add_metric([name], pool.restarts)

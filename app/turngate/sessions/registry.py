@@ -82,7 +82,7 @@ class Registry:
         """Make a session, or find the one that `key` made before, and return its id."""
         services = self.services
         config = choices.new_config(services.settings, services.catalog, caller, asked, time.time())
-        key = key and digest("create", caller.user or "", config.owner or "", key)
+        key = digest("create", caller.user or "", config.owner or "", key) if key else None
         if key and (earlier := await self._store.created_with(key)):
             return earlier
         services.check_open()
@@ -95,7 +95,7 @@ class Registry:
             await self._discard_unless_added(session)
 
     async def fork(self, caller: Caller, source: Session, before_turn_id: str | None, key: str | None) -> str:
-        key = key and digest("fork", caller.user or "", source.id, key)
+        key = digest("fork", caller.user or "", source.id, key) if key else None
         if key and (earlier := await self._store.created_with(key)):
             return earlier
         self.services.check_open()

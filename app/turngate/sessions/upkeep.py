@@ -39,6 +39,10 @@ class Upkeep:
         limits = self._limits
         if self._store.shared:
             self._every(limits.lease / 4, self._renew)
+            journal = self._services.journal
+            self._services.metrics.store_up.set_function(
+                lambda: not (journal.failure or self._renewal_failure)
+            )
         self._every(limits.lease / 4, self.recover)
         self._every(limits.idle_session / 4, self._let_idle_go)
         if limits.retention_days:

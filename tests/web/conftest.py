@@ -49,6 +49,7 @@ def gateway(tmp_path_factory, model_server, origin):
         "agents": {"helpdesk": HELPDESK},
         "limits": {"claim_grace": 4, "drain_timeout": 1},
     }
+    config["providers"]["main"]["models"].append("other")
     with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
         yield gateway
 

@@ -141,6 +141,15 @@ async def test_events_replay_from_a_cursor_go_on_live_and_end_at_close(new_tab, 
     assert frames == (await api.get(f"/v1/sessions/{tab.id}/events")).json()["events"]
 
 
+async def test_stop_reaches_an_input_that_is_still_on_its_way(new_tab, provider):
+    provider.reply(Gate(), "Never said")
+    tab = await new_tab()
+
+    turn = await tab.run("const ending = session.send('Go'); await session.stop(); return ending")
+
+    assert turn["stopReason"] == "interrupted"
+
+
 async def test_changes_reach_every_tab(new_tab):
     tab = await new_tab()
     other = await new_tab(sessionId=tab.id)
@@ -195,6 +204,7 @@ async def test_bad_input_is_refused_by_name_and_the_session_goes_on(new_tab, net
         "session.events({after: 99}).next()": ("bad_cursor", "99"),
         connecting("tools: {shell: () => 1}"): ("invalid_tools", "reserved"),
         connecting("tools: {idle: {description: 'x'}}"): ("invalid_tools", '"idle"'),
+        connecting("tools: {pay: {aproval: true, run() {}}}"): ("invalid_tools", '"aproval"'),
         connecting("modle: 'x'"): ("invalid_request", "modle"),
         connecting("sessionId: 'nothing'"): ("not_found", ""),
         connecting("token: 'wrong'"): ("unauthenticated", ""),

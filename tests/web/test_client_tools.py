@@ -60,6 +60,19 @@ async def test_pictures_details_and_odd_names_fold_alike_live_and_after_a_reload
     assert await tab.transcript() == live
 
 
+async def test_a_tab_that_was_offline_catches_up_with_a_tools_picture(new_tab, provider, network):
+    provider.reply(Call("photo"))
+    worker = await new_tab(f"tools: {{photo: async () => (await fetch('{PNG_URL}')).blob()}}")
+    away = await new_tab(sessionId=worker.id, via=network)
+    network.cut(stay_down=True)
+    await worker.send("Look")
+
+    network.down = False
+
+    await away.until(f"session.seq >= {await worker.value('session.seq')}")
+    assert await away.value("state.messages[1].toolCalls[0].images") == [PNG_URL]
+
+
 @pytest.mark.parametrize(
     ("tool", "told"),
     [

@@ -8,21 +8,21 @@ from playwright.async_api import expect
 from tests.support.provider import Call, Gate, HttpError, Reasoning, Text
 from tests.support.waiting import until
 from tests.web.network import PREFIX
-from tests.web.pages import KEY, PNG, PNG_URL, Console
+from tests.web.pages import KEY, PHONE, PNG, PNG_URL, Console
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARKUP = '<img src=x onerror="window.hacked=1"><b class="injected">bold</b>'
-PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 
 
-async def test_the_suggestions_run_each_tool_with_the_demo_model(console, network):
-    page = console.page
-    await page.get_by_label("Model").select_option("demo/echo")
+async def test_with_no_configuration_the_suggestions_run_each_tool(context, start_gateway):
+    console = Console(page := await context.new_page())
+    await page.goto(start_gateway().url)
     await expect(page.get_by_text("not a language model")).to_be_visible()
 
     await page.get_by_role("button", name="Draw a sunset").click()
     await expect(page.get_by_alt_text("An image that draw returned")).to_have_js_property("naturalWidth", 480)
+    await expect(console.box).to_be_focused()
     await console.button("Read my clock").click()
     await expect(console.answers.last).to_contain_text("Asia/Tokyo")
     await console.button("Change the theme").click()
@@ -33,7 +33,8 @@ async def test_the_suggestions_run_each_tool_with_the_demo_model(console, networ
     await expect(console.answers.last).to_contain_text("The theme is now dark.")
     await page.reload()
     await expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 26)")
-    assert [path for path in network.paths if not path.startswith(PREFIX)] == []
+    corner = "document.querySelector('canvas').getContext('2d').getImageData(0, 0, 1, 1).data.join()"
+    await until(lambda: page.evaluate(f"{corner} === '255,217,168,255'"))
 
 
 async def test_markup_in_a_token_a_title_or_a_tool_result_stays_text(console, provider, api):
@@ -164,7 +165,7 @@ async def test_the_connection_state_is_shown(console, network):
     await expect(console.connection).to_have_text("Connected")
 
 
-async def test_fork_edit_model_rename_reset_and_delete(console, provider, api):
+async def test_fork_edit_model_rename_reset_and_delete(console, provider, api, network):
     page, dialog = console.page, console.page.get_by_role("dialog")
     provider.respond = lambda request: f"Re: {request.prompt}"
     await console.exchange("Alpha", "Re: Alpha")
@@ -172,15 +173,16 @@ async def test_fork_edit_model_rename_reset_and_delete(console, provider, api):
     original = page.url
 
     await console.choose("Fork")
-    await expect(page).not_to_have_url(original)
+    await expect(page.get_by_role("heading", level=1)).to_have_text("Fork of Alpha")
     await expect(console.inputs).to_have_text(["Alpha", "Beta"])
     await console.button("Edit in a fork").last.click()
     await expect(console.box).to_have_value("Beta")
     await console.exchange("Gamma", "Re: Gamma")
     assert provider.requests[-1].texts("user") == ["Alpha", "Gamma"]
 
-    await page.get_by_label("Model").select_option("demo/echo")
-    await expect(page.get_by_text("not a language model")).to_be_visible()
+    await page.get_by_label("Model").select_option("main/other")
+    await console.exchange("Delta", "Re: Delta")
+    assert provider.requests[-1].model == "other"
     await console.choose("Rename")
     await page.keyboard.type("Third way\n")
     await expect(page.locator("#sessions [aria-current]")).to_contain_text("Third way")
@@ -196,6 +198,7 @@ async def test_fork_edit_model_rename_reset_and_delete(console, provider, api):
 
     await page.goto(original)
     await expect(console.inputs).to_have_text(["Alpha", "Beta"])
+    assert [path for path in network.paths if not path.startswith(PREFIX)] == []
 
 
 async def test_the_inspector_shows_the_log_and_the_pool_as_they_change(console, provider, api):
@@ -244,6 +247,15 @@ async def test_a_user_signs_in_with_a_token_and_starts_a_preset(context, network
     await console.exchange("Hello", "At your service.")
 
     assert {"host__lookup", "host__draw"} <= set(provider.requests[0].tools)
+
+
+async def test_the_console_works_under_a_prefix_that_no_proxy_strips(context, start_gateway):
+    gateway = start_gateway({"root_path": "/agents"})
+    console = Console(await context.new_page())
+
+    await console.page.goto(f"http://127.0.0.1:{gateway.port}/agents")
+
+    await console.exchange("Hello there", "Hello there")
 
 
 async def test_a_link_to_a_session_that_is_gone_says_so(console, network):

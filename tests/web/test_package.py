@@ -6,6 +6,7 @@ from pathlib import Path
 
 import turngate
 from tests.support import node
+from tests.web.pages import KEY
 
 HERE = Path(__file__).parent
 WEB = Path(turngate.__file__).parent / "web"
@@ -16,16 +17,20 @@ def test_the_source_agrees_with_its_declared_types():
     assert str(WEB / "client" / "client.js") in checked
 
 
-def test_an_application_installs_it_from_its_folder_and_is_type_checked(tmp_path):
+def test_an_application_installs_it_from_its_folder_and_is_type_checked(tmp_path, gateway, provider):
     (tmp_path / "package.json").write_text('{"type": "module"}')
     node.run("npm", "install", "--install-links", "--offline", "--no-audit", WEB / "client", cwd=tmp_path)
     shutil.copy(HERE / "application.ts", tmp_path)
 
     node.run_package("tsc", "--strict", "--noEmit", "--module", "nodenext", "application.ts", cwd=tmp_path)
 
-    script = 'console.log(Object.keys(await import("turngate")).join())'
-    exported = node.run("node", "--input-type=module", "--eval", script, cwd=tmp_path)
-    assert exported.strip() == "Turngate,TurngateError,connect"
+    provider.reply("Hello, Node.")
+    (tmp_path / "turn.js").write_text(f"""
+        import {{ connect }} from "turngate";
+        const session = await connect({json.dumps({"url": gateway.url, "token": KEY})});
+        console.log((await session.send("Hello")).text);
+        session.close();""")
+    assert node.run("node", "--experimental-websocket", "turn.js", cwd=tmp_path) == "Hello, Node.\n"
 
 
 def test_the_package_has_the_gateways_version():

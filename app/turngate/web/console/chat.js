@@ -2,12 +2,12 @@
 
 import { watchActivity } from "./activity.js";
 import { setUpComposer } from "./composer.js";
-import { byId, followEnd, h, icon, isTouchScreen, perFrame, setBadge, setText } from "./dom.js";
+import { byId, focusMessageBox, followEnd, h, icon, perFrame, setBadge, setText } from "./dom.js";
 import { conversationView } from "./messages.js";
 import { announce, ask, attempt, report } from "./notices.js";
 import { setUpPickers } from "./pickers.js";
 import { linkedSessionId, sessionLink, titleOf } from "./sessions.js";
-import { clearCanvas, suggestions, tools } from "./tools.js";
+import { restoreCanvas, suggestions, tools } from "./tools.js";
 
 const DEMO_MODEL = "demo/echo";
 const TITLE_LENGTH = 60;
@@ -93,9 +93,14 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     const left = session;
     session = null;
     opening = pending;
+    // What could not be sent would go with the session.
+    if (left && state.connection === "reconnecting") {
+      const unsent = state.messages.filter(({ status }) => status === "sending");
+      for (const { text, images } of unsent.reverse()) composer.putBack(text, images);
+    }
     left?.close();
     inspector.follow(null);
-    clearCanvas();
+    restoreCanvas([]);
     update(
       pending ? { ...DRAFT, title: "Opening…", connection: "connecting", metadata: {}, tools: [] } : DRAFT,
     );
@@ -111,7 +116,9 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     inspector.follow(opened);
     toEnd();
     // Another application's session must not gain the console's tools because the operator looked at it.
-    if (state.metadata.console === true) await opened.setTools(tools);
+    if (state.metadata.console !== true) return;
+    await restoreCanvas(state.messages);
+    if (opened === session) await opened.setTools(tools);
   }
 
   function send(text, images, title = titleFrom(text)) {
@@ -125,7 +132,7 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
   }
 
   function decide(requestId, decision) {
-    if (!isTouchScreen()) byId("input").focus();
+    focusMessageBox();
     attempt(() =>
       decision === "deny"
         ? session.deny(requestId)
@@ -134,13 +141,14 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
   }
 
   async function fork(options) {
-    const { id } = await session.fork(options);
-    await switchTo(gateway.openSession(id));
+    const copy = await session.fork(options);
+    await switchTo(gateway.openSession(copy.id));
+    if (session?.id === copy.id) await session.update({ title: `Fork of ${titleFrom(titleOf(copy))}` });
   }
 
   async function editInFork({ turnId, text, images }) {
     await fork({ beforeTurnId: turnId });
-    composer.fill(text, [...images]);
+    composer.putBack(text, images);
     byId("input").focus();
   }
 
@@ -177,7 +185,10 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
   byId("earlier").onclick = () => attempt(() => session.loadEarlier());
 
   for (const { icon: name, title, note, prompt, call } of suggestions) {
-    const onclick = () => send(isDemo() ? call() : prompt(), [], title);
+    const onclick = () => {
+      focusMessageBox();
+      send(isDemo() ? call() : prompt(), [], title);
+    };
     const card = [icon(name), h("strong", {}, title), h("span", { class: "note" }, note)];
     byId("suggestions").append(h("button", { class: "suggestion", onclick }, card));
     byId("chips").append(h("button", { class: "button", onclick }, icon(name), title));

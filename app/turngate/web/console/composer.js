@@ -68,7 +68,11 @@ export function setUpComposer({ send, steer, stop }) {
     if (!text.trim() && !attached.length) return;
     fill("", []);
     input.focus();
-    if (await action(text, attached)) return;
+    if (!(await action(text, attached))) putBack(text, attached);
+  }
+
+  /** Whatever has been typed since stays, after it. */
+  function putBack(text, attached) {
     fill([text, input.value].filter(Boolean).join("\n"), [...attached, ...images]);
   }
 
@@ -105,7 +109,7 @@ export function setUpComposer({ send, steer, stop }) {
   byId("skip").onclick = () => input.focus();
 
   return {
-    fill,
+    putBack,
     setBusy(value) {
       busy = value;
       refresh();

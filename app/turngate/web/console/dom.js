@@ -3,10 +3,16 @@
 const SVG = "http://www.w3.org/2000/svg";
 const NEAR_END_PX = 48;
 const GIST_LENGTH = 160;
+const ONE_LINE_LENGTH = 60;
 
 export const byId = (id) => document.getElementById(id);
 
 export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
+/** Not on a phone, where focus would raise the keyboard over the conversation. */
+export function focusMessageBox() {
+  if (!isTouchScreen()) byId("input").focus();
+}
 
 /** An element. Function values are listeners; false, null and undefined are left out. */
 export function h(tag, attributes = {}, ...children) {
@@ -52,7 +58,13 @@ export const badge = (label) => setBadge(h("span", { class: "badge" }), label);
 export const gist = (value) => (JSON.stringify(value) ?? "").slice(0, GIST_LENGTH);
 
 export function valueBlock(value) {
-  return h("pre", { class: "value" }, typeof value === "string" ? value : JSON.stringify(value, null, 2));
+  if (typeof value === "string") return h("pre", { class: "value" }, value);
+  const spread = JSON.stringify(value, null, 2);
+  return h(
+    "pre",
+    { class: "value" },
+    spread.length > ONE_LINE_LENGTH ? spread : spread.replace(/\n */g, " "),
+  );
 }
 
 /**

@@ -5,6 +5,8 @@ import { inTab } from "./storage.js";
 
 const MAX_EVENTS_SHOWN = 500;
 const POOL_REFRESH_MS = 1500;
+/** The fields that a row leaves for its unfolded frame. */
+const BOOKKEEPING = /^(?:seq|at|type|id)$|Id$|_id$/;
 const TAB_STEPS = { ArrowLeft: -1, ArrowRight: 1 };
 
 export function setUpInspector(gateway) {
@@ -137,15 +139,15 @@ function eventsView() {
 }
 
 function eventRow(frame) {
-  const { seq, sessionId, turnId, event, ...rest } = frame.params;
-  const { type, ...fields } = event ?? rest;
+  const { seq, event } = frame.params;
+  const fields = Object.entries(event ?? frame.params).filter(([key]) => !BOOKKEEPING.test(key));
   const body = h("pre");
   const summary = h(
     "summary",
     {},
     h("span", { class: "seq" }, String(seq)),
     h("span", { class: "method", "data-item": Boolean(event) }, frame.method),
-    h("span", { class: "gist" }, Object.values(fields).map(gist).join(" ")),
+    h("span", { class: "gist" }, fields.map(([, value]) => gist(value)).join(" ")),
   );
   const ontoggle = () => (body.textContent ||= JSON.stringify(frame, null, 2));
   return { element: h("li", {}, h("details", { ontoggle }, summary, body)) };

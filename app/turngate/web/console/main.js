@@ -1,7 +1,7 @@
 // The console's entry point.
 
 import { setUpChat } from "./chat.js";
-import { byId, isTouchScreen } from "./dom.js";
+import { byId, focusMessageBox } from "./dom.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpPanes } from "./panes.js";
 import { setUpSessionList } from "./sessions.js";
@@ -19,8 +19,7 @@ setUpPanes(inspector.refresh);
 function navigate() {
   openLinkedSession();
   refreshSessions();
-  // On a phone, focus would raise the keyboard over the conversation.
-  if (!isTouchScreen()) byId("input").focus();
+  focusMessageBox();
 }
 
 byId("theme").onclick = () => setTheme(otherTheme());

@@ -13,6 +13,9 @@ const SPAN = new RegExp(
     /`(?<code>[^`\n]{1,500})`/,
     /\*\*(?<strong>[^*\s][^\n]{0,500}?)\*\*/,
     /(?<![\w*])\*(?<em>[^*\s][^*\n]{0,500})(?<!\s)\*(?![\w*])/,
+    /(?<!\w)_(?<under>[^_\s][^_\n]{0,500})(?<!\s)_(?!\w)/,
+    /~~(?<struck>[^~\s][^~\n]{0,500})~~/,
+    /(?<bare>https?:\/\/[^\s<>()`*"]{0,2000}[\w/=#-])/,
     /\[(?<label>[^[\]\n]{1,300})\]\((?<href>https?:\/\/[^\s()]{1,2000})\)/,
   ]
     .map(({ source }) => source)
@@ -130,10 +133,10 @@ export function inlineMarkdown(text) {
   return [...nodes, text.slice(end)];
 }
 
-function span({ code, strong, em, label, href }) {
+function span({ code, strong, under, em = under, struck, bare, label = bare, href = bare }) {
   if (code) return h("code", {}, code);
   if (href) return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, label);
-  return h(strong ? "strong" : "em", {}, inlineMarkdown(strong ?? em));
+  return h(strong ? "strong" : em ? "em" : "del", {}, inlineMarkdown(strong ?? em ?? struck));
 }
 
 function codeView({ language }) {

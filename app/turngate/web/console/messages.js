@@ -147,8 +147,8 @@ function imagesView(alt) {
 }
 
 function approvalCard({ requestId, toolName, args, runId }, decide) {
-  const button = (label, decision, className) =>
-    h("button", { class: className, onclick: () => decide(requestId, decision) }, label);
+  const button = (label, decision, className, title) =>
+    h("button", { class: className, title, onclick: () => decide(requestId, decision) }, label);
   const question = h("span", {}, runId ? "Allow a subagent to run " : "Allow ", h("code", {}, toolName), "?");
   return h(
     "section",
@@ -159,7 +159,7 @@ function approvalCard({ requestId, toolName, args, runId }, decide) {
       "div",
       { class: "actions" },
       button("Deny", "deny", "button"),
-      button("Always allow", "always", "button"),
+      button("Always allow", "always", "button", "Do not ask again for this tool in this session"),
       button("Allow once", "once", "button primary"),
     ),
   );

@@ -6,8 +6,8 @@ import { schemaReader } from "./schema.js";
 import "./theme.js";
 
 const BASE = new URL("..", import.meta.url).href.replace(/\/$/, "");
-const GENERAL_NOTES = `Send an API key or a user's token as \`Authorization: Bearer …\`. A gateway on loopback \
-with no key configured needs neither. In the examples, \`$KEY\` is that key and \`$ID\` a session's id.`;
+const GENERAL_NOTES = `Send an API key or a user's token as \`Authorization: Bearer …\`. In the examples, \
+\`$KEY\` is that key and \`$ID\` a session's id. For a gateway on loopback with no key, leave the header out.`;
 
 try {
   const response = await fetch(`${BASE}/openapi.json`);

@@ -1,6 +1,6 @@
 // The tools that the console gives its sessions, and prompts that call them.
 
-import { byId } from "./dom.js";
+import { byId, h } from "./dom.js";
 import { otherTheme, setTheme } from "./theme.js";
 
 const canvas = byId("canvas");
@@ -141,6 +141,17 @@ export const suggestions = [
   },
 ];
 
-export function clearCanvas() {
-  canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
+let latestPicture;
+
+/** Show the last picture drawn in `messages`, if any, so that the next call goes on from it. */
+export async function restoreCanvas(messages) {
+  const pen = canvas.getContext("2d");
+  const calls = messages.flatMap(({ toolCalls }) => toolCalls);
+  const src = calls.findLast(({ name, images }) => name === "draw" && images.length)?.images[0];
+  latestPicture = src;
+  pen.clearRect(0, 0, canvas.width, canvas.height);
+  if (!src) return;
+  const picture = h("img", { src });
+  await new Promise((resolve) => (picture.onload = picture.onerror = resolve));
+  if (src === latestPicture && picture.naturalWidth) pen.drawImage(picture, 0, 0);
 }

@@ -1,0 +1,65 @@
+"""A page that watched a conversation and a page that loads it afterwards show the same messages."""
+
+import random
+
+import pytest
+
+from tests.support.provider import Call, Cut, Gate, HttpError, Reasoning, Text
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+TOOLS = """tools: {
+    works: () => "fine",
+    throws: () => { throw new Error("broken"); },
+    asks: {approval: true, run: () => "allowed"},
+    hangs: () => new Promise(() => {}),
+}"""
+ENDINGS = ["completes", "steered", "stopped", "stopped in a call", "denied", "refused", "cut"]
+
+
+def opening(dice):
+    return [*dice.choice([[], [Reasoning("Hm", "m.")]]), *dice.choice([[], [Text("Let ", "me ")]])]
+
+
+async def play(tab, provider, dice, ending):
+    """One turn: a few rounds of calls, and then `ending`."""
+    for _ in range(dice.randrange(3)):
+        calls = [Call(dice.choice(["works", "throws"])) for _ in range(dice.randint(1, 3))]
+        provider.reply(*opening(dice), *calls)
+    gate = Gate()
+    last = {
+        "stopped in a call": [Call("works"), Call("hangs"), Call("works")],
+        "denied": [Call("asks")],
+        "cut": [Cut()],
+    }.get(ending, ["end."])
+    provider.reply(
+        *([HttpError(400, "no")] if ending == "refused" else [*opening(dice), "Now ", gate, *last])
+    )
+    await tab.start(ending)
+    if ending == "refused":
+        return
+    await tab.until("state.messages.at(-1).text.endsWith('Now ')")
+    if ending in ("steered", "stopped"):
+        await tab.run("await session.steer('Also this')")
+    if ending == "stopped":
+        await tab.run("await session.stop()")
+    gate.open()
+    if ending == "stopped in a call":
+        await tab.until("state.messages.at(-1).toolCalls.length === 3 && state.status === 'waiting'")
+        await tab.run("await session.stop()")
+    if ending == "denied":
+        await tab.run("await session.deny(argument)", await tab.until("state.approvals[0]?.requestId"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_however_turns_end(new_tab, provider, seed):
+    dice = random.Random(seed)
+    watcher = await new_tab(TOOLS)
+    latecomer = await new_tab(sessionId=watcher.id)
+
+    for ending in dice.sample(ENDINGS, len(ENDINGS)):
+        await play(watcher, provider, dice, ending)
+        await watcher.ending()
+
+        await latecomer.reload()
+        assert await latecomer.transcript() == await watcher.transcript(), ending

@@ -1,0 +1,59 @@
+"""Pages that stay open while the gateway stops and starts again."""
+
+import asyncio
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.provider import Call, Gate
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest.mark.parametrize("stop", ["stop", "kill"])
+async def test_a_restart_under_an_open_approval_finishes_the_turn(console, gateway, provider, stop):
+    provider.reply(Call("set_theme", {"theme": "dark"}))
+    provider.reply("It is dark.")
+    await console.say("Go dark")
+    await expect(console.button("Allow once")).to_be_visible()
+
+    await asyncio.to_thread(getattr(gateway, stop))
+    await expect(console.connection).to_have_text("Reconnecting")
+    await asyncio.to_thread(gateway.start)
+    await expect(console.connection).to_have_text("Connected")
+    await console.button("Allow once").click()
+
+    await expect(console.answers).to_have_text("It is dark.")
+    await expect(console.page.locator(".call .badge")).to_have_text("Done")
+    await expect(console.page.locator("html")).to_have_attribute("data-theme", "dark")
+    assert [request.results for request in provider.requests] == [[], ["The theme is now dark."]]
+
+
+async def test_a_tool_that_ends_while_the_gateway_is_dead_runs_once(new_tab, gateway, provider):
+    provider.respond = lambda request: request.results[0] if request.results else Call("pay")
+    tab = await new_tab("tools: {pay: () => (ran(1), new Promise((resolve) => (window.finish = resolve)))}")
+    await tab.start("Pay")
+    await tab.until("Boolean(window.finish)")
+
+    gateway.kill()
+    await tab.run("finish('paid')")
+    await asyncio.to_thread(gateway.start)
+
+    assert ((await tab.ending())["text"], tab.runs) == ("paid", [1])
+
+
+async def test_a_turn_killed_in_mid_stream_keeps_its_text_and_the_next_runs(new_tab, gateway, provider):
+    provider.reply("Half", Gate())
+    tab = await new_tab(remember="killed")
+    await tab.start("Go")
+    await tab.until("state.messages[1]?.text")
+
+    gateway.kill()
+    await asyncio.to_thread(gateway.start)
+
+    ending = await tab.ending()
+    assert (ending["stopReason"], ending["text"]) == ("error", "Half")
+    assert (await tab.send("Again"))["stopReason"] == "completed"
+    live = await tab.transcript()
+    await tab.reload()
+    assert await tab.transcript() == live

@@ -1,0 +1,97 @@
+import { HttpAgent } from "@ag-ui/client";
+import { Page } from "./page.mjs";
+
+export class AguiPage extends Page {
+  unanswered = [];
+
+  constructor(options) {
+    super(options);
+    const { fetch, headers } = this;
+    this.agent = new HttpAgent({
+      url: `${options.url}/agui`,
+      headers,
+      fetch,
+      initialMessages: options.messages,
+    });
+  }
+
+  async send(text, { image, ...parameters } = {}) {
+    const [, mimeType, value] = image?.match(/^data:(.*);base64,(.*)/) ?? [];
+    const source = { type: "data", mimeType, value };
+    const content = image
+      ? [
+          { type: "image", source },
+          { type: "text", text },
+        ]
+      : text;
+    this.agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
+    const resume = this.agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "cancelled" }));
+    await this.post({ resume, ...parameters });
+  }
+
+  async decide(...approvals) {
+    const entry = ({ id }, i) => ({
+      interruptId: id,
+      status: "resolved",
+      payload: { approved: approvals[i] },
+    });
+    await this.post({ resume: this.agent.pendingInterrupts.map(entry) });
+  }
+
+  async answer(result) {
+    this.addResult(this.unanswered.shift(), result);
+    await this.post();
+  }
+
+  rejoin = () => this.post();
+  retry = () => this.post();
+  stop = () => this.agent.abortRun();
+
+  async post(parameters) {
+    let pending = [];
+    this.error = null;
+    await this.agent
+      .runAgent(parameters, {
+        onRunFinishedEvent: (finished) => void (pending = finished.pendingToolCallIds ?? []),
+        onRunErrorEvent: ({ event }) => void (this.error = event.message),
+      })
+      .catch((error) => (this.error = error.message));
+    let answered = false;
+    for (const { id, function: call } of this.calls().filter(({ id }) => pending.includes(id))) {
+      const result = this.run(call.name, JSON.parse(call.arguments));
+      if (result) answered = this.addResult(id, result);
+      else this.unanswered.push(id);
+    }
+    if (answered) await this.post({ tools: parameters?.tools });
+  }
+
+  addResult(toolCallId, { output = "", error }) {
+    this.agent.addMessage({ id: crypto.randomUUID(), role: "tool", toolCallId, content: output, error });
+    return true;
+  }
+
+  calls() {
+    return this.agent.messages.flatMap((message) => message.toolCalls ?? []);
+  }
+
+  state() {
+    const { messages, pendingInterrupts } = this.agent;
+    const said = (role) => messages.filter((m) => m.role === role && m.content).map((m) => m.content);
+    const result = (id) => {
+      const found = messages.filter((m) => m.toolCallId === id).map((m) => m.error ?? m.content);
+      return found.length > 1 ? found : (found[0] ?? null);
+    };
+    return {
+      ...super.state(),
+      messages,
+      text: said("assistant").join(""),
+      reasoning: said("reasoning").join(""),
+      calls: this.calls().map(({ id, function: call }) => [
+        call.name,
+        JSON.parse(call.arguments),
+        result(id),
+      ]),
+      approvals: pendingInterrupts.map(({ metadata }) => [metadata.toolName, metadata.args]),
+    };
+  }
+}

@@ -1,7 +1,7 @@
 """A session's WebSocket.
 
-One task writes the log's frames, in order and at the client's pace. Another reads requests, and runs them
-one at a time in the order sent. A `turn/start` is answered before any of that turn's events are written.
+One task writes the log's frames. Another reads requests, and runs them one at a time in the order sent.
+A `turn/start` is answered before any of that turn's events are written.
 """
 
 import asyncio
@@ -11,18 +11,19 @@ from typing import Any
 
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turngate.access.tokens import check_expiry
 from turngate.api import socket_frames
 from turngate.api.gate import VISIT, Visit
 from turngate.api.problems import accept_socket, close_socket, invalid
 from turngate.api.socket_methods import METHODS, Client, Later
+from turngate.api.socket_writer import CLOSED, SocketWriter
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.sessions import queries
-from turngate.sessions.feed import Closing, Subscription
+from turngate.sessions.feed import Closing
 
 logger = logging.getLogger(__name__)
 
@@ -34,16 +35,27 @@ _ABUSABLE = ("invalid_request", "too_large", "unauthenticated", "forbidden", "qu
 
 
 class SessionSocket:
-    """The ASGI endpoint. An error raised before the upgrade is accepted becomes a close code in the gate."""
+    """The endpoint, as middleware behind the gate: Starlette's routing would wrap every write.
+
+    An error raised before the upgrade is accepted becomes a close code in the gate.
+    """
+
+    def __init__(self, app: ASGIApp = None) -> None:
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "websocket":
+            await self._app(scope, receive, send)
+            return
         visit: Visit = scope[VISIT]
         session, query = visit.session, QueryParams(scope["query_string"])
         async with visit.gateway.streams.open(visit.caller, "websocket") as stream:
             after = await queries.cursor(session, query["after"]) if query.get("after") else None
             view = await queries.describe(session, visit.caller)
             after = view["seq"] if after is None else after
-            connection = _Connection(Client(visit, stream), send, query.get("batch") in ("1", "true"))
+            at_once = getattr(scope["app"].state, "sends_at_once", False)
+            writer = SocketWriter(stream, send, batch=query.get("batch") in ("1", "true"), at_once=at_once)
+            connection = _Connection(Client(visit, stream), send, writer)
             with contextlib.suppress(OSError):
                 await accept_socket(scope, send)
                 await connection.send(socket_frames.attached(view))
@@ -52,21 +64,20 @@ class SessionSocket:
 
 
 class _Connection:
-    __slots__ = ("_batch", "_client", "_send", "_starting", "_waiting")
+    __slots__ = ("_client", "_send", "_waiting", "_writer")
 
-    def __init__(self, client: Client, send: Send, batch: bool) -> None:
+    def __init__(self, client: Client, send: Send, writer: SocketWriter) -> None:
         self._client = client
         self._send = send
-        self._batch = batch
-        self._starting: asyncio.Event | None = None
+        self._writer = writer
         self._waiting: set[asyncio.Task[None]] = set()
 
     async def send(self, data: bytes) -> None:
-        with contextlib.suppress(OSError, RuntimeError):  # it has closed, which the reader is about to learn
+        with contextlib.suppress(*CLOSED):
             await self._send({"type": "websocket.send", "text": data.decode()})
 
     async def serve(self, receive: Receive, after: int) -> None:
-        writer = asyncio.create_task(self._write(after))
+        writing = asyncio.create_task(self._write(after))
         try:
             while (message := await receive())["type"] != "websocket.disconnect":
                 if message["type"] == "websocket.receive" and not self._client.stream.ended:
@@ -74,30 +85,18 @@ class _Connection:
                 del message
         finally:
             self._leave()
-            for task in (writer, *self._waiting):
+            for task in (writing, *self._waiting):
                 task.cancel()
 
     def _leave(self) -> None:
         self._client.visit.session.core.calls.holder_left(self._client)
 
     async def _write(self, after: int) -> None:
-        with contextlib.suppress(OSError, RuntimeError):
-            if ending := await self._client.stream.run(lambda: self._pump(after)):
+        feed = self._client.visit.session.feed
+        with contextlib.suppress(*CLOSED):
+            if ending := await self._client.stream.run(lambda: self._writer.pump(feed, after)):
                 self._leave()
                 await close_socket(self._send, ending.code, ending.reason)
-
-    async def _pump(self, after: int) -> None:
-        stream, send = self._client.stream, self._send
-        with Subscription(self._client.visit.session.feed, after) as subscription:
-            while True:
-                frames = await subscription.next()
-                if self._starting:
-                    await self._starting.wait()
-                for data in socket_frames.batched(frames) if self._batch and len(frames) > 1 else frames:
-                    stream.blocked = 1
-                    await send({"type": "websocket.send", "text": data.decode()})
-                stream.blocked = 0
-                del frames, data
 
     async def _handle(self, text: str | None) -> None:
         visit = self._client.visit
@@ -120,9 +119,7 @@ class _Connection:
             if not socket_frames.is_notification(frame):
                 await self._answer(socket_frames.request_id(frame), outcome)
         finally:
-            if self._starting:
-                self._starting.set()
-                self._starting = None
+            self._writer.release()
         if isinstance(outcome, TurngateError) and outcome.kind in _ABUSABLE and not visit.caller.operator:
             await asyncio.sleep(REFUSAL_PAUSE)
 
@@ -140,7 +137,7 @@ class _Connection:
         except ValidationError as error:
             raise invalid(error.errors(include_input=False, include_url=False)) from None
         if name == "turn/start":
-            self._starting = asyncio.Event()
+            self._writer.hold()
         return await method.run(self._client, params) or {}
 
     async def _answer(self, to: Any, outcome: JsonObject | Later | TurngateError) -> None:

@@ -8,6 +8,12 @@ from collections import deque
 from collections.abc import Callable
 
 PIPE_BYTES = 1024 * 1024
+GATHER = 0.004
+"""Seconds that the output of a busy process may wait to be read."""
+
+_BUSY_READS = 16
+_FLOOD_BYTES = 60 * 1024
+"""A chunk that may have filled a pipe of the usual size. Waiting would hold up its writer."""
 
 
 def wide_pipe() -> tuple[int, int]:
@@ -19,7 +25,11 @@ def wide_pipe() -> tuple[int, int]:
 
 
 class PipeReader:
-    """Hands over whatever has arrived, a chunk at a time. Owns `fd`."""
+    """Hands over whatever has arrived, a chunk at a time. Owns `fd`.
+
+    Waking for each of many small writes costs more than handling them. So a pipe that is that busy is read
+    once in each `GATHER`, at the same moments as every other such pipe, and their events share a commit.
+    """
 
     def __init__(
         self, fd: int, chunk_bytes: int, on_chunk: Callable[[bytes], None], on_end: Callable[[], None]
@@ -29,16 +39,30 @@ class PipeReader:
         self._buffer = memoryview(bytearray(chunk_bytes))
         self._on_chunk = on_chunk
         self._on_end = on_end
+        self._paused = True
+        self._gathering: asyncio.TimerHandle | None = None
+        self._reads = 0
+        self._counted_since = 0.0
         os.set_blocking(fd, False)
         self.pause(False)
 
     def pause(self, paused: bool) -> None:
+        self._paused, self._reads = paused, 0
+        if self._gathering:
+            self._gathering.cancel()
+            self._gathering = None
         if self._fd is None:
             return
         if paused:
             self._loop.remove_reader(self._fd)
         else:
-            self._loop.add_reader(self._fd, self._read)
+            self._loop.add_reader(self._fd, self._woken)
+
+    def expect(self) -> None:
+        """Somebody waits for what comes next, so it is not left to gather."""
+        self._reads = 0
+        if self._gathering:
+            self.pause(False)
 
     def drain(self) -> None:
         """Hand over what the pipe holds now, paused or not, and close it."""
@@ -52,6 +76,27 @@ class PipeReader:
             self.pause(True)
             os.close(self._fd)
             self._fd = None
+
+    def _woken(self) -> None:
+        if not self._reads:
+            self._counted_since = self._loop.time()
+        self._reads += 1
+        count = self._read()
+        if self._reads >= _BUSY_READS:
+            self._reads = 0
+            busy = self._loop.time() - self._counted_since < 4 * GATHER
+            if busy and count < _FLOOD_BYTES and self._fd is not None and not self._paused:
+                self._loop.remove_reader(self._fd)
+                self._gather()
+
+    def _gather(self) -> None:
+        now = self._loop.time()
+        self._gathering = self._loop.call_at((now // GATHER + 1.25) * GATHER, self._gathered)
+
+    def _gathered(self) -> None:
+        self._gather()
+        if not 0 < self._read() < _FLOOD_BYTES:
+            self.expect()
 
     def _read(self) -> int:
         if self._fd is None:

@@ -88,6 +88,7 @@ class Process:
         if self._stdin.buffered + size + reserve > MAX_WRITE_BUFFER:
             raise TurngateError("unavailable", "the runtime is not keeping up with its input")
         self._stdin.write(line)
+        self._stdout.expect()
 
     def pause(self, paused: bool) -> None:
         if self._stopping is None:

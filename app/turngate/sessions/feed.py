@@ -5,6 +5,7 @@ misses the hand-over and reads the log instead, so it costs a bounded buffer and
 """
 
 import asyncio
+from collections.abc import Callable
 from enum import IntEnum
 
 from turngate.store.base import Store, StoreError
@@ -12,6 +13,9 @@ from turngate.store.base import Store, StoreError
 BUFFER_BYTES = 1024 * 1024
 """What is held for one client, besides the commit that filled it."""
 PAGE_FRAMES = 4096
+
+Take = Callable[[list[bytes], int], bool]
+"""Gets frames, and a size in bytes that they do not exceed."""
 
 
 class Closing(IntEnum):
@@ -57,13 +61,18 @@ class Feed:
 
 
 class Subscription:
-    """Every frame after `cursor`, once and in order. A context manager."""
+    """Every frame after `cursor`, once and in order. A context manager.
 
-    __slots__ = ("_buffer", "_feed", "_size", "_waiter", "cursor")
+    While `next` waits, each commit's frames are first offered to `take`, which saves waking a task for every
+    token. If it returns True they are delivered, and `next` goes on waiting.
+    """
 
-    def __init__(self, feed: Feed, cursor: int) -> None:
+    __slots__ = ("_buffer", "_feed", "_size", "_take", "_waiter", "cursor")
+
+    def __init__(self, feed: Feed, cursor: int, take: Take | None = None) -> None:
         self.cursor = cursor
-        """The `seq` of the last frame that `next` returned."""
+        """The `seq` of the last frame that was delivered."""
+        self._take = take
         self._feed = feed
         self._buffer: list[bytes] = []
         self._size = 0
@@ -86,20 +95,27 @@ class Subscription:
             if self.cursor < feed.seq:
                 return await self._catch_up()
             self._waiter = asyncio.get_running_loop().create_future()
-            await self._waiter
+            try:
+                await self._waiter
+            finally:
+                self._waiter = None
         frames, self._buffer, self._size = self._buffer, [], 0
         self.cursor += len(frames)
         return frames
 
     def offer(self, after: int, frames: list[bytes], size: int) -> None:
+        if self._waiter and self._take and self.cursor == after and self._take(frames, size):
+            self.cursor += len(frames)
+            return
         if self.cursor + len(self._buffer) == after and self._size < BUFFER_BYTES:
             self._buffer += frames
             self._size += size
         self.wake()
 
     def wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+        waiter, self._waiter = self._waiter, None
+        if waiter and not waiter.done():
+            waiter.set_result(None)
 
     async def _catch_up(self) -> list[bytes]:
         feed = self._feed

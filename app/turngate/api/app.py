@@ -9,7 +9,6 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import WebSocketRoute
 
 from turngate.api.adapters import routes as adapters
 from turngate.api.gate import Gate
@@ -18,7 +17,6 @@ from turngate.api.openapi import build_document
 from turngate.api.origins import OriginGuard
 from turngate.api.problems import invalid, problem
 from turngate.api.routes import events, operator, sessions, site, turns
-from turngate.api.routes.common import SESSION
 from turngate.api.socket import SessionSocket
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Settings, load_settings
@@ -56,8 +54,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             expose_headers=["Retry-After", "X-Request-Id"],
         ),
         Middleware(Gate, state=app.state),
+        Middleware(SessionSocket),
     ]
-    app.router.routes.append(WebSocketRoute(SESSION + "/ws", SessionSocket()))
     for routes in (sessions, turns, events, adapters, operator, site):
         app.include_router(routes.router)
     app.openapi = cache(lambda: build_document(app))  # type: ignore[method-assign]

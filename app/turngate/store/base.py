@@ -6,7 +6,9 @@ Any method may raise `StoreError`, and none waits without a limit.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from msgspec import Struct
 
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.usage import Usage
@@ -63,22 +65,21 @@ class UsageRow:
     estimated: bool
 
 
-@dataclass(slots=True)
-class Batch:
+class Batch(Struct, gc=False):
     """One session's share of a commit."""
 
     session_id: str
     epoch: int
     first_seq: int
     """The `seq` of `frames[0]`."""
-    frames: list[bytes] = field(default_factory=list)
+    frames: list[bytes] = []
     """Each is one line of JSON."""
-    drop: list[str] = field(default_factory=list)
+    drop: list[str] = []
     """Prefixes of record keys to delete, before `records` are written."""
-    records: dict[str, bytes] = field(default_factory=dict)
+    records: dict[str, bytes] = {}
     """Keys are printable ASCII."""
     head: Head | None = None
-    usage: list[UsageRow] = field(default_factory=list)
+    usage: list[UsageRow] = []
     settled: tuple[int, int] | None = None
     """The first and last `seq` of a turn that ended: a hint that its rows may be merged, now or later."""
 

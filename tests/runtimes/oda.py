@@ -15,8 +15,12 @@ KEY = "sk-oda-test-key"
 MODEL = "main/small"
 
 
+def oda_installed():
+    return importlib.util.find_spec("deepseek_harness_runtime") is not None
+
+
 def oda_program():
-    need(importlib.util.find_spec("deepseek_harness_runtime"), "the `oda` extra is not installed")
+    need(oda_installed(), "the `oda` extra is not installed")
     return str(importlib.import_module("deepseek_harness_runtime").bundled_runtime_path())
 
 

@@ -2,16 +2,15 @@
 
 import asyncio
 import json
-import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import jsonschema
 import pytest
 
+from tests.support import manual
 from tests.support.gateway import KEY
 from tests.support.waiting import until
 from turngate.client import Client, Request, ServerTools, ToolError, ToolResult, TurngateError
@@ -217,8 +216,7 @@ async def test_serving_with_a_users_token_is_refused(client, gateway, user):
 
 
 def test_the_manuals_examples_run(gateway):
-    page = (Path(__file__).parents[2] / "docs" / "python-client.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```python\n(.*?)```", page, re.S)
+    examples = manual.blocks("docs/python-client.md", "python")
     for example, expected in zip(examples, ("Hello from Python", "shipped"), strict=True):
         code = example.replace('"http://127.0.0.1:8787"', f"{gateway.url!r}, {KEY!r}")
         assert expected in subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)

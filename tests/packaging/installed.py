@@ -12,6 +12,7 @@ from tests.support.manual import ROOT
 from tests.support.waiting import PATIENCE, until
 from turngate.client import Client
 
+SOURCE = ["pyproject.toml", "README.md", ".gitignore", "app"]
 INSTALL_TIMEOUT = 900
 _CLUTTER = shutil.ignore_patterns("__pycache__", "node_modules")
 

@@ -8,14 +8,12 @@ import httpx
 import pytest
 
 from tests.packaging import installed
-from tests.packaging.installed import ROOT, copy, environment, run, serving
+from tests.packaging.installed import ROOT, SOURCE, copy, environment, run, serving
 from tests.support.needs import need
 from tests.support.nginx import free_port
 from turngate.api.web_files import web_files
 
 pytestmark = pytest.mark.timeout(2 * installed.INSTALL_TIMEOUT)
-
-SOURCE = ["pyproject.toml", "README.md", ".gitignore", "app"]
 
 
 def wheel(source):
@@ -56,16 +54,3 @@ async def test_an_install_serves_a_turn_and_the_console(package, tmp_path):
     async with serving(command, port, tmp_path / "log", cwd=tmp_path, env=environment()) as url:
         await installed.check_a_tool_turn(url)
         check_the_web_files(url)
-
-
-async def test_the_serve_script_sets_up_a_fresh_clone_once(tmp_path):
-    clone, port = copy([*SOURCE, "requirements.lock", "scripts"], tmp_path / "a clone"), free_port()
-    command = [clone / "scripts" / "serve", "--port", str(port), "--data-dir", "some data"]
-    async with serving(command, port, tmp_path / "log", cwd=tmp_path, env=environment()) as url:
-        await installed.check_a_tool_turn(url)
-    assert "Setting up" in (tmp_path / "log").read_text()
-    assert (tmp_path / "some data").is_dir()
-
-    again = run(clone / "scripts" / "serve", "--help", cwd=tmp_path)
-    assert "data-dir" in again.stdout
-    assert "Setting up" not in again.stderr

@@ -1,0 +1,44 @@
+"""Links between the README, the docs and the examples lead somewhere."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.manual import ROOT, read
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+_parse = MarkdownIt().enable("table").parse
+
+
+def links(page):
+    """Each link or image that stays in the repository, as its file and its anchor."""
+    for token in (child for block in _parse(read(page)) for child in block.children or ()):
+        address = urlsplit(token.attrGet("href") or token.attrGet("src") or "")
+        if not address.scheme and (address.path or address.fragment):
+            target = page.parent / unquote(address.path) if address.path else page
+            yield target.resolve(), unquote(address.fragment)
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    blocks = _parse(read(page))
+    headings = [blocks[index + 1] for index, block in enumerate(blocks) if block.type == "heading_open"]
+    titles = ["".join(child.content for child in heading.children) for heading in headings]
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_resolves(page):
+    broken = [
+        f"{target}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {target for target, _ in links(ROOT / "README.md")}
+    assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in linked] == []

@@ -219,11 +219,12 @@ class Gateway:
     @asynccontextmanager
     async def socket(self, session_id, **options):
         """A `Socket` that has had its `session/attached`, or has been closed."""
-        async with self.connect(session_id, **options) as connection:
-            socket = Socket(connection)
-            reading = asyncio.create_task(socket.read())
-            try:
-                await socket.wait(lambda: socket.session or socket.close_code)
-                yield socket
-            finally:
-                reading.cancel()
+        socket = Socket(await self.connect(session_id, **options))
+        reading = asyncio.create_task(socket.read())
+        try:
+            await socket.wait(lambda: socket.session or socket.close_code)
+            yield socket
+        finally:
+            if not reading.done():  # on Python 3.11, closing again can fail inside asyncio
+                await socket.connection.close()
+            reading.cancel()

@@ -6,8 +6,6 @@ import os
 import resource
 import signal
 import socket
-from functools import partial
-from typing import cast
 
 import uvicorn
 import uvloop
@@ -18,7 +16,6 @@ from turngate.access.keys import is_keyless, key_file
 from turngate.api.app import create_app, running
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.server.heads import BoundedHttp
 from turngate.server.lingering import LingeringWebSocket
 from turngate.settings import DEMO_MODEL, Settings
 
@@ -27,6 +24,8 @@ KEEP_ALIVE = 75
 """Seconds for which an idle HTTP connection stays open: longer than a proxy keeps its own."""
 LAST_REQUESTS = 2
 """Seconds that requests still under way get once every session has been handed over."""
+MAX_HEAD_BYTES = 64 * 1024
+"""A request line with its headers is refused if it is not over by then."""
 MAX_DESCRIPTORS = 1024 * 1024
 YOUNG_OBJECTS = 20_000
 """Allocations between garbage collections. At Python's default they are much of the cost of a token."""
@@ -51,7 +50,8 @@ class _Server(uvicorn.Server):
         limits = settings.limits
         config = uvicorn.Config(
             app,
-            http=cast(type[BoundedHttp], partial(BoundedHttp, limits.stall_timeout)),
+            http="h11",  # httptools would buffer a request's headers without limit
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             ws=LingeringWebSocket,
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
@@ -85,6 +85,7 @@ class _Server(uvicorn.Server):
 
 async def _run(settings: Settings, listener: socket.socket) -> None:
     app = create_app(settings)
+    app.state.sends_at_once = True  # see api/socket.py
     server = _Server(app, settings)
     # uvicorn puts these back after its own, and raises the signal again: that must not cut the stop short.
     for number in (signal.SIGINT, signal.SIGTERM):

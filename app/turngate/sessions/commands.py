@@ -3,6 +3,7 @@
 Each command checks, changes the core in one step, and waits for that to be stored before it answers.
 """
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -21,6 +22,8 @@ from turngate.sessions.prompt import RECAP_BYTES
 from turngate.sessions.records import Answer, TurnInput
 from turngate.sessions.session import Session
 from turngate.sessions.views import tools_view, turn_view
+
+logger = logging.getLogger(__name__)
 
 _ENVELOPE_BYTES = 1024
 """Room for the JSON-RPC frame around what a caller sends."""
@@ -52,6 +55,7 @@ async def start_turn(
         async with services.quotas.new_turn(caller, size, running=core.active is not None):
             session.check()
             turn = core.accept(given, queue=queue, metered=not caller.operator)
+            logger.info("turn accepted", extra={"session_id": session.id, "turn_id": turn.id})
             if record:
                 session.log.put(record, turn.id)
             if turn is core.active:

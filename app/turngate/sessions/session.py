@@ -178,9 +178,10 @@ class Session:
                 self.core.stop(turn, Ending("error", error.detail, retryable=True))
 
     def _set_timer(self, at: float | None) -> None:
+        """A timer that is due sooner is left alone: it ticks to no effect, and sets the next."""
         if self._refusal:
             at = None
-        if at == self._timer_at:
+        if at is not None and self._timer_at is not None and self._timer_at <= at:
             return
         if self._timer:
             self._timer.cancel()

@@ -21,6 +21,7 @@ _LIST_PARAMETERS = ("limit", "cursor", "owner")
 async def create_session(
     visit: Admitted, body: bodies.CreateSession | None = None, key: IdempotencyKey = None
 ) -> Response:
+    """Users start a preset or the default; the operator may choose everything."""
     registry = visit.gateway.registry
     session_id = await registry.create(visit.caller, NewSession(**dict(body or ())), key)
     return reply(await registry.describe(session_id, visit.caller), 201)
@@ -49,11 +50,13 @@ async def list_sessions(
 
 @router.get(SESSION, response_model=replies.Session)
 async def get_session(visit: InSession) -> Response:
+    """The session as of `seq`, with its open requests."""
     return reply(await queries.describe(visit.session, visit.caller))
 
 
 @router.patch(SESSION, response_model=replies.Session)
 async def update_session(visit: InSession, body: bodies.UpdateSession) -> Response:
+    """Sets the title, the metadata or both. Keys that the operator set are read-only to users."""
     await commands.update(visit.session, visit.caller, body.model_dump(exclude_unset=True))
     return reply(await queries.describe(visit.session, visit.caller))
 
@@ -67,11 +70,13 @@ async def delete_session(visit: InSession) -> Response:
 
 @router.put(SESSION + "/model", response_model=replies.Model)
 async def set_model(visit: InSession, body: bodies.SetModel) -> Response:
+    """For the turns that follow. Users pick from the listed models."""
     return reply(await commands.set_model(visit.session, visit.caller, body.model))
 
 
 @router.get(SESSION + "/tools", response_model=replies.Tools)
 async def get_tools(visit: InSession) -> Response:
+    """The declarations, and the names and schemas that the model sees."""
     return reply(await queries.tools(visit.session))
 
 
@@ -91,6 +96,7 @@ async def reset_session(visit: InSession, body: bodies.Body | None = None) -> Re
 async def fork_session(
     visit: InSession, body: bodies.Fork | None = None, key: IdempotencyKey = None
 ) -> Response:
+    """A new session with the same owner, settings and conversation."""
     registry = visit.gateway.registry
     session_id = await registry.fork(visit.caller, visit.session, body.before_turn_id if body else None, key)
     return reply(await registry.describe(session_id, visit.caller), 201)

@@ -37,6 +37,7 @@ async def answer_tool(visit: Visit, request_id: str, body: bodies.ToolAnswer, ke
     responses={200: {"model": replies.Turn, "description": "With `wait`: the turn has ended."}},
 )
 async def start_turn(visit: InSession, body: bodies.StartTurn, key: IdempotencyKey = None) -> Response:
+    """Answers once the turn is stored, or with `wait` once it has ended."""
     turn = await accept_turn(visit, body, key)
     if not body.wait:
         return reply(turn, 202)
@@ -45,6 +46,7 @@ async def start_turn(visit: InSession, body: bodies.StartTurn, key: IdempotencyK
 
 @router.get(SESSION + "/turns/{turnId}", response_model=replies.Turn)
 async def get_turn(visit: InSession, turn_id: Annotated[str, Path(alias="turnId")]) -> Response:
+    """Its status, and its text and usage so far."""
     return reply(await queries.turn(visit.session, turn_id))
 
 
@@ -71,6 +73,7 @@ async def claim_tool_request(visit: InSession, request_id: RequestId, body: bodi
 
 @router.post(SESSION + "/tool-requests/{requestId}", response_model=replies.Done)
 async def answer_tool_request(visit: InSession, request_id: RequestId, body: bodies.ToolAnswer) -> Response:
+    """Gives the result to the model. A claimed request needs its `claimKey`."""
     await answer_tool(visit, request_id, body, body.claim_key)
     return reply({})
 
@@ -79,5 +82,6 @@ async def answer_tool_request(visit: InSession, request_id: RequestId, body: bod
 async def answer_permission_request(
     visit: InSession, request_id: RequestId, body: bodies.PermissionAnswer
 ) -> Response:
+    """`allow_always` lasts for that tool in this session."""
     await commands.decide(visit.session, request_id, body.decision)
     return reply({})

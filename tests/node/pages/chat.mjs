@@ -77,7 +77,9 @@ export async function chatPage(packageName) {
 
     async state() {
       const { messages } = this.chat;
-      if (messages.length && messages.every(({ parts }) => parts.length))
+      // The SDK's own schema has no state for an approved call that the page is running.
+      const running = this.parts((part) => part.approval && part.state === "input-available").length > 0;
+      if (!running && messages.length && messages.every(({ parts }) => parts.length))
         await ai.validateUIMessages({ messages });
       const said = (type) =>
         this.parts((part) => part.type === type).reduce((all, { text }) => all + text, "");

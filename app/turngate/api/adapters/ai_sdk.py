@@ -79,7 +79,7 @@ class AiSdk(Dialect):
         if use.result is None or (held and _has_output(held)):
             return
         if held is None or use.denied:  # a denied call of the client's own would keep it from posting
-            self.elsewhere(use)
+            self._show(use)
         ran = {"toolCallId": use.id, "providerExecuted": True}
         if use.denied and held and held.approval and held.approval.approved is False:
             self._emit("tool-output-denied", toolCallId=use.id)
@@ -89,10 +89,8 @@ class AiSdk(Dialect):
             self._emit("tool-output-available", **ran, output=_output(use.result.content))
 
     def elsewhere(self, use: Use) -> None:
-        # Marking the client's own call would keep it from posting the result.
-        if use.id not in self._shown and not (use.result is None and self._is_clients(use)):
-            self._shown.add(use.id)
-            self._call("tool-input-available", use, input=use.args, providerExecuted=True)
+        if use.id not in self._held:
+            self._show(use)
 
     def hand_over(self, uses: list[Use]) -> None:
         for use in uses:
@@ -119,8 +117,11 @@ class AiSdk(Dialect):
     def fail(self, message: str, code: str) -> None:
         self._end("error", errorText=message)
 
-    def _is_clients(self, use: Use) -> bool:
-        return use.id in self._held and self._held[use.id].state == "input-available"
+    def _show(self, use: Use) -> None:
+        """As a call that is not the client's to run."""
+        if use.id not in self._shown:
+            self._shown.add(use.id)
+            self._call("tool-input-available", use, input=use.args, providerExecuted=True)
 
     def _call(self, kind: str, use: Use, **fields: Any) -> None:
         self._close_block()
@@ -175,14 +176,23 @@ def _input(parts: list[ChatPart]) -> list[JsonObject]:
 
 
 def _content(output: Any) -> Content:
-    """A tool's output for the model: text as it is, text and file parts as such, and the rest as JSON."""
+    """A tool's output for the model: text as it is, parts with an image as parts, and the rest as JSON."""
     if isinstance(output, str):
         return output
-    if isinstance(output, list) and all(isinstance(part, dict) for part in output):
-        images = [part.get("type") == "file" and "mediaType" in part for part in output]
-        if any(images):
-            return [image_part(p.get("url")) if image else p for p, image in zip(output, images, strict=True)]
+    if isinstance(output, list):
+        parts = [part for part in map(_output_part, output) if part]
+        if len(parts) == len(output) and any(part["type"] == "image_url" for part in parts):
+            return parts
     return encode(output).decode()
+
+
+def _output_part(value: Any) -> JsonObject | None:
+    match value:
+        case {"type": "text", "text": str(text)}:
+            return {"type": "text", "text": text}
+        case {"type": "file", "url": str(url)} if url.startswith("data:image/"):
+            return image_part(url)
+    return None
 
 
 def _output(content: Content) -> Any:

@@ -7,11 +7,8 @@ from pydantic.alias_generators import to_camel
 
 from turngate.api.bodies import Key
 
-MAX_ITEMS = 10_000
-"""Of any one list, such as the messages."""
-
 T = TypeVar("T")
-Items = Annotated[list[T], Field(max_length=MAX_ITEMS, fail_fast=True)]
+Items = Annotated[list[T], Field(fail_fast=True)]
 
 
 class Open(BaseModel):

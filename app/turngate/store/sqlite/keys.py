@@ -11,6 +11,8 @@ import sqlite3
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from turngate.store.sqlite.packing import pack, unpack
+
 KEY_BYTES = 16
 NONCE_BYTES = 12
 
@@ -24,6 +26,10 @@ def add_key(sql: sqlite3.Connection) -> int:
     sql.execute("DELETE FROM free_slots WHERE slot = ?", free)
     sql.execute("UPDATE keys SET key = ? WHERE slot = ?", (key, *free))
     return int(free[0])
+
+
+def read_key(sql: sqlite3.Connection, slot: int) -> "Cipher":
+    return Cipher(sql.execute("SELECT key FROM keys WHERE slot = ?", (slot,)).fetchone()[0])
 
 
 def destroy_key(sql: sqlite3.Connection, slot: int) -> None:
@@ -41,11 +47,11 @@ class Cipher:
 
     def seal_frames(self, first_seq: int, frames: list[bytes]) -> bytes:
         nonce = (first_seq << 32 | len(frames)).to_bytes(NONCE_BYTES)
-        return self._aes.encrypt(nonce, b"\n".join(frames), None)
+        return self._aes.encrypt(nonce, pack(frames), None)
 
     def open_frames(self, first_seq: int, count: int, sealed: bytes) -> list[bytes]:
         nonce = (first_seq << 32 | count).to_bytes(NONCE_BYTES)
-        return self._aes.decrypt(nonce, sealed, None).split(b"\n")
+        return unpack(self._aes.decrypt(nonce, sealed, None))
 
     def seal(self, value: bytes) -> bytes:
         nonce = os.urandom(NONCE_BYTES)

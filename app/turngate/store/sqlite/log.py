@@ -4,6 +4,9 @@ A commit appends one row to `journal`, which has no index, for all sessions toge
 few pages however many sessions are streaming. Each session's journalled frames also stay in memory as its
 tail. When the tail is large, its turn ends or it grows old, it becomes one row of `log`, indexed by session
 and `seq`. Only start-up reads the journal, to rebuild the tails.
+
+A journal row is sealed whole, with a key of the journal's own. After a delete, the sweeper changes that key,
+empties the journal of the old key's rows, and destroys it.
 """
 
 import sqlite3
@@ -15,10 +18,10 @@ import msgspec
 
 from turngate.store.base import Batch
 from turngate.store.rows import MERGED_ROW_BYTES, Page, split_into_rows
-from turngate.store.sqlite.keys import Cipher
+from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, read_key
 
-Entry = tuple[int, int, int, bytes]
-"""In the journal: a session's number, its first `seq`, how many frames, and those frames, sealed."""
+Entry = tuple[int, int, list[bytes]]
+"""In the journal: a session's number, a `seq`, and its frames from there."""
 
 _encode_entries = msgspec.msgpack.Encoder().encode
 _decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
@@ -61,14 +64,15 @@ class Appending:
         if batch.settled or session.tail_bytes + size >= MERGED_ROW_BYTES:
             self.logged.append((session, frames))
         else:
-            sealed = session.cipher.seal_frames(batch.first_seq, frames)
-            self.entries.append((session.number, batch.first_seq, len(frames), sealed))
+            self.entries.append((session.number, batch.first_seq, frames))
             self.journalled.append((session, frames, size))
 
 
 class Log:
     def __init__(self, sql: sqlite3.Connection) -> None:
+        """Adds a key, so it is made inside a transaction."""
         self._sql = sql
+        self.key = self.add_key()
         self.tails: dict[str, Stored] = {}
         """The sessions that have a tail, oldest tail first."""
         self.next_row = 1
@@ -82,10 +86,11 @@ class Log:
     def recover(self) -> None:
         """Rebuild the tails that the last process left in the journal."""
         sessions: dict[int, Stored | None] = {}
-        for row, entries in self._sql.execute("SELECT id, entries FROM journal ORDER BY id"):
+        ciphers = {slot: read_key(self._sql, slot) for slot in self._key_slots()}
+        for row, slot, sealed in self._sql.execute("SELECT id, slot, entries FROM journal ORDER BY id"):
             self.next_row = row
             replay = Appending()
-            for number, first_seq, count, sealed in _decode_entries(entries):
+            for number, first_seq, frames in _decode_entries(ciphers[slot].open(sealed)):
                 if number not in sessions:
                     found = self._sql.execute(
                         "SELECT id FROM sessions WHERE number = ?", (number,)
@@ -93,14 +98,29 @@ class Log:
                     sessions[number] = self.find(found[0]) if found else None
                 session = sessions[number]
                 if session and first_seq > session.seq:
-                    frames = session.cipher.open_frames(first_seq, count, sealed)
-                    replay.journalled.append((session, frames, len(sealed)))
+                    replay.journalled.append((session, frames, sum(map(len, frames))))
             self.applied(replay)
+
+    def add_key(self) -> tuple[int, Cipher]:
+        """A value for `key`, once it is committed."""
+        slot = add_key(self._sql)
+        self._sql.execute("INSERT INTO journal_keys VALUES (?)", (slot,))
+        return slot, read_key(self._sql, slot)
+
+    def destroy_old_keys(self) -> None:
+        """The journal must have been trimmed of their rows."""
+        for slot in self._key_slots() - {self.key[0]}:
+            destroy_key(self._sql, slot)
+            self._sql.execute("DELETE FROM journal_keys WHERE slot = ?", (slot,))
+
+    def _key_slots(self) -> set[int]:
+        return {slot for (slot,) in self._sql.execute("SELECT slot FROM journal_keys")}
 
     def write(self, appending: Appending) -> None:
         if appending.entries:
-            row = self.next_row, _encode_entries(appending.entries)
-            self._sql.execute("INSERT OR REPLACE INTO journal VALUES (?, ?)", row)
+            slot, cipher = self.key
+            row = self.next_row, slot, cipher.seal(_encode_entries(appending.entries))
+            self._sql.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", row)
         if appending.logged:
             rows = (row for session, frames in appending.logged for row in _log_rows(session, frames))
             self._sql.executemany("INSERT OR REPLACE INTO log VALUES (?, ?, ?, ?)", rows)

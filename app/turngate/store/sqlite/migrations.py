@@ -35,7 +35,8 @@ MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE INDEX tags_by_time ON tags (tag, updated_at, session_id);
 
-    CREATE TABLE journal (id INTEGER PRIMARY KEY, entries BLOB NOT NULL);
+    CREATE TABLE journal_keys (slot INTEGER PRIMARY KEY);
+    CREATE TABLE journal (id INTEGER PRIMARY KEY, slot INTEGER NOT NULL, entries BLOB NOT NULL);
     CREATE TABLE log (
         session INTEGER NOT NULL, first_seq INTEGER NOT NULL, last_seq INTEGER NOT NULL, frames BLOB NOT NULL
     );

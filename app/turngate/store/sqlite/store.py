@@ -54,7 +54,7 @@ class SqliteStore(SqlStore):
             )
             for (session_id,) in self._sql.execute("SELECT id FROM sessions WHERE ephemeral").fetchall():
                 self._remove(session_id)
-        self._log = Log(self._sql)
+            self._log = Log(self._sql)
         self._log.recover()
 
     async def close(self) -> None:

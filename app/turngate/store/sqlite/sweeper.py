@@ -38,7 +38,8 @@ class Sweeper:
         erasing, self.erasing = self.erasing, False
         try:
             if erasing:
-                self._database.wipe_wal()  # the destroyed keys first, however long the rows take
+                await self._database.writable()
+                self._log.key, mark = self._database.write(self._log.add_key), self._log.next_row
             if mark > self._trimmed:
                 await self._repeat(lambda: self._log_old_tails(mark))
                 await self._repeat(
@@ -46,6 +47,9 @@ class Sweeper:
                 )
                 self._trimmed = mark
             if erasing:
+                await self._database.writable()
+                self._database.write(self._log.destroy_old_keys)
+                self._database.wipe_wal()  # the destroyed keys first, however long the rows take
                 await self._repeat(lambda: self._database.write(self._erase_some))
                 self._database.wipe_wal()
                 erasing = False

@@ -40,7 +40,7 @@ class SessionSocket:
     An error raised before the upgrade is accepted becomes a close code in the gate.
     """
 
-    def __init__(self, app: ASGIApp = None) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

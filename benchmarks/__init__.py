@@ -1,0 +1,1 @@
+"""Bounded measurements of a real gateway, on loopback."""

@@ -1,0 +1,99 @@
+"""Work that only a gateway does, on the built-in runtime."""
+
+import asyncio
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import psutil
+
+from benchmarks.speed.figures import Figures, cpu_seconds, percentiles, token_delays
+from benchmarks.speed.relaying import RATE
+from benchmarks.speed.relays import Turngate, free_port, gateway_with, running
+from benchmarks.speed.tab import Tab
+from tests.support.stdio import Runtime
+
+KIB = 1024
+
+
+@asynccontextmanager
+async def gateway_with_model(**config: Any) -> AsyncIterator[Turngate]:
+    port = free_port()
+    provider = {"base_url": f"http://127.0.0.1:{port}/v1", "models": ["paced"]}
+    async with (
+        running([sys.executable, "-m", "benchmarks.speed.model_server", str(port)], port),
+        gateway_with({"model": "main/paced", "providers": {"main": provider}, **config}) as gateway,
+    ):
+        yield gateway
+
+
+def runtimes_of(gateway: Turngate) -> list[psutil.Process]:
+    return [child for child in gateway.process.children() if child.name() != "sh"]
+
+
+async def idle(sessions: int, seconds: float) -> Figures:
+    """`seconds` should be a multiple of `heartbeat`, since pings are most of what an idle gateway does."""
+    async with gateway_with({}) as gateway:
+
+        def memory() -> tuple[int, int]:
+            return gateway.process.memory_info().rss, sum(p.memory_info().rss for p in runtimes_of(gateway))
+
+        await gateway.open(1)
+        before = memory()
+        tabs = await gateway.open(sessions)
+        cpu = cpu_seconds(gateway.process, *runtimes_of(gateway))
+        await asyncio.sleep(seconds)
+        cpu, after = cpu_seconds(gateway.process, *runtimes_of(gateway)) - cpu, memory()
+        if not all(tab.open for tab in tabs):
+            raise RuntimeError("an idle socket was closed")
+        own, runtimes = ((now - then) / sessions / KIB for now, then in zip(after, before, strict=True))
+        return {"KiB": own + runtimes, "of which runtimes": runtimes, "% of a core": cpu / seconds * 100}
+
+
+async def first_token(repeats: int) -> Figures:
+    async with gateway_with({}) as gateway:
+        token, times = await gateway.token("user"), []
+        for _ in range(repeats):
+            began = time.monotonic_ns()
+            tab = await gateway.attach(await gateway.create(token), token)
+            await tab.turn("hello")
+            times.append(tab.first_token_at - began)
+            tab.close()
+    # On asyncio's own loop, since uvloop lacks an option that the stdio client uses.
+    cold = [await asyncio.to_thread(asyncio.run, _first_token_of_a_new_runtime()) for _ in range(5)]
+    return {"warm ms": statistics.median(times) / 1e6, "new runtime ms": statistics.median(cold) * 1e3}
+
+
+async def _first_token_of_a_new_runtime() -> float:
+    with tempfile.TemporaryDirectory() as home:
+        began = time.monotonic()
+        async with Runtime([sys.executable, "-m", "turngate.runtime"], home=home) as runtime:
+            await runtime.handshake()
+            turn = await runtime.start_turn(await runtime.start_session(model="demo/echo"), "hello")
+            await turn.event("token")
+            return time.monotonic() - began
+
+
+async def whole_path(sessions: int, tokens: int) -> Figures:
+    """The model server answers at once, so all of the wait for a first token is added by what is between."""
+    async with gateway_with_model() as gateway:
+        tabs = await gateway.open(sessions)
+        await asyncio.gather(*(tab.turn(f"pace 2 {RATE}") for tab in tabs))
+
+        async def turn(number: int, tab: Tab) -> int:
+            await asyncio.sleep(number / sessions)
+            del tab.delays[:]
+            began = time.monotonic_ns()
+            await tab.turn(f"pace {tokens} {RATE}")
+            return tab.first_token_at - began
+
+        own, theirs = cpu_seconds(gateway.process), cpu_seconds(*runtimes_of(gateway))
+        waits = await asyncio.gather(*(turn(number, tab) for number, tab in enumerate(tabs)))
+        own, theirs = cpu_seconds(gateway.process) - own, cpu_seconds(*runtimes_of(gateway)) - theirs
+        scale = 1e6 / (sessions * tokens)
+        cpu = {"gateway CPU µs": own * scale, "runtime CPU µs": theirs * scale}
+        return cpu | token_delays(tabs, tokens) | percentiles(waits, "first token ")

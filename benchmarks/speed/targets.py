@@ -1,0 +1,56 @@
+"""The targets, each as a ratio or a figure that must not be exceeded."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from benchmarks.speed.figures import Figures
+
+Results = dict[str, dict[str, Figures]]
+"""Medians, by work and then by relay."""
+
+BEHIND_MS = 1000
+"""A relay keeps up if no stream's last token is later than this."""
+
+
+class Target(NamedTuple):
+    name: str
+    value: float
+    limit: float
+
+    @property
+    def met(self) -> bool:
+        return self.value <= self.limit
+
+
+_RATIOS = (
+    ("burst", "CPU µs", "websocketd", 0.75),
+    ("burst", "CPU µs", "textbook", 0.2),
+    ("200", "CPU µs", "textbook", 0.9),
+    ("200", "CPU µs", "websocketd", 1.75),
+    ("1000", "p99 ms", "websocketd", 1),
+    ("tools", "p50 ms", "textbook", 2),
+)
+_FIGURES = (
+    ("200", "p99 ms", 10),
+    ("1000", "last token ms", BEHIND_MS),
+    ("idle", "KiB", 64),
+    ("idle", "% of a core", 5),
+    ("path", "last token ms", BEHIND_MS),
+)
+
+
+def targets(results: Results) -> Iterator[Target]:
+    ours = {work: relays["Turngate"] for work, relays in results.items()}
+    for work, figure, other, limit in _RATIOS:
+        if work in ours:
+            ratio = ours[work][figure] / results[work][other][figure]
+            yield Target(f"{work}: {figure} / {other}'s", ratio, limit)
+    for work, figure, limit in _FIGURES:
+        if work in ours:
+            yield Target(f"{work}: {figure}", ours[work][figure], limit)
+    if first := ours.get("first"):
+        yield Target("first: warm / new runtime", first["warm ms"] / first["new runtime ms"], 0.05)
+    for name, small in (growth := ours.get("growth", {})).items():
+        if name.endswith(" x1 ms"):
+            what = name.removesuffix(" x1 ms")
+            yield Target(f"growth: {what}, x10 / x1", growth[f"{what} x10 ms"] / small, 2)

@@ -32,7 +32,7 @@ class Body(BaseModel):
         return value
 
 
-def _example(**fields: Any) -> ConfigDict:
+def example(**fields: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
@@ -68,7 +68,7 @@ _CLOCK = {"name": "clock", "description": "The user's local time", "capability":
 
 
 class CreateSession(Body):
-    model_config = _example(title="Support chat", tools=[_CLOCK])
+    model_config = example(title="Support chat", tools=[_CLOCK])
 
     agent: Key | None = Field(None, description="A preset from `[agents]`.")
     runtime: Key | None = None
@@ -86,20 +86,20 @@ class CreateSession(Body):
 
 
 class UpdateSession(Body):
-    model_config = _example(title="Refund for order 1042")
+    model_config = example(title="Refund for order 1042")
 
     title: Title | None = None
     metadata: dict[str, Any] | None = Field(None, description="Replaces all that the caller may change.")
 
 
 class SetModel(Body):
-    model_config = _example(model="demo/echo")
+    model_config = example(model="demo/echo")
 
     model: Key
 
 
 class SetTools(Body):
-    model_config = _example(tools=[_CLOCK])
+    model_config = example(tools=[_CLOCK])
 
     tools: Declarations
 
@@ -109,7 +109,7 @@ class Fork(Body):
 
 
 class StartTurn(Body):
-    model_config = _example(input="Hello", wait=True)
+    model_config = example(input="Hello", wait=True)
 
     input: ContentField
     context: str | None = Field(None, description="For the model; the transcript does not show it.")
@@ -119,7 +119,7 @@ class StartTurn(Body):
 
 
 class Steer(Body):
-    model_config = _example(input="In French, please")
+    model_config = example(input="In French, please")
 
     input: str
 
@@ -129,13 +129,13 @@ class Interrupt(Body):
 
 
 class Claim(Body):
-    model_config = _example(claimKey="0b6c1f0e7a2d4c59")
+    model_config = example(claimKey="0b6c1f0e7a2d4c59")
 
     claim_key: Key = Field(description="Random, and new for each execution.")
 
 
 class ToolAnswer(Body):
-    model_config = _example(content="14:05", claimKey="0b6c1f0e7a2d4c59")
+    model_config = example(content="14:05", claimKey="0b6c1f0e7a2d4c59")
 
     content: ContentField
     is_error: bool | None = None
@@ -144,13 +144,13 @@ class ToolAnswer(Body):
 
 
 class PermissionAnswer(Body):
-    model_config = _example(decision="allow_once")
+    model_config = example(decision="allow_once")
 
     decision: Literal["allow_once", "allow_always", "deny"]
 
 
 class MintToken(Body):
-    model_config = _example(user="user-42", expiresIn=900)
+    model_config = example(user="user-42", expiresIn=900)
 
     user: User
     session_id: Key | None = Field(None, description="Limit the token to this session of that user's.")

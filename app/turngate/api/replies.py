@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 from starlette.responses import Response
 
-from turngate.api.bodies import Declaration
+from turngate.api.bodies import Declaration, example
 from turngate.protocol.errors import ErrorKind
 from turngate.protocol.jsonio import encode
 
@@ -20,11 +20,24 @@ class Reply(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
+_AT = "2026-03-02T14:05:09.120Z"
+_SESSION_ID, _TURN_ID = "ses_5d0c3b7a9e1f4c62b8a07d3e6f19c254", "turn_a41f9c07d2e85b36c190f7e4b8d2035a"
+_USAGE = {"promptTokens": 310, "completionTokens": 9, "totalTokens": 319, "cachedTokens": 0}
+
+
 class Done(Reply):
     pass
 
 
 class Problem(Reply):
+    model_config = example(
+        title="Too Many Requests",
+        status=429,
+        detail="turns_per_minute (60) is reached",
+        kind="quota",
+        retryable=True,
+    )
+
     title: str
     status: int
     detail: str = Field(description="Names the field or the cause.")
@@ -46,6 +59,18 @@ class Tools(Reply):
 
 
 class Request(Reply):
+    model_config = example(
+        requestId="req_0e7b52c9a3d1486f9b2c70d5e8a1f643",
+        kind="tool",
+        turnId=_TURN_ID,
+        callId="call_1",
+        toolName="clock",
+        args={},
+        executor="client",
+        claimed=False,
+        expiresAt=_AT,
+    )
+
     request_id: str
     kind: Literal["tool", "permission"]
     turn_id: str
@@ -58,7 +83,37 @@ class Request(Reply):
     run_id: str | None = Field(None, description="The subagent that asks.")
 
 
+class ServerRequest(Request):
+    model_config = ConfigDict(json_schema_extra=None)
+
+    session_id: str
+    owner: str | None
+
+
 class Session(Tools):
+    model_config = example(
+        id=_SESSION_ID,
+        agent=None,
+        runtime="default",
+        model="demo/echo",
+        status="idle",
+        tools=[],
+        advertised=[],
+        toolSpecs=[],
+        title="Support chat",
+        metadata={"order": 1042},
+        owner="user-42",
+        activeTurnId=None,
+        pending=[],
+        seq=12,
+        usage=_USAGE,
+        subagents=False,
+        permissions="host",
+        ephemeral=False,
+        createdAt=_AT,
+        updatedAt=_AT,
+    )
+
     id: str
     agent: str | None
     runtime: str
@@ -89,6 +144,16 @@ class Model(Reply):
 
 
 class Turn(Reply):
+    model_config = example(
+        turnId=_TURN_ID,
+        status="ended",
+        stopReason="completed",
+        error=None,
+        retryable=False,
+        text="It is five past two.",
+        usage=_USAGE,
+    )
+
     turn_id: str
     status: Literal["queued", "running", "ended"]
     stop_reason: Literal["completed", "interrupted", "error"] | None
@@ -127,6 +192,17 @@ class MessagePage(Reply):
 
 
 class Frame(Reply):
+    model_config = example(
+        jsonrpc="2.0",
+        method="item/token",
+        params={
+            "sessionId": _SESSION_ID,
+            "turnId": _TURN_ID,
+            "seq": 7,
+            "event": {"type": "token", "text": "It "},
+        },
+    )
+
     jsonrpc: Literal["2.0"]
     method: str
     params: dict[str, Any]
@@ -163,6 +239,17 @@ class Runtimes(Reply):
 
 
 class UsageEntry(Usage):
+    model_config = example(
+        owner="user-42",
+        sessionId=_SESSION_ID,
+        turnId=_TURN_ID,
+        model="demo/echo",
+        at=_AT,
+        **_USAGE,
+        estimated=False,
+        cursor="17",
+    )
+
     owner: str | None
     session_id: str
     turn_id: str

@@ -1,0 +1,228 @@
+"""Every route and every WebSocket method, as each kind of caller."""
+
+import asyncio
+import time
+from datetime import datetime
+
+import httpx
+import pytest
+from starlette.responses import PlainTextResponse
+
+from tests.access.refusals import refused, upgrade
+from tests.support.gateway import KEY, RpcError
+from tests.support.waiting import until
+from turngate.api.app import create_app
+from turngate.api.doors import DOORS, SOCKET
+from turngate.api.socket_methods import METHODS
+from turngate.settings import Settings
+
+S = "/v1/sessions/{id}"
+CALLERS = ("none", "expired", "stranger", "other session's token", "session token", "owner", "operator")
+UNKNOWN = "ses_" + "0" * 32
+HELLO = {"input": "hello"}
+AGUI = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "hello"}]}
+CHAT = {"id": "c", "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "hello"}]}]}
+
+# Each row: the state that the session must be in, the body, and the status for each of CALLERS.
+# fmt: off
+ROUTES = {
+    "POST /v1/sessions":                              ("idle", {},    401, 401, 201, 403, 403, 201, 201),
+    "GET /v1/sessions":                               ("idle", None,  401, 401, 200, 403, 403, 200, 200),
+    f"GET {S}":                                       ("idle", None,  401, 401, 404, 404, 200, 200, 200),
+    f"PATCH {S}":                           ("idle", {"title": "t"},  401, 401, 404, 404, 403, 200, 200),
+    f"DELETE {S}":                                    ("idle", None,  401, 401, 404, 404, 403, 204, 204),
+    f"PUT {S}/model":               ("idle", {"model": "demo/echo"},  401, 401, 404, 404, 403, 200, 200),
+    f"GET {S}/tools":                                 ("idle", None,  401, 401, 404, 404, 200, 200, 200),
+    f"PUT {S}/tools":                        ("idle", {"tools": []},  401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/reset":                                ("idle", {},    401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/fork":                                 ("idle", {},    401, 401, 404, 404, 403, 201, 201),
+    f"POST {S}/turns":                                ("idle", HELLO, 401, 401, 404, 404, 202, 202, 202),
+    f"GET {S}/turns/{{turnId}}":                      ("tool", None,  401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/steer":                                ("tool", HELLO, 401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/interrupt":                            ("tool", {},    401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/tool-requests/{{requestId}}/claim":
+                                         ("tool", {"claimKey": "k"},  401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/tool-requests/{{requestId}}":
+                                         ("tool", {"content": "ok"},  401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/permission-requests/{{requestId}}":
+                                       ("ask", {"decision": "deny"},  401, 401, 404, 404, 200, 200, 200),
+    f"GET {S}/messages":                              ("idle", None,  401, 401, 404, 404, 200, 200, 200),
+    f"GET {S}/events":                                ("idle", None,  401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/agui":                                 ("idle", AGUI,  401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/chat":                                 ("idle", CHAT,  401, 401, 404, 404, 200, 200, 200),
+    f"GET {S}/chat/{{chatId}}/stream":                ("idle", None,  401, 401, 404, 404, 204, 204, 204),
+    "GET /v1/runtimes":                               ("idle", None,  401, 401, 200, 200, 200, 200, 200),
+    "GET /v1/requests":                               ("idle", None,  401, 401, 403, 403, 403, 403, 200),
+    "GET /v1/usage":                                  ("idle", None,  401, 401, 403, 403, 403, 403, 200),
+    "POST /v1/tokens":                       ("idle", {"user": "x"},  401, 401, 403, 403, 403, 403, 201),
+    "DELETE /v1/tokens":                              ("idle", None,  401, 401, 403, 403, 403, 403, 204),
+    "GET /metrics":                                   ("idle", None,  401, 401, 403, 403, 403, 403, 200),
+    "GET /healthz":                                   ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /readyz":                                    ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /openapi.json":                              ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /docs":                                      ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /":                                          ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /client.js":                                 ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /console/{file:path}":                       ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+}
+OK, NO = "ok", "forbidden"
+SOCKET_METHODS = {
+    "turn/start":         ("idle", HELLO,                  4401, 4401, 4404, 4404, OK, OK, OK),
+    "turn/steer":         ("tool", HELLO,                  4401, 4401, 4404, 4404, OK, OK, OK),
+    "turn/interrupt":     ("tool", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
+    "tool/claim":         ("tool", {"claimKey": "k"},      4401, 4401, 4404, 4404, OK, OK, OK),
+    "tool/respond":       ("tool", {"content": "ok"},      4401, 4401, 4404, 4404, OK, OK, OK),
+    "permission/respond": ("ask", {"decision": "deny"},    4401, 4401, 4404, 4404, OK, OK, OK),
+    "session/model/set":  ("idle", {"model": "demo/echo"}, 4401, 4401, 4404, 4404, NO, OK, OK),
+    "session/tools/get":  ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
+    "session/tools/set":  ("idle", {"tools": []},          4401, 4401, 4404, 4404, OK, OK, OK),
+    "session/reset":      ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
+    "auth/refresh":       ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
+    "ping":               ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
+}
+# fmt: on
+
+
+@pytest.fixture(scope="module")
+def expired(gateway):
+    """A token of ann that has expired."""
+
+    async def mint():
+        minted = await gateway.ok("POST", "/v1/tokens", {"user": "ann", "expiresIn": 1})
+        await until(lambda: time.time() > datetime.fromisoformat(minted["expiresAt"]).timestamp())
+        return minted["token"]
+
+    return asyncio.run(mint())
+
+
+async def prepare(gateway, state, caller, expired, user):
+    """A new session in that state, the ids in it, and the caller's credential."""
+    owner = "ann" if caller == "expired" else user
+    session_id = (await gateway.create(owner=owner, tools=[{"name": "go", "approval": state == "ask"}]))["id"]
+    ids = {"id": session_id}
+    if state != "idle":
+        await gateway.turn(session_id, "/call go {}", wait=False)
+        (request,) = await gateway.pending(session_id)
+        ids |= {"turnId": request["turnId"], "requestId": request["requestId"]}
+    match caller:
+        case "stranger":
+            return ids, await gateway.token(f"not-{owner}")
+        case "other session's token":
+            return ids, await gateway.token(owner, sessionId=(await gateway.create(owner=owner))["id"])
+        case "session token":
+            return ids, await gateway.token(owner, sessionId=session_id)
+        case "owner":
+            return ids, await gateway.token(owner)
+    return ids, {"none": None, "expired": expired, "operator": KEY}[caller]
+
+
+async def send(gateway, route, ids, body, token):
+    """The response, with its body read unless it is a stream."""
+    method, path = route.split()
+    path = path.replace("{file:path}", "main.js").format(chatId="c", **ids)
+    params = {"user": "x"} if route == "DELETE /v1/tokens" else None
+    async with gateway.client(token) as client, client.stream(method, path, json=body, params=params) as got:
+        if "event-stream" not in got.headers.get("content-type", ""):
+            await got.aread()
+        return got
+
+
+async def test_the_tables_lack_no_route_and_no_method(gateway):
+    paths = (await gateway.get("/openapi.json"))["paths"]
+    documented = {f"{method.upper()} {path}" for path, operations in paths.items() for method in operations}
+    assert documented <= ROUTES.keys()
+    assert {route for route in ROUTES if " /v1/" in route} <= documented
+    doors = {f"{method} {path}" for path, actions in DOORS.items() for method in actions}
+    assert doors == {*ROUTES, f"{SOCKET} {S}/ws"}
+    assert METHODS.keys() == SOCKET_METHODS.keys()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+async def test_route(gateway, expired, user, route):
+    state, body, *statuses = ROUTES[route]
+    for caller, status in zip(CALLERS, statuses, strict=True):
+        ids, token = await prepare(gateway, state, caller, expired, user)
+        before = await gateway.get(S.format(**ids))
+        response = await send(gateway, route, ids, body, token)
+        assert response.status_code == status, caller
+        if status >= 400:
+            refused(response, status, {401: "unauthenticated", 403: "forbidden", 404: "not_found"}[status])
+            assert await gateway.get(S.format(**ids)) == before, f"{caller} changed the session"
+        if status == 404:
+            unknown = await send(gateway, route, ids | {"id": UNKNOWN}, body, token)
+            assert (response.content, response.headers.keys()) == (unknown.content, unknown.headers.keys())
+
+
+@pytest.mark.parametrize("method", SOCKET_METHODS)
+async def test_socket_method(gateway, expired, user, method):
+    state, params, *outcomes = SOCKET_METHODS[method]
+    for caller, expected in zip(CALLERS, outcomes, strict=True):
+        ids, token = await prepare(gateway, state, caller, expired, user)
+        more = {"requestId": ids["requestId"]} if method.startswith(("tool/", "permission/")) else {}
+        more |= {"token": token} if method == "auth/refresh" else {}
+        async with gateway.socket(ids["id"], token=token, after=0) as socket:
+            if socket.close_code:
+                assert (socket.close_code, socket.session, socket.events) == (expected, None, []), caller
+                continue
+            try:
+                await socket.call(method, **params, **more)
+            except RpcError as error:
+                assert (error.kind, error.code) == (expected, -32003), caller
+            else:
+                assert expected == OK, caller
+
+
+async def test_an_event_stream_is_guarded_like_a_page(gateway, token):
+    path = f"/v1/sessions/{(await gateway.create(owner='somebody'))['id']}/events"
+    headers = {"Accept": "text/event-stream"}
+    refused(await gateway.request("GET", path, token=None, headers=headers), 401, "unauthenticated")
+    refused(await gateway.request("GET", path, token=token, headers=headers), 404, "not_found")
+
+
+async def test_a_session_with_no_owner_is_the_operators_alone(gateway, token):
+    session_id = (await gateway.create())["id"]
+    refused(await gateway.request("GET", f"/v1/sessions/{session_id}", token=token), 404, "not_found")
+    assert await upgrade(gateway, session_id, token=token) == 4404
+
+
+async def test_a_user_lists_only_their_own(gateway, user, token):
+    mine = await gateway.create(token=token, metadata={"team": "red"})
+    await gateway.create(owner="somebody", metadata={"team": "red"})
+    for query in ("", "?metadata.team=red", f"?owner={user}"):
+        page = await gateway.get(f"/v1/sessions{query}", token=token)
+        assert [session["id"] for session in page["sessions"]] == [mine["id"]]
+    refused(await gateway.request("GET", "/v1/sessions?owner=somebody", token=token), 403, "forbidden")
+
+
+async def test_an_idempotency_key_never_leads_to_anothers_session(gateway, user, token):
+    made = [
+        await gateway.ok("POST", "/v1/sessions", token=each, headers={"Idempotency-Key": "same"})
+        for each in (KEY, token, await gateway.token(f"not-{user}"))
+    ]
+    assert [session["owner"] for session in made] == [None, user, f"not-{user}"]
+
+
+async def test_a_socket_acts_on_its_own_session_only(gateway, token):
+    mine, theirs = await gateway.create(token=token), await gateway.create(owner="somebody")
+    async with gateway.socket(mine["id"], token=token) as socket:
+        error = await socket.refused("turn/start", sessionId=theirs["id"], input="hello")
+    assert error.kind == "invalid_request"
+    assert await gateway.events(theirs["id"]) == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/metrics/", "//metrics", "/METRICS", "/metrics%0A", "/console/..%2Fmetrics", "/healthz/%2E%2E/metrics"],
+)
+async def test_no_other_spelling_of_a_path_gets_past(gateway, path):
+    refused(await gateway.request("GET", gateway.url + path, token=None), 404, "not_found")
+
+
+async def test_a_route_that_is_not_in_the_table_of_doors_is_closed():
+    app = create_app(Settings())
+    for method, path in (("GET", "/v1/new"), ("POST", "/healthz")):
+        app.add_route(path, lambda request: PlainTextResponse("reached"), methods=[method])
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as client:
+        assert (await client.get("/healthz")).status_code == 200
+        refused(await client.get("/v1/new"), 404, "not_found")
+        refused(await client.post("/healthz"), 405, "invalid_request")

@@ -1,0 +1,39 @@
+import asyncio
+
+import pytest
+
+from turngate.access.caller import OPERATOR, Caller
+from turngate.access.intake import MAX_HELD_BYTES, REQUEST_BYTES, SMALL_BYTES, Intake
+from turngate.protocol.errors import TurngateError
+
+ANN, BOB = Caller("ann"), Caller("bob")
+LARGE = b"[%b0]" % (b"[]," * SMALL_BYTES)
+
+
+async def test_a_users_large_messages_wait_for_their_own_and_nothing_else_waits():
+    intake, order = Intake(), []
+
+    async def parse(name, caller, data):
+        await intake.parse(caller, data)
+        order.append(name)
+
+    with pytest.raises(TurngateError):
+        await intake.parse(ANN, LARGE + b"a refused one costs as much")
+    await asyncio.gather(
+        parse("ann, large", ANN, LARGE),
+        parse("ann, small", ANN, b"{}"),
+        parse("bob", BOB, LARGE),
+        parse("operator", OPERATOR, LARGE),
+    )
+    assert order == ["ann, small", "bob", "operator", "ann, large"]
+
+
+def test_held_bytes_are_given_back_also_after_a_refusal():
+    intake = Intake()
+    for _ in range(2):
+        with intake.holding(ANN) as hold:
+            hold(MAX_HELD_BYTES - REQUEST_BYTES)
+            with pytest.raises(TurngateError, match="unanswered"), intake.holding(ANN):
+                pass
+            with intake.holding(OPERATOR) as unbounded:
+                unbounded(2 * MAX_HELD_BYTES)

@@ -1,14 +1,17 @@
 """Log lines, as JSON or as text. They carry ids, and never conversation text or credentials."""
 
+import asyncio
 import json
 import logging
 import sys
 import traceback
+import weakref
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from turngate.protocol.clock import iso
 
-REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
+_REQUEST: ContextVar[tuple[str, Callable[[], object]]] = ContextVar("request")
 
 _FACTS = ("session_id", "turn_id", "runtime", "pid", "ms")
 _PLAIN_ERRORS = (AttributeError, ImportError, IndexError, NameError, OSError, RuntimeError, TypeError)
@@ -25,8 +28,21 @@ def configure(level: str, style: str) -> None:
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
 
 
+def begin_request(request_id: str) -> None:
+    _REQUEST.set((request_id, weakref.ref(asyncio.current_task())))
+
+
+def current_request() -> str | None:
+    """Only in the request's own task: what it starts, such as a runtime's reader, goes on to serve others."""
+    request_id, task = _REQUEST.get((None, None))
+    try:
+        return request_id if task and task() is asyncio.current_task() is not None else None
+    except RuntimeError:  # in a thread
+        return None
+
+
 def _facts(record: logging.LogRecord) -> dict[str, object]:
-    found = {"request_id": REQUEST_ID.get()} | {name: getattr(record, name, None) for name in _FACTS}
+    found = {"request_id": current_request()} | {name: getattr(record, name, None) for name in _FACTS}
     return {name: value for name, value in found.items() if value is not None}
 
 

@@ -1,11 +1,13 @@
 """Gateways that share a real PostgreSQL."""
 
+import asyncio
 import socket
 from contextlib import ExitStack
 
 from tests.support.gateway import KEY, Gateway
+from tests.support.waiting import PATIENCE
 
-LEASE = 4
+LEASE = 5
 CLICK = {"name": "click"}
 LOOKUP = {"name": "lookup", "executor": "server"}
 
@@ -18,23 +20,28 @@ class Nodes(ExitStack):
         self.database_url = postgres.new_database()
         self._count = 0
 
-    def start(self, limits=None, **config):
+    def start(self, limits=None, *, command=None, mounted_at="", **config):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         config = {
             "database_url": self.database_url,
-            "node_url": f"http://127.0.0.1:{port}",
+            "node_url": f"http://127.0.0.1:{port}{mounted_at}",
             "auth": {"api_keys": [KEY]},
             "limits": {"lease": LEASE, **(limits or {})},
             **config,
         }
         self._count += 1
-        return self.enter_context(Gateway(self.folder / f"node-{self._count}", config, port=port))
+        return self.enter_context(
+            Gateway(self.folder / f"node-{self._count}", config, port=port, command=command)
+        )
 
     def holder(self, session_id):
         """The `node_url` of the node that the database names for the session, or ''."""
-        query = f"SELECT url FROM turngate.nodes n JOIN turngate.sessions s ON n.id = node AND s.id = '{session_id}'"
-        return self.postgres.sql(self.database_url, query)
+        node = f"SELECT node FROM turngate.sessions WHERE id = '{session_id}'"
+        return self.sql(f"SELECT url FROM turngate.nodes WHERE id = ({node})")
+
+    def sql(self, statement):
+        return self.postgres.sql(self.database_url, statement)
 
 
 async def waiting_turn(node, tool=CLICK, **session):
@@ -49,5 +56,16 @@ def answer_path(session_id, request):
     return f"/v1/sessions/{session_id}/tool-requests/{request['requestId']}"
 
 
-def seqs(frames):
-    return [frame["params"]["seq"] for frame in frames]
+async def assert_whole(node, session_id, shown):
+    """The log has no gap or repeat, and begins with exactly what a client was shown."""
+    stored = await node.events(session_id)
+    assert [frame["params"]["seq"] for frame in stored] == list(range(1, len(stored) + 1))
+    assert shown
+    assert stored[: len(shown)] == shown
+    return stored
+
+
+async def rest_of(events):
+    """Read an event stream to its end."""
+    async with asyncio.timeout(PATIENCE):
+        return [event async for event in events]

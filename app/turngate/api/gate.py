@@ -23,7 +23,7 @@ from turngate.api.origins import route_path
 from turngate.api.passage import AsgiPassage, from_node
 from turngate.api.problems import accept_socket, close_socket, closing_for, problem
 from turngate.api.replies import reply as json_reply
-from turngate.logs import REQUEST_ID
+from turngate.logs import begin_request
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.sessions.registry import no_such_session
@@ -205,7 +205,7 @@ def _facts(scope: Scope, door: Door | None, began: float) -> dict[str, object]:
 def _name_request(scope: Scope) -> str:
     given = Headers(scope=scope).get("x-request-id", "")
     request_id = given if _USABLE_REQUEST_ID.fullmatch(given) else new_id("http")
-    REQUEST_ID.set(request_id)
+    begin_request(request_id)
     return request_id
 
 

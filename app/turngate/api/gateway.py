@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
 
 from turngate.access.authenticator import Authenticator
 from turngate.access.tokens import Tokens
 from turngate.api.streams import Streams
-from turngate.cluster.cluster import Cluster
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.feed import Closing
 from turngate.sessions.registry import Registry
@@ -17,6 +17,9 @@ from turngate.sessions.upkeep import Upkeep
 from turngate.settings import Settings
 from turngate.store.base import Store
 from turngate.store.factory import make_store
+
+if TYPE_CHECKING:
+    from turngate.cluster.cluster import Cluster
 
 
 class Gateway:
@@ -30,7 +33,11 @@ class Gateway:
         self.streams = Streams(self.services)
         self.upkeep = Upkeep(self.registry)
         self.upkeep.on_cut_off = self._end_streams
-        self.cluster = Cluster(self.registry, self.upkeep, secret) if store.shared else None
+        self.cluster: Cluster | None = None
+        if store.shared:
+            from turngate.cluster import cluster  # a single node is spared its HTTP client
+
+            self.cluster = cluster.Cluster(self.registry, self.upkeep, secret)
 
     def server_requests(self, *, own: bool) -> AsyncGenerator[bytes]:
         """Open and then new server-tool requests as server-sent events: every node's, or just its `own`."""

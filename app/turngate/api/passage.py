@@ -1,7 +1,9 @@
 """An admitted request in a cluster, as ASGI has it: served here, passed on, or passed on to us."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
@@ -12,13 +14,14 @@ from turngate.api.body import WITH_BODY
 from turngate.api.doors import Door
 from turngate.api.origins import route_path
 from turngate.api.problems import accept_socket
-from turngate.cluster.cluster import Cluster
-from turngate.cluster.peers import MISDIRECTED
-from turngate.cluster.tickets import HEADER, Ticket
-from turngate.logs import REQUEST_ID
+from turngate.cluster.tickets import HEADER, MISDIRECTED, Ticket
+from turngate.logs import current_request
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import parse
 from turngate.sessions.session import Session
+
+if TYPE_CHECKING:
+    from turngate.cluster.cluster import Cluster
 
 _KEY = "idempotency-key"
 _PASSED_ON = ("accept", "last-event-id", _KEY)
@@ -27,7 +30,7 @@ _KEYED = ("/v1/sessions", "/v1/sessions/{id}/turns", "/v1/sessions/{id}/fork")
 Serve = Callable[[Session | None, Scope, Receive, Send], Awaitable[None]]
 
 
-def from_node(cluster: Cluster, scope: Scope, send: Send) -> tuple[Ticket | None, Send]:
+def from_node(cluster: "Cluster", scope: Scope, send: Send) -> tuple[Ticket | None, Send]:
     """If a node sent this request: its ticket, and a `send` that adds the receipt."""
     signed, tickets = Headers(scope=scope).get(HEADER), cluster.peers.tickets
     ticket = tickets.read(signed, scope.get("method", "GET"), route_path(scope)) if signed else None
@@ -49,7 +52,7 @@ def from_node(cluster: Cluster, scope: Scope, send: Send) -> tuple[Ticket | None
 class AsgiPassage:
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: "Cluster",
         door: Door,
         caller: Caller,
         exchange: tuple[Scope, Receive, Send],
@@ -99,7 +102,7 @@ class AsgiPassage:
         scope, receive, send = self._scope, self._receive, self._send
         given = Headers(scope=scope)
         headers = {name: given[name] for name in _PASSED_ON if name in given}
-        headers["x-request-id"] = REQUEST_ID.get() or ""
+        headers["x-request-id"] = current_request() or ""
         ticket = Ticket(self._caller, scope.get("method", "GET"), route_path(scope), headers)
         if scope["type"] == "http":
             await self._cluster.relay.http(url, ticket, scope["query_string"], self._body, receive, send)
@@ -112,6 +115,7 @@ class AsgiPassage:
     async def send_back(self) -> None:
         if self._scope["type"] == "http":
             await Response(status_code=MISDIRECTED)(self._scope, self._receive, self._send)
-        else:
+            return
+        with contextlib.suppress(OSError):  # it has given up on us, as after a freeze
             await accept_socket(self._scope, self._send)
             await self._send({"type": "websocket.close", "code": 4000 + MISDIRECTED})

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import random
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 
 import msgspec
 
@@ -47,14 +47,15 @@ class Errands:
         async with self._peers.link(url) as link, self._peers.request(link, ticket) as reply:
             return msgspec.json.decode(await reply.read(), type=dict) if reply.ok else None
 
-    async def server_requests(self, own: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+    async def server_requests(self, own: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
         """This node's stream of requests together with every other's, as nodes come and go."""
         ready: asyncio.Queue[bytes | FeedClosedError] = asyncio.Queue(1)
 
         async def follow_own() -> None:
             try:
-                async for events in own:
-                    await ready.put(events)
+                async with contextlib.aclosing(own):
+                    async for events in own:
+                        await ready.put(events)
             except FeedClosedError as closed:
                 await ready.put(closed)
 

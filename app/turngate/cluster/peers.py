@@ -14,7 +14,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from turngate.cluster.tickets import HEADER, Ticket, Tickets
+from turngate.cluster.tickets import HEADER, MISDIRECTED, Ticket, Tickets
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.feed import Closing
@@ -30,8 +30,6 @@ LONGEST_POLL = 1.0
 CLOSE_TIMEOUT = 1.0
 MAX_RELAYED_BYTES = 4 * MAX_MESSAGE_BYTES
 """One WebSocket message from a node. `session/attached` may hold several requests of the largest size."""
-MISDIRECTED = 421
-"""A node's answer when the session is not its to serve. On a socket it is this plus 4000."""
 
 
 class NotServedError(Exception):
@@ -180,7 +178,7 @@ class Peers:
         made = socket.socket(*address[:3])
         made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         probe = min(math.ceil(self._limits.heartbeat), 60)
-        patience = min(math.ceil(2 * self._limits.stall_timeout), 3600) * 1000
+        patience = min(math.ceil(2 * max(self._limits.stall_timeout, self._limits.lease)), 3600) * 1000
         for name, value in (
             ("TCP_KEEPIDLE", probe),
             ("TCP_KEEPINTVL", probe),

@@ -14,8 +14,8 @@ import aiohttp
 from aiohttp import WSMessage, WSMsgType
 from starlette.types import Message, Receive, Send
 
-from turngate.cluster.peers import MISDIRECTED, Link, NotServedError, Peers, misdirected, whole_events
-from turngate.cluster.tickets import HEADER, Ticket
+from turngate.cluster.peers import Link, NotServedError, Peers, misdirected, whole_events
+from turngate.cluster.tickets import HEADER, MISDIRECTED, Ticket
 from turngate.sessions.feed import Closing
 from turngate.sessions.services import Services
 

@@ -16,6 +16,8 @@ HEADER = "x-turngate-node"
 """Holds the ticket in a request, and the receipt in an HTTP reply. On a socket that is the first message."""
 LIFETIME = 120
 """Seconds, and so also how far two nodes' clocks may differ."""
+MISDIRECTED = 421
+"""A node's answer when the session is not its to serve. On a socket it is this plus 4000."""
 
 
 class Ticket(msgspec.Struct, frozen=True):

@@ -9,7 +9,8 @@ import msgspec
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions import choices, records
 from turngate.sessions.feed import Closing
 from turngate.sessions.fork import copy_conversation
@@ -21,7 +22,9 @@ from turngate.sessions.views import session_view
 from turngate.store.base import OwnedElsewhereError, Snapshot
 
 _KEYS = (records.CONFIG, records.STATE)
+_LISTED_AT_ONCE = 4
 _DELETED = "the session was deleted"
+_LEASE_LOST = "this node's lease ran out"
 
 
 def no_such_session() -> TurngateError:
@@ -42,6 +45,7 @@ class Registry:
         self.describe_elsewhere: Callable[[str, Caller], Awaitable[JsonObject | None]] | None = None
         """In a cluster: asks the node that holds an ephemeral session, since the store has only its head."""
         self._store = services.store
+        self._leases_lost = 0
         self._moving: dict[str, asyncio.Event] = {}
         """Sessions on their way into or out of memory. Whoever wants one waits, and looks again."""
         services.metrics.sessions.set_function(lambda: len(self.resident))
@@ -86,6 +90,7 @@ class Registry:
         if key and (earlier := await self._store.created_with(key)):
             return earlier
         services.check_open()
+        await services.quotas.check_room(caller)
         session = self._new(config)
         try:
             choices.check_supported(config, await session.capabilities())
@@ -99,6 +104,7 @@ class Registry:
         if key and (earlier := await self._store.created_with(key)):
             return earlier
         self.services.check_open()
+        await self.services.quotas.check_room(caller)
         async with source.lock:
             source.core.require_idle()
             session = self._new(msgspec.structs.replace(source.config, created_at=time.time()))
@@ -113,9 +119,8 @@ class Registry:
         await session.flush()
         session.feed.close(Closing.NOT_FOUND, _DELETED)
         await session.runner.settled()
-        driver = self.services.drivers.get(session.config.runtime)
-        if driver and session.state.resume:
-            await driver.erase(session.state.resume)
+        if session.state.resume:
+            await self.services.erase(session.config.runtime, session.state.resume)
         await self._store.delete(session.id)
         session.close(Closing.NOT_FOUND, _DELETED)
 
@@ -133,12 +138,15 @@ class Registry:
             session.close(code, reason)
             self._moving.pop(session.id).set()
 
+    def lease_lost(self) -> None:
+        """Drop every session, those on their way into memory too: any may be another node's by now."""
+        self._leases_lost += 1
+        for session in list(self.resident.values()):
+            session.abandon(_LEASE_LOST)
+
     async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> JsonObject:
         """The session as last stored; with `ask`, also another node's ephemeral one. Raises `not_found`."""
-        snapshot = await self._store.snapshot(session_id, _KEYS)
-        view = _view(snapshot, caller) if snapshot and snapshot.records else None
-        if ask and snapshot and not snapshot.records:
-            view = await self._ask(session_id, caller)
+        view = await self._view(session_id, caller, ask)
         if view is None:
             raise no_such_session()
         return view
@@ -151,17 +159,13 @@ class Registry:
         tags = [metadata_tag(key, value) for key, value in metadata.items()]
         past = None if cursor is None else _parse_cursor(cursor)
         heads = await self._store.heads(owner=caller.user or owner, tags=tags, past=past, limit=limit + 1)
-        found: dict[str, JsonObject | None] = {}
-        elsewhere = []
-        for head in heads[:limit]:
-            snapshot = await self._store.snapshot(head.id, _KEYS)
-            found[head.id] = _view(snapshot, caller) if snapshot and snapshot.records else None
-            if snapshot and not snapshot.records:
-                elsewhere.append(head.id)
-        answers = await asyncio.gather(*(self._ask(session_id, caller) for session_id in elsewhere))
-        found.update(zip(elsewhere, answers, strict=True))
-        views = [view for view in found.values() if view]
-        last = heads[limit - 1] if len(heads) > limit else None
+        views, size, listed = [], 0, 0
+        while listed < min(limit, len(heads)) and size < MAX_MESSAGE_BYTES:
+            some = heads[listed : min(listed + _LISTED_AT_ONCE, limit)]
+            found = await asyncio.gather(*(self._view(head.id, caller) for head in some))
+            views += filter(None, found)
+            size, listed = size + len(encode(found)), listed + len(some)
+        last = heads[listed - 1] if listed < len(heads) else None
         return {"sessions": views, "nextCursor": last and f"{last.updated_at!r}-{last.id}"}
 
     def _new(self, config: Config) -> Session:
@@ -172,13 +176,18 @@ class Registry:
         session.log.save_config()
         async with self.services.quotas.new_session(caller, session.log.size):
             self.services.check_open()
-            batch = session.log.take(session.epoch)
+            batch, leases_lost = session.log.take(session.epoch), self._leases_lost
             stored_id = await self._store.create(batch, key)
         if stored_id == session.id:
             session.feed.publish(batch.frames, 0)
-            self.resident[session.id] = session
-            session.begin()
+            self._keep(session, leases_lost)
         return stored_id
+
+    def _keep(self, session: Session, leases_lost: int) -> None:
+        self.resident[session.id] = session
+        session.begin()
+        if leases_lost != self._leases_lost:
+            session.abandon(_LEASE_LOST)
 
     async def _discard_unless_added(self, session: Session) -> None:
         if session.id not in self.resident:
@@ -193,6 +202,7 @@ class Registry:
         if self.services.draining:
             url = await self._store.locate(session_id)
             raise DrainingError if url is None else OwnedElsewhereError(url)
+        leases_lost = self._leases_lost
         epoch = await self._store.acquire(session_id)
         snapshot = None if epoch is None else await self._store.snapshot(session_id, _KEYS)
         if epoch is None or snapshot is None or not snapshot.records:
@@ -201,23 +211,25 @@ class Registry:
         session = Session(
             self.services, session_id, config, state, seq=snapshot.seq, epoch=epoch, on_closed=self._closed
         )
-        self.resident[session_id] = session
-        session.begin()
+        self._keep(session, leases_lost)
         return session
 
     def _closed(self, session: Session) -> None:
         if self.resident.get(session.id) is session:
             del self.resident[session.id]
 
-    async def _ask(self, session_id: str, caller: Caller) -> JsonObject | None:
-        return await self.describe_elsewhere(session_id, caller) if self.describe_elsewhere else None
-
-
-def _view(snapshot: Snapshot, caller: Caller) -> JsonObject | None:
-    config, state = _decode(snapshot)
-    if state.deleted:
-        return None
-    return session_view(snapshot.head.id, config, state, snapshot.seq, operator=caller.operator)
+    async def _view(self, session_id: str, caller: Caller, ask: bool = True) -> JsonObject | None:
+        snapshot = await self._store.snapshot(session_id, _KEYS)
+        if snapshot is None:
+            return None
+        if not snapshot.records:
+            return (
+                await self.describe_elsewhere(session_id, caller) if ask and self.describe_elsewhere else None
+            )
+        config, state = _decode(snapshot)
+        if state.deleted:
+            return None
+        return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
 
 
 def _decode(snapshot: Snapshot) -> tuple[Config, State]:

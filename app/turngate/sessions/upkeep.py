@@ -27,6 +27,7 @@ class Upkeep:
         """Told of each session that a drain releases with a turn open."""
         self.on_cut_off: Callable[[], None] = lambda: None
         """Told, again and again, while the lease may have run out and the store cannot say."""
+        self._erased_up_to = 0
         self._renewed_at = time.monotonic()
         self._renewal: asyncio.Task[None] | None = None
         self._renewal_failure: StoreError | None = None
@@ -39,6 +40,7 @@ class Upkeep:
         limits = self._limits
         if self._store.shared:
             self._every(limits.lease / 4, self._renew)
+            self._every(limits.lease / 4, self._erase_announced)
             journal = self._services.journal
             self._services.metrics.store_up.set_function(
                 lambda: not (journal.failure or self._renewal_failure)
@@ -64,8 +66,12 @@ class Upkeep:
             for session_id in found:
                 session = self._registry.resident.get(session_id)
                 if session is None or session.state.deleted:
-                    with contextlib.suppress(TurngateError):  # deleted or taken meanwhile; or next time
+                    try:
                         await self._registry.open(session_id)
+                    except TurngateError:
+                        pass  # deleted or taken meanwhile; or next time
+                    except Exception:  # one damaged session must not keep the others waiting
+                        logger.exception("a session cannot be loaded", extra={"session_id": session_id})
             after = found[-1]
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
@@ -124,8 +130,14 @@ class Upkeep:
         self._renewed_at, self._renewal_failure = began, None
         if not kept:
             logger.warning("this node's lease ran out, and it has joined again with no sessions")
-            for session in list(self._registry.resident.values()):
-                session.abandon("this node's lease ran out")
+            self._registry.lease_lost()
+
+    async def _erase_announced(self) -> None:
+        while found := await self._store.erasures(self._erased_up_to, _PAGE):
+            for position, runtime, resume in found:
+                self._erased_up_to = position
+                if driver := self._services.drivers.get(runtime):
+                    await driver.erase(resume)
 
     async def _let_idle_go(self) -> None:
         for session in list(self._registry.resident.values()):

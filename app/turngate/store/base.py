@@ -199,6 +199,13 @@ class Store(ABC):
         """Extend this node's lease. False if another node saw it run out: this one then holds nothing."""
         return True
 
+    async def announce_erasure(self, runtime: str, resume: str) -> None:  # noqa: B027
+        """Have every node erase these files of a runtime, also one that is down: it may have had them."""
+
+    async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
+        """Position, runtime and `resume` of those announced lately. None appears behind a later one."""
+        return []
+
     # Quotas and billing
 
     @abstractmethod

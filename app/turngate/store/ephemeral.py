@@ -162,6 +162,12 @@ class EphemeralRouter(Store):
     async def peers(self) -> list[str]:
         return await self._durable.peers()
 
+    async def announce_erasure(self, runtime: str, resume: str) -> None:
+        await self._durable.announce_erasure(runtime, resume)
+
+    async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
+        return await self._durable.erasures(after, limit)
+
     async def standing(self, owner: str, since: float) -> Standing:
         return await self._durable.standing(owner, since)
 

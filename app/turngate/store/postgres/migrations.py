@@ -76,6 +76,14 @@ MIGRATIONS = (
     END $$;
     ALTER TABLE ledger ALTER position SET DEFAULT next_position();
 
+    CREATE TABLE erasures (
+        position bigint PRIMARY KEY DEFAULT next_position(),
+        runtime text NOT NULL,
+        resume text NOT NULL,
+        at timestamptz NOT NULL DEFAULT now()
+    );
+    CREATE INDEX erasures_by_time ON erasures (at);
+
     CREATE TABLE hourly_tokens (
         owner text COLLATE "C", hour bigint, tokens bigint NOT NULL, PRIMARY KEY (owner, hour)
     );

@@ -181,6 +181,18 @@ class PostgresStore(SqlStore):
             self._quotas.rejoined()
         return kept
 
+    async def announce_erasure(self, runtime: str, resume: str) -> None:
+        await self._fetch("INSERT INTO erasures (runtime, resume) VALUES ($1, $2)", runtime, resume)
+
+    async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
+        query = (
+            "SELECT position, runtime, resume FROM erasures WHERE position > $1 ORDER BY position LIMIT $2"
+        )
+        return [
+            (position, runtime, resume)
+            for position, runtime, resume in await self._fetch(query, after, limit)
+        ]
+
     # Quotas and tokens
 
     def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:

@@ -14,12 +14,19 @@ MERGE_INTERVAL = 1.0
 MAX_WAITING_MERGES = 10_000
 """Past this, the oldest turns keep their small rows, which costs only space."""
 STEP_ROWS = 1000
+ERASURE_DAYS = 30
+"""How long a node may be down and still learn which of its runtimes' files to erase."""
 
 _PURGE_EPHEMERAL = f"""
     DELETE FROM sessions WHERE id = ANY (ARRAY(
         SELECT id FROM sessions WHERE ephemeral AND NOT EXISTS (SELECT FROM nodes n WHERE n.id = node)
         ORDER BY node LIMIT {STEP_ROWS} FOR UPDATE SKIP LOCKED
     )) RETURNING 1"""
+_FORGET_ERASURES = f"""
+    DELETE FROM erasures WHERE position = ANY (ARRAY(
+        SELECT position FROM erasures WHERE at < now() - interval '{ERASURE_DAYS} days'
+        ORDER BY at LIMIT {STEP_ROWS} FOR UPDATE SKIP LOCKED
+    ))"""
 _ERASE = f"""
     WITH next AS MATERIALIZED (SELECT session FROM erasing LIMIT 1 FOR UPDATE SKIP LOCKED),
     frames AS MATERIALIZED (
@@ -71,6 +78,7 @@ class Sweeper:
                 await self._quotas.catch_up()
                 await self.purge_ephemeral()
                 await self.erase()
+                await self._node.pool.fetch(_FORGET_ERASURES)
 
     async def purge_ephemeral(self) -> None:
         while await self._node.pool.fetch(_PURGE_EPHEMERAL):

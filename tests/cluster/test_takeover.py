@@ -1,0 +1,104 @@
+"""What is in flight, or left behind, when a session changes nodes."""
+
+import asyncio
+import json
+import signal
+
+import asyncpg
+import httpx
+import pytest
+
+from tests.cluster.nodes import waiting_turn
+from tests.runtimes.oda import oda_installed
+from tests.support.gateway import provider_config
+from tests.support.metrics import metric
+from tests.support.needs import need
+from tests.support.waiting import PATIENCE, until
+
+
+async def test_clients_that_give_up_on_a_frozen_node_leave_nothing_behind(nodes):
+    owner, survivor = nodes.start(), nodes.start()
+    session_id, _ = await waiting_turn(owner)
+    path = f"/v1/sessions/{session_id}"
+
+    async def connect():
+        await survivor.connect(session_id)
+
+    owner.process.send_signal(signal.SIGSTOP)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(connect(), 0.5)
+    for accept in ("text/event-stream", "application/json"):
+        with pytest.raises(httpx.ReadTimeout):
+            await survivor.request("GET", path + "/events", headers={"Accept": accept}, timeout=0.5)
+    await until(lambda: survivor.log.count("{id}/events") == 2 and "{id}/ws" in survivor.log)
+    owner.process.send_signal(signal.SIGCONT)
+    assert (await owner.get(path))["status"] == "waiting"
+    for node in (owner, survivor):
+        assert await metric(node, "turngate_sockets") + await metric(node, "turngate_forwarded_streams") == 0
+
+
+async def test_a_session_that_was_loading_when_the_lease_ran_out_is_not_kept(nodes):
+    slow, other = nodes.start(), nodes.start()
+    session_id = (await slow.create())["id"]
+    slow.stop()
+    slow.start()
+    path = f"/v1/sessions/{session_id}"
+    database = await asyncpg.connect(nodes.database_url)
+    async with database.transaction():
+        await database.execute("LOCK TABLE turngate.sessions IN SHARE MODE")  # reads pass, taking it waits
+        loading = asyncio.create_task(slow.get(path))
+        waiting = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+        await until(lambda: "SET node" in nodes.sql(waiting))
+        reader = await asyncpg.connect(nodes.database_url)
+        await reader.execute("BEGIN; LOCK TABLE turngate.records")  # and then reading it waits
+    await until(lambda: nodes.holder(session_id))
+    nodes.sql(f"DELETE FROM turngate.nodes WHERE url = '{slow.url}'")
+    await until(lambda: "lease ran out" in slow.log)
+    await asyncio.gather(reader.close(), database.close())
+    await loading
+
+    await other.turn(session_id, "hello")
+    assert (await slow.get(path))["seq"] == (await other.get(path))["seq"] > 0
+
+
+async def test_a_damaged_session_holds_up_no_other(nodes):
+    owner, survivor = nodes.start(), nodes.start()
+    damaged_id, sound_id = sorted([(await waiting_turn(owner))[0] for _ in range(2)])
+    owner.kill()
+    number = f"SELECT number FROM turngate.sessions WHERE id = '{damaged_id}'"
+    nodes.sql(f"UPDATE turngate.records SET value = 'damaged' WHERE session = ({number})")
+    await until(lambda: nodes.holder(sound_id) == survivor.url)
+
+    response = await survivor.request("GET", f"/v1/sessions/{damaged_id}")
+    assert (response.status_code, response.json()["kind"]) == (500, "unavailable")
+    survivor.stop()
+    (failure,) = (
+        line for line in map(json.loads, survivor.log.splitlines()) if line["message"] == "a request failed"
+    )
+    assert (failure["request_id"], failure["session_id"]) == (response.headers["x-request-id"], damaged_id)
+    assert failure["traceback"].endswith("DecodeError")
+    (survivor.folder / "stderr").write_text("")  # these tracebacks were wanted
+
+
+@pytest.mark.parametrize("ending", ["deleted", "used"])
+async def test_a_node_that_was_down_erases_the_files_that_a_session_left_there(nodes, provider, ending):
+    need(oda_installed(), "Oda is not installed")
+    config = {**provider_config(provider), "runtimes": {"oda": {"kind": "oda", "min_processes": 0}}}
+    earlier, later = (nodes.start({"rpc_timeout": PATIENCE, "lease": 20}, **config) for _ in range(2))
+
+    def files_with(text):
+        return [path for path in earlier.data_dir.rglob("*.jsonl") if text in path.read_text()]
+
+    moved_id, kept_id = [(await earlier.create())["id"] for _ in range(2)]
+    await earlier.turn(moved_id, "the one that moves")
+    await earlier.turn(kept_id, "the one that stays")
+    earlier.stop()
+    assert files_with("the one that moves")
+    if ending == "deleted":
+        await later.ok("DELETE", f"/v1/sessions/{moved_id}")
+    else:
+        await later.turn(moved_id, "go on")
+    earlier.start()
+    await until(lambda: not list(earlier.data_dir.rglob("turngate-holds/*"))[1:])
+    assert not files_with("the one that moves")
+    assert files_with("the one that stays")

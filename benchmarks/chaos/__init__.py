@@ -1,0 +1,1 @@
+"""Plays turns while it kills sockets and processes, and checks the guarantees from the clients' side."""

@@ -1,0 +1,30 @@
+"""`python -m benchmarks.chaos.broken WHAT serve …`: a gateway with one guarantee broken on purpose."""
+
+import sys
+from unittest.mock import patch
+
+from turngate.cli import main
+from turngate.sessions.calls import Calls
+from turngate.sessions.feed import Subscription
+from turngate.sessions.records import Call
+
+_catch_up = Subscription._catch_up
+
+
+def _grant_every_claim(self: Calls, request_id: str, key: str | None, operator: bool) -> Call:
+    return self._pending(request_id, "tool")
+
+
+async def _replay_from_one_too_late(self: Subscription) -> list[bytes]:
+    frames = await _catch_up(self)
+    return frames[1:] or frames
+
+
+BREAKS = {
+    "claims": (Calls, "_tool_request", _grant_every_claim),
+    "replay": (Subscription, "_catch_up", _replay_from_one_too_late),
+}
+
+if __name__ == "__main__":
+    with patch.object(*BREAKS[sys.argv.pop(1)]):
+        main()

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Literal
 
@@ -79,7 +81,8 @@ class Streams:
         checking: asyncio.Task[None] | None = None
         while True:
             await asyncio.sleep(TICK)
-            for stream in self._open:
+            now = time.time()
+            for stream in [s for s in self._open if s.blocked or (s.caller.expires_at or math.inf) <= now]:
                 if stream.blocked > stall_ticks:
                     stream.end(Closing.TRY_AGAIN, "the client is too slow; reconnect with after")
                 elif stream.blocked:

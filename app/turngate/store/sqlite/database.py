@@ -29,6 +29,9 @@ BUSY_SECONDS = 0.05
 """How long to wait for another program, such as a backup, that has the file locked."""
 CHECKPOINT_WAIT = 20.0
 CHECKPOINT_RETRY = 1.0
+_WATCH_BYTES = 128 * 1024
+"""About how much is written between two looks at the size of the write-ahead log."""
+_WRITE_OVERHEAD = 8 * 1024
 
 FAILURES = (sqlite3.Error, InvalidTag)
 
@@ -47,6 +50,7 @@ class Database:
         self._writable.set()
         self._checkpoint: asyncio.Task[None] | None = None
         self._copying = False
+        self._unwatched = 0
         self._wipe_wanted = False
 
     def open(self, recover: Callable[[], None]) -> None:
@@ -100,8 +104,8 @@ class Database:
             except TimeoutError:
                 raise StoreError("the store's disk is not keeping up") from None
 
-    def write(self, work: Callable[[], T], *, one_statement: bool = False) -> T:
-        """Run `work` as one transaction."""
+    def write(self, work: Callable[[], T], *, one_statement: bool = False, size: int = WAL_BYTES) -> T:
+        """Run `work` as one transaction. `size` is about how many bytes it adds, if that is known."""
         try:
             if one_statement:
                 result = work()
@@ -114,7 +118,9 @@ class Database:
             self.wipe_wal()  # which may free the space that is missing
             raise StoreError(f"the store cannot be written: {describe(error)}") from error
         self.failing = False
-        self._watch_wal()
+        self._unwatched += size + _WRITE_OVERHEAD
+        if self._unwatched >= _WATCH_BYTES:
+            self._watch_wal()
         return result
 
     def wipe_wal(self) -> None:
@@ -123,6 +129,7 @@ class Database:
         self._start_checkpoint()
 
     def _watch_wal(self) -> None:
+        self._unwatched = 0
         try:
             size = os.stat(self._wal).st_size
         except OSError:

@@ -49,18 +49,20 @@ class Stored:
 class Appending:
     """The frames of one commit, sorted into those for the journal and those for the log."""
 
-    __slots__ = ("entries", "journalled", "logged")
+    __slots__ = ("entries", "journalled", "logged", "size")
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.journalled: list[tuple[Stored, list[bytes], int]] = []
         self.logged: list[tuple[Stored, list[bytes]]] = []
+        self.size = 0
 
     def add(self, session: Stored, batch: Batch) -> None:
         frames = batch.frames
         if not frames or batch.first_seq <= session.seq:  # a repeated commit
             return
         size = len(frames[0]) if len(frames) == 1 else sum(map(len, frames))
+        self.size += size
         if batch.settled or session.tail_bytes + size >= MERGED_ROW_BYTES:
             self.logged.append((session, frames))
         else:

@@ -133,8 +133,10 @@ class SqliteStore(SqlStore):
             appending.add(session, batch)
             if batch.records or batch.head or batch.drop or batch.usage:
                 changes.append((session, batch))
+                appending.size += sum(map(len, batch.records.values()))
+        simple = not (changes or appending.logged)
         self._database.write(
-            lambda: self._store(appending, changes), one_statement=not (changes or appending.logged)
+            lambda: self._store(appending, changes), one_statement=simple, size=appending.size
         )
         self._log.applied(appending)
         return refused

@@ -1,6 +1,7 @@
-"""A TCP relay between the browser and the gateway, which a test can cut or mute."""
+"""What stands between the browser and the gateway: a TCP relay to cut or mute, or an editor of frames."""
 
 import asyncio
+import json
 import re
 from contextlib import asynccontextmanager, suppress
 
@@ -74,3 +75,16 @@ async def network_to(gateway_port):
             yield network
         finally:
             network.cut(stay_down=True)
+
+
+async def edit_frames(context, edit):
+    """Pages get `edit(frame)` for each frame that the gateway sends them, or nothing if that is false."""
+
+    def edited(text):
+        frames = json.loads(text)
+        return json.dumps(list(filter(None, map(edit, frames if isinstance(frames, list) else [frames]))))
+
+    def relay(page_side):
+        page_side.connect_to_server().on_message(lambda text: page_side.send(edited(text)))
+
+    await context.route_web_socket("**/ws?*", relay)

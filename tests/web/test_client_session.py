@@ -1,11 +1,10 @@
 """client.js's state, its commands, and what it says to bad input."""
 
-import json
-
 import pytest
 from httpx import URL
 
 from tests.support.provider import Call, Gate, HttpError, StreamError
+from tests.web.network import edit_frames
 from tests.web.pages import KEY, PNG_URL
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -67,25 +66,17 @@ async def test_a_failed_turn_resolves_and_marks_its_last_message(new_tab, provid
 async def test_a_rewind_drops_the_text_after_its_mark(new_tab, context, provider):
     """The built-in runtime never rewinds, so the second token is turned into a rewind on its way."""
 
-    def relay(page_side):
-        gateway_side = page_side.connect_to_server()
-        gateway_side.on_message(lambda text: page_side.send(rewrite(text)))
-
     marks = {}
 
-    def rewrite(text):
-        frames = json.loads(text)
-        frames = frames if isinstance(frames, list) else [frames]
-        for frame in frames:
-            params = frame.get("params", {})
-            word = params.get("event", {}).get("text")
-            marks[word] = params.get("seq")
-            if word == "<rewind>":
-                frame["method"] = "turn/rewound"
-                params["afterSeq"] = marks["kept "]
-        return json.dumps(frames)
+    def rewind(frame):
+        params = frame.get("params", {})
+        word = params.get("event", {}).get("text")
+        marks[word] = params.get("seq")
+        if word != "<rewind>":
+            return frame
+        return frame | {"method": "turn/rewound", "params": params | {"afterSeq": marks["kept "]}}
 
-    await context.route_web_socket("**/ws?*", relay)
+    await edit_frames(context, rewind)
     provider.reply("kept ", "dropped ", "<rewind>", "retried")
     tab = await new_tab()
 

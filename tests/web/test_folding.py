@@ -5,6 +5,9 @@ import random
 import pytest
 
 from tests.support.provider import Call, Cut, Gate, HttpError, Reasoning, Text
+from tests.support.waiting import until
+from tests.web.network import edit_frames
+from turngate.protocol.transcript import MAY_HAVE_RUN, NOT_RUN
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -14,7 +17,16 @@ TOOLS = """tools: {
     asks: {approval: true, run: () => "allowed"},
     hangs: () => new Promise(() => {}),
 }"""
-ENDINGS = ["completes", "steered", "stopped", "stopped in a call", "denied", "refused", "cut"]
+ENDINGS = [
+    "completes",
+    "steered",
+    "stopped",
+    "stopped in a call",
+    "denied",
+    "refused",
+    "cut",
+    "cut in a call",
+]
 
 
 def opening(dice):
@@ -31,6 +43,7 @@ async def play(tab, provider, dice, ending):
         "stopped in a call": [Call("works"), Call("hangs"), Call("works")],
         "denied": [Call("asks")],
         "cut": [Cut()],
+        "cut in a call": [Call("works", {"half": "written"}), Cut()],
     }.get(ending, ["end."])
     provider.reply(
         *([HttpError(400, "no")] if ending == "refused" else [*opening(dice), "Now ", gate, *last])
@@ -52,14 +65,36 @@ async def play(tab, provider, dice, ending):
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_however_turns_end(new_tab, provider, seed):
+async def test_however_turns_end(new_tab, provider, gateway, seed):
     dice = random.Random(seed)
     watcher = await new_tab(TOOLS)
     latecomer = await new_tab(sessionId=watcher.id)
 
     for ending in dice.sample(ENDINGS, len(ENDINGS)):
         await play(watcher, provider, dice, ending)
-        await watcher.ending()
+        turn = await watcher.ending()
 
+        assert turn["text"] == (await gateway.ended(watcher.id, turn["turnId"]))["text"], ending
         await latecomer.reload()
         assert await latecomer.transcript() == await watcher.transcript(), ending
+
+
+async def test_calls_that_a_runtime_leaves_without_results(new_tab, provider, context):
+    """As when it dies. The built-in runtime reports each result, so here they are lost on the way."""
+
+    await edit_frames(context, lambda frame: frame.get("method") != "item/tool_result" and frame)
+    provider.reply(Call("works"), Call("throws"))
+    provider.reply(Call("hangs"), Call("asks"))
+    tab = await new_tab(TOOLS.replace("new Promise", "ran(1) && new Promise"))
+    await tab.start("Go")
+    await until(lambda: tab.runs)
+
+    await tab.run("await session.stop(); await ending")
+
+    calls = await tab.value("state.messages.flatMap((message) => message.toolCalls)")
+    assert [(call["status"], call["result"]) for call in calls] == [
+        ("done", "fine"),
+        ("error", "ERROR: broken"),
+        ("error", f"ERROR: {MAY_HAVE_RUN}"),
+        ("error", NOT_RUN),
+    ]

@@ -199,7 +199,7 @@ export interface Turn {
   status: "ended";
   stopReason: "completed" | "interrupted" | "error";
   error: string | null;
-  /** The last thing the model said. */
+  /** What the model said, with a blank line between its messages. */
   text: string;
   usage: Usage;
 }

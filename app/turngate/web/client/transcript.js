@@ -7,6 +7,13 @@ import { parseJson } from "./json.js";
 /** @import * as T from "./client.js" */
 /** @import {Json} from "./json.js" */
 
+// The gateway's own words for these, so that a reload changes nothing.
+const NOT_RUN = failure("the turn ended before this tool call was run.");
+const MAY_HAVE_RUN = failure(
+  "The outcome of this tool call is unknown: a client took it and gave no result. " +
+    "It may have run. Do not repeat it without checking.",
+);
+
 /** Messages are never changed in place, so a renderer can skip those that are identical. */
 export class Transcript {
   /** @type {T.Message[]} Turns that have started. */
@@ -21,6 +28,8 @@ export class Transcript {
   #names = new Map();
   /** @type {Map<string, string>} The call that each open tool request is for. */
   #callIds = new Map();
+  /** @type {Map<string, Partial<T.ToolCall>>} How this round's requests ended, by call. */
+  #outcomes = new Map();
   /** @type {T.Message[] | null} */
   #list = null;
 
@@ -53,6 +62,8 @@ export class Transcript {
     const open =
       last && (last.status === "streaming" || last.toolCalls.some((call) => call.status === "running"));
     this.#round = open ? [{ seq, message: last }] : [];
+    // These may have been answered before the page was read, so nobody can say that they did not run.
+    this.#outcomes = new Map(open ? last.toolCalls.map(({ id }) => [id, { status: "error" }]) : []);
   }
 
   /** @param {Json[]} entries in the gateway's OpenAI form */
@@ -93,11 +104,12 @@ export class Transcript {
     for (const { requestId, callId, runId } of requests) if (!runId) this.#callIds.set(requestId, callId);
   }
 
-  /** @param {string} turnId */
+  /** As the gateway gives a turn's text. @param {string} turnId */
   answerOf(turnId) {
-    const spoke = (/** @type {T.Message} */ said) =>
-      said.turnId === turnId && said.role === "assistant" && said.text;
-    return this.#said.findLast(spoke)?.text ?? "";
+    return this.#said
+      .filter((message) => message.turnId === turnId && message.role === "assistant" && message.text)
+      .map(({ text }) => text)
+      .join("\n\n");
   }
 
   /** @param {T.SessionEvent} frame */
@@ -125,20 +137,22 @@ export class Transcript {
           reasoning: message.reasoning + event.text,
         }));
       case "item/tool_call_started":
-      case "item/tool_call":
+      case "item/tool_call": {
+        const args = method === "item/tool_call" ? (event.args ?? {}) : null;
         return this.#write(seq, turnId, false, (message) =>
           hasCall(message, event.id)
-            ? withCall(message, event.id, { args: event.args ?? null })
+            ? withCall(message, event.id, { args })
             : {
                 ...message,
-                toolCalls: [...message.toolCalls, this.#newCall(event.id, event.name, event.args)],
+                toolCalls: [...message.toolCalls, this.#newCall(event.id, event.name, args)],
               },
         );
+      }
       case "item/tool_request":
         if (!event.run_id) this.#callIds.set(event.request_id, event.call_id);
         return;
       case "request/resolved":
-        return this.#showImages(turnId, params.requestId, params.answer?.content);
+        return this.#resolve(turnId, params);
       case "item/tool_result":
         return this.#updateCall(turnId, event.id, {
           status: event.is_error ? "error" : "done",
@@ -170,13 +184,17 @@ export class Transcript {
     return { id, name, args, status: "running", result: "", images: [] };
   }
 
-  /** A runtime reports results as text alone; the pictures come from the answer itself.
-   * @param {string} turnId @param {string} requestId @param {unknown} content */
-  #showImages(turnId, requestId, content) {
+  /** A runtime reports results as text alone, and may die first, so the answer itself is kept too.
+   * @param {string} turnId @param {Json} resolution */
+  #resolve(turnId, { requestId, outcome, answer }) {
     const callId = this.#callIds.get(requestId);
-    const { images } = splitContent(content);
     this.#callIds.delete(requestId);
-    if (callId && images.length) this.#updateCall(turnId, callId, { images });
+    if (!callId) return;
+    if (outcome === "unknown") this.#outcomes.set(callId, MAY_HAVE_RUN);
+    if (outcome !== "answered" || !answer) return;
+    const { text, images } = splitContent(answer.content);
+    this.#outcomes.set(callId, answer.isError ? failure(text) : { status: "done", result: text });
+    if (images.length) this.#updateCall(turnId, callId, { images });
   }
 
   /** The accepted input takes the place of its copy that was being sent.
@@ -205,11 +223,6 @@ export class Transcript {
     this.#dequeue(turnId, stopReason === "error");
     const last = this.#said.findLast((message) => message.turnId === turnId);
     if (last && stopReason !== "completed") this.#replace(last, { ...last, stopReason, error });
-    for (const message of this.#said.filter((said) => said.turnId === turnId)) {
-      for (const call of message.toolCalls) {
-        if (call.status === "running") this.#updateCall(turnId, call.id, { status: "error" });
-      }
-    }
   }
 
   /** Change the round being written, or begin one.
@@ -232,10 +245,20 @@ export class Transcript {
     return id === undefined ? undefined : this.#said.findLast((message) => message.id === id);
   }
 
+  /** Calls that the model never finished writing go, and those left without a result get one. */
   #closeRound() {
     const open = this.#openMessage();
-    if (open) this.#replace(open, { ...open, status: "done" });
+    if (open) {
+      const toolCalls = open.toolCalls
+        .filter((call) => call.args !== null)
+        .map((call) =>
+          call.status === "running" ? { ...call, ...(this.#outcomes.get(call.id) ?? NOT_RUN) } : call,
+        );
+      const empty = !open.text && !open.reasoning && !toolCalls.length;
+      this.#replace(open, empty ? undefined : { ...open, status: "done", toolCalls });
+    }
     this.#round = [];
+    this.#outcomes.clear();
   }
 
   /** @param {number} afterSeq */
@@ -280,6 +303,11 @@ export class Transcript {
  * @returns {T.Message} */
 function userMessage(id, turnId, content, status) {
   return { id, turnId, role: "user", status, ...splitContent(content), reasoning: "", toolCalls: [] };
+}
+
+/** @param {string} reason @returns {Partial<T.ToolCall>} */
+function failure(reason) {
+  return { status: "error", result: `ERROR: ${reason}` };
 }
 
 /** @param {T.Message} message @param {string} id */

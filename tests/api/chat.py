@@ -1,5 +1,6 @@
 """One session as these tests use it. `call` and `refused` are a `Socket`'s, carried out over REST."""
 
+import sys
 from contextlib import AsyncExitStack
 
 from tests.support.gateway import KEY, provider_config
@@ -10,6 +11,11 @@ CLICK = {"name": "click"}
 LOOK = {"name": "look", "capability": "read"}
 PAY = {"name": "pay", "approval": True}
 TOOLS = [CLICK, LOOK, PAY]
+ONE_TURN_AT_A_TIME = {
+    "kind": "builtin",
+    "command": [sys.executable, "-m", "turngate", "runtime", "--strict"],
+    "max_processes": 1,
+}
 
 _ROUTES = {
     "turn/start": ("POST", "/turns"),
@@ -100,7 +106,7 @@ class Chat:
         return await self.start(text, ifBusy="queue")
 
     async def hold(self, text="go", **body):
-        """Start a turn whose answer stops after "so far " until the gate opens. Returns its id and the gate."""
+        """Start a turn whose answer waits after "so far ". Returns its id, and the gate that holds it."""
         self.provider.reply("so far ", gate := Gate(), "and the rest")
         turn_id = await self.start(text, **body)
 

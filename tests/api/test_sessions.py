@@ -19,7 +19,11 @@ async def test_a_session_needs_no_body(gateway):
     expected = {
         **dict.fromkeys(("agent", "title", "owner", "activeTurnId", "systemPrompt")),
         **{name: [] for name in ("tools", "advertised", "toolSpecs", "pending")},
-        **{"runtime": "default", "model": "main/scripted", "status": "idle", "metadata": {}, "seq": 0},
+        "runtime": "default",
+        "model": "main/scripted",
+        "status": "idle",
+        "metadata": {},
+        "seq": 0,
         "usage": dict.fromkeys(("promptTokens", "completionTokens", "totalTokens", "cachedTokens"), 0),
     }
     assert {name: session[name] for name in expected} == expected

@@ -17,6 +17,7 @@ from turngate.api.app import create_app, running
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.server.lingering import LingeringWebSocket
+from turngate.server.timers import SlackLoop
 from turngate.settings import DEMO_MODEL, Settings
 
 BACKLOG = 4096
@@ -40,7 +41,7 @@ def serve(settings: Settings) -> None:
         most = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
     with _listen(settings) as listener:
-        uvloop.run(_run(settings, listener))
+        uvloop.run(_run(settings, listener), loop_factory=SlackLoop)
 
 
 class _Server(uvicorn.Server):

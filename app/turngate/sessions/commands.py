@@ -161,8 +161,8 @@ async def reset(session: Session) -> JsonObject:
         session.state.resume = link.resume if link else None
         session.core.reset()
         await session.flush()
-        if forgotten and link is None:
-            await session.services.drivers[session.config.runtime].erase(forgotten)
+        if forgotten and forgotten != session.state.resume:
+            await session.services.erase(session.config.runtime, forgotten)
         return tools_view(session.config)
 
 

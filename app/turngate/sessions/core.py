@@ -113,8 +113,12 @@ class Core:
         elif turn.stopping is None:
             turn.stopping = ending
             self.log.save_state()
+            if self.state.memory == "history":
+                # A result sent now would start another round, and for one that it lacks the runtime would
+                # write "not run". So results that are not in the history yet go there by a cut.
+                self.calls.runtime_gone()
             self.calls.cancel_all("interrupted")
-            if self._relay and self._relay.capabilities.interrupt:
+            if self._relay and self._relay.capabilities.interrupt and not self.calls.results():
                 self._relay.link.interrupt()
             elif self.active is turn:
                 self.runtime_lost("stopped")
@@ -202,7 +206,7 @@ class Core:
     def runtime_lost(self, reason: str) -> None:
         """The active turn has no runtime any more, if it had one. Carry it on elsewhere, or end it."""
         turn = self.state.turns[0]
-        if self._relay:
+        if self._relay or turn.heard:  # a session restored for this turn would lack the cut made below
             self.watcher.runtime_dropped()
         self._detach()
         waiting = bool(self.calls.open())

@@ -1,6 +1,7 @@
 """A session's stay in a runtime process: finding one, restoring the session there, and starting its turns."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 OPEN_ATTEMPTS = 3
 """A process may die while a session is being restored in it."""
 STORE_RETRY_DELAY = 0.25
+DRAIN_PATIENCE = 2.0
+"""How long a stopping gateway waits for a runtime to close a session. The process is stopped next anyway."""
 
 
 class Runner:
@@ -96,8 +99,11 @@ class Runner:
 
     async def settled(self) -> None:
         """With no turn to start, wait until the session is neither being restored nor being closed."""
-        while pending := [task for task in (self._closing, self._task) if task]:
-            await asyncio.wait(pending)
+        patience = DRAIN_PATIENCE if self._stopped and self._services.draining else None
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while pending := [task for task in (self._closing, self._task) if task]:
+                    await asyncio.wait(pending)
 
     def _my_place(self) -> Place:
         config = self._core.log.config
@@ -172,6 +178,8 @@ class Runner:
             return False
         if self._wanted(turn):
             self._core.attach(link, runtime.capabilities, content)
+        elif turn.heard:
+            self.drop()  # it was restored without the cut that ended the turn
         return True
 
     async def _check_quotas(self, turn: Turn) -> None:
@@ -217,7 +225,7 @@ class Runner:
         link = await runtime.open(spec)
         self._link, self._runtime = link, runtime
         if state.resume and state.resume != link.resume:
-            self._services.spawn(self._services.drivers[config.runtime].erase(state.resume))
+            self._services.spawn(self._services.erase(config.runtime, state.resume))
         if not self._stopped:
             self._core.reopened(exact=history is not None or link.resumed, resume=link.resume)
         return link

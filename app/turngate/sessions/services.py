@@ -55,6 +55,12 @@ class Services:
             raise TurngateError("unavailable", "the gateway is shutting down", retry_after=1)
         self.journal.check()
 
+    async def erase(self, runtime: str, resume: str) -> None:
+        """Delete the files that a runtime keeps of a session, here and on any node that had it before."""
+        if driver := self.drivers.get(runtime):
+            await driver.erase(resume)
+        await self.store.announce_erasure(runtime, resume)
+
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run in the background until done, or until the gateway stops."""
         task = asyncio.create_task(work, context=Context())  # it outlives the request that began it

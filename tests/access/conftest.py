@@ -16,7 +16,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def gateway(request, tmp_path_factory, model):
-    """A gateway with an operator key, and the module's `CONFIG`. `main/scripted` is listed; echo is default."""
+    """A gateway with an operator key, and the module's `CONFIG`. It lists `main/scripted` beside echo."""
     config = getattr(request.module, "CONFIG", {})
     auth = {"api_keys": [KEY], **config.get("auth", {})}
     config = {"providers": provider_config(model)["providers"], **config, "auth": auth}

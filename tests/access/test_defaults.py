@@ -1,5 +1,6 @@
 """What is safe with no settings, and where secrets must never be."""
 
+import json
 import stat
 
 import httpx
@@ -104,10 +105,8 @@ async def test_no_key_or_token_shows_in_a_log_an_error_an_event_or_a_metric(star
         await upgrade(gateway, session_id, token=None, headers=offer, origin="null", key=secret)
         await upgrade(gateway, session_id, headers={"Sec-WebSocket-Protocol": f"bearer.{secret}=/ ("})
         async with gateway.socket(session_id, token=token) as socket:
-            for raw in (
-                secret,
-                '{"jsonrpc":"2.0","id":1,"method":"auth/refresh","params":{"token":"%s"}}' % secret,
-            ):
+            refresh = {"jsonrpc": "2.0", "id": 1, "method": "auth/refresh", "params": {"token": secret}}
+            for raw in (secret, json.dumps(refresh)):
                 shown.append(await socket.send_raw(raw))
 
     provider.reply(HttpError(401, f"Incorrect API key provided: {provider_key}"))

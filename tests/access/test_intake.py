@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from turngate.access.caller import OPERATOR, Caller
-from turngate.access.intake import MAX_HELD_BYTES, REQUEST_BYTES, SMALL_BYTES, Intake
+from turngate.access.intake import MAX_HELD_BYTES, SMALL_BYTES, Intake
 from turngate.protocol.errors import TurngateError
 
 ANN, BOB = Caller("ann"), Caller("bob")
@@ -31,9 +31,13 @@ async def test_a_users_large_messages_wait_for_their_own_and_nothing_else_waits(
 def test_held_bytes_are_given_back_also_after_a_refusal():
     intake = Intake()
     for _ in range(2):
-        with intake.holding(ANN) as hold:
-            hold(MAX_HELD_BYTES - REQUEST_BYTES)
-            with pytest.raises(TurngateError, match="unanswered"), intake.holding(ANN):
-                pass
-            with intake.holding(OPERATOR) as unbounded:
-                unbounded(2 * MAX_HELD_BYTES)
+        with (
+            intake.holding(ANN) as first,
+            intake.holding(ANN) as second,
+            intake.holding(OPERATOR) as unbounded,
+        ):
+            first.add(MAX_HELD_BYTES)
+            with pytest.raises(TurngateError, match="open requests"):
+                second.add(1)
+            second.add(1, refusable=False)
+            unbounded.add(2 * MAX_HELD_BYTES)

@@ -3,7 +3,9 @@
 import asyncio
 import json
 import os
+import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import schemathesis
@@ -20,6 +22,9 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from turngate.api.app import create_app
+from turngate.api.socket_methods import METHODS
+from turngate.protocol.errors import ErrorKind
+from turngate.sessions.feed import Closing
 from turngate.settings import Settings
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"
@@ -96,8 +101,8 @@ def schema():
 
 
 async def live_ids(gateway, name):
-    """A session with some history, in a state that lets this operation succeed."""
-    tools = [{"name": "go", "approval": "permission" in name}]
+    """A session with some history, in a state that lets this operation succeed and its stream end."""
+    tools = [{"name": "go", "approval": "permission" in name or "stream" in name}]
     ids = {"id": (await gateway.create(owner="ann", tools=tools))["id"]}
     ids["turnId"] = (await gateway.turn(ids["id"], "hello"))["turnId"]
     if name.startswith("GET") or any(word in name for word in ("requests", "steer", "interrupt")):
@@ -129,3 +134,23 @@ def test_generated_requests_get_no_5xx_and_no_reply_outside_the_schema(gateway, 
 
     check()
     assert statuses - {401, 404}, "no request reached the route"
+
+
+def test_the_reference_names_every_route_field_method_error_and_close_code():
+    text = "".join((COMMITTED.parent / page).read_text() for page in ("api.md", "adapters.md"))
+    routes = [f"`{name}`" for name in OPERATIONS]
+    names = [f"`{name}`" for name in (*METHODS, *get_args(ErrorKind))]
+    codes = [f"| {code.value} |" for code in Closing]
+    assert [each for each in (*routes, *names, *codes) if each not in text] == []
+    records = (
+        "CreateSession",
+        "StartTurn",
+        "Declaration",
+        "Session",
+        "Turn",
+        "Request",
+        "Message",
+        "UsageEntry",
+    )
+    fields = {field for name in records for field in DOCUMENT["components"]["schemas"][name]["properties"]}
+    assert fields - set(re.findall(r"\w+", text)) == set()

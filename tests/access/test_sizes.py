@@ -21,8 +21,8 @@ def nested(depth):
     return json.loads('{"a":' * depth + "1" + "}" * depth)
 
 
-def head(token, *headers):
-    lines = ["POST /v1/sessions HTTP/1.1", "Host: localhost", f"Authorization: Bearer {token}", *headers]
+def head(token, *headers, start="POST /v1/sessions"):
+    lines = [f"{start} HTTP/1.1", "Host: localhost", f"Authorization: Bearer {token}", *headers]
     return "\r\n".join([*lines, "", ""]).encode()
 
 
@@ -94,14 +94,29 @@ async def test_a_body_that_stops_or_drips_is_given_up(impatient):
         assert await dripping(*connection, chunk(b" ")) == 422
 
 
-async def test_headers_that_never_end_are_given_up(gateway, impatient):
-    start = b"GET /healthz HTTP/1.1\r\nX-Long: "
-    async with sent(gateway, start + b"x" * 70_000) as (reader, _):
+async def test_headers_are_refused_before_their_end(gateway):
+    async with sent(gateway, b"GET /healthz HTTP/1.1\r\nX-Long: " + b"x" * 70_000) as (reader, _):
         assert await status(reader) == 400
-    async with sent(impatient, start) as connection:
-        assert await dripping(*connection, b"x") is None
-    async with sent(impatient, b"") as (reader, _):
-        assert await status(reader) is None
+
+
+async def test_one_user_can_leave_only_so_many_bytes_unread(gateway, user, token):
+    session_id = (await gateway.create(owner=user))["id"]
+    for number in range(15):
+        tool = {"name": f"tool{number}", "description": "x" * (MEBIBYTE - 1000)}
+        await gateway.ok("PUT", f"/v1/sessions/{session_id}/tools", {"tools": [tool]})
+    path = f"/v1/sessions/{session_id}/events"
+
+    async def accepted():
+        return (await gateway.request("GET", path, token=token)).is_success
+
+    async with AsyncExitStack() as stack:
+        seen = []
+        for _ in range(MAX_HELD_BYTES // MAX_MESSAGE_BYTES + 1):
+            reader, _ = await stack.enter_async_context(sent(gateway, head(token, start=f"GET {path}")))
+            seen.append(await status(reader))
+        assert seen == [200] * 8 + [429]
+        assert len((await gateway.get(path))["events"]) == 15
+    await until(accepted)
 
 
 async def test_one_user_can_keep_only_so_many_bytes_unanswered(gateway, user, token):

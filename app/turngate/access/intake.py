@@ -1,9 +1,9 @@
-"""Each user's share of this node's memory and event loop, for what they send. The operator has no bounds."""
+"""Each user's share of this node's memory and event loop. The operator has no bounds."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,13 +13,39 @@ from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
 MAX_HELD_BYTES = 8 * MAX_MESSAGE_BYTES
-"""The bodies of one user's unanswered requests, together."""
+"""The bodies of one user's unanswered requests and unread replies, together."""
 REQUEST_BYTES = 128 * 1024
-"""What a request counts as before its body, which bounds the number of those that wait."""
+"""What a request with a body counts as besides, which bounds the number of those that wait."""
 SMALL_BYTES = 16 * 1024
 """Up to this size, `requests_per_minute` is limit enough."""
 REST = 9
 """After a larger message, the user's next one waits this many times as long as that took to parse."""
+
+
+class Holding:
+    """The bytes that one request keeps in memory."""
+
+    __slots__ = ("_held", "_size", "_user")
+
+    def __init__(self, held: Counter[str], user: str | None) -> None:
+        self._held = held
+        self._user = user
+        self._size = 0
+
+    def add(self, size: int, *, refusable: bool = True) -> None:
+        if self._user is None:
+            return
+        if refusable and self._held[self._user] + size > MAX_HELD_BYTES:
+            detail = f"this user's open requests and unread replies are over {MAX_HELD_BYTES} bytes"
+            raise TurngateError("quota", detail, retry_after=1)
+        self._held[self._user] += size
+        self._size += size
+
+    def release(self) -> None:
+        if self._user is not None:
+            self._held[self._user] -= self._size
+            if not self._held[self._user]:
+                del self._held[self._user]
 
 
 class Intake:
@@ -28,27 +54,13 @@ class Intake:
         self._resting: dict[str, asyncio.Event] = {}
 
     @contextmanager
-    def holding(self, caller: Caller) -> Iterator[Callable[[int], None]]:
-        """Lasts for one request, and gives the function that counts its bytes. Both raise `quota`."""
-        user, mine = caller.user, 0
-        if user is None:
-            yield lambda size: None
-            return
-
-        def hold(size: int) -> None:
-            nonlocal mine
-            if self._held[user] + size > MAX_HELD_BYTES:
-                raise TurngateError("quota", "too much of this user's input is unanswered", retry_after=1)
-            self._held[user] += size
-            mine += size
-
+    def holding(self, caller: Caller) -> Iterator[Holding]:
+        """Lasts for one request."""
+        holding = Holding(self._held, caller.user)
         try:
-            hold(REQUEST_BYTES)
-            yield hold
+            yield holding
         finally:
-            self._held[user] -= mine
-            if not self._held[user]:
-                del self._held[user]
+            holding.release()
 
     async def parse(self, caller: Caller, data: bytes) -> Any:
         """Nothing else runs while JSON is parsed, so one user's large messages are spaced apart."""

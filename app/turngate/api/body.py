@@ -1,7 +1,7 @@
 """A request's JSON body, read within its limits and made clean before any route sees it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from starlette.datastructures import Headers
@@ -9,11 +9,13 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope
 
 from turngate.access.caller import Caller
-from turngate.access.intake import Intake
+from turngate.access.intake import REQUEST_BYTES, Holding, Intake
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
+HOLDING = "turngate.holding"
+"""The key of the `Holding` in an admitted request's scope."""
 SLOWEST_UPLOAD = 4096
 """Bytes a second. A body may fall behind this pace, or pause, by no more than `stall_timeout`."""
 WITH_BODY = ("POST", "PUT", "PATCH")
@@ -28,11 +30,16 @@ async def taken_in(
 
     Whatever its content type says, it is JSON: `curl -d` and `fetch` send none that is true. No body is `{}`.
     """
-    if scope.get("method") not in WITH_BODY:
+    if scope["type"] != "http":
         yield receive
         return
-    with intake.holding(caller) as hold:
-        data = await _read(scope, receive, hold, stall_timeout)
+    with intake.holding(caller) as holding:
+        scope[HOLDING] = holding
+        if scope["method"] not in WITH_BODY:
+            yield receive
+            return
+        holding.add(REQUEST_BYTES)
+        data = await _read(scope, receive, holding, stall_timeout)
         value = await intake.parse(caller, data) if data and not data.isspace() else {}
         if not isinstance(value, dict):
             raise TurngateError("invalid_request", "body: must be a JSON object")
@@ -47,7 +54,7 @@ async def taken_in(
         yield replay
 
 
-async def _read(scope: Scope, receive: Receive, hold: Callable[[int], None], stall_timeout: float) -> bytes:
+async def _read(scope: Scope, receive: Receive, holding: Holding, stall_timeout: float) -> bytes:
     declared = Headers(scope=scope).get("content-length", "")
     if declared.isdecimal() and int(declared) > MAX_MESSAGE_BYTES:
         raise _too_large()
@@ -64,7 +71,7 @@ async def _read(scope: Scope, receive: Receive, hold: Callable[[int], None], sta
         chunk = message.get("body", b"")
         if len(data) + len(chunk) > MAX_MESSAGE_BYTES:
             raise _too_large()
-        hold(len(chunk))
+        holding.add(len(chunk))
         data += chunk
         if not message.get("more_body"):
             return bytes(data)

@@ -6,14 +6,32 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
+from turngate.access.intake import REQUEST_BYTES
 from turngate.api.bodies import Declaration, example
+from turngate.api.body import HOLDING
 from turngate.protocol.errors import ErrorKind
 from turngate.protocol.jsonio import encode
 
 
+class JsonReply(Response):
+    """A large one counts against its caller's share of memory until they have read it."""
+
+    media_type = "application/json"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if len(self.body) <= REQUEST_BYTES or HOLDING not in scope:
+            await super().__call__(scope, receive, send)
+            return
+        scope[HOLDING].add(len(self.body), refusable=scope["method"] == "GET")  # others have had their effect
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        await send({"type": "http.response.body"})  # the server waits here until its buffer has drained
+
+
 def reply(value: Any, status: int = 200) -> Response:
-    return Response(encode(value), status, media_type="application/json")
+    return JsonReply(encode(value), status)
 
 
 class Reply(BaseModel):

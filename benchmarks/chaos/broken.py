@@ -4,6 +4,7 @@ import sys
 from unittest.mock import patch
 
 from turngate.cli import main
+from turngate.rpc import process
 from turngate.sessions.calls import Calls
 from turngate.sessions.feed import Subscription
 from turngate.sessions.records import Call
@@ -23,6 +24,7 @@ async def _replay_from_one_too_late(self: Subscription) -> list[bytes]:
 BREAKS = {
     "claims": (Calls, "_tool_request", _grant_every_claim),
     "replay": (Subscription, "_catch_up", _replay_from_one_too_late),
+    "watchdog": (process, "_WATCHDOG", ("sleep", "600")),
 }
 
 if __name__ == "__main__":

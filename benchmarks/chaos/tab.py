@@ -23,6 +23,7 @@ class Tab:
         self._ledger = ledger
         self._chance = chance
         self._tasks: set[asyncio.Task[None]] = set()
+        self._following: asyncio.Task[None]
         self._load(0)
 
     def cut(self) -> None:

@@ -95,7 +95,7 @@ def _check_turns(verdict: Verdict, by_method: dict[str, list[Json]]) -> None:
     for params in by_method["item/token"]:
         texts[params["turnId"]] += params["event"]["text"]
     for prompt, turn_id in verdict.ledger.inputs.items():
-        if turn_id not in endings:
+        if turn_id is None or turn_id not in endings:
             faults["turns without an ending"].append(prompt)
             continue
         ending, text, whole = endings[turn_id], texts[turn_id], whole_text(prompt)

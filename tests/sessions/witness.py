@@ -1,0 +1,111 @@
+"""The guarantees, judged only by what clients and the model are told.
+
+Each call that the model makes has its own number in `args.n`, whatever ids it is given on the way.
+"""
+
+import json
+
+from tests.support.provider_formats import OpenAI
+
+
+class Witness:
+    def __init__(self):
+        self.seq = 0
+        self.turns = []
+        """Those accepted that have not ended."""
+        self.requests = {}
+        """Every request so far, by id."""
+        self.open = []
+        self._ended = set()
+        self._runners = {}
+        self._approved = set()
+        self._answers = {}
+        self._steers = {}
+        self._read = set()
+
+    def publish(self, frames):
+        for frame in frames:
+            method, params = frame["method"], frame["params"]
+            self.seq += 1
+            assert params["seq"] == self.seq, "seq has a gap"
+            assert params.get("turnId") not in self._ended, "a turn goes on after its ending"
+            if method == "turn/accepted":
+                self.turns.append(params["turnId"])
+            elif method == "turn/started":
+                assert params["turnId"] == self.turns[0], "a turn starts out of order"
+            elif method == "turn/steered":
+                self._steers[params["input"]] = params["turnId"]
+            elif method == "turn/completed":
+                self._completed(params)
+            elif method in ("item/tool_request", "item/permission_request"):
+                self._requested(params["event"] | {"turnId": params["turnId"]})
+            elif method == "request/resolved":
+                self._resolved(params)
+
+    def granted(self, request_id, key):
+        """A claim has been acknowledged, so its client runs the tool."""
+        request = self.requests[request_id]
+        if request["tool_name"] != "look":
+            self.ran(request["args"]["n"], key)
+
+    def ran(self, number, by=None):
+        by = by or object()
+        assert self._runners.setdefault(number, by) == by, "a call is run twice"
+
+    def model_reads(self, history):
+        self.check_history(history)
+        self._read |= {message["content"] for message in history if message["role"] == "user"}
+
+    def check_history(self, history):
+        assert not list(OpenAI.faults({"messages": history})), "a call does not have one result"
+        said = [message["content"] for message in history if message["role"] == "user"]
+        assert len(said) == len(set(said)), "the model is told an input or a steer twice"
+        numbers = {}
+        for message in history:
+            for call in message.get("tool_calls", ()):
+                if call["function"]["name"] not in ("delegate", "shell"):
+                    numbers[call["id"]] = json.loads(call["function"]["arguments"])["n"]
+            if number := numbers.pop(message.get("tool_call_id"), None):
+                self._check_result(number, message["content"])
+
+    def check_settled(self):
+        assert not self.turns, "a turn has no ending"
+
+    def _check_result(self, number, result):
+        if number in self._runners:
+            assert not result.endswith(("was run", "was run.")), "the model is told that a call did not run"
+        if number in self._answers:
+            assert result == self._answers[number], "a stored answer does not reach the model"
+
+    def _completed(self, params):
+        turn_id = params["turnId"]
+        self.turns.remove(turn_id)
+        self._ended.add(turn_id)
+        left = [request for request in self.open if self.requests[request]["turnId"] == turn_id]
+        assert not left, "a request has no resolution"
+        if params["stopReason"] == "completed":
+            steers = {text for text, of in self._steers.items() if of == turn_id}
+            assert steers <= self._read, "a steer is dropped"
+
+    def _requested(self, request):
+        if request["type"] == "tool_request" and request["tool_name"] == "pay":
+            assert self._approved & {"pay", request["args"]["n"]}, "a call runs without its approval"
+        asked = (request["type"], request["args"])
+        earlier = [(other["type"], other["args"]) for other in self.requests.values()]
+        assert asked not in earlier, "a call is offered twice"
+        self.requests[request["request_id"]] = request
+        self.open.append(request["request_id"])
+
+    def _resolved(self, params):
+        assert params["requestId"] in self.open, "a request is resolved twice"
+        self.open.remove(params["requestId"])
+        request, answer = self.requests[params["requestId"]], params.get("answer", {})
+        number = request["args"]["n"]
+        if "content" in answer:
+            self._answers[number] = answer["content"]
+        elif answer.get("decision", "deny") != "deny":
+            self._approved.add(number)
+            if answer["decision"] == "allow_always":
+                self._approved.add(request["tool_name"])
+        elif request["type"] == "tool_request" and number in self._runners:
+            assert params["outcome"] == "unknown", "a call that may have run is not resolved as unknown"

@@ -100,7 +100,8 @@ async def test_after_a_kill_the_session_resumes_and_its_queue_does_not_run(drive
         heard = Heard(session, "cut short")
         await gate.reached()
         session.steer("queued behind")
-        await until(lambda: files_with(tmp_path, "queued behind"))
+        if first.capabilities.interrupt:  # a stock runtime is sent no steer until it is idle
+            await until(lambda: files_with(tmp_path, "queued behind"))
         os.kill(first.pid, signal.SIGKILL)
         assert await heard.ending() == "lost"
         assert (reasons, first.alive) == (["the runtime was killed by signal 9"], False)
@@ -110,7 +111,7 @@ async def test_after_a_kill_the_session_resumes_and_its_queue_does_not_run(drive
         await complete(again, "next")
     assert len(provider.requests) == 3
     assert b"queued behind" not in provider.requests[-1].raw
-    # A stock runtime cannot drop its queue, so the session starts afresh and the gateway recaps it.
+    # A stock runtime's files end in mid-turn, so the session starts afresh and the gateway recaps it.
     assert again.resumed == second.capabilities.interrupt == (b"remembered" in provider.requests[-1].raw)
     assert bool(files_with(tmp_path, "remembered")) == again.resumed
 
@@ -133,7 +134,7 @@ async def test_a_call_left_open_by_a_kill_gets_a_result(tmp_path, provider):
 
 
 async def test_a_hung_process_is_lost(tmp_path, provider):
-    driver = oda_driver(tmp_path, provider, settings={"limits": {"rpc_timeout": 4}})
+    driver = oda_driver(tmp_path, provider, settings={"limits": {"rpc_timeout": 8}})
     provider.reply("partial", Gate())
     async with running(driver) as runtime:
         heard = Heard(await open_session(runtime), "go")

@@ -1,7 +1,6 @@
 """The peer and its process, against small real programs."""
 
 import asyncio
-import contextlib
 import json
 import math
 import os
@@ -10,6 +9,7 @@ import sys
 import psutil
 import pytest
 
+from tests.support.processes import is_running
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
@@ -83,12 +83,6 @@ async def start(tmp_path):
     yield start
     for peer in started:
         await peer.stop()
-
-
-def running(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 async def test_long_lines_pass_whole_both_ways(start):
@@ -207,7 +201,7 @@ async def test_a_process_that_ignores_sigterm_goes_with_its_child_and_leaves_not
     await asyncio.gather(ears.peer.stop(), ears.peer.stop())
     assert set(me.children()) <= children
     assert me.num_fds() <= descriptors
-    await until(lambda: not running(grandchild))
+    await until(lambda: not is_running(grandchild.pid))
 
 
 async def test_a_polite_process_is_stopped_by_closing_its_input(start, tmp_path):
@@ -226,7 +220,7 @@ async def test_nothing_outlives_a_killed_owner():
         owner.kill()
         await owner.wait()
     assert grandchild in [process.pid for process in family]
-    await until(lambda: not any(map(running, family)), timeout=5)
+    await until(lambda: not any(is_running(member.pid) for member in family), timeout=5)
 
 
 async def test_a_missing_program_is_named_and_leaves_nothing(tmp_path):

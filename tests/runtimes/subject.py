@@ -54,9 +54,9 @@ def said(messages):
 
 
 def recap_of(request):
-    """The recap in a model request's last input, or None."""
-    found = re.search(r"<recap>.*</recap>", request.prompt, re.DOTALL)
-    return found and found[0]
+    """The recap in a model request, which must have one."""
+    [recap] = re.findall(r"<recap>.*?</recap>", "\n".join(request.texts("user")), re.DOTALL)
+    return recap
 
 
 class Subject:
@@ -110,9 +110,9 @@ class Subject:
     async def pids(self):
         return {process["pid"] for process in (await self.listing())["processes"]}
 
-    async def kill(self):
+    async def kill(self, pids=None):
         """Kill its processes, and wait until the gateway has reaped them."""
-        killed = await self.pids()
+        killed = pids or await self.pids()
         assert killed
         for pid in killed:
             os.kill(pid, signal.SIGKILL)

@@ -68,6 +68,20 @@ async def test_a_steer_is_read_before_the_turn_ends(subject, provider):
     assert provider.requests[-1].texts("user")[-1] == "turn left"
 
 
+async def test_a_steer_that_a_failure_leaves_unread_is_kept_but_gets_no_answer_of_its_own(subject, provider):
+    gate = Gate()
+    provider.reply(gate, HttpError(400, "refused"))
+    async with subject.chat() as socket:
+        await socket.call("turn/start", input="go")
+        await gate.reached()
+        await socket.call("turn/steer", input="turn-left")
+        gate.open()
+        assert (await socket.next("turn/completed"))["stopReason"] == "error"
+    await subject.say(socket.session["id"], "again")
+    _, second = provider.requests
+    assert (b"turn-left" in second.raw, b"again" in second.raw) == (True, True)
+
+
 async def test_an_interrupt_keeps_the_partial_text_and_the_session(subject, provider):
     gate = Gate()
     provider.reply("partial", gate)

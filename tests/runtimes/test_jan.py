@@ -28,7 +28,9 @@ def gateway(tmp_path_factory, log):
         "shell": standin("--log", log, builtins=True, trusted_users=True, **cold),
         "private": standin(builtins=True, **cold),
     }
-    with Gateway(tmp_path_factory.mktemp("gateway"), standin_config(runtimes)) as gateway:
+    with Gateway(
+        tmp_path_factory.mktemp("gateway"), standin_config(runtimes) | {"log_level": "debug"}
+    ) as gateway:
         yield gateway
 
 

@@ -6,6 +6,7 @@ from tests.runtimes.media import files_with, image_files, image_part, png
 from tests.runtimes.subject import CLICK, click, recap_of, said
 from tests.support.provider import Gate
 from tests.support.waiting import until
+from turngate.protocol.transcript import MAY_HAVE_RUN
 
 
 async def remembering(subject, provider, **options):
@@ -13,6 +14,9 @@ async def remembering(subject, provider, **options):
     session = await subject.create(**options)
     provider.reply("noted-answer")
     await subject.say(session, "noted-prompt")
+    if subject.name == "stock":  # it saves a turn a moment after the end
+        folder = subject.gateway.data_dir / "runtimes" / "stock"
+        await until(lambda: {*files_with(folder, "noted-answer")} & {*files_with(folder, '"turn/end"')})
     return session
 
 
@@ -79,8 +83,21 @@ async def test_a_process_killed_in_mid_stream_fails_that_turn_only(subject, prov
     assert (ending["stopReason"], ending["retryable"]) == ("error", True)
     turn = await subject.gateway.ended(session, ending["turnId"])
     assert turn["text"] == "partial" * subject.can("liveTokens")
-    await assert_restored(subject, provider, session, "lost process")
-    assert provider.requests[-1].raw.count(b"cut-short") == 1
+    await subject.say(session, "recall")
+    assert await subject.restorations(session) == [subject.fidelity("mid-stream")]
+    for words in "noted-prompt", "noted-answer", "cut-short", turn["text"]:
+        assert words.encode() in provider.requests[-1].raw
+
+
+async def test_a_process_killed_as_its_turn_ends_loses_no_answer(subject, provider):
+    provider.reply("last-words")
+    async with subject.chat() as socket:
+        [pid] = await subject.pids()
+        await socket.call("turn/start", input="go")
+        await socket.next("turn/completed")
+        await subject.kill({pid})
+    await subject.say(socket.session["id"], "recall")
+    assert provider.requests[-1].raw.count(b"last-words") == 1
 
 
 @pytest.mark.parametrize("lost", ["process", "gateway"])
@@ -110,7 +127,7 @@ async def test_a_waiting_turn_goes_on_or_ends_and_its_tool_is_never_asked_twice(
             True,
         )
         await subject.say(session, "and?")
-        assert b"may have" in provider.requests[-1].raw or b"unknown" in provider.requests[-1].raw
+        assert MAY_HAVE_RUN.encode() in provider.requests[-1].raw
     assert [frame["method"] for frame in await gateway.events(session)].count("item/tool_request") == 1
 
 

@@ -1,13 +1,13 @@
 """Many users on few processes that each run one turn at a time."""
 
 import asyncio
-import contextlib
 
 import psutil
 
 from tests.runtimes.standin import launches, received, standin, standin_config
 from tests.runtimes.subject import STRICT, Subject
 from tests.support.gateway import KEY, provider_config
+from tests.support.processes import is_running
 from tests.support.provider import Gate
 from tests.support.waiting import until
 
@@ -123,15 +123,8 @@ async def test_a_stubborn_process_goes_with_its_child_when_it_hangs_and_at_a_sto
     assert not psutil.pid_exists(hung["pid"])
     assert gateway.stop() == 0
     assert not psutil.pid_exists(second["pid"])
-    await until(lambda: not runs(hung["child_pid"]) and not runs(second["child_pid"]))
+    await until(lambda: not is_running(hung["child_pid"]) and not is_running(second["child_pid"]))
 
 
 async def all_ready(subject, count):
     return [process["state"] for process in (await subject.listing())["processes"]] == ["ready"] * count
-
-
-def runs(pid):
-    """An orphan is reaped by init, which a container may lack."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False

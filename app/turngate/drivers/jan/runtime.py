@@ -8,6 +8,7 @@ import msgspec
 from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
 from turngate.drivers.jan.link import Link
 from turngate.drivers.jan.session import JanSession
+from turngate.drivers.last_words import LastWords
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import Launch
@@ -15,8 +16,6 @@ from turngate.settings import Settings
 from turngate.version import __version__
 
 PROTOCOL_VERSION = 1
-
-_QUOTED_STDERR = 400
 
 
 class _Extensions(msgspec.Struct, rename="camel"):
@@ -34,7 +33,8 @@ class JanRuntime(Runtime):
     def __init__(self, prepare: Callable[[], Launch], builtins: bool, settings: Settings) -> None:
         self._prepare = prepare
         self._builtins = builtins
-        self._settings = settings
+        self._rpc_timeout = settings.limits.rpc_timeout
+        self._last_words = LastWords(settings)
         self._link: Link | None = None
         self._stopped = False
 
@@ -50,20 +50,25 @@ class JanRuntime(Runtime):
         launch = await asyncio.to_thread(self._prepare)
         if self._stopped:
             raise StartupError("the runtime was stopped while it started")
-        link = self._link = Link(launch, self._settings.limits.rpc_timeout)
+        link = self._link = Link(launch, self._rpc_timeout)
         try:
             self.capabilities = link.capabilities = await _shake_hands(link)
         except (RpcError, TurngateError, msgspec.ValidationError) as error:
             await self.stop()
+            cause = self._last_words.explain(error, link.peer.process)
             raise StartupError(
-                f"the handshake with '{launch.command[0]}' failed: {self._quote(str(error))}"
-                f"{self._last_words(link)}; the command must serve Jan's RPC, version {PROTOCOL_VERSION}, "
-                "on stdin and stdout"
+                f"the handshake with '{launch.command[0]}' failed: {cause}; "
+                f"the command must serve Jan's RPC, version {PROTOCOL_VERSION}, on stdin and stdout"
             ) from None
         except BaseException:
             await self.stop()
             raise
-        link.on_lost = on_lost
+
+        def lost(reason: str) -> None:
+            self._last_words.log(link.peer.process)
+            on_lost(reason)
+
+        link.on_lost = lost
 
     async def stop(self) -> None:
         self._stopped = True
@@ -79,17 +84,6 @@ class JanRuntime(Runtime):
     def pause(self, paused: bool) -> None:
         if self._link is not None:
             self._link.peer.pause(paused)
-
-    def _last_words(self, link: Link) -> str:
-        words = self._quote(link.peer.process.stderr_tail)
-        return f" (its stderr ends: {words})" if words else ""
-
-    def _quote(self, text: str) -> str:
-        """The end of `text`, on one line and without the keys that the process was given."""
-        for provider in self._settings.providers.values():
-            if provider.api_key:
-                text = text.replace(provider.api_key.get_secret_value(), "[key]")
-        return " ".join(text.split())[-_QUOTED_STDERR:]
 
 
 async def _shake_hands(link: Link) -> Capabilities:

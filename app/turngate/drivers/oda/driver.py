@@ -24,7 +24,7 @@ class OdaDriver(Driver):
         self._name = name
         self._config = settings.runtimes[name]
         self._plugin = self._config.command is None
-        self._rpc_timeout = settings.limits.rpc_timeout
+        self._settings = settings
         catalog = Catalog(settings)
         self._defaults_to_demo = catalog.default_model == DEMO_MODEL and name == next(iter(settings.runtimes))
         self._routes = Routes(catalog, self._config.reasoning_effort)
@@ -45,7 +45,7 @@ class OdaDriver(Driver):
             )
 
     def runtime(self, owner: str | None) -> Runtime:
-        return OdaRuntime(self._prepare, self._routes, self._files, self._rpc_timeout, self._plugin)
+        return OdaRuntime(self._prepare, self._routes, self._files, self._settings, self._plugin)
 
     async def erase(self, resume: str) -> None:
         await self._files.erase(resume)

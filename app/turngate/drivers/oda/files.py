@@ -44,16 +44,18 @@ class SessionFiles:
     def exists(self, token: str) -> bool:
         return bool(_TOKEN.fullmatch(token)) and (self._holds / token).is_dir()
 
-    def has_queued_prompt(self, token: str) -> bool:
-        """Whether the process died between taking a prompt and starting on it."""
-        queued = 0
+    def is_settled(self, token: str) -> bool:
+        """Whether the files end between turns, with no prompt queued."""
+        queued, running = 0, False
         for log in self._sessions.glob(f"*/{token}/*.jsonl"):
             with log.open("rb") as lines:
                 for line in lines:
                     if line.startswith(b'{"type":"agent/inbox/spliced"') and line.endswith(b"\n"):
                         change = decode(line)["data"]
                         queued += len(change["inserted"]) - change.get("removedCount", 0)
-        return queued > 0
+                    elif line.startswith((b'{"type":"turn/start"', b'{"type":"turn/end"')):
+                        running = line.startswith(b'{"type":"turn/start"')
+        return queued <= 0 and not running
 
     def begin_upload(self) -> asyncio.Future[None]:
         """Call before sending Oda an image, and cancel the result once `hold_images` has seen it."""

@@ -1,22 +1,18 @@
 """One Oda process."""
 
-import asyncio
-import logging
 from collections.abc import Callable
 
 from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
+from turngate.drivers.last_words import LastWords
 from turngate.drivers.oda.files import SessionFiles
 from turngate.drivers.oda.link import Link
 from turngate.drivers.oda.probe import verify_lockdown
 from turngate.drivers.oda.routes import PROBE_ROUTE, Routes
-from turngate.drivers.oda.session import CWD, PluginSession, StockSession
+from turngate.drivers.oda.session import CWD, PluginSession, StockProcess, StockSession
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import Launch
-
-log = logging.getLogger(__name__)
-
-_STDERR_SHOWN = 500
+from turngate.settings import Settings
 
 
 class OdaRuntime(Runtime):
@@ -25,17 +21,18 @@ class OdaRuntime(Runtime):
         prepare: Callable[[], Launch],
         routes: Routes,
         files: SessionFiles,
-        rpc_timeout: float,
+        settings: Settings,
         plugin: bool,
     ) -> None:
         self._prepare = prepare
         self._routes = routes
         self._files = files
-        self._rpc_timeout = rpc_timeout
+        self._rpc_timeout = settings.limits.rpc_timeout
+        self._last_words = LastWords(settings)
         self._plugin = plugin
         self._link: Link | None = None
         self._on_lost: Callable[[str], None] | None = None
-        self._opening = asyncio.Lock()
+        self._stock = StockProcess()
         self.capabilities = Capabilities(
             concurrent_turns=True,
             resume=True,
@@ -69,8 +66,11 @@ class OdaRuntime(Runtime):
             await self.stop()
             if not isinstance(error, RpcError | TurngateError | StartupError):
                 raise
-            said = " ".join(link.peer.process.stderr_tail.split())[-_STDERR_SHOWN:]
-            cause = f"{error}; it said: {said}" if said and not isinstance(error, StartupError) else error
+            cause = (
+                error
+                if isinstance(error, StartupError)
+                else self._last_words.explain(error, link.peer.process)
+            )
             raise StartupError(f"Oda did not start: {cause}") from None
         self._on_lost = on_lost
 
@@ -85,7 +85,7 @@ class OdaRuntime(Runtime):
         session = (
             PluginSession(self._link, self._routes, spec)
             if self._plugin
-            else StockSession(self._link, self._routes, spec, self._opening)
+            else StockSession(self._link, self._routes, spec, self._stock)
         )
         await session.open()
         return session
@@ -95,5 +95,6 @@ class OdaRuntime(Runtime):
             self._link.peer.pause(paused)
 
     def _lost(self, reason: str) -> None:
-        if self._on_lost:
+        if self._on_lost and self._link:
+            self._last_words.log(self._link.peer.process)
             self._on_lost(reason)

@@ -6,6 +6,7 @@ import logging
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from turngate.drivers.base import RuntimeSession, SessionSpec, TurnSink
@@ -160,18 +161,26 @@ class PluginSession(_Session):
             await self._request("turngate/close", token)
 
 
+@dataclass
+class StockProcess:
+    """What the sessions of one stock process share."""
+
+    opening: asyncio.Lock = field(default_factory=asyncio.Lock)
+    opened: set[str] = field(default_factory=set)
+
+
 class StockSession(_Session):
     """A session takes the model of the last `initialize`, and stays open until its process ends."""
 
     _plugin = False
 
-    def __init__(self, link: Link, routes: Routes, spec: SessionSpec, opening: asyncio.Lock) -> None:
+    def __init__(self, link: Link, routes: Routes, spec: SessionSpec, process: StockProcess) -> None:
         asked = {"host tools": spec.tools, "a system prompt": spec.system_prompt, "subagents": spec.subagents}
         for feature, wanted in asked.items():
             if wanted:
                 raise _unsupported(feature)
         super().__init__(link, routes, spec)
-        self._opening = opening
+        self._process = process
 
     async def set_model(self, model: str) -> None:
         raise _unsupported("a change of model")
@@ -181,12 +190,13 @@ class StockSession(_Session):
             raise _unsupported("host tools")
 
     async def _load(self, token: str) -> bool:
-        # Only the plugin can take a prompt out of the queue, and Oda would run it ahead of the next one.
-        queued = await asyncio.to_thread(self._link.files.has_queued_prompt, token)
-        return not queued and await super()._load(token)
+        # Oda would run a queued prompt ahead of the next one. It also saves a turn's end a moment after
+        # reporting it, so a turn that is open in the files may have an answer that they lack.
+        whole = token in self._process.opened or await asyncio.to_thread(self._link.files.is_settled, token)
+        return whole and await super()._load(token)
 
     async def _enter(self, token: str, stored: bool) -> None:
-        async with self._opening:
+        async with self._process.opening:
             try:
                 await self._link.peer.request("initialize", {"cwd": CWD, **self._route})
             except RpcError:
@@ -198,6 +208,7 @@ class StockSession(_Session):
             except RpcError as error:
                 if "already open" not in error.message:
                     raise
+            self._process.opened.add(token)
 
     async def _leave(self, token: str) -> None:
         """A turn that was given up runs on, and may write again what is erased in the meantime."""

@@ -60,6 +60,8 @@ class Turn:
         """By agent and call id; the prompt's under None."""
         self._deferred: list[Callable[[], None]] | None = []
         """What was asked before Oda had taken the prompt, and might have overtaken it."""
+        self._held: list[JsonObject] = []
+        """Steers for a stock runtime. In its own queue they would outlast a failure, into the next turn."""
         self._inputs = 0
         self._stopping = False
         self._failure: Failure | None = None
@@ -78,9 +80,12 @@ class Turn:
             self._call("session/wait", {}, lambda error: self._prompt(blocks), math.inf)
 
     def steer(self, text: str) -> None:
-        method = "turngate/steer" if self._plugin else "session/prompt"
-        if text.strip():
-            self._after_prompt(partial(self._say, method, to_blocks(text, "input")))
+        if not text.strip():
+            return
+        if self._plugin:
+            self._after_prompt(partial(self._say, "turngate/steer", to_blocks(text, "input")))
+        else:
+            self._held += to_blocks(text, "input")
 
     def stop(self) -> None:
         if self._stopping:
@@ -173,7 +178,11 @@ class Turn:
         if error:
             self.fail(error.message, error.retryable)
         elif number == self._inputs and not self._stopping:
-            self._finish()
+            held, self._held = self._held, []
+            if held:
+                self._say("session/prompt", held)
+            else:
+                self._finish()
 
     def _cancelled(self, error: Failure | None) -> None:
         if error:

@@ -156,8 +156,9 @@ export class Conversation {
       await this.#ctx.subagents.startActivation({ provider: 'spawn', childId, label: name, request, signal, delivery: 'parent' })
       return `started ${name} as ${childId}`
     } catch (error) {
-      this.#wire.notify('subagent.finished', { childSessionId: childId, status: 'error', stopReason: error.message })
-      return `could not start ${name}: ${error.message}`
+      const stopReason = error.message ?? 'aborted' // an interrupt throws its reason, which is no Error
+      this.#wire.notify('subagent.finished', { childSessionId: childId, status: 'error', stopReason })
+      return `could not start ${name}: ${stopReason}`
     }
   }
 }

@@ -6,7 +6,7 @@ import { HarnessSdkJsonRpcServer } from '@deepseek-ai/dsh-sdk-jsonrpc-server'
 import { JsonRpcLineTransport } from '@deepseek-ai/dsh-sdk-protocol'
 import { Conversation } from './conversation.mjs'
 
-export const inject = ['agents', 'attachments', 'llm', 'subagents', 'workingDirectory']
+export const inject = ['agents', 'attachments', 'llm', 'sessions', 'subagents', 'workingDirectory']
 
 const DELTAS = new Set(['text-delta', 'reasoning-delta', 'tool-call-delta'])
 const ANY_MODEL = '*'
@@ -28,6 +28,7 @@ export function apply(ctx) {
     if (!conversations.has(sessionId)) throw new Error(`unknown SDK session: ${sessionId}`)
     return conversations.get(sessionId)
   }
+  const save = (sessionId) => ctx.sessions.flush(stock.sessions.get(sessionId).handle.agent.session)
   const methods = {
     async 'turngate/open'({ sessionId, ...options }) {
       const { handle } = await stock.getOrCreateSession(sessionId)
@@ -38,7 +39,15 @@ export function apply(ctx) {
     'turngate/model': ({ sessionId, route }) => find(sessionId).setRoute(route),
     'turngate/tools': ({ sessionId, tools }) => find(sessionId).setTools(tools),
     'turngate/steer': ({ sessionId, contentBlocks }) => find(sessionId).steer(contentBlocks),
-    'turngate/cancel': ({ sessionId }) => find(sessionId).cancel(),
+    // These two end a turn. Oda writes a moment later, so a crash could lose an answer that the user has seen.
+    async 'session/wait'({ sessionId }) {
+      await stock.wait({ sessionId })
+      await save(sessionId)
+    },
+    async 'turngate/cancel'({ sessionId }) {
+      await find(sessionId).cancel()
+      await save(sessionId)
+    },
     async 'turngate/close'({ sessionId }) {
       await conversations.get(sessionId)?.cancel()
       const record = stock.sessions.get(sessionId)

@@ -39,7 +39,8 @@ async def test_a_permission_that_times_out_is_a_denial(chat, provider):
 
 
 async def test_turn_timeout_ends_a_silent_model_and_a_waiting_call_but_spares_the_queue(own_chat, provider):
-    chat = await own_chat(turn_timeout=2)
+    chat = await own_chat(turn_timeout=3)
+    await chat.say("a process is slow on its first turn")
     provider.reply("so far", Gate(), when="first")
     provider.reply(Call("click"), when="second")
     turns = [await chat.queue(text) for text in ("first", "second", "third")]

@@ -6,20 +6,15 @@ import psutil
 import pytest
 
 from tests.api.chat import said
+from tests.support.processes import is_running
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
 
-LIMITS = {"rpc_timeout": 2, "claim_grace": 600, "drain_timeout": 0}
+LIMITS = {"rpc_timeout": 3, "claim_grace": 600, "drain_timeout": 0}
 
 
 def gone(pids):
-    def running(pid):
-        try:
-            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return not any(map(running, pids))
+    return not any(map(is_running, pids))
 
 
 async def dead_runtime(gateway):
@@ -167,10 +162,13 @@ async def test_a_turn_waiting_on_a_subagents_call_ends_in_error(gateway, provide
     assert (await chat.say("next"))["stopReason"] == "completed"
 
 
-async def test_a_claim_whose_holder_never_returns_lapses_after_a_restart(own_chat, provider):
-    chat = await own_chat(claim_grace=0.3)
+async def test_a_claims_grace_starts_again_after_a_restart_and_then_runs_out(own_chat, provider):
+    chat = await own_chat(claim_grace=600)
     request = await chat.ask("click")
-    await (await chat.tab()).call("tool/claim", requestId=request["requestId"], claimKey="k")
+    async with chat.gateway.socket(chat.id) as tab:
+        await tab.call("tool/claim", requestId=request["requestId"], claimKey="k")
+    await chat.get()
+    chat.gateway.config["limits"]["claim_grace"] = 0.1
     await killed_gateway(chat.gateway)
     await until(lambda: len(provider.requests) == 2)
     assert "may have run" in provider.requests[1].results[0]

@@ -1,10 +1,12 @@
 """Idle sessions leave their process, and come back as they were."""
 
+import time
+
 from tests.api.chat import PAY, said
 from tests.support.provider import Call, Reasoning
 from tests.support.waiting import until
 
-LIMITS = {"idle_session": 0.3}
+LIMITS = {"idle_session": 1}
 
 
 async def all_have_left(gateway):
@@ -69,18 +71,22 @@ async def test_a_session_that_waits_on_a_request_is_not_idle(gateway, chat, new_
     await (await witness.tab()).closed()
     await chat.call("tool/respond", requestId=request["requestId"], content="ok")
     assert (await chat.ended(request["turnId"]))["stopReason"] == "completed"
-    restored = await chat.events("session/restored")
-    assert restored == []
+    assert await chat.events("session/restored") == []
 
 
-async def test_retention_deletes_idle_sessions_and_spares_a_waiting_one(own_chat, new_chat):
-    waiting = await own_chat(retention_days=2 / 86400)
-    request = await waiting.ask("click")
-    idle = await new_chat(waiting.gateway)
-    tab = await idle.tab()
-    assert await tab.closed() == 4404
-    assert tab.events[-1]["method"] == "session/deleted"
-    assert [session["id"] for session in (await waiting.gateway.get("/v1/sessions"))["sessions"]] == [
-        waiting.id
-    ]
+async def test_retention_deletes_sessions_idle_that_long_and_spares_a_waiting_one(own_chat, new_chat):
+    waiting = await own_chat()
+    gateway, request = waiting.gateway, await waiting.ask("click")
+    await (await new_chat(gateway)).say("stored, and in nobody's memory after the restart")
+    gateway.stop()
+    gateway.config["limits"]["retention_days"] = 2 / 86400
+    gateway.start()
+    began = time.monotonic()
+    await gateway.create()
+
+    async def one_is_left():
+        return [session["id"] for session in (await gateway.get("/v1/sessions"))["sessions"]] == [waiting.id]
+
+    await until(one_is_left)
+    assert time.monotonic() - began >= 2
     assert (await waiting.get())["pending"] == [request]

@@ -1,7 +1,5 @@
 """Claims whose holder goes away."""
 
-import asyncio
-
 LIMITS = {"claim_grace": 0.3}
 
 
@@ -73,7 +71,7 @@ async def test_a_reconnect_within_the_grace_keeps_the_claim(own_chat, new_chat):
     request = await chat.ask("click")
     tab = await chat.tab()
     await claim_and_leave(chat, request)
-    await asyncio.sleep(0.1)
+    assert (await chat.get())["pending"][0]["claimed"]
     await tab.call("tool/claim", requestId=request["requestId"], claimKey="first")
     await outlast_the_grace(chat.gateway, new_chat)
     await tab.call("tool/respond", requestId=request["requestId"], content="done")

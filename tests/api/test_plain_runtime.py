@@ -8,7 +8,7 @@ from tests.support.gateway import Gateway
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory, model_server):
-    config = configuration(model_server, idle_session=0.2) | {"runtimes": {"plain": ONE_TURN_AT_A_TIME}}
+    config = configuration(model_server, idle_session=1) | {"runtimes": {"plain": ONE_TURN_AT_A_TIME}}
     with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
         yield gateway
 

@@ -39,3 +39,16 @@ async def test_text_in_a_prompt_token_argument_and_result(gateway, chat, door, p
 
     await (await chat.fork()).say("restored from the store")
     assert provider.requests[2].messages[:-2] == provider.requests[1].messages
+
+
+async def test_the_largest_answer_that_is_accepted_reaches_the_model_and_can_be_restored(
+    gateway, chat, provider
+):
+    request = await chat.ask("look")
+    answer = "x" * (16 * 1024 * 1024 - 1100)
+    await chat.call("tool/respond", requestId=request["requestId"], content=answer, isError=True)
+    assert (await chat.ended(request["turnId"]))["stopReason"] == "completed"
+    await gateway.kill_runtimes()
+    assert (await chat.say("again"))["stopReason"] == "completed"
+    assert [answer in sent.texts("tool")[0] for sent in provider.requests[1:]] == [True, True]
+    await chat.check_log()

@@ -175,7 +175,7 @@ class Core:
         """Settle what an earlier gateway left open."""
         self.calls.start_grace(again=True)
         if (turn := self.active) and turn.started:
-            self.runtime_lost("the gateway restarted")
+            self.runtime_lost("the gateway restarted, or its store failed")
 
     # From the runtime
 

@@ -42,7 +42,7 @@ async def list_events(
     if streaming:
         return sse.EventStream(visit, _stream(visit.session.feed, cursor))
     frames, seq = await queries.events(visit.session, cursor, limit)
-    return Response(b'{"events":[%b],"seq":%d}' % (b",".join(frames), seq), media_type="application/json")
+    return replies.JsonReply(b'{"events":[%b],"seq":%d}' % (b",".join(frames), seq))
 
 
 async def _stream(feed: Feed, after: int) -> AsyncGenerator[bytes]:

@@ -4,9 +4,9 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
+from tests.support import shared_provider
 from tests.support.browser import chromium, profile, site
 from tests.support.gateway import Gateway, provider_config
-from tests.support.provider import Provider
 from tests.web.network import network_to
 from tests.web.pages import KEY, Console, Tab
 
@@ -16,17 +16,7 @@ HELPDESK = {"tools": [{"name": "lookup", "description": "Find an order."}]}
 in_module_loop = pytest_asyncio.fixture(loop_scope="module")
 
 
-@pytest.fixture(scope="module")
-def model_server():
-    with Provider() as provider:
-        yield provider
-
-
-@pytest.fixture
-def provider(model_server):
-    model_server.reset()
-    yield model_server
-    assert model_server.violations == []
+model_server, provider = shared_provider.model_server, shared_provider.provider
 
 
 @pytest.fixture(scope="module")

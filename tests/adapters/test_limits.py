@@ -1,6 +1,7 @@
 """Quotas, tokens, timeouts and shutdowns. However a response ends, the client can tell how."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -16,7 +17,7 @@ def kind(request):
 
 @pytest.fixture(scope="module")
 def limits():
-    return {"sockets_per_user": 1, "turns_per_minute": 2, "heartbeat": 0.1, "tool_timeout": 3}
+    return {"sockets_per_user": 2, "turns_per_minute": 2, "heartbeat": 0.1, "tool_timeout": 3}
 
 
 async def held(chat, provider):
@@ -31,7 +32,8 @@ async def held(chat, provider):
 async def test_a_request_over_sockets_per_user_starts_no_turn(new_chat):
     chat = await new_chat()
     page = await chat.page()
-    async with chat.gateway.socket(chat.id, token=chat.token):
+    socket = partial(chat.gateway.socket, chat.id, token=chat.token)
+    async with socket(), socket():
         assert "sockets_per_user" in (await page.send("go")).error
     assert await chat.logged("turn/accepted") == []
 

@@ -7,6 +7,7 @@ from turngate.api.adapters.agui_messages import content_of, message_id, result_m
 from turngate.api.adapters.agui_tools import declare_tools
 from turngate.api.adapters.bodies import AguiResume, AguiRun
 from turngate.api.adapters.dialect import Dialect, Prompt, user_content
+from turngate.api.adapters.events import agui_failure
 from turngate.api.adapters.view import Kind, Said, TurnView, Use, turn_of
 from turngate.api.gate import Visit
 from turngate.protocol.content import as_parts
@@ -130,7 +131,7 @@ class Agui(Dialect):
 
     def fail(self, message: str, code: str) -> None:
         self._close()
-        self._emit("RUN_ERROR", message=message, code=code)
+        self._out.append(agui_failure(message, code))
 
     def _holds(self, turn: list[JsonObject]) -> bool:
         """Whether the client has just this text of the turn, and all of these calls."""

@@ -6,14 +6,13 @@ from typing import Any, ClassVar
 
 from turngate.api.adapters.bodies import ChatMessage, ChatPart
 from turngate.api.adapters.dialect import Dialect, Prompt, image_part, media_type, user_content
+from turngate.api.adapters.events import DONE, ai_sdk_failure
 from turngate.api.adapters.view import Kind, Said, TurnView, Use
 from turngate.protocol.content import Content, text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, parse
 from turngate.sessions.calls import Decision
 from turngate.sessions.records import Answer
-
-_DONE = b"data: [DONE]\n\n"
 
 
 class AiSdk(Dialect):
@@ -115,7 +114,8 @@ class AiSdk(Dialect):
             self._end("finish", finishReason="stop")
 
     def fail(self, message: str, code: str) -> None:
-        self._end("error", errorText=message)
+        self._close_step()
+        self._out.append(ai_sdk_failure(message))
 
     def _show(self, use: Use) -> None:
         """As a call that is not the client's to run."""
@@ -159,7 +159,7 @@ class AiSdk(Dialect):
     def _end(self, kind: str, **fields: Any) -> None:
         self._close_step()
         self._emit(kind, **fields)
-        self._out.append(_DONE)
+        self._out.append(DONE)
 
 
 def _has_output(part: ChatPart) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from turngate.api.adapters.events import event
 from turngate.api.adapters.view import Said, TurnView, Use
 from turngate.protocol.content import Content, check_content
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject
 from turngate.sessions.calls import Decision
 from turngate.sessions.records import Answer
 
@@ -55,7 +56,7 @@ class Dialect(ABC):
         return b"".join(out)
 
     def _emit(self, kind: str, /, **fields: Any) -> None:
-        self._out.append(b"data: %b\n\n" % encode({"type": kind, **fields}))
+        self._out.append(event(kind, **fields))
 
     # What was posted
 

@@ -182,3 +182,10 @@ def test_a_bad_tools_file_is_named_in_the_only_record(tmp_path):
     result = json.loads(done.stdout)
     assert (done.returncode, result["session_id"]) == (1, None)
     assert "tools.json: host tool name 'shell' is reserved" in result["error"]["message"]
+
+
+def test_a_slip_in_a_tools_file_is_placed_by_line(tmp_path):
+    file = tmp_path / "tools.json"
+    file.write_text('[\n  {"name": "a"}\n  {"name": "b"}\n]')
+    done = execute(task_command(host_tools=file, **RECORDS), tmp_path)
+    assert json.loads(done.stdout)["error"]["message"].endswith("at line 3, column 3")

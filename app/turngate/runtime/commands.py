@@ -1,6 +1,7 @@
 """The runtime's commands, for the command line to call. Integers are exit codes."""
 
 import gc
+import json
 import os
 import sys
 from collections.abc import Coroutine
@@ -86,14 +87,25 @@ def _well_formed(argument: str) -> str:
 
 
 def _read_tools(file: Path) -> list[Tool]:
+    text = read_text(file)
     try:
-        declared = parse(read_text(file).encode())
+        declared = parse(text.encode())
         declared = declared.get("tools") if isinstance(declared, dict) else declared
         if not isinstance(declared, list):
             raise StartupError(f"{file}: must hold a JSON array of tool declarations")
         return check_tools(declared, gateway_fields=False)
     except TurngateError as error:
-        raise StartupError(f"{file}: {error.detail}") from None
+        raise StartupError(f"{file}: {error.detail}{_line_of_fault(text)}") from None
+
+
+def _line_of_fault(text: str) -> str:
+    """The parser counts bytes, which is no help with a file edited by hand."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError):
+            return f", at line {error.lineno}, column {error.colno}"
+    return ""
 
 
 def _run(main: Coroutine[Any, Any, int]) -> int:

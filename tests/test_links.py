@@ -36,7 +36,7 @@ def test_every_link_resolves(page):
         for target, anchor in links(page)
         if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target))
     ]
-    assert broken == []
+    assert not broken, ", ".join(broken)
 
 
 def test_the_readme_leads_to_every_page():

@@ -61,6 +61,7 @@ class Image:
         found = subprocess.run(["python3", "-c", can_build], env=env, capture_output=True, **self.user)
         need(found.returncode == 0, "the system has no Python 3.11+ with venv for an unprivileged user")
         run(*self.command("RUN"), cwd=source, env=env, **self.user)
+        self.files = installed.package_files(source / "app")
         shutil.rmtree(source)
         run("chmod", "-R", "a-w", self.root / "opt", self.workdir)
 
@@ -87,7 +88,7 @@ def image():
 
 def test_the_install_step_leaves_turngate_with_postgresql_and_no_build_tools(image):
     venv = image.root / "opt" / "turngate"
-    installed.check_every_file_is_installed(venv)
+    assert installed.installed_files(venv) == image.files
     packages = {path.name for path in venv.glob("lib/*/site-packages/*")}
     assert "asyncpg" in packages
     assert not packages & {"pip", "hatchling", "pytest"}

@@ -83,11 +83,13 @@ async def check_a_tool_turn(url, key=None):
     assert "teatime" in text
 
 
-def check_every_file_is_installed(venv):
-    (installed,) = venv.glob("lib/*/site-packages/turngate")
-    source = ROOT / "app" / "turngate"
-    files = [path.relative_to(source) for path in source.rglob("*") if path.is_file()]
-    wanted = [path for path in files if not _CLUTTER(None, path.parts) and not path.name.startswith(".")]
-    assert wanted
-    missing = [path for path in wanted if not (installed / path).exists()]
-    assert not missing, f"not installed: {missing}"
+def package_files(folder):
+    """The files of the package `turngate` in `folder`, which an install must all have."""
+    paths = [path.relative_to(folder) for path in (folder / "turngate").rglob("[!.]*") if path.is_file()]
+    assert paths
+    return {path for path in paths if not _CLUTTER(None, path.parts)}
+
+
+def installed_files(venv):
+    (packages,) = venv.glob("lib/*/site-packages")
+    return package_files(packages)

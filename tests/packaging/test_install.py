@@ -47,8 +47,8 @@ async def test_an_install_serves_a_turn_and_the_console(package, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
     run(*pip, "install", "--no-compile", "--constraint", "requirements.lock", package(source), cwd=ROOT)
+    assert installed.installed_files(venv) == installed.package_files(source / "app")
     shutil.rmtree(source)
-    installed.check_every_file_is_installed(venv)
 
     command = [venv / "bin" / "turngate", "serve", "--port", str(port)]
     async with serving(command, port, tmp_path / "log", cwd=tmp_path, env=environment()) as url:

@@ -254,3 +254,22 @@ async def test_a_dump_taken_while_running_restores(nodes, open_store, postgres, 
     assert await read_all(restored, "s") == frames(1, 3)
     await create(restored, "new", tags=("t",))
     assert len(await restored.heads(owner=None, tags=["t"], past=None, limit=9)) == 2
+
+
+async def test_erasures_reach_every_node_in_order_and_are_forgotten_in_time(
+    open_store, postgres, database_url
+):
+    a, b = [await open_store(database_url, node_url=f"http://{name}", lease=2) for name in "ab"]
+    await a.announce_erasure("oda", "first")
+    await b.announce_erasure("other", "second")
+    first, second = await b.erasures(0, 10)
+    assert (first[1:], second[1:]) == (("oda", "first"), ("other", "second"))
+    assert [await a.erasures(0, 1), await a.erasures(first[0], 10)] == [[first], [second]]
+
+    async def only_the_newer_is_left():
+        return await a.erasures(0, 10) == [second]
+
+    postgres.sql(
+        database_url, "UPDATE turngate.erasures SET at = at - interval '31 days' WHERE resume = 'first'"
+    )
+    await until(only_the_newer_is_left)

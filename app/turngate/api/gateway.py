@@ -99,7 +99,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         for error in filter(None, started):
             raise error
         stack.push_async_callback(gateway.drain)
-        await gateway.upkeep.recover()
+        await gateway.upkeep.take_over()
         yield gateway
 
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from turngate.access.caller import Caller
+from turngate.api.adapters.events import if_cut
 from turngate.api.body import WITH_BODY
 from turngate.api.doors import Door
 from turngate.api.origins import route_path
@@ -104,10 +105,10 @@ class AsgiPassage:
         headers = {name: given[name] for name in _PASSED_ON if name in given}
         headers["x-request-id"] = current_request() or ""
         ticket = Ticket(self._caller, scope.get("method", "GET"), route_path(scope), headers)
+        query = scope["query_string"]
         if scope["type"] == "http":
-            await self._cluster.relay.http(url, ticket, scope["query_string"], self._body, receive, send)
+            await self._cluster.relay.http(url, ticket, query, self._body, if_cut(ticket.path), receive, send)
         else:
-            query = scope["query_string"]
             await self._cluster.relay.websocket(
                 url, ticket, query, lambda: accept_socket(scope, send), receive, send
             )

@@ -31,8 +31,16 @@ class Relay:
         self._open = services.metrics.forwarded_streams
 
     async def http(
-        self, url: str, ticket: Ticket, query: bytes, body: bytes | None, receive: Receive, send: Send
+        self,
+        url: str,
+        ticket: Ticket,
+        query: bytes,
+        body: bytes | None,
+        if_cut: bytes,
+        receive: Receive,
+        send: Send,
     ) -> None:
+        """`if_cut` ends an event stream that broke off, for clients that would take it for a whole one."""
         link, last = None, b""
         try:
             async with self._peers.link(url) as link, self._peers.request(link, ticket, query, body) as reply:
@@ -49,6 +57,7 @@ class Relay:
         except NotServedError:
             if not (link and link.streaming):
                 raise
+            last = if_cut
         if not link.streaming:
             await send(start)
         await self._finish(send, {"type": "http.response.body", "body": last})

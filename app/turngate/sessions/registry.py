@@ -159,7 +159,8 @@ class Registry:
         tags = [metadata_tag(key, value) for key, value in metadata.items()]
         past = None if cursor is None else _parse_cursor(cursor)
         heads = await self._store.heads(owner=caller.user or owner, tags=tags, past=past, limit=limit + 1)
-        views, size, listed = [], 0, 0
+        views: list[JsonObject] = []
+        size = listed = 0
         while listed < min(limit, len(heads)) and size < MAX_MESSAGE_BYTES:
             some = heads[listed : min(listed + _LISTED_AT_ONCE, limit)]
             found = await asyncio.gather(*(self._view(head.id, caller) for head in some))

@@ -45,7 +45,6 @@ class Upkeep:
             self._services.metrics.store_up.set_function(
                 lambda: not (journal.failure or self._renewal_failure)
             )
-        self._every(limits.lease / 4, self.recover)
         self._every(limits.idle_session / 4, self._let_idle_go)
         if limits.retention_days:
             self._every(limits.retention_days * _DAY / 4, self._delete_expired)
@@ -59,7 +58,12 @@ class Upkeep:
     def _in_doubt(self) -> bool:
         return time.monotonic() - self._renewed_at >= self._limits.lease
 
-    async def recover(self) -> None:
+    async def take_over(self) -> None:
+        """Not before the node can serve: a claimant's grace begins when its session is taken."""
+        await self._recover()
+        self._every(self._limits.lease / 4, self._recover)
+
+    async def _recover(self) -> None:
         """Settle the open turns that nobody is looking after."""
         after = ""
         while not self._services.draining and (found := await self._store.orphans(after, _PAGE)):

@@ -1,8 +1,10 @@
 """Minted tokens, and the ways in which a credential is shown."""
 
+import asyncio
 import base64
 import json
 import time
+from contextlib import closing
 from datetime import datetime
 from urllib.parse import quote
 
@@ -12,7 +14,7 @@ from websockets.asyncio.client import connect
 
 from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 ODD_KEY = "second/key+with=base64==0123456789"
 CONFIG = {"auth": {"api_keys": [KEY, ODD_KEY]}}
@@ -138,6 +140,27 @@ async def test_revocation_ends_that_users_streams_and_tokens_alone(gateway, user
         )
         assert await upgrade(gateway, session_id, token=revoked) == 4401
     assert await status(gateway, await gateway.token(user)) == 200
+
+
+async def test_a_body_that_is_held_back_until_after_a_revocation_opens_no_lasting_stream(
+    gateway, user, token
+):
+    session_id = (await gateway.create(owner=user, tools=[{"name": "go", "executor": "server"}]))["id"]
+    await gateway.turn(session_id, "/call go {}", wait=False)
+    body = json.dumps({"threadId": "t", "runId": "r", "messages": []}).encode()
+    head = [
+        f"POST /v1/sessions/{session_id}/agui HTTP/1.1",
+        "Host: localhost",
+        f"Authorization: Bearer {token}",
+    ]
+    head += [f"Content-Length: {len(body)}", "Expect: 100-continue", "Connection: close", "", ""]
+    reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+    with closing(writer):
+        writer.write("\r\n".join(head).encode())
+        assert b" 100 " in await reader.readline()  # so it has been admitted
+        await gateway.ok("DELETE", f"/v1/tokens?user={user}")
+        writer.write(body)
+        assert b"revoked" in await asyncio.wait_for(reader.read(), PATIENCE)
 
 
 async def test_a_token_and_its_revocation_survive_a_restart_and_fit_no_other_gateway(gateway, start_gateway):

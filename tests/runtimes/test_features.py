@@ -182,3 +182,23 @@ async def test_a_passing_provider_failure_is_retried_and_announced(subject, prov
         assert "busy now" in (await socket.next("item/retry"))["event"]["reason"]
         assert (await socket.next("turn/completed"))["stopReason"] == "completed"
     assert (socket.text, socket.all("turn/rewound")) == ("at last", [])
+
+
+async def test_a_conversation_past_the_context_is_compacted_and_the_summary_counted(subject, provider):
+    def respond(request):
+        return "the answer" if b"the-gist" in request.raw and "go on" in request.texts("user") else "the-gist"
+
+    async with subject.chat() as socket:
+        session = socket.session["id"]
+        for word in "alpha ", "beta ":
+            await subject.say(session, word * 5000)
+        provider.reply(HttpError(400, "This model's maximum context length is 8192 tokens."))
+        provider.respond = respond
+        asked = len(provider.requests)
+        turn = await subject.say(session, "go on")
+        await socket.wait(lambda: len(socket.all("turn/completed")) == 3)
+    phases = [(each["event"]["phase"], each["event"]["reason"]) for each in socket.all("item/compaction")]
+    assert phases == [("started", "context_overflow"), ("finished", "context_overflow")]
+    assert (turn["text"], "the-gist" in socket.text) == ("the answer", False)
+    assert turn["usage"]["totalTokens"] == 15 * (len(provider.requests) - asked - 1)
+    assert len(await subject.gateway.messages(session)) == 6

@@ -29,6 +29,7 @@ class Translator:
         self._live = live
         self.step = 0
         self._streamed = False
+        self._refused = False
         self._started_calls: set[str] = set()
         self._usage: JsonObject | None = None
         self._stop_reason = "stop"
@@ -56,6 +57,14 @@ class Translator:
                 self._message(data)
             case "tool/result":
                 self._result(data["message"])
+            case "assistant/attempt":
+                self._refused = True
+            case "compaction/start":
+                self._compaction("started")
+            case "compaction/summary":
+                self._count(data)
+            case "compaction/end":
+                self._compaction("failed" if "error" in data else "finished")
             case "llm/retry":
                 self._retry(data)
             case "turn/end":
@@ -65,8 +74,17 @@ class Translator:
         return {"type": "done", "stop_reason": self._stop_reason, "usage": self._usage}
 
     def _begin_attempt(self) -> None:
-        self._streamed = False
+        self._streamed = self._refused = False
         self._started_calls.clear()
+
+    def _compaction(self, phase: str) -> None:
+        reason = "context_overflow" if self._refused else "preflight"
+        self._emit({"type": "compaction", "phase": phase, "reason": reason})
+
+    def _count(self, data: JsonObject) -> None:
+        self._usage = _usage(data.get("usage", {}))
+        if self._usage:
+            self._emit({"type": "turn_usage", "usage": self._usage})
 
     def _start_call(self, call_id: str, name: str) -> None:
         if call_id not in self._started_calls:
@@ -79,9 +97,8 @@ class Translator:
             for block in blocks:
                 if (tag := _TEXT_TAGS.get(block["type"])) and block["text"]:
                     self._emit({"type": tag, "text": block["text"]})
-        self._usage = _usage(data.get("usage", {}))
-        if self._usage:
-            self._emit({"type": "turn_usage", "usage": self._usage})
+        self._refused = False
+        self._count(data)
         for block in blocks:
             if block["type"] == "tool-call" and not data.get("interrupted"):
                 self._start_call(block["id"], block["name"])

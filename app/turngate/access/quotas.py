@@ -1,5 +1,6 @@
 """The per-user limits of `[limits]`. None applies to the operator's calls."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,6 +16,8 @@ _SOON = 5
 """`Retry-After` where something under way must end first."""
 _LATER = 60
 """`Retry-After` where the user must delete something first."""
+OVER_RATE_PAUSE = 0.1
+"""A request over the rate is refused this late, or a client that retries at once would spin the node."""
 
 
 class Quotas:
@@ -24,8 +27,13 @@ class Quotas:
         self.intake = Intake()
 
     async def count_request(self, caller: Caller) -> None:
-        if caller.user is not None:
+        if caller.user is None:
+            return
+        try:
             await self._spend("requests_per_minute", caller.user)
+        except TurngateError:
+            await asyncio.sleep(OVER_RATE_PAUSE)
+            raise
 
     @asynccontextmanager
     async def new_session(self, caller: Caller, size: int) -> AsyncIterator[None]:

@@ -16,7 +16,7 @@ SLACK = 0.25
 
 
 class SlackLoop(uvloop.Loop):
-    def call_later(
+    def call_later(  # type: ignore[override]  # as uvloop declares it, which asyncio's stubs reject
         self, delay: float, callback: Callable[..., Any], *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
         if LONG <= delay < float("inf"):

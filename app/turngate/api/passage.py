@@ -45,7 +45,10 @@ def from_node(cluster: "Cluster", scope: Scope, send: Send) -> tuple[Ticket | No
             message["headers"] = [*message.get("headers", ()), (HEADER.encode(), receipt.encode())]
         await send(message)
         if message["type"] == "websocket.accept":
-            await send({"type": "websocket.send", "text": receipt})
+            try:
+                await send({"type": "websocket.send", "text": receipt})
+            except RuntimeError:  # uvicorn skips the accept, in silence, on a connection that is closing
+                raise ConnectionResetError from None
 
     return ticket, reply
 

@@ -15,7 +15,14 @@ from tests.support.gateway import KEY, Gateway, provider_config
 from tests.support.nginx import free_port, nginx
 from tests.support.postgres import Postgres
 
-LIMITS = {"claim_grace": 3, "lease": 4, "tool_timeout": 90, "permission_timeout": 90, "drain_timeout": 5}
+LIMITS = {
+    "claim_grace": 3,
+    "lease": 4,
+    "tool_timeout": 90,
+    "permission_timeout": 90,
+    "drain_timeout": 5,
+    "rpc_timeout": 6,
+}
 FREEZE = 1.5 * LIMITS["lease"]
 ORPHAN_AFTER = 10
 """Seconds for which a process may outlive its gateway."""

@@ -14,12 +14,10 @@ from benchmarks.chaos.lines import SocketLine
 from benchmarks.chaos.tab import Tab
 from tests.support.waiting import until
 
-KINDS = (
-    *("gateway", "reload", "runtime", "sockets", "deploy", "sockets"),
-    *("runtime", "reload", "gateway", "sockets", "runtime", "sockets"),
-)
+_COMMON = ("gateway", "reload", "runtime", "sockets")
+KINDS = (*_COMMON, "deploy", "hang", *_COMMON, "runtime", "sockets")
 """Dealt in this order and then shuffled, so a short run has every kind too."""
-CLUSTER_KINDS = (*KINDS[:5], "freeze", "database", *KINDS[5:], *KINDS[:4], *KINDS[5:])
+CLUSTER_KINDS = (*KINDS[:6], "freeze", "database", *_COMMON * 4)
 TABS_HIT = 0.2
 LONGEST_DELAY = 0.3
 
@@ -51,9 +49,10 @@ class Havoc:
             case "reload":  # a claim made over REST would hold its turn until `tool_timeout`
                 for tab in self._some([tab for tab in self._tabs if isinstance(tab.line, SocketLine)]):
                     await tab.reload()
-            case "runtime":
+            case "runtime" | "hang":
+                number = signal.SIGSTOP if kind == "hang" else signal.SIGKILL
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    chance.choice(await until(deployment.runtimes)).kill()
+                    chance.choice(await until(deployment.runtimes)).send_signal(number)
             case "gateway":
                 await deployment.restart(chance.choice(deployment.nodes), signal.SIGKILL)
             case "deploy":

@@ -3,21 +3,10 @@
 import pytest
 
 from tests.api.chat import TOOLS, Chat, configuration
+from tests.support import shared_provider
 from tests.support.gateway import Gateway
-from tests.support.provider import Provider
 
-
-@pytest.fixture(scope="module")
-def model_server():
-    with Provider() as provider:
-        yield provider
-
-
-@pytest.fixture
-def provider(model_server):
-    model_server.reset()
-    yield model_server
-    assert model_server.violations == []
+model_server, provider = shared_provider.model_server, shared_provider.provider
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from tests.support import jan_standin
+from tests.runtimes.standin import launches, received, standin
 from tests.support.waiting import until
 from turngate.drivers.base import SessionSpec
 from turngate.drivers.factory import make_driver
@@ -68,7 +68,7 @@ class Rig:
         self.runtimes = []
 
     def standin(self, *flags, **config):
-        return {"kind": "jan", "command": jan_standin.command("--log", self.log, *flags), **config}
+        return standin("--log", self.log, *flags, **config)
 
     def driver(self, config, **settings):
         settings = {"providers": {"main": {"base_url": "http://127.0.0.1:9/v1"}}, **settings}
@@ -85,11 +85,10 @@ class Rig:
         return await runtime.open(SessionSpec("main/m", **spec))
 
     def launches(self):
-        return [record for record in jan_standin.read_log(self.log) if "env" in record]
+        return launches(self.log)
 
     def sent(self, method):
-        frames = [record["frame"] for record in jan_standin.read_log(self.log) if "frame" in record]
-        return [frame.get("params") for frame in frames if frame["method"] == method]
+        return [params for _, params in received(self.log, method)]
 
     async def stop(self):
         await asyncio.gather(*(runtime.stop() for runtime in self.runtimes))

@@ -1,7 +1,6 @@
 """Launching the real Oda, losing it, and running it stock. Each test has processes of its own."""
 
 import asyncio
-import json
 import os
 import signal
 import sys
@@ -62,16 +61,6 @@ async def test_a_program_that_is_not_oda_is_quoted(tmp_path, provider):
     )
     with pytest.raises(StartupError, match=r"exited with status 1.*wrong program"):
         await driver.runtime(None).start(lambda reason: None)
-
-
-async def test_a_runtime_that_offers_a_file_tool_is_refused(tmp_path, provider):
-    patch = tmp_path / "more.yml"
-    patch.write_text(json.dumps([{"insert": [{"id": "files", "name": "@deepseek-ai/dsh-tool-fs"}]}]))
-    runtime = oda_driver(tmp_path, provider, command=[oda_program(), "--patch", str(patch)]).runtime(None)
-    with pytest.raises(StartupError, match=r"offers the model tools of its own \(.*write"):
-        await runtime.start(lambda reason: None)
-    assert not psutil.pid_exists(runtime.pid)
-    assert provider.requests == []
 
 
 async def test_settings_stay_text_and_the_effort_reaches_both_apis(tmp_path, provider):

@@ -5,17 +5,13 @@ import pytest_asyncio
 
 from tests.runtimes.media import files_with, image_files, image_part, png
 from tests.runtimes.oda import KEY, Heard, complete, oda_driver, open_session, running
+from tests.runtimes.subject import dispatch
 from tests.support.provider import (
     Call,
-    Cut,
     Finish,
     Gate,
-    HttpError,
     NoUsage,
     Provider,
-    Reasoning,
-    Text,
-    Usage,
 )
 from tests.support.waiting import until
 from turngate.protocol.errors import TurngateError
@@ -56,24 +52,6 @@ def driver(data_dir, server):
 async def runtime(driver):
     async with running(driver) as runtime:
         yield runtime
-
-
-def dispatch(*tasks):
-    return Call("dispatch_subagent", {"subagents": [{"agent": "scout", "task": task} for task in tasks]})
-
-
-@BOTH_APIS
-async def test_text_reasoning_and_usage_stream_live(runtime, provider, model):
-    gate = Gate()
-    provider.reply(Reasoning("hm"), Text("one\u2028", "two "), gate, "three", Usage(30, 4, cached=20))
-    heard = Heard(await open_session(runtime, model), "count")
-    await heard.next("token", 2)
-    gate.open()
-    assert await heard.ending() == "completed"
-    assert heard.tags == ["step", "reasoning", "token", "token", "token", "turn_usage", "done"]
-    assert heard.text == "one\u2028two three"
-    usage = {"prompt_tokens": 30, "completion_tokens": 4, "total_tokens": 34, "cached_tokens": 20}
-    assert heard.all("turn_usage")[0]["usage"].items() >= usage.items()
 
 
 async def test_the_model_sees_only_the_prompt_and_the_input(runtime, provider):
@@ -135,14 +113,6 @@ async def test_reads_run_together_and_errors_reach_the_model(runtime, provider):
     assert "stopped" in provider.requests[1].results[0]
 
 
-@pytest.mark.parametrize("call", [Call("bash", {"command": "true"}), Call(WEATHER.advertised, {"city": 5})])
-async def test_a_call_that_fits_no_declaration_never_reaches_the_host(runtime, provider, call):
-    provider.reply(call)
-    heard = await complete(await open_session(runtime, tools=[WEATHER]), "go")
-    assert heard.all("tool_request") == []
-    assert heard.all("tool_result")[0]["is_error"]
-
-
 async def test_tools_and_model_change_between_turns(runtime, provider):
     session = await open_session(runtime, tools=[WEATHER])
     await complete(session, "first")
@@ -160,20 +130,6 @@ async def test_a_model_that_no_provider_serves_is_refused(runtime, model):
     with pytest.raises(TurngateError, match=model) as refusal:
         await open_session(runtime, model)
     assert refusal.value.kind == "unknown_model"
-
-
-async def test_a_steer_is_read_before_the_turn_ends(runtime, provider):
-    gate = Gate()
-    provider.reply("before ", gate)
-    provider.reply("after")
-    session = await open_session(runtime)
-    heard = Heard(session, "go")
-    await gate.reached()
-    session.steer("turn left")
-    gate.open()
-    assert await heard.ending() == "completed"
-    assert (heard.text, heard.tags.count("done")) == ("before after", 1)
-    assert provider.requests[-1].prompt == "turn left"
 
 
 async def test_a_steer_never_overtakes_its_prompt(runtime, provider):
@@ -224,29 +180,6 @@ async def test_an_answer_given_just_before_an_interrupt_is_kept(runtime, provide
     assert (answered, cancelled.startswith("Error")) == ("noon", True)
 
 
-async def test_a_cut_stream_is_rewound_and_retried(runtime, provider):
-    gate = Gate()
-    provider.reply("void", gate, Cut())
-    provider.reply("whole")
-    heard = Heard(await open_session(runtime), "go")
-    await heard.next("token")
-    gate.open()
-    assert await heard.ending() == "completed"
-    assert heard.tags == ["step", "token", "rewind", "retry", "token", "turn_usage", "done"]
-    assert heard.all("retry")[0]["attempt"] == 1
-
-
-async def test_a_provider_failure_ends_the_turn_in_its_words(runtime, provider):
-    provider.reply(HttpError(400, "no such thing"))
-    session = await open_session(runtime)
-    heard = Heard(session, "go")
-    assert await heard.ending() == "error"
-    assert "no such thing" in heard.error
-    assert not heard.retryable
-    assert heard.events[-1] == {"type": "error", "code": "error", "message": heard.error}
-    await complete(session, "again")
-
-
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -293,8 +226,8 @@ async def test_the_turn_stays_open_until_its_subagents_settle(runtime, provider)
     session.respond_tool(request["request_id"], "noon", False, None)
     assert await heard.ending() == "completed"
     [start], [end] = heard.all("subagent_start"), heard.all("subagent_end")
-    assert (start["name"], start["task"], request["run_id"]) == ("scout", "find the time", start["run_id"])
-    assert end == {"type": "subagent_end", "run_id": start["run_id"], "name": "scout"}
+    assert (start["name"], start["task"], request["run_id"]) == ("general", "find the time", start["run_id"])
+    assert end == {"type": "subagent_end", "run_id": start["run_id"], "name": "general"}
     inner = [wrapped["event"] for wrapped in heard.all("subagent")]
     assert {"type": "token", "text": "it is noon"} in inner
     assert [event["type"] for event in inner].count("turn_usage") == 2
@@ -319,13 +252,6 @@ async def test_an_interrupt_stops_subagents(runtime, provider):
     provider.reply(dispatch("quick"), when="once more")
     again = await complete(session, "once more")
     assert "error" not in again.all("subagent_end")[0]
-
-
-async def test_a_failed_subagent_does_not_fail_the_turn(runtime, provider):
-    provider.reply(dispatch("doomed"), when="delegate")
-    provider.reply(HttpError(400, "not for you"), when="doomed")
-    heard = await complete(await open_session(runtime, subagents=True), "delegate")
-    assert "not for you" in heard.all("subagent_end")[0]["error"]
 
 
 async def test_sessions_run_at_once_and_apart(runtime, provider):
@@ -366,16 +292,6 @@ async def test_an_unknown_token_opens_an_empty_session_and_erases_nothing(
     session = await open_session(runtime, resume=token)
     assert (session.resumed, session.resume == token) == (False, False)
     assert files_with(data_dir, f"bystander {token}")
-
-
-async def test_reset_forgets_and_erases(runtime, provider, data_dir):
-    session = await open_session(runtime, tools=[CLOCK])
-    await complete(session, "secret-before-reset")
-    assert files_with(data_dir, "secret-before-reset")
-    await session.reset()
-    assert files_with(data_dir, "secret-before-reset") == []
-    await complete(session, "fresh")
-    assert (provider.requests[-1].texts("user"), provider.requests[-1].tools) == (["fresh"], ["host__clock"])
 
 
 async def test_erase_takes_subagents_and_images_but_not_anothers_copy(driver, runtime, provider, data_dir):

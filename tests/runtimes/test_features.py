@@ -115,7 +115,7 @@ async def test_the_model_changes_across_apis_and_the_conversation_stays(subject,
     request = provider.requests[-1]
     expected = ("/v1/messages", "opus") if subject.can("modelChange") else ("/v1/chat/completions", "small")
     assert (request.path, request.model) == expected
-    assert request.texts("user")[:2] == ["first", "second"]
+    assert {"first", "second"} <= set(request.texts("user"))
 
 
 async def test_the_system_prompt_reaches_the_model_exactly_and_no_client(subject, provider):

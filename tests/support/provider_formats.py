@@ -180,7 +180,9 @@ class Anthropic:
         return self._enter("text", text="") + self._delta("text_delta", text=chunk)
 
     def reasoning(self, chunk):
-        return self._enter("thinking", thinking="", signature="") + self._delta("thinking_delta", thinking=chunk)
+        return self._enter("thinking", thinking="", signature="") + self._delta(
+            "thinking_delta", thinking=chunk
+        )
 
     def call(self, call_id, name, fragments):
         opening = self._enter("tool_use", id=call_id, name=name, input={})

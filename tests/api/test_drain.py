@@ -4,9 +4,14 @@ import asyncio
 import signal
 
 import psutil
+import pytest
+import uvicorn
+from websockets.asyncio.client import connect
+from websockets.exceptions import InvalidStatus
 
 from tests.api.chat import Problem
 from tests.support.waiting import PATIENCE, until
+from turngate.server.lingering import LingeringWebSocket
 
 
 async def terminate(gateway):
@@ -84,3 +89,27 @@ async def test_a_second_ctrl_c_cuts_the_drain_short(own_chat):
     chat.gateway.process.send_signal(signal.SIGINT)
     assert (await tab.next("turn/completed"))["stopReason"] == "error"
     assert await exit_code(chat.gateway) == 0
+
+
+async def test_an_upgrade_that_the_stop_overtakes_is_answered_once():
+    """The window is one turn of the event loop, so the server runs in this process."""
+    outcome = asyncio.get_running_loop().create_future()
+
+    async def app(scope, receive, send):
+        (connection,) = server.server_state.connections
+        connection.shutdown()
+        try:
+            await send({"type": "websocket.accept"})
+            outcome.set_result(await send({"type": "websocket.close", "code": 1012}))
+        except Exception as error:
+            outcome.set_result(error)
+
+    config = uvicorn.Config(app, port=0, ws=LingeringWebSocket, lifespan="off", log_config=None)
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(server.serve())
+    await until(lambda: server.started)
+    with pytest.raises(InvalidStatus):
+        await connect(f"ws://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}", proxy=None)
+    server.should_exit = True
+    await serving
+    assert isinstance(await outcome, OSError)

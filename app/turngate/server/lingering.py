@@ -14,20 +14,25 @@ LINGER = 5.0
 
 
 class LingeringWebSocket(WebSocketsSansIOProtocol):
-    """uvicorn's protocol on a wrapped transport. Only asyncio's own interface between the two is touched."""
+    """uvicorn's protocol on a wrapped transport. None of its state is touched."""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        wrapped = _Transport(cast(asyncio.Transport, transport), self)
-        super().connection_made(cast(asyncio.Transport, wrapped))
+        self._wrapped = _Transport(cast(asyncio.Transport, transport), self)
+        super().connection_made(cast(asyncio.Transport, self._wrapped))
+
+    def shutdown(self) -> None:
+        """This refuses an upgrade that is under way, which the application must not then answer too."""
+        super().shutdown()
+        self._wrapped.report_closed()
 
 
 class _Transport:
-    __slots__ = ("_closing", "_protocol", "_transport", "write")
+    __slots__ = ("_closing", "_protocol", "_transport", "_unreported", "write")
 
     def __init__(self, transport: asyncio.Transport, protocol: asyncio.Protocol) -> None:
         self._transport = transport
         self._protocol = protocol
-        self._closing = False
+        self._closing = self._unreported = False
         self.write = transport.write
 
     def __getattr__(self, name: str) -> Any:
@@ -43,7 +48,7 @@ class _Transport:
     def close(self) -> None:
         if self.is_closing():
             return
-        self._closing = True
+        self._closing = self._unreported = True
         self.write = lambda data: None
         loop = asyncio.get_running_loop()
         self._transport.set_protocol(_Discard(loop.call_later(LINGER, self._transport.abort)))
@@ -52,7 +57,12 @@ class _Transport:
             self._transport.write_eof()
         except (OSError, RuntimeError):
             self._transport.abort()
-        loop.call_soon(self._protocol.connection_lost, None)
+        loop.call_soon(self.report_closed)
+
+    def report_closed(self) -> None:
+        if self._unreported:
+            self._unreported = False
+            self._protocol.connection_lost(None)
 
 
 class _Discard(asyncio.Protocol):

@@ -90,7 +90,7 @@ async def reads(owner: Owner, count: int) -> Work:
 
 
 async def idle(owner: Owner) -> Work:
-    return lambda: asyncio.sleep(IDLE_SECONDS, IDLE_SECONDS)
+    return lambda: asyncio.sleep(IDLE_SECONDS - MERGE_INTERVAL, IDLE_SECONDS)
 
 
 CASES: dict[str, Callable[[Owner], Awaitable[Work]]] = {

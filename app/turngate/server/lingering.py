@@ -20,6 +20,10 @@ class LingeringWebSocket(WebSocketsSansIOProtocol):
         self._wrapped = _Transport(cast(asyncio.Transport, transport), self)
         super().connection_made(cast(asyncio.Transport, self._wrapped))
 
+    def data_received(self, data: bytes) -> None:
+        self._wrapped.pause_if_asked()
+        super().data_received(data)
+
     def shutdown(self) -> None:
         """This refuses an upgrade that is under way, which the application must not then answer too."""
         super().shutdown()
@@ -27,12 +31,12 @@ class LingeringWebSocket(WebSocketsSansIOProtocol):
 
 
 class _Transport:
-    __slots__ = ("_closing", "_protocol", "_transport", "_unreported", "write")
+    __slots__ = ("_asked_to_pause", "_closing", "_paused", "_protocol", "_transport", "_unreported", "write")
 
     def __init__(self, transport: asyncio.Transport, protocol: asyncio.Protocol) -> None:
         self._transport = transport
         self._protocol = protocol
-        self._closing = self._unreported = False
+        self._closing = self._unreported = self._asked_to_pause = self._paused = False
         self.write = transport.write
 
     def __getattr__(self, name: str) -> Any:
@@ -42,8 +46,19 @@ class _Transport:
         return self._closing or self._transport.is_closing()
 
     def pause_reading(self) -> None:
-        if not self.is_closing():
+        """uvicorn pauses and resumes around every message. Until more comes, that needs no system call."""
+        self._asked_to_pause = True
+
+    def pause_if_asked(self) -> None:
+        if self._asked_to_pause and not self._paused and not self.is_closing():
+            self._paused = True
             self._transport.pause_reading()
+
+    def resume_reading(self) -> None:
+        self._asked_to_pause = False
+        if self._paused:
+            self._paused = False
+            self._transport.resume_reading()
 
     def close(self) -> None:
         if self.is_closing():

@@ -16,6 +16,7 @@ from turngate.access.keys import is_keyless, key_file
 from turngate.api.app import create_app, running
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.server.heads import HeadTimeout
 from turngate.server.lingering import LingeringWebSocket
 from turngate.server.timers import SlackLoop
 from turngate.settings import DEMO_MODEL, Settings
@@ -49,9 +50,10 @@ class _Server(uvicorn.Server):
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         limits = settings.limits
+        heads = HeadTimeout(app, first=_patience(settings), later=KEEP_ALIVE + limits.stall_timeout)
         config = uvicorn.Config(
-            app,
-            http="h11",  # httptools would buffer a request's headers without limit
+            heads,
+            http=heads.protocol,  # h11, as httptools would buffer a request's headers without limit
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             ws=LingeringWebSocket,
             ws_max_size=MAX_MESSAGE_BYTES,
@@ -86,7 +88,7 @@ class _Server(uvicorn.Server):
 
 async def _run(settings: Settings, listener: socket.socket) -> None:
     app = create_app(settings)
-    app.state.sends_at_once = True  # see api/socket.py
+    app.state.sends_at_once = True  # see api/socket_writer.py
     server = _Server(app, settings)
     # uvicorn puts these back after its own, and raises the signal again: that must not cut the stop short.
     for number in (signal.SIGINT, signal.SIGTERM):

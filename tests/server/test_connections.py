@@ -1,0 +1,51 @@
+"""What `turngate serve` does with connections that send too little or too much."""
+
+import asyncio
+import contextlib
+import json
+
+import pytest
+
+from tests.support.gateway import Gateway
+from tests.support.waiting import PATIENCE
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory):
+    with Gateway(tmp_path_factory.mktemp("gateway"), {"limits": {"stall_timeout": 0.5}}) as gateway:
+        yield gateway
+
+
+async def reply_to(gateway, data):
+    """All that comes back before the gateway closes the connection."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+    with contextlib.closing(writer):
+        writer.write(data)
+        return await asyncio.wait_for(reader.read(), PATIENCE)
+
+
+async def test_a_head_that_never_ends_loses_its_connection_and_open_streams_keep_theirs(gateway):
+    session = await gateway.create()
+    async with (
+        gateway.socket(session["id"]) as socket,
+        gateway.sse(f"/v1/sessions/{session['id']}/events") as stream,
+    ):
+        unfinished = (b"", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n")
+        assert await asyncio.gather(*(reply_to(gateway, data) for data in unfinished)) == [b"", b""]
+        await socket.call("turn/start", input="still here")
+        assert (await anext(stream))["method"] == "turn/accepted"
+
+
+async def test_a_head_past_its_size_is_refused(gateway):
+    reply = await reply_to(gateway, b"GET /healthz HTTP/1.1\r\nX-Long: " + b"x" * 66_000)
+    assert reply.startswith(b"HTTP/1.1 400")
+
+
+async def test_requests_sent_faster_than_they_are_served_are_all_answered_in_order(gateway):
+    session, count = await gateway.create(), 3000
+    async with gateway.socket(session["id"]) as socket:
+        for number in range(count):
+            request = {"jsonrpc": "2.0", "id": number, "method": "ping"}
+            await socket.connection.send(json.dumps(request) + " " * 1000)
+        await socket.wait(lambda: len(socket.replies) == count)
+    assert [reply["id"] for reply in socket.replies if "result" in reply] == list(range(count))

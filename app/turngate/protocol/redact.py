@@ -15,15 +15,19 @@ _PATTERNS = (
 )
 
 
+def hide_keys(text: str, keys: Iterable[str]) -> str:
+    for key in sorted((key for key in keys if len(key) >= _SHORTEST_SECRET), key=len, reverse=True):
+        text = text.replace(key, "[key]")
+    return text
+
+
 class Redactor:
     def __init__(self, keys: Iterable[str] = (), hosts: Iterable[str] = ()) -> None:
-        self._keys = sorted((key for key in keys if len(key) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._keys = list(keys)
         self._hosts = [re.compile(rf"(?<![\w.-]){re.escape(host)}(?![\w/-])(?::\d+)?") for host in hosts]
 
     def __call__(self, text: str) -> str:
-        for key in self._keys:
-            text = text.replace(key, "[key]")
-        text = text[:MAX_ERROR_LENGTH]
+        text = hide_keys(text, self._keys)[:MAX_ERROR_LENGTH]
         for pattern, mark in _PATTERNS:
             text = pattern.sub(mark, text)
         for host in self._hosts:

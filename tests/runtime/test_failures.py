@@ -66,6 +66,12 @@ async def test_what_a_short_wait_cannot_mend_fails_at_once(runtime, provider, re
     assert (ending.get("retryable", False), len(provider.requests)) == (retryable, 1)
 
 
+async def test_a_path_that_the_server_lacks_points_to_base_url(runtime, provider):
+    provider.reply(HttpError(404, "Not Found"))
+    _, ending = await runtime.failure(await runtime.session())
+    assert "HTTP 404: Not Found; check the model's name, and the provider's base_url" in ending["error"]
+
+
 async def test_a_key_that_the_provider_quotes_back_is_hidden(runtime, provider):
     provider.reply(HttpError(500, f"cannot check {KEY}", AT_ONCE))
     provider.reply(HttpError(401, f"Incorrect API key provided: {KEY}"))

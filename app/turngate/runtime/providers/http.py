@@ -4,11 +4,9 @@ import asyncio
 import contextlib
 import os
 import time
-import urllib.request
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from urllib.parse import urlsplit
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -17,6 +15,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.runtime.providers.base import Pace, ProviderError, StreamReader, words_of
+from turngate.runtime.providers.proxy import proxy_for
 from turngate.runtime.providers.sse import EventSplitter, UnreadableEvent
 from turngate.version import __version__
 
@@ -32,6 +31,10 @@ _HEADERS = {
     "accept-encoding": "identity",
     "user-agent": f"turngate/{__version__}",
 }
+_CHECK_ADDRESS = "; check the model's name, and the provider's base_url, which usually ends in /v1"
+
+_proxy = lru_cache(maxsize=64)(proxy_for)
+"""Looked up once: aiohttp's own `trust_env` would use a thread for every request."""
 
 
 class HttpClient:
@@ -56,13 +59,14 @@ class HttpClient:
     ) -> bool:
         """Feed the response to `reader`. True if its closing event came; false if it just stopped."""
         timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
+        proxy = _proxy(url)
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT + silence):
                 response = await self._session.post(
-                    url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=_proxy(url)
+                    url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=proxy
                 )
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise _unreachable(error, silence) from None
+            raise _unreachable(error, silence, proxied=proxy is not None) from None
         async with response:
             if response.status != 200:
                 raise await _refusal(response)
@@ -122,11 +126,15 @@ async def _refusal(response: aiohttp.ClientResponse) -> ProviderError:
         words = " ".join(data.decode(errors="replace").split()) or response.reason or ""
     status = response.status
     return ProviderError(
-        f"HTTP {status}: {words}",
+        f"HTTP {status}: {words}" + (_CHECK_ADDRESS if status in (404, 405) else ""),
         status=status,
-        retryable=(status in _RETRIED_STATUSES or status >= 500) and b"insufficient_quota" not in data,
+        retryable=_may_pass(status) and b"insufficient_quota" not in data,
         retry_after=_retry_after(response.headers),
     )
+
+
+def _may_pass(status: int) -> bool:
+    return status in _RETRIED_STATUSES or status >= 500
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -139,7 +147,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _unreachable(error: Exception, silence: float) -> ProviderError:
+def _unreachable(error: Exception, silence: float, *, proxied: bool) -> ProviderError:
     """Says what went wrong without the address, which may hold a password."""
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return ProviderError(f"could not connect within {CONNECT_TIMEOUT:g} s", retryable=True)
@@ -150,23 +158,17 @@ def _unreachable(error: Exception, silence: float) -> ProviderError:
         return ProviderError(f"could not connect: TLS failed ({cause})")
     if isinstance(error, ValueError | aiohttp.NonHttpUrlClientError):
         return ProviderError("its base_url, key or headers are not valid in an HTTP request")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        refusal = f"the proxy refused to connect: HTTP {error.status}"
+        return ProviderError(refusal, retryable=_may_pass(error.status))
+    failed = "could not connect to the proxy" if proxied else "could not connect"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return ProviderError("could not connect: its host name was not found", retryable=True)
+        return ProviderError(f"{failed}: its host name was not found", retryable=True)
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = os.strerror(error.errno) if error.errno else "no address answered"
-        return ProviderError(f"could not connect: {cause}", retryable=True)
+        return ProviderError(f"{failed}: {cause}", retryable=True)
     return ProviderError("the connection ended without an HTTP answer", retryable=True)
 
 
 def _silent(silence: float) -> ProviderError:
     return ProviderError(f"timed out: the stream was silent for {silence:g} s", retryable=True)
-
-
-@lru_cache(maxsize=64)
-def _proxy(url: str) -> str | None:
-    """Looked up once: aiohttp's own `trust_env` would use a thread for every request."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    if host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(parts.scheme)

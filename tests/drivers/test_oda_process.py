@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import threading
 
 import psutil
 import pytest
@@ -14,6 +15,20 @@ from tests.support.provider import Call, Gate, Provider, Reasoning, Text
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.tools import Tool
+
+DIES_AFTER_THE_HANDSHAKE = """
+import json, os, signal, sys
+for request in map(json.loads, sys.stdin):
+    params = request["params"]
+    if request["method"] == "session/prompt":
+        event = {"type": "request/header", "data": {"header": {}}}
+        print(json.dumps({"method": "session.event", "params": {**params, "event": event}}))
+    if last := params.get("model") == "small":
+        os.kill(os.getpid(), signal.SIGSTOP)
+    print(json.dumps({"id": request["id"], "result": {}}), flush=True)
+    if last:
+        break
+"""
 
 
 @pytest.fixture
@@ -131,6 +146,27 @@ async def test_a_hung_process_is_lost(tmp_path, provider):
         os.kill(runtime.pid, signal.SIGSTOP)
         assert await heard.ending() == "lost"
     assert not psutil.pid_exists(runtime.pid)
+
+
+async def test_a_stock_process_that_hung_between_turns_is_lost_at_the_next(tmp_path, provider):
+    driver = oda_driver(tmp_path, provider, command=[oda_program()], settings={"limits": {"rpc_timeout": 8}})
+    async with running(driver) as runtime:
+        session = await open_session(runtime)
+        os.kill(runtime.pid, signal.SIGSTOP)
+        assert await Heard(session, "go").ending() == "lost"
+
+
+async def test_a_process_that_dies_with_its_last_word_of_the_handshake_has_not_started(tmp_path, provider):
+    driver = oda_driver(tmp_path, provider, command=[sys.executable, "-c", DIES_AFTER_THE_HANDSHAKE])
+    runtime = driver.runtime(None)
+    starting = asyncio.create_task(runtime.start(lambda reason: None))
+    process = psutil.Process(await until(lambda: runtime.pid))
+    await until(lambda: process.status() == psutil.STATUS_STOPPED)
+    (reaper,) = (thread for thread in threading.enumerate() if thread.name == f"wait-{process.pid}")
+    process.resume()
+    reaper.join()  # holds up the loop, which then learns of the reply and of the exit at once
+    with pytest.raises(StartupError, match="exited with status 0"):
+        await starting
 
 
 async def test_processes_start_together_and_sessions_outlive_them(driver, provider):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import Protocol
 
 import msgspec
 
@@ -16,8 +15,8 @@ _NEEDED_LINE = re.compile(rb'"(?:turngate[./]\w+|assistant/message|tool/result|t
 _SESSION_IN_HEAD = re.compile(rb'"(?:parentS|s)essionId":"(\w+)')
 
 
-class Listener(Protocol):
-    """Hears a conversation and its subagents. `agent` is the id of one of those sessions."""
+class Listener:
+    """Hears a conversation and its subagents, and by default ignores them. `agent` is one's session id."""
 
     def notified(self, agent: str, method: str, params: JsonObject) -> None: ...
 

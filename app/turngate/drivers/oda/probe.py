@@ -2,10 +2,9 @@
 
 from collections.abc import Collection
 
-from turngate.drivers.oda.link import Link
+from turngate.drivers.oda.link import Link, Listener
 from turngate.protocol.errors import StartupError
 from turngate.protocol.jsonio import JsonObject
-from turngate.rpc.peer import RequestId
 
 
 def foreign_tools(event: JsonObject, expected: Collection[str]) -> list[str]:
@@ -13,19 +12,13 @@ def foreign_tools(event: JsonObject, expected: Collection[str]) -> list[str]:
     return [tool["name"] for tool in event["data"]["header"].get("tools", ()) if tool["name"] not in expected]
 
 
-class _Probe:
+class _Probe(Listener):
     def __init__(self) -> None:
         self.offered: list[str] | None = None
 
     def notified(self, agent: str, method: str, params: JsonObject) -> None:
         if method == "session.event" and params["event"]["type"] == "request/header":
             self.offered = foreign_tools(params["event"], ())
-
-    def asked(self, request_id: RequestId, params: JsonObject) -> None: ...
-
-    def fail(self, message: str) -> None: ...
-
-    def lost(self, reason: str) -> None: ...
 
 
 async def verify_lockdown(link: Link, plugin: bool) -> None:

@@ -32,6 +32,7 @@ class OdaRuntime(Runtime):
         self._plugin = plugin
         self._link: Link | None = None
         self._on_lost: Callable[[str], None] | None = None
+        self._loss: str | None = None
         self._stock = StockProcess()
         self.capabilities = Capabilities(
             concurrent_turns=True,
@@ -58,10 +59,11 @@ class OdaRuntime(Runtime):
         try:
             await link.peer.handshake("initialize", {"cwd": CWD, **PROBE_ROUTE})
             await verify_lockdown(link, self._plugin)
-            # This also proves that the process outlived the check.
             await link.peer.request(
                 "initialize", {"cwd": CWD, **self._routes.route(self._routes.first_model)}
             )
+            if self._loss is not None:  # heard of together with that reply
+                raise TurngateError("unavailable", self._loss)
         except BaseException as error:
             await self.stop()
             if not isinstance(error, RpcError | TurngateError | StartupError):
@@ -95,6 +97,7 @@ class OdaRuntime(Runtime):
             self._link.peer.pause(paused)
 
     def _lost(self, reason: str) -> None:
+        self._loss = reason
         if self._on_lost and self._link:
             self._last_words.log(self._link.peer.process)
             self._on_lost(reason)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from turngate.drivers.base import TurnSink
 from turngate.drivers.oda.blocks import has_image, to_blocks
-from turngate.drivers.oda.link import Link
+from turngate.drivers.oda.link import Link, Listener
 from turngate.drivers.oda.probe import foreign_tools
 from turngate.drivers.oda.translate import Failure, Translator
 from turngate.protocol.arguments import mismatch
@@ -35,7 +35,7 @@ class _Subagent(NamedTuple):
     translator: Translator
 
 
-class Turn:
+class Turn(Listener):
     def __init__(
         self,
         link: Link,
@@ -77,6 +77,8 @@ class Turn:
             self._prompt(blocks)
         else:
             # A stock runtime cannot be stopped, so it may still be busy with a turn that was given up.
+            # Its events are not this turn's, but the process must be watched, since the wait has no limit.
+            self._link.attach(self._token, Listener())
             self._call("session/wait", {}, lambda error: self._prompt(blocks), math.inf)
 
     def steer(self, text: str) -> None:

@@ -16,6 +16,11 @@ from tests.support.needs import need
 from tests.support.waiting import PATIENCE, until
 
 
+def damage(nodes, session_id):
+    number = f"SELECT number FROM turngate.sessions WHERE id = '{session_id}'"
+    nodes.sql(f"UPDATE turngate.records SET value = 'damaged' WHERE session = ({number})")
+
+
 async def test_clients_that_give_up_on_a_frozen_node_leave_nothing_behind(nodes):
     owner, survivor = nodes.start(), nodes.start()
     session_id, _ = await waiting_turn(owner)
@@ -65,8 +70,7 @@ async def test_a_damaged_session_holds_up_no_other(nodes):
     owner, survivor = nodes.start(), nodes.start()
     damaged_id, sound_id = sorted([(await waiting_turn(owner))[0] for _ in range(2)])
     owner.kill()
-    number = f"SELECT number FROM turngate.sessions WHERE id = '{damaged_id}'"
-    nodes.sql(f"UPDATE turngate.records SET value = 'damaged' WHERE session = ({number})")
+    damage(nodes, damaged_id)
     await until(lambda: nodes.holder(sound_id) == survivor.url)
 
     response = await survivor.request("GET", f"/v1/sessions/{damaged_id}")
@@ -78,6 +82,22 @@ async def test_a_damaged_session_holds_up_no_other(nodes):
     assert (failure["request_id"], failure["session_id"]) == (response.headers["x-request-id"], damaged_id)
     assert failure["traceback"].endswith("DecodeError")
     (survivor.folder / "stderr").write_text("")  # these tracebacks were wanted
+
+
+async def test_a_damaged_session_neither_breaks_the_listing_nor_keeps_others_from_expiring(nodes):
+    node = nodes.start()
+    damaged_id, sound_id = [(await node.create())["id"] for _ in range(2)]
+    node.stop()
+    damage(nodes, damaged_id)
+    node.start()
+    assert [session["id"] for session in (await node.get("/v1/sessions"))["sessions"]] == [sound_id]
+    assert damaged_id in node.log
+    node.stop()
+    node.config["limits"]["retention_days"] = 1 / 86400
+    node.start()
+    await until(lambda: nodes.sql("SELECT id FROM turngate.sessions") == damaged_id)
+    node.stop()
+    (node.folder / "stderr").write_text("")  # these tracebacks were wanted
 
 
 @pytest.mark.parametrize("ending", ["deleted", "used"])

@@ -1,6 +1,7 @@
 """Every session: those in this node's memory, and the way to the rest."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -20,6 +21,8 @@ from turngate.sessions.services import Services
 from turngate.sessions.session import Session
 from turngate.sessions.views import session_view
 from turngate.store.base import OwnedElsewhereError, Snapshot
+
+logger = logging.getLogger(__name__)
 
 _KEYS = (records.CONFIG, records.STATE)
 _LISTED_AT_ONCE = 4
@@ -163,7 +166,7 @@ class Registry:
         size = listed = 0
         while listed < min(limit, len(heads)) and size < MAX_MESSAGE_BYTES:
             some = heads[listed : min(listed + _LISTED_AT_ONCE, limit)]
-            found = await asyncio.gather(*(self._view(head.id, caller) for head in some))
+            found = await asyncio.gather(*(self._listed(head.id, caller) for head in some))
             views += filter(None, found)
             size, listed = size + len(encode(found)), listed + len(some)
         last = heads[listed - 1] if listed < len(heads) else None
@@ -219,7 +222,14 @@ class Registry:
         if self.resident.get(session.id) is session:
             del self.resident[session.id]
 
-    async def _view(self, session_id: str, caller: Caller, ask: bool = True) -> JsonObject | None:
+    async def _listed(self, session_id: str, caller: Caller) -> JsonObject | None:
+        try:
+            return await self._view(session_id, caller, ask=True)
+        except msgspec.DecodeError:  # one damaged session must not hide the others
+            logger.exception("a session cannot be listed", extra={"session_id": session_id})
+            return None
+
+    async def _view(self, session_id: str, caller: Caller, ask: bool) -> JsonObject | None:
         snapshot = await self._store.snapshot(session_id, _KEYS)
         if snapshot is None:
             return None

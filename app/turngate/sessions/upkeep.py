@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.feed import Closing
@@ -70,12 +70,8 @@ class Upkeep:
             for session_id in found:
                 session = self._registry.resident.get(session_id)
                 if session is None or session.state.deleted:
-                    try:
+                    with _passing_over(session_id):
                         await self._registry.open(session_id)
-                    except TurngateError:
-                        pass  # deleted or taken meanwhile; or next time
-                    except Exception:  # one damaged session must not keep the others waiting
-                        logger.exception("a session cannot be loaded", extra={"session_id": session_id})
             after = found[-1]
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
@@ -162,8 +158,19 @@ class Upkeep:
         while deleted and not self._services.draining:
             deleted = False
             for session_id in await self._store.idle_since(before, _PAGE):
-                with contextlib.suppress(TurngateError):
+                with _passing_over(session_id):
                     session = await self._registry.open(session_id)
                     if session.state.updated_at < before and not session.state.turns:
                         await self._registry.delete(session)
                         deleted = True
+
+
+@contextlib.contextmanager
+def _passing_over(session_id: str) -> Iterator[None]:
+    """One session's failure must not keep the others waiting."""
+    try:
+        yield
+    except TurngateError:
+        pass  # deleted or taken meanwhile; or next time
+    except Exception:
+        logger.exception("a session cannot be loaded", extra={"session_id": session_id})

@@ -70,6 +70,12 @@ def test_each_broken_runtime_is_explained(doctor, provider):
     assert "update Jan" in lines["runtime old"]
 
 
+def test_a_placeholder_key_does_not_garble_an_explanation(doctor, provider):
+    runtimes = {"broken": {"kind": "jan", "command": jan_standin.command("--handshake", "exit")}}
+    _, lines = doctor(runtimes=runtimes, providers={"main": {"base_url": provider.url, "api_key": "x"}})
+    assert "exited with status 2" in lines["runtime broken"]
+
+
 def test_each_broken_provider_is_explained(doctor, provider, monkeypatch):
     monkeypatch.setenv("STALE_KEY", KEY + "-stale")
     with socket.socket() as deaf:

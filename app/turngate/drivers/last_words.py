@@ -2,6 +2,7 @@
 
 import logging
 
+from turngate.protocol.redact import hide_keys
 from turngate.rpc.process import Process
 from turngate.settings import Settings
 
@@ -27,6 +28,4 @@ class LastWords:
             log.debug("the stderr of lost process %d ends: %s", process.pid, said)
 
     def _quote(self, text: str, length: int) -> str:
-        for key in self._keys:
-            text = text.replace(key, "[key]")
-        return " ".join(text.split())[-length:]
+        return " ".join(hide_keys(text, self._keys).split())[-length:]

@@ -18,13 +18,13 @@ STANDIN = {"jan": {"kind": "jan", "command": jan_standin.command()}}
 def doctor(tmp_path, capsys, monkeypatch):
     """Runs the doctor on a configuration, and returns its exit code and its lines by subject."""
     for name in list(os.environ):
-        if name.startswith(("TURNGATE_", "OPENAI_", "ANTHROPIC_", "JAN_")):
+        if name.startswith(("TURNGATE_", "OPENAI_", "ANTHROPIC_", "JAN_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
 
-    def run(**config):
+    def run(flags=(), **config):
         file = tmp_path / "turngate.toml"
         file.write_text(tomli_w.dumps({"data_dir": str(tmp_path / "data"), "runtimes": STANDIN, **config}))
-        code = run_doctor(file)
+        code = run_doctor(file, **dict(flags))
         output = capsys.readouterr()
         assert KEY not in output.out + output.err
         return code, {line[6:].partition(":")[0]: line for line in output.out.splitlines() if ": " in line}
@@ -94,6 +94,24 @@ def test_each_broken_provider_is_explained(doctor, provider, monkeypatch):
     assert "wants a key; put a valid one in providers.keyless.api_key" in lines["provider keyless"]
     assert "HTTP 404" in lines["provider astray"]
     assert "does not list scriptde" in lines["provider typo"]
+
+
+def test_it_takes_the_flags_of_serve_and_names_a_well_known_variable(doctor, provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY + "-stale")
+    _, lines = doctor({"model": "openai/scripted", "data_dir": tmp_path / "other"})
+    assert lines["configuration"].endswith("openai/scripted")
+    assert str(tmp_path / "other") in lines["store"]
+    assert lines["provider openai"].endswith("in OPENAI_API_KEY or providers.openai.api_key")
+
+
+def test_it_goes_through_the_proxy_that_the_runtime_would(doctor, provider, monkeypatch):
+    providers = {"far": {"base_url": "http://model.invalid/v1", "api_key": KEY}}
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
+    monkeypatch.setenv("HTTP_PROXY", provider.url.split("/")[2])
+    assert doctor(providers=providers)[1]["provider far"].startswith("ok")
+    monkeypatch.setenv("HTTP_PROXY", "socks5://127.0.0.1:1")
+    assert "HTTP_PROXY must look like" in doctor(providers=providers)[1]["provider far"]
 
 
 async def test_a_folder_in_use_is_no_failure_and_is_left_alone(doctor, tmp_path):

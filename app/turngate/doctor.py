@@ -16,6 +16,9 @@ from turngate.drivers.base import Runtime, SessionSpec
 from turngate.drivers.factory import make_driver
 from turngate.drivers.jan.home import versioned_url
 from turngate.protocol.errors import StartupError, TurngateError
+from turngate.runtime.providers.base import Endpoint, ProviderError
+from turngate.runtime.providers.models import APIS
+from turngate.runtime.providers.proxy import proxy_for
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.store.base import FolderInUseError
 from turngate.store.factory import make_store
@@ -23,8 +26,6 @@ from turngate.store.factory import make_store
 PROVIDER_TIMEOUT = 15.0
 MAX_LISTING_BYTES = 8 * 1024 * 1024
 
-_ANTHROPIC_VERSION = "2023-06-01"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REFUSED = (401, 403)
 _NO_SUCH_ENDPOINT = (404, 405, 501)
 
@@ -43,10 +44,10 @@ class _Listing(msgspec.Struct):
     data: list[_Model] | None
 
 
-def run_doctor(config: Path | None) -> int:
+def run_doctor(config: Path | None, **flags: object) -> int:
     """Print a line for each check. Returns the exit code: 1 if any failed."""
     try:
-        settings = load_settings(config)
+        settings = load_settings(config, **flags)
     except StartupError as error:
         _show("configuration", _Finding("FAIL", str(error)))
         return 1
@@ -67,7 +68,7 @@ async def _examine(settings: Settings) -> int:
     for subject, check in checks.items():
         try:
             finding = await check
-        except (StartupError, TurngateError) as error:
+        except (StartupError, TurngateError, ProviderError) as error:
             finding = _Finding("FAIL", str(error))
         failures += finding.verdict == "FAIL"
         _show(subject, finding)
@@ -139,20 +140,21 @@ async def _check_provider(name: str, provider: Provider, models: list[str]) -> _
     base = httpx.URL(versioned_url(provider) + "/")
     address = str(base.copy_with(userinfo=b"", query=None)).rstrip("/")
     mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
+    key = provider.api_key.get_secret_value() if provider.api_key else None
+    api, endpoint = APIS[provider.api], Endpoint(name, "", provider.api, provider.base_url, key)
+    proxy = proxy_for(provider.base_url)
     try:
-        async with asyncio.timeout(PROVIDER_TIMEOUT), _client(base, provider) as client:
+        async with asyncio.timeout(PROVIDER_TIMEOUT), _client(base, api.headers(endpoint), proxy) as client:
             listing_status, served = await _list_models(client)
-            endpoint = "messages" if provider.api == "anthropic" else "chat/completions"
-            async with client.stream("POST", endpoint, json={}) as response:
+            async with client.stream("POST", api.url(endpoint), json={}) as response:
                 status = response.status_code
-    except (httpx.HTTPError, OSError, ImportError) as error:
-        cause = _cause(error)
+    except (httpx.HTTPError, OSError) as error:
+        cause = _cause(error) + (", through the proxy" if proxy else "")
         return _Finding("FAIL", f"cannot reach {address} ({cause}); start the server, or {mend_address}")
     # A key may be allowed to chat but not to list.
     if status in _REFUSED or (listing_status == 401 and status in _NO_SUCH_ENDPOINT):
-        source = f"the variable {provider.api_key_env}" if _is_name(provider) else f"providers.{name}.api_key"
         fault = "refused the key" if provider.api_key else "wants a key"
-        return _Finding("FAIL", f"{address} {fault}; put a valid one in {source}")
+        return _Finding("FAIL", f"{address} {fault}; put a valid one in {_key_source(name, provider)}")
     if served is None and (status in _NO_SUCH_ENDPOINT or not 400 <= status < 500):
         return _Finding(
             "FAIL", f"{address} answered HTTP {status}, and not as a model server; {mend_address}"
@@ -162,24 +164,19 @@ async def _check_provider(name: str, provider: Provider, models: list[str]) -> _
     return _Finding("ok", f"{address} answers" + (" and did not refuse the key" if provider.api_key else ""))
 
 
-def _is_name(provider: Provider) -> bool:
-    """Whether `api_key_env` is safe to print: people paste keys there."""
-    return provider.api_key_env is not None and provider.api_key_env in os.environ
+def _key_source(name: str, provider: Provider) -> str:
+    # `api_key_env` is printed only if it names a variable: people paste keys there.
+    if provider.api_key_env is not None and provider.api_key_env in os.environ:
+        return f"the variable {provider.api_key_env}"
+    setting = f"providers.{name}.api_key"
+    return f"{name.upper()}_API_KEY or {setting}" if name in ("openai", "anthropic") else setting
 
 
-def _client(base: httpx.URL, provider: Provider) -> httpx.AsyncClient:
-    anthropic = provider.api == "anthropic"
-    headers = {"anthropic-version": _ANTHROPIC_VERSION} if anthropic else {}
-    if provider.api_key:
-        key = provider.api_key.get_secret_value()
-        headers |= {"x-api-key": key} if anthropic else {"authorization": f"Bearer {key}"}
-    # Trust and proxies as the built-in runtime has them: the system's authorities, and no proxy for loopback.
+def _client(base: httpx.URL, headers: dict[str, str], proxy: str | None) -> httpx.AsyncClient:
+    """It trusts the system's authorities, as the built-in runtime does."""
+    trust = ssl.create_default_context()
     return httpx.AsyncClient(
-        base_url=base,
-        headers=headers,
-        timeout=None,
-        verify=ssl.create_default_context(),
-        trust_env=base.host not in _LOOPBACK,
+        base_url=base, headers=headers, timeout=None, verify=trust, proxy=proxy, trust_env=False
     )
 
 

@@ -47,7 +47,7 @@ class Api(Protocol):
     def body(self, endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObject: ...
 
 
-_APIS: Mapping[str, Api] = {"openai": openai, "anthropic": anthropic}
+APIS: Mapping[str, Api] = {"openai": openai, "anthropic": anthropic}
 _REFUSALS = (400, 404, 415, 422, 500)
 _IMAGE_QUIRK = "image"
 """One image that a model cannot take, or cannot decode, must not fail every later turn."""
@@ -91,7 +91,7 @@ class Models:
     async def _with_retries(
         self, endpoint: Endpoint, request: ModelRequest, reply: Reply, emit: events.Emit, pace: Pace
     ) -> None:
-        api = _APIS[endpoint.api]
+        api = APIS[endpoint.api]
         headers = {"x-client-request-id": f"jan-{request.session_id}", **api.headers(endpoint)}
         headers |= {name.lower(): value for name, value in endpoint.headers.items()}
         key = endpoint.provider, endpoint.model
@@ -130,13 +130,13 @@ class Models:
 def _body(endpoint: Endpoint, request: ModelRequest, quirks: frozenset[str]) -> bytes:
     if _IMAGE_QUIRK in quirks:
         request = dataclasses.replace(request, messages=without_earlier_images(request.messages))
-    return encode(_APIS[endpoint.api].body(endpoint, request, quirks))
+    return encode(APIS[endpoint.api].body(endpoint, request, quirks))
 
 
 def _named_quirks(endpoint: Endpoint, error: ProviderError) -> set[str]:
     if error.status not in _REFUSALS or error.overflow:
         return set()
-    return {quirk for quirk in (*_APIS[endpoint.api].QUIRKS, _IMAGE_QUIRK) if quirk in error.message.lower()}
+    return {quirk for quirk in (*APIS[endpoint.api].QUIRKS, _IMAGE_QUIRK) if quirk in error.message.lower()}
 
 
 def _delay(attempt: int, error: ProviderError) -> float:

@@ -28,8 +28,8 @@ class StepLimitError(Exception):
     """The model wanted another round, and the session allows no more."""
 
 
-class Helpers(Protocol):
-    """An agent's subagents."""
+class Subagents(Protocol):
+    """What an agent needs to know of those that it dispatches."""
 
     @property
     def tools(self) -> Sequence[OwnTool]: ...
@@ -67,7 +67,7 @@ class Agent:
         inbox: Inbox,
         emit: events.Emit,
         report: Report = lambda messages, replace: None,
-        helpers: Helpers | None = None,
+        subagents: Subagents | None = None,
         run_id: str | None = None,
     ) -> None:
         self._scope = scope
@@ -75,11 +75,11 @@ class Agent:
         self._inbox = inbox
         self._emit = emit
         self._report = report
-        self._helpers = helpers
+        self._subagents = subagents
         self._run_id = run_id
         self._streaming: Reply | None = None
         self.history = list(history)
-        self.toolbox = Toolbox(scope, tools, helpers.tools if helpers else (), emit, self._record, run_id)
+        self.toolbox = Toolbox(scope, tools, subagents.tools if subagents else (), emit, self._record, run_id)
 
     def resume_calls(self) -> None:
         """Make `run` begin with the calls that the history leaves unanswered."""
@@ -103,7 +103,7 @@ class Agent:
                 self.toolbox.take(message["tool_calls"], announce=True)
                 await asyncio.sleep(0)  # a round that needs no I/O must not keep other turns waiting
             elif not self._inbox.unread:
-                if not (self._helpers and self._helpers.at_work):
+                if not (self._subagents and self._subagents.at_work):
                     return reply
                 self._emit(events.Parked())
                 await self._inbox.arrived.wait()

@@ -53,7 +53,7 @@ class Turn:
             inbox=self.inbox,
             emit=self._emit,
             report=self._history_changed,
-            helpers=self._team if session.subagents else None,
+            subagents=self._team if session.subagents else None,
         )
 
     def start(self, content: Content) -> None:

@@ -6,13 +6,8 @@ import pytest_asyncio
 from tests.runtimes.media import files_with, image_files, image_part, png
 from tests.runtimes.oda import KEY, Heard, complete, oda_driver, open_session, running
 from tests.runtimes.subject import dispatch
-from tests.support.provider import (
-    Call,
-    Finish,
-    Gate,
-    NoUsage,
-    Provider,
-)
+from tests.support import shared_provider
+from tests.support.provider import Call, Finish, Gate, NoUsage, Provider
 from tests.support.waiting import until
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import Tool
@@ -26,16 +21,12 @@ BOTH_APIS = pytest.mark.parametrize("model", ["main/small", "claude/opus"])
 
 
 @pytest.fixture(scope="module")
-def server():
+def model_server():
     with Provider(key=KEY) as server:
         yield server
 
 
-@pytest.fixture
-def provider(server):
-    server.reset()
-    yield server
-    assert server.violations == []
+provider = shared_provider.provider
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +35,8 @@ def data_dir(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def driver(data_dir, server):
-    return oda_driver(data_dir, server)
+def driver(data_dir, model_server):
+    return oda_driver(data_dir, model_server)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

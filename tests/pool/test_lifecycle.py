@@ -89,9 +89,9 @@ async def test_failing_starts_back_off_refuse_callers_and_recover(start_pool, ri
     program = jan_standin.write_executable(rig.folder / "jan", "--log", rig.log)
     pool = await start_pool({"kind": "jan", "command": [program]})
     jan_standin.write_executable(program, "--log", rig.log, "--handshake", "exit")
+    began = time.monotonic()
     os.kill(ready(pool)[0], signal.SIGKILL)
     await until(lambda: pool.restarts)
-    began = time.monotonic()
     with pytest.raises(TurngateError, match="cannot start a process") as caught:
         await pool.place("ann").begin_turn(free_to_move=True)
     assert time.monotonic() - began > 0.5

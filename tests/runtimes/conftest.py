@@ -4,26 +4,15 @@ import pytest
 
 from tests.runtimes import table
 from tests.runtimes.subject import Subject, every_runtime
+from tests.support import shared_provider
 from tests.support.gateway import Gateway
-from tests.support.provider import Provider
+
+model_server, provider = shared_provider.model_server, shared_provider.provider
 
 
 @pytest.fixture(scope="module")
-def server():
-    with Provider() as server:
-        yield server
-
-
-@pytest.fixture
-def provider(server):
-    server.reset()
-    yield server
-    assert server.violations == []
-
-
-@pytest.fixture(scope="module")
-def gateway(tmp_path_factory, server):
-    with Gateway(tmp_path_factory.mktemp("gateway"), every_runtime(server)) as gateway:
+def gateway(tmp_path_factory, model_server):
+    with Gateway(tmp_path_factory.mktemp("gateway"), every_runtime(model_server)) as gateway:
         yield gateway
 
 

@@ -8,8 +8,8 @@ from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")
-def gateway(tmp_path_factory, server):
-    config = every_runtime(server)
+def gateway(tmp_path_factory, model_server):
+    config = every_runtime(model_server)
     config["limits"] |= {"tool_timeout": 0.2, "steps_per_turn": 3, "idle_session": 0.5}
     with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
         yield gateway

@@ -4,7 +4,6 @@
 
     with Provider() as provider:              # Provider(key="k") answers 401 to any other key
         base_url = provider.url               # http://127.0.0.1:<port>/v1; its one model is "scripted"
-        provider.write_jan_config(home)       # or point a runtime at it through <home>/.jan/config.toml
 
         # Each reply() queues the answer to one request. A plain string is one text delta.
         provider.reply(Reasoning("hm"), Call("weather", {"city": "Oslo"}), Call("clock"))
@@ -39,9 +38,7 @@ import asyncio
 import json
 import threading
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import tomli_w
 from aiohttp import web
 
 from tests.support.provider_formats import Anthropic, OpenAI
@@ -177,14 +174,6 @@ class Provider:
         """This server as a `[providers.<name>]` table of Jan's configuration."""
         table = {"api_key": self.key or "unused", "base_url": self.url, "models": self.models}
         return table if api_type == "openai" else {**table, "api_type": api_type}
-
-    def write_jan_config(self, home, api_type="openai"):
-        """Write `<home>/.jan/config.toml` with this server as the provider `test`, and return its path."""
-        path = Path(home, ".jan", "config.toml")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        config = {"default_model": self.models[0], "providers": {"test": self.jan_table(api_type)}}
-        path.write_text(tomli_w.dumps(config))
-        return path
 
     async def _listen(self):
         app = web.Application(client_max_size=MAX_BODY_BYTES)

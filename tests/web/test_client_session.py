@@ -157,6 +157,36 @@ async def test_changes_reach_every_tab(new_tab):
     await other.until("state.connection === 'closed' && state.error.kind === 'not_found'")
 
 
+async def test_connects_that_overlap_remember_one_session(new_tab):
+    """React's strict mode runs an effect twice, and a browser may restore two tabs together."""
+    tab = await new_tab()
+    both = """
+        const options = {url: argument.url, token: argument.token, remember: "overlap"};
+        const sessions = await Promise.all([client.connect(options), client.connect(options)]);
+        await sessions[0].delete();
+        return sessions.map(({id}) => id);"""
+    given = {"url": tab.gateway_url, "token": KEY}
+
+    first, after_its_deletion = await tab.run(both, given), await tab.run(both, given)
+
+    assert len(set(first)) == len(set(after_its_deletion)) == 1
+    assert first != after_its_deletion
+
+
+async def test_users_of_one_browser_each_get_their_own_remembered_session(new_tab, mint):
+    ann, bob = await mint("ann"), await mint("bob")
+    first, other, again = [await new_tab(remember="shared", token=user) for user in (ann, bob, ann)]
+    assert first.id == again.id != other.id
+
+
+async def test_a_missing_token_or_url_is_named(new_tab, origin):
+    tab = await new_tab()
+    no_token = await tab.refusal(f"client.connect({{url: '{tab.gateway_url}'}})")
+    no_gateway = await tab.refusal(f"new client.Turngate({{url: '{origin}'}}).listRuntimes()")
+    assert (no_token["kind"], "pass token" in no_token["message"]) == ("unauthenticated", True)
+    assert "set url" in no_gateway["message"]
+
+
 async def test_a_remembered_session_that_is_gone_is_replaced(new_tab):
     first = await new_tab(remember="gone")
     await first.run("await session.delete()")

@@ -4,7 +4,7 @@
 // and imports are plain lists of names.
 
 import { ignoring, TurngateError } from "./errors.js";
-import { Http } from "./http.js";
+import { Http, randomKey } from "./http.js";
 import { LiveSession } from "./session.js";
 import { declarations } from "./tools.js";
 
@@ -14,16 +14,28 @@ export { TurngateError };
 
 /** @type {typeof T.connect} */
 export async function connect({ url, token, sessionId, remember, ...options } = {}) {
-  const gateway = new Turngate({ url, token });
-  if (sessionId !== undefined) return gateway.openSession(sessionId, options);
+  const http = new Http({ url, token });
+  const open = (/** @type {string} */ id) => LiveSession.open(http, id, options.tools ?? {});
+  if (sessionId !== undefined) return open(sessionId);
   const storage = remember ? availableStorage() : null;
   const key = `turngate.session.${remember}`;
   const known = storage?.getItem(key);
-  const opened = known && (await gateway.openSession(known, options).catch(ignoring("not_found")));
+  const opened = known && (await open(known).catch(ignoring("not_found")));
   if (opened) return opened;
-  const created = await gateway.createSession(options);
+  // Connects that overlap, as in React's strict mode, share an idempotency key and so get one session.
+  const creation = storage?.getItem(`turngate.creation.${remember}`) ?? randomKey();
+  storage?.setItem(`turngate.creation.${remember}`, creation);
+  const created = await createAndOpen(http, options, creation);
   storage?.setItem(key, created.id);
   return created;
+}
+
+/** @param {Http} http @param {T.SessionOptions} options @param {string} [idempotencyKey] */
+async function createAndOpen(http, { tools = {}, ...options }, idempotencyKey) {
+  // A preset may declare these tools itself; opening the session adds only those that it lacks.
+  const body = options.agent ? options : { ...options, tools: declarations(tools, []) };
+  const { id } = await http.request("POST", "v1/sessions", body, idempotencyKey);
+  return LiveSession.open(http, id, tools);
 }
 
 /** @implements {T.Turngate} */
@@ -36,11 +48,8 @@ export class Turngate {
   }
 
   /** @param {T.SessionOptions} options */
-  async createSession({ tools = {}, ...options } = {}) {
-    // A preset may declare these tools itself; opening the session adds only those that it lacks.
-    const body = options.agent ? options : { ...options, tools: declarations(tools, []) };
-    const { id } = await this.#http.request("POST", "v1/sessions", body);
-    return this.openSession(id, { tools });
+  createSession(options = {}) {
+    return createAndOpen(this.#http, options);
   }
 
   /** @param {string} id @param {{tools?: T.Tools}} options @returns {Promise<T.Session>} */

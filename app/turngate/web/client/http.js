@@ -57,8 +57,7 @@ export class Http {
 
   /** Every route used here is safe to repeat: a POST carries an idempotency key.
    * @param {string} method @param {string} path @param {object} [body] @returns {Promise<any>} */
-  async request(method, path, body) {
-    const key = method === "POST" ? randomKey() : "";
+  async request(method, path, body, key = method === "POST" ? randomKey() : "") {
     let refused;
     for (let attempt = 1; ; attempt++) {
       const { value } = await this.token(refused);
@@ -96,10 +95,17 @@ export class Http {
     }
     const reply = parseJson(text);
     if (response.status === 204 || (response.ok && reply)) return reply;
+    if (reply?.kind === "unauthenticated" && !token) {
+      throw new TurngateError(
+        reply.kind,
+        "this gateway needs a token: pass token, and check that it is not empty",
+      );
+    }
     if (reply?.kind) throw new TurngateError(reply.kind, reply.detail, reply.retryable);
     const down = response.status >= 500;
     const detail = `${this.base} answered HTTP ${response.status}, and not as a Turngate gateway does`;
-    throw new TurngateError(down ? "unavailable" : "invalid_request", detail, down);
+    if (down) throw new TurngateError("unavailable", detail, true);
+    throw new TurngateError("invalid_request", `${detail}: set url to the gateway's full address`);
   }
 }
 

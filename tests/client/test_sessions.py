@@ -6,6 +6,7 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+from fastapi.encoders import jsonable_encoder
 
 from tests.support.gateway import KEY
 from tests.support.nginx import free_port
@@ -143,6 +144,11 @@ async def test_a_token_reaches_its_own_sessions_until_it_is_revoked(client, gate
         await client.revoke_tokens(user)
         assert (await refused(browser.session(mine.id).info())).kind == "unauthenticated"
         assert (await refused(anext(browser.session(mine.id).events()))).kind == "unauthenticated"
+
+
+async def test_a_fastapi_route_can_return_a_token_as_it_is(client, user):
+    token = await client.mint_token(user)
+    assert jsonable_encoder(token)["token"] == token.token
 
 
 async def test_usage_is_listed_by_owner(client, provider, user):

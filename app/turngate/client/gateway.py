@@ -101,7 +101,8 @@ class Client:
     ) -> Token:
         """A token for that user's browser, limited to one session if `session_id` is given."""
         body = {"user": user, "sessionId": session_id, "expiresIn": expires_in}
-        return convert(await self._call("POST", "/v1/tokens", body), Token)
+        minted = await self._call("POST", "/v1/tokens", body)
+        return convert({"token": minted["token"], "expires_at": minted["expiresAt"]}, Token)
 
     async def revoke_tokens(self, user: str) -> None:
         await self._call("DELETE", "/v1/tokens", query={"user": user})

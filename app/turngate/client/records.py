@@ -1,5 +1,6 @@
 """What the gateway answers. Fields that a newer gateway adds are ignored."""
 
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -70,12 +71,12 @@ class MessagePage(_Record, frozen=True, kw_only=True):
     seq: int
 
 
-class Token(_Record, frozen=True, kw_only=True):
-    token: str
-    expires_at: datetime
+@dataclass(frozen=True, kw_only=True)
+class Token:
+    """A dataclass, so that a web framework's route can return it as it is."""
 
-    def __repr__(self) -> str:
-        return f"Token(expires_at={self.expires_at!r})"
+    token: str = field(repr=False)
+    expires_at: datetime
 
 
 class UsageRecord(Usage, frozen=True, kw_only=True):

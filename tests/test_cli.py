@@ -48,6 +48,7 @@ def test_the_version_is_shown(turngate):
         ('log_level = "info"\nmodel = main/small', ["turngate.toml", "line 2"]),
         ('model =\u00a0"demo/echo"', ["line 1", "NO-BREAK SPACE"]),
         ("model = \u201cdemo/echo\u201d", ["line 1", "LEFT DOUBLE QUOTATION MARK"]),
+        ('[providers.main]\nmodel = "main/small"', ["providers.main.model", "above the first [table]"]),
         ('model = "openai/small"', ["OPENAI_API_KEY is not set"]),
         ('data_dir = "turngate.toml"', ["data folder turngate.toml"]),
     ],
@@ -55,6 +56,15 @@ def test_the_version_is_shown(turngate):
 def test_a_configuration_that_cannot_work_gets_one_line(turngate, toml, named):
     line = only_line(turngate("serve", "--port", 0, toml=toml))
     assert [words for words in named if words not in line] == [], line
+
+
+def test_a_file_that_notepad_gave_a_second_extension_is_not_passed_over(turngate, tmp_path):
+    (tmp_path / "turngate.toml.txt").write_text('model = "ollama/small"')
+    assert "rename turngate.toml.txt" in only_line(turngate("run", "hello"))
+
+
+def test_help_shows_no_value_after_a_switch(turngate):
+    assert "bool" not in turngate("run", "--help").stdout
 
 
 def test_a_missing_file_gets_one_line(turngate):

@@ -11,10 +11,14 @@ import typer
 from turngate.protocol.errors import StartupError
 from turngate.version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings; by default ./turngate.toml.")]
-DataDir = Annotated[Path | None, typer.Option(metavar="DIR", help="Where data is kept; ./.turngate.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings. Default: ./turngate.toml.")]
+DataDir = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where data is kept. Default: ./.turngate.")
+]
 Model = Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="The default model.")]
 
 
@@ -35,15 +39,17 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def turngate(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show it.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """An HTTP and WebSocket gateway that puts agent runtimes on the web."""
 
 
 @app.command()
 def serve(
-    host: Annotated[str | None, typer.Option(help="The address to listen on; 127.0.0.1.")] = None,
-    port: Annotated[int | None, typer.Option(help="The port to listen on; 8787, or 0 for any.")] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(help="The port, or 0 for any. Default: 8787.")] = None,
     config: Config = None,
     data_dir: DataDir = None,
     model: Model = None,
@@ -80,7 +86,7 @@ def run(
     host_gate: Annotated[bool, typer.Option("--host-gate", help="Never prompt for host tools.")] = False,
     safe: Annotated[bool, typer.Option("--safe", help="Prompt for all but read tools.")] = False,
 ) -> None:
-    """Run one task on the built-in engine."""
+    """Run one task on the built-in runtime."""
     from turngate.runtime.commands import run_task
 
     code = run_task(
@@ -112,15 +118,15 @@ def schema() -> None:
     print(json.dumps(stream_schema(), indent=2))
 
 
-@app.command()
-def doctor(config: Config = None) -> None:
+@app.command(short_help="Check the configuration, store, runtimes and providers.")
+def doctor(config: Config = None, data_dir: DataDir = None, model: Model = None) -> None:
     """Check the configuration, the store, each runtime and each provider."""
     from turngate.doctor import run_doctor
 
-    raise typer.Exit(run_doctor(config))
+    raise typer.Exit(run_doctor(config, data_dir=data_dir, model=model))
 
 
-@app.command()
+@app.command(short_help="Copy a SQLite store into PostgreSQL.")
 def move_store(config: Config = None, data_dir: DataDir = None) -> None:
     """Copy the SQLite store of a stopped gateway into the empty PostgreSQL database at database_url."""
     import asyncio

@@ -67,13 +67,19 @@ def test_a_file_that_cannot_be_read_is_named(refusal):
         ("prot = 1", "prot", "port"),
         ("tool_timeout = 1", "tool_timeout", "limits.tool_timeout"),
         ("[limits]\ntoolTimeout = 1", "limits.toolTimeout", "limits.tool_timeout"),
-        ('[auth]\nlog_level = "info"', "auth.log_level", "log_level"),
         ('[providers.main]\nbaseurl = "x"', "providers.main.baseurl", "providers.main.base_url"),
         ('[provider.main]\napi = "openai"', "provider", "providers"),
     ],
 )
 def test_an_unknown_key_is_named_with_the_nearest(refusal, toml, unknown, nearest):
     assert refusal(toml) == f"turngate.toml: unknown key '{unknown}'; the nearest known one is '{nearest}'"
+
+
+def test_a_top_level_key_written_below_a_table_is_told_where_it_goes(refusal):
+    assert refusal('[auth]\nlog_level = "info"') == (
+        "turngate.toml: unknown key 'auth.log_level'; the nearest known one is 'log_level'. "
+        "The top-level 'log_level' goes above the first [table]"
+    )
 
 
 @pytest.mark.parametrize(

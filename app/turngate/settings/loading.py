@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from turngate.protocol.errors import StartupError
 from turngate.settings import variables
 from turngate.settings.files import read_toml
-from turngate.settings.keys import ANY_NAME, TABLES, KeyPath, nearest_key
+from turngate.settings.keys import ANY_NAME, KEYS, TABLES, KeyPath, nearest_key
 from turngate.settings.schema import Settings
 from turngate.settings.variables import Assignment, read_variable
 
@@ -46,7 +46,12 @@ def _load(config: Path | None, flags: dict[str, Any]) -> Settings:
 def _find_file(config: Path | None) -> Path | None:
     if named := config or os.environ.get(variables.CONFIG, "").strip():
         return Path(named)
-    return DEFAULT_FILE if os.path.lexists(DEFAULT_FILE) else None
+    if os.path.lexists(DEFAULT_FILE):
+        return DEFAULT_FILE
+    # Notepad adds this extension and Explorer hides it. Starting without the file would drop its keys.
+    if os.path.lexists(misnamed := f"{DEFAULT_FILE}.txt"):
+        raise StartupError(f"rename {misnamed} to {DEFAULT_FILE}, or name a file with --config")
+    return None
 
 
 class _Tree:
@@ -125,6 +130,8 @@ def _describe(error: ValidationError, tree: _Tree) -> str:
     match problem["type"]:
         case "extra_forbidden":
             key, reason = "", f"unknown key '{key}'; the nearest known one is '{'.'.join(nearest_key(path))}'"
+            if path[-1:] in KEYS:
+                reason += f". The top-level '{path[-1]}' goes above the first [table]"
         case "model_type" if len(location) == 2:
             reason = f"must be a table, such as [{path[0]}.main], that holds the keys"
         case "model_type" | "dict_type":

@@ -11,6 +11,7 @@ from tests.support.needs import need
 NODE_PROJECT = Path(__file__).parents[1] / "node"
 """Scripts in this folder can import its packages."""
 
+CLIENT = Path(__file__).parents[2] / "app" / "turngate" / "web" / "client"
 TIMEOUT = 150
 
 
@@ -34,6 +35,12 @@ def node_modules():
             run("npm", "ci", "--no-audit", "--no-fund")
             stamp.write_text(digest)
     return modules
+
+
+def install_client(project):
+    """Pack the browser client and install it in that folder's project."""
+    archive = run("npm", "pack", "--silent", CLIENT, cwd=project).strip()
+    run("npm", "install", "--offline", "--no-audit", f"./{archive}", cwd=project)
 
 
 def run_package(program, *arguments, cwd=NODE_PROJECT):

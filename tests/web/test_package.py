@@ -19,7 +19,7 @@ def test_the_source_agrees_with_its_declared_types():
 
 def test_an_application_installs_it_from_its_folder_and_is_type_checked(tmp_path, gateway, provider):
     (tmp_path / "package.json").write_text('{"type": "module"}')
-    node.run("npm", "install", "--install-links", "--offline", "--no-audit", WEB / "client", cwd=tmp_path)
+    node.install_client(tmp_path)
     shutil.copy(HERE / "application.ts", tmp_path)
 
     node.run_package("tsc", "--strict", "--noEmit", "--module", "nodenext", "application.ts", cwd=tmp_path)

@@ -1,11 +1,13 @@
 """A disk that takes no more bytes, played by the gateway's own limit on file sizes."""
 
+import asyncio
 import resource
+import signal
 from contextlib import contextmanager
 
 import pytest
 
-from tests.api.chat import Problem
+from tests.api.chat import Problem, said
 from tests.support.provider import Bulk, Gate
 from tests.support.waiting import until
 
@@ -121,3 +123,18 @@ async def test_a_gateway_stopped_on_a_full_disk_exits_and_the_next_has_all_that_
     assert (await chat.ended(turn_id))["stopReason"] == "error"
     assert (await chat.events())[: len(tab.events)] == tab.events
     await chat.check_log()
+
+
+async def test_a_reset_refused_after_the_runtime_made_it_forgets_nothing(gateway, chat, new_chat, provider):
+    other, tab = await new_chat(gateway), await chat.tab()
+    await chat.say("remember me", "I will")
+    await gateway.kill_runtimes(signal.SIGSTOP)
+    resetting = asyncio.create_task(tab.refused("session/reset"))
+    await other.get()  # by now the gateway has passed the reset on
+    with full_disk(gateway):
+        await gateway.request("PATCH", other.path, {"title": "the write that fails"})
+        await gateway.kill_runtimes(signal.SIGCONT)
+        assert (await resetting).kind == "unavailable"
+    await readiness(gateway, 200)
+    await chat.say("do you?", "yes")
+    assert said(provider.requests[-1].messages) == said(await chat.messages())[:-1]

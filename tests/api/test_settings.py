@@ -56,16 +56,11 @@ async def test_nothing_is_changed_under_a_running_turn(chat, door):
     refusals = [
         await door.refused("session/model/set", model="main/larger"),
         await door.refused("session/tools/set", tools=[]),
+        await door.refused("session/tools/set", tools=TOOLS),
         await door.refused("session/reset"),
         await chat.refused("session/fork"),
     ]
-    assert [refusal.kind for refusal in refusals] == ["turn_active"] * 4
+    assert [refusal.kind for refusal in refusals] == ["turn_active"] * 5
     gate.open()
     assert (await chat.ended(turn_id))["text"] == "so far and the rest"
     assert await chat.events("session/updated") == []
-
-
-async def test_a_reloaded_page_may_declare_the_same_tools_during_a_turn(chat, door):
-    request = await chat.ask("click")
-    assert len((await door.call("session/tools/set", tools=TOOLS))["tools"]) == len(TOOLS)
-    assert (await chat.get())["pending"] == [request]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from turngate.access.caller import Caller
@@ -54,14 +54,16 @@ class Quotas:
             self._check_bytes(standing, size)
 
     @asynccontextmanager
-    async def new_turn(self, caller: Caller, size: int, *, running: bool) -> AsyncIterator[None]:
-        """Store the turn or steer inside the block. A session that is `running` already has its slot."""
+    async def new_turn(
+        self, caller: Caller, size: int, *, running: Callable[[], bool]
+    ) -> AsyncIterator[None]:
+        """Store the turn or steer inside the block. A session that is still `running` has its slot."""
         if caller.user is None:
             yield
             return
         async with self._store.exclusive(caller.user):
             standing = await self._standing(caller.user)
-            if not running and standing.open_sessions >= self._limits.running_turns_per_user:
+            if not running() and standing.open_sessions >= self._limits.running_turns_per_user:
                 raise self._over("running_turns_per_user", _SOON)
             self._check_bytes(standing, size)
             self._check_tokens(standing)

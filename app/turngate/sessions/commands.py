@@ -52,7 +52,7 @@ async def start_turn(
                 return await queries.turn(session, earlier)
         services.check_open()
         core.check_room(queue=queue)
-        async with services.quotas.new_turn(caller, size, running=core.active is not None):
+        async with services.quotas.new_turn(caller, size, running=lambda: core.active is not None):
             session.check()
             turn = core.accept(given, queue=queue, metered=not caller.operator)
             logger.info("turn accepted", extra={"session_id": session.id, "turn_id": turn.id})
@@ -68,7 +68,7 @@ async def steer(session: Session, caller: Caller, text: str) -> None:
     check_content(text, "input")
     size = _frame_size(text, "input")
     choices.require((await session.capabilities()).steer, "steering")
-    async with session.services.quotas.new_turn(caller, size, running=True):
+    async with session.services.quotas.new_turn(caller, size, running=lambda: True):
         session.check()
         session.core.steer(text)
         await session.flush()
@@ -139,13 +139,13 @@ async def set_model(session: Session, caller: Caller, model: str) -> JsonObject:
 
 
 async def set_tools(session: Session, caller: Caller, declarations: list[Any]) -> JsonObject:
-    """Setting the tools that the session already has changes nothing, and works during a turn too."""
     config = session.config
     asked = check_tools(declarations)
     _frame_size(asked, "tools")
     choices.require(not asked or (await session.capabilities()).tools, "host tools")
     async with _changing(session, caller):
         tools, locked = choices.choose_tools(config, caller, asked)
+        session.core.require_idle()
         if tools != config.tools:
             await _tell_runtime(session, lambda link: link.set_tools(tools))
             session.core.calls.forget_grants([tool.name for tool in config.tools if tool not in tools])
@@ -199,7 +199,11 @@ async def _tell_runtime(session: Session, change: Callable[[RuntimeSession], Awa
             if error.kind != "unavailable":
                 raise
             session.runner.drop()
-    session.check()
+    try:
+        session.check()
+    except TurngateError:
+        session.runner.drop()  # it has a change that will not be stored
+        raise
 
 
 def _updated(session: Session, **changed: Any) -> None:

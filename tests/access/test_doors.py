@@ -226,3 +226,7 @@ async def test_a_route_that_is_not_in_the_table_of_doors_is_closed():
         assert (await client.get("/healthz")).status_code == 200
         refused(await client.get("/v1/new"), 404, "not_found")
         refused(await client.post("/healthz"), 405, "invalid_request")
+
+
+async def test_an_address_that_ends_in_v1_is_named_as_the_mistake(gateway):
+    refused(await gateway.request("POST", "/v1/v1/sessions"), 404, "not_found", "without /v1")

@@ -32,9 +32,10 @@ async def with_short_token(gateway, user, attempt):
     pytest.fail("no token lasted long enough")
 
 
-async def test_a_token_lasts_fifteen_minutes_unless_told_and_is_not_cached(gateway):
+@pytest.mark.parametrize("more", [{}, {"expiresIn": None, "sessionId": None}, {"expiresIn": 900.0}])
+async def test_a_token_lasts_fifteen_minutes_unless_told_and_is_not_cached(gateway, more):
     before = time.time()
-    response = await gateway.request("POST", "/v1/tokens", {"user": "ann"})
+    response = await gateway.request("POST", "/v1/tokens", {"user": "ann", **more})
     expires_at = datetime.fromisoformat(response.json()["expiresAt"]).timestamp()
     assert before + 900 <= expires_at <= time.time() + 901
     assert response.headers["cache-control"] == "no-store"

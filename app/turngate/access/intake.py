@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.store.quotas import OwnerLocks
 
 MAX_HELD_BYTES = 8 * MAX_MESSAGE_BYTES
 """The bodies of one user's unanswered requests and unread replies, together."""
@@ -20,6 +21,9 @@ SMALL_BYTES = 16 * 1024
 """Up to this size, `requests_per_minute` is limit enough."""
 REST = 9
 """After a larger message, the user's next one waits this many times as long as that took to parse."""
+BULK_BYTES = 256 * 1024
+BULK_RATE = 32 * 1024 * 1024
+"""Bytes a second at which one user's requests may go through stored data, if it is over `BULK_BYTES`."""
 
 
 class Holding:
@@ -52,6 +56,7 @@ class Intake:
     def __init__(self) -> None:
         self._held: Counter[str] = Counter()
         self._resting: dict[str, asyncio.Event] = {}
+        self._working = OwnerLocks()
 
     @contextmanager
     def holding(self, caller: Caller) -> Iterator[Holding]:
@@ -61,6 +66,25 @@ class Intake:
             yield holding
         finally:
             holding.release()
+
+    @asynccontextmanager
+    async def working(self, caller: Caller, bytes_so_far: Callable[[], int]) -> AsyncIterator[None]:
+        """A small request may read much. So a user's reads run one at a time, at `BULK_RATE`."""
+        if caller.user is None:
+            yield
+            return
+        async with self._working.hold(caller.user):
+            before = bytes_so_far()
+            try:
+                yield
+            finally:
+                await _pause_for(bytes_so_far() - before)
+
+    async def pace(self, caller: Caller, size: int) -> None:
+        """Wait for the user's turn to cause work on this many bytes."""
+        if caller.user is not None and size > BULK_BYTES:
+            async with self._working.hold(caller.user):
+                await _pause_for(size)
 
     async def parse(self, caller: Caller, data: bytes) -> Any:
         """Nothing else runs while JSON is parsed, so one user's large messages are spaced apart."""
@@ -76,3 +100,8 @@ class Intake:
             self._resting[user] = asyncio.Event()
             pause = REST * (time.thread_time() - began)
             asyncio.get_running_loop().call_later(pause, lambda: self._resting.pop(user).set())
+
+
+async def _pause_for(size: int) -> None:
+    if size > BULK_BYTES:
+        await asyncio.sleep(size / BULK_RATE)

@@ -29,7 +29,7 @@ class Tokens:
         self._store = store
         self._key = hmac.digest(secret, b"tokens", "sha256")
 
-    async def mint(self, user: str, session_id: str | None, lifetime: int) -> tuple[str, float]:
+    async def mint(self, user: str, session_id: str | None, lifetime: float) -> tuple[str, float]:
         """A token, and when it expires."""
         generation = (await self._store.generations([user])).get(user, 0)
         expires_at = math.ceil(time.time() + lifetime)

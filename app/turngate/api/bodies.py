@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 from turngate.access.caller import MAX_USER_LENGTH
 
 MAX_KEY_LENGTH = 256
+TOKEN_LIFETIME = 900
 _MAX_FIELDS = 64
 
 Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY_LENGTH)]
@@ -154,4 +155,4 @@ class MintToken(Body):
 
     user: User
     session_id: Key | None = Field(None, description="Limit the token to this session of that user's.")
-    expires_in: int = Field(900, ge=1, le=86400)
+    expires_in: float | None = Field(TOKEN_LIFETIME, ge=1, le=86400)

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turngate.access.caller import Caller
+from turngate.access.intake import BULK_BYTES
 from turngate.access.keys import is_loopback
 from turngate.access.policy import Action, authorize, may_see
 from turngate.api.body import taken_in
@@ -57,7 +58,16 @@ class Visit:
         """Authorize and count one more thing done in the session, such as a WebSocket method."""
         authorize(self.caller, action, self.gateway.settings.runtimes.get(self.session.config.runtime))
         await self.gateway.services.quotas.count_request(self.caller)
+        await self.pace()
         self.session.used_at = time.monotonic()
+
+    async def pace(self) -> None:
+        await self.gateway.services.quotas.intake.pace(self.caller, self.session.state_bytes)
+
+    def reading(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """Read the store inside the block, and wait for nothing else there."""
+        intake, session = self.gateway.services.quotas.intake, self.named
+        return intake.working(self.caller, lambda: session.archive.bytes_read if session else 0)
 
 
 def running_gateway(state: State) -> Gateway:
@@ -101,7 +111,7 @@ class Gate:
             action = Action.OPEN
         try:
             if door is None or action is None:
-                await _no_such_route(door)(scope, receive, reply)
+                await _no_such_route(door, route_path(scope))(scope, receive, reply)
             else:
                 await self._enter(door, action, scope, receive, reply)
         except TurngateError as error:
@@ -180,12 +190,19 @@ class Gate:
         visit.named = session
         if session is not None:
             authorize(visit.caller, action, visit.gateway.settings.runtimes.get(session.config.runtime))
+            if session.state_bytes > BULK_BYTES:
+                return self._paced(visit, scope, receive, send)
         return self._app(scope, receive, send)
 
+    async def _paced(self, visit: Visit, scope: Scope, receive: Receive, send: Send) -> None:
+        await visit.pace()
+        await self._app(scope, receive, send)
 
-def _no_such_route(door: Door | None) -> ASGIApp:
+
+def _no_such_route(door: Door | None, path: str) -> ASGIApp:
     if door is None:
-        return problem(TurngateError("not_found", "no such route"))
+        advice = "; give the gateway's address without /v1" * path.startswith("/v1/v1/")
+        return problem(TurngateError("not_found", f"no such route{advice}"))
     methods = ", ".join(method for method in door.actions if method != SOCKET)
     error = TurngateError("invalid_request", f"this route takes {methods or 'only a WebSocket upgrade'}")
     error.status = 405 if methods else 426

@@ -200,6 +200,7 @@ class Message(Reply):
 class QueuedTurn(Reply):
     turn_id: str
     input: str | list[dict[str, Any]]
+    truncated: bool | None = Field(None, description="The queue is too large to list: only its first words.")
 
 
 class MessagePage(Reply):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from turngate.access.policy import Action
 from turngate.api import bodies
 from turngate.api.gate import Visit
-from turngate.api.routes.turns import accept_turn, answer_tool
+from turngate.api.routes.turns import accept_turn, answer_tool, read_turn
 from turngate.api.streams import Stream
 from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
@@ -45,7 +45,7 @@ class Client:
     async def start_turn(self, params: bodies.StartTurn) -> JsonObject | Later:
         turn = await accept_turn(self.visit, params)
         if params.wait:
-            return lambda: queries.turn_once_ended(self.visit.session, turn["turnId"])
+            return lambda: read_turn(self.visit, turn["turnId"], once_ended=True)
         return turn
 
     async def steer(self, params: bodies.Steer) -> None:

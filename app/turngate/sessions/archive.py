@@ -24,6 +24,8 @@ _PAGE_RECORDS = 32
 
 class Archive:
     def __init__(self, store: Store, session_id: str) -> None:
+        self.bytes_read = 0
+        """Of frames, by everyone."""
         self._store = store
         self._id = session_id
 
@@ -31,9 +33,14 @@ class Archive:
         data = await self._store.get(self._id, key)
         return None if data is None else msgspec.json.decode(data, type=kind)
 
+    async def read(self, after: int, limit: int, max_bytes: int) -> list[bytes]:
+        page = await self._store.read(self._id, after, limit, max_bytes)
+        self.bytes_read += sum(map(len, page))
+        return page
+
     async def frames(self, after: int, until: int) -> AsyncIterator[JsonObject]:
         while after < until:
-            page = await self._store.read(self._id, after, min(until - after, _PAGE_FRAMES), _PAGE_BYTES)
+            page = await self.read(after, min(until - after, _PAGE_FRAMES), _PAGE_BYTES)
             if not page:
                 raise TurngateError("not_found", "no such session")
             for frame in page:

@@ -1,17 +1,20 @@
 """What an authorized caller reads of one session. Each answer is as of one `seq`, and all of it is stored."""
 
 from turngate.access.caller import Caller
+from turngate.protocol.content import text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.transcript import message_place
 from turngate.sessions import records
-from turngate.sessions.records import EndedTurn, Ending
+from turngate.sessions.records import EndedTurn, Ending, Turn
 from turngate.sessions.session import Session
 from turngate.sessions.views import session_view, tools_view, turn_view
 
 _MAX_CURSOR_DIGITS = 18
+_FIRST_WORDS = 1000
+"""Characters."""
 
 
 async def describe(session: Session, caller: Caller) -> JsonObject:
@@ -44,11 +47,6 @@ async def turn(session: Session, turn_id: str) -> JsonObject:
     return view | {"text": (await session.archive.fold(span)).text() if span else ""}
 
 
-async def turn_once_ended(session: Session, turn_id: str) -> JsonObject:
-    await session.ended(turn_id)
-    return await turn(session, turn_id)
-
-
 async def messages(session: Session, before: str | None, limit: int) -> JsonObject:
     """The newest page of the conversation, or the one before the message whose id is `before`."""
     place = None if before is None else message_place(before)
@@ -58,10 +56,7 @@ async def messages(session: Session, before: str | None, limit: int) -> JsonObje
     waiting = [] if before else [turn for turn in session.state.turns if not turn.started]
     await session.flush()
     page, more = await session.archive.page(running, seq, place, limit)
-    queued = []
-    for turn in waiting:
-        async for accepted in session.archive.frames(turn.accepted_seq - 1, turn.accepted_seq):
-            queued.append({"turnId": turn.id, "input": accepted["params"]["input"]})
+    queued = await _queued(session, waiting)
     return {"messages": page, "nextCursor": page[0]["id"] if more else None, "seq": seq, "queued": queued}
 
 
@@ -86,9 +81,22 @@ async def events(session: Session, after: int, limit: int) -> tuple[list[bytes],
     seq = session.feed.seq
     if after == seq:
         return [], seq
-    return await session.services.store.read(
-        session.id, after, min(limit, seq - after), MAX_MESSAGE_BYTES
-    ), seq
+    return await session.archive.read(after, min(limit, seq - after), MAX_MESSAGE_BYTES), seq
+
+
+async def _queued(session: Session, turns: list[Turn]) -> list[JsonObject]:
+    """Their inputs, which are whole for as long as they fit in a page of their own."""
+    found: list[JsonObject] = []
+    room = MAX_MESSAGE_BYTES
+    for turn in turns:
+        async for accepted in session.archive.frames(turn.accepted_seq - 1, turn.accepted_seq):
+            given = accepted["params"]["input"]
+            if (size := len(encode(given))) <= room:
+                room -= size
+                found.append({"turnId": turn.id, "input": given})
+            else:
+                found.append({"turnId": turn.id, "input": text_of(given)[:_FIRST_WORDS], "truncated": True})
+    return found
 
 
 def _running(session: Session) -> EndedTurn | None:

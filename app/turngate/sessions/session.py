@@ -12,10 +12,10 @@ from turngate.sessions.archive import Archive
 from turngate.sessions.core import Core
 from turngate.sessions.feed import Closing, Feed
 from turngate.sessions.outbox import Outbox
-from turngate.sessions.records import Config, EndedTurn, Ending, State, Turn
+from turngate.sessions.records import STATE, Config, EndedTurn, Ending, State, Turn
 from turngate.sessions.runner import Runner
 from turngate.sessions.services import Services
-from turngate.sessions.views import pending_view
+from turngate.sessions.views import request_view
 from turngate.store.base import Batch, UsageRow
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,8 @@ class Session:
         self.lock = asyncio.Lock()
         """Held by commands that wait between checking the state and changing it."""
         self.used_at = time.monotonic()
+        self.state_bytes = 0
+        """What each change has to store again: open calls and unread steers are part of it."""
         self._on_closed = on_closed
         self._journaled = False
         self._refusal: TurngateError | None = None
@@ -120,14 +122,17 @@ class Session:
 
     def take(self) -> Batch:
         self._writing_bytes = self.log.size
-        if self.log.changed:
-            self._set_timer(self.core.deadline())
-            self._writing_requests = [
-                request | {"sessionId": self.id, "owner": self.config.owner}
-                for request in pending_view(self.state)
-                if request["executor"] == "server" and request["kind"] == "tool"
-            ]
-        return self.log.take(self.epoch)
+        if not self.log.changed:
+            return self.log.take(self.epoch)
+        self._set_timer(self.core.deadline())
+        self._writing_requests = [
+            request_view(self.state, call) | {"sessionId": self.id, "owner": self.config.owner}
+            for call in self.state.calls
+            if call.executor == "server" and call.kind == "tool" and call.request_id
+        ]
+        batch = self.log.take(self.epoch)
+        self.state_bytes = len(batch.records[STATE])
+        return batch
 
     def stored(self, batch: Batch) -> None:
         if not self._journaled:

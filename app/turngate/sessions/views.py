@@ -15,7 +15,7 @@ def tools_view(config: Config) -> JsonObject:
 
 
 def pending_view(state: State) -> list[JsonObject]:
-    return [_request_view(state.turns[0].id, call) for call in state.calls if call.request_id]
+    return [request_view(state, call) for call in state.calls if call.request_id]
 
 
 def session_view(session_id: str, config: Config, state: State, seq: int, *, operator: bool) -> JsonObject:
@@ -62,12 +62,12 @@ def _status(turn: Turn | EndedTurn) -> str:
     return "ended" if isinstance(turn, EndedTurn) else "running" if turn.started else "queued"
 
 
-def _request_view(turn_id: str, call: Call) -> JsonObject:
+def request_view(state: State, call: Call) -> JsonObject:
     run_id = call.extra.get("run_id")
     return {
         "requestId": call.request_id,
         "kind": call.kind,
-        "turnId": turn_id,
+        "turnId": state.turns[0].id,
         "callId": call.call_id,
         "toolName": call.tool_name,
         "args": call.args,

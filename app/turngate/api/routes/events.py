@@ -21,7 +21,8 @@ async def list_messages(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """The newest page of the conversation since the last reset, oldest first, as of `seq`."""
-    return reply(await queries.messages(visit.session, before or None, limit))
+    async with visit.reading():
+        return reply(await queries.messages(visit.session, before or None, limit))
 
 
 @router.get(
@@ -41,7 +42,8 @@ async def list_events(
     cursor = await queries.cursor(visit.session, (streaming and last_event_id) or after)
     if streaming:
         return sse.EventStream(visit, _stream(visit.session.feed, cursor))
-    frames, seq = await queries.events(visit.session, cursor, limit)
+    async with visit.reading():
+        frames, seq = await queries.events(visit.session, cursor, limit)
     return replies.JsonReply(b'{"events":[%b],"seq":%d}' % (b",".join(frames), seq))
 
 

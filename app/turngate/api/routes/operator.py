@@ -71,7 +71,8 @@ async def mint_token(visit: Admitted, body: bodies.MintToken) -> Response:
     gateway = visit.gateway
     if body.session_id is not None and await gateway.registry.owner(body.session_id) != body.user:
         raise TurngateError("invalid_request", "sessionId: that session's owner is not this user")
-    token, expires_at = await gateway.tokens.mint(body.user, body.session_id, body.expires_in)
+    lifetime = body.expires_in or bodies.TOKEN_LIFETIME
+    token, expires_at = await gateway.tokens.mint(body.user, body.session_id, lifetime)
     response = reply({"token": token, "expiresAt": iso(expires_at)}, 201)
     response.headers["Cache-Control"] = "no-store"
     return response

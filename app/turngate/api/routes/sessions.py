@@ -45,7 +45,8 @@ async def list_sessions(
             raise TurngateError("invalid_request", f"{name[:64]}: unknown parameter ({known}, metadata.KEY)")
     if len(metadata) > MAX_METADATA_FILTERS:
         raise TurngateError("invalid_request", f"metadata: at most {MAX_METADATA_FILTERS} filters")
-    return reply(await visit.gateway.registry.list(visit.caller, owner, metadata, cursor or None, limit))
+    async with visit.reading():
+        return reply(await visit.gateway.registry.list(visit.caller, owner, metadata, cursor or None, limit))
 
 
 @router.get(SESSION, response_model=replies.Session)
@@ -97,6 +98,7 @@ async def fork_session(
     visit: InSession, body: bodies.Fork | None = None, key: IdempotencyKey = None
 ) -> Response:
     """A new session with the same owner, settings and conversation."""
-    registry = visit.gateway.registry
-    session_id = await registry.fork(visit.caller, visit.session, body.before_turn_id if body else None, key)
+    registry, before = visit.gateway.registry, body.before_turn_id if body else None
+    async with visit.reading():
+        session_id = await registry.fork(visit.caller, visit.session, before, key)
     return reply(await registry.describe(session_id, visit.caller), 201)

@@ -23,6 +23,13 @@ async def accept_turn(visit: Visit, body: bodies.StartTurn, key: str | None = No
     )
 
 
+async def read_turn(visit: Visit, turn_id: str, *, once_ended: bool = False) -> JsonObject:
+    if once_ended:
+        await visit.session.ended(turn_id)
+    async with visit.reading():
+        return await queries.turn(visit.session, turn_id)
+
+
 async def answer_tool(visit: Visit, request_id: str, body: bodies.ToolAnswer, key: str | None) -> None:
     is_error, details = bool(body.is_error), body.details
     await commands.respond(
@@ -41,13 +48,13 @@ async def start_turn(visit: InSession, body: bodies.StartTurn, key: IdempotencyK
     turn = await accept_turn(visit, body, key)
     if not body.wait:
         return reply(turn, 202)
-    return reply(await queries.turn_once_ended(visit.session, turn["turnId"]))
+    return reply(await read_turn(visit, turn["turnId"], once_ended=True))
 
 
 @router.get(SESSION + "/turns/{turnId}", response_model=replies.Turn)
 async def get_turn(visit: InSession, turn_id: Annotated[str, Path(alias="turnId")]) -> Response:
     """Its status, and its text and usage so far."""
-    return reply(await queries.turn(visit.session, turn_id))
+    return reply(await read_turn(visit, turn_id))
 
 
 @router.post(SESSION + "/steer", response_model=replies.Done)

@@ -1,10 +1,10 @@
 """Gateways that share a real PostgreSQL."""
 
 import asyncio
-import socket
 from contextlib import ExitStack
 
 from tests.support.gateway import KEY, Gateway
+from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE
 
 LEASE = 5
@@ -21,8 +21,7 @@ class Nodes(ExitStack):
         self._count = 0
 
     def start(self, limits=None, *, command=None, mounted_at="", **config):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         config = {
             "database_url": self.database_url,
             "node_url": f"http://127.0.0.1:{port}{mounted_at}",

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.cluster.nodes import waiting_turn
+from tests.runtimes.media import files_with
 from tests.runtimes.oda import oda_installed
 from tests.support.gateway import provider_config
 from tests.support.metrics import metric
@@ -106,19 +107,16 @@ async def test_a_node_that_was_down_erases_the_files_that_a_session_left_there(n
     config = {**provider_config(provider), "runtimes": {"oda": {"kind": "oda", "min_processes": 0}}}
     earlier, later = (nodes.start({"rpc_timeout": PATIENCE, "lease": 20}, **config) for _ in range(2))
 
-    def files_with(text):
-        return [path for path in earlier.data_dir.rglob("*.jsonl") if text in path.read_text()]
-
     moved_id, kept_id = [(await earlier.create())["id"] for _ in range(2)]
     await earlier.turn(moved_id, "the one that moves")
     await earlier.turn(kept_id, "the one that stays")
     earlier.stop()
-    assert files_with("the one that moves")
+    assert files_with(earlier.data_dir, "the one that moves")
     if ending == "deleted":
         await later.ok("DELETE", f"/v1/sessions/{moved_id}")
     else:
         await later.turn(moved_id, "go on")
     earlier.start()
     await until(lambda: not list(earlier.data_dir.rglob("turngate-holds/*"))[1:])
-    assert not files_with("the one that moves")
-    assert files_with("the one that stays")
+    assert not files_with(earlier.data_dir, "the one that moves")
+    assert files_with(earlier.data_dir, "the one that stays")

@@ -40,10 +40,6 @@ async def delegating_turn(runtime, child, *entries, parent=lambda request: "pare
     return await runtime.start_turn(session, "the parent's secret")
 
 
-def nested(turn, tag):
-    return [wrapper["event"] for wrapper in turn.events("subagent") if wrapper["event"]["type"] == tag]
-
-
 def calls(name):
     return lambda request: f"child saw {request.results[0]}" if request.results else Call(name)
 
@@ -83,7 +79,7 @@ async def test_41_a_childs_tool_request_is_top_level_and_names_its_run(runtime):
     assert start["name"] in ("general", "mover")
     assert request["run_id"] == start["run_id"]
     assert request["run_id"].startswith(f"sub-{start['name']}")
-    assert (nested(turn, "tool_request"), nested(turn, "tool_result")[0]["content"]) == ([], "a red door")
+    assert (turn.nested("tool_request"), turn.nested("tool_result")[0]["content"]) == ([], "a red door")
     assert any("<SYSTEM>" in note and "child saw a red door" in note for note in closing.texts("user"))
 
 
@@ -99,16 +95,16 @@ async def test_the_turn_parks_for_a_child_whose_events_are_nested(runtime):
     run = {"run_id": start["run_id"], "name": start["name"]}
     assert turn.events("subagent_end") == [{"type": "subagent_end", **run}]
     assert all(run.items() <= wrapper.items() for wrapper in turn.events("subagent"))
-    assert [event["text"] for event in nested(turn, "token")] == ["child answer"]
-    assert [event["usage"]["total_tokens"] for event in nested(turn, "turn_usage")] == [77]
-    assert [event["run_id"] for event in nested(turn, "request_provenance")] == [start["run_id"]]
-    assert (nested(turn, "done"), nested(turn, "messages_updated"), len(turn.events("done"))) == ([], [], 1)
+    assert [event["text"] for event in turn.nested("token")] == ["child answer"]
+    assert [event["usage"]["total_tokens"] for event in turn.nested("turn_usage")] == [77]
+    assert [event["run_id"] for event in turn.nested("request_provenance")] == [start["run_id"]]
+    assert (turn.nested("done"), turn.nested("messages_updated"), len(turn.events("done"))) == ([], [], 1)
     assert "child answer" not in turn.text
 
 
 async def test_a_childs_permission_request_is_nested(runtime):
     turn = await delegating_turn(runtime, calls("move"))
-    [prompt] = await until(lambda: nested(turn, "permission_request"))
+    [prompt] = await until(lambda: turn.nested("permission_request"))
     await runtime.call("permission/respond", requestId=prompt["request_id"], decision="allow_once")
     assert (await runtime.answer(turn))["tool_name"] == "move"
     await runtime.finish(turn)
@@ -119,14 +115,14 @@ async def test_a_child_that_fails_does_not_fail_the_turn(runtime):
     turn = await delegating_turn(runtime, lambda request: HttpError(400, "no model for children"))
     await runtime.finish(turn)
     assert "no model for children" in turn.events("subagent_end")[0]["error"]
-    assert (turn.events("error"), nested(turn, "error")) == ([], [])
+    assert (turn.events("error"), turn.nested("error")) == ([], [])
 
 
 async def test_a_child_cannot_dispatch(runtime):
     order = Call("dispatch_subagent", {"subagents": [{"agent": "general", "task": "deeper"}]})
     turn = await delegating_turn(runtime, lambda request: "gave up" if request.results else order)
     await runtime.finish(turn)
-    assert (len(turn.events("subagent_start")), nested(turn, "tool_result")[0]["is_error"]) == (1, True)
+    assert (len(turn.events("subagent_start")), turn.nested("tool_result")[0]["is_error"]) == (1, True)
 
 
 async def test_an_interrupt_cancels_a_childs_open_request(runtime):
@@ -189,7 +185,7 @@ async def test_a_message_reaches_a_running_child(runtime):
     gate.open()
     await runtime.finish(turn)
     assert "mind the step" in list(filter(is_child, runtime.provider.requests))[-1].prompt
-    [message] = turn.events("agent_message") + nested(turn, "agent_message")
+    [message] = turn.events("agent_message") + turn.nested("agent_message")
     assert (message["to"], message["text"]) == ("general", "mind the step")
 
 

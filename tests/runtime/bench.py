@@ -48,10 +48,6 @@ def delta(finish=None, **fields):
     return {"choices": [{"index": 0, "delta": fields, "finish_reason": finish}]}
 
 
-def nested(turn, tag):
-    return [wrapper["event"] for wrapper in turn.events("subagent") if wrapper["event"]["type"] == tag]
-
-
 class Bench(Runtime):
     """A client that follows the history, as the gateway does."""
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.runtime.bench import LOOK, both_apis, nested, shared_loop
+from tests.runtime.bench import LOOK, both_apis, shared_loop
 from tests.support.provider import Bulk, Call, Gate
 from tests.support.stdio import Turn
 
@@ -87,7 +87,7 @@ async def test_a_subagents_answer_is_reported_and_the_subagent_closed_by_an_inte
         ("turn/interrupt", {"sessionId": session}),
     )
     await turn.completed()
-    results = [(event["id"], event["is_error"]) for event in nested(turn, "tool_result")]
+    results = [(event["id"], event["is_error"]) for event in turn.nested("tool_result")]
     assert results == [(first["call_id"], False), (second["call_id"], True)]
     assert [event["run_id"] for event in turn.events("subagent_end")] == [first["run_id"]]
     assert "seen" not in str(runtime.history(session))

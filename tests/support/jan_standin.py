@@ -18,9 +18,7 @@ earlier ones does not run them). If the last round says nothing, the answer is `
 tool results and steers just read, or with none of those `echo: <the whole input>`.
 
     !say TEXT             a token for each word
-    !think TEXT           a reasoning event
     !tokens N [SIZE]      N numbered tokens of SIZE (8) characters
-    !history              say the session's messages, as JSON
     !call a {"n": 1} + b  a round that calls these host tools, by declared name; reads are requested last,
                           together. A missing `required` argument gives an error result and no request
     !shell COMMAND        a round that calls the built-in `shell`, with its prompt. Nothing is run
@@ -50,7 +48,6 @@ Flags (other arguments, such as `cli agent rpc`, are only logged):
 
     --log FILE            append JSON lines, which several processes may share: first
                           {pid, argv, env, home, cwd, child_pid}, then {pid, frame} for each line received
-    --slow-start SECONDS  wait before reading anything
     --start-when FILE     wait until FILE exists before reading anything
     --handshake MODE      on initialize: `refuse`, `exit` (with a line on stderr), `silent`, or answer
                           `version` 2
@@ -423,7 +420,6 @@ async def _serve(flags):
 def _main():
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--log")
-    parser.add_argument("--slow-start", type=float, default=0)
     parser.add_argument("--start-when", default=os.curdir)
     parser.add_argument("--handshake", choices=["refuse", "exit", "silent", "version"])
     for switch in ("--old", "--repeat-call-ids", "--stubborn"):
@@ -438,7 +434,6 @@ def _main():
         ).pid
     home, cwd = os.environ.get("HOME"), os.getcwd()
     _log(flags.log, argv=sys.argv[1:], env=dict(os.environ), home=home, cwd=cwd, child_pid=child_pid)
-    time.sleep(flags.slow_start)
     while not os.path.exists(flags.start_when):
         time.sleep(0.01)
     asyncio.run(_serve(flags))

@@ -244,12 +244,6 @@ class Agent:
         for word in re.findall(r"\s*\S+|\s+", text):
             self.token(word)
 
-    def do_think(self, text):
-        self.emit("reasoning", text=text)
-
-    def do_history(self, _):
-        self.token(json.dumps(self.messages))
-
     async def do_tokens(self, rest):
         count, _, size = rest.partition(" ")
         for number in range(int(count)):

@@ -5,12 +5,12 @@ import os
 import pwd
 import secrets
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 from tests.support.needs import need
+from tests.support.ports import free_port
 
 PASSWORD = "pw-7f3a9c"
 
@@ -41,8 +41,7 @@ class Postgres:
         self.run(
             "initdb", "-D", "data", "-U", "turngate", "--pwfile=password", "-A", "md5", "-E", "UTF8", "-N"
         )
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.start()
         return self
 

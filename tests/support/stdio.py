@@ -199,6 +199,10 @@ class Turn:
         """Each notification's method so far, without `item/`."""
         return [frame["method"].removeprefix("item/") for frame in self.frames]
 
+    def nested(self, tag):
+        """Its subagents' events of that type."""
+        return [wrapper["event"] for wrapper in self.events("subagent") if wrapper["event"]["type"] == tag]
+
     def events(self, tag):
         """The top-level events with that tag so far."""
         return [frame["params"]["event"] for frame in self.frames if frame["method"] == f"item/{tag}"]

@@ -1,6 +1,7 @@
 """Quotas, tokens, timeouts and shutdowns. However a response ends, the client can tell how."""
 
 import asyncio
+import time
 from functools import partial
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.gateway import KEY, provider_config
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
+from turngate.access.intake import BULK_RATE
 
 
 @pytest.fixture(params=["ag-ui", "ai-7"])
@@ -101,3 +103,16 @@ async def test_another_users_session_does_not_exist(new_chat):
     page = await chat.page()
     assert "not_found" in (await page.rejoin()).error
     assert "not_found" in (await page.send("go")).error
+
+
+async def test_a_users_loads_of_a_large_conversation_are_spaced_apart(start_gateway, provider):
+    gateway = start_gateway(provider_config(provider) | {"auth": {"api_keys": [KEY]}})
+    count, size, token = 8, 4 * 2**20, await gateway.token("ann")
+    session_id = (await gateway.create(token=token))["id"]
+    await gateway.turn(session_id, "x" * size, token=token)
+    body = {"threadId": "t", "runId": "r", "messages": []}
+    async with gateway.client(token) as client:
+        began = time.monotonic()
+        loads = (client.post(f"/v1/sessions/{session_id}/agui", json=body) for _ in range(count))
+        assert all(len(reply.content) > size for reply in await asyncio.gather(*loads))
+        assert time.monotonic() - began > count * size / BULK_RATE

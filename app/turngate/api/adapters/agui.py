@@ -67,7 +67,8 @@ class Agui(Dialect):
         self._turn_id = view.turn_id if view else ""
         turn = agui_messages.turn_messages(view, self._calls) if view else []
         if self.anchor is None:
-            earlier = await agui_messages.history(self._visit.session, view)
+            async with self._visit.reading():
+                earlier = await agui_messages.history(self._visit.session, view)
         elif self._holds(turn):
             return
         else:

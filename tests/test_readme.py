@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.packaging.installed import INSTALL_TIMEOUT, SOURCE, copy, environment, run, serving
 from tests.support import manual
 from tests.support.browser import chromium, profile, site
-from tests.support.nginx import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import until
 from turngate import Settings
 

@@ -9,7 +9,7 @@ import pytest
 from fastapi.encoders import jsonable_encoder
 
 from tests.support.gateway import KEY
-from tests.support.nginx import free_port
+from tests.support.ports import free_port
 from tests.support.provider import Bulk, Gate, HttpError, Usage
 from tests.support.waiting import until
 from turngate.client import Client, TurngateError

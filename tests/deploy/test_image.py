@@ -14,7 +14,7 @@ import pytest
 from tests.packaging import installed
 from tests.packaging.installed import ROOT, copy, environment, run, serving
 from tests.support.needs import need
-from tests.support.nginx import free_port
+from tests.support.ports import free_port
 
 pytestmark = pytest.mark.timeout(2 * installed.INSTALL_TIMEOUT)
 

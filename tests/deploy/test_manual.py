@@ -14,7 +14,7 @@ import pytest
 from tests.packaging.installed import check_a_tool_turn, environment, run, serving
 from tests.support import manual
 from tests.support.gateway import KEY
-from tests.support.nginx import free_port
+from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 
 PAGE = "docs/deployment.md"

@@ -10,7 +10,7 @@ import pytest
 from tests.packaging import installed
 from tests.packaging.installed import ROOT, SOURCE, copy, environment, run, serving
 from tests.support.needs import need
-from tests.support.nginx import free_port
+from tests.support.ports import free_port
 from turngate.api.web_files import web_files
 
 pytestmark = pytest.mark.timeout(2 * installed.INSTALL_TIMEOUT)

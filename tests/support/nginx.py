@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.support.needs import need
+from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE
 
 CONFIG = Path(__file__).parents[2] / "docker" / "nginx.conf"
@@ -70,8 +70,3 @@ def _config(folder, proxy, ports, read_timeout):
         text, count = re.subn(pattern, replacement, text)
         assert count, f"{CONFIG.name} no longer has {pattern}"
     return text
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

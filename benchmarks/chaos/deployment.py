@@ -12,7 +12,8 @@ import psutil
 
 from benchmarks.chaos.ledger import Ledger
 from tests.support.gateway import KEY, Gateway, provider_config
-from tests.support.nginx import free_port, nginx
+from tests.support.nginx import nginx
+from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 
 LIMITS = {
@@ -35,7 +36,7 @@ class Deployment(contextlib.AsyncExitStack):
         super().__init__()
         self.nodes: list[Any] = []
         self._ledger = ledger
-        self._wakes: list[asyncio.Task[None]] = []
+        self._orphan_checks: list[asyncio.Task[None]] = []
 
     async def start(self, folder: Path, provider: Any, count: int, broken: str | None) -> None:
         config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": LIMITS}
@@ -85,7 +86,7 @@ class Deployment(contextlib.AsyncExitStack):
             node.kill()
         elif status := await asyncio.to_thread(node.stop):
             self._ledger.surprises.append(f"{node.folder.name} exited with {status} on SIGTERM")
-        self._wakes.append(asyncio.create_task(self._see_off(children)))
+        self._orphan_checks.append(asyncio.create_task(self._see_off(children)))
 
     async def _see_off(self, children: list[psutil.Process]) -> None:
         deadline = time.monotonic() + ORPHAN_AFTER
@@ -98,7 +99,7 @@ class Deployment(contextlib.AsyncExitStack):
 
     async def _stop(self) -> None:
         await asyncio.gather(*(self._end(node, signal.SIGTERM) for node in self.nodes))
-        await asyncio.gather(*self._wakes)
+        await asyncio.gather(*self._orphan_checks)
         for node in self.nodes:
             self._ledger.surprises += [line for line in node.log.splitlines() if "Traceback" in line]
 

@@ -18,6 +18,7 @@ from turngate.protocol.jsonio import JsonObject, decode
 
 UPLOAD_WAIT = 10
 """Seconds that erasing waits for images on their way in, one of which may be the same image."""
+REMOVE_ATTEMPTS = 10
 
 _TOKEN = re.compile(r"oda_[0-9a-f]{32}")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -105,9 +106,9 @@ class SessionFiles:
 
     def _erase_sessions(self, token: str) -> list[str]:
         digests = [link.name for link in _named_by_digest(self._holds / token, "*")]
-        for folder in (*self._sessions.glob(f"*/{token}*"), self._holds / token):
-            with contextlib.suppress(FileNotFoundError):
-                shutil.rmtree(folder)
+        _remove(self._holds / token)  # first, so that `sweep` takes whatever Oda writes from here on
+        for folder in list(self._sessions.glob(f"*/{token}*")):
+            _remove(folder)
         return digests
 
     def _erase_resized(self) -> None:
@@ -122,6 +123,14 @@ class SessionFiles:
 
     def _image(self, digest: str) -> Path:
         return self._images / digest[:2] / digest
+
+
+def _remove(folder: Path) -> None:
+    """Oda may be adding and renaming files in it. Only the last attempt raises."""
+    for attempts_left in reversed(range(REMOVE_ATTEMPTS)):
+        if not folder.exists():
+            return
+        shutil.rmtree(folder, ignore_errors=attempts_left > 0)
 
 
 def _named_by_digest(folder: Path, pattern: str) -> Iterator[Path]:

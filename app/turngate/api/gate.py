@@ -59,6 +59,9 @@ class Visit:
         authorize(self.caller, action, self.gateway.settings.runtimes.get(self.session.config.runtime))
         await self.gateway.services.quotas.count_request(self.caller)
         await self.pace()
+        if self.gateway.cluster:  # after a freeze, even a refusal could come from a stale copy
+            await self.gateway.upkeep.confirm_lease()
+            self.session.check()
         self.session.used_at = time.monotonic()
 
     async def pace(self) -> None:

@@ -18,6 +18,7 @@ import psutil
 
 from benchmarks.speed.tab import Tab
 from tests.support.gateway import KEY, Gateway
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -149,11 +150,6 @@ async def _plain(command: list[str], port: int) -> AsyncIterator[Relay]:
             yield relay
         finally:
             relay.close_tabs()
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def _listening(port: int) -> bool:

@@ -13,8 +13,9 @@ import psutil
 
 from benchmarks.speed.figures import Figures, cpu_seconds, percentiles, token_delays
 from benchmarks.speed.relaying import RATE
-from benchmarks.speed.relays import Turngate, free_port, gateway_with, running
+from benchmarks.speed.relays import Turngate, gateway_with, running
 from benchmarks.speed.tab import Tab
+from tests.support.ports import free_port
 from tests.support.stdio import Runtime
 
 KIB = 1024

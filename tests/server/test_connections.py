@@ -1,13 +1,15 @@
-"""What `turngate serve` does with connections that send too little or too much."""
+"""What `turngate serve` does with connections that send too little or too much, and with Ctrl-C."""
 
 import asyncio
 import contextlib
 import json
+import signal
 
 import pytest
 
-from tests.support.gateway import Gateway
-from tests.support.waiting import PATIENCE
+from tests.support.gateway import Gateway, provider_config
+from tests.support.provider import Gate
+from tests.support.waiting import PATIENCE, until
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +51,23 @@ async def test_requests_sent_faster_than_they_are_served_are_all_answered_in_ord
             await socket.connection.send(json.dumps(request) + " " * 1000)
         await socket.wait(lambda: len(socket.replies) == count)
     assert [reply["id"] for reply in socket.replies if "result" in reply] == list(range(count))
+
+
+async def test_text_that_is_not_utf_8_closes_the_socket_and_logs_no_traceback(gateway):
+    async with gateway.socket((await gateway.create())["id"]) as socket:
+        await socket.connection.send(b"\xff\xfe", text=True)
+        assert await socket.closed() == 1007
+    assert "Traceback" not in gateway.log
+
+
+async def test_ctrl_c_says_what_it_waits_for_and_a_second_one_ends_the_wait(start_gateway, provider):
+    gateway = start_gateway({**provider_config(provider), "limits": {"drain_timeout": 3600}})
+    provider.reply("begun", Gate())
+    async with gateway.socket((await gateway.create())["id"]) as socket:
+        await socket.call("turn/start", input="go")
+        await socket.next("item/token")
+        gateway.process.send_signal(signal.SIGINT)
+        await until(lambda: "press Ctrl-C again" in gateway.log)
+        gateway.process.send_signal(signal.SIGINT)
+        assert (await socket.next("turn/completed"))["retryable"]
+        assert await socket.closed() == 1012

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import logging
 import os
 import resource
 import signal
@@ -21,6 +22,8 @@ from turngate.server.lingering import LingeringWebSocket
 from turngate.server.timers import SlackLoop
 from turngate.settings import DEMO_MODEL, Settings
 
+logger = logging.getLogger(__name__)
+
 BACKLOG = 4096
 KEEP_ALIVE = 75
 """Seconds for which an idle HTTP connection stays open: longer than a proxy keeps its own."""
@@ -36,6 +39,7 @@ YOUNG_OBJECTS = 20_000
 def serve(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT. Raises `StartupError`."""
     logs.configure(settings.log_level, settings.log_format)
+    logging.getLogger("uvicorn.error").addFilter(_is_our_fault)
     os.umask(0o077)
     with contextlib.suppress(ValueError, OSError):
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -82,7 +86,11 @@ class _Server(uvicorn.Server):
             print(_announcement(self._settings, listener.getsockname()[1]), flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await self._app.state.gateway.drain(hurry=lambda: self.force_exit)
+        gateway = self._app.state.gateway
+        if any(session.state.turns for session in gateway.registry.resident.values()):
+            seconds = self._settings.limits.drain_timeout
+            logger.info("stopping: running turns get %g s; press Ctrl-C again to end them now", seconds)
+        await gateway.drain(hurry=lambda: self.force_exit)
         await super().shutdown(sockets)
 
 
@@ -95,6 +103,11 @@ async def _run(settings: Settings, listener: socket.socket) -> None:
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     async with running(app):
         await server.serve([listener])
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """uvicorn logs a traceback for a client's text frame that is not UTF-8, besides closing with 1007."""
+    return not (record.exc_info and record.getMessage().startswith("Invalid UTF-8"))
 
 
 def _patience(settings: Settings) -> float:

@@ -67,11 +67,12 @@ class Exchange(EventStream):
 
     async def _catch_up(self, view: TurnView) -> None:
         await self._session.flush()
-        async for frame in self._session.archive.frames(self._cursor, self._session.feed.seq):
-            view.feed(frame)
-            self._cursor += 1
-            if view.ending:
-                break
+        async with self._visit.reading():
+            async for frame in self._session.archive.frames(self._cursor, self._session.feed.seq):
+                view.feed(frame)
+                self._cursor += 1
+                if view.ending:
+                    break
 
     async def _start(self, prompt: Prompt, running: str | None) -> str:
         """A turn that waits for a person or a page gives way, but only to a message that is accepted."""

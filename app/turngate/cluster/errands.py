@@ -35,9 +35,10 @@ class Errands:
 
     async def offer(self, session_id: str) -> None:
         """Have some node take a session that was just released. Failing that, it is found as an orphan."""
-        with contextlib.suppress(TimeoutError):
+        with contextlib.suppress(*_FAILURES):
             async with asyncio.timeout(self._services.limits.lease / 4), self._slots:
-                for url in random.sample(self._peers.live, len(self._peers.live)):
+                peers = await self._services.store.peers()  # this node's successor may only just have joined
+                for url in random.sample(peers, len(peers)):
                     with contextlib.suppress(NotServedError, TurngateError):
                         await self._get_session(url, OPERATOR, session_id, peek=False)
                         return

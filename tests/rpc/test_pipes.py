@@ -1,0 +1,68 @@
+"""A busy pipe is read in steps. Whatever happens meanwhile, its bytes arrive whole and in order."""
+
+import asyncio
+import os
+
+import pytest
+
+from tests.support.waiting import until
+from turngate.rpc import pipes
+
+
+class Pipe:
+    def __init__(self):
+        read_end, self.write_end = pipes.wide_pipe()
+        self.chunks, self.written, self.ended = [], b"", asyncio.Event()
+        self.reader = pipes.PipeReader(read_end, pipes.PIPE_BYTES, self.chunks.append, self.ended.set)
+
+    async def write(self, times):
+        """One small write for each few turns of the loop."""
+        for number in range(times):
+            self.written += b"%d," % number
+            os.write(self.write_end, b"%d," % number)
+            for _ in range(3):
+                await asyncio.sleep(0)
+
+    def caught_up(self):
+        return b"".join(self.chunks) == self.written
+
+
+@pytest.fixture
+async def busy(monkeypatch):
+    monkeypatch.setattr(pipes, "GATHER", 1e6)
+    pipe = Pipe()
+    await pipe.write(40)
+    assert not pipe.caught_up()
+    yield pipe
+    pipe.reader.close()
+    os.close(pipe.write_end)
+
+
+async def test_a_request_to_the_process_ends_the_wait(busy):
+    busy.reader.expect()
+    await until(busy.caught_up)
+
+
+async def test_a_pause_holds_whatever_is_expected(busy):
+    busy.reader.pause(True)
+    busy.reader.expect()
+    count = len(busy.chunks)
+    await busy.write(5)
+    assert len(busy.chunks) == count
+    busy.reader.pause(False)
+    await until(busy.caught_up)
+
+
+async def test_the_last_words_of_a_process_are_not_left_behind(busy):
+    busy.reader.drain()
+    assert busy.caught_up()
+
+
+async def test_gathered_output_and_its_end_arrive_unasked(monkeypatch):
+    monkeypatch.setattr(pipes, "GATHER", 0.2)
+    pipe = Pipe()
+    await pipe.write(500)
+    os.close(pipe.write_end)
+    await until(pipe.ended.is_set)
+    assert pipe.caught_up()
+    assert len(pipe.chunks) < 250

@@ -93,6 +93,7 @@ class Client:
         if (new.user, new.session_id) != (old.user, old.session_id):
             raise TurngateError("forbidden", "token: it must be for the same user and scope")
         self.visit.caller = self.stream.caller = new
+        self.visit.gateway.streams.expect_expiry(new)
         return {} if new.expires_at is None else {"expiresAt": iso(new.expires_at)}
 
     async def ping(self, params: bodies.Body) -> None:

@@ -59,6 +59,7 @@ class Streams:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._open: set[Stream] = set()
+        self._next_expiry = math.inf
         self._unchecked = False
         """A stream has opened whose token may have been revoked since it was authenticated."""
 
@@ -69,6 +70,7 @@ class Streams:
             gauge = self._services.metrics.sockets.labels(transport)
             self._open.add(stream := Stream(caller))
             self._unchecked |= caller.generation is not None
+            self.expect_expiry(caller)
             gauge.inc()
             try:
                 yield stream
@@ -81,20 +83,31 @@ class Streams:
         checking: asyncio.Task[None] | None = None
         while True:
             await asyncio.sleep(TICK)
-            now = time.time()
-            for stream in [s for s in self._open if s.blocked or (s.caller.expires_at or math.inf) <= now]:
+            for stream in [stream for stream in self._open if stream.blocked]:
                 if stream.blocked > stall_ticks:
                     stream.end(Closing.TRY_AGAIN, "the client is too slow; reconnect with after")
-                elif stream.blocked:
+                else:
                     stream.blocked += 1
-                try:
-                    check_expiry(stream.caller)
-                except TurngateError as error:
-                    stream.end(Closing.UNAUTHENTICATED, error.detail)
+            if self._next_expiry <= time.time():
+                self._end_expired()
             # With a shared store, another node may revoke at any time.
             if (self._unchecked or self._services.store.shared) and (checking is None or checking.done()):
                 self._unchecked = False
                 checking = self._services.spawn(self.end_revoked())
+
+    def expect_expiry(self, caller: Caller) -> None:
+        """Call this when a stream gets a new caller."""
+        self._next_expiry = min(self._next_expiry, caller.expires_at or math.inf)
+
+    def _end_expired(self) -> None:
+        self._next_expiry = math.inf
+        for stream in self._open:
+            try:
+                check_expiry(stream.caller)
+            except TurngateError as error:
+                stream.end(Closing.UNAUTHENTICATED, error.detail)
+            else:
+                self.expect_expiry(stream.caller)
 
     async def end_revoked(self) -> None:
         minted = [stream for stream in self._open if stream.caller.generation is not None]

@@ -37,7 +37,7 @@ def scrub(data: bytes) -> bytes:
             data.decode()
         except UnicodeDecodeError:
             data = data.decode(errors="replace").encode()
-    if b"\\u" in data and _SURROGATE_HINT.search(data):
+    if b"\\" in data and _SURROGATE_HINT.search(data):
         aside = data.replace(b"\\\\", _SET_ASIDE)
         data = _LONE_SURROGATE.sub(rb"\\ufffd", aside).replace(_SET_ASIDE, b"\\\\")
     return data

@@ -15,8 +15,10 @@ def pack(frames: list[bytes]) -> bytes:
     if len(frames) >= _FEWEST_FRAMES and _MARK not in lines:
         middle = len(frames) // 2
         shared = _beginning(frames[middle - 1], frames[middle]).rstrip(b"0123456789")  # those of its `seq`
-        if len(shared) >= _SHORTEST:
-            return bytes([len(shared)]) + shared + lines.replace(shared, _MARK)
+        if (size := len(shared)) >= _SHORTEST:
+            # `lines.replace` would analyse so long a needle anew at every match.
+            marked = [_MARK + frame[size:] if frame.startswith(shared) else frame for frame in frames]
+            return bytes([size]) + shared + b"\n".join(marked)
     return b"\0" + lines
 
 

@@ -21,6 +21,7 @@ import uvloop
 
 from benchmarks.speed.figures import cpu_seconds, token_delays
 from benchmarks.speed.pacing import MILLISECOND
+from benchmarks.speed.relaying import RATE
 from benchmarks.speed.relays import EMITTER, ROOT, Turngate
 from benchmarks.speed.tab import Tab
 from tests.cluster.nodes import Nodes
@@ -30,7 +31,6 @@ from turngate.store.postgres.sweeper import MERGE_INTERVAL
 ROUNDS = 3
 LIMITS = {"lease": 10, "turns_per_minute": 10**9, "requests_per_minute": 10**9}
 IDLE_SECONDS = 5
-RATE = 50
 
 
 class Owner(Turngate):

@@ -41,6 +41,7 @@ def answer(socket, dice):
 
 async def use(subject, dice):
     options = {"tools": TOOLS, "subagents": True} if subject.can("tools") else {}
+    started = []  # from replies, which come before the turns' events
     async with subject.chat(**options) as socket:
         for _ in range(ACTIONS):
             method, params = dice.choice(
@@ -54,21 +55,24 @@ async def use(subject, dice):
                     ("session/model/set", {"model": dice.choice(["main/large", "claude/opus"])}),
                 ]
             )
-            await attempt(socket, method, **params)
+            if (result := await attempt(socket, method, **params)) and method == "turn/start":
+                started.append(result["turnId"])
             await asyncio.sleep(dice.choice([0, 0, 0.005, 0.03]))  # varies the timing; nothing depends on it
-        for accepted in reversed(socket.all("turn/accepted")):
-            await attempt(socket, "turn/interrupt", turnId=accepted["turnId"])
+        for turn_id in reversed(started):
+            await attempt(socket, "turn/interrupt", turnId=turn_id)
         last = await subject.gateway.turn(socket.session["id"], "FINAL", ifBusy="queue")
         await socket.wait(lambda: last["turnId"] in str(socket.all("turn/completed")))
     assert (last["stopReason"], last["text"]) == ("completed", "the end")
+    assert [each["turnId"] for each in socket.all("turn/accepted")] == [*started, last["turnId"]]
     return socket
 
 
 async def attempt(socket, method, **params):
     try:
-        await socket.call(method, **params)
+        return await socket.call(method, **params)
     except RpcError as error:
         assert error.kind in RACES, error
+        return None
 
 
 async def test_every_turn_and_request_ends_once_and_the_provider_refuses_nothing(subject, provider):

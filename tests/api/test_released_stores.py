@@ -6,8 +6,11 @@ import shutil
 import pytest
 
 from tests.api.chat import Chat, configuration, said
-from tests.api.stores.make import CURRENT, FOLDER, snapshot
+from tests.api.stores.make import CURRENT, FOLDER, on_postgres, snapshot
 from tests.support.gateway import Gateway
+from tests.support.postgres import Postgres
+
+STORES = sorted(FOLDER.glob("*/store.*"))
 
 
 def as_far_as(known, value):
@@ -19,17 +22,29 @@ def as_far_as(known, value):
     return value
 
 
-def test_the_current_format_has_a_store():
-    assert (FOLDER / CURRENT / "store.db").is_file()
+def test_the_current_formats_have_stores():
+    assert set(CURRENT.values()) <= {store.parent.name for store in STORES}
 
 
-@pytest.mark.parametrize("store", sorted(FOLDER.glob("*/store.db")), ids=lambda path: path.parent.name)
-async def test_it_opens_whole_and_carries_on(store, tmp_path, provider):
+@pytest.fixture
+def gateway(store, tmp_path, provider):
+    """A gateway on a copy of the store, not yet started."""
+    if store.suffix == ".db":
+        gateway = Gateway(tmp_path, configuration(provider))
+        gateway.data_dir.mkdir()
+        shutil.copy(store, gateway.data_dir)
+        yield gateway
+        return
+    with Postgres() as postgres:
+        url = postgres.new_database()
+        postgres.run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-f", shutil.copy(store, postgres.folder), url)
+        yield Gateway(tmp_path, on_postgres(configuration(provider), url))
+
+
+@pytest.mark.parametrize("store", STORES, ids=lambda path: path.parent.name)
+async def test_it_opens_whole_and_carries_on(store, gateway, provider):
     then = json.loads(store.with_name("shown.json").read_text())
     ids = {name: then[name]["session"]["id"] for name in ("finished", "fork", "waiting")}
-    gateway = Gateway(tmp_path, configuration(provider))
-    gateway.data_dir.mkdir()
-    shutil.copy(store, gateway.data_dir)
     finished, fork, waiting = (Chat(gateway, provider, session_id) for session_id in ids.values())
 
     with gateway:

@@ -1,14 +1,15 @@
 """Adds a store of the current format to this folder, written by the real gateway.
 
-    .venv/bin/python -m tests.api.stores.make [NAME]
+    .venv/bin/python -m tests.api.stores.make sqlite|postgres [NAME]
 
 Run it when a migration or a change to `sessions/records.py` is released, and commit the new folder:
-`test_released_stores.py` opens every one. NAME is `format-N` by default. An earlier store is never made
-again, since it stands for the data that people already have.
+`test_released_stores.py` opens every one. NAME is `format-N` or `postgres-format-N` by default. An earlier
+store is never made again, since it stands for the data that people already have.
 """
 
 import asyncio
 import json
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -16,12 +17,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.api.chat import TOOLS, Chat, configuration
-from tests.support.gateway import Gateway
+from tests.support.gateway import KEY, Gateway
+from tests.support.postgres import Postgres
 from tests.support.provider import Call, Provider, Reasoning, Text, Usage
-from turngate.store.sqlite.migrations import MIGRATIONS
+from turngate.store.postgres import migrations as postgres_migrations
+from turngate.store.sqlite import migrations as sqlite_migrations
 
 FOLDER = Path(__file__).parent
-CURRENT = f"format-{len(MIGRATIONS)}"
+CURRENT = {
+    "sqlite": f"format-{len(sqlite_migrations.MIGRATIONS)}",
+    "postgres": f"postgres-format-{len(postgres_migrations.MIGRATIONS)}",
+}
 NO_DEADLINES = dict.fromkeys(("tool_timeout", "permission_timeout", "turn_timeout"), 30 * 365 * 86400)
 
 
@@ -59,17 +65,36 @@ async def fill(gateway, provider):
     return await snapshot(gateway, {"finished": finished.id, "fork": fork.id, "waiting": waiting.id})
 
 
-def main(name=CURRENT):
-    target = FOLDER / name
+def on_postgres(config, database_url):
+    return {**config, "database_url": database_url, "auth": {"api_keys": [KEY]}}
+
+
+def fill_and_kill(folder, provider, config):
+    """A kill leaves frames in SQLite's journal, and sessions held by a node in PostgreSQL."""
+    with Gateway(folder, config) as gateway:
+        shown = asyncio.run(fill(gateway, provider))
+        gateway.kill()
+    return shown
+
+
+def main(kind, name=None):
+    target = FOLDER / (name or CURRENT[kind])
     if target.exists():
         sys.exit(f"{target} exists, and must stay as it is; give another name")
     with TemporaryDirectory() as folder, Provider() as provider:
-        with Gateway(folder, configuration(provider, **NO_DEADLINES)) as gateway:
-            shown = asyncio.run(fill(gateway, provider))
-            gateway.kill()  # so that frames are left in the journal too
-        target.mkdir()
-        with closing(sqlite3.connect(gateway.data_dir / "store.db")) as store:
-            store.execute("VACUUM INTO ?", [str(target / "store.db")])
+        config = configuration(provider, **NO_DEADLINES, lease=1)
+        if kind == "sqlite":
+            shown = fill_and_kill(folder, provider, config)
+            target.mkdir()
+            with closing(sqlite3.connect(Path(folder, "data/store.db"))) as store:
+                store.execute("VACUUM INTO ?", [str(target / "store.db")])
+        else:
+            with Postgres() as postgres:
+                shown = fill_and_kill(folder, provider, on_postgres(config, url := postgres.new_database()))
+                dump = postgres.run("pg_dump", "--schema=turngate", "--no-owner", url)
+            target.mkdir()
+            # Older versions of psql do not know these lines.
+            (target / "store.sql").write_text(re.sub(r"(?m)^\\(un)?restrict .*\n?", "", dump) + "\n")
     (target / "shown.json").write_text(json.dumps(shown, separators=(",", ":")) + "\n")
 
 

@@ -75,30 +75,37 @@ async def test_a_damaged_session_holds_up_no_other(nodes):
     await until(lambda: nodes.holder(sound_id) == survivor.url)
 
     response = await survivor.request("GET", f"/v1/sessions/{damaged_id}")
-    assert (response.status_code, response.json()["kind"]) == (500, "unavailable")
+    assert (response.status_code, "damaged" in response.json()["detail"]) == (500, True)
     survivor.stop()
-    (failure,) = (
-        line for line in map(json.loads, survivor.log.splitlines()) if line["message"] == "a request failed"
-    )
-    assert (failure["request_id"], failure["session_id"]) == (response.headers["x-request-id"], damaged_id)
-    assert failure["traceback"].endswith("DecodeError")
-    (survivor.folder / "stderr").write_text("")  # these tracebacks were wanted
+    lines = [line for line in map(json.loads, survivor.log.splitlines()) if "damaged" in line["message"]]
+    assert {line["session_id"] for line in lines} == {damaged_id}
+    assert response.headers["x-request-id"] in [line.get("request_id") for line in lines]
 
 
-async def test_a_damaged_session_neither_breaks_the_listing_nor_keeps_others_from_expiring(nodes):
+async def test_a_damaged_session_can_be_deleted_through_another_node(nodes):
+    holder, entry = nodes.start(), nodes.start()
+    session_id = (await holder.create())["id"]
+    holder.stop()
+    damage(nodes, session_id)
+    holder.start()
+    assert (await holder.request("GET", f"/v1/sessions/{session_id}")).status_code == 500
+    assert nodes.holder(session_id) == holder.url
+    await entry.ok("DELETE", f"/v1/sessions/{session_id}")
+    assert nodes.sql("SELECT id FROM turngate.sessions") == ""
+
+
+async def test_a_damaged_session_does_not_break_the_listing_and_expires(nodes):
     node = nodes.start()
     damaged_id, sound_id = [(await node.create())["id"] for _ in range(2)]
     node.stop()
     damage(nodes, damaged_id)
     node.start()
     assert [session["id"] for session in (await node.get("/v1/sessions"))["sessions"]] == [sound_id]
-    assert damaged_id in node.log
+    await until(lambda: damaged_id in node.log)
     node.stop()
     node.config["limits"]["retention_days"] = 1 / 86400
     node.start()
-    await until(lambda: nodes.sql("SELECT id FROM turngate.sessions") == damaged_id)
-    node.stop()
-    (node.folder / "stderr").write_text("")  # these tracebacks were wanted
+    await until(lambda: nodes.sql("SELECT id FROM turngate.sessions") == "")
 
 
 @pytest.mark.parametrize("ending", ["deleted", "used"])

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from starlette.datastructures import Headers, State
 from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turngate.access.caller import Caller
@@ -29,6 +30,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.sessions.registry import no_such_session
 from turngate.sessions.session import Session
+from turngate.store.base import DamagedError
 
 logger = logging.getLogger(__name__)
 
@@ -171,15 +173,21 @@ class Gate:
             visit = scope[VISIT] = Visit(gateway, caller, forwarded=ticket is not None)
             serve = partial(self._serve, visit, action)
             creates = action is Action.OWN and scope["method"] == "POST"
-            if gateway.cluster is None or not (session_id or creates):
-                session = await gateway.registry.open(session_id) if session_id else None
-                await serve(session, scope, receive, send)
-            elif session_id and ticket and ticket.peek:
-                view = await gateway.registry.describe(session_id, caller, ask=False)
-                await json_reply(view)(scope, receive, send)
-            else:
-                exchange = (scope, receive, send)
-                await AsgiPassage(gateway.cluster, door, caller, exchange, serve, visit.forwarded).route()
+            try:
+                if gateway.cluster is None or not (session_id or creates):
+                    session = await gateway.registry.open(session_id) if session_id else None
+                    await serve(session, scope, receive, send)
+                elif session_id and ticket and ticket.peek:
+                    view = await gateway.registry.describe(session_id, caller, ask=False)
+                    await json_reply(view)(scope, receive, send)
+                else:
+                    exchange = (scope, receive, send)
+                    await AsgiPassage(gateway.cluster, door, caller, exchange, serve, visit.forwarded).route()
+            except DamagedError:  # no route can be given such a session, but it must be possible to erase it
+                if session_id is None or scope.get("method") != "DELETE":
+                    raise
+                await gateway.registry.delete_damaged(session_id)
+                await Response(status_code=204)(scope, receive, send)
 
     def _serve(
         self,

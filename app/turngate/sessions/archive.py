@@ -13,13 +13,20 @@ from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.transcript import NOT_RUN, TurnFold, message_place
 from turngate.sessions import records
 from turngate.sessions.records import Cut, EndedTurn, HistoryEdit
-from turngate.store.base import Store
+from turngate.store.base import DamagedError, Store
 
 T = TypeVar("T")
 
 _PAGE_FRAMES = 2048
 _PAGE_BYTES = 512 * 1024
 _PAGE_RECORDS = 32
+
+
+def decode_record(data: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeError):
+        raise DamagedError from None
 
 
 class Archive:
@@ -31,7 +38,7 @@ class Archive:
 
     async def record(self, key: str, kind: type[T]) -> T | None:
         data = await self._store.get(self._id, key)
-        return None if data is None else msgspec.json.decode(data, type=kind)
+        return None if data is None else decode_record(data, kind)
 
     async def read(self, after: int, limit: int, max_bytes: int) -> list[bytes]:
         page = await self._store.read(self._id, after, limit, max_bytes)
@@ -116,7 +123,7 @@ class Archive:
         while True:
             page = await self._store.scan(self._id, prefix, limit=_PAGE_RECORDS, past=past, reverse=reverse)
             for _, data in page:
-                yield msgspec.json.decode(data, type=kind)
+                yield decode_record(data, kind)
             if len(page) < _PAGE_RECORDS:
                 return
             past = page[-1][0]

@@ -13,6 +13,7 @@ from turngate.protocol.ids import digest, is_id, new_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions import choices, records
+from turngate.sessions.archive import decode_record
 from turngate.sessions.feed import Closing
 from turngate.sessions.fork import copy_conversation
 from turngate.sessions.outbox import metadata_tag
@@ -20,7 +21,7 @@ from turngate.sessions.records import Config, State
 from turngate.sessions.services import Services
 from turngate.sessions.session import Session
 from turngate.sessions.views import session_view
-from turngate.store.base import OwnedElsewhereError, Snapshot
+from turngate.store.base import DamagedError, OwnedElsewhereError, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class Registry:
     async def open(self, session_id: str) -> Session:
         """The session, brought into memory if need be.
 
-        Raises `not_found`, `OwnedElsewhereError` and `DrainingError`.
+        Raises `not_found`, `OwnedElsewhereError`, `DrainingError` and `DamagedError`.
         """
         while moving := self._moving.get(session_id):
             await moving.wait()
@@ -73,6 +74,9 @@ class Registry:
             self._moving[session_id] = asyncio.Event()
             try:
                 session = await self._load(session_id)
+            except DamagedError:
+                _report_damage(session_id)
+                raise
             finally:
                 self._moving.pop(session_id).set()
         if session.state.deleted:
@@ -126,6 +130,10 @@ class Registry:
             await self.services.erase(session.config.runtime, session.state.resume)
         await self._store.delete(session.id)
         session.close(Closing.NOT_FOUND, _DELETED)
+
+    async def delete_damaged(self, session_id: str) -> None:
+        """Erase a session that `open` took, but could not read."""
+        await self._store.delete(session_id)
 
     async def release(self, session: Session, code: Closing, reason: str) -> None:
         """Store what is left of a session, and let any node take it."""
@@ -225,8 +233,8 @@ class Registry:
     async def _listed(self, session_id: str, caller: Caller) -> JsonObject | None:
         try:
             return await self._view(session_id, caller, ask=True)
-        except msgspec.DecodeError:  # one damaged session must not hide the others
-            logger.exception("a session cannot be listed", extra={"session_id": session_id})
+        except DamagedError:  # which must not hide the others
+            _report_damage(session_id)
             return None
 
     async def _view(self, session_id: str, caller: Caller, ask: bool) -> JsonObject | None:
@@ -244,8 +252,12 @@ class Registry:
 
 
 def _decode(snapshot: Snapshot) -> tuple[Config, State]:
-    config = msgspec.json.decode(snapshot.records[records.CONFIG], type=Config)
-    return config, msgspec.json.decode(snapshot.records[records.STATE], type=State)
+    config, state = (snapshot.records.get(key, b"") for key in _KEYS)
+    return decode_record(config, Config), decode_record(state, State)
+
+
+def _report_damage(session_id: str) -> None:
+    logger.error("a session's stored data is damaged", extra={"session_id": session_id})
 
 
 def _parse_cursor(cursor: str) -> tuple[float, str]:

@@ -10,7 +10,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.sessions.feed import Closing
 from turngate.sessions.registry import Registry
 from turngate.sessions.session import Session
-from turngate.store.base import StoreError
+from turngate.store.base import DamagedError, StoreError
 
 logger = logging.getLogger(__name__)
 
@@ -159,10 +159,18 @@ class Upkeep:
             deleted = False
             for session_id in await self._store.idle_since(before, _PAGE):
                 with _passing_over(session_id):
-                    session = await self._registry.open(session_id)
-                    if session.state.updated_at < before and not session.state.turns:
-                        await self._registry.delete(session)
-                        deleted = True
+                    deleted |= await self._delete_if_idle(session_id, before)
+
+    async def _delete_if_idle(self, session_id: str, since: float) -> bool:
+        try:
+            session = await self._registry.open(session_id)
+        except DamagedError:
+            await self._registry.delete_damaged(session_id)
+            return True
+        if session.state.updated_at >= since or session.state.turns:
+            return False
+        await self._registry.delete(session)
+        return True
 
 
 @contextlib.contextmanager

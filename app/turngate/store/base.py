@@ -21,6 +21,16 @@ class StoreError(TurngateError):
         super().__init__("unavailable", detail, retry_after=1)
 
 
+class DamagedError(TurngateError):
+    """One session's records cannot be read, though the store works. Trying again does not help."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "unavailable", "this session's stored data is damaged: restore a backup, or delete it"
+        )
+        self.status, self.retryable = 500, False
+
+
 class FolderInUseError(StartupError):
     """Another process has the SQLite store of this data folder open."""
 

@@ -7,8 +7,10 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cryptography.exceptions import InvalidTag
+
 from turngate.store import rows
-from turngate.store.base import Batch, Snapshot, StoreError
+from turngate.store.base import Batch, DamagedError, Snapshot, StoreError
 from turngate.store.queries import SqlStore
 from turngate.store.quotas import Meters, OwnerLocks, Sockets
 from turngate.store.sqlite.database import Database
@@ -166,7 +168,10 @@ class SqliteStore(SqlStore):
             return []
         query = f"SELECT key, value FROM records WHERE session = ? AND {condition}"
         found = self._rows(query, session.number, *values)
-        return self._database.read(lambda: [(key, session.cipher.open(value)) for key, value in found])
+        try:
+            return [(key, session.cipher.open(value)) for key, value in found]
+        except (InvalidTag, ValueError, TypeError):  # the last two: too short for a nonce, or no longer bytes
+            raise DamagedError from None
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
         session = self._find(session_id)

@@ -1,0 +1,56 @@
+"""One session's records are damaged in a SQLite store that otherwise works."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.gateway import KEY
+
+OF_SESSION = "session = (SELECT number FROM sessions WHERE id = ?)"
+
+
+def change_store(gateway, statement, session_id):
+    gateway.stop()
+    with closing(sqlite3.connect(gateway.data_dir / "store.db")) as store, store:
+        assert store.execute(f"{statement} AND {OF_SESSION}", [session_id]).rowcount
+    gateway.start()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE records SET value = zeroblob(length(value)) WHERE true",
+        "UPDATE records SET value = x'00' WHERE key = 'state'",
+        "DELETE FROM records WHERE key = 'config'",
+    ],
+    ids=["overwritten", "cut short", "missing"],
+)
+async def test_it_is_named_hides_no_other_and_only_its_owner_can_delete_it(start_gateway, damage):
+    gateway = start_gateway({"auth": {"api_keys": [KEY]}})
+    ann, bob = await gateway.token("ann"), await gateway.token("bob")
+    damaged_id, sound_id = [(await gateway.create(token=ann))["id"] for _ in range(2)]
+    path, narrow = f"/v1/sessions/{damaged_id}", await gateway.token("ann", sessionId=damaged_id)
+    change_store(gateway, damage, damaged_id)
+
+    problem = (await gateway.request("GET", path, token=ann)).json()
+    assert (problem["status"], problem["retryable"], "damaged" in problem["detail"]) == (500, False, True)
+    listed = (await gateway.get("/v1/sessions", token=ann))["sessions"]
+    assert [session["id"] for session in listed] == [sound_id]
+    assert (await gateway.request("GET", "/readyz")).is_success
+
+    tries = [await gateway.request("DELETE", path, token=token) for token in (bob, narrow, ann, ann)]
+    assert [response.status_code for response in tries] == [404, 403, 204, 404]
+    assert (await gateway.turn(sound_id, "hello", token=ann))["text"] == "hello"
+
+
+async def test_a_damaged_history_ends_the_turn_with_the_cause_and_a_reset_mends_it(start_gateway):
+    gateway = start_gateway()
+    session_id = (await gateway.create())["id"]
+    await gateway.turn(session_id, "first")
+    change_store(gateway, "UPDATE records SET value = zeroblob(64) WHERE key LIKE 'history/%'", session_id)
+
+    failed = await gateway.turn(session_id, "second")
+    assert (failed["stopReason"], failed["retryable"], "damaged" in failed["error"]) == ("error", False, True)
+    await gateway.ok("POST", f"/v1/sessions/{session_id}/reset")
+    assert (await gateway.turn(session_id, "third"))["text"] == "third"

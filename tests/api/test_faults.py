@@ -29,7 +29,7 @@ async def hung_runtime(gateway):
 async def killed_gateway(gateway):
     pids = await gateway.runtime_pids()
     gateway.kill()
-    await until(lambda: gone(pids))
+    await until(lambda: gone(pids), timeout=5)
     gateway.start()
 
 
@@ -111,7 +111,7 @@ async def test_an_answer_that_the_runtime_never_read_reaches_the_model(gateway, 
     pids = await gateway.kill_runtimes(signal.SIGSTOP)
     await chat.call("tool/respond", requestId=request["requestId"], content="stored")
     gateway.kill()
-    await until(lambda: gone(pids))
+    await until(lambda: gone(pids), timeout=5)
     gateway.start()
     await until(lambda: len(provider.requests) == 2)
     assert provider.requests[1].results == ["stored"]

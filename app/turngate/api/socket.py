@@ -23,7 +23,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.sessions import queries
-from turngate.sessions.feed import Closing
+from turngate.sessions.feed import Closing, FeedClosedError
 
 logger = logging.getLogger(__name__)
 
@@ -73,8 +73,12 @@ class _Connection:
         self._waiting: set[asyncio.Task[None]] = set()
 
     async def send(self, data: bytes) -> None:
-        with contextlib.suppress(*CLOSED):
-            await self._send({"type": "websocket.send", "text": data.decode()})
+        stream = self._client.stream
+        try:
+            with contextlib.suppress(*CLOSED), stream.unread.writing(len(data), len(data)):
+                await self._send({"type": "websocket.send", "text": data.decode()})
+        except FeedClosedError as closed:
+            stream.end(closed.code, closed.reason)
 
     async def serve(self, receive: Receive, after: int) -> None:
         writing = asyncio.create_task(self._write(after))

@@ -63,12 +63,16 @@ def answer(to: Any, outcome: JsonObject | TurngateError) -> bytes:
     return encode({"jsonrpc": "2.0", "id": to, "error": error})
 
 
+def array_of(frames: list[bytes]) -> bytes:
+    return b"[%b]" % b",".join(frames)
+
+
 def batched(frames: list[bytes]) -> Iterator[bytes]:
     """The frames as few messages: arrays of limited size, and a frame that is larger by itself."""
     if len(frames) == 1:
         yield frames[0]
     elif sum(map(len, frames)) + len(frames) < MAX_BATCH_BYTES:
-        yield b"[%b]" % b",".join(frames)
+        yield array_of(frames)
     else:
         half = len(frames) // 2
         yield from batched(frames[:half])

@@ -7,8 +7,9 @@ from typing import Any
 
 from starlette.types import Send
 
-from turngate.api.socket_frames import MAX_BATCH_BYTES, batched
+from turngate.api.socket_frames import MAX_BATCH_BYTES, array_of, batched
 from turngate.api.streams import Stream
+from turngate.api.unread import UNCOUNTED_BYTES
 from turngate.sessions.feed import Feed, Subscription
 
 CLOSED = (OSError, RuntimeError)
@@ -47,23 +48,24 @@ class SocketWriter:
         with Subscription(feed, after, self._write_at_once if self._at_once else None) as subscription:
             while True:
                 frames = await subscription.next()
-                if self._unfinished:
-                    await self._unfinished
-                if self._held:
-                    await self._held.wait()
-                for data in batched(frames) if self._batch else frames:
-                    stream.blocked = 1
-                    await send({"type": "websocket.send", "text": data.decode()})
+                with stream.unread.writing(sum(map(len, frames)), len(frames[-1])):
+                    if self._unfinished:
+                        await self._unfinished
+                    if self._held:
+                        await self._held.wait()
+                    for data in batched(frames) if self._batch else frames:
+                        stream.blocked = 1
+                        await send({"type": "websocket.send", "text": data.decode()})
                 stream.blocked = 0
                 del frames, data
 
     def _write_at_once(self, frames: list[bytes], size: int) -> bool:
-        if self._held or self._unfinished:
+        if self._held or self._unfinished or size > UNCOUNTED_BYTES or self._stream.unread.buffered:
             return False
         if len(frames) == 1:
             data = frames[0]
         elif self._batch and size + len(frames) < MAX_BATCH_BYTES:
-            data = b"[%b]" % b",".join(frames)
+            data = array_of(frames)
         else:
             return False
         sending: Any = self._send({"type": "websocket.send", "text": data.decode()})

@@ -40,7 +40,8 @@ class EventStream(Response):
         limits = gateway.settings.limits
 
         async def write(data: bytes, more: bool = True) -> None:
-            await send({"type": "http.response.body", "body": data, "more_body": more})
+            with stream.unread.writing(len(data), len(data)):
+                await send({"type": "http.response.body", "body": data, "more_body": more})
 
         async def pump() -> None:
             async for chunk in self._chunks:

@@ -9,9 +9,11 @@ from typing import Literal
 
 from turngate.access.caller import Caller
 from turngate.access.tokens import check_expiry, check_generation
+from turngate.api.unread import Unread, UnreadBytes
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.feed import Closing, FeedClosedError
 from turngate.sessions.services import Services
+from turngate.settings import Limits
 from turngate.store.base import StoreError
 
 TICK = 0.5
@@ -19,11 +21,17 @@ FAREWELL = 1.0
 """How long a stopping gateway waits for clients to take their last frames."""
 
 
-class Stream:
-    __slots__ = ("_ending", "_pump", "blocked", "caller")
+def connection_patience(limits: Limits) -> float:
+    """When a connection is given up. A stalled client has until then to read the close code that says why."""
+    return 2 * limits.stall_timeout + 10
 
-    def __init__(self, caller: Caller) -> None:
+
+class Stream:
+    __slots__ = ("_ending", "_pump", "blocked", "caller", "unread")
+
+    def __init__(self, caller: Caller, unread: Unread) -> None:
         self.caller = caller
+        self.unread = unread
         self.blocked = 0
         """The pump sets this to 1 before a write and 0 after it; ticks in between count it up."""
         self._pump: asyncio.Task[object] | None = None
@@ -36,7 +44,7 @@ class Stream:
             if self._ending is None:
                 await pump()
         except FeedClosedError as closed:
-            self._ending = closed
+            self._ending = closed.with_traceback(None)  # which holds the frames that were not sent
         except asyncio.CancelledError:
             if self._ending is None or self._pump is None or self._pump.uncancel():
                 raise
@@ -59,6 +67,7 @@ class Streams:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._open: set[Stream] = set()
+        self._unread = UnreadBytes(connection_patience(services.limits))
         self._next_expiry = math.inf
         self._unchecked = False
         """A stream has opened whose token may have been revoked since it was authenticated."""
@@ -68,7 +77,7 @@ class Streams:
         """Raises `quota` past `sockets_per_user`."""
         async with self._services.quotas.socket(caller):
             gauge = self._services.metrics.sockets.labels(transport)
-            self._open.add(stream := Stream(caller))
+            self._open.add(stream := Stream(caller, Unread(self._unread, caller.user)))
             self._unchecked |= caller.generation is not None
             self.expect_expiry(caller)
             gauge.inc()
@@ -77,6 +86,7 @@ class Streams:
             finally:
                 gauge.dec()
                 self._open.discard(stream)
+                self._unread.forget(stream.unread)
 
     async def watch(self) -> None:
         stall_ticks = self._services.limits.stall_timeout / TICK + 1

@@ -15,6 +15,7 @@ from fastapi import FastAPI
 from turngate import logs
 from turngate.access.keys import is_keyless, key_file
 from turngate.api.app import create_app, running
+from turngate.api.streams import connection_patience
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.server.heads import HeadTimeout
@@ -54,7 +55,7 @@ class _Server(uvicorn.Server):
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         limits = settings.limits
-        heads = HeadTimeout(app, first=_patience(settings), later=KEEP_ALIVE + limits.stall_timeout)
+        heads = HeadTimeout(app, first=connection_patience(limits), later=KEEP_ALIVE + limits.stall_timeout)
         config = uvicorn.Config(
             heads,
             http=heads.protocol,  # h11, as httptools would buffer a request's headers without limit
@@ -63,7 +64,7 @@ class _Server(uvicorn.Server):
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
             ws_ping_interval=limits.heartbeat,
-            ws_ping_timeout=_patience(settings),
+            ws_ping_timeout=connection_patience(limits),
             lifespan="off",
             log_config=None,
             access_log=False,
@@ -110,11 +111,6 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and record.getMessage().startswith("Invalid UTF-8"))
 
 
-def _patience(settings: Settings) -> float:
-    """When a connection is given up. A stalled client has until then to read the close code that says why."""
-    return 2 * settings.limits.stall_timeout + 10
-
-
 def _listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     both = settings.host == "::" and socket.has_dualstack_ipv6()
@@ -128,7 +124,8 @@ def _listen(settings: Settings) -> socket.socket:
         raise StartupError(f"cannot listen on {where}: {reason}; change --host or --port") from None
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         # Accepted sockets inherit it. It ends an event stream whose client takes no bytes.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(_patience(settings) * 1000))
+        milliseconds = int(connection_patience(settings.limits) * 1000)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
 
 

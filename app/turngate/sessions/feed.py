@@ -12,6 +12,8 @@ from turngate.store.base import Store, StoreError
 
 BUFFER_BYTES = 1024 * 1024
 """What is held for one client, besides the commit that filled it."""
+BUFFERED_COMMIT_BYTES = 2 * BUFFER_BYTES
+"""A larger commit is handed only to a client that is waiting for it."""
 PAGE_FRAMES = 4096
 
 Take = Callable[[list[bytes], int], bool]
@@ -107,7 +109,8 @@ class Subscription:
         if self._waiter and self._take and self.cursor == after and self._take(frames, size):
             self.cursor += len(frames)
             return
-        if self.cursor + len(self._buffer) == after and self._size < BUFFER_BYTES:
+        fits = self._size < BUFFER_BYTES and (self._waiter or size <= BUFFERED_COMMIT_BYTES)
+        if fits and self.cursor + len(self._buffer) == after:
             self._buffer += frames
             self._size += size
         self.wake()

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
+from itertools import islice
 from typing import Protocol
 
 from turngate.sessions.metrics import Metrics
@@ -16,6 +17,10 @@ logger = logging.getLogger(__name__)
 
 SPACING = 0.002
 """While several sessions stream, their deltas wait this long for company. It saves a fifth of the CPU."""
+SLICE = 128
+"""With more sessions ready than this, those that have waited longest are committed and delivered first, while
+the rest go on collecting. An event then waits for one round over the sockets, not two."""
+MAX_SLICES = 8
 PAUSE_BYTES = 8 * 1024 * 1024
 """Unstored bytes at which a slow store stops the reading of runtimes."""
 ABANDON_BYTES = 32 * 1024 * 1024
@@ -37,18 +42,23 @@ class Writer(Protocol):
 
 
 class Journal:
-    def __init__(self, store: Store, metrics: Metrics, pause: Callable[[bool], None]) -> None:
+    def __init__(
+        self, store: Store, metrics: Metrics, pause: Callable[[bool], None], *, sliced: bool = False
+    ) -> None:
+        """`sliced` makes more commits, so it is for a store whose commits wait for no disk or network."""
         self.failure: StoreError | None = None
         """Set while commits fail."""
         self._store = store
         self._metrics = metrics
         self._pause = pause
+        self._sliced = sliced
         self._paused = False
         self._loop = asyncio.get_running_loop()
         self._ready: dict[Writer, None] = {}
         self._ready_waiters: list[asyncio.Future[None]] = []
         self._writing: dict[Writer, None] = {}
         self._writing_waiters: list[asyncio.Future[None]] = []
+        self._hurried: dict[Writer, None] = {}
         self._urgent = False
         self._not_before = 0.0
         self._sleep: asyncio.Future[None] | None = None
@@ -60,6 +70,7 @@ class Journal:
         first = not self._ready
         self._ready[writer] = None
         if urgent:
+            self._hurried[writer] = None
             self._urgent = True
             self._wake()
         elif first and self._sleep is not None:
@@ -67,6 +78,7 @@ class Journal:
 
     def forget(self, writer: Writer) -> None:
         self._ready.pop(writer, None)
+        self._hurried.pop(writer, None)
 
     def check(self) -> None:
         if self.failure:
@@ -95,12 +107,23 @@ class Journal:
                 await sleep
             else:
                 await asyncio.sleep(0)
-            self._writing, self._ready, self._urgent = self._ready, {}, False
+            self._writing = self._take_ready()
             self._writing_waiters, self._ready_waiters = self._ready_waiters, []
             if self._writing:
                 await self._commit()
             self._writing = {}
             _release(self._writing_waiters)
+
+    def _take_ready(self) -> dict[Writer, None]:
+        if self._sliced and len(self._ready) > SLICE:
+            oldest = islice(self._ready, max(SLICE, len(self._ready) // MAX_SLICES))
+            taken = self._hurried | dict.fromkeys(oldest)
+            for writer in taken:
+                del self._ready[writer]
+        else:
+            taken, self._ready = self._ready, {}
+        self._hurried, self._urgent = {}, bool(self._ready)
+        return taken
 
     def _wake_when_due(self) -> None:
         delay = self._not_before - self._loop.time()

@@ -15,7 +15,7 @@ from tests.store.samples import create, frames, read_all, used
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
 from turngate.store.base import Batch, FolderInUseError, Head
-from turngate.store.sqlite import database, sweeper
+from turngate.store.sqlite import database, sweeper, wal
 from turngate.store.sqlite.store import SqliteStore
 
 
@@ -158,6 +158,19 @@ async def test_the_write_ahead_log_stays_bounded_under_constant_load(monkeypatch
         await asyncio.sleep(0)
         assert (folder / "store.db-wal").stat().st_size < 2_200_000
     assert (folder / "store.db").stat().st_size > 15_000_000
+
+
+def test_the_write_ahead_log_is_measured_by_its_use_and_not_by_its_file(tmp_path):
+    path = f"{tmp_path}/any.db-wal"
+    assert not wal.is_past(path, 0)
+    with closing(sqlite3.connect(tmp_path / "any.db", isolation_level=None)) as connection:
+        connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT zeroblob(500000)")
+        assert [wal.is_past(path, size) for size in (100_000, 490_000, 600_000)] == [True, True, False]
+        connection.executescript("PRAGMA wal_checkpoint(RESTART); INSERT INTO t SELECT zeroblob(200000)")
+        assert os.path.getsize(path) > 500_000
+        assert [wal.is_past(path, size) for size in (100_000, 490_000)] == [True, False]
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert not wal.is_past(path, 0)
 
 
 async def test_ephemeral_text_is_never_written(open_store, folder):

@@ -14,6 +14,7 @@ from cryptography.exceptions import InvalidTag
 
 from turngate.protocol.errors import StartupError
 from turngate.store.base import StoreError
+from turngate.store.sqlite import wal
 from turngate.store.sqlite.folder import DATABASE_FILE, lock_folder, make_private, migrate
 from turngate.store.sqlite.migrations import APPLICATION_ID
 
@@ -59,6 +60,9 @@ class Database:
             with ExitStack() as resources:
                 resources.callback(os.close, lock_folder(self.path.parent))
                 make_private(self.path)
+                # Closed after the connections: closing any descriptor of a file drops the process's locks.
+                self._file = os.open(self.path, os.O_RDONLY)
+                resources.callback(os.close, self._file)
                 self.sql = self._connect(resources)
                 migrate(self.sql, self.path)
                 self._side = self._connect(resources)
@@ -77,7 +81,7 @@ class Database:
         resources.callback(connection.close)
         connection.executescript(
             f"PRAGMA synchronous = {self._synchronous}; PRAGMA secure_delete = ON;"
-            f" PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {WAL_BYTES};"
+            f" PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {MAX_WAL_BYTES};"
             f" PRAGMA cache_size = -{CACHE_KIB}; PRAGMA temp_store = MEMORY;"
         )
         return connection
@@ -130,13 +134,10 @@ class Database:
 
     def _watch_wal(self) -> None:
         self._unwatched = 0
-        try:
-            size = os.stat(self._wal).st_size
-        except OSError:
+        if not wal.is_past(self._wal, WAL_BYTES):
             return
-        if size > WAL_BYTES:
-            self._start_checkpoint()
-        if size > MAX_WAL_BYTES and self._copying:
+        self._start_checkpoint()
+        if self._copying and wal.is_past(self._wal, MAX_WAL_BYTES):
             self._writable.clear()
 
     def _start_checkpoint(self) -> None:
@@ -161,7 +162,7 @@ class Database:
             await self._in_thread("PASSIVE")
             self._writable.clear()
             return await self._in_thread("TRUNCATE" if wipe else "RESTART")
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             logger.warning("a checkpoint of the store failed: %s", error)
             return False
         finally:
@@ -171,7 +172,10 @@ class Database:
     async def _in_thread(self, mode: str) -> bool:
         def checkpoint() -> bool:
             (busy, _, _) = self._side.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()
-            if mode != "PASSIVE" and not busy:
+            if mode == "PASSIVE":
+                # SQLite syncs the file only after a checkpoint that caught up, when writers would be waiting.
+                os.fsync(self._file)
+            elif not busy:
                 # The first write to a restarted log syncs its header: spare the event loop that wait.
                 self._side.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             return not busy

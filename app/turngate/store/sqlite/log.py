@@ -40,10 +40,13 @@ class Stored:
     cipher: Cipher
     seq: int
     epoch: int | None = None
-    tail: list[bytes] = field(default_factory=list)
-    tail_bytes: int = 0
+    tail: bytearray = field(default_factory=bytearray)
+    """Frames, each with a line feed. As objects of their own they would be scattered over memory."""
     tail_since: int = 0
     """The journal row that has the tail's first frame."""
+
+    def tail_frames(self) -> list[bytes]:
+        return bytes(self.tail).split(b"\n")[:-1]
 
 
 class Appending:
@@ -53,7 +56,7 @@ class Appending:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.journalled: list[tuple[Stored, list[bytes], int]] = []
+        self.journalled: list[tuple[Stored, list[bytes]]] = []
         self.logged: list[tuple[Stored, list[bytes]]] = []
         self.size = 0
 
@@ -63,11 +66,11 @@ class Appending:
             return
         size = len(frames[0]) if len(frames) == 1 else sum(map(len, frames))
         self.size += size
-        if batch.settled or session.tail_bytes + size >= MERGED_ROW_BYTES:
+        if batch.settled or len(session.tail) + size >= MERGED_ROW_BYTES:
             self.logged.append((session, frames))
         else:
             self.entries.append((session.number, batch.first_seq, frames))
-            self.journalled.append((session, frames, size))
+            self.journalled.append((session, frames))
 
 
 class Log:
@@ -100,7 +103,7 @@ class Log:
                     sessions[number] = self.find(found[0]) if found else None
                 session = sessions[number]
                 if session and first_seq > session.seq:
-                    replay.journalled.append((session, frames, sum(map(len, frames))))
+                    replay.journalled.append((session, frames))
             self.applied(replay)
 
     def add_key(self) -> tuple[int, Cipher]:
@@ -129,16 +132,15 @@ class Log:
 
     def applied(self, appending: Appending) -> None:
         """Bring memory up to a `write` that was committed."""
-        for session, frames, size in appending.journalled:
+        for session, frames in appending.journalled:
             if not session.tail:
                 session.tail_since = self.next_row
                 self.tails[session.id] = session
-            session.tail += frames
-            session.tail_bytes += size
+            session.tail += b"\n".join(frames) + b"\n"
             session.seq += len(frames)
         for session, frames in appending.logged:
             self.tails.pop(session.id, None)
-            session.tail, session.tail_bytes = [], 0
+            session.tail.clear()
             session.seq += len(frames)
         self.next_row += 1
 
@@ -162,7 +164,8 @@ class Log:
         return True
 
     def read(self, session: Stored, page: Page) -> list[bytes]:
-        logged_seq = session.seq - len(session.tail)
+        tail = session.tail_frames()
+        logged_seq = session.seq - len(tail)
         if page.after < logged_seq:
             query = (
                 "SELECT first_seq, last_seq, frames FROM log WHERE session = ? AND last_seq > ?"
@@ -173,12 +176,13 @@ class Log:
                     page.take(first, session.cipher.open_frames(first, last - first + 1, sealed))
                     if page.full:
                         break
-        page.take(logged_seq + 1, session.tail)
+        page.take(logged_seq + 1, tail)
         return page.frames
 
 
 def _log_rows(session: Stored, frames: Sequence[bytes]) -> Iterable[tuple[int, int, int, bytes]]:
-    first = session.seq - len(session.tail) + 1
-    for run in split_into_rows([*session.tail, *frames]):
+    tail = session.tail_frames()
+    first = session.seq - len(tail) + 1
+    for run in split_into_rows([*tail, *frames]):
         yield session.number, first, first + len(run) - 1, session.cipher.seal_frames(first, run)
         first += len(run)

@@ -1,11 +1,12 @@
 """The same driver on the built-in runtime, with its extensions and without."""
 
+import asyncio
 import sys
 
 import pytest
 
 from tests.drivers.jan_rig import Heard, Rig, begin, say
-from tests.support.provider import Call, Gate, HttpError, Provider
+from tests.support.provider import Bulk, Call, Gate, HttpError, Provider
 from turngate.drivers.base import Capabilities, SessionSpec
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.tools import Tool
@@ -45,6 +46,20 @@ async def test_a_tool_round_trip(start, provider, config):
     assert (heard.text, provider.requests[-1].results) == ("It is noon.", ["12:00"])
     assert provider.requests[-1].body.get("max_tokens") == (77 if extended else None)
     assert [m["role"] for m in heard.messages] == ["user", "assistant", "tool", "assistant"] * extended
+
+
+async def test_tokens_still_on_their_way_when_a_session_closes_are_not_heard(start, provider):
+    runtime = await start()
+    session = await runtime.open(SessionSpec(MODEL))
+    provider.reply(Bulk(50_000), Gate())
+    heard = begin(session, "Go on", token=lambda: runtime.pause(True))
+    await heard.nth("token")
+    closing = asyncio.create_task(session.close())
+    await asyncio.sleep(0)
+    before = len(heard.events)
+    runtime.pause(False)
+    await closing
+    assert (len(heard.events), heard.endings) == (before, [])
 
 
 async def test_the_runtimes_own_tools_are_told_from_the_hosts(start):

@@ -52,14 +52,22 @@ class SessionSpec:
     """An earlier `RuntimeSession.resume`. If its files are not here, the session opens empty."""
 
 
+class Lane(Protocol):
+    """A short way to a sink for one tag's events. With many turns at once, each object that a token passes
+    through is a miss in the processor's cache."""
+
+    def add(self, raw: bytes | msgspec.Raw) -> None: ...
+
+
 class TurnSink(Protocol):
     """Hears one turn, in order. After `ended` or `lost` it hears nothing more. No method blocks or raises."""
 
-    def event(self, tag: str, raw: bytes | msgspec.Raw) -> None:
+    def event(self, tag: str, raw: bytes | msgspec.Raw) -> Lane | None:
         """One event in Jan's vocabulary: a JSON object of valid UTF-8 on one line, whose `type` is `tag`.
 
         Tool and permission requests, nested ones too, carry the runtime's own `request_id`, and always
         `call_id`, `tool_name` (for a host tool, as declared) and `args`. `messages_updated` never comes.
+        Later events with this tag may be given to the lane instead, if one is returned.
         """
 
     def history(self, messages: list[Message], replace: bool) -> None:

@@ -22,6 +22,11 @@ class Outbox:
     `wake(urgent)` is called when there is something to commit; only deltas are not urgent.
     """
 
+    __slots__ = (
+        *("_frames", "_head_changed", "_rest", "_wake", "changed"),
+        *("config", "now", "seq", "session_id", "size", "state"),
+    )
+
     def __init__(
         self,
         session_id: str,

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from turngate.drivers.base import Capabilities, RuntimeSession, StopReason
+from turngate.drivers.base import Capabilities, Lane, RuntimeSession, StopReason
 from turngate.protocol.content import Message
 from turngate.protocol.jsonio import JsonObject, decode
 from turngate.sessions.meter import DELTA_OVERHEAD, Meter, reported
+from turngate.sessions.outbox import Outbox
 from turngate.sessions.records import Ending, HistoryEdit, Memory, Turn
 
 if TYPE_CHECKING:
@@ -24,6 +25,23 @@ _PARSED = frozenset(
 )
 
 
+class _Deltas:
+    """The `Lane` for one kind of delta. Every token comes through here."""
+
+    __slots__ = ("_template", "answer_bytes", "log")
+
+    def __init__(self, log: Outbox, template: bytes) -> None:
+        self.log: Outbox | None = log
+        """None once the relay has closed."""
+        self.answer_bytes = 0
+        self._template = template
+
+    def add(self, raw: bytes | msgspec.Raw) -> None:
+        if self.log is not None:
+            self.answer_bytes += len(raw) - DELTA_OVERHEAD
+            self.log.delta(self._template, raw)
+
+
 class Relay:
     """The `TurnSink` of a turn's stay on one runtime. Once closed it ignores whatever still comes."""
 
@@ -34,35 +52,38 @@ class Relay:
         self._log = core.log
         self._turn = turn
         self._open = True
-        self._templates: dict[str, bytes] = {}
+        self._lanes: dict[str, _Deltas] = {}
         self._meter = Meter()
         self._child_meters: dict[str, Meter] = {}
         self._round_seq = core.log.seq
 
     def close(self) -> None:
         self._open = False
-        self._templates.clear()
+        self._read_lanes()
+        for lane in self._lanes.values():
+            lane.log = None
+        self._lanes.clear()
         for meter in (self._meter, *self._child_meters.values()):
             self._turn.estimate += meter.take()
 
-    def event(self, tag: str, raw: bytes | msgspec.Raw) -> None:
-        template = self._templates.get(tag)
-        if template is None:
+    def event(self, tag: str, raw: bytes | msgspec.Raw) -> Lane | None:
+        lane = self._lanes.get(tag)
+        if lane is None:
             if not self._open:
-                return
+                return None
             self._hear()
             if tag in _PARSED:
                 self._parsed(decode(raw) | {"type": tag})
-                return
+                return None
             template = self._log.item_template(self._turn.id, tag)
             if tag not in _DELTAS:
                 self._log.delta(template, raw)
-                return
-            if not self._templates and not self._turn.retries:
+                return None
+            if not self._lanes and not self._turn.retries:
                 self._core.watcher.observe("first_token", self._log.now() - self._turn.accepted_at)
-            self._templates[tag] = template
-        self._meter.answer_bytes += len(raw) - DELTA_OVERHEAD
-        self._log.delta(template, raw)
+            lane = self._lanes[tag] = _Deltas(self._log, template)
+        lane.add(raw)
+        return lane
 
     def history(self, messages: list[Message], replace: bool) -> None:
         if not self._open:
@@ -88,6 +109,11 @@ class Relay:
     def lost(self, reason: str) -> None:
         if self._open:
             self._core.runtime_lost(reason)
+
+    def _read_lanes(self) -> None:
+        for lane in self._lanes.values():
+            self._meter.answer_bytes += lane.answer_bytes
+            lane.answer_bytes = 0
 
     def _hear(self) -> None:
         if not self._turn.heard:
@@ -116,6 +142,7 @@ class Relay:
             self._count(tag, inner, self._child_meters.setdefault(str(wrapper.get("run_id")), Meter()))
         else:
             self._follow(tag, event)
+            self._read_lanes()
             self._count(tag, event, self._meter)
 
     def _request(self, tag: str, event: JsonObject, wrapper: JsonObject | None) -> None:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from turngate.drivers.base import Capabilities
+from turngate.drivers.base import Capabilities, Lane
 from turngate.protocol.content import Message
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.peer import Handler, Peer
@@ -28,7 +28,7 @@ class Completion(msgspec.Struct, rename="camel"):
 
 
 class Listener(Protocol):
-    def on_event(self, tag: str, raw: msgspec.Raw) -> None: ...
+    def on_event(self, tag: str, raw: msgspec.Raw) -> Lane | None: ...
 
     def on_history(self, messages: list[Message], replace: bool) -> None: ...
 
@@ -68,6 +68,8 @@ class Link(Handler):
         self.capabilities = Capabilities()
         self.on_lost: Callable[[str], None] | None = None
         self._turns: dict[str, Listener] = {}
+        self._lanes: dict[str, dict[str, Lane]] = {}
+        """By method, and then by session."""
         self.peer = Peer(launch, self, rpc_timeout)
 
     def attach(self, session_id: str, turn: Listener) -> None:
@@ -76,18 +78,30 @@ class Link(Handler):
 
     def detach(self, session_id: str) -> None:
         self._turns.pop(session_id, None)
+        self.drop_lanes(session_id)
         self.peer.watch(bool(self._turns))
+
+    def drop_lanes(self, session_id: str) -> None:
+        for lanes in self._lanes.values():
+            lanes.pop(session_id, None)
 
     def shortcut(self, line: bytes) -> bool:
         try:
             item = _decode_item(line)
         except msgspec.DecodeError:
             return False
-        params = item.params
-        if params is None or item.method[:5] != "item/" or memoryview(params.event)[0] != _OPEN_BRACE:
+        method, params = item.method, item.params
+        if params is None or memoryview(params.event)[0] != _OPEN_BRACE:
             return False
-        if (turn := self._turns.get(params.session_id)) is not None:
-            turn.on_event(item.method[5:], params.event)
+        lanes = self._lanes.get(method)
+        if lanes is not None and (lane := lanes.get(params.session_id)) is not None:
+            lane.add(params.event)
+        elif not method.startswith("item/"):
+            return False
+        elif (turn := self._turns.get(params.session_id)) and (
+            lane := turn.on_event(method[5:], params.event)
+        ):
+            self._lanes.setdefault(method, {})[params.session_id] = lane
         return True
 
     def notification(self, method: str, params: msgspec.Raw) -> None:

@@ -57,7 +57,7 @@ class Requests:
         self,
         peer: Peer,
         tools: Sequence[Tool],
-        emit: Callable[[str, bytes | msgspec.Raw], None],
+        emit: Callable[[str, bytes | msgspec.Raw], object],
         fail: Callable[[str], None],
     ) -> None:
         self._peer = peer

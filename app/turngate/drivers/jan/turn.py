@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from turngate.drivers.base import StopReason, TurnSink
+from turngate.drivers.base import Lane, StopReason, TurnSink
 from turngate.drivers.jan.link import Completion, Link
 from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
 from turngate.protocol.content import Message
@@ -97,18 +97,20 @@ class Turn:
     def discard(self, then: Callable[[], None]) -> None:
         """Stop the turn with no more said to its sink."""
         self._sink = _Deaf()
+        self._link.drop_lanes(self._session_id)
         self._when_over.append(then)
         self.interrupt()
 
-    def on_event(self, tag: str, raw: msgspec.Raw) -> None:
+    def on_event(self, tag: str, raw: msgspec.Raw) -> Lane | None:
         if tag not in _WATCHED_TAGS:
-            self._sink.event(tag, raw)
-        elif tag in REQUEST_TAGS:
+            return self._sink.event(tag, raw)
+        if tag in REQUEST_TAGS:
             self.requests.on_event(tag, raw)
         elif tag == "step":
             self._on_step(raw)
         elif tag == "done":
             self._held_done = raw  # void if a follow-up comes
+        return None
 
     def on_history(self, messages: list[Message], replace: bool) -> None:
         self._sink.history(messages, replace)

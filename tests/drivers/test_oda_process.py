@@ -238,7 +238,8 @@ async def test_stock_gives_up_a_turn_without_mixing_it_into_the_next(stock, prov
     assert (again.resumed, heard.text) == (True, "")
 
 
-async def test_stock_leaves_nothing_of_a_session_erased_in_mid_turn(stock, provider, tmp_path):
+@pytest.mark.parametrize("then", ["answered", "stopped"])
+async def test_stock_leaves_nothing_of_a_session_erased_in_mid_turn(stock, provider, tmp_path, then):
     gate = Gate()
     provider.reply(gate, "secret-answer", when="secret-prompt")
     async with running(stock) as runtime:
@@ -247,7 +248,8 @@ async def test_stock_leaves_nothing_of_a_session_erased_in_mid_turn(stock, provi
         await gate.reached()
         await session.close()
         await stock.erase(session.resume)
-        gate.open()
-        await complete(await open_session(runtime), "a bystander")
-    assert files_with(tmp_path, "secret-") == []
+        if then == "answered":
+            gate.open()
+            await complete(await open_session(runtime), "a bystander")
+    assert files_with(tmp_path, "secret-") == list(tmp_path.rglob(f"{session.resume}*")) == []
     assert image_files(tmp_path) == set()

@@ -6,6 +6,7 @@ it, so the link count tells when the last one has gone.
 
 import asyncio
 import contextlib
+import logging
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ from pathlib import Path
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject, decode
+
+log = logging.getLogger(__name__)
 
 UPLOAD_WAIT = 10
 """Seconds that erasing waits for images on their way in, one of which may be the same image."""
@@ -86,8 +89,11 @@ class SessionFiles:
 
     def sweep(self, token: str) -> None:
         """If the conversation has been erased, delete what Oda has written of it since."""
-        if not self.exists(token):
-            self._erase_sessions(token)
+        try:
+            if not self.exists(token):
+                self._erase_sessions(token)
+        except OSError as error:
+            log.warning("files of an erased conversation are left: %s", error)
 
     async def erase(self, token: str) -> None:
         """Delete a conversation, its subagents' sessions, and the images that no other one uses."""

@@ -80,6 +80,8 @@ class OdaRuntime(Runtime):
         self._on_lost = None
         if self._link:
             await self._link.peer.stop()
+            for token in self._stock.unfinished:
+                self._files.sweep(token)
 
     async def open(self, spec: SessionSpec) -> RuntimeSession:
         if self._link is None:

@@ -17,7 +17,7 @@ from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Tool
-from turngate.rpc.peer import RpcError
+from turngate.rpc.peer import Failure, RpcError
 
 log = logging.getLogger(__name__)
 
@@ -167,6 +167,8 @@ class StockProcess:
 
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
     opened: set[str] = field(default_factory=set)
+    unfinished: set[str] = field(default_factory=set)
+    """Conversations that it may write to until it has exited."""
 
 
 class StockSession(_Session):
@@ -212,8 +214,13 @@ class StockSession(_Session):
 
     async def _leave(self, token: str) -> None:
         """A turn that was given up runs on, and may write again what is erased in the meantime."""
-        files = self._link.files
-        self._link.peer.call("session/wait", {"sessionId": token}, lambda *_: files.sweep(token), math.inf)
+
+        def waited(_: object, failure: Failure | None) -> None:
+            if failure:
+                self._process.unfinished.add(token)
+            self._link.files.sweep(token)
+
+        self._link.peer.call("session/wait", {"sessionId": token}, waited, math.inf)
 
 
 def _declare(tools: Sequence[Tool]) -> list[JsonObject]:

@@ -154,9 +154,13 @@ async def test_spent_tokens_stay_spent_after_a_fork_a_reset_or_a_delete(gateway,
 
 
 async def test_tokens_count_while_their_turn_runs_and_when_it_is_deleted(gateway, model, user, token):
-    model.reply(Call("wait"), Usage(prompt=TOKENS), when=user)
+    model.reply(gate := Gate(), Call("wait"), Usage(prompt=TOKENS), when=user)
     spender, other = await new(gateway, token, "scripted"), await new(gateway, token)
-    await gateway.turn(spender, user, token=token, wait=False)
+    async with gateway.socket(spender) as socket:
+        await gateway.turn(spender, user, token=token, wait=False)
+        await socket.next("item/step")
+        await socket.call("ping")  # by now that round has passed its check, which its own tokens would fail
+    gate.open()
     await gateway.pending(spender)
     over_quota(await post(gateway, token, other, "turns", input="x"), "tokens_per_day")
     await gateway.ok("DELETE", f"/v1/sessions/{spender}", token=token)

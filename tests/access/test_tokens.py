@@ -11,6 +11,7 @@ from urllib.parse import quote
 import jwt
 import pytest
 from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
 
 from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY
@@ -102,7 +103,12 @@ async def test_a_refreshed_socket_outlives_its_first_token(gateway, user, token)
         ):
             if not left.session:
                 return False
-            assert "expiresAt" in await kept.call("auth/refresh", token=token + "\n")
+            try:
+                refreshed = await kept.call("auth/refresh", token=token + "\n")
+            except (AssertionError, ConnectionClosed):
+                assert await kept.closed() == 4401
+                return False
+            assert "expiresAt" in refreshed
             assert await left.closed() == 4401
             assert (await kept.call("turn/start", input="still here", wait=True))["text"] == "still here"
             return True

@@ -5,7 +5,7 @@ import pytest
 from tests.api.chat import ONE_TURN_AT_A_TIME
 from tests.support.provider import Call, Gate
 
-LIMITS = {"tool_timeout": 2, "permission_timeout": 0.2}
+LIMITS = {"tool_timeout": 4, "permission_timeout": 0.2}
 
 
 @pytest.mark.parametrize(

@@ -86,8 +86,13 @@ async def delete_one_of_two(own_chat, new_chat):
         await chat.say(SECRET, SECRET)
         await neighbour.say("hello")
     await chat.hold(SECRET)
-    keys = [key_of(gateway, chat.id), *query(gateway, "SELECT key FROM keys JOIN journal_keys USING (slot)")]
-    assert on_disk(gateway, keys) == keys
+
+    def keys_on_disk():  # the first sweep, whenever it comes, replaces the journal's key
+        journal = query(gateway, "SELECT key FROM keys JOIN journal_keys USING (slot)")
+        keys = [key_of(gateway, chat.id), *journal]
+        return on_disk(gateway, keys) == keys and keys
+
+    keys = await until(keys_on_disk)
     assert sessions_with_rows(gateway) == 2
     await chat.delete()
     return gateway, [*keys, SECRET.encode()], key_of(gateway, neighbour.id)

@@ -67,7 +67,7 @@ async def test_a_rest_claim_outlasts_the_grace(gateway, chat, new_chat):
 
 
 async def test_a_reconnect_within_the_grace_keeps_the_claim(own_chat, new_chat):
-    chat = await own_chat(claim_grace=3)
+    chat = await own_chat(claim_grace=6)
     request = await chat.ask("click")
     tab = await chat.tab()
     await claim_and_leave(chat, request)

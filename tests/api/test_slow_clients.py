@@ -59,4 +59,6 @@ async def test_a_socket_stalled_past_the_limit_loses_its_claim_is_closed_1013_an
 
     rejoined = await chat.tab(after=frames[-1]["params"]["seq"])
     await rejoined.next("tool/released")
-    assert all(a == b for a, b in zip(frames + rejoined.events, await chat.events(), strict=True))
+    log = await chat.events()
+    await rejoined.wait(lambda: rejoined.seqs[-1] == log[-1]["params"]["seq"])
+    assert all(a == b for a, b in zip(frames + rejoined.events, log, strict=True))

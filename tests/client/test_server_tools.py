@@ -148,8 +148,10 @@ async def test_calls_past_the_limit_stay_unclaimed_until_a_slot_is_free(client):
         await release.wait()
 
     async def claims():
+        if len(started) < 2:
+            return None
         pending = [request.claimed for session in sessions for request in (await session.info()).pending]
-        return sorted(pending) if len(pending) == 5 and len(started) >= 2 else None
+        return sorted(pending) if len(pending) == 5 else None
 
     sessions = [await client.create_session(tools=tools.declarations) for _ in range(5)]
     async with serving(tools, client):

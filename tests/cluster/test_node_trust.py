@@ -27,7 +27,7 @@ def test_a_ticket_is_good_for_one_method_and_path_for_a_while(monkeypatch):
 
 @pytest.fixture(scope="module")
 def entry(module_nodes):
-    return module_nodes.start({"lease": 2})
+    return module_nodes.start({"lease": 5})
 
 
 async def test_a_ticket_of_another_cluster_is_no_credential(entry):

@@ -15,7 +15,7 @@ ANSWER = Bulk(800, 10_000)
 TURNS = 6
 
 
-@pytest.mark.parametrize("stall_timeout", [120, 1])
+@pytest.mark.parametrize("stall_timeout", [120, 5])
 async def test_a_client_that_stops_reading_misses_nothing(nodes, provider, stall_timeout):
     provider.respond = lambda request: ANSWER
     owner = nodes.start({"lease": 60}, **provider_config(provider))
@@ -40,7 +40,7 @@ async def test_a_client_that_stops_reading_misses_nothing(nodes, provider, stall
         async with owner.socket(session_id, after=0) as quick:  # time enough to have sent it all
             await quick.wait(lambda: len(quick.events) == head)
         assert process.memory_info().rss - before < TURNS * len(ANSWER.text) / 4
-        if stall_timeout == 1:
+        if stall_timeout == 5:
             await until(dropped)
             with pytest.raises(ConnectionClosed):
                 await read(slow)

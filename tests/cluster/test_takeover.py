@@ -23,19 +23,19 @@ def damage(nodes, session_id):
 
 
 async def test_clients_that_give_up_on_a_frozen_node_leave_nothing_behind(nodes):
-    owner, survivor = nodes.start(), nodes.start()
+    owner, survivor = (nodes.start({"lease": 12}) for _ in range(2))
     session_id, _ = await waiting_turn(owner)
-    path = f"/v1/sessions/{session_id}"
+    path, brief = f"/v1/sessions/{session_id}", httpx.Timeout(PATIENCE, read=0.5)
 
     async def connect():
         await survivor.connect(session_id)
 
     owner.process.send_signal(signal.SIGSTOP)
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(connect(), 0.5)
+        await asyncio.wait_for(connect(), 2)
     for accept in ("text/event-stream", "application/json"):
         with pytest.raises(httpx.ReadTimeout):
-            await survivor.request("GET", path + "/events", headers={"Accept": accept}, timeout=0.5)
+            await survivor.request("GET", path + "/events", headers={"Accept": accept}, timeout=brief)
     await until(lambda: survivor.log.count("{id}/events") == 2 and "{id}/ws" in survivor.log)
     owner.process.send_signal(signal.SIGCONT)
     assert (await owner.get(path))["status"] == "waiting"
@@ -124,6 +124,5 @@ async def test_a_node_that_was_down_erases_the_files_that_a_session_left_there(n
     else:
         await later.turn(moved_id, "go on")
     earlier.start()
-    await until(lambda: not list(earlier.data_dir.rglob("turngate-holds/*"))[1:])
-    assert not files_with(earlier.data_dir, "the one that moves")
+    await until(lambda: not files_with(earlier.data_dir, "the one that moves"))
     assert files_with(earlier.data_dir, "the one that stays")

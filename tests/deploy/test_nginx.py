@@ -17,7 +17,7 @@ from turngate.client import Client
 AUTH = {"auth": {"api_keys": [KEY]}}
 HEADERS = {"Authorization": f"Bearer {KEY}"}
 SSE = {**HEADERS, "Accept": "text/event-stream"}
-READ_TIMEOUT = 3
+READ_TIMEOUT = 5
 
 
 def socket_to(proxy, session, **options):

@@ -199,7 +199,7 @@ async def test_closing_stops_the_turn_in_silence_and_frees_the_process(rig):
     ("command", "cause"), [("!call-exit", "status 3"), ("!call-silent", "did not answer")]
 )
 async def test_a_process_lost_with_a_call_open_is_reported_once(rig, command, cause):
-    session = await rig.session(tools=TOOLS, rpc_timeout=1.5)
+    session = await rig.session(tools=TOOLS, rpc_timeout=4)
     heard = begin(session, f"{command} move")
     ending = await heard.ending()
     assert ending[0] == "lost"

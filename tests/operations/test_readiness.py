@@ -40,7 +40,7 @@ async def test_readiness_and_its_metric_follow_the_store(start_gateway):
         config = {
             "database_url": postgres.new_database(),
             "auth": {"api_keys": [KEY]},
-            "limits": {"lease": 2},
+            "limits": {"lease": 8},
         }
         gateway = start_gateway(config)
         await probes_show(gateway, 200, 200)

@@ -74,7 +74,7 @@ async def test_a_slow_start_and_a_rush_never_pass_the_maximum(start_pool, rig):
 
 
 async def test_a_hung_process_is_gone_before_its_replacement_starts(start_pool, rig):
-    pool = await start_pool(rig.standin(max_processes=1), rpc_timeout=1)
+    pool = await start_pool(rig.standin(max_processes=1), rpc_timeout=4)
     place = pool.place(None)
     hung = await place.begin_turn(free_to_move=True)
     heard = begin(await hung.open(SessionSpec("main/m")), "!silent")

@@ -167,7 +167,7 @@ async def test_no_mix_of_waits_cancels_and_deaths_overbooks_a_process(start_pool
 
     async def session(owner):
         place = pool.place(owner)
-        while done[owner] < 60:
+        while done[owner] < 60 or not pool.restarts:
             with contextlib.suppress(TimeoutError, TurngateError):
                 async with asyncio.timeout(rng.choice([0.001, 0.01, 5])):
                     runtime = await place.begin_turn(free_to_move=rng.random() < 0.5)
@@ -186,5 +186,4 @@ async def test_no_mix_of_waits_cancels_and_deaths_overbooks_a_process(start_pool
 
     await asyncio.gather(*map(session, "aaaaabbbcd"))
     assert pool.waiting == 0
-    assert pool.restarts
     assert {(process.sessions, process.turns) for process in pool.processes()} <= {(0, 0)}

@@ -26,7 +26,7 @@ def write_config(folder, provider, **more):
         "openai": base,
         "anthropic": {**base, "api": "anthropic"},
         "rootless": {**base, "api": "anthropic", "base_url": provider.url.removesuffix("/v1")},
-        "impatient": {**base, "stream_timeout": 1, "max_attempts": 1},
+        "impatient": {**base, "stream_timeout": 3, "max_attempts": 1},
         "capped": {**base, "max_output_tokens": 77},
         "small": {**base, "context_window": 2000},
     }

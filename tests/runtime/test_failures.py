@@ -120,7 +120,7 @@ async def test_a_200_that_is_no_stream_fails_with_what_it_says(runtime, provider
 async def test_a_silent_provider_times_out_and_is_hung_up_on(runtime, provider, before):
     provider.reply(*before, Gate())
     _, ending = await runtime.failure(await runtime.session(model="impatient/m"))
-    assert "silent for 1 s" in ending["error"]
+    assert "silent for 3 s" in ending["error"]
     assert ending["retryable"]
     await until(lambda: provider.requests[0].abandoned)
 

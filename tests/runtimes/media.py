@@ -1,9 +1,11 @@
 """Pictures to send, and a search for what is left of them on disk."""
 
 import base64
+import os
 import random
 import struct
 import zlib
+from pathlib import Path
 
 
 def png(seed, side=16):
@@ -29,12 +31,13 @@ def image_part(data, media_type="image/png"):
 
 
 def _contents(folder):
-    for path in folder.rglob("*"):
+    # `rglob` fails on a folder that is being deleted.
+    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
         # Oda unpacks its own libraries, with their icons, into `.cache`.
         if ".cache" not in path.relative_to(folder).parts:
             try:
                 yield path, path.read_bytes()
-            except (IsADirectoryError, FileNotFoundError):
+            except FileNotFoundError:
                 continue
 
 

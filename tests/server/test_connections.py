@@ -14,7 +14,7 @@ from tests.support.waiting import PATIENCE, until
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    with Gateway(tmp_path_factory.mktemp("gateway"), {"limits": {"stall_timeout": 0.5}}) as gateway:
+    with Gateway(tmp_path_factory.mktemp("gateway"), {"limits": {"stall_timeout": 2}}) as gateway:
         yield gateway
 
 

@@ -11,7 +11,7 @@ from tests.support.postgres import PASSWORD
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
 from turngate.store.base import Batch, Head, OwnedElsewhereError, StoreError
-from turngate.store.postgres import node, sweeper
+from turngate.store.postgres import sweeper
 
 
 @pytest.fixture
@@ -200,14 +200,14 @@ async def test_a_server_restart_loses_no_commit_and_no_lease(nodes, postgres, sq
 
 
 async def test_a_commit_that_was_given_up_on_cannot_land_later(monkeypatch, open_store, database_url, sql):
-    monkeypatch.setattr(node, "QUERY_TIMEOUT", 2)
     store = await open_store(database_url)
     for name in ("blocked", "s"):
         await create(store, name)
     blocker = await asyncpg.connect(database_url)
     async with blocker.transaction():
         await blocker.execute("SELECT FROM turngate.sessions WHERE id = 'blocked' FOR UPDATE")
-        with pytest.raises(StoreError):
+        with monkeypatch.context() as patch, pytest.raises(StoreError):
+            patch.setattr(store._durable._node.writer, "_timeout", 2)
             await store.commit([Batch("blocked", 1, 1), Batch("s", 1, 1, records={"k": b"old"})])
         await store.commit([Batch("s", 1, 1, records={"k": b"new"})])
     await blocker.close()
@@ -237,6 +237,7 @@ async def test_a_settled_turn_is_merged_and_a_deleted_session_erased(nodes, sql)
     await until(merged)
     await a.commit([batches[5]])
     assert await read_all(b, "s") == log
+    await b.close()  # or its sweep may have begun on the session, which the other then leaves to it
     await a.delete("s")
     await a.close()
     assert sql("SELECT 1 FROM log UNION SELECT 1 FROM records UNION SELECT 1 FROM erasing") == ""
@@ -256,10 +257,8 @@ async def test_a_dump_taken_while_running_restores(nodes, open_store, postgres, 
     assert len(await restored.heads(owner=None, tags=["t"], past=None, limit=9)) == 2
 
 
-async def test_erasures_reach_every_node_in_order_and_are_forgotten_in_time(
-    open_store, postgres, database_url
-):
-    a, b = [await open_store(database_url, node_url=f"http://{name}", lease=2) for name in "ab"]
+async def test_erasures_reach_every_node_in_order_and_are_forgotten_in_time(nodes, postgres, database_url):
+    a, b = nodes
     await a.announce_erasure("oda", "first")
     await b.announce_erasure("other", "second")
     first, second = await b.erasures(0, 10)

@@ -26,7 +26,7 @@ import ssl
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -121,7 +121,8 @@ class Gateway:
     async def kill_runtimes(self, number=signal.SIGKILL):
         pids = await self.runtime_pids()
         for pid in pids:
-            os.kill(pid, number)
+            with suppress(ProcessLookupError):  # one that was already stopping
+                os.kill(pid, number)
         return pids
 
     # HTTP

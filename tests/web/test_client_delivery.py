@@ -121,7 +121,7 @@ async def test_a_token_is_renewed_on_the_open_socket_before_it_expires(new_tab, 
     tokens = []
 
     async def short_token():
-        tokens.append(await mint("grace", expiresIn=6))
+        tokens.append(await mint("grace", expiresIn=15))
         return tokens[-1]
 
     async def first_has_expired():

@@ -66,6 +66,7 @@ async def test_inline_marks_are_drawn_and_code_is_copied(console, context, provi
     provider.reply("_New_ ~~old~~ snake_case_name (https://example.org/a_b_c).\n```\nx = '<b>'\n```")
     await console.say("Show me")
 
+    await console.page.evaluate("() => { window.setTimeout = () => 0; }")  # so that the tick stays
     await console.button("Copy the code").click()
 
     await expect(console.page.locator(".code use")).to_have_attribute("href", "#i-check")

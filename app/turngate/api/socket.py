@@ -49,7 +49,7 @@ class SessionSocket:
             return
         visit: Visit = scope[VISIT]
         session, query = visit.session, QueryParams(scope["query_string"])
-        async with visit.gateway.streams.open(visit.caller, "websocket") as stream:
+        async with visit.gateway.streams.open(visit.caller, scope) as stream:
             after = await queries.cursor(session, query["after"]) if query.get("after") else None
             view = await queries.describe(session, visit.caller)
             after = view["seq"] if after is None else after

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from turngate.api.gate import Visit
+from turngate.api.streams import CONNECTION, FAREWELL, Stream
 from turngate.sessions.feed import FeedClosedError
 
 MEDIA_TYPE = "text/event-stream"
@@ -19,6 +20,7 @@ class EventStream(Response):
     """Sends `chunks`, each of whole events, until they end or raise `FeedClosedError`."""
 
     media_type = MEDIA_TYPE
+    _stream: Stream
 
     def __init__(
         self, visit: Visit, chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
@@ -51,23 +53,27 @@ class EventStream(Response):
 
         async with (
             contextlib.aclosing(self._chunks),
-            gateway.streams.open(self._visit.caller, "sse") as stream,
+            gateway.streams.open(self._visit.caller, scope) as stream,
         ):
+            self._stream = stream
             await self.opened()
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             await write(_HEARTBEAT)  # some proxies hold the headers back until there is a body
             pumping = asyncio.create_task(stream.run(pump))
             tasks = (pumping, asyncio.create_task(_disconnect(receive)))
             try:
-                with contextlib.suppress(TimeoutError, OSError):
-                    while not (
-                        await asyncio.wait(tasks, timeout=limits.heartbeat, return_when="FIRST_COMPLETED")
-                    )[0]:
-                        if not stream.blocked:
-                            await asyncio.wait_for(write(_HEARTBEAT), limits.stall_timeout)
-                    if pumping.done():
-                        last = self.farewell(closed) if (closed := pumping.result()) else b""
-                        await asyncio.wait_for(write(last, more=False), limits.stall_timeout)
+                while not (
+                    await asyncio.wait(tasks, timeout=limits.heartbeat, return_when="FIRST_COMPLETED")
+                )[0]:
+                    if not stream.blocked:
+                        await asyncio.wait_for(write(_HEARTBEAT), limits.stall_timeout)
+                if pumping.done():
+                    last = self.farewell(closed) if (closed := pumping.result()) else b""
+                    patience = FAREWELL if gateway.services.draining else limits.stall_timeout
+                    await asyncio.wait_for(write(last, more=False), patience)
+            except (TimeoutError, OSError, FeedClosedError):
+                if connection := scope.get(CONNECTION):
+                    connection.abort()  # closing it would wait for ever for its buffer to be read
             finally:
                 for task in tasks:
                     task.cancel()

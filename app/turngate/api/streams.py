@@ -5,7 +5,8 @@ import contextlib
 import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Literal
+
+from starlette.types import Scope
 
 from turngate.access.caller import Caller
 from turngate.access.tokens import check_expiry, check_generation
@@ -16,6 +17,8 @@ from turngate.sessions.services import Services
 from turngate.settings import Limits
 from turngate.store.base import StoreError
 
+CONNECTION = "turngate.connection"
+"""The key under which our own server puts the asyncio transport in a request's scope."""
 TICK = 0.5
 FAREWELL = 1.0
 """How long a stopping gateway waits for clients to take their last frames."""
@@ -73,11 +76,11 @@ class Streams:
         """A stream has opened whose token may have been revoked since it was authenticated."""
 
     @contextlib.asynccontextmanager
-    async def open(self, caller: Caller, transport: Literal["websocket", "sse"]) -> AsyncIterator[Stream]:
+    async def open(self, caller: Caller, scope: Scope) -> AsyncIterator[Stream]:
         """Raises `quota` past `sockets_per_user`."""
         async with self._services.quotas.socket(caller):
-            gauge = self._services.metrics.sockets.labels(transport)
-            self._open.add(stream := Stream(caller, Unread(self._unread, caller.user)))
+            gauge = self._services.metrics.sockets.labels("sse" if scope["type"] == "http" else "websocket")
+            self._open.add(stream := Stream(caller, Unread(self._unread, caller.user, scope.get(CONNECTION))))
             self._unchecked |= caller.generation is not None
             self.expect_expiry(caller)
             gauge.inc()
@@ -86,7 +89,7 @@ class Streams:
             finally:
                 gauge.dec()
                 self._open.discard(stream)
-                self._unread.forget(stream.unread)
+                self._unread.ended(stream.unread)
 
     async def watch(self) -> None:
         stall_ticks = self._services.limits.stall_timeout / TICK + 1
@@ -98,6 +101,7 @@ class Streams:
                     stream.end(Closing.TRY_AGAIN, "the client is too slow; reconnect with after")
                 else:
                     stream.blocked += 1
+            self._unread.sweep()
             if self._next_expiry <= time.time():
                 self._end_expired()
             # With a shared store, another node may revoke at any time.

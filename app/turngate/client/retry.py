@@ -26,6 +26,10 @@ class Backoff:
         self._delay = FIRST_DELAY
         self._failing_since: float | None = None
 
+    def renew_patience(self) -> None:
+        """The gateway answers, but may yet send us away: the pauses go on growing until `reset`."""
+        self._failing_since = None
+
     async def pause_or_raise(self, error: TurngateError) -> None:
         now = time.monotonic()
         if self._failing_since is None:

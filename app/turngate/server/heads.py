@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from turngate.api.streams import CONNECTION
+
 
 @dataclass(slots=True)
 class _Connection:
-    transport: asyncio.BaseTransport
+    transport: asyncio.Transport
     timer: asyncio.TimerHandle
     requests: int = 0
 
@@ -47,6 +49,7 @@ class HeadTimeout:
         if connection:
             connection.timer.cancel()
             connection.requests += 1
+            scope[CONNECTION] = connection.transport
         if scope["type"] == "websocket":  # another protocol has the connection now
             self._connections.pop(ends, None)
         try:

@@ -136,6 +136,7 @@ class Exchange(EventStream):
             elif not use.on_server and (
                 call.claim is None or (call.read and call.claim == digest(self._key))
             ):
+                self._stream.unread.exempt()
                 await commands.claim(self._session, self._caller, use.request_id, self._key)
                 handed.append(use)
             else:

@@ -1,20 +1,10 @@
-"""One session's records are damaged in a SQLite store that otherwise works."""
-
-import sqlite3
-from contextlib import closing
+"""One session is damaged in a SQLite store that otherwise works."""
 
 import pytest
 
+from tests.support.damage import change_store
 from tests.support.gateway import KEY
-
-OF_SESSION = "session = (SELECT number FROM sessions WHERE id = ?)"
-
-
-def change_store(gateway, statement, session_id):
-    gateway.stop()
-    with closing(sqlite3.connect(gateway.data_dir / "store.db")) as store, store:
-        assert store.execute(f"{statement} AND {OF_SESSION}", [session_id]).rowcount
-    gateway.start()
+from turngate.client import Client, TurngateError
 
 
 @pytest.mark.parametrize(
@@ -35,6 +25,8 @@ async def test_it_is_named_hides_no_other_and_only_its_owner_can_delete_it(start
 
     problem = (await gateway.request("GET", path, token=ann)).json()
     assert (problem["status"], problem["retryable"], "damaged" in problem["detail"]) == (500, False, True)
+    async with gateway.socket(damaged_id, token=ann) as socket:
+        assert socket.close_code == 4500
     listed = (await gateway.get("/v1/sessions", token=ann))["sessions"]
     assert [session["id"] for session in listed] == [sound_id]
     assert (await gateway.request("GET", "/readyz")).is_success
@@ -54,3 +46,18 @@ async def test_a_damaged_history_ends_the_turn_with_the_cause_and_a_reset_mends_
     assert (failed["stopReason"], failed["retryable"], "damaged" in failed["error"]) == ("error", False, True)
     await gateway.ok("POST", f"/v1/sessions/{session_id}/reset")
     assert (await gateway.turn(session_id, "third"))["text"] == "third"
+
+
+async def test_a_damaged_log_is_a_final_error_for_whoever_reads_it(start_gateway):
+    gateway = start_gateway({"auth": {"api_keys": [KEY]}})
+    session_id = (await gateway.create())["id"]
+    await gateway.turn(session_id, "first")
+    change_store(gateway, "UPDATE log SET frames = zeroblob(64) WHERE true", session_id)
+
+    problem = (await gateway.request("GET", f"/v1/sessions/{session_id}/events")).json()
+    assert (problem["status"], problem["retryable"], "damaged" in problem["detail"]) == (500, False, True)
+    async with Client(gateway.url, KEY) as client:
+        with pytest.raises(TurngateError, match="damaged") as caught:
+            await anext(client.session(session_id).events(after=0))
+    assert (caught.value.status, caught.value.retryable) == (500, False)
+    assert (await gateway.turn(session_id, "second"))["text"] == "second"

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
+from tests.support.damage import change_store
 from tests.support.provider import Call, Gate
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -58,3 +59,10 @@ async def test_a_turn_killed_in_mid_stream_keeps_its_text_and_the_next_runs(new_
     live = await tab.transcript()
     await tab.reload()
     assert await tab.transcript() == live
+
+
+async def test_a_page_stops_reconnecting_to_a_damaged_session(new_tab, gateway):
+    tab = await new_tab()
+    await asyncio.to_thread(change_store, gateway, "DELETE FROM records WHERE key = 'config'", tab.id)
+    await tab.until("state.connection === 'closed' && state.error.message.includes('damaged')")
+    await gateway.ok("DELETE", f"/v1/sessions/{tab.id}")

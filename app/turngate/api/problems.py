@@ -11,6 +11,7 @@ from starlette.types import Scope, Send
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.sessions.feed import Closing
+from turngate.store.base import DamagedError
 
 PROBLEM_TYPE = "application/problem+json"
 SUBPROTOCOL = "turngate.v1"
@@ -50,6 +51,8 @@ def invalid(faults: Sequence[Mapping[str, Any]], skip: int = 0) -> TurngateError
 
 
 def closing_for(error: TurngateError, *, draining: bool) -> Closing:
+    if isinstance(error, DamagedError):
+        return Closing.DAMAGED
     return _CLOSINGS.get(error.kind, Closing.RESTARTING if draining else Closing.TRY_AGAIN)
 
 

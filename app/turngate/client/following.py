@@ -11,11 +11,13 @@ from turngate.client.retry import Backoff
 from turngate.client.transport import MAX_FRAME_BYTES, Transport, refusal
 from turngate.protocol.errors import ErrorKind, TurngateError
 
+_DAMAGED = 4500
 _FINAL_CLOSES: dict[int, ErrorKind] = {
     4401: "unauthenticated",
     4404: "not_found",
     4409: "bad_cursor",
     4429: "quota",
+    _DAMAGED: "unavailable",
 }
 _decode: msgspec.json.Decoder[Event | list[Event]] = msgspec.json.Decoder(Event | list[Event])
 
@@ -30,9 +32,10 @@ async def follow(transport: Transport, path: str, after: int | None) -> AsyncGen
                     frames = _decode.decode(await socket.recv(decode=False))
                     for event in frames if isinstance(frames, list) else (frames,):
                         if event.method == "session/attached":
-                            backoff = Backoff(transport.patience)
+                            backoff.renew_patience()
                             after = event.params["session"]["seq"] if after is None else after
                             continue
+                        backoff.reset()
                         after = event.seq
                         yield event
                         if event.method == "session/deleted":
@@ -56,5 +59,8 @@ def _explain(transport: Transport, error: Exception) -> TurngateError:
     if isinstance(error, InvalidStatus):
         return refusal(error.response.status_code, bytes(error.response.body or b""))
     if isinstance(error, ConnectionClosed) and error.rcvd and (kind := _FINAL_CLOSES.get(error.rcvd.code)):
-        return TurngateError(kind, error.rcvd.reason or f"the socket was closed with code {error.rcvd.code}")
+        final = TurngateError(kind, error.rcvd.reason or f"the socket was closed with code {error.rcvd.code}")
+        if error.rcvd.code == _DAMAGED:
+            final.status, final.retryable = 500, False
+        return final
     return transport.unreachable(error)

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable
 from enum import IntEnum
 
-from turngate.store.base import Store, StoreError
+from turngate.store.base import DamagedError, Store, StoreError
 
 BUFFER_BYTES = 1024 * 1024
 """What is held for one client, besides the commit that filled it."""
@@ -30,6 +30,7 @@ class Closing(IntEnum):
     NOT_FOUND = 4404
     BAD_CURSOR = 4409
     QUOTA = 4429
+    DAMAGED = 4500
 
 
 class FeedClosedError(Exception):
@@ -128,6 +129,8 @@ class Subscription:
             frames = await feed.store.read(feed.session_id, self.cursor, limit, BUFFER_BYTES)
         except StoreError as error:
             raise FeedClosedError(Closing.TRY_AGAIN, error.detail) from None
+        except DamagedError as error:
+            raise FeedClosedError(Closing.DAMAGED, error.detail) from None
         if not frames:
             raise FeedClosedError(*feed.closed or (Closing.NOT_FOUND, "the session was deleted"))
         self.cursor += len(frames)

@@ -28,6 +28,8 @@ class Upkeep:
         self.on_cut_off: Callable[[], None] = lambda: None
         """Told, again and again, while the lease may have run out and the store cannot say."""
         self._erased_up_to = 0
+        self._damaged: set[str] = set()
+        """Sessions with an open turn that cannot be settled."""
         self._renewed_at = time.monotonic()
         self._renewal: asyncio.Task[None] | None = None
         self._renewal_failure: StoreError | None = None
@@ -69,9 +71,12 @@ class Upkeep:
         while not self._services.draining and (found := await self._store.orphans(after, _PAGE)):
             for session_id in found:
                 session = self._registry.resident.get(session_id)
-                if session is None or session.state.deleted:
+                if (session is None or session.state.deleted) and session_id not in self._damaged:
                     with _passing_over(session_id):
-                        await self._registry.open(session_id)
+                        try:
+                            await self._registry.open(session_id)
+                        except DamagedError:
+                            self._damaged.add(session_id)
             after = found[-1]
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:

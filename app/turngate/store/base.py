@@ -22,7 +22,7 @@ class StoreError(TurngateError):
 
 
 class DamagedError(TurngateError):
-    """One session's records cannot be read, though the store works. Trying again does not help."""
+    """One session's records or log cannot be read, though the store works. Trying again does not help."""
 
     def __init__(self) -> None:
         super().__init__(

@@ -9,12 +9,15 @@ copies. The key lies beside the data, so this erases; it does not hide a live se
 import os
 import sqlite3
 
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from turngate.store.sqlite.packing import pack, unpack
 
 KEY_BYTES = 16
 NONCE_BYTES = 12
+UNOPENABLE = (InvalidTag, ValueError, TypeError)
+"""What opening damaged data raises. The last two: too short for a nonce, or no longer bytes."""
 
 
 def add_key(sql: sqlite3.Connection) -> int:

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from turngate.store.base import Batch
+from turngate.store.base import Batch, DamagedError
 from turngate.store.rows import MERGED_ROW_BYTES, Page, split_into_rows
-from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, read_key
+from turngate.store.sqlite.keys import UNOPENABLE, Cipher, add_key, destroy_key, read_key
 
 Entry = tuple[int, int, list[bytes]]
 """In the journal: a session's number, a `seq`, and its frames from there."""
@@ -173,7 +173,10 @@ class Log:
             )
             with closing(self._sql.execute(query, (session.number, page.after))) as rows:
                 for first, last, sealed in rows:
-                    page.take(first, session.cipher.open_frames(first, last - first + 1, sealed))
+                    try:
+                        page.take(first, session.cipher.open_frames(first, last - first + 1, sealed))
+                    except UNOPENABLE:
+                        raise DamagedError from None
                     if page.full:
                         break
         page.take(logged_seq + 1, tail)

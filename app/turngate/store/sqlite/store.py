@@ -7,15 +7,13 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cryptography.exceptions import InvalidTag
-
 from turngate.store import rows
 from turngate.store.base import Batch, DamagedError, Snapshot, StoreError
 from turngate.store.queries import SqlStore
 from turngate.store.quotas import Meters, OwnerLocks, Sockets
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
-from turngate.store.sqlite.keys import add_key, destroy_key
+from turngate.store.sqlite.keys import UNOPENABLE, add_key, destroy_key
 from turngate.store.sqlite.log import Appending, Log, Stored
 from turngate.store.sqlite.sweeper import Sweeper
 
@@ -170,7 +168,7 @@ class SqliteStore(SqlStore):
         found = self._rows(query, session.number, *values)
         try:
             return [(key, session.cipher.open(value)) for key, value in found]
-        except (InvalidTag, ValueError, TypeError):  # the last two: too short for a nonce, or no longer bytes
+        except UNOPENABLE:
             raise DamagedError from None
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:

@@ -12,7 +12,7 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const CALL_TIMEOUT_MS = 120_000;
 const SILENCE_MS = 15_000;
 const STABLE_CONNECTION_MS = 5_000;
-const CLOSE = { tooBig: 1009, unauthenticated: 4401, notFound: 4404, badCursor: 4409 };
+const CLOSE = { tooBig: 1009, unauthenticated: 4401, notFound: 4404, badCursor: 4409, damaged: 4500 };
 
 /**
  * @typedef {object} LinkOwner
@@ -204,6 +204,7 @@ export class Link {
     this.#release();
     this.#recall(code === CLOSE.tooBig);
     if (code === CLOSE.notFound) return this.#owner.failed(new TurngateError("not_found", "no such session"));
+    if (code === CLOSE.damaged) return this.#owner.failed(new TurngateError("unavailable", reason));
     if (code === CLOSE.unauthenticated) {
       if (!this.#http.canRenew || this.#refused !== undefined) {
         return this.#owner.failed(new TurngateError("unauthenticated", reason || "the token was refused"));

@@ -33,8 +33,9 @@ LAST_REQUESTS = 2
 MAX_HEAD_BYTES = 64 * 1024
 """A request line with its headers is refused if it is not over by then."""
 MAX_DESCRIPTORS = 1024 * 1024
-YOUNG_OBJECTS = 20_000
-"""Allocations between garbage collections. At Python's default they are much of the cost of a token."""
+GC_THRESHOLDS = (20_000, 10, 0)
+"""At Python's default, young collections are much of the cost of a token. With them this rare, a full one
+must not wait for ten middle ones, or what closed sockets leave behind piles up for a quarter of an hour."""
 
 
 def serve(settings: Settings) -> None:
@@ -82,7 +83,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         gc.collect()
         gc.freeze()
-        gc.set_threshold(YOUNG_OBJECTS)
+        gc.set_threshold(*GC_THRESHOLDS)
         for listener in sockets or ():
             print(_announcement(self._settings, listener.getsockname()[1]), flush=True)
 

@@ -29,10 +29,11 @@ async def test_a_turn_that_waits_on_a_tool_finishes_on_the_survivor(nodes, fault
     ):
         await before.call("tool/claim", **claim)
         await before.next("tool/claimed")
+        streamed = [await anext(events)]
         owner.process.send_signal(fault)
         began = time.monotonic()
         assert await before.closed() == 1013
-        streamed = await rest_of(events)
+        streamed += await rest_of(events)
     async with survivor.socket(session_id, after=before.seqs[-1]) as after:
         assert (await after.refused("tool/claim", **claim | {"claimKey": "a-second-run"})).kind == "claimed"
         await after.call("tool/respond", **claim, content="clicked")

@@ -5,9 +5,9 @@ from unittest.mock import patch
 
 from turngate.cli import main
 from turngate.rpc import process
-from turngate.sessions.calls import Calls
-from turngate.sessions.feed import Subscription
-from turngate.sessions.records import Call
+from turngate.sessions.log.feed import Subscription
+from turngate.sessions.machine.calls import Calls
+from turngate.sessions.machine.records import Call
 
 _catch_up = Subscription._catch_up
 

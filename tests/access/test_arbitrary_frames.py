@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from websockets.sync.client import connect
 
 from tests.support.waiting import PATIENCE
-from turngate.api.socket_methods import METHODS
+from turngate.api.websocket.methods import METHODS
 
 TEXT = st.text(st.characters() | st.sampled_from("\x00\u2028\ud83d"), max_size=12)
 WORDS = st.sampled_from(["/call go {}", "demo/echo", "queue", "deny", "text", "image_url", "go", "read", ""])

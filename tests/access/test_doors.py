@@ -12,8 +12,8 @@ from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY, RpcError
 from tests.support.waiting import until
 from turngate.api.app import create_app
-from turngate.api.doors import DOORS, SOCKET
-from turngate.api.socket_methods import METHODS
+from turngate.api.middleware.route_policy import DOORS, SOCKET
+from turngate.api.websocket.methods import METHODS
 from turngate.settings import Settings
 
 S = "/v1/sessions/{id}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from turngate.access.intake import BULK_RATE
+from turngate.access.admission import BULK_RATE
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
 MEBIBYTE = 2**20

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from turngate.access.admission import MAX_HELD_BYTES, SMALL_BYTES, Admission
 from turngate.access.caller import OPERATOR, Caller
-from turngate.access.intake import MAX_HELD_BYTES, SMALL_BYTES, Intake
 from turngate.protocol.errors import TurngateError
 
 ANN, BOB = Caller("ann"), Caller("bob")
@@ -11,7 +11,7 @@ LARGE = b"[%b0]" % (b"[]," * SMALL_BYTES)
 
 
 async def test_a_users_large_messages_wait_for_their_own_and_nothing_else_waits():
-    intake, order = Intake(), []
+    intake, order = Admission(), []
 
     async def parse(name, caller, data):
         await intake.parse(caller, data)
@@ -29,7 +29,7 @@ async def test_a_users_large_messages_wait_for_their_own_and_nothing_else_waits(
 
 
 def test_held_bytes_are_given_back_also_after_a_refusal():
-    intake = Intake()
+    intake = Admission()
     for _ in range(2):
         with (
             intake.holding(ANN) as first,

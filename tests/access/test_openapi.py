@@ -22,9 +22,9 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from turngate.api.app import create_app
-from turngate.api.socket_methods import METHODS
+from turngate.api.websocket.methods import METHODS
 from turngate.protocol.errors import ErrorKind
-from turngate.sessions.feed import Closing
+from turngate.sessions.log.feed import Closing
 from turngate.settings import Settings
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"

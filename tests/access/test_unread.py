@@ -11,8 +11,8 @@ from websockets.exceptions import ConnectionClosed
 from tests.support.gateway import KEY
 from tests.support.metrics import metric
 from tests.support.waiting import PATIENCE, until
-from turngate.api.unread import MAX_UNREAD_BYTES, Unread, UnreadBytes
-from turngate.sessions.feed import FeedClosedError
+from turngate.api.streaming.unread import MAX_UNREAD_BYTES, Unread, UnreadBytes
+from turngate.sessions.log.feed import FeedClosedError
 
 CONFIG = {"limits": {"stall_timeout": 600, "heartbeat": 600}}
 LARGE = 16 * 2**20 - 2**16

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.gateway import KEY, Gateway
 from turngate.access.caller import OPERATOR, Caller
-from turngate.cluster.tickets import HEADER, LIFETIME, Ticket, Tickets
+from turngate.cluster.node_auth import HEADER, LIFETIME, Ticket, Tickets
 
 TICKET = Ticket(Caller("ann ✓", "ses_1", 5.0, 2), "GET", "/v1/sessions/ses_1", {"accept": "\xff"})
 

@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 from tests.cluster.nodes import waiting_turn
-from tests.runtimes.media import files_with
-from tests.runtimes.oda import oda_installed
+from tests.drivers.end_to_end.media import files_with
+from tests.drivers.end_to_end.oda import oda_installed
 from tests.support.gateway import provider_config
 from tests.support.metrics import metric
 from tests.support.needs import need

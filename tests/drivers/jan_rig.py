@@ -5,7 +5,7 @@ import json
 from functools import partial
 from types import SimpleNamespace
 
-from tests.runtimes.standin import launches, received, standin
+from tests.drivers.end_to_end.standin import launches, received, standin
 from tests.support.waiting import until
 from turngate.drivers.base import SessionSpec
 from turngate.drivers.factory import make_driver

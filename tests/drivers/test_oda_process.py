@@ -9,8 +9,17 @@ import threading
 import psutil
 import pytest
 
-from tests.runtimes.media import files_with, image_files, image_part, png
-from tests.runtimes.oda import KEY, MODEL, Heard, complete, oda_driver, oda_program, open_session, running
+from tests.drivers.end_to_end.media import files_with, image_files, image_part, png
+from tests.drivers.end_to_end.oda import (
+    KEY,
+    MODEL,
+    Heard,
+    complete,
+    oda_driver,
+    oda_program,
+    open_session,
+    running,
+)
 from tests.support.provider import Call, Gate, Provider, Reasoning, Text
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError, TurngateError

@@ -3,9 +3,9 @@
 import pytest
 import pytest_asyncio
 
-from tests.runtimes.media import files_with, image_files, image_part, png
-from tests.runtimes.oda import KEY, Heard, complete, oda_driver, open_session, running
-from tests.runtimes.subject import dispatch
+from tests.drivers.end_to_end.media import files_with, image_files, image_part, png
+from tests.drivers.end_to_end.oda import KEY, Heard, complete, oda_driver, open_session, running
+from tests.drivers.end_to_end.subject import dispatch
 from tests.support import shared_provider
 from tests.support.provider import Call, Finish, Gate, NoUsage, Provider
 from tests.support.waiting import until

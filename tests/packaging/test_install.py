@@ -11,7 +11,7 @@ from tests.packaging import installed
 from tests.packaging.installed import ROOT, SOURCE, copy, environment, run, serving
 from tests.support.needs import need
 from tests.support.ports import free_port
-from turngate.api.web_files import web_files
+from turngate.api.rest.static_files import web_files
 
 pytestmark = pytest.mark.timeout(2 * installed.INSTALL_TIMEOUT)
 

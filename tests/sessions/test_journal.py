@@ -6,7 +6,7 @@ import pytest
 
 from tests.store.samples import create, frames, read_all
 from tests.support.waiting import PATIENCE, until
-from turngate.sessions.journal import SLICE, Journal
+from turngate.sessions.log.commit import SLICE, Journal
 from turngate.sessions.metrics import Metrics
 from turngate.store.base import Batch
 from turngate.store.sqlite.store import SqliteStore

@@ -1,7 +1,7 @@
 """Batches for the store's tests."""
 
 from turngate.protocol.usage import Usage
-from turngate.store.base import Batch, Head, UsageRow
+from turngate.store.base import Batch, SessionSummary, UsageRow
 
 ALL = 10**9
 
@@ -12,7 +12,7 @@ def frames(first, count, pad=0):
 
 async def create(store, session_id, *, key=None, records=None, log=(), owner="ann", at=1.0, **head):
     batch = Batch(
-        session_id, 1, 1, list(log), records=records or {}, head=Head(session_id, owner, at, **head)
+        session_id, 1, 1, list(log), records=records or {}, head=SessionSummary(session_id, owner, at, **head)
     )
     return await store.create(batch, key)
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.store.samples import ALL, create, frames, read_all, used
-from turngate.store.base import Batch, Head, Standing
+from turngate.store.base import Batch, OwnerUsage, SessionSummary
 
 either_kind = pytest.mark.parametrize("ephemeral", [False, True], ids=["durable", "ephemeral"])
 
@@ -46,13 +46,13 @@ async def test_a_read_stops_at_the_frame_that_reaches_max_bytes(store, ephemeral
 @either_kind
 async def test_repeating_a_commit_changes_nothing(store, ephemeral):
     await create(store, "s", ephemeral=ephemeral)
-    head = Head("s", "ann", 2.0, size=7, ephemeral=ephemeral)
+    head = SessionSummary("s", "ann", 2.0, size=7, ephemeral=ephemeral)
     batch = Batch("s", 1, 1, frames(1, 3), ["k"], {"k": b"v"}, head, [used("t", 5)], settled=(1, 3))
     for _ in range(2):
         assert await store.commit([batch]) == set()
     assert await read_all(store, "s") == frames(1, 3)
     assert await store.get("s", "k") == b"v"
-    assert await store.standing("ann", 0) == Standing(1, 0, 7, 5)
+    assert await store.standing("ann", 0) == OwnerUsage(1, 0, 7, 5)
     assert len(await store.usage(None, 0, 10)) == 1
 
 
@@ -105,7 +105,7 @@ async def test_a_deleted_session_is_gone_but_for_its_usage(store, ephemeral):
     assert await store.snapshot("s", ["k"]) is await store.get("s", "k") is await store.acquire("s") is None
     assert await read_all(store, "s") == await store.scan("s", "", limit=9) == []
     assert await store.heads(owner=None, tags=["t"], past=None, limit=9) == await store.orphans("", 9) == []
-    assert await store.standing("ann", 0) == Standing(0, 0, 0, 5)
+    assert await store.standing("ann", 0) == OwnerUsage(0, 0, 0, 5)
     assert [row for _, row in await store.usage("ann", 0, 9)] == [used("t", 5)]
 
 
@@ -114,7 +114,9 @@ async def test_a_batch_of_an_old_epoch_is_refused_whole_and_alone(store, ephemer
     await create(store, "stale", ephemeral=ephemeral)
     await create(store, "fine")
     epoch = await store.acquire("stale")
-    stale = Batch("stale", 1, 1, frames(1, 1), [], {"k": b"v"}, Head("stale", "ann", 9.0), [used("t", 5)])
+    stale = Batch(
+        "stale", 1, 1, frames(1, 1), [], {"k": b"v"}, SessionSummary("stale", "ann", 9.0), [used("t", 5)]
+    )
     assert await store.commit([stale, Batch("fine", 1, 1, frames(1, 1))]) == {"stale"}
     snapshot = await store.snapshot("stale", ["k"])
     assert (snapshot.seq, snapshot.records, snapshot.head.updated_at) == (0, {}, 1.0)
@@ -138,7 +140,7 @@ async def test_listing_filters_and_pages_like_a_sorted_list(store):
 
     def some_head(name, owner):
         tags = tuple(chance.sample("xyz", chance.randrange(4)))
-        return Head(name, owner, chance.randrange(9) + 0.1, tags=tags)
+        return SessionSummary(name, owner, chance.randrange(9) + 0.1, tags=tags)
 
     heads = [some_head(f"{chance.choice('aB_')}{n}", chance.choice(["ann", "o'b", None])) for n in range(40)]
     for head in heads:
@@ -176,11 +178,11 @@ async def test_standing_follows_heads_and_counts_tokens_from_the_exact_time(stor
     times = {1: 3599.0, 2: 3600.0, 4: 5000.0, 8: 7200.0, 16: 90000.0}
     ledger = [used(f"t{tokens}", tokens, at=at) for tokens, at in times.items()]
     ledger += [used("bobs", 64, at=7200.0, owner="bob"), used("ownerless", 128, owner=None)]
-    await store.commit([Batch("b", 1, 1, head=Head("b", "ann", 2.0, True, 25, 2000), usage=ledger)])
+    await store.commit([Batch("b", 1, 1, head=SessionSummary("b", "ann", 2.0, True, 25, 2000), usage=ledger)])
     for since in (0, 3599, 3599.5, 3600, 4999, 5001, 7200, 90001):
         tokens = 3000 + sum(tokens for tokens, at in times.items() if at >= since)
-        assert await store.standing("ann", since) == Standing(2, 2, 35, tokens)
-    assert await store.standing("nobody", 0) == Standing(0, 0, 0, 0)
+        assert await store.standing("ann", since) == OwnerUsage(2, 2, 35, tokens)
+    assert await store.standing("nobody", 0) == OwnerUsage(0, 0, 0, 0)
     first = await store.usage(None, 0, 3)
     assert [row for _, row in first + await store.usage(None, first[-1][0], 9)] == ledger
     assert [row.turn_id for _, row in await store.usage("bob", 0, 9)] == ["bobs"]
@@ -229,7 +231,7 @@ async def test_all_but_ephemeral_sessions_outlive_the_process(open_store, backen
     assert (await read_all(store, "s"), await store.get("s", "r")) == (frames(1, 3), b"v")
     assert (await store.created_with("k"), await store.created_with("ek")) == ("s", None)
     assert await store.snapshot("e", []) is None
-    assert await store.standing("ann", 0) == Standing(1, 0, 0, 5)
+    assert await store.standing("ann", 0) == OwnerUsage(1, 0, 0, 5)
 
 
 async def test_odd_names_and_huge_numbers_are_kept_apart_and_fail_nothing(store):

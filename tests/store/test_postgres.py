@@ -10,7 +10,7 @@ from tests.store.samples import create, frames, read_all, used
 from tests.support.postgres import PASSWORD
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
-from turngate.store.base import Batch, Head, OwnedElsewhereError, StoreError
+from turngate.store.base import Batch, OwnedElsewhereError, SessionSummary, StoreError
 from turngate.store.postgres import sweeper
 
 
@@ -157,7 +157,7 @@ async def test_busy_nodes_neither_deadlock_nor_hide_ledger_rows_from_a_reader(no
                         name + o,
                         1,
                         1,
-                        head=Head(name + o, o, 1.0, size=turn),
+                        head=SessionSummary(name + o, o, 1.0, size=turn),
                         usage=[used(f"{name}{o}{turn}", 1)],
                     )
                     for o in owners[: 1 + turn % 4 * 2]

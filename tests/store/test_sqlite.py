@@ -14,7 +14,7 @@ import pytest
 from tests.store.samples import create, frames, read_all, used
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
-from turngate.store.base import Batch, FolderInUseError, Head
+from turngate.store.base import Batch, FolderInUseError, SessionSummary
 from turngate.store.sqlite import database, sweeper, wal
 from turngate.store.sqlite.store import SqliteStore
 
@@ -269,7 +269,10 @@ async def test_no_question_takes_more_steps_in_a_larger_store(folder):
         for n in numbers:
             await create(store, f"s{n}", tags=("all",), at=float(n + 1))
             turn = Batch("long", 1, n + 1, frames(n + 1, 1), [], {f"m/{n}": b"v"}, None, [used(f"t{n}", 1)])
-            turn.settled, turn.head = (n + 1, n + 1), Head("long", "ann", 0.0, True, tags=("rare", "all"))
+            turn.settled, turn.head = (
+                (n + 1, n + 1),
+                SessionSummary("long", "ann", 0.0, True, tags=("rare", "all")),
+            )
             await store.commit([turn])
         counts = {}
         for name, ask in questions.items():

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import node
-from turngate.api.web_files import join_modules
+from turngate.api.rest.static_files import join_modules
 
 EXPORTS = 'console.log(JSON.stringify({...(await import("./joined.mjs"))}))'
 

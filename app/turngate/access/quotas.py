@@ -5,11 +5,11 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from turngate.access.admission import Admission
 from turngate.access.caller import Caller
-from turngate.access.intake import Intake
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Limits
-from turngate.store.base import Standing, Store
+from turngate.store.base import OwnerUsage, Store
 
 _DAY = 86400
 _SOON = 5
@@ -24,7 +24,7 @@ class Quotas:
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store = store
         self._limits = limits
-        self.intake = Intake()
+        self.intake = Admission()
 
     async def count_request(self, caller: Caller) -> None:
         if caller.user is None:
@@ -92,7 +92,7 @@ class Quotas:
         self._check_bytes(standing, 0)
         self._check_tokens(standing)
 
-    async def _standing(self, user: str) -> Standing:
+    async def _standing(self, user: str) -> OwnerUsage:
         now = time.time()
         return await self._store.standing(user, now - now % _DAY)
 
@@ -100,11 +100,11 @@ class Quotas:
         if wait := await self._store.spend(name, user, getattr(self._limits, name)):
             raise self._over(name, wait)
 
-    def _check_bytes(self, standing: Standing, more: int) -> None:
+    def _check_bytes(self, standing: OwnerUsage, more: int) -> None:
         if standing.size + more > self._limits.bytes_per_user:
             raise self._over("bytes_per_user", _LATER)
 
-    def _check_tokens(self, standing: Standing) -> None:
+    def _check_tokens(self, standing: OwnerUsage) -> None:
         if 0 < self._limits.tokens_per_day <= standing.tokens:
             raise self._over("tokens_per_day", _DAY - time.time() % _DAY)
 

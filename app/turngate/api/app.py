@@ -11,13 +11,13 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
 from turngate.api.adapters import routes as adapters
-from turngate.api.gate import Gate
-from turngate.api.gateway import open_gateway
+from turngate.api.middleware.authorization import Gate
+from turngate.api.middleware.origins import OriginGuard
 from turngate.api.openapi import build_document
-from turngate.api.origins import OriginGuard
 from turngate.api.problems import invalid, problem
-from turngate.api.routes import events, operator, sessions, site, turns
-from turngate.api.socket import SessionSocket
+from turngate.api.rest import events, operator, sessions, site, turns
+from turngate.api.websocket.endpoint import SessionSocket
+from turngate.gateway import open_gateway
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Settings, load_settings
 from turngate.version import __version__

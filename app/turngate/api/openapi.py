@@ -4,9 +4,10 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
 from turngate.access.policy import Action
-from turngate.api import replies, sse
-from turngate.api.doors import DOORS
+from turngate.api import response_models
+from turngate.api.middleware.route_policy import DOORS
 from turngate.api.problems import PROBLEM_TYPE
+from turngate.api.streaming import sse
 from turngate.protocol.jsonio import JsonObject
 
 _PROBLEM = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
@@ -35,9 +36,9 @@ def build_document(app: FastAPI) -> JsonObject:
     schemas = document["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    for extra in (replies.Problem, replies.ServerRequest):
+    for extra in (response_models.Problem, response_models.ServerRequest):
         schemas[extra.__name__] = extra.model_json_schema()
-    for name, model in vars(replies).items():
+    for name, model in vars(response_models).items():
         if name in schemas and "examples" in schemas[name]:  # FastAPI drops their nulls
             schemas[name]["examples"] = model.model_json_schema()["examples"]
     document["components"]["securitySchemes"] = {"bearer": _BEARER}

@@ -10,7 +10,7 @@ from starlette.types import Scope, Send
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
-from turngate.sessions.feed import Closing
+from turngate.sessions.log.feed import Closing
 from turngate.store.base import DamagedError
 
 PROBLEM_TYPE = "application/problem+json"

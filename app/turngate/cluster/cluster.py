@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from turngate.cluster.errands import Errands
+from turngate.cluster.peer_client import PeerClient
 from turngate.cluster.peers import NotServedError, Peers
-from turngate.cluster.relay import Relay
+from turngate.cluster.proxy import Relay
 from turngate.protocol.errors import TurngateError
-from turngate.sessions.feed import Closing
+from turngate.sessions.log.feed import Closing
+from turngate.sessions.maintenance import RESTARTING, Maintenance
 from turngate.sessions.registry import DrainingError, Registry
 from turngate.sessions.session import Session
-from turngate.sessions.upkeep import RESTARTING, Upkeep
 from turngate.store.base import OwnedElsewhereError
 
 PATIENCE = 2
@@ -46,13 +46,13 @@ class Passage(Protocol):
 
 
 class Cluster:
-    def __init__(self, registry: Registry, upkeep: Upkeep, secret: bytes) -> None:
+    def __init__(self, registry: Registry, upkeep: Maintenance, secret: bytes) -> None:
         self._services = services = registry.services
         self._registry = registry
         self._upkeep = upkeep
         self.peers = Peers(services, secret)
         self.relay = Relay(services, self.peers)
-        self.errands = Errands(services, self.peers)
+        self.errands = PeerClient(services, self.peers)
         self._travelling: set[Passage] = set()
         self._offers: set[asyncio.Task[None]] = set()
         self._stopped = False

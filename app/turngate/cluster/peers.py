@@ -14,10 +14,10 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from turngate.cluster.tickets import HEADER, MISDIRECTED, Ticket, Tickets
+from turngate.cluster.node_auth import HEADER, MISDIRECTED, Ticket, Tickets
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.sessions.feed import Closing
+from turngate.sessions.log.feed import Closing
 from turngate.sessions.services import Services
 from turngate.store.base import StoreError
 
@@ -47,7 +47,7 @@ def misdirected() -> NotServedError:
 
 
 @dataclass(slots=True, eq=False)
-class Link:
+class PeerExchange:
     """One exchange with a node, which `cut` ends wherever it waits."""
 
     url: str
@@ -67,7 +67,7 @@ class Peers:
     def __init__(self, services: Services, secret: bytes) -> None:
         self.tickets = Tickets(secret)
         self.live: list[str] = []
-        self.links: set[Link] = set()
+        self.links: set[PeerExchange] = set()
         self.interval = min(services.limits.lease / 8, LONGEST_POLL)
         self._services = services
         self._limits = services.limits
@@ -103,9 +103,9 @@ class Peers:
             await asyncio.sleep(self.interval)
 
     @contextlib.asynccontextmanager
-    async def link(self, url: str) -> AsyncIterator[Link]:
+    async def link(self, url: str) -> AsyncIterator[PeerExchange]:
         """Whatever goes wrong with that node inside the block is a `NotServedError`."""
-        link = Link(url, limit := asyncio.timeout(None))
+        link = PeerExchange(url, limit := asyncio.timeout(None))
         try:
             async with limit:
                 self.links.add(link)
@@ -121,7 +121,7 @@ class Peers:
 
     @contextlib.asynccontextmanager
     async def request(
-        self, link: Link, ticket: Ticket, query: bytes = b"", body: bytes | None = None
+        self, link: PeerExchange, ticket: Ticket, query: bytes = b"", body: bytes | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         signed, address = self.tickets.sign(ticket), self._address(link.url, ticket.path, query)
         data = None if body is None else io.BytesIO(body)
@@ -135,7 +135,7 @@ class Peers:
 
     @contextlib.asynccontextmanager
     async def websocket(
-        self, link: Link, ticket: Ticket, query: bytes
+        self, link: PeerExchange, ticket: Ticket, query: bytes
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
         signed, address = self.tickets.sign(ticket), self._address(link.url, ticket.path, query)
         try:

@@ -1,7 +1,7 @@
 """The processes of one configured runtime."""
 
 from turngate.drivers.base import Capabilities, Driver
-from turngate.pool.place import Place
+from turngate.pool.handle import PoolHandle
 from turngate.pool.scheduler import Scheduler
 from turngate.pool.workers import ProcessInfo
 from turngate.protocol.errors import StartupError
@@ -71,8 +71,8 @@ class Pool:
         finally:
             place.leave()
 
-    def place(self, owner: str | None) -> Place:
-        return Place(self._scheduler, owner, self._queue_timeout)
+    def place(self, owner: str | None) -> PoolHandle:
+        return PoolHandle(self._scheduler, owner, self._queue_timeout)
 
     def pause(self, paused: bool) -> None:
         self._workers.pause(paused)

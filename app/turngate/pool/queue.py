@@ -10,7 +10,7 @@ from turngate.pool.workers import Worker
 
 
 @dataclass(eq=False, slots=True)
-class Seat:
+class Assignment:
     """The scheduler's record of one session. Nothing lists seats, so idle ones cost nothing."""
 
     owner: str | None
@@ -30,10 +30,10 @@ class Seat:
 
 
 @dataclass(eq=False)
-class Wish:
+class PoolRequest:
     """A session's wish for a live process, and perhaps for the right to run a turn in it."""
 
-    seat: Seat
+    seat: Assignment
     turn: bool
     free_to_move: bool
     overdue: bool = False
@@ -44,7 +44,7 @@ class FairQueue:
     """Users take turns; each user's wishes keep their order."""
 
     def __init__(self) -> None:
-        self._by_user: dict[str | None, dict[Wish, None]] = {}
+        self._by_user: dict[str | None, dict[PoolRequest, None]] = {}
         self.turns = 0
         """How many of the wishes are for turns."""
         self.settles = 0
@@ -52,9 +52,9 @@ class FairQueue:
     def __bool__(self) -> bool:
         return bool(self._by_user)
 
-    def __iter__(self) -> Iterator[Wish]:
+    def __iter__(self) -> Iterator[PoolRequest]:
         """Every user's first wish, then every user's second, and so on."""
-        users: Iterable[Iterator[Wish]] = map(iter, self._by_user.values())
+        users: Iterable[Iterator[PoolRequest]] = map(iter, self._by_user.values())
         while users:
             with_more = []
             for wishes in users:
@@ -63,11 +63,11 @@ class FairQueue:
                     with_more.append(wishes)
             users = with_more
 
-    def add(self, wish: Wish) -> None:
+    def add(self, wish: PoolRequest) -> None:
         self._by_user.setdefault(wish.seat.owner, {})[wish] = None
         self._count(wish, 1)
 
-    def remove(self, wish: Wish, *, served: bool = False) -> None:
+    def remove(self, wish: PoolRequest, *, served: bool = False) -> None:
         """A user who was `served` goes to the back."""
         user = wish.seat.owner
         wishes = self._by_user.get(user)
@@ -80,7 +80,7 @@ class FairQueue:
         if wishes:
             self._by_user[user] = wishes
 
-    def _count(self, wish: Wish, change: int) -> None:
+    def _count(self, wish: PoolRequest, change: int) -> None:
         if wish.turn:
             self.turns += change
         else:

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from turngate.drivers.base import Driver
-from turngate.pool.queue import FairQueue, Seat, Wish
+from turngate.pool.queue import Assignment, FairQueue, PoolRequest
 from turngate.pool.workers import Worker, Workers
 from turngate.protocol.errors import TurngateError
 from turngate.settings import RuntimeSettings
@@ -36,7 +36,7 @@ class Scheduler:
         self._share = math.ceil(config.max_processes / 2)
         self._running: Counter[str | None] = Counter()
         self._failures_seen = 0
-        self._overdue: list[Wish] = []
+        self._overdue: list[PoolRequest] = []
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
         self.minimum = 0
@@ -44,7 +44,7 @@ class Scheduler:
         self.queue = FairQueue()
         self.workers = Workers(name, driver, config.max_processes, self.schedule)
 
-    def schedule(self, only: Wish | None = None) -> None:
+    def schedule(self, only: PoolRequest | None = None) -> None:
         """Grant or refuse what can be, then start and stop processes. Called after every change.
 
         When the change concerns `only` one wish, the others are no better off and are passed over.
@@ -65,12 +65,12 @@ class Scheduler:
         if not self.closed:
             self._keep_size()
 
-    def expire(self, wish: Wish) -> None:
+    def expire(self, wish: PoolRequest) -> None:
         wish.overdue = wish.free_to_move = True
         self._overdue.append(wish)
         self.schedule(wish)
 
-    def take_turn_now(self, seat: Seat) -> Worker | None:
+    def take_turn_now(self, seat: Assignment) -> Worker | None:
         """The uncontended case, which needs no wish."""
         worker = seat.worker
         if self.queue or worker is None or not worker.ready or self._over_user_share(seat.owner):
@@ -80,7 +80,7 @@ class Scheduler:
         self._take_turn(seat, worker)
         return worker
 
-    def end_turn(self, seat: Seat) -> None:
+    def end_turn(self, seat: Assignment) -> None:
         worker, seat.turn_on = seat.turn_on, None
         if worker is None:
             return
@@ -102,7 +102,7 @@ class Scheduler:
         full = len(active) >= self._config.max_processes and all(worker.turns for worker in active)
         return full and not self._concurrent and not self.queue.settles
 
-    def _serve(self, wishes: Iterable[Wish]) -> None:
+    def _serve(self, wishes: Iterable[PoolRequest]) -> None:
         served = []
         for wish in wishes:
             if self._saturated():
@@ -113,24 +113,24 @@ class Scheduler:
         for wish in served:
             self.queue.remove(wish, served=wish.turn)
 
-    def _last_chance(self, wish: Wish) -> None:
+    def _last_chance(self, wish: PoolRequest) -> None:
         """An overdue wish goes on waiting only for its process to start, which has a limit of its own."""
         worker = wish.seat.worker
         if not wish.granted.done() and (self._over_share(wish) or not worker or worker.state != "starting"):
             self._refuse(wish)
 
-    def _grant(self, wish: Wish, worker: Worker) -> None:
+    def _grant(self, wish: PoolRequest, worker: Worker) -> None:
         wish.seat.move(worker)
         if wish.turn:
             self._take_turn(wish.seat, worker)
         wish.granted.set_result(worker.runtime)
 
-    def _take_turn(self, seat: Seat, worker: Worker) -> None:
+    def _take_turn(self, seat: Assignment, worker: Worker) -> None:
         seat.turn_on = worker
         worker.turns += 1
         self._running[seat.owner] += 1
 
-    def _refuse(self, wish: Wish) -> None:
+    def _refuse(self, wish: PoolRequest) -> None:
         self.queue.remove(wish)
         if self.closed:
             cause = "is stopping"
@@ -143,7 +143,7 @@ class Scheduler:
         if not wish.granted.done():
             wish.granted.set_exception(TurngateError("unavailable", f"runtime '{self.name}' {cause}"))
 
-    def _find(self, wish: Wish) -> Worker | None:
+    def _find(self, wish: PoolRequest) -> Worker | None:
         """The process that can grant `wish` now. If none can, its seat may be moved to one that will."""
         seat = wish.seat
         if self.closed or self._over_share(wish):
@@ -209,7 +209,7 @@ class Scheduler:
             return [worker for worker in self.workers.active if worker.owner == owner]
         return self.workers.active
 
-    def _over_share(self, wish: Wish) -> bool:
+    def _over_share(self, wish: PoolRequest) -> bool:
         return wish.turn and self._over_user_share(wish.seat.owner)
 
     def _over_user_share(self, owner: str | None) -> bool:

@@ -13,12 +13,12 @@ import uvloop
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.jsonio import encode, parse
 from turngate.protocol.tools import Tool, check_tools
+from turngate.runtime.agent.session import Engine, Session
 from turngate.runtime.config import RuntimeConfig, load_config
-from turngate.runtime.rpc_server import RpcServer
-from turngate.runtime.run import Run, setup_failure
-from turngate.runtime.schemas import rpc_schema, stream_schema
-from turngate.runtime.session import Engine, Session
-from turngate.runtime.stdio import standard_streams
+from turngate.runtime.transports.rpc_server import RpcServer
+from turngate.runtime.transports.run import Run, setup_failure
+from turngate.runtime.transports.schemas import rpc_schema, stream_schema
+from turngate.runtime.transports.stdio import standard_streams
 from turngate.settings.files import read_text
 
 __all__ = ["rpc_schema", "run_task", "serve_rpc", "stream_schema"]

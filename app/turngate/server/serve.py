@@ -15,10 +15,10 @@ from fastapi import FastAPI
 from turngate import logs
 from turngate.access.keys import is_keyless, key_file
 from turngate.api.app import create_app, running
-from turngate.api.streams import connection_patience
+from turngate.api.streaming.streams import connection_patience
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.server.heads import HeadTimeout
+from turngate.server.header_timeout import HeaderTimeout
 from turngate.server.lingering import LingeringWebSocket
 from turngate.server.timers import SlackLoop
 from turngate.settings import DEMO_MODEL, Settings
@@ -56,7 +56,7 @@ class _Server(uvicorn.Server):
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
         limits = settings.limits
-        heads = HeadTimeout(app, first=connection_patience(limits), later=KEEP_ALIVE + limits.stall_timeout)
+        heads = HeaderTimeout(app, first=connection_patience(limits), later=KEEP_ALIVE + limits.stall_timeout)
         config = uvicorn.Config(
             heads,
             http=heads.protocol,  # h11, as httptools would buffer a request's headers without limit
@@ -98,7 +98,7 @@ class _Server(uvicorn.Server):
 
 async def _run(settings: Settings, listener: socket.socket) -> None:
     app = create_app(settings)
-    app.state.sends_at_once = True  # see api/socket_writer.py
+    app.state.sends_at_once = True  # see api/websocket/writer.py
     server = _Server(app, settings)
     # uvicorn puts these back after its own, and raises the signal again: that must not cut the stop short.
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -16,10 +16,11 @@ from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.tools import check_tools
-from turngate.sessions import choices, queries, records
-from turngate.sessions.calls import Decision
-from turngate.sessions.prompt import RECAP_BYTES
-from turngate.sessions.records import Answer, TurnInput
+from turngate.sessions import queries
+from turngate.sessions.machine import choices, records
+from turngate.sessions.machine.calls import Decision
+from turngate.sessions.machine.prompt import RECAP_BYTES
+from turngate.sessions.machine.records import Answer, TurnInput
 from turngate.sessions.session import Session
 from turngate.sessions.views import tools_view, turn_view
 

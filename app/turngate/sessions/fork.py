@@ -7,8 +7,8 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.transcript import message_id
-from turngate.sessions import records
-from turngate.sessions.records import EndedTurn, Ending
+from turngate.sessions.machine import records
+from turngate.sessions.machine.records import EndedTurn, Ending
 from turngate.sessions.session import Session
 
 _ROOM = MAX_MESSAGE_BYTES - 1024

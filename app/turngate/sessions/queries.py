@@ -7,8 +7,8 @@ from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.transcript import message_place
-from turngate.sessions import records
-from turngate.sessions.records import EndedTurn, Ending, Turn
+from turngate.sessions.machine import records
+from turngate.sessions.machine.records import EndedTurn, Ending, Turn
 from turngate.sessions.session import Session
 from turngate.sessions.views import session_view, tools_view, turn_view
 

@@ -12,12 +12,12 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.sessions import choices, records
-from turngate.sessions.archive import decode_record
-from turngate.sessions.feed import Closing
 from turngate.sessions.fork import copy_conversation
-from turngate.sessions.outbox import metadata_tag
-from turngate.sessions.records import Config, State
+from turngate.sessions.log.archive import decode_record
+from turngate.sessions.log.feed import Closing
+from turngate.sessions.machine import choices, records
+from turngate.sessions.machine.outbox import metadata_tag
+from turngate.sessions.machine.records import Config, State
 from turngate.sessions.services import Services
 from turngate.sessions.session import Session
 from turngate.sessions.views import session_view

@@ -6,13 +6,13 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
-from turngate.pool import Place
+from turngate.pool import PoolHandle
 from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
-from turngate.sessions import prompt, records
-from turngate.sessions.archive import Archive
-from turngate.sessions.core import Core
-from turngate.sessions.records import Ending, Turn, TurnInput
+from turngate.sessions.log.archive import Archive
+from turngate.sessions.machine import prompt, records
+from turngate.sessions.machine.core import Core
+from turngate.sessions.machine.records import Ending, Turn, TurnInput
 from turngate.sessions.services import Services
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Runner:
         self._core = core
         self._archive = archive
         self._flush = flush
-        self._place: Place | None = None
+        self._place: PoolHandle | None = None
         self._runtime: Runtime | None = None
         self._link: RuntimeSession | None = None
         self._task: asyncio.Task[None] | None = None
@@ -105,7 +105,7 @@ class Runner:
                 while pending := [task for task in (self._closing, self._task) if task]:
                     await asyncio.wait(pending)
 
-    def _my_place(self) -> Place:
+    def _my_place(self) -> PoolHandle:
         config = self._core.log.config
         if self._place is None:
             self._place = self._services.pool(config.runtime).place(config.owner)
@@ -121,7 +121,7 @@ class Runner:
     async def _close(
         self,
         link: RuntimeSession | None,
-        place: Place | None,
+        place: PoolHandle | None,
         leave: bool,
         earlier: asyncio.Task[None] | None,
     ) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.sessions.feed import Closing, FeedClosedError
+from turngate.sessions.log.feed import Closing, FeedClosedError
 
 
 class RequestWatch:

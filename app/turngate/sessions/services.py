@@ -12,7 +12,7 @@ from turngate.drivers.factory import make_driver
 from turngate.pool import Pool
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.redact import Redactor
-from turngate.sessions.journal import Journal
+from turngate.sessions.log.commit import Journal
 from turngate.sessions.metrics import Metrics
 from turngate.sessions.server_requests import ServerRequests
 from turngate.settings import Catalog, Settings

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.sessions.archive import Archive
-from turngate.sessions.core import Core
-from turngate.sessions.feed import Closing, Feed
-from turngate.sessions.outbox import Outbox
-from turngate.sessions.records import STATE, Config, EndedTurn, Ending, State, Turn
+from turngate.sessions.log.archive import Archive
+from turngate.sessions.log.feed import Closing, Feed
+from turngate.sessions.machine.core import Core
+from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.records import STATE, Config, EndedTurn, Ending, State, Turn
 from turngate.sessions.runner import Runner
 from turngate.sessions.services import Services
 from turngate.sessions.views import request_view

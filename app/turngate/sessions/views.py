@@ -2,7 +2,7 @@
 
 from turngate.protocol.clock import iso
 from turngate.protocol.jsonio import JsonObject
-from turngate.sessions.records import Call, Config, EndedTurn, State, Turn
+from turngate.sessions.machine.records import Call, Config, EndedTurn, State, Turn
 
 
 def tools_view(config: Config) -> JsonObject:

@@ -44,7 +44,7 @@ class OwnedElsewhereError(TurngateError):
 
 
 @dataclass(frozen=True, slots=True)
-class Head:
+class SessionSummary:
     """What is asked about sessions in bulk: for listing, quotas, recovery and retention."""
 
     id: str
@@ -88,7 +88,7 @@ class Batch(Struct, gc=False):
     """Prefixes of record keys to delete, before `records` are written."""
     records: dict[str, bytes] = {}
     """Keys are printable ASCII."""
-    head: Head | None = None
+    head: SessionSummary | None = None
     usage: list[UsageRow] = []
     settled: tuple[int, int] | None = None
     """The first and last `seq` of a turn that ended: a hint that its rows may be merged, now or later."""
@@ -98,13 +98,13 @@ class Batch(Struct, gc=False):
 class Snapshot:
     """A session as of one commit."""
 
-    head: Head
+    head: SessionSummary
     seq: int
     records: dict[str, bytes]
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class OwnerUsage:
     """What one owner holds, across all nodes."""
 
     sessions: int
@@ -176,7 +176,7 @@ class Store(ABC):
     @abstractmethod
     async def heads(
         self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
-    ) -> list[Head]:
+    ) -> list[SessionSummary]:
         """Sessions with all of `tags`, by falling `(updated_at, id)`. `owner=None` means everyone's."""
 
     @abstractmethod
@@ -219,7 +219,7 @@ class Store(ABC):
     # Quotas and billing
 
     @abstractmethod
-    async def standing(self, owner: str, since: float) -> Standing: ...
+    async def standing(self, owner: str, since: float) -> OwnerUsage: ...
 
     @abstractmethod
     def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:

@@ -8,12 +8,12 @@ from bisect import bisect_left, insort
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
-from turngate.store.base import Batch, Head, Snapshot, Standing, Store, UsageRow
+from turngate.store.base import Batch, OwnerUsage, SessionSummary, Snapshot, Store, UsageRow
 from turngate.store.rows import Page, key_range
 
 
 class _InMemory:
-    def __init__(self, head: Head, epoch: int) -> None:
+    def __init__(self, head: SessionSummary, epoch: int) -> None:
         self.head = head
         self.epoch = epoch
         self.frames: list[bytes] = []
@@ -147,7 +147,7 @@ class EphemeralRouter(Store):
 
     async def heads(
         self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
-    ) -> list[Head]:
+    ) -> list[SessionSummary]:
         return await self._durable.heads(owner=owner, tags=tags, past=past, limit=limit)
 
     async def idle_since(self, before: float, limit: int) -> list[str]:
@@ -168,7 +168,7 @@ class EphemeralRouter(Store):
     async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
         return await self._durable.erasures(after, limit)
 
-    async def standing(self, owner: str, since: float) -> Standing:
+    async def standing(self, owner: str, since: float) -> OwnerUsage:
         return await self._durable.standing(owner, since)
 
     def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:

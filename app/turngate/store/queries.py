@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from turngate.store import rows
-from turngate.store.base import Head, Standing, Store, UsageRow
+from turngate.store.base import OwnerUsage, SessionSummary, Store, UsageRow
 
 COUNT_AT_MOST = 1000
 """How far to count each filter's sessions when looking for the rarest."""
@@ -37,7 +37,7 @@ class SqlStore(Store):
 
     async def heads(
         self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
-    ) -> list[Head]:
+    ) -> list[SessionSummary]:
         """Walks the index of the rarest filter in order, and checks the other filters row by row."""
         wanted, values = sorted(set(tags)), _Values()
         source, time, name, conditions = "sessions s", "s.updated_at", "s.id", ["1 = 1"]
@@ -71,11 +71,11 @@ class SqlStore(Store):
         has_more = "SELECT 1 FROM holdings WHERE owner = $1 AND sessions > $2"
         return tag if count < COUNT_AT_MOST and await self._fetch(has_more, owner, count) else None
 
-    async def standing(self, owner: str, since: float) -> Standing:
+    async def standing(self, owner: str, since: float) -> OwnerUsage:
         hour = rows.first_whole_hour(since)
         (row,) = await self._fetch(_STANDING, owner, hour, since, hour * rows.HOUR)
         sessions, open_sessions, size, *tokens = (int(value or 0) for value in row)
-        return Standing(sessions, open_sessions, size, sum(tokens))
+        return OwnerUsage(sessions, open_sessions, size, sum(tokens))
 
     async def usage(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
         values = _Values()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from turngate.protocol import jsonio
 from turngate.protocol.errors import StartupError
 from turngate.protocol.usage import Usage
-from turngate.store.base import Head, UsageRow
+from turngate.store.base import SessionSummary, UsageRow
 
 Row = Sequence[Any]
 
@@ -43,7 +43,7 @@ def bounded(number: int) -> int:
     return max(0, min(number, MAX_COUNT))
 
 
-def head_values(head: Head) -> Row:
+def head_values(head: SessionSummary) -> Row:
     tags = jsonio.encode(head.tags).decode()
     return (
         head.id,
@@ -57,8 +57,8 @@ def head_values(head: Head) -> Row:
     )
 
 
-def to_head(row: Row) -> Head:
-    return Head(
+def to_head(row: Row) -> SessionSummary:
+    return SessionSummary(
         row[0], row[1], row[2], bool(row[3]), row[4], row[5], tuple(jsonio.decode(row[6])), bool(row[7])
     )
 

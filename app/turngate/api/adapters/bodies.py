@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from turngate.api.bodies import Key
+from turngate.api.request_models import Key
 
 T = TypeVar("T")
 Items = Annotated[list[T], Field(fail_fast=True)]

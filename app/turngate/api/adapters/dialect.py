@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from turngate.api.adapters.events import event
-from turngate.api.adapters.view import Said, TurnView, Use
+from turngate.api.adapters.view import TextPart, ToolCallPart, TurnView
 from turngate.protocol.content import Content, check_content
 from turngate.protocol.jsonio import JsonObject
-from turngate.sessions.calls import Decision
-from turngate.sessions.records import Answer
+from turngate.sessions.machine.calls import Decision
+from turngate.sessions.machine.records import Answer
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ class Dialect(ABC):
     # What was posted
 
     @abstractmethod
-    def result(self, use: Use) -> Answer | None: ...
+    def result(self, use: ToolCallPart) -> Answer | None: ...
 
     @abstractmethod
-    def decision(self, use: Use) -> Decision | None: ...
+    def decision(self, use: ToolCallPart) -> Decision | None: ...
 
     async def declare_tools(self) -> None:
         """Called before a new turn starts. Raises `turn_active` if a change needs an idle session."""
@@ -77,23 +77,23 @@ class Dialect(ABC):
         """`view` is the turn so far, or None if there is none to follow."""
 
     @abstractmethod
-    def say(self, said: Said) -> None: ...
+    def say(self, said: TextPart) -> None: ...
 
     @abstractmethod
-    def update(self, use: Use) -> None:
+    def update(self, use: ToolCallPart) -> None:
         """The call is new, or has its result."""
 
     @abstractmethod
-    def elsewhere(self, use: Use) -> None:
+    def elsewhere(self, use: ToolCallPart) -> None:
         """A back end or another client runs the call. This may be told many times."""
 
     # Its last words
 
     @abstractmethod
-    def hand_over(self, uses: list[Use]) -> None: ...
+    def hand_over(self, uses: list[ToolCallPart]) -> None: ...
 
     @abstractmethod
-    def ask(self, uses: list[Use]) -> None: ...
+    def ask(self, uses: list[ToolCallPart]) -> None: ...
 
     @abstractmethod
     def finish(self, ending: JsonObject | None) -> None:

@@ -3,15 +3,16 @@
 from collections.abc import AsyncGenerator
 
 from turngate.api.adapters.dialect import Dialect, Prompt
-from turngate.api.adapters.view import Said, TurnView, Use, turn_of
-from turngate.api.gate import Visit
-from turngate.api.sse import EventStream
+from turngate.api.adapters.view import TextPart, ToolCallPart, TurnView, turn_of
+from turngate.api.middleware.authorization import RequestContext
+from turngate.api.streaming.sse import EventStream
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import decode
-from turngate.sessions import commands, queries, records
-from turngate.sessions.feed import Closing, FeedClosedError, Subscription
-from turngate.sessions.records import Call
+from turngate.sessions import commands, queries
+from turngate.sessions.log.feed import Closing, FeedClosedError, Subscription
+from turngate.sessions.machine import records
+from turngate.sessions.machine.records import Call
 
 FORK_INSTEAD = "a session's history cannot be rewritten; fork it with beforeTurnId instead"
 _REWOUND = "the model call is being retried, and its text so far is void; rejoin the turn"
@@ -19,7 +20,7 @@ _CODES = {Closing.UNAUTHENTICATED: "unauthenticated", Closing.NOT_FOUND: "not_fo
 
 
 class Exchange(EventStream):
-    def __init__(self, visit: Visit, dialect: Dialect) -> None:
+    def __init__(self, visit: RequestContext, dialect: Dialect) -> None:
         super().__init__(visit, self._follow(), dialect.headers)
         self._session, self._caller = visit.session, visit.caller
         self._dialect = dialect
@@ -102,7 +103,7 @@ class Exchange(EventStream):
     def _open(self) -> list[Call]:
         return self._session.core.calls.open()
 
-    def _request(self, use: Use) -> Call | None:
+    def _request(self, use: ToolCallPart) -> Call | None:
         return next((call for call in self._open() if call.request_id == use.request_id), None)
 
     async def _take_results(self, view: TurnView) -> None:
@@ -125,8 +126,8 @@ class Exchange(EventStream):
 
     async def _pause(self, view: TurnView) -> bool:
         """End the response with the calls to run or else to approve, if there are any."""
-        handed: list[Use] = []
-        asking: list[Use] = []
+        handed: list[ToolCallPart] = []
+        asking: list[ToolCallPart] = []
         others = False
         for use in view.waiting.values():
             if (call := self._request(use)) is None:
@@ -175,7 +176,7 @@ class Exchange(EventStream):
             dialect.fail(_REWOUND, "rewound")
             return True
         for part in view.changes():
-            if isinstance(part, Said):
+            if isinstance(part, TextPart):
                 dialect.say(part)
             else:
                 dialect.update(part)

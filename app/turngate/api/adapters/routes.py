@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
 
-from turngate.api import sse
-from turngate.api.adapters.agui import Agui
-from turngate.api.adapters.ai_sdk import AiSdk
+from turngate.api.adapters.agui.dialect import Agui
+from turngate.api.adapters.ai_sdk.dialect import AiSdk
 from turngate.api.adapters.bodies import AguiRun, ChatRequest
 from turngate.api.adapters.exchange import FORK_INSTEAD, Exchange
-from turngate.api.routes.common import SESSION, InSession
+from turngate.api.rest.common import SESSION, InSession
+from turngate.api.streaming import sse
 from turngate.protocol.errors import TurngateError
 
 router = APIRouter(tags=["Chat libraries"], default_response_class=Response)

@@ -8,7 +8,7 @@ from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import HOST_PREFIX, Tool
 from turngate.protocol.transcript import MAY_HAVE_RUN
-from turngate.sessions.records import Answer
+from turngate.sessions.machine.records import Answer
 
 Kind = Literal["text", "reasoning"]
 
@@ -29,7 +29,7 @@ def declared_name(advertised: str, tools: Iterable[Tool]) -> str:
 
 
 @dataclass(eq=False, slots=True)
-class Said:
+class TextPart:
     """One round's text, or its reasoning."""
 
     round: int
@@ -46,7 +46,7 @@ class Said:
 
 
 @dataclass(eq=False, slots=True)
-class Use:
+class ToolCallPart:
     """A tool call. It exists from when the runtime asks for it, not from when the model writes it."""
 
     round: int
@@ -69,20 +69,20 @@ class TurnView:
     def __init__(self, turn_id: str, tools: list[Tool]) -> None:
         self.turn_id = turn_id
         self.input: Any = None
-        self.parts: list[Said | Use] = []
-        self.waiting: dict[str, Use] = {}
+        self.parts: list[TextPart | ToolCallPart] = []
+        self.waiting: dict[str, ToolCallPart] = {}
         """By open request."""
         self.ending: JsonObject | None = None
         self.taken_back = False
         """The runtime has withdrawn text that was already read."""
         self._tools = tools
         self._round = 0
-        self._said: dict[Kind, Said] = {}
+        self._said: dict[Kind, TextPart] = {}
         self._announced: dict[str, JsonObject] = {}
-        self._uses: dict[tuple[str | None, str], Use] = {}
-        self._changed: dict[Said | Use, None] = {}
+        self._uses: dict[tuple[str | None, str], ToolCallPart] = {}
+        self._changed: dict[TextPart | ToolCallPart, None] = {}
 
-    def changes(self) -> list[Said | Use]:
+    def changes(self) -> list[TextPart | ToolCallPart]:
         """The parts that are new or have changed since the last time."""
         changed, self._changed = self._changed, {}
         return list(changed)
@@ -106,13 +106,13 @@ class TurnView:
         elif method == "turn/completed":
             self.ending = params
             for part in self.parts:
-                if isinstance(part, Use):
+                if isinstance(part, ToolCallPart):
                     self._finish(part, _NO_RESULT)
 
     def _say(self, kind: Kind, seq: int, text: Any) -> None:
         if text and isinstance(text, str):
             if (said := self._said.get(kind)) is None:
-                said = self._said[kind] = Said(self._round, kind)
+                said = self._said[kind] = TextPart(self._round, kind)
                 self.parts.append(said)
             said.unread.append((seq, text))
             self._changed[said] = None
@@ -158,13 +158,13 @@ class TurnView:
         elif not use.asking and outcome == "answered":
             self._finish(use, Answer(params["answer"]["content"], params["answer"]["isError"]))
 
-    def _add(self, seq: int, name: str, args: Any) -> Use:
-        use = Use(self._round, f"{self.turn_id}-{seq}", name, {} if args is None else args)
+    def _add(self, seq: int, name: str, args: Any) -> ToolCallPart:
+        use = ToolCallPart(self._round, f"{self.turn_id}-{seq}", name, {} if args is None else args)
         self.parts.append(use)
         self._changed[use] = None
         return use
 
-    def _finish(self, use: Use, result: Answer) -> None:
+    def _finish(self, use: ToolCallPart, result: Answer) -> None:
         if use.result is None:
             use.result = result
             self._changed[use] = None

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import msgspec
 
 from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
-from turngate.drivers.jan.link import Link
+from turngate.drivers.jan.connection import JanConnection
 from turngate.drivers.jan.session import JanSession
-from turngate.drivers.last_words import LastWords
+from turngate.drivers.stderr_tail import StderrTail
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import Launch
@@ -34,8 +34,8 @@ class JanRuntime(Runtime):
         self._prepare = prepare
         self._builtins = builtins
         self._rpc_timeout = settings.limits.rpc_timeout
-        self._last_words = LastWords(settings)
-        self._link: Link | None = None
+        self._last_words = StderrTail(settings)
+        self._link: JanConnection | None = None
         self._stopped = False
 
     @property
@@ -50,7 +50,7 @@ class JanRuntime(Runtime):
         launch = await asyncio.to_thread(self._prepare)
         if self._stopped:
             raise StartupError("the runtime was stopped while it started")
-        link = self._link = Link(launch, self._rpc_timeout)
+        link = self._link = JanConnection(launch, self._rpc_timeout)
         try:
             self.capabilities = link.capabilities = await _shake_hands(link)
         except (RpcError, TurngateError, msgspec.ValidationError) as error:
@@ -86,7 +86,7 @@ class JanRuntime(Runtime):
             self._link.peer.pause(paused)
 
 
-async def _shake_hands(link: Link) -> Capabilities:
+async def _shake_hands(link: JanConnection) -> Capabilities:
     hello = {
         "protocolVersion": PROTOCOL_VERSION,
         "clientInfo": {"name": "turngate", "version": __version__},

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from turngate.drivers.base import RuntimeSession, SessionSpec, TurnSink
-from turngate.drivers.jan.link import Link
-from turngate.drivers.jan.turn import Turn
+from turngate.drivers.jan.connection import JanConnection
+from turngate.drivers.jan.turn import JanTurn
 from turngate.protocol.content import Content, Message
 from turngate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ErrorKind, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
@@ -29,17 +29,17 @@ class _Opened(msgspec.Struct, rename="camel"):
 
 
 class JanSession(RuntimeSession):
-    def __init__(self, link: Link, opened: _Opened, tools: Sequence[Tool]) -> None:
+    def __init__(self, link: JanConnection, opened: _Opened, tools: Sequence[Tool]) -> None:
         self._link = link
         self._id = opened.session_id
         self._tools = tools
-        self._turn: Turn | None = None
+        self._turn: JanTurn | None = None
         # Jan gives the names of its own tools, but not their schemas.
         own = (name for name in opened.tools if not name.startswith(HOST_PREFIX))
         self.own_tools = [{"type": "function", "function": {"name": name}} for name in own]
 
     @classmethod
-    async def open(cls, link: Link, spec: SessionSpec, builtins: bool) -> "JanSession":
+    async def open(cls, link: JanConnection, spec: SessionSpec, builtins: bool) -> "JanSession":
         if spec.history and not link.capabilities.history:
             raise TurngateError("unsupported", "this runtime cannot load a history")
         session = cls(link, await _start(link, _start_params(link, spec, builtins)), spec.tools)
@@ -104,7 +104,7 @@ class JanSession(RuntimeSession):
         if self._turn is not None:
             asyncio.get_running_loop().call_soon(sink.ended, "error", "a turn is still running", True)
             return
-        self._turn = Turn(self._link, self._id, self._tools, sink, self._forget_turn)
+        self._turn = JanTurn(self._link, self._id, self._tools, sink, self._forget_turn)
         self._turn.begin(method, params)
 
     def _forget_turn(self) -> None:
@@ -117,7 +117,7 @@ class JanSession(RuntimeSession):
             raise _refusal(method, error) from None
 
 
-def _start_params(link: Link, spec: SessionSpec, builtins: bool) -> JsonObject:
+def _start_params(link: JanConnection, spec: SessionSpec, builtins: bool) -> JsonObject:
     """Options that older builds lack are sent only when they would change something."""
     params: JsonObject = {
         "cwd": str(link.workspace),
@@ -134,7 +134,7 @@ def _start_params(link: Link, spec: SessionSpec, builtins: bool) -> JsonObject:
     return params
 
 
-async def _start(link: Link, params: JsonObject) -> _Opened:
+async def _start(link: JanConnection, params: JsonObject) -> _Opened:
     reply: asyncio.Future[_Opened] = asyncio.get_running_loop().create_future()
 
     def settle(result: Any, failure: Failure | None) -> None:
@@ -155,7 +155,7 @@ async def _start(link: Link, params: JsonObject) -> _Opened:
     return await reply
 
 
-def _archive(link: Link, session_id: str) -> None:
+def _archive(link: JanConnection, session_id: str) -> None:
     link.peer.call("session/archive", {"sessionId": session_id}, lambda *_: None)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from turngate.drivers.base import Lane, StopReason, TurnSink
-from turngate.drivers.jan.link import Completion, Link
+from turngate.drivers.jan.connection import Completion, JanConnection
 from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
 from turngate.protocol.content import Message
 from turngate.protocol.errors import BUSY, TurngateError
@@ -54,9 +54,14 @@ class _Deaf:
     event = history = rewind = ended = lost = _ignore
 
 
-class Turn:
+class JanTurn:
     def __init__(
-        self, link: Link, session_id: str, tools: Sequence[Tool], sink: TurnSink, on_over: Callable[[], None]
+        self,
+        link: JanConnection,
+        session_id: str,
+        tools: Sequence[Tool],
+        sink: TurnSink,
+        on_over: Callable[[], None],
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._link = link

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from turngate.drivers.oda.link import Link, Listener
+from turngate.drivers.oda.connection import Listener, OdaConnection
 from turngate.protocol.errors import StartupError
 from turngate.protocol.jsonio import JsonObject
 
@@ -21,7 +21,7 @@ class _Probe(Listener):
             self.offered = foreign_tools(params["event"], ())
 
 
-async def verify_lockdown(link: Link, plugin: bool) -> None:
+async def verify_lockdown(link: OdaConnection, plugin: bool) -> None:
     """Run one turn, on the route that reaches no model, and raise `StartupError` if it has any tool."""
     probe, token = _Probe(), link.files.create()
     session = {"sessionId": token}

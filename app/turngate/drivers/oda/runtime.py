@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
-from turngate.drivers.last_words import LastWords
+from turngate.drivers.oda.connection import OdaConnection
 from turngate.drivers.oda.files import SessionFiles
-from turngate.drivers.oda.link import Link
 from turngate.drivers.oda.probe import verify_lockdown
 from turngate.drivers.oda.routes import PROBE_ROUTE, Routes
 from turngate.drivers.oda.session import CWD, PluginSession, StockProcess, StockSession
+from turngate.drivers.stderr_tail import StderrTail
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import Launch
@@ -28,9 +28,9 @@ class OdaRuntime(Runtime):
         self._routes = routes
         self._files = files
         self._rpc_timeout = settings.limits.rpc_timeout
-        self._last_words = LastWords(settings)
+        self._last_words = StderrTail(settings)
         self._plugin = plugin
-        self._link: Link | None = None
+        self._link: OdaConnection | None = None
         self._on_lost: Callable[[str], None] | None = None
         self._loss: str | None = None
         self._stock = StockProcess()
@@ -55,7 +55,7 @@ class OdaRuntime(Runtime):
         return self._link is not None and self._link.peer.alive
 
     async def start(self, on_lost: Callable[[str], None]) -> None:
-        link = self._link = Link(self._prepare(), self._files, self._rpc_timeout, self._lost)
+        link = self._link = OdaConnection(self._prepare(), self._files, self._rpc_timeout, self._lost)
         try:
             await link.peer.handshake("initialize", {"cwd": CWD, **PROBE_ROUTE})
             await verify_lockdown(link, self._plugin)

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turngate.drivers.base import RuntimeSession, SessionSpec, TurnSink
-from turngate.drivers.oda.link import Link
+from turngate.drivers.oda.connection import OdaConnection
 from turngate.drivers.oda.routes import Routes
-from turngate.drivers.oda.turn import Turn
+from turngate.drivers.oda.turn import OdaTurn
 from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
@@ -34,13 +34,13 @@ class _Session(RuntimeSession):
     _plugin: bool
     resume: str
 
-    def __init__(self, link: Link, routes: Routes, spec: SessionSpec) -> None:
+    def __init__(self, link: OdaConnection, routes: Routes, spec: SessionSpec) -> None:
         self._link = link
         self._routes = routes
         self._spec = spec
         self._route = routes.route(spec.model)
         self._tools = spec.tools
-        self._turn: Turn | None = None
+        self._turn: OdaTurn | None = None
 
     async def open(self) -> None:
         token = self._spec.resume
@@ -68,7 +68,7 @@ class _Session(RuntimeSession):
 
     def start_turn(self, content: Content, sink: TurnSink) -> None:
         own = [spec["function"]["name"] for spec in self.own_tools]
-        self._turn = Turn(self._link, self.resume, sink, self._tools, own, self._plugin)
+        self._turn = OdaTurn(self._link, self.resume, sink, self._tools, own, self._plugin)
         self._turn.start(content)
 
     def steer(self, text: str) -> None:
@@ -94,7 +94,7 @@ class _Session(RuntimeSession):
         """Never raises."""
 
     @property
-    def _running(self) -> Turn | None:
+    def _running(self) -> OdaTurn | None:
         return self._turn if self._turn and not self._turn.over.is_set() else None
 
     async def _start_afresh(self) -> None:
@@ -176,7 +176,7 @@ class StockSession(_Session):
 
     _plugin = False
 
-    def __init__(self, link: Link, routes: Routes, spec: SessionSpec, process: StockProcess) -> None:
+    def __init__(self, link: OdaConnection, routes: Routes, spec: SessionSpec, process: StockProcess) -> None:
         asked = {"host tools": spec.tools, "a system prompt": spec.system_prompt, "subagents": spec.subagents}
         for feature, wanted in asked.items():
             if wanted:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from turngate.drivers.base import TurnSink
 from turngate.drivers.oda.blocks import has_image, to_blocks
-from turngate.drivers.oda.link import Link, Listener
+from turngate.drivers.oda.connection import Listener, OdaConnection
 from turngate.drivers.oda.probe import foreign_tools
 from turngate.drivers.oda.translate import Failure, Translator
 from turngate.protocol.arguments import mismatch
@@ -35,10 +35,10 @@ class _Subagent(NamedTuple):
     translator: Translator
 
 
-class Turn(Listener):
+class OdaTurn(Listener):
     def __init__(
         self,
-        link: Link,
+        link: OdaConnection,
         token: str,
         sink: TurnSink,
         tools: Sequence[Tool],

@@ -6,10 +6,10 @@ import random
 from collections.abc import Callable, Mapping, Set
 from typing import TYPE_CHECKING, Protocol
 
+from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime import events
-from turngate.runtime.history import without_earlier_images
-from turngate.runtime.provenance import provenance
+from turngate.runtime.agent.history import without_earlier_images
+from turngate.runtime.agent.provenance import provenance
 from turngate.runtime.providers import anthropic, openai
 from turngate.runtime.providers.base import (
     MAX_ERROR_LENGTH,

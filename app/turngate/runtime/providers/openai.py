@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from turngate.protocol.content import Message, as_parts, text_of
+from turngate.protocol.events import TokenUsage
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime.events import TokenUsage
-from turngate.runtime.history import user_message
+from turngate.runtime.agent.history import user_message
 from turngate.runtime.providers.base import Endpoint, ModelRequest, count, stream_error
 from turngate.runtime.providers.reply import DraftCall, Reply
 from turngate.runtime.providers.sse import decode_event

@@ -3,9 +3,9 @@
 import secrets
 from dataclasses import dataclass, field
 
+from turngate.protocol import events
 from turngate.protocol.content import Message
 from turngate.protocol.jsonio import JsonObject
-from turngate.runtime import events
 from turngate.runtime.providers.base import ProviderError
 
 MAX_REPLY_CHARACTERS = 8 * 1024 * 1024

@@ -1,1 +1,0 @@
-"""The HTTP routes. `turngate.api.doors` says who may use each."""

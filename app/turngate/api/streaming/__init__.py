@@ -1,0 +1,1 @@
+"""What WebSockets and server-sent event streams share."""

@@ -1,0 +1,122 @@
+"""The requests that a WebSocket takes: each one's action, params and effect."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from turngate.access.policy import Action
+from turngate.api import request_models
+from turngate.api.middleware.authorization import RequestContext
+from turngate.api.rest.turns import accept_turn, answer_tool, read_turn
+from turngate.api.streaming.streams import Stream
+from turngate.protocol.clock import iso
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.sessions import commands, queries
+
+Later = Callable[[], Awaitable[JsonObject]]
+"""A result that waits for a turn to end. The socket takes other requests meanwhile."""
+
+
+class _Claim(request_models.Claim):
+    request_id: request_models.Key
+
+
+class _ToolAnswer(request_models.ToolAnswer):
+    request_id: request_models.Key
+
+
+class _PermissionAnswer(request_models.PermissionAnswer):
+    request_id: request_models.Key
+
+
+class _Refresh(request_models.Body):
+    token: str
+
+
+@dataclass(slots=True, eq=False)
+class Client:
+    """One socket's side of a session. It is also what holds that socket's claims."""
+
+    visit: RequestContext
+    stream: Stream
+    claim_keys: dict[str, str] = field(default_factory=dict)
+
+    async def start_turn(self, params: request_models.StartTurn) -> JsonObject | Later:
+        turn = await accept_turn(self.visit, params)
+        if params.wait:
+            return lambda: read_turn(self.visit, turn["turnId"], once_ended=True)
+        return turn
+
+    async def steer(self, params: request_models.Steer) -> None:
+        await commands.steer(self.visit.session, self.visit.caller, params.input)
+
+    async def interrupt(self, params: request_models.Interrupt) -> Later:
+        turn_id = await commands.interrupt(self.visit.session, params.turn_id)
+
+        async def ended() -> JsonObject:
+            await self.visit.session.ended(turn_id)
+            return {}
+
+        return ended
+
+    async def claim(self, params: _Claim) -> None:
+        session = self.visit.session
+        await commands.claim(session, self.visit.caller, params.request_id, params.claim_key, self)
+        still_open = {call.request_id for call in session.state.calls}
+        self.claim_keys = {request: key for request, key in self.claim_keys.items() if request in still_open}
+        self.claim_keys[params.request_id] = params.claim_key
+
+    async def respond(self, params: _ToolAnswer) -> None:
+        key = params.claim_key or self.claim_keys.get(params.request_id)
+        await answer_tool(self.visit, params.request_id, params, key)
+        self.claim_keys.pop(params.request_id, None)
+
+    async def decide(self, params: _PermissionAnswer) -> None:
+        await commands.decide(self.visit.session, params.request_id, params.decision)
+
+    async def set_model(self, params: request_models.SetModel) -> JsonObject:
+        return await commands.set_model(self.visit.session, self.visit.caller, params.model)
+
+    async def get_tools(self, params: request_models.Body) -> JsonObject:
+        return await queries.tools(self.visit.session)
+
+    async def set_tools(self, params: request_models.SetTools) -> JsonObject:
+        return await commands.set_tools(self.visit.session, self.visit.caller, params.tools)
+
+    async def reset(self, params: request_models.Body) -> JsonObject:
+        return await commands.reset(self.visit.session)
+
+    async def refresh(self, params: _Refresh) -> JsonObject:
+        old = self.visit.caller
+        new = await self.visit.gateway.authenticator.authenticate(params.token.strip())
+        if (new.user, new.session_id) != (old.user, old.session_id):
+            raise TurngateError("forbidden", "token: it must be for the same user and scope")
+        self.visit.caller = self.stream.caller = new
+        self.visit.gateway.streams.expect_expiry(new)
+        return {} if new.expires_at is None else {"expiresAt": iso(new.expires_at)}
+
+    async def ping(self, params: request_models.Body) -> None:
+        pass
+
+
+class Method(NamedTuple):
+    action: Action
+    params: type[request_models.Body]
+    run: Callable[[Client, Any], Awaitable[JsonObject | Later | None]]
+
+
+METHODS = {
+    "turn/start": Method(Action.TAKE_PART, request_models.StartTurn, Client.start_turn),
+    "turn/steer": Method(Action.TAKE_PART, request_models.Steer, Client.steer),
+    "turn/interrupt": Method(Action.TAKE_PART, request_models.Interrupt, Client.interrupt),
+    "tool/claim": Method(Action.TAKE_PART, _Claim, Client.claim),
+    "tool/respond": Method(Action.TAKE_PART, _ToolAnswer, Client.respond),
+    "permission/respond": Method(Action.TAKE_PART, _PermissionAnswer, Client.decide),
+    "session/model/set": Method(Action.MANAGE, request_models.SetModel, Client.set_model),
+    "session/tools/get": Method(Action.READ, request_models.Body, Client.get_tools),
+    "session/tools/set": Method(Action.TAKE_PART, request_models.SetTools, Client.set_tools),
+    "session/reset": Method(Action.TAKE_PART, request_models.Body, Client.reset),
+    "auth/refresh": Method(Action.READ, _Refresh, Client.refresh),
+    "ping": Method(Action.READ, request_models.Body, Client.ping),
+}

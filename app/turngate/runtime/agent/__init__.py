@@ -1,0 +1,1 @@
+"""The agent loop, and the sessions and turns that it runs in."""

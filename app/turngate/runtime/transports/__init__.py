@@ -1,0 +1,1 @@
+"""The protocols in which a client speaks to the agent loop."""

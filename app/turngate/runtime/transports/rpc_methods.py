@@ -1,0 +1,246 @@
+"""Jan's session, turn and answer methods and our two more, with Jan's errors in Jan's order. None waits."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from turngate.protocol.content import check_content
+from turngate.protocol.errors import BUSY, INVALID_PARAMS
+from turngate.protocol.events import CancelReason
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.tools import check_tools
+from turngate.runtime.agent.history import check_history
+from turngate.runtime.agent.requests import Answer, Decision
+from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, Engine, Session, new_uuid
+from turngate.runtime.transports import rpc_params as p
+from turngate.runtime.transports.records import host_tool_specs, tool_names
+from turngate.runtime.transports.rpc_turn import STRICT_QUEUE, RpcTurn
+from turngate.runtime.transports.stdio import Output
+
+_UNKNOWN = "unknown sessionId"
+_BAD_START = "session/start requires cwd and supported options"
+_BAD_STEER = "turn/steer requires an active session and nonempty input"
+_NO_TURN = "no active turn for sessionId"
+_BAD_PERMISSION = "permission/respond requires an active turn and requestId"
+_DECISIONS: dict[str, Decision] = {decision: decision for decision in get_args(Decision)}
+
+
+class RpcError(Exception):
+    def __init__(self, message: str, code: int = INVALID_PARAMS, data: JsonObject | None = None) -> None:
+        super().__init__(message)
+        self.body = {"code": code, "message": message, "data": data}
+
+
+def _busy(message: str, **data: str) -> RpcError:
+    return RpcError(message, BUSY, {"retryable": True, **data})
+
+
+def _view(session: Session) -> JsonObject:
+    return {"tools": tool_names(session), "toolSpecs": host_tool_specs(session)}
+
+
+class Methods:
+    def __init__(self, engine: Engine, output: Output) -> None:
+        self._engine = engine
+        self._output = output
+        self._sessions: dict[str, Session] = {}
+        self._running: dict[str, RpcTurn] = {}
+        self.follows_history = False
+
+    def interrupt_all(self, reason: CancelReason) -> None:
+        for running in list(self._running.values()):
+            running.turn.interrupt(reason)
+
+    def check_free(self) -> None:
+        """Jan refuses a second turn before it even looks at the parameters."""
+        if self._engine.strict and self._running:
+            raise _busy("another turn is active; retry after turn/completed")
+
+    def session_start(self, params: p.SessionStart) -> JsonObject:
+        if self._engine.strict and params.history is not msgspec.UNSET:
+            raise RpcError(_BAD_START)
+        if not os.path.isdir(params.cwd):
+            raise RpcError("cwd is not a directory")
+        if params.system_prompt is not None and not params.system_prompt.strip():
+            raise RpcError("systemPrompt must not be blank; omit it to use Jan's")
+        session = Session(
+            model=(params.model or "").strip() or self._engine.config.default_model,
+            tools=check_tools(params.tools, gateway_fields=False),
+            subagents=params.builtins if params.subagents is None else params.subagents,
+            gate="none" if params.permissions == "host" else "all_but_reads",
+            system_prompt=params.system_prompt or DEFAULT_SYSTEM_PROMPT,
+            history=check_history(params.history or ()),
+        )
+        self._sessions[session.id] = session
+        return {"sessionId": session.id, "model": session.model, **_view(session)}
+
+    def session_list(self, params: p.NoParams) -> JsonObject:
+        return {
+            "sessions": [
+                {"id": s.id, "model": s.model, "turns": s.turns, "hostTools": len(s.tools)}
+                for s in self._sessions.values()
+            ]
+        }
+
+    def session_resume(self, params: p.SessionId) -> JsonObject:
+        session = self._session(params, f"{_UNKNOWN} (RPC sessions belong to their process)")
+        return {"sessionId": session.id, "model": session.model, "turns": session.turns}
+
+    def session_fork(self, params: p.SessionId) -> JsonObject:
+        source = self._not_busy(params)
+        fork = dataclasses.replace(source, id=new_uuid(), history=list(source.history), turns=0)
+        self._sessions[fork.id] = fork
+        return {"sessionId": fork.id}
+
+    def session_archive(self, params: p.SessionId) -> JsonObject:
+        del self._sessions[self._not_busy(params).id]
+        return {}
+
+    def tools_get(self, params: p.SessionId) -> JsonObject:
+        return _view(self._session(params))
+
+    def tools_set(self, params: p.ToolsSet) -> JsonObject:
+        session = self._between_turns(params)
+        session.tools = check_tools(params.tools, gateway_fields=False)
+        return _view(session)
+
+    def model_set(self, params: p.ModelSet) -> JsonObject:
+        session, model = self._between_turns(params), params.model.strip()
+        if not model:
+            raise RpcError("model must not be empty")
+        self._engine.config.endpoint(model)
+        session.model = model
+        return {"model": model}
+
+    def session_reset(self, params: p.SessionId) -> JsonObject:
+        session = self._between_turns(params)
+        session.history = []
+        return _view(session)
+
+    def history_append(self, params: p.HistoryAppend) -> JsonObject:
+        self._between_turns(params).history += check_history(params.messages)
+        return {}
+
+    def turn_start(self, params: p.TurnStart) -> JsonObject:
+        session = self._ready_for_turn(params)
+        if not isinstance(params.input, str | list):
+            raise RpcError("input must be text or content parts")
+        content = check_content(params.input, "user")
+        if self._engine.strict and self._output.unwritten_lines > STRICT_QUEUE:
+            raise _busy("RPC output queue is full; retry after draining notifications")
+        running = self._new_turn(session)
+        running.turn.start(content)
+        return {"turnId": running.id}
+
+    def turn_continue(self, params: p.TurnContinue) -> JsonObject:
+        session = self._ready_for_turn(params)
+        last = session.history[-1] if session.history else None
+        if last is None or (last["role"] == "assistant" and "tool_calls" not in last):
+            raise RpcError("nothing to continue: the history is empty or ends in a final answer")
+        running = self._new_turn(session)
+        running.turn.carry_on(params.step)
+        return {"turnId": running.id}
+
+    def turn_steer(self, params: p.TurnSteer) -> JsonObject:
+        running = self._running.get(params.session_id)
+        if running is None or not params.input.strip():
+            raise RpcError(_BAD_STEER)
+        if running.turn.inbox.full:
+            raise _busy("too many steers are unread; retry after the next step")
+        running.turn.steer(params.input)
+        return {}
+
+    def turn_interrupt(self, params: p.SessionId) -> JsonObject:
+        if params.session_id not in self._running:
+            raise RpcError(_NO_TURN)
+        self._running[params.session_id].turn.interrupt("interrupted")
+        return {}
+
+    def permission_respond(self, params: p.PermissionRespond) -> JsonObject:
+        if not self._running:
+            raise RpcError(_BAD_PERMISSION)
+        if params.decision not in _DECISIONS:
+            raise RpcError("invalid permission decision")
+        self._engine.permission_requests.answer(params.request_id, _DECISIONS[params.decision])
+        return {}
+
+    def tool_respond(self, params: p.ToolRespond) -> JsonObject:
+        content = check_content(params.content, "tool_result", allow_empty=True)
+        self._engine.tool_requests.answer(params.request_id, Answer(content, params.is_error, params.details))
+        return {}
+
+    def _session(self, params: p.SessionId, unknown: str = _UNKNOWN) -> Session:
+        if params.session_id not in self._sessions:
+            raise RpcError(unknown)
+        return self._sessions[params.session_id]
+
+    def _not_busy(self, params: p.SessionId) -> Session:
+        if params.session_id in self._running:
+            raise _busy("session busy")
+        return self._session(params)
+
+    def _between_turns(self, params: p.SessionId) -> Session:
+        if params.session_id in self._running:
+            raise _busy("this session has an active turn; retry after turn/completed", kind="turn_active")
+        return self._session(params)
+
+    def _ready_for_turn(self, params: p.SessionId) -> Session:
+        if params.session_id in self._running:
+            raise _busy("another turn is active; retry after turn/completed")
+        return self._session(params)
+
+    def _new_turn(self, session: Session) -> RpcTurn:
+        self._running[session.id] = running = RpcTurn(
+            self._engine,
+            session,
+            self._output,
+            follows_history=self.follows_history,
+            on_ended=lambda: self._running.pop(session.id),
+        )
+        return running
+
+
+class Method(NamedTuple):
+    params: type[msgspec.Struct]
+    run: Callable[[Methods, Any], JsonObject]
+    bad_shape: str
+    """Jan's words for missing, mistyped or unknown parameters."""
+    extension: bool = False
+
+
+METHODS = {
+    "session/start": Method(p.SessionStart, Methods.session_start, _BAD_START),
+    "session/list": Method(p.NoParams, Methods.session_list, "session/list takes no params"),
+    "session/resume": Method(p.SessionId, Methods.session_resume, "session/resume requires sessionId"),
+    "session/fork": Method(p.SessionId, Methods.session_fork, _UNKNOWN),
+    "session/archive": Method(p.SessionId, Methods.session_archive, _UNKNOWN),
+    "session/tools/get": Method(p.SessionId, Methods.tools_get, "session/tools/get requires sessionId"),
+    "session/tools/set": Method(
+        p.ToolsSet, Methods.tools_set, "session/tools/set requires sessionId and tools"
+    ),
+    "session/model/set": Method(
+        p.ModelSet, Methods.model_set, "session/model/set requires sessionId and model"
+    ),
+    "session/reset": Method(p.SessionId, Methods.session_reset, "session/reset requires sessionId"),
+    "turn/start": Method(p.TurnStart, Methods.turn_start, "turn/start requires sessionId and input"),
+    "turn/steer": Method(p.TurnSteer, Methods.turn_steer, _BAD_STEER),
+    "turn/interrupt": Method(p.SessionId, Methods.turn_interrupt, _NO_TURN),
+    "permission/respond": Method(p.PermissionRespond, Methods.permission_respond, _BAD_PERMISSION),
+    "tool/respond": Method(
+        p.ToolRespond,
+        Methods.tool_respond,
+        "tool/respond requires requestId and content (a string or content parts)",
+    ),
+    "session/history/append": Method(
+        p.HistoryAppend,
+        Methods.history_append,
+        "session/history/append requires sessionId and messages",
+        extension=True,
+    ),
+    "turn/continue": Method(
+        p.TurnContinue, Methods.turn_continue, "turn/continue requires sessionId and step", extension=True
+    ),
+}

@@ -1,0 +1,112 @@
+"""The parameters of each RPC method, and of the two notifications that are not events."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from turngate.protocol.content import Message
+from turngate.protocol.jsonio import JsonObject
+from turngate.runtime.agent.outcome import StopReason
+
+_NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _Params(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class ClientInfo(_Params):
+    name: _NonEmpty
+    version: _NonEmpty
+
+
+class Initialize(_Params):
+    """`capabilities: {"history": true}` asks for `history/changed` in place of `item/messages_updated`."""
+
+    protocol_version: Literal[1]
+    client_info: ClientInfo
+    capabilities: Any = None
+
+
+class SessionStart(_Params):
+    """`history` is an extension: earlier messages in OpenAI chat form, without the system prompt."""
+
+    cwd: str
+    model: str | None = None
+    ephemeral: bool = False
+    tools: list[Any] = []
+    builtins: bool = True
+    subagents: bool | None = None
+    system_prompt: str | None = None
+    permissions: Literal["jan", "host"] = "jan"
+    history: list[Any] | UnsetType = UNSET
+
+
+class NoParams(msgspec.Struct):
+    pass
+
+
+class SessionId(_Params):
+    session_id: str
+
+
+class ToolsSet(SessionId):
+    tools: list[Any]
+
+
+class ModelSet(SessionId):
+    model: str
+
+
+class HistoryAppend(SessionId):
+    messages: list[Any]
+
+
+class TurnStart(SessionId):
+    """`input` is text, or an array of `text` and `image_url` parts."""
+
+    input: Any
+
+
+class TurnContinue(SessionId):
+    """`step` is the last round that the history holds; the turn goes on with the next."""
+
+    step: Annotated[int, msgspec.Meta(ge=0)]
+
+
+class TurnSteer(SessionId):
+    input: str
+
+
+class PermissionRespond(_Params):
+    """`decision` is `allow_once`, `allow_always` or `deny`."""
+
+    request_id: str
+    decision: str
+
+
+class ToolRespond(_Params):
+    request_id: str
+    content: str | list[Any]
+    is_error: bool = False
+    details: JsonObject | None = None
+
+
+class TurnCompleted(msgspec.Struct, rename="camel", omit_defaults=True):
+    """The last notification of a turn. `retryable` is an extension: the same input may succeed later."""
+
+    session_id: str
+    turn_id: str
+    stop_reason: StopReason
+    error: str | None
+    retryable: bool = False
+
+
+class HistoryChanged(msgspec.Struct, rename="camel"):
+    """The history gained `messages` or, with `replace`, became them."""
+
+    session_id: str
+    turn_id: str
+    messages: list[Message]
+    replace: bool

@@ -1,0 +1,127 @@
+"""Jan's JSON-RPC on standard input and output: frames, the handshake, and one request at a time."""
+
+import asyncio
+import contextlib
+from typing import Any, Literal
+
+import msgspec
+
+from turngate.protocol import errors
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, decode, encode, too_deep
+from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+from turngate.rpc.lines import Oversized
+from turngate.runtime.agent.outcome import log_bug
+from turngate.runtime.agent.session import Engine
+from turngate.runtime.transports.records import INPUT_CONTENT_PARTS, PROTOCOL_VERSION
+from turngate.runtime.transports.rpc_methods import METHODS, Methods, RpcError
+from turngate.runtime.transports.rpc_params import Initialize
+from turngate.runtime.transports.stdio import Output, input_lines
+from turngate.version import __version__
+
+REPLY_BACKLOG = 2 * MAX_MESSAGE_BYTES
+"""Unwritten bytes at which requests are no longer read. Streams pause far earlier."""
+EXIT_PATIENCE = 4.0
+"""How long the last records wait for a client that has closed stdin and reads nothing."""
+MAX_FRAME_DEPTH = 2 * MAX_JSON_DEPTH
+"""Above a gateway's own limit, because its frames wrap what its callers sent."""
+
+_EXTENSIONS = {"concurrentTurns": True, "history": True, "continue": True}
+_KINDS_WITH_DATA = ("invalid_tools", "not_pending")
+
+
+class RpcServer:
+    def __init__(self, engine: Engine, output: Output) -> None:
+        self._strict = engine.strict
+        self._output = output
+        self._methods = Methods(engine, output)
+        self._handshake: Literal["none", "answered", "complete"] = "none"
+
+    async def serve(self) -> None:
+        """Run until the client closes stdin, or stdout."""
+        reading = asyncio.create_task(self._read())
+        gone = asyncio.create_task(self._output.closed.wait())
+        try:
+            for task in (await asyncio.wait((reading, gone), return_when=asyncio.FIRST_COMPLETED))[0]:
+                task.result()
+        finally:
+            reading.cancel()
+            gone.cancel()
+            self._methods.interrupt_all("client_gone")
+            await self._output.drain(EXIT_PATIENCE)
+
+    async def _read(self) -> None:
+        async with contextlib.aclosing(input_lines()) as lines:
+            async for line in lines:
+                if reply := self._answer(line):
+                    self._output.write(encode({"jsonrpc": "2.0", **reply}) + b"\n")
+                    await self._output.room(REPLY_BACKLOG)
+
+    def _answer(self, line: bytes | Oversized) -> JsonObject | None:
+        frame: JsonObject = {}
+        silent = False
+        try:
+            frame = _frame(line)
+            method = frame.get("method")
+            if frame.get("jsonrpc") != "2.0" or not isinstance(method, str):
+                raise RpcError("Invalid Request", errors.INVALID_REQUEST)
+            if method == "initialized" and "id" not in frame:
+                if self._handshake != "none":
+                    self._handshake = "complete"
+                return None
+            if method != "initialize" and self._handshake != "complete":
+                raise RpcError("Server not initialized", errors.NOT_INITIALIZED)
+            silent = "id" not in frame
+            reply = {"result": self._call(method, frame.get("params"))}
+        except Exception as error:
+            reply = {"error": _as_rpc_error(error).body}
+        return None if silent else {"id": frame.get("id"), **reply}
+
+    def _call(self, name: str, params: Any) -> JsonObject:
+        if name == "initialize":
+            return self._initialize(params)
+        method = METHODS.get(name)
+        if method is None or (method.extension and self._strict):
+            raise RpcError("Method not found", errors.METHOD_NOT_FOUND)
+        if name == "turn/start":
+            self._methods.check_free()
+        try:
+            checked = msgspec.convert({} if params is None else params, method.params)
+        except msgspec.ValidationError:
+            raise RpcError(method.bad_shape) from None
+        return method.run(self._methods, checked)
+
+    def _initialize(self, params: Any) -> JsonObject:
+        self._handshake = "none"
+        try:
+            wanted = msgspec.convert(params, Initialize).capabilities
+        except msgspec.ValidationError:
+            raise RpcError("Unsupported protocol version or malformed clientInfo") from None
+        self._handshake = "answered"
+        follows_history = isinstance(wanted, dict) and wanted.get("history") is True
+        self._methods.follows_history = follows_history and not self._strict
+        return {
+            "protocolVersion": PROTOCOL_VERSION,
+            "serverInfo": {"name": "turngate", "version": __version__},
+            "capabilities": {"session": True, "turn": True, **({} if self._strict else _EXTENSIONS)},
+            "input_content_parts": INPUT_CONTENT_PARTS,
+        }
+
+
+def _frame(line: bytes | Oversized) -> JsonObject:
+    if isinstance(line, Oversized):
+        raise RpcError("Input line exceeds max_line_bytes", errors.INVALID_REQUEST)
+    with contextlib.suppress(msgspec.DecodeError):
+        if not too_deep(line, MAX_FRAME_DEPTH):
+            frame = decode(line.removeprefix(b"\xef\xbb\xbf"))
+            return frame if isinstance(frame, dict) else {}
+    raise RpcError("Parse error", errors.PARSE_ERROR)
+
+
+def _as_rpc_error(error: Exception) -> RpcError:
+    if isinstance(error, RpcError):
+        return error
+    if isinstance(error, TurngateError):
+        return RpcError(error.detail, data={"kind": error.kind} if error.kind in _KINDS_WITH_DATA else None)
+    log_bug(error)
+    return RpcError("Internal error", errors.INTERNAL_ERROR)

@@ -1,0 +1,1 @@
+"""A session's log: committing it, delivering it and reading it back."""

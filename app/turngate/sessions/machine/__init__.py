@@ -1,0 +1,1 @@
+"""A session's state machine. It does no I/O."""

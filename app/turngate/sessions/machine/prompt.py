@@ -1,0 +1,60 @@
+"""What a runtime is given as a turn's input: the user's words, behind a recap and the page's context."""
+
+import re
+
+from turngate.protocol.content import Content, Message, as_parts, text_of
+from turngate.protocol.transcript import message_place
+from turngate.sessions.log.archive import Archive
+from turngate.sessions.machine.records import TurnInput
+
+RECAP_BYTES = 24 * 1024
+"""About six thousand tokens: the newest messages that fit."""
+_MESSAGE_CHARACTERS = 4000
+
+_INTRODUCTION = (
+    "This is a record of earlier parts of this conversation, which you may no longer have. "
+    "The tool calls in it are over: do not repeat them. Answer the message that follows it."
+)
+_CLOSING_TAG = re.compile(r"</(?=\s*(?:recap|context)\b)", re.IGNORECASE)
+
+
+def compose(given: TurnInput, recap: str | None) -> Content:
+    notes = [_wrap(tag, text) for tag, text in (("recap", recap), ("context", given.context)) if text]
+    if not notes:
+        return given.content
+    return [*({"type": "text", "text": note} for note in notes), *as_parts(given.content)]
+
+
+async def recap(archive: Archive, from_seq: int, seq: int) -> str | None:
+    """The conversation from `from_seq` on as text, for a runtime that cannot be given it as messages."""
+    lines: list[str] = []
+    room = RECAP_BYTES
+    async for message in archive.newest_first(None, seq):
+        if (message_place(message["id"]) or (0, 0))[0] < from_seq:
+            break
+        line = _line(message)
+        room -= len(line.encode())
+        if room < 0:
+            lines.append("(earlier messages are left out)")
+            break
+        lines.append(line)
+    return "\n".join([_INTRODUCTION, *reversed(lines)]) if lines else None
+
+
+def _line(message: Message) -> str:
+    said = [text_of(message["content"])]
+    for call in message.get("tool_calls", ()):
+        said.append(f"(called {call['function']['name']} with {call['function']['arguments']})")
+    text = " ".join(filter(None, said))
+    if len(text) > _MESSAGE_CHARACTERS:
+        half = _MESSAGE_CHARACTERS // 2
+        text = f"{text[:half]} [...] {text[-half:]}"
+    if "stopReason" in message:
+        text += " (the turn was cut short here)"
+    # Indented, so that no line of a message can pass for the start of another.
+    return f"{message['role']}: " + text.replace("\n", "\n  ")
+
+
+def _wrap(tag: str, text: str) -> str:
+    inert = _CLOSING_TAG.sub(r"<\\/", text)
+    return f"<{tag}>\n{inert}\n</{tag}>"

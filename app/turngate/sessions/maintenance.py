@@ -1,0 +1,189 @@
+"""What a node does unasked: keep its lease, take over open turns, and let go of idle sessions."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterator
+
+from turngate.protocol.errors import TurngateError
+from turngate.sessions.log.feed import Closing
+from turngate.sessions.registry import Registry
+from turngate.sessions.session import Session
+from turngate.store.base import DamagedError, StoreError
+
+logger = logging.getLogger(__name__)
+
+_PAGE = 200
+_LONGEST_INTERVAL = 15
+_DRAIN_INTERVAL = 0.05
+_DAY = 86400
+RESTARTING = "the gateway is restarting"
+
+
+class Maintenance:
+    def __init__(self, registry: Registry) -> None:
+        self.on_handed_over: Callable[[str], None] = lambda session_id: None
+        """Told of each session that a drain releases with a turn open."""
+        self.on_cut_off: Callable[[], None] = lambda: None
+        """Told, again and again, while the lease may have run out and the store cannot say."""
+        self._erased_up_to = 0
+        self._damaged: set[str] = set()
+        """Sessions with an open turn that cannot be settled."""
+        self._renewed_at = time.monotonic()
+        self._renewal: asyncio.Task[None] | None = None
+        self._renewal_failure: StoreError | None = None
+        self._registry = registry
+        self._services = registry.services
+        self._store = registry.services.store
+        self._limits = registry.services.limits
+
+    def start(self) -> None:
+        limits = self._limits
+        if self._store.shared:
+            self._every(limits.lease / 4, self._renew)
+            self._every(limits.lease / 4, self._erase_announced)
+            journal = self._services.journal
+            self._services.metrics.store_up.set_function(
+                lambda: not (journal.failure or self._renewal_failure)
+            )
+        self._every(limits.idle_session / 4, self._let_idle_go)
+        if limits.retention_days:
+            self._every(limits.retention_days * _DAY / 4, self._delete_expired)
+
+    async def confirm_lease(self) -> None:
+        """After a freeze or a time without the store, what is in memory may be another node's by now."""
+        if self._in_doubt:
+            await self._renew()
+
+    @property
+    def _in_doubt(self) -> bool:
+        return time.monotonic() - self._renewed_at >= self._limits.lease
+
+    async def take_over(self) -> None:
+        """Not before the node can serve: a claimant's grace begins when its session is taken."""
+        await self._recover()
+        self._every(self._limits.lease / 4, self._recover)
+
+    async def _recover(self) -> None:
+        """Settle the open turns that nobody is looking after."""
+        after = ""
+        while not self._services.draining and (found := await self._store.orphans(after, _PAGE)):
+            for session_id in found:
+                session = self._registry.resident.get(session_id)
+                if (session is None or session.state.deleted) and session_id not in self._damaged:
+                    with _passing_over(session_id):
+                        try:
+                            await self._registry.open(session_id)
+                        except DamagedError:
+                            self._damaged.add(session_id)
+            after = found[-1]
+
+    async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
+        """Hand over each session once that loses nothing, and the rest at `deadline` or on `hurry`."""
+        self._services.draining = True
+        while sessions := list(self._registry.resident.values()):
+            late = time.monotonic() >= deadline or hurry()
+            leaving = [
+                self._hand_over(session, late) for session in sessions if late or session.core.portable
+            ]
+            await asyncio.gather(*leaving)
+            if len(leaving) < len(sessions) or self._registry.resident:
+                await asyncio.sleep(_DRAIN_INTERVAL)
+        self._services.server_requests.close()
+
+    async def _hand_over(self, session: Session, late: bool) -> None:
+        if not session.core.portable:
+            if not late:
+                return
+            session.core.runtime_lost(RESTARTING)
+        with contextlib.suppress(TurngateError):  # what is stored is enough for whoever comes next
+            await self._registry.release(session, Closing.RESTARTING, RESTARTING)
+            if session.state.turns:
+                self.on_handed_over(session.id)
+
+    def _every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(min(seconds, _LONGEST_INTERVAL))
+                try:
+                    await work()
+                except StoreError as error:
+                    logger.debug("upkeep waits for the store: %s", error.detail)
+                except Exception:
+                    logger.exception("upkeep failed")
+
+        self._services.spawn(repeat())
+
+    async def _renew(self) -> None:
+        """One renewal at a time serves everyone who waits for one."""
+        if self._renewal is None or self._renewal.done():
+            self._renewal = self._services.spawn(self._renew_once())
+        await asyncio.wait([self._renewal])
+        if self._renewal_failure:
+            raise StoreError(self._renewal_failure.detail)
+
+    async def _renew_once(self) -> None:
+        began = time.monotonic()
+        try:
+            kept = await self._store.renew()
+        except StoreError as error:
+            self._renewal_failure = error
+            if self._in_doubt:
+                self.on_cut_off()
+            return
+        self._renewed_at, self._renewal_failure = began, None
+        if not kept:
+            logger.warning("this node's lease ran out, and it has joined again with no sessions")
+            self._registry.lease_lost()
+
+    async def _erase_announced(self) -> None:
+        while found := await self._store.erasures(self._erased_up_to, _PAGE):
+            for position, runtime, resume in found:
+                self._erased_up_to = position
+                if driver := self._services.drivers.get(runtime):
+                    await driver.erase(resume)
+
+    async def _let_idle_go(self) -> None:
+        for session in list(self._registry.resident.values()):
+            idle = time.monotonic() - session.used_at >= self._limits.idle_session
+            if not idle or session.state.turns or session.lock.locked() or session.runner.busy:
+                continue
+            with contextlib.suppress(TurngateError):
+                if session.config.ephemeral:
+                    await self._registry.delete(session)
+                elif session.runner.can_leave and session.feed.subscriptions:
+                    session.runner.drop(leave=True)
+                elif session.runner.can_leave:
+                    await self._registry.release(session, Closing.TRY_AGAIN, "the session was idle")
+
+    async def _delete_expired(self) -> None:
+        before = time.time() - self._limits.retention_days * _DAY
+        deleted = True
+        while deleted and not self._services.draining:
+            deleted = False
+            for session_id in await self._store.idle_since(before, _PAGE):
+                with _passing_over(session_id):
+                    deleted |= await self._delete_if_idle(session_id, before)
+
+    async def _delete_if_idle(self, session_id: str, since: float) -> bool:
+        try:
+            session = await self._registry.open(session_id)
+        except DamagedError:
+            await self._registry.delete_damaged(session_id)
+            return True
+        if session.state.updated_at >= since or session.state.turns:
+            return False
+        await self._registry.delete(session)
+        return True
+
+
+@contextlib.contextmanager
+def _passing_over(session_id: str) -> Iterator[None]:
+    """One session's failure must not keep the others waiting."""
+    try:
+        yield
+    except TurngateError:
+        pass  # deleted or taken meanwhile; or next time
+    except Exception:
+        logger.exception("a session cannot be loaded", extra={"session_id": session_id})

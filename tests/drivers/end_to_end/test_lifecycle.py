@@ -1,0 +1,170 @@
+"""Reset, fork, a killed process, a restart and delete, on each runtime, with the fidelity in the docs."""
+
+import pytest
+
+from tests.drivers.end_to_end.media import files_with, image_files, image_part, png
+from tests.drivers.end_to_end.subject import CLICK, click, recap_of, said
+from tests.support.provider import Gate
+from tests.support.waiting import until
+from turngate.protocol.transcript import MAY_HAVE_RUN
+
+
+async def remembering(subject, provider, **options):
+    """A session that has had one turn."""
+    session = await subject.create(**options)
+    provider.reply("noted-answer")
+    await subject.say(session, "noted-prompt")
+    if subject.name == "stock":  # it saves a turn a moment after the end
+        folder = subject.gateway.data_dir / "runtimes" / "stock"
+        await until(lambda: {*files_with(folder, "noted-answer")} & {*files_with(folder, '"turn/end"')})
+    return session
+
+
+async def assert_restored(subject, provider, session, after):
+    """Its next turn carries the first, in the way that the docs give, and the one after adds no recap."""
+    fidelity = subject.fidelity(after)
+    await subject.say(session, "recall")
+    request = provider.requests[-1]
+    assert (await subject.restorations(session))[-1] == fidelity
+    if fidelity == "exact":
+        assert (request.texts("user")[0], request.texts("assistant")[0]) == ("noted-prompt", "noted-answer")
+        assert b"<recap>" not in request.raw
+    else:
+        assert "user: noted-prompt\nassistant: noted-answer" in recap_of(request)
+        assert (request.texts("assistant"), "noted" in request.system) == ([], False)
+    await subject.say(session, "once more")
+    assert provider.requests[-1].raw.count(b"noted-answer") == 1
+    assert "<recap>" not in str(await subject.gateway.messages(session))
+
+
+@pytest.mark.parametrize("process", ["alive", "killed"])
+async def test_a_reset_forgets(subject, provider, process):
+    session = await remembering(subject, provider)
+    if process == "killed":
+        await subject.kill()
+    await subject.gateway.ok("POST", f"/v1/sessions/{session}/reset")
+    assert await subject.gateway.messages(session) == []
+    await subject.say(session, "fresh")
+    assert b"noted" not in provider.requests[-1].raw
+    assert files_with(subject.gateway.data_dir / "runtimes", "noted-prompt") == []
+
+
+async def test_a_fork_has_the_conversation_and_goes_its_own_way(subject, provider):
+    source = await remembering(subject, provider)
+    left_out = await subject.say(source, "left-out")
+    body = {"beforeTurnId": left_out["turnId"]}
+    fork = await subject.gateway.ok("POST", f"/v1/sessions/{source}/fork", body)
+    assert fork["runtime"] == subject.name
+    await assert_restored(subject, provider, fork["id"], "fork")
+    assert b"left-out" not in provider.requests[-1].raw
+    await subject.gateway.ok("DELETE", f"/v1/sessions/{fork['id']}")
+    await subject.say(source, "the source goes on")
+    assert b"left-out" in provider.requests[-1].raw
+    assert b"recall" not in provider.requests[-1].raw
+
+
+async def test_an_idle_session_outlives_its_process_with_its_settings(subject, provider):
+    options = {"tools": [CLICK], "systemPrompt": "Be kind."} if subject.can("tools") else {}
+    session = await remembering(subject, provider, model="main/large", **options)
+    await subject.kill()
+    await assert_restored(subject, provider, session, "lost process")
+    first, last = provider.requests[0], provider.requests[-1]
+    assert (last.model, last.system, last.tools) == ("large", first.system, first.tools)
+
+
+async def test_a_process_killed_in_mid_stream_fails_that_turn_only(subject, provider):
+    session, gate = await remembering(subject, provider), Gate()
+    provider.reply("partial", gate)
+    async with subject.gateway.socket(session) as socket:
+        await socket.call("turn/start", input="cut-short")
+        await (socket.next("item/token") if subject.can("liveTokens") else gate.reached())
+        await subject.kill()
+        ending = await socket.next("turn/completed")
+    assert (ending["stopReason"], ending["retryable"]) == ("error", True)
+    turn = await subject.gateway.ended(session, ending["turnId"])
+    assert turn["text"] == "partial" * subject.can("liveTokens")
+    await subject.say(session, "recall")
+    assert await subject.restorations(session) == [subject.fidelity("mid-stream")]
+    for words in "noted-prompt", "noted-answer", "cut-short", turn["text"]:
+        assert words.encode() in provider.requests[-1].raw
+
+
+async def test_a_process_killed_as_its_turn_ends_loses_no_answer(subject, provider):
+    provider.reply("last-words")
+    async with subject.chat() as socket:
+        [pid] = await subject.pids()
+        await socket.call("turn/start", input="go")
+        await socket.next("turn/completed")
+        await subject.kill({pid})
+    await subject.say(socket.session["id"], "recall")
+    assert provider.requests[-1].raw.count(b"last-words") == 1
+
+
+@pytest.mark.parametrize("lost", ["process", "gateway"])
+async def test_a_waiting_turn_goes_on_or_ends_and_its_tool_is_never_asked_twice(subject, provider, lost):
+    if await subject.lacks("tools", tools=[CLICK]):
+        return
+    gateway, session = subject.gateway, await subject.create(tools=[CLICK])
+    provider.reply(click())
+    turn = await gateway.turn(session, "Buy it.", wait=False)
+    [request] = await gateway.pending(session)
+    path, key = f"/v1/sessions/{session}/tool-requests/{request['requestId']}", {"claimKey": "k" * 32}
+    await gateway.ok("POST", f"{path}/claim", key)
+    if lost == "process":
+        await subject.kill()
+    else:
+        gateway.kill()
+        gateway.start()
+    answer = await gateway.request("POST", path, {"content": "clicked", **key})
+    ended = await gateway.ended(session, turn["turnId"])
+    if subject.can("continue"):
+        assert (answer.status_code, ended["stopReason"]) == (200, "completed")
+        assert provider.requests[-1].results == ["clicked"]
+    else:
+        assert (answer.json()["kind"], ended["stopReason"], ended["retryable"]) == (
+            "not_pending",
+            "error",
+            True,
+        )
+        await subject.say(session, "and?")
+        assert MAY_HAVE_RUN.encode() in provider.requests[-1].raw
+    assert [frame["method"] for frame in await gateway.events(session)].count("item/tool_request") == 1
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+async def test_a_session_outlives_the_gateway(subject, provider, ending):
+    session = await remembering(subject, provider)
+    before = await subject.gateway.messages(session)
+    getattr(subject.gateway, ending)()
+    subject.gateway.start()
+    assert await subject.gateway.messages(session) == before
+    assert said(before) == [("user", "noted-prompt"), ("assistant", "noted-answer")]
+    await assert_restored(subject, provider, session, "restart")
+
+
+async def test_it_keeps_files_only_if_it_resumes_from_them(subject, provider):
+    await remembering(subject, provider)
+    assert bool(files_with(subject.gateway.data_dir / "runtimes", "noted-prompt")) == subject.can("resume")
+
+
+@pytest.mark.parametrize("moment", ["idle", "running", "killed"])
+async def test_delete_erases_the_runtimes_files_too(subject, provider, moment):
+    gateway, gate = subject.gateway, Gate()
+    bystander, session = await remembering(subject, provider), await subject.create()
+    provider.reply("secret-answer")
+    await subject.say(session, [{"type": "text", "text": "secret-prompt"}, image_part(png("secret"))])
+    async with gateway.socket(session) as socket:
+        if moment == "running":
+            provider.reply("secret-partial", gate, "secret-rest")
+            await socket.call("turn/start", input="secret-again")
+            await gate.reached()
+        elif moment == "killed":
+            await subject.kill()
+        await gateway.ok("DELETE", f"/v1/sessions/{session}")
+        gate.open()
+        await socket.next("session/deleted")
+        assert await socket.closed() == 4404
+    await subject.say(bystander, "still here?")
+    assert b"noted-answer" in provider.requests[-1].raw
+    await until(lambda: not files_with(gateway.data_dir, "secret-") and not image_files(gateway.data_dir))
+    assert (await gateway.request("GET", f"/v1/sessions/{session}")).status_code == 404

@@ -1,0 +1,173 @@
+"""One session under any order of commands, runtime reports, deadlines, commits and crashes."""
+
+import itertools
+import sys
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+
+from tests.sessions.machine.host import Host
+from tests.sessions.machine.scripted_link import DELEGATE, OWN, READ, ScriptedLink
+from tests.sessions.machine.witness import Witness
+from turngate.drivers.base import Capabilities
+from turngate.protocol.tools import Tool
+from turngate.sessions.machine.records import Answer, Config, TurnInput
+from turngate.settings import Limits
+
+LIMITS = Limits(claim_grace=10, tool_timeout=100, permission_timeout=100, turn_timeout=500, steps_per_turn=6)
+TOOLS = [Tool("click"), Tool(READ, capability="read"), Tool("pay", approval=True)]
+RUNTIMES = {
+    "continue": Capabilities(history=True, continue_turns=True),
+    "history": Capabilities(history=True),
+    "jan": Capabilities(),
+    "no-interrupt": Capabilities(interrupt=False),
+}
+
+_CALLS = st.sampled_from(["click", "click", READ, "pay", "click", READ, OWN, DELEGATE, "undeclared"])
+_TABS = st.sampled_from(["first tab", "second tab", None])
+"""None is a caller over REST."""
+_PICKS = st.integers(0, 3)
+
+
+_AFTERMATHS = st.sampled_from(
+    [
+        ("rest", "commit"),
+        ("rest",),
+        ("commit",),
+        (),
+        *(("move",) * count for count in (1, 2, 3, 5, 7)),
+        *(
+            ("commit", crash, *("move",) * count)
+            for crash in ("kill_runtime", "restart")
+            for count in range(3)
+        ),
+    ]
+)
+
+
+def happening(**arguments):
+    """A rule, and what the host does before the next. Crashes come often, to land in the narrow windows."""
+
+    def decorate(change):
+        def happen(self, then, **given):
+            change(self, **given)
+            for action in then:
+                getattr(self.host, action)()
+
+        happen.__name__ = change.__name__
+        return rule(then=_AFTERMATHS, **arguments)(happen)
+
+    return decorate
+
+
+busy = precondition(lambda self: self.host.core.active)
+asked = precondition(lambda self: self.witness.requests)
+
+
+class SessionMachine(RuleBasedStateMachine):
+    def __init__(self, runtime):
+        super().__init__()
+        capabilities = RUNTIMES[runtime]
+        self.witness = witness = Witness()
+        self.numbers = itertools.count(1)
+        self.host = Host(
+            Config("default", "model", 0, tools=TOOLS),
+            LIMITS,
+            capabilities,
+            lambda history: ScriptedLink(capabilities, history, self._model, witness.ran),
+            witness.publish,
+        )
+
+    @initialize(rounds=st.lists(st.lists(_CALLS, min_size=1, max_size=3), min_size=1, max_size=3))
+    def script_the_model(self, rounds):
+        self.rounds = itertools.cycle([*rounds, []])
+        self.start_turn(queue=False, then=("rest", "commit"))
+
+    def _model(self, history):
+        """Call ids come again in every round, as they do from some providers."""
+        self.witness.model_reads(history)
+        return [(f"call_{i}", tool, next(self.numbers)) for i, tool in enumerate(next(self.rounds))]
+
+    def _request(self, pick):
+        """Mostly one that is open; otherwise the newest, however stale."""
+        return [*self.witness.open, next(reversed(self.witness.requests))][
+            pick % (len(self.witness.open) + 1)
+        ]
+
+    @happening(queue=st.booleans())
+    def start_turn(self, queue):
+        given = TurnInput(f"input {next(self.numbers)}")
+        self.host.command(lambda: self.host.core.accept(given, queue=queue, metered=False))
+
+    @busy
+    @happening()
+    def steer(self):
+        self.host.command(lambda: self.host.core.steer(f"steer {next(self.numbers)}"))
+
+    @busy
+    @happening(pick=_PICKS)
+    def interrupt(self, pick):
+        turns = self.host.core.state.turns
+        self.host.core.stop(turns[pick % len(turns)])
+
+    @asked
+    @happening(pick=_PICKS, tab=_TABS)
+    def claim(self, pick, tab):
+        request_id = self._request(pick)
+        key = f"{tab} {request_id}"
+        self.host.command(
+            lambda: self.host.core.calls.claim(request_id, key, tab, operator=False),
+            then=lambda: self.witness.granted(request_id, key),
+        )
+
+    @asked
+    @happening(pick=_PICKS, tab=_TABS)
+    def answer(self, pick, tab):
+        request_id, answer = self._request(pick), Answer(f"result {next(self.numbers)}", False)
+        key = f"{tab} {request_id}"
+        self.host.command(lambda: self.host.core.calls.answer(request_id, answer, key, operator=False))
+
+    @asked
+    @happening(pick=_PICKS, decision=st.sampled_from(["allow_once", "deny", "allow_always"]))
+    def decide(self, pick, decision):
+        self.host.command(lambda: self.host.core.calls.decide(self._request(pick), decision))
+
+    @asked
+    @happening(tab=_TABS.filter(bool))
+    def close_tab(self, tab):
+        self.host.core.calls.holder_left(tab)
+
+    @busy
+    @happening(seconds=st.sampled_from([11, 1, 101, 501]))
+    def wait(self, seconds):
+        self.host.wait(seconds)
+
+    @precondition(lambda self: self.host.link)
+    @happening()
+    def provider_fails(self):
+        self.host.link.fail()
+
+    @happening()
+    def kill_runtime(self):
+        self.host.kill_runtime()
+
+    @happening()
+    def kill_gateway(self):
+        self.host.restart()
+
+    @rule()
+    def clients_leave(self):
+        """With nobody there, every turn still ends, and the next one is given a sound history."""
+        host = self.host
+        self.start_turn(queue=True, then=())
+        for _ in range(len(host.core.state.turns) * (LIMITS.steps_per_turn + 2) * 4):
+            if host.core.active:
+                host.rest()
+                host.wait(LIMITS.tool_timeout)
+        history = host.history()
+        self.witness.check_settled()
+        self.witness.check_history(history)
+
+    def teardown(self):
+        if sys.exception() is None:
+            self.clients_leave()

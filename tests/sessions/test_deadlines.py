@@ -1,0 +1,63 @@
+"""Nothing waits for ever."""
+
+import pytest
+
+from tests.support.chat import ONE_TURN_AT_A_TIME
+from tests.support.provider import Call, Gate
+
+LIMITS = {"tool_timeout": 4, "permission_timeout": 0.2}
+
+
+@pytest.mark.parametrize(
+    ("tool", "claimed", "outcome", "told"),
+    [
+        ("click", False, "timeout", "timed out"),
+        ("look", True, "timeout", "timed out"),
+        ("click", True, "unknown", "may have run"),
+    ],
+)
+async def test_a_call_that_times_out_has_one_result(chat, provider, tool, claimed, outcome, told):
+    tab = await chat.tab()
+    provider.reply(Call(tool))
+    await chat.start("go")
+    named = {"requestId": (await tab.next("item/tool_request"))["event"]["request_id"], "claimKey": "k"}
+    if claimed:
+        await tab.call("tool/claim", **named)
+    assert (await tab.next("request/resolved"))["outcome"] == outcome
+    assert (await tab.next("turn/completed"))["stopReason"] == "completed"
+    assert (await chat.refused("tool/respond", **named, content="late")).kind == "not_pending"
+
+    await chat.say("again")
+    (result,) = provider.requests[-1].texts("tool")
+    assert result.startswith("ERROR") and told in result
+
+
+async def test_a_permission_that_times_out_is_a_denial(chat, provider):
+    assert (await chat.say("go", Call("pay")))["stopReason"] == "completed"
+    assert "denied" in provider.requests[1].results[0]
+    assert (await chat.outcomes(), await chat.events("item/tool_request")) == (["timeout"], [])
+
+
+async def test_turn_timeout_ends_a_silent_model_and_a_waiting_call_but_spares_the_queue(own_chat, provider):
+    chat = await own_chat(turn_timeout=3)
+    await chat.say("a process is slow on its first turn")
+    provider.reply("so far", Gate(), when="first")
+    provider.reply(Call("click"), when="second")
+    turns = [await chat.queue(text) for text in ("first", "second", "third")]
+    first, second, third = [await chat.ended(turn_id) for turn_id in turns]
+    assert [turn["stopReason"] for turn in (first, second, third)] == ["error", "error", "completed"]
+    assert "turn_timeout" in first["error"] and "turn_timeout" in second["error"]
+    assert (first["text"], await chat.outcomes()) == ("so far", ["cancelled"])
+    await chat.check_log()
+
+
+async def test_a_turn_that_gets_no_process_in_time_ends_retryable(own_chat, new_chat):
+    busy = await own_chat(queue_timeout=1, config={"runtimes": {"one": ONE_TURN_AT_A_TIME}})
+    waiting = await new_chat(busy.gateway)
+    turn_id, gate = await busy.hold()
+    late = await waiting.start("hi")
+    turn = await waiting.ended(late)
+    assert (turn["stopReason"], turn["retryable"], "queue_timeout" in turn["error"]) == ("error", True, True)
+    gate.open()
+    await busy.ended(turn_id)
+    assert (await waiting.say("hi"))["stopReason"] == "completed"

@@ -1,0 +1,115 @@
+"""SIGTERM: turns finish or are handed over, clients are told, and no child is left."""
+
+import asyncio
+import signal
+
+import psutil
+import pytest
+import uvicorn
+from websockets.asyncio.client import connect
+from websockets.exceptions import InvalidStatus
+
+from tests.support.chat import Problem
+from tests.support.waiting import PATIENCE, until
+from turngate.server.lingering import LingeringWebSocket
+
+
+async def terminate(gateway):
+    async def draining():
+        return (await gateway.request("GET", "/readyz")).status_code == 503
+
+    gateway.process.terminate()
+    await until(draining)
+
+
+async def exit_code(gateway):
+    return await asyncio.to_thread(gateway.process.wait, PATIENCE)
+
+
+async def test_a_streaming_turn_finishes_while_new_work_is_refused(own_chat, new_chat):
+    chat = await own_chat(drain_timeout=600)
+    gateway, idle = chat.gateway, await new_chat(chat.gateway)
+    pids = await gateway.runtime_pids()
+    _, gate = await chat.hold()
+    queued = await chat.queue("after the deploy")
+    tab, idle_tab = await chat.tab(after=0), await idle.tab()
+    async with gateway.sse(chat.path + "/events") as stream:
+        await terminate(gateway)
+        assert await idle_tab.closed() == 1012
+        assert (await idle.tab()).close_code == 1012
+        for problem in (
+            await chat.refused("turn/start", input="more", ifBusy="queue"),
+            Problem(await gateway.request("POST", "/v1/sessions")),
+        ):
+            assert (problem.status, problem.kind, problem.retryable) == (503, "unavailable", True)
+        gate.open()
+        assert await tab.closed() == 1012
+        assert [frame async for frame in stream] == tab.events
+    assert (tab.text, tab.events[-1]["params"]["stopReason"]) == ("so far and the rest", "completed")
+    assert await exit_code(gateway) == 0
+    assert not any(map(psutil.pid_exists, pids))
+
+    gateway.start()
+    assert (await chat.ended(queued))["stopReason"] == "completed"
+
+
+async def test_a_turn_that_waits_on_a_client_does_not_delay_the_exit(own_chat):
+    chat = await own_chat(drain_timeout=600)
+    request = await chat.ask("click")
+    tab = await chat.tab()
+    chat.gateway.process.terminate()
+    assert (await tab.closed(), await exit_code(chat.gateway), tab.events) == (1012, 0, [])
+    chat.gateway.start()
+    assert (await chat.get())["pending"] == [request]
+
+
+async def test_at_the_deadline_the_turn_ends_whatever_its_clients_and_its_runtime_do(own_chat):
+    chat = await own_chat(drain_timeout=0.3, rpc_timeout=600)
+    gateway = chat.gateway
+    await chat.hold()
+    tab = await chat.tab()
+    async with gateway.connect(chat.id) as deaf, gateway.connect(chat.id) as closing:
+        deaf.transport.pause_reading()
+        closing.transport.pause_reading()
+        closing.protocol.send_close(1000)
+        closing.send_data()
+        pids = await gateway.kill_runtimes(signal.SIGSTOP)
+        gateway.process.terminate()
+        ending = await tab.next("turn/completed")
+        assert (ending["stopReason"], ending["retryable"], await tab.closed()) == ("error", True, 1012)
+        assert await exit_code(gateway) == 0
+    assert not any(map(psutil.pid_exists, pids))
+
+
+async def test_a_second_ctrl_c_cuts_the_drain_short(own_chat):
+    chat = await own_chat(drain_timeout=600)
+    await chat.hold()
+    tab = await chat.tab()
+    await terminate(chat.gateway)
+    chat.gateway.process.send_signal(signal.SIGINT)
+    assert (await tab.next("turn/completed"))["stopReason"] == "error"
+    assert await exit_code(chat.gateway) == 0
+
+
+async def test_an_upgrade_that_the_stop_overtakes_is_answered_once():
+    """The window is one turn of the event loop, so the server runs in this process."""
+    outcome = asyncio.get_running_loop().create_future()
+
+    async def app(scope, receive, send):
+        (connection,) = server.server_state.connections
+        connection.shutdown()
+        try:
+            await send({"type": "websocket.accept"})
+            outcome.set_result(await send({"type": "websocket.close", "code": 1012}))
+        except Exception as error:
+            outcome.set_result(error)
+
+    config = uvicorn.Config(app, port=0, ws=LingeringWebSocket, lifespan="off", log_config=None)
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(server.serve())
+    await until(lambda: server.started)
+    with pytest.raises(InvalidStatus):
+        await connect(f"ws://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}", proxy=None)
+    server.should_exit = True
+    await serving
+    assert isinstance(await outcome, OSError)

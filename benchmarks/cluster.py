@@ -29,7 +29,7 @@ from tests.support.postgres import Postgres
 from turngate.store.postgres.sweeper import MERGE_INTERVAL
 
 ROUNDS = 3
-LIMITS = {"lease": 10, "turns_per_minute": 10**9, "requests_per_minute": 10**9}
+LIMITS = {"lease": 10, "turns_per_minute": 10**9, "requests_per_minute": 10**9, "tokens_per_day": 0}
 IDLE_SECONDS = 5
 
 

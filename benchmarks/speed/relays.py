@@ -27,6 +27,7 @@ SESSIONS_PER_USER = 8
 
 # Out of reach rather than off, so that the gateway still does the counting.
 _LIMITS = dict.fromkeys(("turns_per_minute", "requests_per_minute", "sessions_per_user"), 10**9)
+_LIMITS["tokens_per_day"] = 0
 
 
 class Relay(ABC):

@@ -86,7 +86,7 @@ def test_a_top_level_key_written_below_a_table_is_told_where_it_goes(refusal):
     ("unknown", "nearest"),
     [
         ("TURNGATE_AUTH_API_KEYS", "TURNGATE_AUTH__API_KEYS"),
-        ("TURNGATE_API_KEY", "TURNGATE_AUTH__API_KEYS"),
+        ("TURNGATE_API_KEYS", "TURNGATE_AUTH__API_KEYS"),
         ("TURNGATE_LIMITS__LEESE", "TURNGATE_LIMITS__LEASE"),
         ("TURNGATE_DATABSE_URL_FILE", "TURNGATE_DATABASE_URL"),
         ("TURNGATE_CONFIG_FILE", "TURNGATE_CONFIG"),

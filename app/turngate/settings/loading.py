@@ -1,5 +1,6 @@
 """Flags over variables over `turngate.toml`, checked as one."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -33,14 +34,22 @@ def _load(config: Path | None, flags: dict[str, Any]) -> Settings:
         tree.assign(assignment)
     for key, value in flags.items():
         if value is not None:
-            tree.assign(Assignment((key,), value, f"--{key.replace('_', '-')}"))
+            tree.assign(
+                Assignment(("auth", key) if key == "keyless" else (key,), value, f"--{key.replace('_', '-')}")
+            )
     variables.refuse_unknown(besides=set(_key_variables(tree).values()))
     _read_named_keys(tree)
     _add_well_known_providers(tree)
     try:
-        return Settings.model_validate(tree.values)
+        settings = Settings.model_validate(tree.values)
     except ValidationError as error:
         raise StartupError(_describe(error, tree)) from None
+    client_key = os.environ.get("TURNGATE_API_KEY", "").strip()
+    if client_key and client_key not in (key.get_secret_value() for key in settings.auth.api_keys):
+        logging.getLogger(__name__).warning(
+            "TURNGATE_API_KEY is read by clients only; the gateway takes keys from TURNGATE_AUTH__API_KEYS"
+        )
+    return settings
 
 
 def _find_file(config: Path | None) -> Path | None:

@@ -98,6 +98,7 @@ class Agent(_Section):
 
 class Auth(_Section):
     api_keys: Annotated[list[Key], Listed] = []
+    keyless: bool = False
     allowed_origins: Annotated[list[Origin], Listed] = []
     """As a browser sends them: lower case, with no path and no default port."""
     allowed_hosts: Annotated[list[HostName], Listed] = []
@@ -136,7 +137,7 @@ class Limits(_Section):
     requests_per_minute: Count = 1200
     sockets_per_user: Count = 64
     bytes_per_user: Count = 1_000_000_000
-    tokens_per_day: CountOrZero = 0
+    tokens_per_day: CountOrZero = 5_000_000
 
 
 class Settings(_Section):

@@ -15,7 +15,7 @@ PREFIX = "TURNGATE_"
 CONFIG = "TURNGATE_CONFIG"
 _FROM_FILE = "_FILE"
 
-_OTHERS = re.compile(r"TURNGATE_(TEST|CONFORMANCE)_.*")
+_OTHERS = re.compile(r"TURNGATE_((TEST|CONFORMANCE)_.*|URL|API_KEY)")
 # Kubernetes describes every Service to every pod: `turngate`, and `turngate-db` too.
 _SERVICE_LINK = re.compile(
     r"TURNGATE_([A-Z0-9]+_)*"

@@ -6,6 +6,8 @@ import pytest
 from tests.support.gateway import Gateway
 from tests.support.provider import Provider
 
+Gateway.forks = True
+
 
 @pytest.fixture
 def provider():

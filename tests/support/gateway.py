@@ -33,12 +33,14 @@ import httpx
 import tomli_w
 from websockets.asyncio.client import connect
 
+from tests.support.forked import Forked
 from tests.support.sockets import RpcError, Socket
 from tests.support.waiting import PATIENCE, until
 
 __all__ = ["KEY", "Gateway", "RpcError", "Socket", "provider_config"]
 
 KEY = "operator-key-for-tests-0123456789"
+COMMAND = [sys.executable, "-m", "turngate"]
 OPERATOR = object()
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the CA bundle would cost more than a request
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SSL_CERT_FILE", "PYTHONPATH")
@@ -51,13 +53,16 @@ def provider_config(provider, api="openai"):
 
 
 class Gateway:
+    forks = False
+    """Skip the imports by forking. Tests do, but not benchmarks, which measure start-up and memory."""
+
     def __init__(self, folder, config=None, *, env=None, args=(), port=0, command=None):
         self.folder = Path(folder)
         self.config = config or {}
         self.env = env or {}
         self.args = list(args)
         self.port = port
-        self.command = command or [sys.executable, "-m", "turngate"]
+        self.command = command or COMMAND
         self.data_dir = self.folder / "data"
         self.process = None
 
@@ -79,9 +84,13 @@ class Gateway:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "turngate.toml").write_text(tomli_w.dumps(self.config))
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | self.env
-        command = [*self.command, "serve", "--port", str(self.port), "--data-dir", self.data_dir, *self.args]
+        arguments = ["serve", "--port", str(self.port), "--data-dir", self.data_dir, *self.args]
         with open(self.folder / "stdout", "w") as out, open(self.folder / "stderr", "a") as err:
-            self.process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=out, stderr=err)
+            options = {"cwd": self.folder, "env": env, "stdout": out, "stderr": err}
+            if self.forks and self.command is COMMAND and "PYTHONPATH" not in self.env:
+                self.process = Forked(arguments, **options)
+            else:
+                self.process = subprocess.Popen([*self.command, *arguments], **options)
 
     def start(self):
         self.launch()

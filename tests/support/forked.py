@@ -1,0 +1,57 @@
+"""Runs the `turngate` command in a process forked from one that has already imported it.
+
+Imports are most of a gateway's start-up, and the tests start hundreds. The child is a real process, with its
+own arguments, folder, environment and output, and `Forked` has the part of `Popen` that tests use.
+"""
+
+import gc
+import multiprocessing
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload([__name__, "turngate.cli", "turngate.server.serve", "jwt", "asyncpg"])
+
+
+def _run(arguments, cwd, env, stdout, stderr):
+    from turngate.cli import main
+
+    gc.freeze()  # Otherwise the first collection would copy every page of the parent.
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
+        with open(path, "a") as file:
+            os.dup2(file.fileno(), stream.fileno())
+    sys.argv = ["turngate", *arguments]
+    main()
+
+
+class Forked:
+    def __init__(self, arguments, *, cwd, env, stdout, stderr):
+        """`stdout` and `stderr` are open files, as for `Popen`."""
+        self.args = [str(argument) for argument in arguments]
+        self._process = _CONTEXT.Process(
+            target=_run, args=(self.args, cwd, env, stdout.name, stderr.name), daemon=True
+        )
+        self._process.start()
+        self.pid = self._process.pid
+        self.terminate, self.kill = self._process.terminate, self._process.kill
+
+    def poll(self):
+        return self._process.exitcode
+
+    returncode = property(poll)
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)

@@ -1,0 +1,87 @@
+"""The messages of a conversation with a model. `chat_form.py` reads and writes them as JSON.
+
+`provider_data` holds whatever a provider attached to a message or a part, such as a signature. It is kept
+as it came. Each provider API sends back the keys that it knows, and leaves the others out of its request.
+"""
+
+import msgspec
+
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content, TextPart
+
+ERROR_PREFIX = "ERROR: "
+"""Starts the result of a failed call, because most provider APIs have no other way to say so."""
+
+
+class ReasoningPart(msgspec.Struct, frozen=True, tag="reasoning"):
+    """The model's reasoning. `text` is empty if the provider gave it only in encrypted form."""
+
+    text: str
+    provider_data: JsonObject | None = None
+
+
+class ToolCallPart(msgspec.Struct, frozen=True, tag="tool_call"):
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which may not be valid JSON."""
+    provider_data: JsonObject | None = None
+
+
+AssistantPart = ReasoningPart | TextPart | ToolCallPart
+
+
+class SystemMessage(msgspec.Struct, frozen=True, tag="system"):
+    content: Content
+    provider_data: JsonObject | None = None
+
+
+class UserMessage(msgspec.Struct, frozen=True, tag="user"):
+    content: Content
+    provider_data: JsonObject | None = None
+
+
+class AssistantMessage(msgspec.Struct, frozen=True, tag="assistant"):
+    """One answer of the model, with its parts in the order in which they came."""
+
+    parts: list[AssistantPart]
+    provider_data: JsonObject | None = None
+
+    @property
+    def content(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, ReasoningPart))
+
+    @property
+    def tool_calls(self) -> list[ToolCallPart]:
+        return [part for part in self.parts if isinstance(part, ToolCallPart)]
+
+
+class ToolMessage(msgspec.Struct, frozen=True, tag="tool"):
+    """The result of one tool call, as the model reads it."""
+
+    tool_call_id: str
+    content: Content
+    is_error: bool = False
+    provider_data: JsonObject | None = None
+
+
+Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage
+
+
+def role_of(message: Message) -> str:
+    return str(message.__struct_config__.tag)
+
+
+def unanswered_calls(messages: list[Message]) -> list[ToolCallPart]:
+    """The calls of the last model round that have no result yet."""
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            calls = message.tool_calls if isinstance(message, AssistantMessage) else []
+            return [call for call in calls if call.id not in answered]
+        answered.add(message.tool_call_id)
+    return []

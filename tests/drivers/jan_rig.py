@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-from functools import partial
-from types import SimpleNamespace
 
 from tests.drivers.end_to_end.standin import launches, received, standin
 from tests.support.waiting import until
@@ -23,7 +21,6 @@ class Heard:
     def event(self, tag, raw):
         self.events.append(json.loads(bytes(raw)))
         self.after.pop(tag, lambda: None)()
-        return SimpleNamespace(add=partial(self.event, tag)) if tag == "token" else None
 
     def history(self, messages, replace):
         self.messages = ([] if replace else self.messages) + messages

@@ -28,11 +28,11 @@ async def test_the_minimum_is_kept_warm_and_the_dead_are_replaced(start_pool, ri
     pool = await start_pool(rig.standin(min_processes=2))
     assert pool.ready
     await until(lambda: len(ready(pool)) == 2)
-    place = pool.place(None)
-    first = await place.settle()
+    place = pool.handle(None)
+    first = await place.acquire()
     os.kill(first.pid, signal.SIGKILL)
     await until(lambda: len(ready(pool)) == 2 and first.pid not in ready(pool))
-    assert await place.settle() is not first
+    assert await place.acquire() is not first
     assert pool.restarts == 1
     await pool.stop()
     assert (alive(rig), pool.processes(), pool.ready) == ([], [], False)
@@ -57,16 +57,16 @@ async def test_with_no_minimum_a_process_starts_on_demand_and_stops_when_spare(s
 async def test_only_empty_processes_are_spare(start_pool, rig, monkeypatch):
     monkeypatch.setattr(scheduler, "SURPLUS_AFTER", 0.1)
     pool = await start_pool(rig.standin())
-    places = [pool.place(None) for _ in range(3)]
-    pids = [(await place.settle()).pid for place in places]
-    places[0].leave()
+    places = [pool.handle(None) for _ in range(3)]
+    pids = [(await place.acquire()).pid for place in places]
+    places[0].release()
     await until(lambda: ready(pool) == pids[1:])
 
 
 async def test_a_slow_start_and_a_rush_never_pass_the_maximum(start_pool, rig):
     gate = rig.folder / "gate"
     pool = await start_pool(rig.standin("--start-when", gate, min_processes=0, max_processes=2))
-    rush = asyncio.gather(*(pool.place(None).settle() for _ in range(20)))
+    rush = asyncio.gather(*(pool.handle(None).acquire() for _ in range(20)))
     await until(rig.launches)
     gate.touch()
     assert len(set(await rush)) == len(rig.launches()) == 2
@@ -75,7 +75,7 @@ async def test_a_slow_start_and_a_rush_never_pass_the_maximum(start_pool, rig):
 
 async def test_a_hung_process_is_gone_before_its_replacement_starts(start_pool, rig):
     pool = await start_pool(rig.standin(max_processes=1), rpc_timeout=4)
-    place = pool.place(None)
+    place = pool.handle(None)
     hung = await place.begin_turn(free_to_move=True)
     heard = begin(await hung.open(SessionSpec("main/m")), "!silent")
     assert (await heard.ending())[0] == "lost"
@@ -93,7 +93,7 @@ async def test_failing_starts_back_off_refuse_callers_and_recover(start_pool, ri
     os.kill(ready(pool)[0], signal.SIGKILL)
     await until(lambda: pool.restarts)
     with pytest.raises(TurngateError, match="cannot start a process") as caught:
-        await pool.place("ann").begin_turn(free_to_move=True)
+        await pool.handle("ann").begin_turn(free_to_move=True)
     assert time.monotonic() - began > 0.5
     assert (caught.value.kind, pool.ready, pool.waiting) == ("unavailable", False, 0)
     assert "unrecognized subcommand" in caplog.text
@@ -104,18 +104,18 @@ async def test_failing_starts_back_off_refuse_callers_and_recover(start_pool, ri
 async def test_while_starts_fail_sessions_share_the_process_that_lives(start_pool, rig):
     program = jan_standin.write_executable(rig.folder / "jan")
     pool = await start_pool({"kind": "jan", "command": [program]})
-    first = await pool.place(None).settle()
+    first = await pool.handle(None).acquire()
     jan_standin.write_executable(program, "--handshake", "exit")
-    assert await pool.place(None).settle() is first
+    assert await pool.handle(None).acquire() is first
     assert pool.ready
 
 
 async def test_stopping_refuses_those_who_wait_and_reaps_a_starting_process(start_pool, rig):
     pool = await start_pool(rig.standin("--start-when", rig.folder / "never", min_processes=0))
-    waiter = asyncio.create_task(pool.place(None).settle())
+    waiter = asyncio.create_task(pool.handle(None).acquire())
     await until(rig.launches)
     await pool.stop()
-    for attempt in (waiter, pool.place(None).begin_turn(free_to_move=True)):
+    for attempt in (waiter, pool.handle(None).begin_turn(free_to_move=True)):
         with pytest.raises(TurngateError, match="is stopping"):
             await attempt
     assert alive(rig) == []
@@ -124,7 +124,7 @@ async def test_stopping_refuses_those_who_wait_and_reaps_a_starting_process(star
 async def test_a_pause_also_holds_processes_that_start_during_it(start_pool, rig):
     pool = await start_pool(rig.standin(min_processes=0))
     pool.pause(True)
-    opening = asyncio.create_task((await pool.place(None).settle()).open(SessionSpec("main/m")))
+    opening = asyncio.create_task((await pool.handle(None).acquire()).open(SessionSpec("main/m")))
     await until(lambda: rig.sent("session/start"))
     assert not (await asyncio.wait([opening], timeout=0.3))[0]
     pool.pause(False)

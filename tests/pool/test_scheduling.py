@@ -23,8 +23,8 @@ async def queue(place, free_to_move=False):
 
 
 async def settled(pool, *owners):
-    places = [pool.place(owner) for owner in owners]
-    return places, [await place.settle() for place in places]
+    places = [pool.handle(owner) for owner in owners]
+    return places, [await place.acquire() for place in places]
 
 
 async def test_sessions_get_a_process_each_and_then_share_the_least_busy(start_pool, rig):
@@ -38,11 +38,11 @@ async def test_sessions_get_a_process_each_and_then_share_the_least_busy(start_p
 
 async def test_users_take_turns(start_pool, rig):
     pool = await start_pool(rig.standin(max_processes=1))
-    await (holder := pool.place(None)).begin_turn(free_to_move=True)
+    await (holder := pool.handle(None)).begin_turn(free_to_move=True)
     served = []
 
     async def run(name):
-        place = pool.place(name[0])
+        place = pool.handle(name[0])
         await place.begin_turn(free_to_move=True)
         served.append(name)
         place.end_turn()
@@ -82,7 +82,7 @@ async def test_at_the_timeout_it_moves_if_it_can_and_otherwise_hears_why_not(sta
     (holder, other, pinned), runtimes = await settled(pool, "ann", "bob", "cy")
     await holder.begin_turn(free_to_move=False)
     with pytest.raises(TurngateError, match="lets one user run 1 turns"):
-        await pool.place("ann").begin_turn(free_to_move=True)
+        await pool.handle("ann").begin_turn(free_to_move=True)
     assert await pinned.begin_turn(free_to_move=False) is runtimes[1]
     with pytest.raises(TurngateError, match="no free process within queue_timeout") as caught:
         await other.begin_turn(free_to_move=False)
@@ -108,12 +108,12 @@ async def test_leaving_gives_up_everything_and_may_be_repeated(start_pool, rig):
     await holder.begin_turn(free_to_move=False)
     wait = await queue(waiter)
     for place in (waiter, holder, holder):
-        place.leave()
+        place.release()
         place.end_turn()
     with pytest.raises(TurngateError, match="left"):
         await wait
     assert [(process.sessions, process.turns) for process in pool.processes()] == [(0, 0)]
-    assert await holder.settle() is runtimes[0]
+    assert await holder.acquire() is runtimes[0]
 
 
 async def test_the_pool_keeps_no_record_of_an_idle_session(start_pool, rig):
@@ -121,7 +121,7 @@ async def test_the_pool_keeps_no_record_of_an_idle_session(start_pool, rig):
         pass
 
     pool = await start_pool(rig.standin())
-    place = pool.place(owner := Owner("ann"))
+    place = pool.handle(owner := Owner("ann"))
     await place.begin_turn(free_to_move=True)
     place.end_turn()
     trace = weakref.ref(owner)
@@ -138,7 +138,7 @@ async def test_with_builtins_a_process_serves_one_owner_and_an_idle_one_makes_ro
     assert runtimes[0] is runtimes[1] is not runtimes[2]
     await ann.begin_turn(free_to_move=False)
     await bob.begin_turn(free_to_move=False)
-    wait = await queue(pool.place("cy"), free_to_move=True)
+    wait = await queue(pool.handle("cy"), free_to_move=True)
     assert not (await asyncio.wait([wait], timeout=0.3))[0]
     bob.end_turn()
     assert await wait not in runtimes
@@ -166,7 +166,7 @@ async def test_no_mix_of_waits_cancels_and_deaths_overbooks_a_process(start_pool
     rng, held, done = random.Random(7), Counter(), Counter()
 
     async def session(owner):
-        place = pool.place(owner)
+        place = pool.handle(owner)
         while done[owner] < 60 or not pool.restarts:
             with contextlib.suppress(TimeoutError, TurngateError):
                 async with asyncio.timeout(rng.choice([0.001, 0.01, 5])):
@@ -182,7 +182,7 @@ async def test_no_mix_of_waits_cancels_and_deaths_overbooks_a_process(start_pool
                 done[owner] += 1
             rng.choice([place.end_turn] * 4 + [place.leave])()
             assert len(pool.processes()) <= 4
-        place.leave()
+        place.release()
 
     await asyncio.gather(*map(session, "aaaaabbbcd"))
     assert pool.waiting == 0

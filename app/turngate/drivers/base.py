@@ -1,8 +1,11 @@
-"""What the gateway asks of a runtime, whichever it is.
+"""The interface between the gateway and any kind of runtime.
 
-A driver is handed everything it needs as arguments and never looks anything up. Its coroutines raise only
-`TurngateError`: `unavailable` for a process that is gone or silent, `unsupported` for what the runtime
-cannot do, and `invalid_tools`, `unknown_model`, `too_large` or `invalid_request` for a refusal.
+A `Driver` makes the processes of one configured runtime. Each process is a `Runtime`, which holds
+`RuntimeSession`s, and a session reports each of its turns to a `TurnSink`.
+
+The coroutines here raise only `TurngateError`: `unavailable` if the process is dead or hung, `unsupported`
+for what the runtime cannot do, and `invalid_tools`, `unknown_model`, `too_large` or `invalid_request` if
+it refuses.
 """
 
 from abc import ABC, abstractmethod
@@ -18,16 +21,19 @@ from turngate.protocol.tools import Tool
 
 StopReason = Literal["completed", "interrupted", "error"]
 
+DELTA_TAGS = frozenset(("token", "reasoning", "tool_call_args_delta"))
+"""The events that carry a piece of streamed text. They travel from the pipe to the client as raw bytes."""
+
 
 class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
-    """What a runtime can do, learnt in the handshake. The defaults are a stock Jan's."""
+    """What a runtime can do, as learnt in the handshake. The defaults describe Jan."""
 
     concurrent_turns: bool = False
     history: bool = False
     """It reports its history through `TurnSink.history`, and `SessionSpec.history` restores it."""
     continue_turns: bool = msgspec.field(default=False, name="continue")
     resume: bool = False
-    """It keeps sessions in files of its own, found again by `SessionSpec.resume`."""
+    """It keeps sessions in files of its own, which `SessionSpec.resume` names."""
     ephemeral: bool = True
     live_tokens: bool = True
     tools: bool = True
@@ -47,47 +53,39 @@ class SessionSpec:
     tools: Sequence[Tool] = ()
     subagents: bool = False
     history: Sequence[Message] = ()
-    """Without the system prompt. Only for runtimes with `history`; it may be longer than one frame."""
+    """The messages after the system prompt, for a runtime with `history`. They may exceed one frame."""
     resume: str | None = None
-    """An earlier `RuntimeSession.resume`. If its files are not here, the session opens empty."""
-
-
-class Lane(Protocol):
-    """A short way to a sink for one tag's events. With many turns at once, each object that a token passes
-    through is a miss in the processor's cache."""
-
-    def add(self, raw: bytes | msgspec.Raw) -> None: ...
+    """An earlier `RuntimeSession.resume`. If its files are missing, the session opens empty."""
 
 
 class TurnSink(Protocol):
-    """Hears one turn, in order. After `ended` or `lost` it hears nothing more. No method blocks or raises."""
+    """Receives one turn's output in order, up to `ended` or `lost`. No method blocks or raises."""
 
-    def event(self, tag: str, raw: bytes | msgspec.Raw) -> Lane | None:
-        """One event in Jan's vocabulary: a JSON object of valid UTF-8 on one line, whose `type` is `tag`.
+    def event(self, tag: str, raw: bytes | msgspec.Raw) -> None:
+        """Take one event in Jan's vocabulary: a one-line JSON object in valid UTF-8, whose `type` is `tag`.
 
-        Tool and permission requests, nested ones too, carry the runtime's own `request_id`, and always
-        `call_id`, `tool_name` (for a host tool, as declared) and `args`. `messages_updated` never comes.
-        Later events with this tag may be given to the lane instead, if one is returned.
+        Tool and permission requests, including those of subagents, always have the runtime's `request_id`,
+        a `call_id`, a `tool_name` (for a host tool, as declared) and `args`. `messages_updated` is not sent.
         """
 
     def history(self, messages: list[Message], replace: bool) -> None:
-        """The history grew by `messages`, or became them. Comes before the event that shows the change."""
+        """Append `messages` to the history, or replace it. Called before the event that shows the change."""
 
     def rewind(self) -> None:
-        """The model call under way is being retried: its deltas, those since the last `step`, are void."""
+        """Discard the deltas since the last `step`, because the model request is being retried."""
 
     def ended(self, stop_reason: StopReason, error: str | None = None, retryable: bool = False) -> None:
-        """The turn is over and the session can take another."""
+        """The turn is over, and the session can take another."""
 
     def lost(self, reason: str) -> None:
-        """The process died, hung or was stopped. The `RuntimeSession` is of no further use."""
+        """The process died, hung or was stopped. The `RuntimeSession` cannot be used again."""
 
 
 class RuntimeSession(ABC):
     """One conversation inside one process.
 
-    The turn methods return at once and take effect in the order called; what comes of them, failure
-    included, reaches the sink. Called when no turn runs, all but the two that begin one do nothing.
+    The methods that are not coroutines return at once and take effect in the order called. Their results
+    and failures go to the sink. When no turn is running, only `start_turn` and `continue_turn` do anything.
     """
 
     own_tools: Sequence[JsonObject] = ()
@@ -109,22 +107,22 @@ class RuntimeSession(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """Leave the process. A running turn is stopped first, and its sink hears no more. Never raises."""
+        """Unload the session. A running turn is stopped, and its sink gets no more calls. Never raises."""
 
     @abstractmethod
     def start_turn(self, content: Content, sink: TurnSink) -> None: ...
 
     def continue_turn(self, step: int, sink: TurnSink) -> None:
-        """With `continue`: carry on, after round `step`, from a history that ends in calls or results."""
+        """Resume a turn after round `step`, from a history that ends in tool calls or their results."""
         sink.ended("error", "this runtime cannot continue a turn")
 
     @abstractmethod
     def steer(self, text: str) -> None:
-        """The model reads `text` before the turn ends `completed`, in a follow-up round if need be."""
+        """Have the model read `text` before the turn ends `completed`, in an extra round if necessary."""
 
     @abstractmethod
     def interrupt(self) -> None:
-        """End the turn. The sink hears `ended`, or `lost` if the runtime is silent for `rpc_timeout`."""
+        """End the turn. The sink gets `ended`, or `lost` if the runtime is silent for `rpc_timeout`."""
 
     @abstractmethod
     def respond_tool(
@@ -132,7 +130,7 @@ class RuntimeSession(ABC):
     ) -> None: ...
 
     def respond_permission(self, request_id: str, decision: str) -> None:  # noqa: B027
-        """Answer one of the runtime's own prompts. Most runtimes have none."""
+        """Answer one of the runtime's own permission prompts. Most runtimes have none."""
 
 
 class Runtime(ABC):
@@ -148,26 +146,26 @@ class Runtime(ABC):
     @property
     @abstractmethod
     def alive(self) -> bool:
-        """False from the moment the process is known to be dead, hung or stopping, before any `lost`."""
+        """False once the process is known to be dead, hung or stopping, which is before any `lost` call."""
 
     @abstractmethod
     async def start(self, on_lost: Callable[[str], None]) -> None:
-        """Launch and shake hands, or raise `StartupError` and leave no process behind.
+        """Launch the process and do the handshake, or raise `StartupError` and leave no process behind.
 
-        Afterwards `on_lost` is called once, with the reason, if the process dies or hangs; then every
-        running turn's sink hears `lost`. The owner still calls `stop`, to reap it.
+        If the process later dies or hangs, `on_lost` is called once with the reason, and then `lost` on the
+        sink of every running turn. The owner must still call `stop`, to reap the process.
         """
 
     @abstractmethod
     async def stop(self) -> None:
-        """Close stdin, then SIGTERM, then SIGKILL its group. Running turns hear `lost`. Safe to repeat."""
+        """End the process and its children. The sinks of running turns get `lost`. Safe to repeat."""
 
     @abstractmethod
     async def open(self, spec: SessionSpec) -> RuntimeSession: ...
 
     @abstractmethod
     def pause(self, paused: bool) -> None:
-        """Stop or resume reading its output, while the store catches up. Paused time is not silence."""
+        """Stop or resume reading its output, so that the store can catch up. Timeouts pause too."""
 
 
 class Driver(ABC):
@@ -179,7 +177,7 @@ class Driver(ABC):
 
     @abstractmethod
     def runtime(self, owner: str | None) -> Runtime:
-        """A process, not yet started. `owner` matters only with `builtins`, where it picks the home."""
+        """Return a process that is not yet started. With `builtins`, `owner` picks its home folder."""
 
     async def erase(self, resume: str) -> None:  # noqa: B027
         """Delete the files of a closed session on a runtime with `resume`. Needs no process."""

@@ -22,7 +22,7 @@ class PoolHandle:
         self._queue_timeout = queue_timeout
         self._wishes: list[PoolRequest] = []
 
-    async def settle(self) -> Runtime:
+    async def acquire(self) -> Runtime:
         """The live process that this session belongs to, chosen now if it has none."""
         worker = self._seat.worker
         if worker is not None and worker.ready:
@@ -51,7 +51,7 @@ class PoolHandle:
             self._scheduler.end_turn(self._seat)
             self._scheduler.schedule()
 
-    def leave(self) -> None:
+    def release(self) -> None:
         """Give up the process, a turn and any wait for either. The place can settle again."""
         for wish in self._wishes:
             self._scheduler.queue.remove(wish)

@@ -65,13 +65,13 @@ class Pool:
         """Starts a process if none ever ran, and raises `unavailable` if that fails."""
         if self.capabilities is not None:
             return self.capabilities
-        place = self.place(None)
+        place = self.handle(None)
         try:
-            return (await place.settle()).capabilities
+            return (await place.acquire()).capabilities
         finally:
-            place.leave()
+            place.release()
 
-    def place(self, owner: str | None) -> PoolHandle:
+    def handle(self, owner: str | None) -> PoolHandle:
         return PoolHandle(self._scheduler, owner, self._queue_timeout)
 
     def pause(self, paused: bool) -> None:

@@ -1,7 +1,8 @@
 """JSON-RPC 2.0 with one subprocess, in both directions.
 
-Replies, notifications and requests are handed over synchronously, in the order that the process wrote them.
-Silence is counted in ticks of a timer, so neither a pause nor a stall of our own loop counts against it.
+Replies, notifications and requests are delivered synchronously, in the order that the process wrote them.
+Timeouts count the ticks of a timer instead of reading a clock, so time during which reading was paused or
+our own event loop was stalled does not count against the process.
 """
 
 import asyncio
@@ -9,13 +10,13 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from turngate.protocol.errors import METHOD_NOT_FOUND, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.rpc.lines import HEAD_BYTES, Oversized
+from turngate.rpc.lines import HEAD_BYTES, LineSplitter, Oversized
 from turngate.rpc.process import Launch, Process
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ _REPLY_HEAD = re.compile(
 )
 
 RequestId = int | str
+Params = TypeVar("Params")
 
 
 class RpcError(Exception):
@@ -44,18 +46,17 @@ OnReply = Callable[[Any, Failure | None], None]
 """Takes the result and `None`, or `None` and what went wrong."""
 
 
-class Handler(ABC):
-    """Hears what a process sends unasked. No method blocks."""
+class Handler(ABC, Generic[Params]):
+    """Receives the notifications and requests of a process. No method blocks."""
 
-    def shortcut(self, line: bytes) -> bool:
-        """A first look at each line, for a hot path with a decoder of its own. True if it dealt with it."""
-        return False
+    params_type: type[Params]
+    """What `params` is decoded as, in the same pass as the rest of its line. Absent `params` are empty."""
 
     @abstractmethod
-    def notification(self, method: str, params: msgspec.Raw) -> None: ...
+    def notification(self, method: str, params: Params) -> None: ...
 
-    def request(self, request_id: RequestId, method: str, params: msgspec.Raw) -> bool:
-        """True if `Peer.reply` or `Peer.refuse` has been or will be called; otherwise it is refused."""
+    def request(self, request_id: RequestId, method: str, params: Params) -> bool:
+        """Return True if `Peer.reply` has been or will be called. Otherwise the request is refused."""
         return False
 
     @abstractmethod
@@ -73,10 +74,10 @@ class _Error(msgspec.Struct):
     data: Any = None
 
 
-class _Frame(msgspec.Struct):
+class _Frame(msgspec.Struct, Generic[Params], gc=False):
     id: RequestId | None = None
     method: str | None = None
-    params: msgspec.Raw = msgspec.Raw(b"{}")
+    params: Params | None = None
     result: Any = None
     error: _Error | None = None
 
@@ -87,23 +88,22 @@ class _Pending(NamedTuple):
     last_tick: float
 
 
-_decode_frame = msgspec.json.Decoder(_Frame).decode
-
-
 class Peer:
     """Starts the process at once, or raises `StartupError`. Its owner calls `stop`, even after `lost`."""
 
-    def __init__(self, launch: Launch, handler: Handler, rpc_timeout: float) -> None:
+    def __init__(self, launch: Launch, handler: Handler[Any], rpc_timeout: float) -> None:
         self._loop = asyncio.get_running_loop()
         self._handler = handler
+        self._splitter = LineSplitter()
+        self._decode = msgspec.json.Decoder(_Frame[handler.params_type]).decode  # type: ignore[name-defined]
         self._timeout = rpc_timeout
         self._pending: dict[RequestId, _Pending] = {}
         self._last_id = 0
         self._ticks = 0
         self._timer: asyncio.TimerHandle | None = None
         self._paused = False
-        self._watched = False
-        self._noise = 0
+        self._pinging = False
+        self._stray_lines = 0
         self._lost: str | None = None
         self.process = Process(launch, self._receive, lambda what: self.abandon(f"the runtime {what}"))
 
@@ -114,7 +114,8 @@ class Peer:
     def call(self, method: str, params: Any, on_reply: OnReply, timeout: float | None = None) -> None:
         """Send a request. `on_reply` is called exactly once, and never before this returns.
 
-        No reply in `timeout` seconds (`rpc_timeout` by default; `math.inf` will do) means that it hangs.
+        Without a reply in `timeout` seconds the process counts as hung. The default is `rpc_timeout`, and
+        `math.inf` waits for ever.
         """
         self._last_id += 1
         try:
@@ -122,15 +123,15 @@ class Peer:
         except TurngateError as error:
             self._loop.call_soon(on_reply, None, error)
             return
-        patience = _TICKS_PER_TIMEOUT * (timeout / self._timeout if timeout else 1)
-        self._pending[self._last_id] = _Pending(method, on_reply, self._ticks + patience)
-        self._keep_time()
+        ticks = _TICKS_PER_TIMEOUT * (timeout / self._timeout if timeout else 1)
+        self._pending[self._last_id] = _Pending(method, on_reply, self._ticks + ticks)
+        self._schedule_tick()
 
     async def request(self, method: str, params: Any, timeout: float | None = None) -> Any:
-        """`call`, awaited. Raises `RpcError`, or `TurngateError` (`too_large`, `unavailable`)."""
+        """Await a `call`. Raises `RpcError`, or `TurngateError` (`too_large`, `unavailable`)."""
         reply: asyncio.Future[Any] = self._loop.create_future()
 
-        def settle(result: Any, failure: Failure | None) -> None:
+        def on_reply(result: Any, failure: Failure | None) -> None:
             if reply.done():
                 return
             if failure is None:
@@ -138,34 +139,31 @@ class Peer:
             else:
                 reply.set_exception(failure)
 
-        self.call(method, params, settle, timeout)
+        self.call(method, params, on_reply, timeout)
         return await reply
 
     async def handshake(self, method: str, params: Any) -> Any:
-        """The first `request`, which also waits for the program to load."""
+        """A `request` that also allows time for the program to load."""
         return await self.request(method, params, max(self._timeout, MIN_HANDSHAKE_TIMEOUT))
 
-    def notify(self, method: str, params: Any = None) -> None:
-        """This, `reply` and `refuse` raise `too_large` or `unavailable` if nothing could be sent."""
-        self._send({"jsonrpc": "2.0", "method": method, **({} if params is None else {"params": params})})
+    def notify(self, method: str) -> None:
+        """Like `reply`, this raises `too_large` or `unavailable` if nothing could be sent."""
+        self._send({"jsonrpc": "2.0", "method": method})
 
     def reply(self, request_id: RequestId, result: Any) -> None:
         self._send({"jsonrpc": "2.0", "id": request_id, "result": result})
 
-    def refuse(self, request_id: RequestId, code: int, message: str) -> None:
-        self._send({"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}})
-
-    def watch(self, watched: bool) -> None:
-        """While watched, as when turns run, the process is sent `ping`. Any reply will do, even an error."""
-        self._watched = watched
-        self._keep_time()
+    def keep_pinging(self, pinging: bool) -> None:
+        """Start or stop sending `ping`, to notice a hang while turns run. An error counts as an answer."""
+        self._pinging = pinging
+        self._schedule_tick()
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
         self.process.pause(paused)
 
     def abandon(self, reason: str) -> None:
-        """Count the process as lost, and hear no more from it."""
+        """Count the process as lost, and ignore whatever else it writes."""
         if self._lost is not None:
             return
         self._lost = reason
@@ -189,44 +187,53 @@ class Peer:
             raise TurngateError("unavailable", self._lost)
         self.process.write(encode(frame) + b"\n")
 
-    def _receive(self, lines: list[bytes | Oversized]) -> None:
-        shortcut = self._handler.shortcut
-        for line in lines:
+    def _receive(self, chunk: bytes) -> None:
+        """Decode each line once and deliver it. Every token passes through this loop."""
+        handler, decode = self._handler, self._decode
+        for line in self._splitter.feed(chunk):
             if self._lost is not None:
                 return
             try:
                 if isinstance(line, Oversized):
                     self._drop(line.head)
-                elif not shortcut(line):
-                    self._dispatch(line)
-            except (msgspec.ValidationError, RecursionError):
-                self._drop(line.head if isinstance(line, Oversized) else line[:HEAD_BYTES])
+                    continue
+                frame = decode(line)
+                if frame.method is None:
+                    self._on_reply(frame, line)
+                elif frame.id is None:
+                    handler.notification(frame.method, frame.params or handler.params_type())
+                elif not handler.request(frame.id, frame.method, frame.params or handler.params_type()):
+                    error = {"code": METHOD_NOT_FOUND, "message": "Method not found"}
+                    self._send({"jsonrpc": "2.0", "id": frame.id, "error": error})
+            except (msgspec.DecodeError, RecursionError) as fault:
+                self._on_bad_line(line.head if isinstance(line, Oversized) else line, fault)
             except Exception:
-                # One line's fault must not take the rest of the chunk, and other sessions' events, with it.
+                # The rest of the chunk holds other sessions' events, so one fault must not end the loop.
                 log.exception("could not handle a line from runtime process %d", self.process.pid)
 
-    def _dispatch(self, line: bytes) -> None:
-        try:
-            frame = _decode_frame(line)
-        except msgspec.DecodeError:
-            frame = _Frame()
-        if frame.method is None:
+    def _on_reply(self, frame: _Frame[Any], line: bytes) -> None:
+        if frame.id is not None and (request := self._pending.pop(frame.id, None)):
             error = RpcError(*msgspec.structs.astuple(frame.error)) if frame.error else None
-            if frame.id is not None and (request := self._pending.pop(frame.id, None)):
-                request.on_reply(frame.result, error)
-            elif line.strip():
-                self._skip_noise(len(line))
-        elif frame.id is None:
-            self._handler.notification(frame.method, frame.params)
-        elif not self._handler.request(frame.id, frame.method, frame.params):
-            self.refuse(frame.id, METHOD_NOT_FOUND, "Method not found")
+            request.on_reply(frame.result, error)
+        else:
+            self._skip_stray(line)
 
-    def _skip_noise(self, size: int) -> None:
-        self._noise += 1
-        if self._noise.bit_count() == 1:
+    def _on_bad_line(self, line: bytes, fault: Exception) -> None:
+        """A message that cannot be read is a loss. Other output, such as a stray print, is harmless."""
+        wrong_shape = isinstance(fault, msgspec.ValidationError) and b'"method"' in line
+        if wrong_shape or isinstance(fault, RecursionError):
+            self._drop(line[:HEAD_BYTES])
+        else:
+            self._skip_stray(line)
+
+    def _skip_stray(self, line: bytes) -> None:
+        if not line.strip():
+            return
+        self._stray_lines += 1
+        if self._stray_lines.bit_count() == 1:  # Only the 1st, 2nd, 4th, 8th and so on are logged.
             log.warning(
                 "skipped a stray line of %d bytes from runtime process %d (%d so far)",
-                *(size, self.process.pid, self._noise),
+                *(len(line), self.process.pid, self._stray_lines),
             )
 
     def _drop(self, head: bytes) -> None:
@@ -237,8 +244,8 @@ class Peer:
         else:
             self._handler.unreadable(head)
 
-    def _keep_time(self) -> None:
-        if self._timer is None and self._lost is None and (self._pending or self._watched):
+    def _schedule_tick(self) -> None:
+        if self._timer is None and self._lost is None and (self._pending or self._pinging):
             self._timer = self._loop.call_later(self._timeout / _TICKS_PER_TIMEOUT, self._tick)
 
     def _tick(self) -> None:
@@ -249,6 +256,6 @@ class Peer:
                 if self._ticks > request.last_tick:
                     self.abandon(f"the runtime did not answer {request.method} in time")
                     return
-            if self._watched and all(request.method != "ping" for request in self._pending.values()):
+            if self._pinging and all(request.method != "ping" for request in self._pending.values()):
                 self.call("ping", {}, lambda result, failure: None)
-        self._keep_time()
+        self._schedule_tick()

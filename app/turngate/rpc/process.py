@@ -17,7 +17,6 @@ from pathlib import Path
 
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.rpc.lines import LineSplitter, Oversized
 from turngate.rpc.pipes import PIPE_BYTES, PipeReader, PipeWriter, wide_pipe
 
 STOP_GRACE = 2.0
@@ -45,19 +44,14 @@ class Launch:
 class Process:
     """Starts at once, or raises `StartupError`. Whatever happens next, its owner calls `stop`.
 
-    `on_exit` is called at most once, with a phrase such as "exited with status 1", after the last lines.
+    `on_exit` is called at most once, with a phrase such as "exited with status 1", after the last output.
     """
 
     def __init__(
-        self,
-        launch: Launch,
-        on_lines: Callable[[list[bytes | Oversized]], None],
-        on_exit: Callable[[str], None],
+        self, launch: Launch, on_output: Callable[[bytes], None], on_exit: Callable[[str], None]
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._on_lines = on_lines
         self._on_exit: Callable[[str], None] | None = on_exit
-        self._splitter = LineSplitter()
         self._tail = b""
         self._exited = asyncio.Event()
         self._stopping: asyncio.Task[None] | None = None
@@ -68,7 +62,7 @@ class Process:
             raise StartupError(f"cannot run '{launch.command[0]}': {cause}") from None
         self.pid = self._child.pid
         self._stdin = PipeWriter(stdin, self._pipe_closed)
-        self._stdout = PipeReader(stdout, PIPE_BYTES, self._split, self._pipe_closed)
+        self._stdout = PipeReader(stdout, PIPE_BYTES, on_output, self._pipe_closed)
         self._stderr = PipeReader(stderr, _STDERR_CHUNK_BYTES, self._keep_tail, lambda: None)
         threading.Thread(target=self._await_exit, name=f"wait-{self.pid}", daemon=True).start()
 
@@ -136,10 +130,6 @@ class Process:
             )
             undo.pop_all()
         return stdin, stdout, stderr
-
-    def _split(self, chunk: bytes) -> None:
-        if lines := self._splitter.feed(chunk):
-            self._on_lines(lines)
 
     def _keep_tail(self, chunk: bytes) -> None:
         self._tail = (self._tail + chunk)[-STDERR_TAIL_BYTES:]

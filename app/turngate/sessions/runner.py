@@ -59,13 +59,13 @@ class Runner:
     async def open(self) -> RuntimeSession:
         """Put the session in a process without starting a turn."""
         for _ in range(OPEN_ATTEMPTS - 1):
-            runtime = await self._my_place().settle()
+            runtime = await self._my_place().acquire()
             try:
                 return await self._open_in(runtime)
             except TurngateError:
                 if runtime.alive:
                     raise
-        return await self._open_in(await self._my_place().settle())
+        return await self._open_in(await self._my_place().acquire())
 
     def follow(self) -> None:
         """Act on a change of the active turn: give back the process, or find one."""
@@ -108,7 +108,7 @@ class Runner:
     def _my_place(self) -> PoolHandle:
         config = self._core.log.config
         if self._place is None:
-            self._place = self._services.pool(config.runtime).place(config.owner)
+            self._place = self._services.pool(config.runtime).handle(config.owner)
         return self._place
 
     def _started(self, task: asyncio.Task[None]) -> None:
@@ -134,7 +134,7 @@ class Runner:
             if place:
                 place.end_turn()
                 if leave:
-                    place.leave()
+                    place.release()
             if self._closing is asyncio.current_task():
                 self._closing = None
 

@@ -14,10 +14,9 @@ from typing import Any
 
 import msgspec
 
-from turngate.drivers.base import Lane, StopReason, TurnSink
-from turngate.drivers.jan.connection import Completion, JanConnection
+from turngate.drivers.base import StopReason, TurnSink
+from turngate.drivers.jan.connection import JanConnection, Notification
 from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
-from turngate.protocol.content import Message
 from turngate.protocol.errors import BUSY, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.tools import Tool
@@ -29,7 +28,6 @@ INTERRUPT_ATTEMPTS = 10
 """Spread over `rpc_timeout`. A runtime that answers them all and still runs the turn is hung."""
 
 _OVERLOADED = "output queue overloaded"
-_WATCHED_TAGS = REQUEST_TAGS | {"step", "done", "messages_updated"}
 
 
 class _Phase(Enum):
@@ -45,7 +43,7 @@ class _Steer:
     accepted: bool = False
 
 
-class _Deaf:
+class _NullSink:
     """The sink of a discarded turn."""
 
     def _ignore(self, *arguments: Any, **named: Any) -> None:
@@ -66,18 +64,18 @@ class JanTurn:
         self._loop = asyncio.get_running_loop()
         self._link = link
         self._session_id = session_id
-        self._sink = sink
+        self.sink = sink
         self._when_over = [on_over]
         self._phase = _Phase.STARTING
         self._unread: list[_Steer] = []
         self._in_flight = 0
         self._interrupted = False
         self._failure: str | None = None
-        self._completion = Completion(session_id, "error")
+        self._completion = Notification()
         self._held_done: msgspec.Raw | None = None
         self._last_step = 0
         self._earlier_steps = 0
-        self.requests = Requests(link.peer, tools, lambda tag, raw: self._sink.event(tag, raw), self.fail)
+        self.requests = Requests(link.peer, tools, lambda tag, raw: self.sink.event(tag, raw), self.fail)
         link.attach(session_id, self)
 
     def begin(self, method: str, params: JsonObject) -> None:
@@ -101,26 +99,21 @@ class JanTurn:
 
     def discard(self, then: Callable[[], None]) -> None:
         """Stop the turn with no more said to its sink."""
-        self._sink = _Deaf()
-        self._link.drop_lanes(self._session_id)
+        self.sink = _NullSink()
         self._when_over.append(then)
         self.interrupt()
 
-    def on_event(self, tag: str, raw: msgspec.Raw) -> Lane | None:
-        if tag not in _WATCHED_TAGS:
-            return self._sink.event(tag, raw)
+    def on_event(self, tag: str, raw: msgspec.Raw) -> None:
         if tag in REQUEST_TAGS:
             self.requests.on_event(tag, raw)
         elif tag == "step":
             self._on_step(raw)
         elif tag == "done":
-            self._held_done = raw  # void if a follow-up comes
-        return None
+            self._held_done = raw  # It is dropped if a follow-up turn starts.
+        elif tag != "messages_updated":
+            self.sink.event(tag, raw)
 
-    def on_history(self, messages: list[Message], replace: bool) -> None:
-        self._sink.history(messages, replace)
-
-    def on_completed(self, completion: Completion) -> None:
+    def on_completed(self, completion: Notification) -> None:
         if self._phase is not _Phase.RUNNING:
             return
         self.requests.close()
@@ -131,7 +124,7 @@ class JanTurn:
 
     def on_lost(self, reason: str) -> None:
         self._finish()
-        self._sink.lost(reason)
+        self.sink.lost(reason)
 
     def _call(self, method: str, params: JsonObject, on_reply: OnReply) -> None:
         def unless_over(result: Any, failure: Failure | None) -> None:
@@ -159,12 +152,12 @@ class JanTurn:
             if self._interrupted:
                 self._send_interrupt(INTERRUPT_ATTEMPTS)
         elif busy and self._interrupted:
-            self._settle_as(Completion(self._session_id, "interrupted"))
+            self._settle_as(Notification(stop_reason="interrupted"))
         elif busy and retries:
             self._loop.call_later(BUSY_RETRY_DELAY, self._start, method, params, retries - 1)
         else:
             retryable = busy or (isinstance(failure, TurngateError) and failure.retryable)
-            self._settle_as(Completion(self._session_id, "error", str(failure), retryable))
+            self._settle_as(Notification(error=str(failure), retryable=retryable))
 
     def _send_steer(self, steer: _Steer) -> None:
         def acknowledged(_: Any, failure: Failure | None) -> None:
@@ -194,9 +187,9 @@ class JanTurn:
         step = msgspec.json.decode(raw, type=JsonObject)
         index = step.get("index")
         self._last_step = self._earlier_steps + index if isinstance(index, int) else self._last_step + 1
-        self._sink.event("step", encode({**step, "index": self._last_step}) if self._earlier_steps else raw)
+        self.sink.event("step", encode({**step, "index": self._last_step}) if self._earlier_steps else raw)
 
-    def _settle_as(self, completion: Completion) -> None:
+    def _settle_as(self, completion: Notification) -> None:
         self._completion = completion
         self._phase = _Phase.SETTLING
         self._settle()
@@ -208,17 +201,17 @@ class JanTurn:
             if not self._interrupted:
                 self._follow_up()
                 return
-            self._completion = Completion(self._session_id, "interrupted")
+            self._completion = Notification(stop_reason="interrupted")
         if self._unread and self._link.capabilities.history:
             self._record_unread()
             return
         if self._held_done is not None:
             done, self._held_done = self._held_done, None
-            self._sink.event("done", done)
+            self.sink.event("done", done)
             self._settle()  # the sink may have steered
             return
         self._finish()
-        self._sink.ended(*self._outcome())
+        self.sink.ended(*self._outcome())
 
     def _follow_up(self) -> None:
         self._phase = _Phase.STARTING
@@ -231,7 +224,7 @@ class JanTurn:
 
         def recorded(_: Any, failure: Failure | None) -> None:
             self._in_flight -= 1
-            self._sink.history(messages, False)
+            self.sink.history(messages, False)
             self._settle()
 
         self._in_flight += 1

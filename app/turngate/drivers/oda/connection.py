@@ -3,10 +3,8 @@
 import re
 from collections.abc import Callable
 
-import msgspec
-
 from turngate.drivers.oda.files import SessionFiles
-from turngate.protocol.jsonio import JsonObject, decode
+from turngate.protocol.jsonio import JsonObject
 from turngate.rpc.peer import Handler, Peer, RequestId
 from turngate.rpc.process import Launch
 
@@ -27,7 +25,9 @@ class Listener:
     def lost(self, reason: str) -> None: ...
 
 
-class OdaConnection(Handler):
+class OdaConnection(Handler[JsonObject]):
+    params_type = dict
+
     def __init__(
         self, launch: Launch, files: SessionFiles, rpc_timeout: float, on_lost: Callable[[str], None]
     ) -> None:
@@ -38,26 +38,24 @@ class OdaConnection(Handler):
 
     def attach(self, token: str, listener: Listener) -> None:
         self._listeners[token] = listener
-        self.peer.watch(True)
+        self.peer.keep_pinging(True)
 
     def detach(self, token: str) -> None:
         self._listeners.pop(token, None)
-        self.peer.watch(bool(self._listeners))
+        self.peer.keep_pinging(bool(self._listeners))
 
-    def notification(self, method: str, params: msgspec.Raw) -> None:
-        fields = decode(params)
-        agent = fields.get("sessionId") or fields.get("childSessionId", "")
+    def notification(self, method: str, params: JsonObject) -> None:
+        agent = params.get("sessionId") or params.get("childSessionId", "")
         token = _token_of(agent)
         if method == "session.event":
-            self.files.hold_images(token, fields["event"])
+            self.files.hold_images(token, params["event"])
         if listener := self._listeners.get(token):
-            listener.notified(agent, method, fields)
+            listener.notified(agent, method, params)
 
-    def request(self, request_id: RequestId, method: str, params: msgspec.Raw) -> bool:
-        fields = decode(params)
-        listener = self._listeners.get(_token_of(fields["sessionId"])) if method == "turngate/tool" else None
+    def request(self, request_id: RequestId, method: str, params: JsonObject) -> bool:
+        listener = self._listeners.get(_token_of(params["sessionId"])) if method == "turngate/tool" else None
         if listener:
-            listener.asked(request_id, fields)
+            listener.asked(request_id, params)
         return listener is not None
 
     def unreadable(self, head: bytes) -> None:

@@ -26,7 +26,7 @@ async def verify_lockdown(link: OdaConnection, plugin: bool) -> None:
     probe, token = _Probe(), link.files.create()
     session = {"sessionId": token}
     link.attach(token, probe)
-    link.peer.watch(False)  # it loads its modules now, which may keep it from answering a ping
+    link.peer.keep_pinging(False)  # it loads its modules now, which may keep it from answering a ping
     try:
         await link.peer.handshake(
             "session/prompt", {**session, "contentBlocks": [{"type": "text", "text": "."}]}

@@ -4,17 +4,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from turngate.drivers.base import Capabilities, Lane, RuntimeSession, StopReason
+from turngate.drivers.base import DELTA_TAGS, Capabilities, RuntimeSession, StopReason
 from turngate.protocol.content import Message
 from turngate.protocol.jsonio import JsonObject, decode
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported
-from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Ending, HistoryEdit, Memory, Turn
 
 if TYPE_CHECKING:
     from turngate.sessions.machine.core import Core
 
-_DELTAS = frozenset(("token", "reasoning", "tool_call_args_delta"))
 _ERROR_FIELDS = {"error": "message", "retry": "reason", "subagent_end": "error"}
 _PARSED = frozenset(
     (
@@ -23,23 +21,6 @@ _PARSED = frozenset(
         *("subagent", "subagent_queued", "subagent_start"),
     )
 )
-
-
-class _Deltas:
-    """The `Lane` for one kind of delta. Every token comes through here."""
-
-    __slots__ = ("_template", "answer_bytes", "log")
-
-    def __init__(self, log: Outbox, template: bytes) -> None:
-        self.log: Outbox | None = log
-        """None once the relay has closed."""
-        self.answer_bytes = 0
-        self._template = template
-
-    def add(self, raw: bytes | msgspec.Raw) -> None:
-        if self.log is not None:
-            self.answer_bytes += len(raw) - DELTA_OVERHEAD
-            self.log.delta(self._template, raw)
 
 
 class Relay:
@@ -52,38 +33,35 @@ class Relay:
         self._log = core.log
         self._turn = turn
         self._open = True
-        self._lanes: dict[str, _Deltas] = {}
+        self._delta_templates: dict[str, bytes] = {}
         self._meter = Meter()
         self._child_meters: dict[str, Meter] = {}
         self._round_seq = core.log.seq
 
     def close(self) -> None:
         self._open = False
-        self._read_lanes()
-        for lane in self._lanes.values():
-            lane.log = None
-        self._lanes.clear()
+        self._delta_templates.clear()
         for meter in (self._meter, *self._child_meters.values()):
             self._turn.estimate += meter.take()
 
-    def event(self, tag: str, raw: bytes | msgspec.Raw) -> Lane | None:
-        lane = self._lanes.get(tag)
-        if lane is None:
-            if not self._open:
-                return None
-            self._hear()
-            if tag in _PARSED:
-                self._parsed(decode(raw) | {"type": tag})
-                return None
-            template = self._log.item_template(self._turn.id, tag)
-            if tag not in _DELTAS:
-                self._log.delta(template, raw)
-                return None
-            if not self._lanes and not self._turn.retries:
+    def event(self, tag: str, raw: bytes | msgspec.Raw) -> None:
+        """Every token passes through here, so a delta is counted and logged without being parsed."""
+        if template := self._delta_templates.get(tag):
+            self._meter.answer_bytes += len(raw) - DELTA_OVERHEAD
+            self._log.delta(template, raw)
+            return
+        if not self._open:
+            return
+        self._hear()
+        if tag in _PARSED:
+            self._parsed(decode(raw) | {"type": tag})
+        elif tag in DELTA_TAGS:
+            if not self._delta_templates and not self._turn.retries:
                 self._core.watcher.observe("first_token", self._log.now() - self._turn.accepted_at)
-            lane = self._lanes[tag] = _Deltas(self._log, template)
-        lane.add(raw)
-        return lane
+            self._delta_templates[tag] = self._log.item_template(self._turn.id, tag)
+            self.event(tag, raw)
+        else:
+            self._log.delta(self._log.item_template(self._turn.id, tag), raw)
 
     def history(self, messages: list[Message], replace: bool) -> None:
         if not self._open:
@@ -109,11 +87,6 @@ class Relay:
     def lost(self, reason: str) -> None:
         if self._open:
             self._core.runtime_lost(reason)
-
-    def _read_lanes(self) -> None:
-        for lane in self._lanes.values():
-            self._meter.answer_bytes += lane.answer_bytes
-            lane.answer_bytes = 0
 
     def _hear(self) -> None:
         if not self._turn.heard:
@@ -142,7 +115,6 @@ class Relay:
             self._count(tag, inner, self._child_meters.setdefault(str(wrapper.get("run_id")), Meter()))
         else:
             self._follow(tag, event)
-            self._read_lanes()
             self._count(tag, event, self._meter)
 
     def _request(self, tag: str, event: JsonObject, wrapper: JsonObject | None) -> None:
@@ -174,7 +146,7 @@ class Relay:
             self._core.calls.withdrawn("interrupted", run_id=run_id)
 
     def _count(self, tag: str, event: JsonObject, meter: Meter) -> None:
-        if tag in _DELTAS:
+        if tag in DELTA_TAGS:
             meter.answer_bytes += len(str(event.get("text") or event.get("delta") or ""))
         elif tag == "request_provenance" and isinstance(size := event.get("body_bytes"), int):
             meter.request_bytes = size

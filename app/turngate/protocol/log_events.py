@@ -1,0 +1,174 @@
+"""The events of a session's log. `frames.py` encodes and decodes them.
+
+Stored logs hold these, so a new field needs a default. The docstrings become `docs/events.md`.
+"""
+
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from turngate.protocol import events
+from turngate.protocol.content import Content
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.usage import Usage
+
+StopReason = Literal["completed", "interrupted", "error"]
+Decision = Literal["allow_once", "allow_always", "deny"]
+Outcome = Literal["answered", "cancelled", "timeout", "unknown"]
+E = TypeVar("E")
+
+
+class LogEvent(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """The `params` of a frame. The session fills in these three fields when it logs the event."""
+
+    method: ClassVar[str]
+    session_id: str = ""
+    seq: int = 0
+    at: str = ""
+
+
+class TurnScoped(LogEvent, kw_only=True):
+    turn_id: str
+
+
+class TurnAccepted(TurnScoped, kw_only=True):
+    """The turn is stored. It starts once the turns before it have ended."""
+
+    method = "turn/accepted"
+    input: Content
+
+
+class TurnStarted(TurnScoped):
+    """The turn was given to a runtime."""
+
+    method = "turn/started"
+
+
+class TurnSteered(TurnScoped, kw_only=True):
+    """The user added a message, which the model reads in its next round."""
+
+    method = "turn/steered"
+    input: str
+
+
+class TurnRewound(TurnScoped, kw_only=True):
+    """A model call is being retried. Drop this turn's deltas whose `seq` is greater than `afterSeq`."""
+
+    method = "turn/rewound"
+    after_seq: int
+
+
+class TurnCompleted(TurnScoped, kw_only=True):
+    """The turn has ended. Every accepted turn gets exactly one, after all its requests are resolved."""
+
+    method = "turn/completed"
+    stop_reason: StopReason
+    error: str | None
+    retryable: bool
+    usage: Usage
+
+
+class ToolClaimed(TurnScoped, kw_only=True):
+    """A client has claimed a tool request, so no other client may run it."""
+
+    method = "tool/claimed"
+    request_id: str
+
+
+class ToolReleased(TurnScoped, kw_only=True):
+    """The claim on a `read` tool's request has expired, so another client may claim it."""
+
+    method = "tool/released"
+    request_id: str
+
+
+class RequestAnswer(msgspec.Struct, rename="camel", omit_defaults=True):
+    """A permission request is answered with `decision`, and a tool request with the other fields."""
+
+    content: Content | None = None
+    is_error: bool | None = None
+    details: JsonObject | None = None
+    decision: Decision | None = None
+
+
+class RequestResolved(TurnScoped, kw_only=True):
+    """A request is closed. `answer` is the tool's result or the `decision`, if it was answered.
+
+    The outcome is `unknown` if a client claimed a tool that is not `read` and gave no result.
+    """
+
+    method = "request/resolved"
+    request_id: str
+    outcome: Outcome
+    answer: RequestAnswer | None = None
+
+
+class SessionUpdated(LogEvent, kw_only=True):
+    """The session's settings changed. Only those that were set are present."""
+
+    method = "session/updated"
+    model: str | UnsetType = UNSET
+    tools: list[JsonObject] | UnsetType = UNSET
+    title: str | UnsetType | None = UNSET
+    metadata: JsonObject | UnsetType = UNSET
+
+
+class SessionReset(LogEvent):
+    """The conversation was emptied. The log stays, and `seq` keeps counting."""
+
+    method = "session/reset"
+
+
+class SessionDeleted(LogEvent):
+    """The session was deleted. This is its last event."""
+
+    method = "session/deleted"
+
+
+class SessionForked(LogEvent, kw_only=True):
+    """The first event of a fork. It holds the messages that were copied from the session `from`."""
+
+    method = "session/forked"
+    source: str = msgspec.field(name="from")
+    messages: list[JsonObject]
+
+
+class SessionRestored(LogEvent, kw_only=True):
+    """The session was loaded into a new runtime process, with its exact history or with a recap of it."""
+
+    method = "session/restored"
+    fidelity: Literal["exact", "recap"]
+
+
+class Item(TurnScoped, Generic[E], kw_only=True):
+    """An event from the runtime, logged as `item/<type>`. Only requests have `executor`."""
+
+    event: E
+    """One of the types in `events.py`, one of the two below, or a dict if its type is unknown."""
+    executor: Literal["client", "server"] | None = None
+
+
+class CallRequest(events.Event):
+    """The log holds these in place of the runtime's requests, under ids that the gateway makes."""
+
+    request_id: str
+    call_id: str
+    tool_name: str
+    args: Any
+    run_id: str | None = None
+
+
+class ToolRequested(CallRequest, tag="tool_request"):
+    """A tool must be run: claim the request, run the tool, and answer. `run_id` names a subagent."""
+
+
+class PermissionRequested(CallRequest, tag="permission_request"):
+    """A call waits for a person's decision. If it is allowed, a host tool is then requested anew."""
+
+
+GATEWAY_EVENTS: tuple[type[LogEvent], ...] = (
+    *(TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted),
+    *(ToolClaimed, ToolReleased, RequestResolved),
+    *(SessionUpdated, SessionReset, SessionDeleted, SessionForked, SessionRestored),
+)

@@ -2,8 +2,10 @@
 import { HttpAgent, randomUUID } from "@ag-ui/client";
 
 const gateway = process.env.GATEWAY_URL ?? "http://127.0.0.1:8787";
-const session = await fetch(`${gateway}/v1/sessions`, { method: "POST" }).then((reply) => reply.json());
-const agent = new HttpAgent({ url: `${gateway}/v1/sessions/${session.id}/agui` });
+const headers = { Authorization: `Bearer ${process.env.GATEWAY_TOKEN}` };
+const created = await fetch(`${gateway}/v1/sessions`, { method: "POST", headers });
+const session = await created.json();
+const agent = new HttpAgent({ url: `${gateway}/v1/sessions/${session.id}/agui`, headers });
 
 const parameters = { type: "object", properties: { text: { type: "string" } }, required: ["text"] };
 const tools = [{ name: "shout", description: "Put text in capitals.", parameters }];

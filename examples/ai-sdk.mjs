@@ -8,11 +8,13 @@ const tools = [{ name: "shout", description: "Put text in capitals.", parameters
 const functions = { shout: ({ text }) => text.toUpperCase() };
 
 const gateway = process.env.GATEWAY_URL ?? "http://127.0.0.1:8787";
-const created = await fetch(`${gateway}/v1/sessions`, { method: "POST", body: JSON.stringify({ tools }) });
+const headers = { Authorization: `Bearer ${process.env.GATEWAY_TOKEN}` };
+const body = JSON.stringify({ tools });
+const created = await fetch(`${gateway}/v1/sessions`, { method: "POST", headers, body });
 const session = await created.json();
 
 const chat = new Chat({
-  transport: new DefaultChatTransport({ api: `${gateway}/v1/sessions/${session.id}/chat` }),
+  transport: new DefaultChatTransport({ api: `${gateway}/v1/sessions/${session.id}/chat`, headers }),
   sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithToolCalls,
   onToolCall({ toolCall: { toolName, toolCallId, input } }) {
     chat.addToolOutput({ tool: toolName, toolCallId, output: functions[toolName](input) });

@@ -101,7 +101,7 @@ async def test_the_start_up_message_gives_the_console_and_warns_of_the_demo_mode
     assert (await gateway.request("GET", "/")).headers["content-type"].startswith("text/html")
     assert "default (builtin)" in runtime
     assert all(words in model for words in ("demo/echo", "not a language model", "--model"))
-    assert "no key" in access
+    assert str(gateway.data_dir / "operator.key") in access
 
 
 def test_the_start_up_message_names_a_chosen_model_and_no_key(start_gateway, provider):

@@ -26,7 +26,7 @@ async def test_a_real_model_answers_remembers_and_forgets(start_gateway, api):
     provider = {"api": api, "base_url": URL, "api_key": os.environ.get("TURNGATE_TEST_MODEL_KEY", "")}
     model = f"real/{os.environ['TURNGATE_TEST_MODEL']}"
     gateway = start_gateway({"model": model, "providers": {"real": provider}})
-    async with Client(gateway.url) as client:
+    async with Client(gateway.url, gateway.key) as client:
         session = await client.create_session()
         answer = await ask(session, "My name is Priscilla. What is the capital of France?")
         assert "Paris" in "".join(answer)

@@ -7,6 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from turngate.access.authenticator import Authenticator
+from turngate.access.keys import operator_keys
+from turngate.access.sign_in import SignIn
 from turngate.access.tokens import Tokens
 from turngate.api.streaming.streams import Streams
 from turngate.protocol.errors import TurngateError
@@ -29,7 +31,9 @@ class Gateway:
         self.services = Services(settings, store)
         self.registry = Registry(self.services)
         self.tokens = Tokens(store, secret)
-        self.authenticator = Authenticator(settings, self.tokens)
+        keys = operator_keys(settings, generate=True)
+        self.sign_in = SignIn(secret, keys)
+        self.authenticator = Authenticator(settings, keys, self.tokens, self.sign_in)
         self.streams = Streams(self.services)
         self.upkeep = Maintenance(self.registry)
         self.upkeep.on_cut_off = self._end_streams

@@ -11,49 +11,84 @@ import turngate
 from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY, Gateway, provider_config
 from tests.support.provider import HttpError
+from turngate.access.keys import operator_keys
+from turngate.protocol.errors import StartupError
 from turngate.settings import Settings
+
+COLD = {"default": {"min_processes": 0}}
 
 
 @pytest.fixture(scope="module")
 def keyless(tmp_path_factory):
-    with Gateway(tmp_path_factory.mktemp("gateway")) as gateway:
+    with Gateway(tmp_path_factory.mktemp("gateway"), args=["--keyless"]) as gateway:
         yield gateway
 
 
-async def test_with_no_key_a_direct_local_caller_is_the_operator_and_a_token_still_a_user(keyless):
+async def test_keyless_a_direct_local_caller_is_the_operator_and_a_token_still_a_user(keyless):
     assert "callers on this machine are the operator" in keyless.output
     token = await keyless.token("ann")
     refused(await keyless.request("GET", "/v1/usage", token=token), 403, "forbidden")
     refused(await keyless.request("GET", "/v1/usage", token="wrong"), 401, "unauthenticated")
+    assert not (keyless.data_dir / "operator.key").exists()
+
+
+@pytest.mark.parametrize("header", ["", "Bearer", "Basic"])
+async def test_an_empty_credential_never_passes(keyless, gateway, header):
+    for each in (keyless, gateway):
+        response = await each.request("GET", "/v1/usage", token=None, headers={"Authorization": header})
+        refused(response, 401, "unauthenticated")
+        offer = {"Sec-WebSocket-Protocol": "bearer."}
+        assert await upgrade(each, (await each.create())["id"], token=None, headers=offer) == 4401
 
 
 @pytest.mark.parametrize("name", ["Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-IP", "Via"])
-async def test_with_no_key_nobody_gets_in_through_a_proxy(keyless, name):
+async def test_keyless_nobody_gets_in_through_a_proxy(keyless, name):
     headers = {name: "127.0.0.1"}
     refused(await keyless.request("GET", "/v1/sessions", headers=headers), 401, "unauthenticated", "direct")
     assert await upgrade(keyless, (await keyless.create())["id"], headers=headers) == 4401
 
 
 async def test_a_keyless_app_in_another_server_serves_no_remote_client(tmp_path):
-    app = turngate.create_app(Settings(data_dir=tmp_path, runtimes={"default": {"min_processes": 0}}))
+    auth = {"keyless": True, "allowed_hosts": ["agents.example"]}
+    app = turngate.create_app(Settings(data_dir=tmp_path, runtimes=COLD, auth=auth))
     async with turngate.running(app):
         for client, status in ((("127.0.0.1", 1), 200), (("192.0.2.1", 1), 401), (None, 401)):
             async with httpx.AsyncClient(transport=httpx.ASGITransport(app, client=client)) as http:
                 assert (await http.get("http://localhost/v1/sessions")).status_code == status
+                assert (await http.get("http://agents.example/v1/sessions")).status_code == 401
 
 
-async def test_a_configured_key_ends_keyless_access(gateway):
-    refused(await gateway.request("GET", "/v1/sessions", token=None), 401, "unauthenticated")
+async def test_an_app_in_another_server_makes_a_key_also_beside_jwks(tmp_path):
+    auth = {"jwks_url": "http://127.0.0.1:9/keys", "issuer": "login", "audience": "agents"}
+    app = turngate.create_app(Settings(data_dir=tmp_path, runtimes=COLD, auth=auth))
+    async with turngate.running(app), httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
+        assert (await http.get("http://localhost/v1/sessions")).status_code == 401
+        headers = {"Authorization": f"Bearer {(tmp_path / 'operator.key').read_text().strip()}"}
+        assert (await http.get("http://localhost/v1/sessions", headers=headers)).status_code == 200
 
 
-async def test_bound_beyond_loopback_it_makes_a_key_and_keeps_it(start_gateway):
-    gateway = start_gateway({"host": "0.0.0.0"})
+@pytest.mark.parametrize("text", ["", "\n", "short", f"{KEY}\n{KEY}", f"{KEY}é"])
+def test_a_key_file_that_holds_no_usable_key_stops_the_start(tmp_path, text):
+    (tmp_path / "operator.key").write_text(text)
+    with pytest.raises(StartupError, match=r"operator\.key must hold one key"):
+        operator_keys(Settings(data_dir=tmp_path), generate=True)
+
+
+async def test_a_configured_key_is_asked_for_and_none_is_made(gateway):
+    refused(await gateway.request("GET", "/v1/sessions", token=None), 401, "unauthenticated", "api_keys")
+    assert not (gateway.data_dir / "operator.key").exists()
+
+
+@pytest.mark.parametrize(("host", "named"), [("127.0.0.1", "localhost"), ("0.0.0.0", "any.example")])
+async def test_with_none_configured_it_makes_a_key_and_keeps_it(start_gateway, host, named):
+    gateway = start_gateway({"host": host})
     file = gateway.data_dir / "operator.key"
     key = file.read_text().strip()
     assert len(key) >= 48 and stat.S_IMODE(file.stat().st_mode) == 0o600
     assert str(file) in gateway.output and key not in gateway.output + gateway.log
-    refused(await gateway.request("GET", "/v1/usage"), 401, "unauthenticated")
-    await gateway.get("/v1/usage", token=key, headers={"Host": "any.example"})
+    response = await gateway.request("GET", "/v1/usage", token=None)
+    assert "/" not in refused(response, 401, "unauthenticated", "operator.key")["detail"]
+    await gateway.get("/v1/usage", token=key, headers={"Host": named})
     gateway.stop()
     file.write_text(f"\ufeff{key}\r\n")  # as an editor may save it
     gateway.start()

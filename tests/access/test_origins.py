@@ -13,7 +13,9 @@ PREFLIGHT = {"Access-Control-Request-Method": "PUT", "Access-Control-Request-Hea
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    with Gateway(tmp_path_factory.mktemp("gateway"), {"auth": {"allowed_origins": [APP]}}) as gateway:
+    with Gateway(
+        tmp_path_factory.mktemp("gateway"), {"auth": {"keyless": True, "allowed_origins": [APP]}}
+    ) as gateway:
         yield gateway
 
 

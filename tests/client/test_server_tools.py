@@ -235,6 +235,6 @@ async def test_serving_and_waiting_carry_on_through_a_killed_gateway(start_gatew
             gateway.launch()
         return f"run {len(runs)}"
 
-    async with Client(gateway.url) as client, serving(tools, client):
+    async with Client(gateway.url, gateway.key) as client, serving(tools, client):
         assert (await call(client, tools, "restart"))["content"] == "run 1"
         assert (await call(client, tools, "restart"))["content"] == "run 2"

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ EXAMPLES = ROOT / "examples"
 def test_a_script_prints_its_tools_result(script, gateway, tmp_path, monkeypatch):
     (tmp_path / "node_modules").symlink_to(node_modules())
     monkeypatch.setenv("GATEWAY_URL", gateway.url)
+    monkeypatch.setenv("GATEWAY_TOKEN", asyncio.run(gateway.token("ann")))
     assert run("node", shutil.copy(EXAMPLES / script, tmp_path)) == "HELLO\n"
 
 

@@ -71,7 +71,7 @@ async def serving(command, port, log, prefix="", exit_code=0, **options):
             process.wait()
 
 
-async def check_a_tool_turn(url, key=None):
+async def check_a_tool_turn(url, key):
     async with Client(url, key) as client:
         session = await client.create_session(tools=[{"name": "clock"}])
         text = ""

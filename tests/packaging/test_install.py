@@ -52,5 +52,5 @@ async def test_an_install_serves_a_turn_and_the_console(package, tmp_path):
 
     command = [venv / "bin" / "turngate", "serve", "--port", str(port)]
     async with serving(command, port, tmp_path / "log", cwd=tmp_path, env=environment()) as url:
-        await installed.check_a_tool_turn(url)
+        await installed.check_a_tool_turn(url, (tmp_path / ".turngate" / "operator.key").read_text())
         check_the_web_files(url)

@@ -1,4 +1,4 @@
-"""The main job, with no key and no configuration."""
+"""The main job, with no configuration."""
 
 
 async def test_a_browser_tool_is_asked_for_answered_and_echoed(start_gateway):

@@ -13,7 +13,7 @@
             gateway.kill(); gateway.start()                    # the same port and data folder
 
 `Gateway` itself is synchronous and belongs to no event loop, so a whole module may share one. Requests carry
-the first configured operator key unless `token` names another credential, or is None for none. Leaving the
+the operator's `key` unless `token` names another credential, or is None for none. Leaving the
 `with` block fails the test if the gateway logged a traceback.
 """
 
@@ -21,6 +21,7 @@ import asyncio
 import json
 import os
 import re
+import select
 import signal
 import ssl
 import subprocess
@@ -56,7 +57,7 @@ class Gateway:
     forks = False
     """Skip the imports by forking. Tests do, but not benchmarks, which measure start-up and memory."""
 
-    def __init__(self, folder, config=None, *, env=None, args=(), port=0, command=None):
+    def __init__(self, folder, config=None, *, env=None, args=(), port=0, command=None, terminal=False):
         self.folder = Path(folder)
         self.config = config or {}
         self.env = env or {}
@@ -65,6 +66,8 @@ class Gateway:
         self.command = command or COMMAND
         self.data_dir = self.folder / "data"
         self.process = None
+        self._terminal = os.openpty() if terminal else None
+        """With `terminal`, stdout is one, and `link` is the console's address with its sign-in code."""
 
     def __enter__(self):
         self.start()
@@ -72,6 +75,8 @@ class Gateway:
 
     def __exit__(self, failure, *_):
         self.stop()
+        for descriptor in self._terminal or ():
+            os.close(descriptor)
         if failure:
             print(self.log[-20_000:], file=sys.stderr)
         else:
@@ -85,7 +90,9 @@ class Gateway:
         (self.folder / "turngate.toml").write_text(tomli_w.dumps(self.config))
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | self.env
         arguments = ["serve", "--port", str(self.port), "--data-dir", self.data_dir, *self.args]
-        with open(self.folder / "stdout", "w") as out, open(self.folder / "stderr", "a") as err:
+        (self.folder / "stdout").write_text("")
+        stdout = os.ttyname(self._terminal[1]) if self._terminal else self.folder / "stdout"
+        with open(stdout, "w") as out, open(self.folder / "stderr", "a") as err:
             options = {"cwd": self.folder, "env": env, "stdout": out, "stderr": err}
             if self.forks and self.command is COMMAND and "PYTHONPATH" not in self.env:
                 self.process = Forked(arguments, **options)
@@ -95,12 +102,12 @@ class Gateway:
     def start(self):
         self.launch()
         deadline = time.monotonic() + PATIENCE
-        while not (found := re.search(r"console: (http://\S+?:(\d+)\S*)/\n", self.output)):
+        while not (found := re.search(r"console: ((http://\S+?:(\d+)\S*)/(#code=\S+)?)\n", self.output)):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 raise AssertionError(f"the gateway did not start:\n{self.log[-4000:]}")
             time.sleep(0.02)
-        self.url, self.port = found[1], int(found[2])
+        self.link, self.url, self.port = found[1], found[2], int(found[3])
 
     def stop(self):
         """SIGTERM, and the exit code."""
@@ -116,7 +123,17 @@ class Gateway:
         self.process.wait()
 
     @property
+    def key(self):
+        """The first configured operator key, or the generated one, or None."""
+        file = self.data_dir / "operator.key"
+        generated = file.read_text("utf-8-sig").strip() if file.exists() else None
+        return next(iter(self.config.get("auth", {}).get("api_keys", ())), generated)
+
+    @property
     def output(self):
+        while self._terminal and select.select(self._terminal[:1], [], [], 0)[0]:
+            with open(self.folder / "stdout", "ab") as file:
+                file.write(os.read(self._terminal[0], 4096).replace(b"\r", b""))
         return (self.folder / "stdout").read_text()
 
     @property
@@ -138,7 +155,7 @@ class Gateway:
 
     def headers(self, token=OPERATOR):
         if token is OPERATOR:
-            token = next(iter(self.config.get("auth", {}).get("api_keys", ())), None)
+            token = self.key
         return {} if token is None else {"Authorization": f"Bearer {token}"}
 
     def client(self, token=OPERATOR):

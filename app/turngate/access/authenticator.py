@@ -5,9 +5,9 @@ import hmac
 
 import jwt
 
-from turngate.access import jwks, tokens
+from turngate.access import jwks, sign_in, tokens
 from turngate.access.caller import OPERATOR, Caller
-from turngate.access.keys import is_keyless, operator_keys
+from turngate.access.keys import KEY_FILE
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Settings
 
@@ -15,20 +15,29 @@ MAX_TOKEN_LENGTH = 16 * 1024
 
 
 class Authenticator:
-    def __init__(self, settings: Settings, minted: tokens.Tokens) -> None:
+    def __init__(
+        self, settings: Settings, keys: list[str], minted: tokens.Tokens, console: sign_in.SignIn
+    ) -> None:
         auth = settings.auth
-        self.keyless = is_keyless(settings)
-        self._keys = [_fingerprint(key) for key in operator_keys(settings)]
+        self._keyless = auth.keyless
+        self._keys = [_fingerprint(key) for key in keys]
+        self._console = console
+        if auth.keyless:
+            self._advice = "without one, only direct calls from this machine are served"
+        elif auth.api_keys:
+            self._advice = "the operator's keys are in the setting auth.api_keys"
+        else:
+            self._advice = f"the operator's key is in the file {KEY_FILE} in the gateway's data folder"
         self._minted = minted
         self._jwks = auth.jwks_url and jwks.Jwks(auth.jwks_url, auth.issuer or "", auth.audience or "")
 
     async def authenticate(self, token: str | None, *, local: bool = False) -> Caller:
-        """`local` says that the request came straight from this machine, through no proxy."""
+        """`token` is None if none was sent. A `local` request came from this machine, through no proxy."""
+        if token is None and self._keyless and local:
+            return OPERATOR
         if not token:
-            if self.keyless and local:
-                return OPERATOR
-            advice = "; without a key, only direct calls from this machine are served" * self.keyless
-            raise TurngateError("unauthenticated", f"send a key or token as 'Authorization: Bearer'{advice}")
+            detail = f"send a key or token as 'Authorization: Bearer'; {self._advice}"
+            raise TurngateError("unauthenticated", detail)
         fingerprint = _fingerprint(token)
         if any(hmac.compare_digest(fingerprint, key) for key in self._keys):
             return OPERATOR
@@ -49,6 +58,8 @@ class Authenticator:
         header = jwt.get_unverified_header(token)
         if self._jwks and header.get("alg") in jwks.ALGORITHMS:
             return await self._jwks.verify(token, header.get("kid"), header["alg"])
+        if header.get("kid") == sign_in.KEY_ID:
+            return self._console.verify(token)
         return await self._minted.verify(token)
 
 

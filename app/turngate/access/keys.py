@@ -1,49 +1,55 @@
-"""Operator keys, and the one that is made for a gateway which faces the network without any."""
+"""Operator keys. A gateway that is given none makes one, and keeps it in its data folder."""
 
-import ipaddress
 import os
 import secrets
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
 from turngate.settings import Settings
+from turngate.settings.files import read_text
 
 KEY_FILE = "operator.key"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return host.lower().rstrip(".") == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
-
-
-def is_keyless(settings: Settings) -> bool:
-    """Whether local callers are the operator without showing anything."""
-    return not settings.auth.api_keys and not settings.auth.jwks_url and is_loopback(settings.host)
+MIN_KEY_LENGTH = 16
 
 
 def key_file(settings: Settings) -> Path | None:
-    """Where the generated key is, if this gateway needs one."""
-    if settings.auth.api_keys or settings.database_url or is_loopback(settings.host):
+    """Where the generated key is kept, unless this gateway has configured keys or is keyless."""
+    if settings.auth.api_keys or settings.auth.keyless:
         return None
     return settings.data_dir.absolute() / KEY_FILE
 
 
-def operator_keys(settings: Settings) -> list[str]:
+def operator_keys(settings: Settings, *, generate: bool) -> list[str]:
+    """With `generate`, a missing key file is made. Raises `StartupError`."""
     path = key_file(settings)
     if path is None:
         return [key.get_secret_value() for key in settings.auth.api_keys]
     try:
         if not path.exists():
-            draft = path.with_suffix(".new")
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-                file.write(f"tg_{secrets.token_hex(24)}\n")
-            draft.replace(path)
-        key = path.read_text("utf-8-sig").strip()
-    except (OSError, UnicodeError) as error:
-        raise StartupError(f"cannot use the operator key in {path}: {error}") from None
-    if not key:
-        raise StartupError(f"{path} is empty; delete it to have a new operator key made")
+            if not generate:
+                return []
+            _write_durably(path, f"tg_{secrets.token_hex(24)}\n")
+    except OSError as error:
+        raise StartupError(f"cannot keep an operator key in {path}: {error.strerror}") from None
+    key = read_text(path).strip()
+    if len(key) < MIN_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
+        wanted = f"one key of at least {MIN_KEY_LENGTH} ASCII characters"
+        raise StartupError(f"{path} must hold {wanted}; delete it to have a new one made")
     return [key]
+
+
+def _write_durably(path: Path, text: str) -> None:
+    """After a power cut the file is whole or absent, so a key that somebody has copied never changes."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -150,6 +150,10 @@ class PermissionAnswer(Body):
     decision: Literal["allow_once", "allow_always", "deny"]
 
 
+class SignIn(Body):
+    code: Key = Field(description="What follows `#code=` in the link.")
+
+
 class MintToken(Body):
     model_config = example(user="user-42", expiresIn=900)
 

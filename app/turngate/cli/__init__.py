@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from turngate.cli import gateway, runtime, store
+from turngate.cli import gateway, runtime, store, token
 from turngate.protocol.errors import StartupError
 from turngate.version import __version__
 
@@ -16,6 +16,7 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.add_typer(gateway.commands)
+app.add_typer(token.commands)
 app.add_typer(store.commands)
 app.add_typer(runtime.commands)
 

@@ -16,11 +16,17 @@ def serve(
     config: Config = None,
     data_dir: DataDir = None,
     model: Model = None,
+    keyless: Annotated[
+        bool,
+        typer.Option("--keyless", help="For development: every program on this machine is the operator."),
+    ] = False,
 ) -> None:
     """Run the gateway."""
     from turngate.settings import load_settings
 
-    settings = load_settings(config, host=host, port=port, data_dir=data_dir, model=model)
+    settings = load_settings(
+        config, host=host, port=port, data_dir=data_dir, model=model, keyless=keyless or None
+    )
 
     from turngate.server.serve import serve
 

@@ -7,17 +7,19 @@ import os
 import resource
 import signal
 import socket
+import sys
 
 import uvicorn
 import uvloop
 from fastapi import FastAPI
 
 from turngate import logs
-from turngate.access.keys import is_keyless, key_file
+from turngate.access.keys import key_file
 from turngate.api.app import create_app, running
 from turngate.api.streaming.streams import connection_patience
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.server.address import local_url
 from turngate.server.header_timeout import HeaderTimeout
 from turngate.server.lingering import LingeringWebSocket
 from turngate.server.timers import SlackLoop
@@ -84,8 +86,11 @@ class _Server(uvicorn.Server):
         gc.collect()
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)
+        # Output that is not a terminal is likely to be kept in a log, so it never gets a sign-in code.
+        offer_link = sys.stdout.isatty() and not self._settings.auth.keyless
+        code = self._app.state.gateway.sign_in.new_code() if offer_link else None
         for listener in sockets or ():
-            print(_announcement(self._settings, listener.getsockname()[1]), flush=True)
+            print(_announcement(self._settings, listener.getsockname()[1], code), flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         gateway = self._app.state.gateway
@@ -130,19 +135,20 @@ def _listen(settings: Settings) -> socket.socket:
     return listener
 
 
-def _announcement(settings: Settings, port: int) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+def _announcement(settings: Settings, port: int, code: str | None) -> str:
     name, runtime = next(iter(settings.runtimes.items()))
     model = settings.model or DEMO_MODEL
     if model == DEMO_MODEL:
         model += " (an offline script, not a language model; choose one with --model PROVIDER/MODEL)"
     lines = [
-        f"Turngate console: http://{f'[{host}]' if ':' in host else host}:{port}{settings.root_path}/",
+        f"Turngate console: {local_url(settings, port)}/" + (f"#code={code}" if code else ""),
         f"  runtime: {name} ({runtime.kind})",
         f"  model:   {model}",
     ]
     if path := key_file(settings):
         lines.append(f"  access:  the operator key is in {path}")
-    elif is_keyless(settings):
-        lines.append("  access:  no key is set, so callers on this machine are the operator")
+    elif settings.auth.keyless:
+        lines.append("  access:  keyless, so callers on this machine are the operator")
+    if code:
+        lines.append("  The link signs the console in once, within an hour.")
     return "\n".join(lines)

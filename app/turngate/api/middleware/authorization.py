@@ -14,13 +14,12 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from turngate.access.admission import BULK_BYTES
-from turngate.access.caller import Caller
-from turngate.access.keys import is_loopback
+from turngate.access.admission import BULK_BYTES, Admission
+from turngate.access.caller import OPERATOR, Caller
 from turngate.access.policy import Action, authorize, may_see
 from turngate.api.middleware.body_reader import taken_in
 from turngate.api.middleware.forwarding import AsgiPassage, from_node
-from turngate.api.middleware.origins import route_path
+from turngate.api.middleware.origins import requested_host, route_path
 from turngate.api.middleware.route_policy import SOCKET, Door, find_door
 from turngate.api.problems import accept_socket, close_socket, closing_for, problem
 from turngate.api.response_models import reply as json_reply
@@ -28,6 +27,7 @@ from turngate.gateway import Gateway
 from turngate.logs import begin_request
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
+from turngate.protocol.proxies import is_loopback
 from turngate.sessions.registry import no_such_session
 from turngate.sessions.session import Session
 from turngate.store.base import DamagedError
@@ -154,7 +154,8 @@ class Gate:
 
     async def _enter(self, door: Door, action: Action, scope: Scope, receive: Receive, send: Send) -> None:
         if action is Action.OPEN:
-            await self._app(scope, receive, send)
+            async with taken_in(scope, receive, OPERATOR, Admission(), 10, 1024) as receive:
+                await self._app(scope, receive, send)
             return
         gateway = running_gateway(self._state)
         if ticket := scope.get(_TICKET):
@@ -241,12 +242,20 @@ def _token(scope: Scope) -> str | None:
     for offered in scope.get("subprotocols", ()):
         if offered.startswith("bearer."):
             return unquote(offered.removeprefix("bearer."))
-    scheme, _, token = " ".join(Headers(scope=scope).get("authorization", "").split()).partition(" ")
-    return token if scheme.lower() == "bearer" else None
+    if (header := Headers(scope=scope).get("authorization")) is None:
+        return None
+    scheme, _, token = " ".join(header.split()).partition(" ")
+    return token if scheme.lower() == "bearer" else ""
 
 
 def _is_local(scope: Scope) -> bool:
-    client = scope.get("client")
-    names = Headers(scope=scope).keys()
+    """Whether the request came from this machine, to a loopback address, with no sign of a proxy."""
+    client, headers = scope.get("client"), Headers(scope=scope)
+    names = headers.keys()
     forwarded = any(name in _FORWARDING or name.startswith("x-forwarded-") for name in names)
-    return client is not None and is_loopback(client[0]) and not forwarded
+    return (
+        client is not None
+        and is_loopback(client[0])
+        and is_loopback(requested_host(headers))
+        and not forwarded
+    )

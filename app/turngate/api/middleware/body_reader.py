@@ -24,7 +24,12 @@ _BODY_HEADERS = (b"content-type", b"content-length", b"transfer-encoding")
 
 @asynccontextmanager
 async def taken_in(
-    scope: Scope, receive: Receive, caller: Caller, intake: Admission, stall_timeout: float
+    scope: Scope,
+    receive: Receive,
+    caller: Caller,
+    intake: Admission,
+    stall_timeout: float,
+    limit: int = MAX_MESSAGE_BYTES,
 ) -> AsyncIterator[Receive]:
     """Read the body, if the method has one, and give a `receive` that repeats it. Answer inside the block.
 
@@ -39,7 +44,7 @@ async def taken_in(
             yield receive
             return
         holding.add(REQUEST_BYTES)
-        data = await _read(scope, receive, holding, stall_timeout)
+        data = await _read(scope, receive, holding, stall_timeout, limit)
         value = await intake.parse(caller, data) if data and not data.isspace() else {}
         if not isinstance(value, dict):
             raise TurngateError("invalid_request", "body: must be a JSON object")
@@ -54,10 +59,10 @@ async def taken_in(
         yield replay
 
 
-async def _read(scope: Scope, receive: Receive, holding: Holding, stall_timeout: float) -> bytes:
+async def _read(scope: Scope, receive: Receive, holding: Holding, stall_timeout: float, limit: int) -> bytes:
     declared = Headers(scope=scope).get("content-length", "")
-    if declared.isdecimal() and int(declared) > MAX_MESSAGE_BYTES:
-        raise _too_large()
+    if declared.isdecimal() and int(declared) > limit:
+        raise _too_large(limit)
     now = asyncio.get_running_loop().time
     data, deadline = bytearray(), now() + stall_timeout
     while True:
@@ -69,8 +74,8 @@ async def _read(scope: Scope, receive: Receive, holding: Holding, stall_timeout:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunk = message.get("body", b"")
-        if len(data) + len(chunk) > MAX_MESSAGE_BYTES:
-            raise _too_large()
+        if len(data) + len(chunk) > limit:
+            raise _too_large(limit)
         holding.add(len(chunk))
         data += chunk
         if not message.get("more_body"):
@@ -78,5 +83,5 @@ async def _read(scope: Scope, receive: Receive, holding: Holding, stall_timeout:
         deadline = min(deadline + len(chunk) / SLOWEST_UPLOAD, now() + stall_timeout)
 
 
-def _too_large() -> TurngateError:
-    return TurngateError("too_large", f"the body is over {MAX_MESSAGE_BYTES} bytes")
+def _too_large(limit: int) -> TurngateError:
+    return TurngateError("too_large", f"the body is over {limit} bytes")

@@ -6,9 +6,9 @@ from starlette.datastructures import Headers
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from turngate.access.keys import is_loopback
 from turngate.api.problems import problem
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.proxies import is_loopback
 from turngate.settings import Settings
 
 _PROBES = ("/healthz", "/readyz")
@@ -21,6 +21,11 @@ def route_path(scope: Scope) -> str:
     path: str = scope["path"]
     prefix: str = scope.get("root_path", "")
     return path[len(prefix) :] if _under(path, prefix) else path
+
+
+def requested_host(headers: Headers) -> str:
+    """The name in the Host header, or "" if it is malformed."""
+    return (_address("//" + headers.get("host", "")) or ("", None))[0]
 
 
 class OriginGuard:

@@ -35,6 +35,7 @@ DOORS: dict[str, dict[str, Action]] = {
     "/v1/requests": {"GET": Action.OPERATE},
     "/v1/usage": {"GET": Action.OPERATE},
     "/v1/tokens": {"POST": Action.OPERATE, "DELETE": Action.OPERATE},
+    "/v1/sign-in": {"POST": Action.OPEN},
     "/metrics": {"GET": Action.OPERATE},
     "/healthz": {"GET": Action.OPEN},
     "/readyz": {"GET": Action.OPEN},

@@ -4,12 +4,13 @@ import dataclasses
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.responses import PlainTextResponse
 
 from turngate.access.policy import may_use
 from turngate.api import request_models, response_models
+from turngate.api.middleware.authorization import running_gateway
 from turngate.api.response_models import reply
 from turngate.api.rest.common import Admitted
 from turngate.api.streaming import sse
@@ -75,6 +76,15 @@ async def mint_token(visit: Admitted, body: request_models.MintToken) -> Respons
     lifetime = body.expires_in or request_models.TOKEN_LIFETIME
     token, expires_at = await gateway.tokens.mint(body.user, body.session_id, lifetime)
     response = reply({"token": token, "expiresAt": iso(expires_at)}, 201)
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+@router.post("/v1/sign-in", response_model=response_models.Token)
+async def sign_in(request: Request, body: request_models.SignIn) -> Response:
+    """Trades the code in the link that `turngate serve` prints for a token with the operator's rights."""
+    token, expires_at = running_gateway(request.app.state).sign_in.redeem(body.code)
+    response = reply({"token": token, "expiresAt": iso(expires_at)})
     response.headers["Cache-Control"] = "no-store"
     return response
 

@@ -1,0 +1,84 @@
+"""The link that signs the console in, and `turngate token`."""
+
+import asyncio
+import subprocess
+import time
+
+import jwt
+import pytest
+
+from tests.access.refusals import refused
+from tests.support.gateway import COMMAND, KEY, Gateway
+from tests.support.ports import free_port
+from turngate.access.sign_in import CODE_LIFETIME, SignIn
+from turngate.protocol.errors import TurngateError
+
+
+@pytest.fixture(scope="module")
+def terminal(tmp_path_factory):
+    with Gateway(tmp_path_factory.mktemp("gateway"), {"log_level": "debug"}, terminal=True) as gateway:
+        yield gateway
+
+
+async def redeem(gateway, code):
+    return await gateway.request("POST", "/v1/sign-in", {"code": code}, token=None)
+
+
+async def test_the_link_gives_the_operators_rights_once_and_never_the_key(terminal):
+    address, code = terminal.link.split("#code=")
+    assert address == terminal.url + "/"
+    refused(await redeem(terminal, code[:-1] + "é"), 401, "unauthenticated")
+    responses = await asyncio.gather(*(redeem(terminal, code) for _ in range(4)))
+    first, *others = sorted(responses, key=lambda response: response.status_code)
+    for other in others:
+        refused(other, 401, "unauthenticated", "was used or has expired")
+    token = first.json()["token"]
+    assert first.headers["cache-control"] == "no-store"
+    assert await terminal.get("/v1/usage", token=token) == await terminal.get("/v1/usage")
+    assert terminal.key not in first.text + terminal.output
+    assert code not in terminal.log and token not in terminal.log
+
+
+async def test_off_a_terminal_there_is_no_code_and_a_strangers_body_is_small(gateway):
+    assert "#code" not in gateway.output
+    refused(await redeem(gateway, "x"), 401, "unauthenticated")
+    refused(await redeem(gateway, "x" * 2000), 413, "too_large")
+
+
+def test_a_code_expires(monkeypatch):
+    sign_in, now = SignIn(b"secret", [KEY]), time.time()
+    code = sign_in.new_code()
+    monkeypatch.setattr(time, "time", lambda: now + CODE_LIFETIME + 60)
+    with pytest.raises(TurngateError, match="expired"):
+        sign_in.redeem(code)
+
+
+def test_a_consoles_token_expires_and_ends_with_the_key():
+    sign_in = SignIn(b"secret", [KEY])
+    token, expires_at = sign_in.redeem(sign_in.new_code())
+    caller = SignIn(b"secret", [KEY]).verify(token)
+    assert (caller.operator, caller.expires_at) == (True, expires_at)
+    with pytest.raises(jwt.InvalidSignatureError):
+        SignIn(b"secret", [KEY + "2"]).verify(token)
+
+
+def token_command(folder, *arguments, **env):
+    command = [*COMMAND, "token", *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=60)
+
+
+async def test_the_token_command_uses_the_data_folder_or_the_variables(terminal, tmp_path):
+    for user, done in (
+        ("demo", token_command(tmp_path, "--port", terminal.port, "--data-dir", terminal.data_dir)),
+        ("ann", token_command(tmp_path, "ann", TURNGATE_URL=terminal.url, TURNGATE_API_KEY=terminal.key)),
+    ):
+        assert (done.returncode, done.stderr) == (0, "")
+        assert (await terminal.create(token=done.stdout.removesuffix("\n")))["owner"] == user
+
+
+def test_the_token_command_names_what_is_wrong_in_one_line_and_makes_nothing(terminal, tmp_path):
+    for port, cause in ((free_port(), "`turngate serve` running"), (terminal.port, "--data-dir")):
+        done = token_command(tmp_path, "--port", port)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+        assert cause in done.stderr
+    assert list(tmp_path.iterdir()) == []

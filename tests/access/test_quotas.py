@@ -12,7 +12,10 @@ from tests.support.provider import Call, Gate, Usage
 from tests.support.waiting import until
 
 SESSIONS, RUNNING, SOCKETS, BYTES, TOKENS, STEPS = 4, 2, 2, 400_000, 10_000, 6
-WAITING = {"auth": {"api_keys": [KEY]}, "agents": {"waits": {"tools": [{"name": "wait"}]}}}
+WAITING = {
+    "auth": {"api_keys": [KEY]},
+    "agents": {"default": {}, "waits": {"tools": [{"name": "wait"}]}},
+}
 CONFIG = {
     "limits": {
         "sessions_per_user": SESSIONS,

@@ -63,3 +63,38 @@ async def test_keys_are_remembered_across_a_kill(gateway, provider):
     gateway.start()
     assert await everything() == first
     assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "first", "other"),
+    [
+        ("", {"title": "a"}, {"title": "b"}),
+        ("", {"ephemeral": True}, {}),
+        ("/fork", {}, {"beforeTurnId": "turn_" + "0" * 32}),
+        ("/turns", {"input": "hi", "wait": True}, {"input": "bye"}),
+        ("/turns", {"input": "hi", "wait": True}, {"input": "hi", "context": "another page"}),
+    ],
+)
+async def test_a_key_with_another_request_is_refused(gateway, chat, path, first, other):
+    path = chat.path + path if path else "/v1/sessions"
+    result = await post(gateway, path, chat.id, first)
+    refusal = await gateway.request("POST", path, other, headers={"Idempotency-Key": chat.id})
+    assert (refusal.status_code, "idempotency key" in refusal.json()["detail"]) == (422, True)
+    assert await post(gateway, path, chat.id, first) == result
+
+
+async def test_the_order_of_keys_does_not_make_another_request(gateway):
+    bodies = [{"metadata": {"a": 1, "b": 2}}, {"metadata": {"b": 2, "a": 1}}]
+    assert len({(await post(gateway, "/v1/sessions", "order", body))["id"] for body in bodies}) == 1
+
+
+async def test_a_steer_sent_again_is_one_steer(gateway, chat, door):
+    turn_id, gate = await chat.hold("question", idempotencyKey="turn")
+    await door.call("turn/steer", input="gently", idempotencyKey="k")
+    await post(gateway, chat.path + "/steer", "k", {"input": "gently"})
+    for text, key in [("harshly", "k"), ("question", "turn")]:
+        assert (await door.refused("turn/steer", input=text, idempotencyKey=key)).kind == "invalid_request"
+    gate.open()
+    await chat.ended(turn_id)
+    assert await door.call("turn/steer", input="gently", idempotencyKey="k") == {}
+    assert len(await chat.events("turn/steered")) == 1

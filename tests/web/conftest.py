@@ -35,7 +35,7 @@ def origin(pages_folder):
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory, model_server, origin):
     config = provider_config(model_server) | {
-        "auth": {"api_keys": [KEY], "allowed_origins": [origin]},
+        "auth": {"api_keys": [KEY], "allowed_origins": [origin], "custom_sessions": True},
         "agents": {"helpdesk": HELPDESK},
         "limits": {"claim_grace": 4, "drain_timeout": 1},
     }

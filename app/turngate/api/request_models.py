@@ -123,6 +123,7 @@ class Steer(Body):
     model_config = example(input="In French, please")
 
     input: str
+    idempotency_key: Key | None = None
 
 
 class Interrupt(Body):

@@ -94,7 +94,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         gateway = self._app.state.gateway
-        if any(session.state.turns for session in gateway.registry.resident.values()):
+        if any(session.active_turn for session in gateway.registry.resident.values()):
             seconds = self._settings.limits.drain_timeout
             logger.info("stopping: running turns get %g s; press Ctrl-C again to end them now", seconds)
         await gateway.drain(hurry=lambda: self.force_exit)

@@ -22,10 +22,16 @@ RESTARTING = "the gateway is restarting"
 
 
 class Maintenance:
-    def __init__(self, registry: Registry) -> None:
-        self.on_handed_over: Callable[[str], None] = lambda session_id: None
+    def __init__(
+        self,
+        registry: Registry,
+        *,
+        on_handed_over: Callable[[str], None] = lambda session_id: None,
+        on_cut_off: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.on_handed_over = on_handed_over
         """Told of each session that a drain releases with a turn open."""
-        self.on_cut_off: Callable[[], None] = lambda: None
+        self.on_cut_off = on_cut_off
         """Told, again and again, while the lease may have run out and the store cannot say."""
         self._erased_up_to = 0
         self._damaged: set[str] = set()

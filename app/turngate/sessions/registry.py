@@ -13,10 +13,12 @@ from turngate.protocol.ids import digest, is_id, new_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.fork import copy_conversation
+from turngate.sessions.idempotency import key_reused, request_digest
+from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log.archive import decode_record
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.machine import choices, records
-from turngate.sessions.machine.outbox import metadata_tag
+from turngate.sessions.machine.outbox import CREATION_TAG, metadata_tag
 from turngate.sessions.machine.records import Config, State
 from turngate.sessions.services import Services
 from turngate.sessions.session import Session
@@ -29,6 +31,8 @@ _KEYS = (records.CONFIG, records.STATE)
 _LISTED_AT_ONCE = 4
 _DELETED = "the session was deleted"
 _LEASE_LOST = "this node's lease ran out"
+
+DescribeElsewhere = Callable[[str, Caller], Awaitable[JsonObject | None]]
 
 
 def no_such_session() -> TurngateError:
@@ -43,10 +47,10 @@ class DrainingError(TurngateError):
 
 
 class Registry:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, describe_elsewhere: DescribeElsewhere | None = None) -> None:
         self.services = services
         self.resident: dict[str, Session] = {}
-        self.describe_elsewhere: Callable[[str, Caller], Awaitable[JsonObject | None]] | None = None
+        self.describe_elsewhere = describe_elsewhere
         """In a cluster: asks the node that holds an ephemeral session, since the store has only its head."""
         self._store = services.store
         self._leases_lost = 0
@@ -82,7 +86,7 @@ class Registry:
         if session.state.deleted:
             await self.delete(session)  # an earlier attempt was cut short
             raise no_such_session()
-        session.used_at = time.monotonic()
+        session.mark_used()
         return session
 
     def has_left(self, session: Session) -> bool:
@@ -94,8 +98,9 @@ class Registry:
         services = self.services
         config = choices.new_config(services.settings, services.catalog, caller, asked, time.time())
         key = digest("create", caller.user or "", config.owner or "", key) if key else None
+        request = config.creation_request = request_digest(asked) if key else None
         if key and (earlier := await self._store.created_with(key)):
-            return earlier
+            return await self._repeated(earlier, request)
         services.check_open()
         await services.quotas.check_room(caller)
         session = self._new(config)
@@ -108,13 +113,15 @@ class Registry:
 
     async def fork(self, caller: Caller, source: Session, before_turn_id: str | None, key: str | None) -> str:
         key = digest("fork", caller.user or "", source.id, key) if key else None
+        request = request_digest(before_turn_id) if key else None
         if key and (earlier := await self._store.created_with(key)):
-            return earlier
+            return await self._repeated(earlier, request)
         self.services.check_open()
         await self.services.quotas.check_room(caller)
         async with source.lock:
             source.core.require_idle()
-            session = self._new(msgspec.structs.replace(source.config, created_at=time.time()))
+            config = msgspec.structs.replace(source.config, created_at=time.time(), creation_request=request)
+            session = self._new(config)
             await copy_conversation(source, session, before_turn_id)
         return await self._add(caller, session, key)
 
@@ -190,10 +197,19 @@ class Registry:
             self.services.check_open()
             batch, leases_lost = session.log.take(session.epoch), self._leases_lost
             stored_id = await self._store.create(batch, key)
-        if stored_id == session.id:
-            session.feed.publish(batch.frames, 0)
-            self._keep(session, leases_lost)
+        if stored_id != session.id:
+            return await self._repeated(stored_id, session.config.creation_request)
+        session.feed.publish(batch.frames, 0)
+        self._keep(session, leases_lost)
         return stored_id
+
+    async def _repeated(self, session_id: str, request: str | None) -> str:
+        """The id of the session that an idempotency key made before, if this request is the same one."""
+        snapshot = await self._store.snapshot(session_id, ())
+        tags = snapshot.head.tags if snapshot else ()
+        if any(tag.startswith(CREATION_TAG) and tag != f"{CREATION_TAG}{request}" for tag in tags):
+            raise key_reused()
+        return session_id
 
     def _keep(self, session: Session, leases_lost: int) -> None:
         self.resident[session.id] = session
@@ -226,7 +242,7 @@ class Registry:
         self._keep(session, leases_lost)
         return session
 
-    def _closed(self, session: Session) -> None:
+    def _closed(self, session: SessionLifecycle) -> None:
         if self.resident.get(session.id) is session:
             del self.resident[session.id]
 

@@ -9,9 +9,7 @@ from turngate.api.streaming.sse import EventStream
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import decode
-from turngate.sessions import commands, queries
-from turngate.sessions.log.feed import Closing, FeedClosedError, Subscription
-from turngate.sessions.machine import records
+from turngate.sessions.log.feed import Closing, FeedClosedError
 from turngate.sessions.machine.records import Call
 
 FORK_INSTEAD = "a session's history cannot be rewritten; fork it with beforeTurnId instead"
@@ -30,7 +28,7 @@ class Exchange(EventStream):
         self._cursor = 0
 
     async def opened(self) -> None:
-        dialect, active = self._dialect, self._session.core.active
+        dialect, active = self._dialect, self._session.active_turn
         running = active.id if active else None
         turn_id = running if dialect.anchor is None else await self._turn_named(dialect.anchor)
         if turn_id is not None:
@@ -53,15 +51,12 @@ class Exchange(EventStream):
     # Which turn
 
     async def _turn_named(self, message_id: str) -> str | None:
-        await self._session.flush()
-        record = records.IDEMPOTENCY + digest(_idempotency_key(message_id))
-        return turn_of(message_id) or await self._session.archive.record(record, str)
+        return turn_of(message_id) or await self._session.turn_for_key(_idempotency_key(message_id))
 
     async def _find(self, turn_id: str) -> TurnView:
         """An empty view of that turn, with the cursor at its beginning."""
-        unfinished = next((turn for turn in self._session.state.turns if turn.id == turn_id), None)
         try:
-            self._cursor = (unfinished or await queries.ended_turn(self._session, turn_id)).accepted_seq - 1
+            self._cursor = await self._session.accepted_seq(turn_id) - 1
         except TurngateError as error:
             raise _foreign() if error.kind == "not_found" else error from None
         return TurnView(turn_id, self._session.config.tools)
@@ -69,7 +64,7 @@ class Exchange(EventStream):
     async def _catch_up(self, view: TurnView) -> None:
         await self._session.flush()
         async with self._visit.reading():
-            async for frame in self._session.archive.frames(self._cursor, self._session.feed.seq):
+            async for frame in self._session.replay(self._cursor):
                 view.feed(frame)
                 self._cursor += 1
                 if view.ending:
@@ -77,7 +72,7 @@ class Exchange(EventStream):
 
     async def _start(self, prompt: Prompt, running: str | None) -> str:
         """A turn that waits for a person or a page gives way, but only to a message that is accepted."""
-        session, active = self._session, self._session.core.active
+        session, active = self._session, self._session.active_turn
         waits = any(call.kind == "permission" or call.executor == "client" for call in self._open())
         old = running if active and active.id == running and (waits or active.stopping) else None
         if old:
@@ -88,20 +83,20 @@ class Exchange(EventStream):
         except TurngateError as error:
             if error.kind != "turn_active" or not old:
                 raise
-            await session.ended(await commands.interrupt(session, old))
+            await session.ended(await session.interrupt(old))
             await self._dialect.declare_tools()
         key = _idempotency_key(prompt.id)
-        turn = await commands.start_turn(
-            session, self._caller, prompt.content, context=prompt.context, queue=bool(old), key=key
+        turn = await session.start_turn(
+            self._caller, prompt.content, context=prompt.context, queue=bool(old), key=key
         )
         if old:
-            await commands.interrupt(session, old)
+            await session.interrupt(old)
         return str(turn["turnId"])
 
     # Requests. The view may be behind the session, so each is looked up just before it is acted on.
 
     def _open(self) -> list[Call]:
-        return self._session.core.calls.open()
+        return self._session.open_calls()
 
     def _request(self, use: ToolCallPart) -> Call | None:
         return next((call for call in self._open() if call.request_id == use.request_id), None)
@@ -110,8 +105,7 @@ class Exchange(EventStream):
         for use in view.waiting.values():
             call = self._request(use)
             if call and call.claim == digest(self._key) and (answer := self._dialect.result(use)):
-                await commands.respond(
-                    self._session,
+                await self._session.respond(
                     self._caller,
                     use.request_id,
                     answer.content,
@@ -122,7 +116,7 @@ class Exchange(EventStream):
     async def _take_decisions(self, view: TurnView) -> None:
         for use in view.waiting.values():
             if use.asking and self._request(use) and (decision := self._dialect.decision(use)):
-                await commands.decide(self._session, use.request_id, decision)
+                await self._session.decide(use.request_id, decision)
 
     async def _pause(self, view: TurnView) -> bool:
         """End the response with the calls to run or else to approve, if there are any."""
@@ -138,7 +132,7 @@ class Exchange(EventStream):
                 call.claim is None or (call.read and call.claim == digest(self._key))
             ):
                 self._stream.unread.exempt()
-                await commands.claim(self._session, self._caller, use.request_id, self._key)
+                await self._session.claim(self._caller, use.request_id, self._key)
                 handed.append(use)
             else:
                 self._dialect.elsewhere(use)
@@ -159,7 +153,7 @@ class Exchange(EventStream):
             if view is None:
                 dialect.finish(None)
             else:
-                with Subscription(self._session.feed, self._cursor) as subscription:
+                with self._session.subscribe(self._cursor) as subscription:
                     while not await self._tell(view):
                         if chunk := dialect.take():
                             yield chunk

@@ -44,7 +44,7 @@ async def resume_chat(
     visit: InSession, chat_id: Annotated[str, Path(alias="chatId", description="Any: a session is one chat.")]
 ) -> Response:
     """The running turn from its start, for the AI SDK's `resumeStream`."""
-    if visit.session.core.active is None:
+    if visit.session.active_turn is None:
         await visit.session.flush()
         return Response(status_code=204)
     return Exchange(visit, AiSdk())

@@ -64,7 +64,7 @@ class RequestContext:
         if self.gateway.cluster:  # after a freeze, even a refusal could come from a stale copy
             await self.gateway.upkeep.confirm_lease()
             self.session.check()
-        self.session.used_at = time.monotonic()
+        self.session.mark_used()
 
     async def pace(self) -> None:
         await self.gateway.services.quotas.intake.pace(self.caller, self.session.state_bytes)
@@ -72,7 +72,7 @@ class RequestContext:
     def reading(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Read the store inside the block, and wait for nothing else there."""
         intake, session = self.gateway.services.quotas.intake, self.named
-        return intake.working(self.caller, lambda: session.archive.bytes_read if session else 0)
+        return intake.working(self.caller, lambda: session.bytes_read if session else 0)
 
 
 def running_gateway(state: State) -> Gateway:

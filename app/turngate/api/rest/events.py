@@ -9,8 +9,7 @@ from turngate.api import response_models
 from turngate.api.response_models import reply
 from turngate.api.rest.common import SESSION, InSession
 from turngate.api.streaming import sse
-from turngate.sessions import queries
-from turngate.sessions.log.feed import Feed, Subscription
+from turngate.sessions.log.feed import Subscription
 
 router = APIRouter(tags=["Events"])
 
@@ -23,7 +22,7 @@ async def list_messages(
 ) -> Response:
     """The newest page of the conversation since the last reset, oldest first, as of `seq`."""
     async with visit.reading():
-        return reply(await queries.messages(visit.session, before or None, limit))
+        return reply(await visit.session.messages(before or None, limit))
 
 
 @router.get(
@@ -40,17 +39,17 @@ async def list_events(
 ) -> Response:
     """A page of frames; or, with `Accept: text/event-stream`, all of them and then live ones."""
     streaming = sse.MEDIA_TYPE in request.headers.get("accept", "").lower()
-    cursor = await queries.cursor(visit.session, (streaming and last_event_id) or after)
+    cursor = await visit.session.cursor((streaming and last_event_id) or after)
     if streaming:
-        return sse.EventStream(visit, _stream(visit.session.feed, cursor))
+        return sse.EventStream(visit, _stream(visit.session.subscribe(cursor)))
     async with visit.reading():
-        frames, seq = await queries.events(visit.session, cursor, limit)
+        frames, seq = await visit.session.events(cursor, limit)
     return response_models.JsonReply(b'{"events":[%b],"seq":%d}' % (b",".join(frames), seq))
 
 
-async def _stream(feed: Feed, after: int) -> AsyncGenerator[bytes]:
-    with Subscription(feed, after) as subscription:
+async def _stream(subscription: Subscription) -> AsyncGenerator[bytes]:
+    with subscription:
         while True:
-            first = subscription.cursor + 1
             frames = await subscription.next()
+            first = subscription.cursor - len(frames) + 1
             yield b"".join(b"id: %d\ndata: %b\n\n" % event for event in enumerate(frames, first))

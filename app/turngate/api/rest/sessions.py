@@ -8,7 +8,6 @@ from turngate.api import request_models, response_models
 from turngate.api.response_models import reply
 from turngate.api.rest.common import SESSION, Admitted, IdempotencyKey, InSession
 from turngate.protocol.errors import TurngateError
-from turngate.sessions import commands, queries
 from turngate.sessions.machine.choices import NewSession
 
 router = APIRouter(tags=["Sessions"])
@@ -52,14 +51,14 @@ async def list_sessions(
 @router.get(SESSION, response_model=response_models.Session)
 async def get_session(visit: InSession) -> Response:
     """The session as of `seq`, with its open requests."""
-    return reply(await queries.describe(visit.session, visit.caller))
+    return reply(await visit.session.describe(visit.caller))
 
 
 @router.patch(SESSION, response_model=response_models.Session)
 async def update_session(visit: InSession, body: request_models.UpdateSession) -> Response:
     """Sets the title, the metadata or both. Keys that the operator set are read-only to users."""
-    await commands.update(visit.session, visit.caller, body.model_dump(exclude_unset=True))
-    return reply(await queries.describe(visit.session, visit.caller))
+    await visit.session.update(visit.caller, body.model_dump(exclude_unset=True))
+    return reply(await visit.session.describe(visit.caller))
 
 
 @router.delete(SESSION, status_code=204)
@@ -72,25 +71,25 @@ async def delete_session(visit: InSession) -> Response:
 @router.put(SESSION + "/model", response_model=response_models.Model)
 async def set_model(visit: InSession, body: request_models.SetModel) -> Response:
     """For the turns that follow. Users pick from the listed models."""
-    return reply(await commands.set_model(visit.session, visit.caller, body.model))
+    return reply(await visit.session.set_model(visit.caller, body.model))
 
 
 @router.get(SESSION + "/tools", response_model=response_models.Tools)
 async def get_tools(visit: InSession) -> Response:
     """The declarations, and the names and schemas that the model sees."""
-    return reply(await queries.tools(visit.session))
+    return reply(await visit.session.tools())
 
 
 @router.put(SESSION + "/tools", response_model=response_models.Tools)
 async def set_tools(visit: InSession, body: request_models.SetTools) -> Response:
     """Replaces the tools. For a user, those that the operator set stay as they are."""
-    return reply(await commands.set_tools(visit.session, visit.caller, body.tools))
+    return reply(await visit.session.set_tools(visit.caller, body.tools))
 
 
 @router.post(SESSION + "/reset", response_model=response_models.Tools)
 async def reset_session(visit: InSession, body: request_models.Body | None = None) -> Response:
     """Empties the conversation. The settings and the log stay."""
-    return reply(await commands.reset(visit.session))
+    return reply(await visit.session.reset())
 
 
 @router.post(SESSION + "/fork", status_code=201, response_model=response_models.Session)

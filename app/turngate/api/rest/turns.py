@@ -9,7 +9,6 @@ from turngate.api.middleware.authorization import RequestContext
 from turngate.api.response_models import reply
 from turngate.api.rest.common import SESSION, IdempotencyKey, InSession
 from turngate.protocol.jsonio import JsonObject
-from turngate.sessions import commands, queries
 
 router = APIRouter(tags=["Turns"])
 
@@ -20,8 +19,8 @@ async def accept_turn(
     visit: RequestContext, body: request_models.StartTurn, key: str | None = None
 ) -> JsonObject:
     queue, key = body.if_busy == "queue", body.idempotency_key or key
-    return await commands.start_turn(
-        visit.session, visit.caller, body.input, context=body.context, queue=queue, key=key
+    return await visit.session.start_turn(
+        visit.caller, body.input, context=body.context, queue=queue, key=key
     )
 
 
@@ -29,15 +28,15 @@ async def read_turn(visit: RequestContext, turn_id: str, *, once_ended: bool = F
     if once_ended:
         await visit.session.ended(turn_id)
     async with visit.reading():
-        return await queries.turn(visit.session, turn_id)
+        return await visit.session.turn(turn_id)
 
 
 async def answer_tool(
     visit: RequestContext, request_id: str, body: request_models.ToolAnswer, key: str | None
 ) -> None:
     is_error, details = bool(body.is_error), body.details
-    await commands.respond(
-        visit.session, visit.caller, request_id, body.content, is_error=is_error, details=details, key=key
+    await visit.session.respond(
+        visit.caller, request_id, body.content, is_error=is_error, details=details, key=key
     )
 
 
@@ -64,23 +63,23 @@ async def get_turn(visit: InSession, turn_id: Annotated[str, Path(alias="turnId"
 
 
 @router.post(SESSION + "/steer", response_model=response_models.Done)
-async def steer_turn(visit: InSession, body: request_models.Steer) -> Response:
+async def steer_turn(visit: InSession, body: request_models.Steer, key: IdempotencyKey = None) -> Response:
     """Adds a message to the running turn. The model reads it before the turn completes."""
-    await commands.steer(visit.session, visit.caller, body.input)
+    await visit.session.steer(visit.caller, body.input, key=body.idempotency_key or key)
     return reply({})
 
 
 @router.post(SESSION + "/interrupt", response_model=response_models.Done)
 async def interrupt_turn(visit: InSession, body: request_models.Interrupt | None = None) -> Response:
     """Ends that turn, or else the running one, and answers once it has ended."""
-    await visit.session.ended(await commands.interrupt(visit.session, body.turn_id if body else None))
+    await visit.session.ended(await visit.session.interrupt(body.turn_id if body else None))
     return reply({})
 
 
 @router.post(SESSION + "/tool-requests/{requestId}/claim", response_model=response_models.Done)
 async def claim_tool_request(visit: InSession, request_id: RequestId, body: request_models.Claim) -> Response:
     """Run the tool only if this succeeds. The claim lasts until `tool_timeout`."""
-    await commands.claim(visit.session, visit.caller, request_id, body.claim_key)
+    await visit.session.claim(visit.caller, request_id, body.claim_key)
     return reply({})
 
 
@@ -98,5 +97,5 @@ async def answer_permission_request(
     visit: InSession, request_id: RequestId, body: request_models.PermissionAnswer
 ) -> Response:
     """`allow_always` lasts for that tool in this session."""
-    await commands.decide(visit.session, request_id, body.decision)
+    await visit.session.decide(request_id, body.decision)
     return reply({})

@@ -22,7 +22,6 @@ from turngate.api.websocket.writer import CLOSED, SocketWriter
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
-from turngate.sessions import queries
 from turngate.sessions.log.feed import Closing, FeedClosedError
 
 logger = logging.getLogger(__name__)
@@ -50,8 +49,8 @@ class SessionSocket:
         visit: RequestContext = scope[VISIT]
         session, query = visit.session, QueryParams(scope["query_string"])
         async with visit.gateway.streams.open(visit.caller, scope) as stream:
-            after = await queries.cursor(session, query["after"]) if query.get("after") else None
-            view = await queries.describe(session, visit.caller)
+            after = await session.cursor(query["after"]) if query.get("after") else None
+            view = await session.describe(visit.caller)
             after = view["seq"] if after is None else after
             at_once = getattr(scope["app"].state, "sends_at_once", False)
             writer = SocketWriter(stream, send, batch=query.get("batch") in ("1", "true"), at_once=at_once)
@@ -93,12 +92,12 @@ class _Connection:
                 task.cancel()
 
     def _leave(self) -> None:
-        self._client.visit.session.core.calls.holder_left(self._client)
+        self._client.visit.session.release_claims(self._client)
 
     async def _write(self, after: int) -> None:
-        feed = self._client.visit.session.feed
+        session = self._client.visit.session
         with contextlib.suppress(*CLOSED):
-            if ending := await self._client.stream.run(lambda: self._writer.pump(feed, after)):
+            if ending := await self._client.stream.run(lambda: self._writer.pump(session, after)):
                 self._leave()
                 await close_socket(self._send, ending.code, ending.reason)
 

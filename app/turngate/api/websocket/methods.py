@@ -12,7 +12,6 @@ from turngate.api.streaming.streams import Stream
 from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.sessions import commands, queries
 
 Later = Callable[[], Awaitable[JsonObject]]
 """A result that waits for a turn to end. The socket takes other requests meanwhile."""
@@ -49,10 +48,10 @@ class Client:
         return turn
 
     async def steer(self, params: request_models.Steer) -> None:
-        await commands.steer(self.visit.session, self.visit.caller, params.input)
+        await self.visit.session.steer(self.visit.caller, params.input, key=params.idempotency_key)
 
     async def interrupt(self, params: request_models.Interrupt) -> Later:
-        turn_id = await commands.interrupt(self.visit.session, params.turn_id)
+        turn_id = await self.visit.session.interrupt(params.turn_id)
 
         async def ended() -> JsonObject:
             await self.visit.session.ended(turn_id)
@@ -62,8 +61,8 @@ class Client:
 
     async def claim(self, params: _Claim) -> None:
         session = self.visit.session
-        await commands.claim(session, self.visit.caller, params.request_id, params.claim_key, self)
-        still_open = {call.request_id for call in session.state.calls}
+        await session.claim(self.visit.caller, params.request_id, params.claim_key, self)
+        still_open = {call.request_id for call in session.open_calls()}
         self.claim_keys = {request: key for request, key in self.claim_keys.items() if request in still_open}
         self.claim_keys[params.request_id] = params.claim_key
 
@@ -73,19 +72,19 @@ class Client:
         self.claim_keys.pop(params.request_id, None)
 
     async def decide(self, params: _PermissionAnswer) -> None:
-        await commands.decide(self.visit.session, params.request_id, params.decision)
+        await self.visit.session.decide(params.request_id, params.decision)
 
     async def set_model(self, params: request_models.SetModel) -> JsonObject:
-        return await commands.set_model(self.visit.session, self.visit.caller, params.model)
+        return await self.visit.session.set_model(self.visit.caller, params.model)
 
     async def get_tools(self, params: request_models.Body) -> JsonObject:
-        return await queries.tools(self.visit.session)
+        return await self.visit.session.tools()
 
     async def set_tools(self, params: request_models.SetTools) -> JsonObject:
-        return await commands.set_tools(self.visit.session, self.visit.caller, params.tools)
+        return await self.visit.session.set_tools(self.visit.caller, params.tools)
 
     async def reset(self, params: request_models.Body) -> JsonObject:
-        return await commands.reset(self.visit.session)
+        return await self.visit.session.reset()
 
     async def refresh(self, params: _Refresh) -> JsonObject:
         old = self.visit.caller

@@ -10,7 +10,7 @@ from starlette.types import Send
 from turngate.api.streaming.streams import Stream
 from turngate.api.streaming.unread import UNCOUNTED_BYTES
 from turngate.api.websocket.frames import MAX_BATCH_BYTES, array_of, batched
-from turngate.sessions.log.feed import Feed, Subscription
+from turngate.sessions.session import Session
 
 CLOSED = (OSError, RuntimeError)
 """What an ASGI server raises on a write to a socket that has closed, which its reader is about to learn."""
@@ -42,10 +42,10 @@ class SocketWriter:
             self._held.set()
             self._held = None
 
-    async def pump(self, feed: Feed, after: int) -> None:
+    async def pump(self, session: Session, after: int) -> None:
         """Raises `FeedClosedError`, or one of `CLOSED`."""
         stream, send = self._stream, self._send
-        with Subscription(feed, after, self._write_at_once if self._at_once else None) as subscription:
+        with session.subscribe(after, self._write_at_once if self._at_once else None) as subscription:
             while True:
                 frames = await subscription.next()
                 with stream.unread.writing(sum(map(len, frames)), len(frames[-1])):

@@ -8,11 +8,13 @@ import msgspec
 
 from turngate.protocol.content import Message
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.transcript import NOT_RUN, TurnFold, message_place
+from turngate.sessions.log import format1
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import Cut, EndedTurn, HistoryEdit
+from turngate.sessions.machine.records import Cut, EndedTurn, HistoryEdit, Receipt
 from turngate.store.base import DamagedError, Store
 
 T = TypeVar("T")
@@ -39,6 +41,10 @@ class Archive:
     async def record(self, key: str, kind: type[T]) -> T | None:
         data = await self._store.get(self._id, key)
         return None if data is None else decode_record(data, kind)
+
+    async def receipt(self, key: str) -> Receipt | None:
+        data = await self._store.get(self._id, records.IDEMPOTENCY + digest(key))
+        return None if data is None else decode_record(format1.upgrade_receipt(data), Receipt)
 
     async def read(self, after: int, limit: int, max_bytes: int) -> list[bytes]:
         page = await self._store.read(self._id, after, limit, max_bytes)

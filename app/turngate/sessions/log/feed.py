@@ -41,7 +41,7 @@ class FeedClosedError(Exception):
 
 
 class Feed:
-    __slots__ = ("closed", "seq", "session_id", "store", "subscriptions")
+    __slots__ = ("closed", "last_frame", "seq", "session_id", "store", "subscriptions")
 
     def __init__(self, store: Store, session_id: str, seq: int) -> None:
         self.store = store
@@ -49,6 +49,8 @@ class Feed:
         self.seq = seq
         """The last frame that is stored."""
         self.closed: tuple[Closing, str] | None = None
+        self.last_frame: bytes | None = None
+        """Once the session is deleted: `session/deleted`, for clients that can no longer read the log."""
         self.subscriptions: list[Subscription] = []
 
     def publish(self, frames: list[bytes], size: int) -> None:
@@ -93,10 +95,15 @@ class Subscription:
         """The frames that are ready, at least one. Raises `FeedClosedError`. Cancelling it loses nothing."""
         feed = self._feed
         while not self._buffer:
+            if feed.last_frame and self.cursor < feed.seq:
+                self.cursor = feed.seq
+                return [feed.last_frame]
             if feed.closed:
                 raise FeedClosedError(*feed.closed)
             if self.cursor < feed.seq:
-                return await self._catch_up()
+                if frames := await self._catch_up():
+                    return frames
+                continue
             self._waiter = asyncio.get_running_loop().create_future()
             try:
                 await self._waiter
@@ -131,7 +138,7 @@ class Subscription:
             raise FeedClosedError(Closing.TRY_AGAIN, error.detail) from None
         except DamagedError as error:
             raise FeedClosedError(Closing.DAMAGED, error.detail) from None
-        if not frames:
+        if not frames and not feed.last_frame:
             raise FeedClosedError(*feed.closed or (Closing.NOT_FOUND, "the session was deleted"))
         self.cursor += len(frames)
         return frames

@@ -122,6 +122,9 @@ def check_supported(config: Config, can: Capabilities) -> None:
 def _check_user_may_ask(settings: Settings, asked: NewSession) -> None:
     if asked.owner is not None:
         raise TurngateError("forbidden", "only the operator may set owner")
+    unnamed = asked.agent is None and DEFAULT_AGENT not in settings.agents
+    if unnamed and settings.agents and not settings.auth.custom_sessions:
+        raise TurngateError("forbidden", f"agent: users must start a preset ({', '.join(settings.agents)})")
     custom = {
         "runtime": asked.runtime,
         "systemPrompt": asked.system_prompt,

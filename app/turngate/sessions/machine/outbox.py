@@ -10,6 +10,9 @@ from turngate.sessions.machine import records
 from turngate.sessions.machine.records import Config, State
 from turngate.store.base import Batch, SessionSummary, UsageRow
 
+CREATION_TAG = "created-by:"
+"""+ `Config.creation_request`. It is a tag because other nodes cannot read an ephemeral session's records."""
+
 
 def metadata_tag(key: str, value: Any) -> str:
     """What `?metadata.KEY=` matches: a string as it is, anything else as its JSON."""
@@ -125,6 +128,7 @@ class Outbox:
 
     def _head(self) -> SessionSummary:
         config, state = self.config, self.state
+        creation = [CREATION_TAG + config.creation_request] if config.creation_request else []
         return SessionSummary(
             self.session_id,
             config.owner,
@@ -132,6 +136,6 @@ class Outbox:
             open=bool(state.turns) or state.deleted,
             size=state.size,
             live_tokens=sum((turn.usage + turn.estimate).total_tokens for turn in state.turns[:1]),
-            tags=tuple(metadata_tag(key, value) for key, value in config.metadata.items()),
+            tags=(*(metadata_tag(key, value) for key, value in config.metadata.items()), *creation),
             ephemeral=config.ephemeral,
         )

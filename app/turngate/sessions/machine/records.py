@@ -24,7 +24,7 @@ ORDER = "order/"
 HISTORY = "history/"
 """+ numbered from 0: a `HistoryEdit`."""
 IDEMPOTENCY = "idempotency/"
-"""+ a key's digest: the id of the turn that it started."""
+"""+ a key's digest: a `Receipt`."""
 ANSWERED = "answered/"
 """+ request id: the digest of the claim key that answered it."""
 AGUI_TOOLS = "agui-tools"
@@ -55,6 +55,8 @@ class Config(Struct, omit_defaults=True):
     locked_metadata: list[str] = []
     """Keys that the operator set, like `locked_tools`: users cannot change them."""
     locked_tools: list[str] = []
+    creation_request: str | None = None
+    """The digest of the request that made the session, if that had an idempotency key."""
 
 
 class Answer(Struct, rename="camel", omit_defaults=True):
@@ -130,6 +132,14 @@ class Turn(Struct, omit_defaults=True):
 class TurnInput(Struct, omit_defaults=True):
     content: Content
     context: str | None = None
+
+
+class Receipt(Struct):
+    """What an idempotency key was used for."""
+
+    turn_id: str
+    request: str | None = None
+    """The digest of the request. Format 1 stored none, so any request counts as a repeat there."""
 
 
 class EndedTurn(Struct, omit_defaults=True):

@@ -7,7 +7,6 @@ from turngate.protocol.content import Content, Message
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.transcript import for_model
-from turngate.sessions import queries
 from turngate.sessions.machine.records import Answer
 from turngate.sessions.session import Session
 
@@ -80,7 +79,7 @@ def _add_call(found: dict[str, JsonObject], parent: str, use: ToolCallPart) -> N
 
 async def history(session: Session, view: TurnView | None) -> list[JsonObject]:
     """The newest part of the conversation, up to and including the input of the turn in `view`."""
-    stored = (await queries.messages(session, None, HISTORY_MESSAGES))["messages"]
+    stored = (await session.messages(None, HISTORY_MESSAGES))["messages"]
     found: list[JsonObject] = []
     caller = ""
     for message in stored:

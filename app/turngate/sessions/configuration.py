@@ -1,0 +1,105 @@
+"""What an authorized caller changes about a session between turns: its model, tools, title and history."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from turngate.access.caller import Caller
+from turngate.drivers.base import RuntimeSession
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.tools import Tool, check_tools
+from turngate.sessions.commands import frame_size
+from turngate.sessions.machine import choices, records
+from turngate.sessions.queries import SessionQueries
+from turngate.sessions.views import tools_view
+
+
+class ConfigCommands(SessionQueries):
+    async def set_model(self, caller: Caller, model: str) -> JsonObject:
+        catalog = self.services.catalog
+        model = choices.choose_model(catalog, caller, model)
+        choices.require((await self.capabilities()).model_change, "changing the model")
+        async with self._changing(caller):
+            await self._tell_runtime(lambda link: link.set_model(str(catalog.route(model))))
+            self.config.model = model
+            self._updated(model=model)
+        return {"model": model}
+
+    async def set_tools(self, caller: Caller, declarations: list[Any]) -> JsonObject:
+        config = self.config
+        asked = check_tools(declarations)
+        frame_size(asked, "tools")
+        choices.require(not asked or (await self.capabilities()).tools, "host tools")
+        async with self._changing(caller):
+            tools, locked = choices.choose_tools(config, caller, asked)
+            self.core.require_idle()
+            if tools != config.tools:
+                await self._tell_runtime(lambda link: link.set_tools(tools))
+                self.core.calls.forget_grants([tool.name for tool in config.tools if tool not in tools])
+                config.tools, config.locked_tools = tools, locked
+                self._updated(tools=tools_view(config)["tools"])
+            return tools_view(config)
+
+    async def set_agui_tools(self, caller: Caller, declarations: list[Any]) -> None:
+        """Replace the tools of earlier AG-UI runs. One that was declared any other way stays as it is."""
+        asked = check_tools(declarations)
+        earlier = await self.archive.record(records.AGUI_TOOLS, list[Tool]) or []
+        kept = {tool.name: tool for tool in self.config.tools if tool not in earlier}
+        own = [tool for tool in asked if tool.name not in kept]
+        wanted = {tool.name: tool for tool in (*kept.values(), *own)}
+        if wanted != {tool.name: tool for tool in self.config.tools}:
+            await self.set_tools(caller, [tool.for_caller() for tool in wanted.values()])
+            self.log.put(records.AGUI_TOOLS, own)
+
+    async def reset(self) -> JsonObject:
+        async with self.lock:
+            await self._tell_runtime(lambda link: link.reset())
+            link, forgotten = self.runner.link, self.state.resume
+            self.state.resume = link.resume if link else None
+            self.core.reset()
+            await self.flush()
+            if forgotten and forgotten != self.state.resume:
+                await self.services.erase(self.config.runtime, forgotten)
+            return tools_view(self.config)
+
+    async def update(self, caller: Caller, changes: JsonObject) -> None:
+        """Set `title`, `metadata` or both."""
+        config = self.config
+        async with self._changing(caller):
+            if "metadata" in changes:
+                chosen = choices.choose_metadata(config, caller, changes["metadata"] or {})
+                config.metadata, config.locked_metadata = chosen
+            config.title = changes.get("title", config.title)
+            if changes:
+                self._updated(**{name: getattr(config, name) for name in changes})
+
+    @asynccontextmanager
+    async def _changing(self, caller: Caller) -> AsyncIterator[None]:
+        async with self.lock:
+            await self.services.quotas.check_bytes(caller)
+            self.check()
+            yield
+            await self.flush()
+
+    async def _tell_runtime(self, change: Callable[[RuntimeSession], Awaitable[None]]) -> None:
+        """Make a change in the idle session's process. With no process, restoring the session makes it."""
+        self.check()
+        self.core.require_idle()
+        await self.runner.settled()
+        if link := self.runner.link:
+            try:
+                await change(link)
+            except TurngateError as error:
+                if error.kind != "unavailable":
+                    raise
+                self.runner.drop()
+        try:
+            self.check()
+        except TurngateError:
+            self.runner.drop()  # it has a change that will not be stored
+            raise
+
+    def _updated(self, **changed: Any) -> None:
+        self.log.save_config()
+        self.log.event("session/updated", **changed)

@@ -1,0 +1,207 @@
+"""One session in memory: its state machine, tied to the journal, the clock, a runtime and its clients."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from turngate.drivers.base import Capabilities
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.sessions.log.archive import Archive
+from turngate.sessions.log.feed import Closing, Feed
+from turngate.sessions.machine.core import Core
+from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.records import STATE, Config, EndedTurn, Ending, State, Turn
+from turngate.sessions.runner import Runner
+from turngate.sessions.services import Services
+from turngate.sessions.views import request_view
+from turngate.store.base import Batch, UsageRow
+
+logger = logging.getLogger(__name__)
+
+
+class SessionLifecycle:
+    """The journal's `Writer` and the core's `Watcher`. What callers do with it is in `commands`."""
+
+    def __init__(
+        self,
+        services: Services,
+        session_id: str,
+        config: Config,
+        state: State,
+        *,
+        seq: int,
+        epoch: int,
+        on_closed: Callable[["SessionLifecycle"], None],
+    ) -> None:
+        self.services = services
+        self.id = session_id
+        self.config = config
+        self.state = state
+        self.epoch = epoch
+        self.log = Outbox(session_id, config, state, seq, time.time, self._wake)
+        self.core = Core(self.log, services.limits, self, services.redact)
+        self.feed = Feed(services.store, session_id, seq)
+        self.archive = Archive(services.store, session_id)
+        self.runner = Runner(services, self.core, self.archive, self.flush)
+        self.lock = asyncio.Lock()
+        """Held by commands that wait between checking the state and changing it."""
+        self.used_at = time.monotonic()
+        self.state_bytes = 0
+        """What each change has to store again: open calls and unread steers are part of it."""
+        self._on_closed = on_closed
+        self._journaled = False
+        self._refusal: TurngateError | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at: float | None = None
+        self._turn_waiters: dict[str, asyncio.Event] = {}
+        self._writing_bytes = 0
+        self._writing_requests: list[JsonObject] | None = None
+
+    # Life cycle
+
+    def begin(self) -> None:
+        """The session is in the store and ours: from here on its changes are committed."""
+        self._journaled = True
+        self.core.recover()
+        if self.log.changed or self.state.turns:
+            self.log.save_state()
+            self._wake(True)
+        self.runner.follow()
+
+    def close(self, code: Closing, reason: str) -> None:
+        """Leave memory. What is not stored by now is dropped, and nobody has been told of it."""
+        self.refuse(code, reason)
+        if self._journaled:
+            self._journaled = False
+            self.services.journal.forget(self)
+            self.services.server_requests.update(self.id, [])
+            self._on_closed(self)
+        self.feed.close(code, reason)
+        for waiter in self._turn_waiters.values():
+            waiter.set()
+
+    def refuse(self, code: Closing, reason: str) -> None:
+        """Take no more commands, and hear no more from the runtime or the clock."""
+        if self._refusal is None:
+            gone = code is Closing.NOT_FOUND
+            self._refusal = TurngateError("not_found" if gone else "unavailable", reason)
+            self.core.close()
+            self.runner.stop()
+            self._set_timer(None)
+
+    def check(self) -> None:
+        """Raise unless a command may change the session now."""
+        if self._refusal:
+            raise TurngateError(self._refusal.kind, self._refusal.detail)
+        self.services.journal.check()
+
+    def mark_used(self) -> None:
+        """Start the session's idle time again."""
+        self.used_at = time.monotonic()
+
+    async def flush(self) -> None:
+        """Wait until everything so far is stored. Nothing is told to a caller before that."""
+        await self.services.journal.flush(self)
+        if not self._journaled:
+            self.check()
+
+    async def ended(self, turn_id: str) -> None:
+        """Wait until that turn has ended, which `queue_timeout` and `turn_timeout` see to."""
+        if any(turn.id == turn_id for turn in self.state.turns):
+            self.check()
+            await self._turn_waiters.setdefault(turn_id, asyncio.Event()).wait()
+        await self.flush()
+
+    async def capabilities(self) -> Capabilities:
+        pool = self.services.pool(self.config.runtime)
+        return pool.capabilities or await pool.describe_capabilities()
+
+    # For the journal
+
+    @property
+    def unstored_bytes(self) -> int:
+        return self.log.size
+
+    def take(self) -> Batch:
+        self._writing_bytes = self.log.size
+        if not self.log.changed:
+            return self.log.take(self.epoch)
+        self._set_timer(self.core.deadline())
+        self._writing_requests = [
+            request_view(self.state, call) | {"sessionId": self.id, "owner": self.config.owner}
+            for call in self.state.calls
+            if call.executor == "server" and call.kind == "tool" and call.request_id
+        ]
+        batch = self.log.take(self.epoch)
+        self.state_bytes = len(batch.records[STATE])
+        return batch
+
+    def stored(self, batch: Batch) -> None:
+        if not self._journaled:
+            return
+        if batch.frames:
+            self.feed.publish(batch.frames, self._writing_bytes)
+            if self.state.deleted and self.feed.seq == self.log.seq:
+                self.feed.last_frame = batch.frames[-1]
+        if self._writing_requests is not None:
+            self.services.server_requests.update(self.id, self._writing_requests)
+            self._writing_requests = None
+
+    def abandon(self, reason: str) -> None:
+        logger.warning("session dropped: %s", reason, extra={"session_id": self.id})
+        self.close(Closing.TRY_AGAIN, reason)
+
+    # For the core
+
+    def turn_moved(self) -> None:
+        self.runner.follow()
+
+    def runtime_dropped(self) -> None:
+        self.runner.drop()
+
+    def turn_ended(self, turn: EndedTurn, billed: UsageRow) -> None:
+        stop_reason = turn.ending.stop_reason
+        self.used_at = time.monotonic()
+        self.services.metrics.turn_ended(self.config.runtime, stop_reason, billed.usage)
+        logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": turn.id})
+        if waiter := self._turn_waiters.pop(turn.id, None):
+            waiter.set()
+
+    def stepped(self, turn: Turn) -> None:
+        if turn.metered and self.config.owner is not None:
+            self.services.spawn(self._check_quotas(turn, self.config.owner))
+
+    def observe(self, what: str, seconds: float) -> None:
+        self.services.metrics.observe(what, seconds)
+
+    def _wake(self, urgent: bool) -> None:
+        if self._journaled:
+            self.services.journal.mark(self, urgent)
+
+    async def _check_quotas(self, turn: Turn, owner: str) -> None:
+        try:
+            await self.flush()
+            await self.services.quotas.check_step(owner)
+        except TurngateError as error:
+            if error.kind == "quota" and self.core.active is turn and not self._refusal:
+                self.core.stop(turn, Ending("error", error.detail, retryable=True))
+
+    def _set_timer(self, at: float | None) -> None:
+        """A timer that is due sooner is left alone: it ticks to no effect, and sets the next."""
+        if self._refusal:
+            at = None
+        if at is not None and self._timer_at is not None and self._timer_at <= at:
+            return
+        if self._timer:
+            self._timer.cancel()
+        self._timer_at = at
+        self._timer = (
+            None if at is None else asyncio.get_running_loop().call_later(at - time.time(), self._tick)
+        )
+
+    def _tick(self) -> None:
+        self._timer = self._timer_at = None
+        self.core.tick()
+        self._set_timer(self.core.deadline())

@@ -17,8 +17,8 @@ from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.registry import Registry
 from turngate.sessions.services import Services
 from turngate.settings import Settings
-from turngate.store.base import Store
 from turngate.store.factory import make_store
+from turngate.store.interfaces import Store
 
 if TYPE_CHECKING:
     from turngate.cluster.cluster import Cluster
@@ -88,7 +88,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
         await store.open()
         stack.push_async_callback(store.close)
-        gateway = Gateway(settings, store, await store.secret())
+        gateway = Gateway(settings, store, await store.tokens.secret())
         services = gateway.services
         if gateway.cluster:
             stack.push_async_callback(gateway.cluster.peers.close)

@@ -18,7 +18,7 @@ async def test_a_queued_turn_cannot_use_a_slot_that_its_session_gave_up_meanwhil
         registry, asked = gateway.registry, NewSession(tools=[{"name": "click"}])
         first, second = [await registry.open(await registry.create(ann, asked, None)) for _ in range(2)]
         await first.start_turn(ann, "/call click {}")
-        async with gateway.store.exclusive("ann"):
+        async with gateway.store.quotas.exclusive("ann"):
             queueing = asyncio.create_task(first.start_turn(ann, "one more", queue=True))
             await until(first.lock.locked)
             await first.ended(await first.interrupt(None))

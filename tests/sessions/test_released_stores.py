@@ -5,11 +5,12 @@ import shutil
 
 import pytest
 
-from tests.store.released.make import CURRENT, FOLDER, on_postgres, snapshot
+from tests.store.released.make import FOLDER, on_postgres, snapshot
 from tests.support.chat import Chat, configuration, said
 from tests.support.gateway import Gateway
 from tests.support.postgres import Postgres
 
+RELEASED_FORMATS = (1,)
 STORES = sorted(FOLDER.glob("*/store.*"))
 
 
@@ -22,8 +23,9 @@ def as_far_as(known, value):
     return value
 
 
-def test_the_current_formats_have_stores():
-    assert set(CURRENT.values()) <= {store.parent.name for store in STORES}
+def test_every_released_format_has_a_store_on_both_databases():
+    wanted = {f"{prefix}format-{number}" for number in RELEASED_FORMATS for prefix in ("", "postgres-")}
+    assert wanted <= {store.parent.name for store in STORES}
 
 
 @pytest.fixture

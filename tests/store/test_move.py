@@ -28,25 +28,25 @@ async def source(open_store):
             tags=(name,),
             open=name == "a",
         )
-        await store.commit([Batch(name, 1, 501, frames(501, 1), usage=[used(name, 5, owner=OWNER)])])
-    await store.delete("deleted")
-    await store.revoke(OWNER)
+        await store.sessions.commit([Batch(name, 1, 501, frames(501, 1), usage=[used(name, 5, owner=OWNER)])])
+    await store.sessions.delete("deleted")
+    await store.tokens.revoke(OWNER)
     return store
 
 
 async def everything(store):
     return [
         [
-            (await read_all(store, name), await store.scan(name, "", limit=9999))
+            (await read_all(store, name), await store.sessions.scan(name, "", limit=9999))
             for name in ("a", "deleted", "b")
         ],
-        [await store.heads(owner=OWNER, tags=tags, past=None, limit=9) for tags in ([], ["b"])],
-        await store.created_with("b"),
-        await store.orphans("", 9),
-        await store.standing(OWNER, 0),
-        await store.usage(None, 0, 9),
-        await store.secret(),
-        await store.generations([OWNER]),
+        [await store.index.summaries(owner=OWNER, tags=tags, past=None, limit=9) for tags in ([], ["b"])],
+        await store.index.created_with("b"),
+        await store.index.orphans("", 9),
+        await store.usage.totals(OWNER, 0),
+        await store.usage.ledger(None, 0, 9),
+        await store.tokens.secret(),
+        await store.tokens.revocations([OWNER]),
     ]
 
 
@@ -58,23 +58,25 @@ async def test_everything_moves_once_and_carries_on(source, open_store, database
         await move_to_postgres(tmp_path / "data", database_url)
     moved = await open_store(database_url)
     assert await everything(moved) == await everything(await open_store()) == before
-    batch = Batch("a", await moved.acquire("a"), 502, frames(502, 1), usage=[used("later", 1)])
-    assert await moved.commit([batch]) == set()
-    assert [(position, row.turn_id) for position, row in await moved.usage(None, 3, 9)] == [(4, "later")]
+    batch = Batch("a", await moved.sessions.acquire("a"), 502, frames(502, 1), usage=[used("later", 1)])
+    assert await moved.sessions.commit([batch]) == set()
+    assert [(position, row.turn_id) for position, row in await moved.usage.ledger(None, 3, 9)] == [
+        (4, "later")
+    ]
     await create(moved, "new")
     assert await read_all(moved, "new") == []
 
 
 async def test_a_damaged_source_moves_nothing(source, open_store, database_url, tmp_path):
-    secret = await source.secret()
+    secret = await source.tokens.secret()
     await source.close()
     with closing(sqlite3.connect(tmp_path / "data/store.db")) as connection, connection:
         connection.execute("UPDATE records SET value = zeroblob(40) WHERE key = 'm/999'")
     with pytest.raises(StartupError, match="nothing was moved"):
         await move_to_postgres(tmp_path / "data", database_url)
     target = await open_store(database_url)
-    assert await target.heads(owner=None, tags=[], past=None, limit=9) == []
-    assert await target.secret() != secret
+    assert await target.index.summaries(owner=None, tags=[], past=None, limit=9) == []
+    assert await target.tokens.secret() != secret
 
 
 async def test_a_store_in_use_at_either_end_or_a_missing_one_is_refused(

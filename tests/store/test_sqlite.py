@@ -102,15 +102,18 @@ async def test_every_commit_survives_a_killed_process(open_store, folder):
             folder,
             f"""
             await create(store, "e{first}", ephemeral=True)
-            epochs = {{await create(store, name): await store.acquire(name) for name in "ab"}}
+            epochs = {{await create(store, name): await store.sessions.acquire(name) for name in "ab"}}
             for seq in range({first}, {first} + 300):
-                await store.commit([Batch(n, e, seq, frames(seq, 1, 200)) for n, e in epochs.items()])
+                batches = [Batch(n, e, seq, frames(seq, 1, 200)) for n, e in epochs.items()]
+                await store.sessions.commit(batches)
             """,
         )
     assert sql(folder, "SELECT count(*) FROM journal") == [(pytest.approx(600, abs=10),)]
     store = await open_store()
     assert await read_all(store, "a") == await read_all(store, "b") == frames(1, 600, 200)
-    assert [head.id for head in await store.heads(owner=None, tags=[], past=None, limit=9)] == ["b", "a"]
+    assert [
+        summary.id for summary in await store.index.summaries(owner=None, tags=[], past=None, limit=9)
+    ] == ["b", "a"]
 
 
 async def test_a_full_disk_fails_the_commit_and_the_same_store_recovers(open_store, folder):
@@ -123,26 +126,26 @@ async def test_a_full_disk_fails_the_commit_and_the_same_store_recovers(open_sto
         for seq in range(1, 999):
             batch = Batch("s", 1, seq, frames(seq, 1, 9000), records={"last": b"%d" % seq})
             try:
-                await store.commit([batch])
+                await store.sessions.commit([batch])
             except StoreError:
                 break
         assert 1 < seq < 998
         assert await read_all(store, "s") == frames(1, seq - 1, 9000)
-        assert await store.get("s", "last") == b"%d" % (seq - 1)
+        assert await store.sessions.get("s", "last") == b"%d" % (seq - 1)
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
         await store.ping()
-        await store.commit([batch])
+        await store.sessions.commit([batch])
         """,
     )
     store = await open_store()
-    assert await read_all(store, "s") == frames(1, int(await store.get("s", "last")), 9000)
+    assert await read_all(store, "s") == frames(1, int(await store.sessions.get("s", "last")), 9000)
 
 
 async def test_streamed_frames_end_up_in_few_rows(quick_sweeps, open_store, folder):
     store = await open_store()
     await create(store, "s")
     for seq in range(1, 1001):
-        await store.commit([Batch("s", 1, seq, frames(seq, 1, 200))])
+        await store.sessions.commit([Batch("s", 1, seq, frames(seq, 1, 200))])
     await until(lambda: sql(folder, "SELECT count(*) FROM journal") == [(0,)])
     assert sql(folder, "SELECT count(*) < 10, max(last_seq) FROM log") == [(True, 1000)]
     assert await read_all(store, "s") == frames(1, 1000, 200)
@@ -154,7 +157,7 @@ async def test_the_write_ahead_log_stays_bounded_under_constant_load(monkeypatch
     store = await open_store()
     await create(store, "s")
     for seq in range(1, 400):
-        await store.commit([Batch("s", 1, seq, frames(seq, 1, 50_000))])
+        await store.sessions.commit([Batch("s", 1, seq, frames(seq, 1, 50_000))])
         await asyncio.sleep(0)
         assert (folder / "store.db-wal").stat().st_size < 2_200_000
     assert (folder / "store.db").stat().st_size > 15_000_000
@@ -176,7 +179,7 @@ def test_the_write_ahead_log_is_measured_by_its_use_and_not_by_its_file(tmp_path
 async def test_ephemeral_text_is_never_written(open_store, folder):
     store = await open_store()
     await create(store, "e", log=frames(1, 1), records={"k": b"v"}, ephemeral=True)
-    await store.commit([Batch("e", 1, 2, frames(2, 1), records={"l": b"v"}, usage=[used("t", 1)])])
+    await store.sessions.commit([Batch("e", 1, 2, frames(2, 1), records={"l": b"v"}, usage=[used("t", 1)])])
     for table, rows in {"journal": 0, "log": 0, "records": 0, "sessions": 1, "ledger": 1}.items():
         assert sql(folder, f"SELECT count(*) FROM {table}") == [(rows,)]
 
@@ -201,10 +204,10 @@ async def test_no_text_or_key_of_a_deleted_session_stays_in_any_file(request, op
                 text = b"private words " * chance.choices([1, 10, 900], [40, 40, 1])[0]
                 drop = ["k"] if chance.random() < 0.2 else []
                 batches.append(Batch(name, 1, live[name], [text], drop, {f"k{live[name] % 2}": text}))
-            await store.commit(batches)
+            await store.sessions.commit(batches)
         keys |= keys_by_session(folder)
         for name in chance.sample(sorted(live), 250):
-            await store.delete(name)
+            await store.sessions.delete(name)
             del live[name]
 
     def only_live_keys_remain():
@@ -226,7 +229,7 @@ async def test_erasing_resumes_after_a_crash(quick_sweeps, open_store, folder):
     await create(store, "s", log=frames(1, 300, 5000), records={f"k{n}": b"v" for n in range(600)})
     await store.close()
     traces = [keys_by_session(folder)["s"], sql(folder, "SELECT frames FROM log")[3][0][9000:9032]]
-    in_another_process(folder, 'await store.delete("s")')
+    in_another_process(folder, 'await store.sessions.delete("s")')
     assert all(trace in folder_bytes(folder) for trace in traces)
     await open_store()
     await until(lambda: not any(trace in folder_bytes(folder) for trace in traces))
@@ -236,13 +239,16 @@ async def test_erasing_resumes_after_a_crash(quick_sweeps, open_store, folder):
 async def test_a_backup_taken_while_running_has_every_commit(open_store, folder, tmp_path):
     store = await open_store()
     await create(store, "s", log=frames(1, 400, 200))
-    await store.commit([Batch("s", 1, 401, frames(401, 2, 200), records={"k": b"v"})])
+    await store.sessions.commit([Batch("s", 1, 401, frames(401, 2, 200), records={"k": b"v"})])
     (tmp_path / "restored").mkdir()
     sql(folder, f"VACUUM INTO '{tmp_path}/restored/store.db'")
     restored = SqliteStore(tmp_path / "restored", synchronous=True)
     await restored.open()
-    assert (await read_all(restored, "s"), await restored.get("s", "k")) == (frames(1, 402, 200), b"v")
-    assert await restored.secret() == await store.secret()
+    assert (await read_all(restored, "s"), await restored.sessions.get("s", "k")) == (
+        frames(1, 402, 200),
+        b"v",
+    )
+    assert await restored.tokens.secret() == await store.tokens.secret()
     await restored.close()
 
 
@@ -251,17 +257,17 @@ async def test_no_question_takes_more_steps_in_a_larger_store(folder):
     await store.open()
     await create(store, "long", tags=("rare", "all"), open=True, at=0.0)
     questions = {
-        "read": lambda: store.read("long", 5, 10, 9999),
-        "snapshot": lambda: store.snapshot("long", ["m/0"]),
-        "scan": lambda: store.scan("long", "m/", limit=5, reverse=True),
-        "list": lambda: store.heads(owner=None, tags=[], past=(9.0, "z"), limit=5),
-        "list own": lambda: store.heads(owner="ann", tags=[], past=(9.0, "z"), limit=5),
-        "list common": lambda: store.heads(owner=None, tags=["all"], past=(9.0, "z"), limit=5),
-        "list rare": lambda: store.heads(owner="ann", tags=["rare"], past=None, limit=5),
-        "orphans": lambda: store.orphans("", 5),
-        "idle": lambda: store.idle_since(9.0, 5),
-        "standing": lambda: store.standing("ann", 0),
-        "usage": lambda: store.usage("ann", 3, 5),
+        "read": lambda: store.sessions.read("long", 5, 10, 9999),
+        "snapshot": lambda: store.sessions.snapshot("long", ["m/0"]),
+        "scan": lambda: store.sessions.scan("long", "m/", limit=5, reverse=True),
+        "list": lambda: store.index.summaries(owner=None, tags=[], past=(9.0, "z"), limit=5),
+        "list own": lambda: store.index.summaries(owner="ann", tags=[], past=(9.0, "z"), limit=5),
+        "list common": lambda: store.index.summaries(owner=None, tags=["all"], past=(9.0, "z"), limit=5),
+        "list rare": lambda: store.index.summaries(owner="ann", tags=["rare"], past=None, limit=5),
+        "orphans": lambda: store.index.orphans("", 5),
+        "idle": lambda: store.index.idle_since(9.0, 5),
+        "standing": lambda: store.usage.totals("ann", 0),
+        "usage": lambda: store.usage.ledger("ann", 3, 5),
         "create": lambda: create(store, os.urandom(8).hex(), key=os.urandom(8).hex()),
     }
 
@@ -269,17 +275,17 @@ async def test_no_question_takes_more_steps_in_a_larger_store(folder):
         for n in numbers:
             await create(store, f"s{n}", tags=("all",), at=float(n + 1))
             turn = Batch("long", 1, n + 1, frames(n + 1, 1), [], {f"m/{n}": b"v"}, None, [used(f"t{n}", 1)])
-            turn.settled, turn.head = (
+            turn.settled, turn.summary = (
                 (n + 1, n + 1),
                 SessionSummary("long", "ann", 0.0, True, tags=("rare", "all")),
             )
-            await store.commit([turn])
+            await store.sessions.commit([turn])
         counts = {}
         for name, ask in questions.items():
             steps = []
-            store._sql.set_progress_handler(lambda steps=steps: steps.append(1), 1)
+            store._database.sql.set_progress_handler(lambda steps=steps: steps.append(1), 1)
             assert await ask()
-            store._sql.set_progress_handler(None, 0)
+            store._database.sql.set_progress_handler(None, 0)
             counts[name] = len(steps)
         return counts
 

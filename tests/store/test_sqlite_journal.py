@@ -40,9 +40,9 @@ async def test_a_delete_destroys_the_key_that_its_journal_rows_had(monkeypatch, 
     await until(lambda: column("SELECT count(*) FROM free_slots") == [1])  # the sweep that follows a start
     for name in ("deleted", "kept"):
         await create(store, name)
-        await store.commit([Batch(name, 1, 1, frames(1, 3))])
+        await store.sessions.commit([Batch(name, 1, 1, frames(1, 3))])
     (key,) = column("SELECT DISTINCT key FROM keys JOIN journal USING (slot)")
-    await store.delete("deleted")
+    await store.sessions.delete("deleted")
 
     await until(lambda: key not in column("SELECT key FROM keys"))
     assert await read_all(store, "kept") == frames(1, 3)

@@ -9,7 +9,8 @@ from turngate.access.admission import Admission
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Limits
-from turngate.store.base import OwnerUsage, Store
+from turngate.store.base import OwnerUsage
+from turngate.store.interfaces import Store
 
 _DAY = 86400
 _SOON = 5
@@ -41,7 +42,7 @@ class Quotas:
         if caller.user is None:
             yield
             return
-        async with self._store.exclusive(caller.user):
+        async with self._store.quotas.exclusive(caller.user):
             await self.check_room(caller, size)
             yield
 
@@ -61,7 +62,7 @@ class Quotas:
         if caller.user is None:
             yield
             return
-        async with self._store.exclusive(caller.user):
+        async with self._store.quotas.exclusive(caller.user):
             standing = await self._standing(caller.user)
             if not running() and standing.open_sessions >= self._limits.running_turns_per_user:
                 raise self._over("running_turns_per_user", _SOON)
@@ -75,12 +76,12 @@ class Quotas:
         if caller.user is None:
             yield
             return
-        if not await self._store.add_socket(caller.user, self._limits.sockets_per_user):
+        if not await self._store.quotas.add_socket(caller.user, self._limits.sockets_per_user):
             raise self._over("sockets_per_user", _SOON)
         try:
             yield
         finally:
-            await self._store.remove_socket(caller.user)
+            await self._store.quotas.remove_socket(caller.user)
 
     async def check_bytes(self, caller: Caller) -> None:
         if caller.user is not None:
@@ -94,10 +95,10 @@ class Quotas:
 
     async def _standing(self, user: str) -> OwnerUsage:
         now = time.time()
-        return await self._store.standing(user, now - now % _DAY)
+        return await self._store.usage.totals(user, now - now % _DAY)
 
     async def _spend(self, name: str, user: str) -> None:
-        if wait := await self._store.spend(name, user, getattr(self._limits, name)):
+        if wait := await self._store.quotas.spend(name, user, getattr(self._limits, name)):
             raise self._over(name, wait)
 
     def _check_bytes(self, standing: OwnerUsage, more: int) -> None:

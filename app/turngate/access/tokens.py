@@ -8,7 +8,8 @@ import jwt
 
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
-from turngate.store.base import Store
+from turngate.store.base import Revocation
+from turngate.store.interfaces import Store
 
 ALGORITHM = "HS256"
 _ISSUER = "turngate"
@@ -19,8 +20,9 @@ def check_expiry(caller: Caller) -> None:
         raise TurngateError("unauthenticated", "the token has expired")
 
 
-def check_generation(caller: Caller, generations: dict[str, int]) -> None:
-    if caller.generation is not None and caller.generation < generations.get(caller.user or "", 0):
+def check_generation(caller: Caller, revocations: dict[str, Revocation]) -> None:
+    revoked = revocations.get(caller.user or "")
+    if revoked and caller.generation is not None and caller.generation < revoked.generation:
         raise TurngateError("unauthenticated", "the token was revoked")
 
 
@@ -31,7 +33,8 @@ class Tokens:
 
     async def mint(self, user: str, session_id: str | None, lifetime: float) -> tuple[str, float]:
         """A token, and when it expires."""
-        generation = (await self._store.generations([user])).get(user, 0)
+        revoked = (await self._store.tokens.revocations([user])).get(user)
+        generation = revoked.generation if revoked else 0
         expires_at = math.ceil(time.time() + lifetime)
         claims = {"iss": _ISSUER, "sub": user, "sid": session_id, "gen": generation, "exp": expires_at}
         return jwt.encode(claims, self._key, ALGORITHM), expires_at
@@ -41,5 +44,5 @@ class Tokens:
         options: jwt.types.Options = {"require": ["sub", "exp", "gen"]}
         claims = jwt.decode(token, self._key, [ALGORITHM], options, issuer=_ISSUER)
         caller = Caller(claims["sub"], claims["sid"], claims["exp"], claims["gen"])
-        check_generation(caller, await self._store.generations([claims["sub"]]))
+        check_generation(caller, await self._store.tokens.revocations([claims["sub"]]))
         return caller

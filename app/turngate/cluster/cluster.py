@@ -90,7 +90,7 @@ class Cluster:
                 await passage.send_back()
             elif isinstance(elsewhere, OwnedElsewhereError):
                 await self._forward(passage, elsewhere.node_url)
-            elif others := [url for url in await self._services.store.peers() if url not in asked]:
+            elif others := [url for url in await self._services.store.nodes.peers() if url not in asked]:
                 asked.add(url := random.choice(others))
                 await self._forward(passage, url)
             else:

@@ -29,7 +29,7 @@ class PeerClient:
         """Another node's ephemeral session. None if that node does not answer: the session goes with it."""
         with contextlib.suppress(*_FAILURES):
             async with asyncio.timeout(self._services.limits.lease), self._slots:
-                if url := await self._services.store.locate(session_id):
+                if url := await self._services.store.nodes.locate(session_id):
                     return await self._get_session(url, caller, session_id, peek=True)
         return None
 
@@ -37,7 +37,9 @@ class PeerClient:
         """Have some node take a session that was just released. Failing that, it is found as an orphan."""
         with contextlib.suppress(*_FAILURES):
             async with asyncio.timeout(self._services.limits.lease / 4), self._slots:
-                peers = await self._services.store.peers()  # this node's successor may only just have joined
+                peers = (
+                    await self._services.store.nodes.peers()
+                )  # this node's successor may only just have joined
                 for url in random.sample(peers, len(peers)):
                     with contextlib.suppress(NotServedError, TurngateError):
                         await self._get_session(url, OPERATOR, session_id, peek=False)

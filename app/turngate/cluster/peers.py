@@ -86,7 +86,7 @@ class Peers:
 
     async def _refresh(self) -> None:
         earlier = set(self.links)  # a later one may lead to a node that joins during the query
-        self.live = await self._services.store.peers()
+        self.live = await self._services.store.nodes.peers()
         self._unreachable.intersection_update(self.live)
         for link in earlier & self.links:
             if link.url not in self.live:

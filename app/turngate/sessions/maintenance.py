@@ -74,7 +74,7 @@ class Maintenance:
     async def _recover(self) -> None:
         """Settle the open turns that nobody is looking after."""
         after = ""
-        while not self._services.draining and (found := await self._store.orphans(after, _PAGE)):
+        while not self._services.draining and (found := await self._store.index.orphans(after, _PAGE)):
             for session_id in found:
                 session = self._registry.resident.get(session_id)
                 if (session is None or session.state.deleted) and session_id not in self._damaged:
@@ -132,7 +132,7 @@ class Maintenance:
     async def _renew_once(self) -> None:
         began = time.monotonic()
         try:
-            kept = await self._store.renew()
+            kept = await self._store.nodes.renew()
         except StoreError as error:
             self._renewal_failure = error
             if self._in_doubt:
@@ -144,7 +144,7 @@ class Maintenance:
             self._registry.lease_lost()
 
     async def _erase_announced(self) -> None:
-        while found := await self._store.erasures(self._erased_up_to, _PAGE):
+        while found := await self._store.nodes.erasures(self._erased_up_to, _PAGE):
             for position, runtime, resume in found:
                 self._erased_up_to = position
                 if driver := self._services.drivers.get(runtime):
@@ -168,7 +168,7 @@ class Maintenance:
         deleted = True
         while deleted and not self._services.draining:
             deleted = False
-            for session_id in await self._store.idle_since(before, _PAGE):
+            for session_id in await self._store.index.idle_since(before, _PAGE):
                 with _passing_over(session_id):
                     deleted |= await self._delete_if_idle(session_id, before)
 

@@ -62,8 +62,8 @@ class Registry:
         """Whose the session is, without taking it. Raises `not_found`."""
         if session := self.resident.get(session_id):
             return session.config.owner
-        if is_id(session_id) and (snapshot := await self._store.snapshot(session_id, ())):
-            return snapshot.head.owner
+        if is_id(session_id) and (snapshot := await self._store.sessions.snapshot(session_id, ())):
+            return snapshot.summary.owner
         raise no_such_session()
 
     async def open(self, session_id: str) -> Session:
@@ -99,7 +99,7 @@ class Registry:
         config = choices.new_config(services.settings, services.catalog, caller, asked, time.time())
         key = digest("create", caller.user or "", config.owner or "", key) if key else None
         request = config.creation_request = request_digest(asked) if key else None
-        if key and (earlier := await self._store.created_with(key)):
+        if key and (earlier := await self._store.index.created_with(key)):
             return await self._repeated(earlier, request)
         services.check_open()
         await services.quotas.check_room(caller)
@@ -114,7 +114,7 @@ class Registry:
     async def fork(self, caller: Caller, source: Session, before_turn_id: str | None, key: str | None) -> str:
         key = digest("fork", caller.user or "", source.id, key) if key else None
         request = request_digest(before_turn_id) if key else None
-        if key and (earlier := await self._store.created_with(key)):
+        if key and (earlier := await self._store.index.created_with(key)):
             return await self._repeated(earlier, request)
         self.services.check_open()
         await self.services.quotas.check_room(caller)
@@ -135,12 +135,12 @@ class Registry:
         await session.runner.settled()
         if session.state.resume:
             await self.services.erase(session.config.runtime, session.state.resume)
-        await self._store.delete(session.id)
+        await self._store.sessions.delete(session.id)
         session.close(Closing.NOT_FOUND, _DELETED)
 
     async def delete_damaged(self, session_id: str) -> None:
         """Erase a session that `open` took, but could not read."""
-        await self._store.delete(session_id)
+        await self._store.sessions.delete(session_id)
 
     async def release(self, session: Session, code: Closing, reason: str) -> None:
         """Store what is left of a session, and let any node take it."""
@@ -151,7 +151,7 @@ class Registry:
             session.refuse(code, reason)
             await session.flush()
             await session.runner.settled()
-            await self._store.release(session.id, session.epoch)
+            await self._store.sessions.release(session.id, session.epoch)
         finally:
             session.close(code, reason)
             self._moving.pop(session.id).set()
@@ -176,7 +176,9 @@ class Registry:
             raise TurngateError("forbidden", "only the operator may list another owner's sessions")
         tags = [metadata_tag(key, value) for key, value in metadata.items()]
         past = None if cursor is None else _parse_cursor(cursor)
-        heads = await self._store.heads(owner=caller.user or owner, tags=tags, past=past, limit=limit + 1)
+        heads = await self._store.index.summaries(
+            owner=caller.user or owner, tags=tags, past=past, limit=limit + 1
+        )
         views: list[JsonObject] = []
         size = listed = 0
         while listed < min(limit, len(heads)) and size < MAX_MESSAGE_BYTES:
@@ -196,7 +198,7 @@ class Registry:
         async with self.services.quotas.new_session(caller, session.log.size):
             self.services.check_open()
             batch, leases_lost = session.log.take(session.epoch), self._leases_lost
-            stored_id = await self._store.create(batch, key)
+            stored_id = await self._store.sessions.create(batch, key)
         if stored_id != session.id:
             return await self._repeated(stored_id, session.config.creation_request)
         session.feed.publish(batch.frames, 0)
@@ -205,8 +207,8 @@ class Registry:
 
     async def _repeated(self, session_id: str, request: str | None) -> str:
         """The id of the session that an idempotency key made before, if this request is the same one."""
-        snapshot = await self._store.snapshot(session_id, ())
-        tags = snapshot.head.tags if snapshot else ()
+        snapshot = await self._store.sessions.snapshot(session_id, ())
+        tags = snapshot.summary.tags if snapshot else ()
         if any(tag.startswith(CREATION_TAG) and tag != f"{CREATION_TAG}{request}" for tag in tags):
             raise key_reused()
         return session_id
@@ -228,11 +230,11 @@ class Registry:
         # An abandoned copy's last batch may still be on its way to the store.
         await self.services.journal.flush()
         if self.services.draining:
-            url = await self._store.locate(session_id)
+            url = await self._store.nodes.locate(session_id)
             raise DrainingError if url is None else OwnedElsewhereError(url)
         leases_lost = self._leases_lost
-        epoch = await self._store.acquire(session_id)
-        snapshot = None if epoch is None else await self._store.snapshot(session_id, _KEYS)
+        epoch = await self._store.sessions.acquire(session_id)
+        snapshot = None if epoch is None else await self._store.sessions.snapshot(session_id, _KEYS)
         if epoch is None or snapshot is None or not snapshot.records:
             raise no_such_session()
         config, state = _decode(snapshot)
@@ -254,7 +256,7 @@ class Registry:
             return None
 
     async def _view(self, session_id: str, caller: Caller, ask: bool) -> JsonObject | None:
-        snapshot = await self._store.snapshot(session_id, _KEYS)
+        snapshot = await self._store.sessions.snapshot(session_id, _KEYS)
         if snapshot is None:
             return None
         if not snapshot.records:

@@ -16,7 +16,7 @@ from turngate.sessions.log.commit import Journal
 from turngate.sessions.metrics import Metrics
 from turngate.sessions.server_requests import ServerRequests
 from turngate.settings import Catalog, Settings
-from turngate.store.base import Store
+from turngate.store.interfaces import Store
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Services:
         """Delete the files that a runtime keeps of a session, here and on any node that had it before."""
         if driver := self.drivers.get(runtime):
             await driver.erase(resume)
-        await self.store.announce_erasure(runtime, resume)
+        await self.store.nodes.announce_erasure(runtime, resume)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run in the background until done, or until the gateway stops."""

@@ -1,11 +1,5 @@
-"""What the gateway asks of a store. Frames and record values are opaque bytes to it.
+"""What goes into a store and comes out of it, and the errors that it raises."""
 
-Any method may raise `StoreError`, and none waits without a limit.
-"""
-
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -88,7 +82,7 @@ class Batch(Struct, gc=False):
     """Prefixes of record keys to delete, before `records` are written."""
     records: dict[str, bytes] = {}
     """Keys are printable ASCII."""
-    head: SessionSummary | None = None
+    summary: SessionSummary | None = None
     usage: list[UsageRow] = []
     settled: tuple[int, int] | None = None
     """The first and last `seq` of a turn that ended: a hint that its rows may be merged, now or later."""
@@ -98,7 +92,7 @@ class Batch(Struct, gc=False):
 class Snapshot:
     """A session as of one commit."""
 
-    head: SessionSummary
+    summary: SessionSummary
     seq: int
     records: dict[str, bytes]
 
@@ -114,143 +108,11 @@ class OwnerUsage:
     """Ledger tokens since the time asked for, plus those of running turns."""
 
 
-class Store(ABC):
-    shared: bool = False
-    """Whether other nodes use it too."""
+@dataclass(frozen=True, slots=True)
+class Revocation:
+    """The last time that a user's tokens were revoked."""
 
-    @abstractmethod
-    async def open(self) -> None:
-        """Connect and migrate, or raise `StartupError`: a newer format, a folder in use, no database."""
-
-    @abstractmethod
-    async def close(self) -> None:
-        """Finish erasing, give up this node's sessions, and disconnect."""
-
-    @abstractmethod
-    async def ping(self) -> None: ...
-
-    # Sessions
-
-    @abstractmethod
-    async def create(self, batch: Batch, key: str | None) -> str:
-        """Store a new session, held by this node at `batch.epoch`, and return its id.
-
-        `batch.head` is set. If a session was already made with the idempotency digest `key`, nothing is
-        stored and that session's id is returned.
-        """
-
-    @abstractmethod
-    async def created_with(self, key: str) -> str | None:
-        """The session that was made with this idempotency digest, unless it has been deleted."""
-
-    @abstractmethod
-    async def commit(self, batches: Sequence[Batch]) -> set[str]:
-        """Write batches, at most one a session and each whole or not at all. Repeating a call is harmless.
-
-        Returns the sessions whose batch was refused because this node no longer holds them at that epoch.
-        The caller makes one call at a time, repeats a failed one unchanged, and never writes to a session
-        that it has deleted or released.
-        """
-
-    @abstractmethod
-    async def snapshot(self, session_id: str, keys: Sequence[str]) -> Snapshot | None:
-        """The head, the last `seq` and those of `keys` that exist. Another node's ephemeral one has none."""
-
-    @abstractmethod
-    async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
-        """Frames from `after + 1` on: at most `limit`, and no more once `max_bytes` is reached."""
-
-    @abstractmethod
-    async def get(self, session_id: str, key: str) -> bytes | None: ...
-
-    @abstractmethod
-    async def scan(
-        self, session_id: str, prefix: str, *, limit: int, past: str | None = None, reverse: bool = False
-    ) -> list[tuple[str, bytes]]:
-        """Records under `prefix` in bytewise key order, or the reverse, beginning just past key `past`."""
-
-    @abstractmethod
-    async def delete(self, session_id: str) -> None:
-        """Gone for every caller at once; its bytes are erased within a minute, or by `close`."""
-
-    @abstractmethod
-    async def heads(
-        self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
-    ) -> list[SessionSummary]:
-        """Sessions with all of `tags`, by falling `(updated_at, id)`. `owner=None` means everyone's."""
-
-    @abstractmethod
-    async def idle_since(self, before: float, limit: int) -> list[str]:
-        """Sessions with no open turn, last updated before that time, that no other live node holds."""
-
-    # Ownership. With a single node, every session is this node's for the asking.
-
-    @abstractmethod
-    async def acquire(self, session_id: str) -> int | None:
-        """Take the session and return its new epoch; None if there is none. Raises `OwnedElsewhereError`."""
-
-    @abstractmethod
-    async def release(self, session_id: str, epoch: int) -> None:
-        """Let any node take it."""
-
-    @abstractmethod
-    async def orphans(self, after: str, limit: int) -> list[str]:
-        """Sessions with an open turn that no other live node holds, in id order, past the id `after`."""
-
-    async def locate(self, session_id: str) -> str | None:
-        """The address of the other live node that holds the session, if one does."""
-        return None
-
-    async def peers(self) -> list[str]:
-        """The addresses of the other live nodes."""
-        return []
-
-    async def renew(self) -> bool:
-        """Extend this node's lease. False if another node saw it run out: this one then holds nothing."""
-        return True
-
-    async def announce_erasure(self, runtime: str, resume: str) -> None:  # noqa: B027
-        """Have every node erase these files of a runtime, also one that is down: it may have had them."""
-
-    async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
-        """Position, runtime and `resume` of those announced lately. None appears behind a later one."""
-        return []
-
-    # Quotas and billing
-
-    @abstractmethod
-    async def standing(self, owner: str, since: float) -> OwnerUsage: ...
-
-    @abstractmethod
-    def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:
-        """One holder for each owner across all nodes, so that a quota's check and use cannot interleave."""
-
-    @abstractmethod
-    async def spend(self, meter: str, owner: str, per_minute: int) -> float:
-        """Count one use and return 0, or count none and return the seconds until one is allowed."""
-
-    @abstractmethod
-    async def add_socket(self, owner: str, limit: int) -> bool:
-        """Count one more open stream, unless the owner has `limit`. A dead node's do not count."""
-
-    @abstractmethod
-    async def remove_socket(self, owner: str) -> None:
-        """Never raises."""
-
-    @abstractmethod
-    async def usage(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
-        """Ledger rows with their positions, past position `after`. A row never appears behind a later one."""
-
-    # Tokens
-
-    @abstractmethod
-    async def secret(self) -> bytes:
-        """32 random bytes, made once and the same on every node."""
-
-    @abstractmethod
-    async def generations(self, users: Sequence[str]) -> dict[str, int]:
-        """How often each user's tokens have been revoked. Those who never were are left out."""
-
-    @abstractmethod
-    async def revoke(self, user: str) -> None:
-        """Raise the user's generation."""
+    generation: int
+    """How many times they have been revoked."""
+    at: float
+    """Seconds since the epoch, or 0 if a store of format 1 recorded the revocation."""

@@ -1,20 +1,20 @@
 """Keeps ephemeral sessions' frames and records in memory, in front of a durable store.
 
-Their heads, create keys and usage still go to the durable store, so that listing, quotas and forwarding see
-them. It purges those heads once their process is gone.
+Their summaries, create keys and usage still go to the durable store, so that listing, quotas and forwarding
+see them. It purges those summaries once their process is gone.
 """
 
 from bisect import bisect_left, insort
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
 
-from turngate.store.base import Batch, OwnerUsage, SessionSummary, Snapshot, Store, UsageRow
+from turngate.store.base import Batch, SessionSummary, Snapshot
+from turngate.store.interfaces import SessionStore
 from turngate.store.rows import Page, key_range
 
 
 class _InMemory:
-    def __init__(self, head: SessionSummary, epoch: int) -> None:
-        self.head = head
+    def __init__(self, summary: SessionSummary, epoch: int) -> None:
+        self.summary = summary
         self.epoch = epoch
         self.frames: list[bytes] = []
         self.records: dict[str, bytes] = {}
@@ -32,7 +32,7 @@ class _InMemory:
             if key not in self.records:
                 insort(self._keys, key)
         self.records.update(batch.records)
-        self.head = batch.head or self.head
+        self.summary = batch.summary or self.summary
 
     def scan(self, prefix: str, limit: int, past: str | None, reverse: bool) -> list[tuple[str, bytes]]:
         places = range(*self._span(*key_range(prefix, past, reverse=reverse)))
@@ -44,25 +44,24 @@ class _InMemory:
 
 
 def _without_text(batch: Batch) -> Batch:
-    return Batch(batch.session_id, batch.epoch, 1, head=batch.head, usage=batch.usage)
+    return Batch(batch.session_id, batch.epoch, 1, summary=batch.summary, usage=batch.usage)
 
 
-class EphemeralRouter(Store):
-    def __init__(self, durable: Store) -> None:
-        self.shared = durable.shared
+class EphemeralRouter(SessionStore):
+    def __init__(self, durable: SessionStore) -> None:
         self._durable = durable
         self._memory: dict[str, _InMemory] = {}
 
-    async def close(self) -> None:
+    def forget_all(self) -> None:
+        """Free the memory once this node has lost its lease, which ends its ephemeral sessions."""
         self._memory.clear()
-        await self._durable.close()
 
     async def create(self, batch: Batch, key: str | None) -> str:
-        if not (batch.head and batch.head.ephemeral):
+        if not (batch.summary and batch.summary.ephemeral):
             return await self._durable.create(batch, key)
         made = await self._durable.create(_without_text(batch), key)
         if made == batch.session_id and made not in self._memory:
-            self._memory[made] = _InMemory(batch.head, batch.epoch)
+            self._memory[made] = _InMemory(batch.summary, batch.epoch)
             self._memory[made].apply(batch)
         return made
 
@@ -78,7 +77,7 @@ class EphemeralRouter(Store):
                 refused.add(batch.session_id)
             else:
                 ephemeral.append((session, batch))
-                if batch.head or batch.usage:
+                if batch.summary or batch.usage:
                     durable.append(_without_text(batch))
         if durable:
             refused |= await self._durable.commit(durable)
@@ -90,7 +89,7 @@ class EphemeralRouter(Store):
     async def snapshot(self, session_id: str, keys: Sequence[str]) -> Snapshot | None:
         if session := self._memory.get(session_id):
             records = {key: session.records[key] for key in keys if key in session.records}
-            return Snapshot(session.head, len(session.frames), records)
+            return Snapshot(session.summary, len(session.frames), records)
         return await self._durable.snapshot(session_id, keys)
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
@@ -127,70 +126,3 @@ class EphemeralRouter(Store):
     async def release(self, session_id: str, epoch: int) -> None:
         if session_id not in self._memory:  # no other node could serve it
             await self._durable.release(session_id, epoch)
-
-    async def renew(self) -> bool:
-        kept = await self._durable.renew()
-        if not kept:
-            self._memory.clear()
-        return kept
-
-    # The rest is the durable store's alone.
-
-    async def open(self) -> None:
-        await self._durable.open()
-
-    async def ping(self) -> None:
-        await self._durable.ping()
-
-    async def created_with(self, key: str) -> str | None:
-        return await self._durable.created_with(key)
-
-    async def heads(
-        self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
-    ) -> list[SessionSummary]:
-        return await self._durable.heads(owner=owner, tags=tags, past=past, limit=limit)
-
-    async def idle_since(self, before: float, limit: int) -> list[str]:
-        return await self._durable.idle_since(before, limit)
-
-    async def orphans(self, after: str, limit: int) -> list[str]:
-        return await self._durable.orphans(after, limit)
-
-    async def locate(self, session_id: str) -> str | None:
-        return await self._durable.locate(session_id)
-
-    async def peers(self) -> list[str]:
-        return await self._durable.peers()
-
-    async def announce_erasure(self, runtime: str, resume: str) -> None:
-        await self._durable.announce_erasure(runtime, resume)
-
-    async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
-        return await self._durable.erasures(after, limit)
-
-    async def standing(self, owner: str, since: float) -> OwnerUsage:
-        return await self._durable.standing(owner, since)
-
-    def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:
-        return self._durable.exclusive(owner)
-
-    async def spend(self, meter: str, owner: str, per_minute: int) -> float:
-        return await self._durable.spend(meter, owner, per_minute)
-
-    async def add_socket(self, owner: str, limit: int) -> bool:
-        return await self._durable.add_socket(owner, limit)
-
-    async def remove_socket(self, owner: str) -> None:
-        await self._durable.remove_socket(owner)
-
-    async def usage(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
-        return await self._durable.usage(owner, after, limit)
-
-    async def secret(self) -> bytes:
-        return await self._durable.secret()
-
-    async def generations(self, users: Sequence[str]) -> dict[str, int]:
-        return await self._durable.generations(users)
-
-    async def revoke(self, user: str) -> None:
-        await self._durable.revoke(user)

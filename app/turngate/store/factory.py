@@ -4,8 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
-from turngate.store.base import Store
-from turngate.store.ephemeral import EphemeralRouter
+from turngate.store.interfaces import Store
 from turngate.store.sqlite.store import SqliteStore
 
 
@@ -14,13 +13,11 @@ def make_store(
 ) -> Store:
     """PostgreSQL if there is a `database_url`, and otherwise SQLite in `data_dir`. It is not yet open."""
     if not database_url:
-        return EphemeralRouter(SqliteStore(data_dir, synchronous=synchronous))
+        return SqliteStore(data_dir, synchronous=synchronous)
     require_asyncpg()
     from turngate.store.postgres.store import PostgresStore
 
-    return EphemeralRouter(
-        PostgresStore(database_url, node_url=node_url, lease=lease, synchronous=synchronous)
-    )
+    return PostgresStore(database_url, node_url=node_url, lease=lease, synchronous=synchronous)
 
 
 def require_asyncpg() -> None:

@@ -1,21 +1,31 @@
 """The questions that are put to SQLite and PostgreSQL in the same SQL."""
 
-from abc import abstractmethod
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Protocol
 
 from turngate.store import rows
-from turngate.store.base import OwnerUsage, SessionSummary, Store, UsageRow
+from turngate.store.base import OwnerUsage, Revocation, SessionSummary, UsageRow
 
 COUNT_AT_MOST = 1000
 """How far to count each filter's sessions when looking for the rarest."""
 USERS_PER_QUERY = 200
 
-_HEAD = ", ".join(f"s.{column}" for column in rows.HEAD_COLUMNS.split(", "))
-_STANDING = """
+_SUMMARY = ", ".join(f"s.{column}" for column in rows.SUMMARY_COLUMNS.split(", "))
+_TOTALS = """
     SELECT sessions, open, size, live_tokens,
         (SELECT sum(tokens) FROM hourly_tokens WHERE owner = $1 AND hour >= $2),
         (SELECT sum(total_tokens) FROM ledger WHERE owner = $1 AND at >= $3 AND at < $4)
     FROM (SELECT 1) AS one LEFT JOIN holdings ON owner = $1"""
+_REVOKE = """
+    INSERT INTO revocations VALUES ($1, 1, $2)
+    ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at"""
+
+
+class RunSql(Protocol):
+    async def __call__(self, query: str, /, *values: object) -> Sequence[rows.Row]:
+        """Run one statement, whose parameters are `$1`, `$2` and so on."""
 
 
 class _Values(list[object]):
@@ -26,23 +36,36 @@ class _Values(list[object]):
         return ", ".join(f"${place + 1}" for place in range(len(self) - len(values), len(self)))
 
 
-class SqlStore(Store):
+class SessionIndex(ABC):
+    """Finds sessions by their summaries."""
+
+    def __init__(self, fetch: RunSql) -> None:
+        self._fetch = fetch
+
     @abstractmethod
-    async def _fetch(self, query: str, *values: object) -> Sequence[rows.Row]:
-        """Run a query whose parameters are `$1`, `$2` and so on."""
+    async def idle_since(self, before: float, limit: int) -> list[str]:
+        """Sessions with no open turn, last updated before that time, that no other live node holds."""
+
+    @abstractmethod
+    async def orphans(self, after: str, limit: int) -> list[str]:
+        """Sessions with an open turn that no other live node holds, in id order, past the id `after`."""
 
     async def created_with(self, key: str) -> str | None:
+        """The session that was made with this idempotency digest, unless it has been deleted."""
         found = await self._fetch("SELECT id FROM sessions WHERE create_key = $1", key)
         return found[0][0] if found else None
 
-    async def heads(
+    async def summaries(
         self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
     ) -> list[SessionSummary]:
-        """Walks the index of the rarest filter in order, and checks the other filters row by row."""
+        """Sessions with all of `tags`, by falling `(updated_at, id)`. `owner=None` means everyone's.
+
+        The query walks the index of the rarest filter in order, and checks the other filters row by row.
+        """
         wanted, values = sorted(set(tags)), _Values()
-        source, time, name, conditions = "sessions s", "s.updated_at", "s.id", ["1 = 1"]
+        source, updated, name, conditions = "sessions s", "s.updated_at", "s.id", ["1 = 1"]
         if (tag := await self._rarest_tag(owner, wanted)) is not None:
-            source, time, name = "tags t CROSS JOIN sessions s", "t.updated_at", "t.session_id"
+            source, updated, name = "tags t CROSS JOIN sessions s", "t.updated_at", "t.session_id"
             conditions.append(f"s.id = t.session_id AND t.tag = {values.mark(tag)}")
             wanted.remove(tag)
         if wanted:
@@ -53,12 +76,12 @@ class SqlStore(Store):
         if owner is not None:
             conditions.append(f"s.owner = {values.mark(owner)}")
         if past is not None:
-            conditions.append(f"({time}, {name}) < ({values.mark(*past)})")
+            conditions.append(f"({updated}, {name}) < ({values.mark(*past)})")
         query = (
-            f"SELECT {_HEAD} FROM {source} WHERE {' AND '.join(conditions)}"
-            f" ORDER BY {time} DESC, {name} DESC LIMIT {values.mark(limit)}"
+            f"SELECT {_SUMMARY} FROM {source} WHERE {' AND '.join(conditions)}"
+            f" ORDER BY {updated} DESC, {name} DESC LIMIT {values.mark(limit)}"
         )
-        return [rows.to_head(row) for row in await self._fetch(query, *values)]
+        return [rows.to_summary(row) for row in await self._fetch(query, *values)]
 
     async def _rarest_tag(self, owner: str | None, tags: list[str]) -> str | None:
         """None if there is no tag, or none that is known to have fewer sessions than the owner."""
@@ -71,13 +94,21 @@ class SqlStore(Store):
         has_more = "SELECT 1 FROM holdings WHERE owner = $1 AND sessions > $2"
         return tag if count < COUNT_AT_MOST and await self._fetch(has_more, owner, count) else None
 
-    async def standing(self, owner: str, since: float) -> OwnerUsage:
+
+class UsageStore:
+    """Reads what owners have used, for quotas and billing. Commits write it."""
+
+    def __init__(self, fetch: RunSql) -> None:
+        self._fetch = fetch
+
+    async def totals(self, owner: str, since: float) -> OwnerUsage:
         hour = rows.first_whole_hour(since)
-        (row,) = await self._fetch(_STANDING, owner, hour, since, hour * rows.HOUR)
+        (row,) = await self._fetch(_TOTALS, owner, hour, since, hour * rows.HOUR)
         sessions, open_sessions, size, *tokens = (int(value or 0) for value in row)
         return OwnerUsage(sessions, open_sessions, size, sum(tokens))
 
-    async def usage(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
+    async def ledger(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
+        """Ledger rows with their positions, past position `after`. A row never appears behind a later one."""
         values = _Values()
         query = (
             f"SELECT position, {rows.USAGE_COLUMNS} FROM ledger"
@@ -87,14 +118,28 @@ class SqlStore(Store):
         )
         return [(row[0], rows.to_usage(row[1:])) for row in await self._fetch(query, *values)]
 
+
+class TokenStore:
+    """The secret that signs tokens, and whose tokens have been revoked."""
+
+    def __init__(self, fetch: RunSql, write: RunSql) -> None:
+        self._fetch = fetch
+        self._write = write
+
     async def secret(self) -> bytes:
+        """32 random bytes, the same on every node."""
         return bytes((await self._fetch("SELECT value FROM settings WHERE name = 'secret'"))[0][0])
 
-    async def generations(self, users: Sequence[str]) -> dict[str, int]:
-        found: dict[str, int] = {}
+    async def revocations(self, users: Sequence[str]) -> dict[str, Revocation]:
+        """Users whose tokens were never revoked are left out."""
+        found: dict[str, Revocation] = {}
         for start in range(0, len(users), USERS_PER_QUERY):
             values = _Values()
             marks = values.mark(*users[start : start + USERS_PER_QUERY])
-            query = f"SELECT owner, generation FROM revocations WHERE owner IN ({marks})"
-            found.update((row[0], row[1]) for row in await self._fetch(query, *values))
+            query = f"SELECT owner, generation, at FROM revocations WHERE owner IN ({marks})"
+            found.update((row[0], Revocation(*row[1:])) for row in await self._fetch(query, *values))
         return found
+
+    async def revoke(self, user: str) -> None:
+        """Raise the user's generation, and record the time."""
+        await self._write(_REVOKE, user, time.time())

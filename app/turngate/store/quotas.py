@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from weakref import WeakValueDictionary
 
 from turngate.store.base import StoreError
+from turngate.store.interfaces import QuotaStore
 
 MINUTE = 60.0
 EXCLUSIVE_WAIT = 20.0
@@ -35,13 +36,25 @@ class OwnerLocks:
             lock.release()
 
 
-class Meters:
-    """Token buckets that hold a minute's uses. Each is kept as the time at which it will be full again."""
+class LocalQuotas(QuotaStore):
+    """The quotas of a single node. They need no disk, since no other process asks for them."""
 
     def __init__(self) -> None:
+        self._locks = OwnerLocks()
+        self._sockets = Sockets()
         self._full_at: OrderedDict[tuple[str, str], float] = OrderedDict()
+        """Each rate is a token bucket that holds a minute's uses. This is when each will be full again."""
 
-    def spend(self, meter: str, owner: str, per_minute: int) -> float:
+    def exclusive(self, owner: str) -> AbstractAsyncContextManager[None]:
+        return self._locks.hold(owner)
+
+    async def add_socket(self, owner: str, limit: int) -> bool:
+        return self._sockets.add(owner, limit)
+
+    async def remove_socket(self, owner: str) -> None:
+        self._sockets.remove(owner)
+
+    async def spend(self, meter: str, owner: str, per_minute: int) -> float:
         now = time.monotonic()
         while self._full_at and next(iter(self._full_at.values())) <= now:
             self._full_at.popitem(last=False)

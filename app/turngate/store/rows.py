@@ -20,14 +20,11 @@ class Table(NamedTuple):
     rows: Iterator[Row]
 
 
-HEAD_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral"
+SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral"
 USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
     " estimated"
 )
-REVOKE = """
-    INSERT INTO revocations VALUES ($1, 1)
-    ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1"""
 
 MERGED_ROW_BYTES = 32 * 1024
 """Frames are gathered into rows of about this size, which is the most that a read wastes."""
@@ -43,21 +40,21 @@ def bounded(number: int) -> int:
     return max(0, min(number, MAX_COUNT))
 
 
-def head_values(head: SessionSummary) -> Row:
-    tags = jsonio.encode(head.tags).decode()
+def summary_values(summary: SessionSummary) -> Row:
+    tags = jsonio.encode(summary.tags).decode()
     return (
-        head.id,
-        head.owner,
-        head.updated_at,
-        head.open,
-        head.size,
-        bounded(head.live_tokens),
+        summary.id,
+        summary.owner,
+        summary.updated_at,
+        summary.open,
+        summary.size,
+        bounded(summary.live_tokens),
         tags,
-        head.ephemeral,
+        summary.ephemeral,
     )
 
 
-def to_head(row: Row) -> SessionSummary:
+def to_summary(row: Row) -> SessionSummary:
     return SessionSummary(
         row[0], row[1], row[2], bool(row[3]), row[4], row[5], tuple(jsonio.decode(row[6])), bool(row[7])
     )

@@ -62,7 +62,7 @@ async def list_usage(
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> Response:
     """One entry for each turn that ran, oldest first. Entries never change, and outlive their session."""
-    rows = await visit.gateway.store.usage(owner, whole_number(cursor or "0", "cursor"), limit + 1)
+    rows = await visit.gateway.store.usage.ledger(owner, whole_number(cursor or "0", "cursor"), limit + 1)
     entries = [_usage_entry(position, row) for position, row in rows[:limit]]
     return reply({"usage": entries, "nextCursor": entries[-1]["cursor"] if len(rows) > limit else None})
 
@@ -94,7 +94,7 @@ async def revoke_tokens(
     visit: Admitted, user: Annotated[str, Query(**request_models.USER_RULES)]
 ) -> Response:
     """Revokes every token minted for this user so far, and ends the streams that use them."""
-    await visit.gateway.store.revoke(user)
+    await visit.gateway.store.tokens.revoke(user)
     await visit.gateway.streams.end_revoked()
     return Response(status_code=204)
 

@@ -128,7 +128,9 @@ class Streams:
         if not minted:
             return
         try:
-            generations = await self._services.store.generations(list({s.caller.user or "" for s in minted}))
+            generations = await self._services.store.tokens.revocations(
+                list({s.caller.user or "" for s in minted})
+            )
         except StoreError:
             return
         for stream in minted:

@@ -15,7 +15,8 @@ from turngate.protocol.transcript import NOT_RUN, TurnFold, message_place
 from turngate.sessions.log import format1
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import Cut, EndedTurn, HistoryEdit, Receipt
-from turngate.store.base import DamagedError, Store
+from turngate.store.base import DamagedError
+from turngate.store.interfaces import Store
 
 T = TypeVar("T")
 
@@ -39,15 +40,15 @@ class Archive:
         self._id = session_id
 
     async def record(self, key: str, kind: type[T]) -> T | None:
-        data = await self._store.get(self._id, key)
+        data = await self._store.sessions.get(self._id, key)
         return None if data is None else decode_record(data, kind)
 
     async def receipt(self, key: str) -> Receipt | None:
-        data = await self._store.get(self._id, records.IDEMPOTENCY + digest(key))
+        data = await self._store.sessions.get(self._id, records.IDEMPOTENCY + digest(key))
         return None if data is None else decode_record(format1.upgrade_receipt(data), Receipt)
 
     async def read(self, after: int, limit: int, max_bytes: int) -> list[bytes]:
-        page = await self._store.read(self._id, after, limit, max_bytes)
+        page = await self._store.sessions.read(self._id, after, limit, max_bytes)
         self.bytes_read += sum(map(len, page))
         return page
 
@@ -127,7 +128,9 @@ class Archive:
         self, prefix: str, kind: type[T], past: str | None, reverse: bool = False
     ) -> AsyncIterator[T]:
         while True:
-            page = await self._store.scan(self._id, prefix, limit=_PAGE_RECORDS, past=past, reverse=reverse)
+            page = await self._store.sessions.scan(
+                self._id, prefix, limit=_PAGE_RECORDS, past=past, reverse=reverse
+            )
             for _, data in page:
                 yield decode_record(data, kind)
             if len(page) < _PAGE_RECORDS:

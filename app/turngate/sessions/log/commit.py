@@ -11,7 +11,8 @@ from itertools import islice
 from typing import Protocol
 
 from turngate.sessions.metrics import Metrics
-from turngate.store.base import Batch, Store, StoreError
+from turngate.store.base import Batch, StoreError
+from turngate.store.interfaces import Store
 
 logger = logging.getLogger(__name__)
 
@@ -167,7 +168,7 @@ class Journal:
         attempt = 0
         while True:
             try:
-                refused = await self._store.commit(batches)
+                refused = await self._store.sessions.commit(batches)
             except Exception as error:
                 if self.failure is None:
                     logger.error(

@@ -8,7 +8,8 @@ import asyncio
 from collections.abc import Callable
 from enum import IntEnum
 
-from turngate.store.base import DamagedError, Store, StoreError
+from turngate.store.base import DamagedError, StoreError
+from turngate.store.interfaces import Store
 
 BUFFER_BYTES = 1024 * 1024
 """What is held for one client, besides the commit that filled it."""
@@ -133,7 +134,7 @@ class Subscription:
         await asyncio.sleep(0)  # SQLite answers without yielding, and a long replay must not hold the loop
         try:
             limit = min(feed.seq - self.cursor, PAGE_FRAMES)
-            frames = await feed.store.read(feed.session_id, self.cursor, limit, BUFFER_BYTES)
+            frames = await feed.store.sessions.read(feed.session_id, self.cursor, limit, BUFFER_BYTES)
         except StoreError as error:
             raise FeedClosedError(Closing.TRY_AGAIN, error.detail) from None
         except DamagedError as error:

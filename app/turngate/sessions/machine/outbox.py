@@ -122,7 +122,7 @@ class Outbox:
             return Batch(self.session_id, epoch, first_seq, frames)
         batch.epoch, batch.first_seq, batch.frames = epoch, first_seq, frames
         batch.records[records.STATE] = encode(self.state)
-        batch.head = self._head() if self._head_changed else None
+        batch.summary = self._head() if self._head_changed else None
         self.changed = self._head_changed = False
         return batch
 

@@ -160,4 +160,7 @@ MIGRATIONS = (
         RETURN true;
     END $$;
     """,
+    """
+    ALTER TABLE revocations ADD COLUMN at float8 NOT NULL DEFAULT 0;
+    """,
 )

@@ -5,9 +5,11 @@ clock, any other node may delete the row. From then on none of its writes pass, 
 """
 
 import secrets
+from collections.abc import Callable
 from datetime import timedelta
 
 from turngate.store.base import OwnedElsewhereError, StoreError
+from turngate.store.interfaces import Nodes
 from turngate.store.postgres.address import Address
 from turngate.store.postgres.connections import QUERY_TIMEOUT, Connection, Connections, connect
 
@@ -37,10 +39,11 @@ def new_number() -> int:
     return secrets.randbits(63)
 
 
-class Node:
+class Node(Nodes):
     def __init__(self, address: Address, url: str, lease: float, *, synchronous: bool) -> None:
         self.id = new_number()
         self.lease = lease
+        self.on_lease_lost: list[Callable[[], None]] = []
         self._address = address
         self._url = url
         self._synchronous = synchronous
@@ -87,6 +90,8 @@ class Node:
                 return True
             self.id, self._joined = new_number(), False
         await self._join()
+        for callback in self.on_lease_lost:
+            callback()
         return False
 
     async def leave(self) -> None:
@@ -126,3 +131,15 @@ class Node:
     async def peers(self) -> list[str]:
         query = "SELECT DISTINCT url FROM live_nodes WHERE url NOT IN ($1, '') ORDER BY url"
         return [url for (url,) in await self.pool.fetch(query, self._url)]
+
+    async def announce_erasure(self, runtime: str, resume: str) -> None:
+        await self.pool.fetch("INSERT INTO erasures (runtime, resume) VALUES ($1, $2)", runtime, resume)
+
+    async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
+        query = (
+            "SELECT position, runtime, resume FROM erasures WHERE position > $1 ORDER BY position LIMIT $2"
+        )
+        return [
+            (position, runtime, resume)
+            for position, runtime, resume in await self.pool.fetch(query, after, limit)
+        ]

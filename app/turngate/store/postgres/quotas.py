@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 from turngate.store.base import StoreError
+from turngate.store.interfaces import QuotaStore
 from turngate.store.postgres.node import Node, new_number
 from turngate.store.quotas import EXCLUSIVE_WAIT, MINUTE, ROUNDING, OwnerLocks, Sockets
 from turngate.store.rows import MAX_COUNT
@@ -42,7 +43,7 @@ _FORGET = f"""
     ))"""
 
 
-class SharedQuotas:
+class SharedQuotas(QuotaStore):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._fetch = node.pool.fetch

@@ -27,7 +27,7 @@ _HOLD = f"""held AS MATERIALIZED (
     LATERAL (SELECT coalesce(max(last_seq), 0) seq FROM log WHERE session = s.number) AS stored
 )"""
 _MAKE = f"""made AS (
-    INSERT INTO sessions (node, {rows.HEAD_COLUMNS}, create_key, epoch)
+    INSERT INTO sessions (node, {rows.SUMMARY_COLUMNS}, create_key, epoch)
     SELECT $1, @, @, @, @, @, @, @, @, @, @ WHERE {_ALIVE}
     ON CONFLICT DO NOTHING RETURNING number
 ), held AS MATERIALIZED (SELECT ARRAY[coalesce((SELECT number FROM made), 0)] numbers, ARRAY[0] seqs)"""
@@ -47,7 +47,7 @@ _RECORD = f"""recorded AS (
     FROM unnest(@::int[], @::text[], @::bytea[]) AS r (place, key, value) WHERE {_NUMBER} > 0
     ON CONFLICT (session, key) DO UPDATE SET value = excluded.value
 )"""
-_HEAD = f"""headed AS (
+_SUMMARY = f"""summarized AS (
     UPDATE sessions s
     SET updated_at = r.updated_at, open = r.open, size = r.size, live_tokens = r.live_tokens, tags = r.tags
     FROM unnest(@::int[], @::text[], @::float8[], @::boolean[], @::bigint[], @::bigint[], @::text[])
@@ -86,18 +86,18 @@ def commit(node: int, batches: Sequence[Batch]) -> Write:
     places = [(batch.session_id, batch.epoch, batch.first_seq if batch.frames else 0) for batch in batches]
     write = Write(node, _HOLD, *zip(*places, strict=True))
     _add_contents(write, batches)
-    heads = [
-        (place, batch.session_id, *rows.head_values(batch.head)[2:7])
+    summaries = [
+        (place, batch.session_id, *rows.summary_values(batch.summary)[2:7])
         for place, batch in enumerate(batches, start=1)
-        if batch.head
+        if batch.summary
     ]
-    write.add(_HEAD, heads)
+    write.add(_SUMMARY, summaries)
     return write
 
 
 def create(node: int, batch: Batch, key: str | None) -> Write:
-    assert batch.head is not None
-    write = Write(node, _MAKE, *rows.head_values(batch.head), key, batch.epoch)
+    assert batch.summary is not None
+    write = Write(node, _MAKE, *rows.summary_values(batch.summary), key, batch.epoch)
     _add_contents(write, [batch])
     return write
 

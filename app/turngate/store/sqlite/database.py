@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cryptography.exceptions import InvalidTag
 
@@ -98,6 +98,16 @@ class Database:
             return work()
         except FAILURES as error:
             raise StoreError(f"the store cannot be read: {describe(error)}") from error
+
+    def select(self, query: str, *values: object) -> list[Any]:
+        return self.read(lambda: self.sql.execute(query, values).fetchall())
+
+    async def fetch(self, query: str, *values: object) -> list[Any]:
+        return self.select(query.replace("$", "?"), *values)
+
+    async def execute(self, query: str, *values: object) -> list[Any]:
+        await self.writable()
+        return self.write(lambda: self.sql.execute(query.replace("$", "?"), values).fetchall())
 
     async def writable(self) -> None:
         """Wait out a checkpoint's last step. `write` may be called until the caller next yields."""

@@ -27,7 +27,7 @@ def export(database: Database) -> list[rows.Table]:
         )
 
     log_columns, record_columns = "session, first_seq, last_seq, frames", "session, key, value"
-    sessions = select(f"SELECT number, create_key, {rows.HEAD_COLUMNS} FROM sessions")
+    sessions = select(f"SELECT number, create_key, {rows.SUMMARY_COLUMNS} FROM sessions")
     ledger = select(f"SELECT position, {rows.USAGE_COLUMNS} FROM ledger")
     log = (
         (number, first, last, b"\n".join(cipher.open_frames(first, last - first + 1, sealed)))
@@ -39,11 +39,11 @@ def export(database: Database) -> list[rows.Table]:
     )
     return [
         table("settings", "name, value"),
-        table("revocations", "owner, generation"),
+        table("revocations", "owner, generation, at"),
         table(
             "sessions",
-            f"number, create_key, {rows.HEAD_COLUMNS}",
-            ((*row[:2], *rows.head_values(rows.to_head(row[2:]))) for row in sessions),
+            f"number, create_key, {rows.SUMMARY_COLUMNS}",
+            ((*row[:2], *rows.summary_values(rows.to_summary(row[2:]))) for row in sessions),
         ),
         table("log", log_columns, log),
         table("records", record_columns, records),

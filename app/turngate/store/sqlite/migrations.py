@@ -100,4 +100,7 @@ MIGRATIONS = (
         INSERT INTO erasing VALUES (old.number);
     END;
     """,
+    """
+    ALTER TABLE revocations ADD COLUMN at REAL NOT NULL DEFAULT 0;
+    """,
 )

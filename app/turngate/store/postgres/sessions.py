@@ -1,0 +1,129 @@
+"""Sessions in PostgreSQL."""
+
+from collections.abc import Sequence
+
+from turngate.store import rows
+from turngate.store.base import Batch, Snapshot, StoreError
+from turngate.store.interfaces import SessionStore
+from turngate.store.postgres import writes
+from turngate.store.postgres.connections import escaped
+from turngate.store.postgres.node import FREE, Node
+from turngate.store.postgres.sweeper import Sweeper
+from turngate.store.queries import SessionIndex
+
+_NUMBER = "(SELECT number FROM sessions WHERE id = $1)"
+_SNAPSHOT = f"""
+    SELECT (SELECT coalesce(max(last_seq), 0) FROM log WHERE session = number),
+        key, value, {rows.SUMMARY_COLUMNS}
+    FROM sessions LEFT JOIN LATERAL (
+        SELECT key, value FROM records WHERE session = number AND key = ANY ($2::text[]) OFFSET 0
+    ) AS r ON true
+    WHERE id = $1"""
+# Steps from row to row until a limit is met. A first row that is wanted only in part counts no bytes.
+_READ = f"""
+    WITH RECURSIVE page (first_seq, last_seq, frames, bytes) AS (
+        SELECT 0::bigint, $2::bigint, NULL::bytea, 0::bigint
+        UNION ALL
+        SELECT next.*, bytes + CASE WHEN next.first_seq > $2
+            THEN octet_length(next.frames) - (next.last_seq - next.first_seq) ELSE 0 END
+        FROM page, LATERAL (
+            SELECT first_seq, last_seq, frames FROM log WHERE session = {_NUMBER} AND last_seq > page.last_seq
+            ORDER BY last_seq LIMIT 1
+        ) AS next
+        WHERE page.last_seq < $2 + $3 AND bytes < $4
+    )
+    SELECT first_seq, frames FROM page WHERE first_seq > 0"""
+_DELETE = """
+    DELETE FROM sessions WHERE id = $2 AND EXISTS (SELECT FROM nodes WHERE id = $1)
+        AND (node IS NULL OR node = $1) RETURNING 1"""
+
+
+class PostgresIndex(SessionIndex):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node.pool.fetch)
+        self._node = node
+
+    async def idle_since(self, before: float, limit: int) -> list[str]:
+        query = (
+            f"SELECT id FROM sessions WHERE updated_at < $2 AND NOT open AND {FREE}"
+            " ORDER BY updated_at LIMIT $3"
+        )
+        return [session_id for (session_id,) in await self._fetch(query, self._node.id, before, limit)]
+
+    async def orphans(self, after: str, limit: int) -> list[str]:
+        query = f"SELECT id FROM sessions WHERE open AND id > $2 AND {FREE} ORDER BY id LIMIT $3"
+        return [session_id for (session_id,) in await self._fetch(query, self._node.id, after, limit)]
+
+
+class PostgresSessions(SessionStore):
+    def __init__(self, node: Node, index: SessionIndex, sweeper: Sweeper) -> None:
+        self._node = node
+        self._fetch = node.pool.fetch
+        self._index = index
+        self._sweeper = sweeper
+
+    async def create(self, batch: Batch, key: str | None) -> str:
+        write = writes.create(self._node.id, batch, key)
+        (((number,),),) = await self._fetch(write.query, *write.values)
+        if number:
+            return batch.session_id
+        if key is not None and (earlier := await self._index.created_with(key)):
+            return earlier
+        if await self.snapshot(batch.session_id, []):
+            return batch.session_id
+        raise StoreError("this node is rejoining the cluster")
+
+    async def commit(self, batches: Sequence[Batch]) -> set[str]:
+        if not batches:
+            return set()
+        write = writes.commit(self._node.id, batches)
+        ((numbers,),) = await self._node.writer.fetch(write.query, *write.values)
+        refused = set()
+        for batch, number in zip(batches, numbers, strict=True):
+            if not number:
+                refused.add(batch.session_id)
+            elif batch.settled:
+                self._sweeper.settled.append((batch.session_id, *batch.settled))
+        return refused
+
+    async def snapshot(self, session_id: str, keys: Sequence[str]) -> Snapshot | None:
+        found = await self._fetch(_SNAPSHOT, session_id, [escaped(key) for key in keys])
+        if not found:
+            return None
+        records = {row[1]: row[2] for row in found if row[1] is not None}
+        return Snapshot(rows.to_summary(found[0][3:]), found[0][0], records)
+
+    async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
+        page = rows.Page(after, limit, max_bytes)
+        for first, frames in await self._fetch(
+            _READ, session_id, *map(rows.bounded, (after, limit, max_bytes))
+        ):
+            page.take(first, frames.split(b"\n"))
+        return page.frames
+
+    async def get(self, session_id: str, key: str) -> bytes | None:
+        query = f"SELECT value FROM records WHERE session = {_NUMBER} AND key = $2"
+        found = await self._fetch(query, session_id, key)
+        return found[0][0] if found else None
+
+    async def scan(
+        self, session_id: str, prefix: str, *, limit: int, past: str | None = None, reverse: bool = False
+    ) -> list[tuple[str, bytes]]:
+        query = (
+            f"SELECT key, value FROM records WHERE session = {_NUMBER} AND key >= $2 AND key < $3"
+            f" ORDER BY key {'DESC' if reverse else 'ASC'} LIMIT $4"
+        )
+        found = await self._fetch(query, session_id, *rows.key_range(prefix, past, reverse=reverse), limit)
+        return [(key, value) for key, value in found]
+
+    async def delete(self, session_id: str) -> None:
+        if await self._fetch(_DELETE, self._node.id, session_id):
+            return
+        if await self.acquire(session_id) and not await self._fetch(_DELETE, self._node.id, session_id):
+            raise StoreError("the session is moving between nodes")
+
+    async def acquire(self, session_id: str) -> int | None:
+        return await self._node.acquire(session_id)
+
+    async def release(self, session_id: str, epoch: int) -> None:
+        await self._node.release(session_id, epoch)

@@ -1,0 +1,167 @@
+"""Sessions in SQLite. Epochs stay in memory, since no other process can take a session."""
+
+from collections.abc import Sequence
+
+from turngate.store import rows
+from turngate.store.base import Batch, DamagedError, Snapshot, StoreError
+from turngate.store.interfaces import SessionStore
+from turngate.store.queries import SessionIndex
+from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.keys import UNOPENABLE, add_key, destroy_key
+from turngate.store.sqlite.log import Appending, Log, Stored
+from turngate.store.sqlite.sweeper import Sweeper
+
+_ADD_SESSION = (
+    f"INSERT INTO sessions ({rows.SUMMARY_COLUMNS}, create_key, slot) VALUES ({', '.join('?' * 10)})"
+)
+_SET_SUMMARY = (
+    "UPDATE sessions SET updated_at = ?, open = ?, size = ?, live_tokens = ?, tags = ? WHERE number = ?"
+)
+_DROP_RECORDS = "DELETE FROM records WHERE session = ? AND key >= ? AND key < ?"
+_SET_RECORD = (
+    "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (session, key) DO UPDATE SET value = excluded.value"
+)
+_ADD_USAGE = (
+    f"INSERT INTO ledger ({rows.USAGE_COLUMNS}) VALUES ({', '.join('?' * 10)}) ON CONFLICT DO NOTHING"
+)
+
+
+class SqliteIndex(SessionIndex):
+    async def idle_since(self, before: float, limit: int) -> list[str]:
+        query = "SELECT id FROM sessions WHERE updated_at < ? AND NOT open ORDER BY updated_at LIMIT ?"
+        return [session_id for (session_id,) in await self._fetch(query, before, limit)]
+
+    async def orphans(self, after: str, limit: int) -> list[str]:
+        query = "SELECT id FROM sessions INDEXED BY sessions_open WHERE open AND id > ? ORDER BY id LIMIT ?"
+        return [session_id for (session_id,) in await self._fetch(query, after, limit)]
+
+
+class SqliteSessions(SessionStore):
+    def __init__(self, database: Database, log: Log, sweeper: Sweeper) -> None:
+        self._database = database
+        self._sql = database.sql
+        self._log = log
+        self._sweeper = sweeper
+        self._held: dict[str, Stored] = {}
+        self._last_epoch = 0
+
+    def _find(self, session_id: str) -> Stored | None:
+        return self._held.get(session_id) or self._database.read(lambda: self._log.find(session_id))
+
+    async def create(self, batch: Batch, key: str | None) -> str:
+        await self._database.writable()
+        if earlier := self._database.select("SELECT id FROM sessions WHERE create_key = ?", key):
+            return str(earlier[0][0])
+        if self._find(batch.session_id):
+            return batch.session_id
+        appending = Appending()
+
+        def insert() -> Stored:
+            assert batch.summary is not None
+            self._sql.execute(_ADD_SESSION, (*rows.summary_values(batch.summary), key, add_key(self._sql)))
+            session = self._log.find(batch.session_id)
+            assert session is not None
+            appending.add(session, batch)
+            self._store(appending, [(session, batch)])
+            return session
+
+        session = self._held[batch.session_id] = self._database.write(insert)
+        self._log.applied(appending)
+        session.epoch = batch.epoch
+        self._last_epoch = max(self._last_epoch, batch.epoch)
+        return session.id
+
+    async def commit(self, batches: Sequence[Batch]) -> set[str]:
+        await self._database.writable()
+        refused: set[str] = set()
+        appending = Appending()
+        changes: list[tuple[Stored, Batch]] = []
+        for batch in batches:
+            session = self._held.get(batch.session_id)
+            if session is None or session.epoch != batch.epoch:
+                refused.add(batch.session_id)
+                continue
+            if batch.first_seq > session.seq + 1 and batch.frames:
+                raise StoreError(f"frames after seq {session.seq} are missing")
+            appending.add(session, batch)
+            if batch.records or batch.summary or batch.drop or batch.usage:
+                changes.append((session, batch))
+                appending.size += sum(map(len, batch.records.values()))
+        simple = not (changes or appending.logged)
+        self._database.write(
+            lambda: self._store(appending, changes), one_statement=simple, size=appending.size
+        )
+        self._log.applied(appending)
+        return refused
+
+    def _store(self, appending: Appending, changes: list[tuple[Stored, Batch]]) -> None:
+        self._log.write(appending)
+        for session, batch in changes:
+            for prefix in batch.drop:
+                self._sql.execute(_DROP_RECORDS, (session.number, *rows.key_range(prefix)))
+            for key, value in batch.records.items():
+                self._sql.execute(_SET_RECORD, (session.number, key, session.cipher.seal(value)))
+            if batch.summary:
+                self._sql.execute(_SET_SUMMARY, (*rows.summary_values(batch.summary)[2:7], session.number))
+            for used in batch.usage:
+                self._sql.execute(_ADD_USAGE, rows.usage_values(used))
+
+    async def snapshot(self, session_id: str, keys: Sequence[str]) -> Snapshot | None:
+        session = self._find(session_id)
+        if session is None:
+            return None
+        (summary,) = self._database.select(
+            f"SELECT {rows.SUMMARY_COLUMNS} FROM sessions WHERE number = ?", session.number
+        )
+        records = [record for key in keys for record in self._records(session, "key = ?", key)]
+        return Snapshot(rows.to_summary(summary), session.seq, dict(records))
+
+    def _records(self, session: Stored | None, condition: str, *values: object) -> list[tuple[str, bytes]]:
+        if session is None:
+            return []
+        query = f"SELECT key, value FROM records WHERE session = ? AND {condition}"
+        found = self._database.select(query, session.number, *values)
+        try:
+            return [(key, session.cipher.open(value)) for key, value in found]
+        except UNOPENABLE:
+            raise DamagedError from None
+
+    async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
+        session = self._find(session_id)
+        if session is None:
+            return []
+        return self._database.read(lambda: self._log.read(session, rows.Page(after, limit, max_bytes)))
+
+    async def get(self, session_id: str, key: str) -> bytes | None:
+        return dict(self._records(self._find(session_id), "key = ?", key)).get(key)
+
+    async def scan(
+        self, session_id: str, prefix: str, *, limit: int, past: str | None = None, reverse: bool = False
+    ) -> list[tuple[str, bytes]]:
+        condition = f"key >= ? AND key < ? ORDER BY key {'DESC' if reverse else 'ASC'} LIMIT ?"
+        low, high = rows.key_range(prefix, past, reverse=reverse)
+        return self._records(self._find(session_id), condition, low, high, limit)
+
+    async def delete(self, session_id: str) -> None:
+        await self._database.writable()
+        self._database.write(lambda: self.remove(session_id))
+        self._held.pop(session_id, None)
+        self._log.tails.pop(session_id, None)
+        self._sweeper.erasing = True
+
+    def remove(self, session_id: str) -> None:
+        if found := self._sql.execute("SELECT slot FROM sessions WHERE id = ?", (session_id,)).fetchone():
+            destroy_key(self._sql, found[0])
+            self._sql.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
+
+    async def acquire(self, session_id: str) -> int | None:
+        session = self._find(session_id)
+        if session is None:
+            return None
+        session.epoch = self._last_epoch = self._last_epoch + 1
+        self._held[session_id] = session
+        return session.epoch
+
+    async def release(self, session_id: str, epoch: int) -> None:
+        if (session := self._held.get(session_id)) and session.epoch == epoch:
+            del self._held[session_id]

@@ -17,7 +17,7 @@ from turngate.drivers.factory import make_driver
 from turngate.drivers.jan.home import versioned_url
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.runtime.providers.base import Endpoint, ProviderError
-from turngate.runtime.providers.models import APIS
+from turngate.runtime.providers.client import api_module
 from turngate.runtime.providers.proxy import proxy_for
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.store.base import FolderInUseError
@@ -141,7 +141,7 @@ async def _check_provider(name: str, provider: Provider, models: list[str]) -> _
     address = str(base.copy_with(userinfo=b"", query=None)).rstrip("/")
     mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
     key = provider.api_key.get_secret_value() if provider.api_key else None
-    api, endpoint = APIS[provider.api], Endpoint(name, "", provider.api, provider.base_url, key)
+    api, endpoint = api_module(provider.api), Endpoint(name, "", provider.api, provider.base_url, key)
     proxy = proxy_for(provider.base_url)
     try:
         async with asyncio.timeout(PROVIDER_TIMEOUT), _client(base, api.headers(endpoint), proxy) as client:

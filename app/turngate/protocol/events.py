@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import msgspec
 
-from turngate.protocol.content import Message
 from turngate.protocol.jsonio import JsonObject
 
 CancelReason = Literal["interrupted", "client_gone", "aborted"]
@@ -161,7 +160,7 @@ class TurnUsage(Event):
 class MessagesUpdated(Event):
     """The whole history with the system prompt. At the end of a turn it leaves out the final answer."""
 
-    messages: list[Message]
+    messages: list[JsonObject]
 
 
 class CompactionReport(msgspec.Struct, omit_defaults=True):

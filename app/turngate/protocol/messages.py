@@ -4,13 +4,18 @@
 as it came. Each provider API sends back the keys that it knows, and leaves the others out of its request.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import msgspec
 
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, decode, scrub, too_deep
 from turngate.protocol.parts import Content, TextPart
 
 ERROR_PREFIX = "ERROR: "
 """Starts the result of a failed call, because most provider APIs have no other way to say so."""
+MAX_ARGUMENT_DEPTH = 100
+"""Leaves room for the frames that carry a call's arguments, within the depth that clients accept."""
 
 
 class ReasoningPart(msgspec.Struct, frozen=True, tag="reasoning"):
@@ -26,6 +31,14 @@ class ToolCallPart(msgspec.Struct, frozen=True, tag="tool_call"):
     arguments: str
     """As the model wrote them, which may not be valid JSON."""
     provider_data: JsonObject | None = None
+
+    def parse_arguments(self) -> Any:
+        """The arguments as a JSON value, or None if they are not JSON."""
+        data = scrub(self.arguments.encode())
+        try:
+            return None if too_deep(data, MAX_ARGUMENT_DEPTH) else decode(data)
+        except msgspec.DecodeError:
+            return None
 
 
 AssistantPart = ReasoningPart | TextPart | ToolCallPart
@@ -76,7 +89,18 @@ def role_of(message: Message) -> str:
     return str(message.__struct_config__.tag)
 
 
-def unanswered_calls(messages: list[Message]) -> list[ToolCallPart]:
+def error_result(call_id: str, content: Content) -> ToolMessage:
+    """The result of a failed call, with `ERROR_PREFIX` before its content."""
+    if isinstance(content, str):
+        content = ERROR_PREFIX + content
+    elif isinstance(content[0], TextPart):
+        content = [TextPart(ERROR_PREFIX + content[0].text), *content[1:]]
+    else:
+        content = [TextPart(ERROR_PREFIX), *content]
+    return ToolMessage(call_id, content, is_error=True)
+
+
+def unanswered_calls(messages: Sequence[Message]) -> list[ToolCallPart]:
     """The calls of the last model round that have no result yet."""
     answered = set()
     for message in reversed(messages):

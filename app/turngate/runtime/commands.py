@@ -13,11 +13,11 @@ import uvloop
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.jsonio import encode, parse
 from turngate.protocol.tools import Tool, check_tools
-from turngate.runtime.agent.session import Engine, Session
+from turngate.runtime.agent.session import AgentSession, RuntimeContext
 from turngate.runtime.config import RuntimeConfig, load_config
-from turngate.runtime.transports.rpc_server import RpcServer
-from turngate.runtime.transports.run import Run, setup_failure
-from turngate.runtime.transports.schemas import rpc_schema, stream_schema
+from turngate.runtime.transports.jan.rpc_server import RpcServer
+from turngate.runtime.transports.jan.run import SingleRun, setup_failure
+from turngate.runtime.transports.jan.schemas import rpc_schema, stream_schema
 from turngate.runtime.transports.stdio import standard_streams
 from turngate.settings.files import read_text
 
@@ -49,12 +49,13 @@ def run_task(
     as_records = output_format == "stream-json"
     try:
         loaded = load_config(config)
-        session = Session(
+        session = AgentSession(
             model=_well_formed(model or "").strip() or loaded.default_model,
             tools=_read_tools(host_tools) if host_tools else [],
             subagents=True,
-            gate="none" if host_gate else "all_but_reads" if safe else "actuators",
+            permissions="none" if host_gate else "all_but_reads" if safe else "actuators",
             max_steps=loaded.steps_per_run,
+            max_subagent_steps=loaded.steps_per_run,
         )
         loaded.endpoint(session.model)
     except (StartupError, TurngateError) as error:
@@ -117,16 +118,20 @@ def _run(main: Coroutine[Any, Any, int]) -> int:
 
 async def _serve(config: RuntimeConfig, strict: bool) -> int:
     with standard_streams(read=True) as output:
-        async with Engine(config, strict=strict) as engine:
+        async with RuntimeContext(config, strict=strict) as runtime:
             gc.freeze()  # what has been loaded so far need never be scanned again
-            await RpcServer(engine, output).serve()
+            await RpcServer(runtime, output).serve()
     return 0
 
 
-async def _execute(config: RuntimeConfig, session: Session, task: str, as_records: bool, read: bool) -> int:
+async def _execute(
+    config: RuntimeConfig, session: AgentSession, task: str, as_records: bool, read: bool
+) -> int:
     with standard_streams(read=read) as output:
-        async with Engine(config) as engine:
-            result = await Run(engine, session, output, as_records=as_records).execute(task, read_input=read)
+        async with RuntimeContext(config) as runtime:
+            result = await SingleRun(runtime, session, output, as_records=as_records).execute(
+                task, read_input=read
+            )
     if result.error is None:
         return 0
     if not as_records:

@@ -8,7 +8,7 @@ import msgspec
 from pydantic import ValidationError
 
 from turngate.protocol.errors import StartupError
-from turngate.runtime.providers.base import Endpoint
+from turngate.runtime.providers.base import ECHO_API, Endpoint
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.settings.files import read_toml
 
@@ -37,7 +37,7 @@ class RuntimeConfig:
         """Raises `unknown_model` if no provider serves it."""
         route = self._catalog.route(model)
         if str(route) == DEMO_MODEL:
-            return Endpoint(route.provider, route.model, "echo")
+            return Endpoint(route.provider, route.model, ECHO_API)
         provider = self._catalog.providers[route.provider]
         return Endpoint(
             route.provider,

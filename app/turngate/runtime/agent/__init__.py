@@ -1,1 +1,1 @@
-"""The agent loop, and the sessions and turns that it runs in."""
+"""The agent loop and all that a turn needs. It knows no protocol: a transport hands it a `TurnListener`."""

@@ -6,23 +6,24 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from turngate.protocol import events
-from turngate.protocol.content import Message
 from turngate.protocol.jsonio import encode
+from turngate.protocol.messages import AssistantMessage, Message, SystemMessage, unanswered_calls
+from turngate.protocol.parts import TextPart
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent import compaction
-from turngate.runtime.agent.calls import OwnTool, Toolbox
-from turngate.runtime.agent.history import sendable, unanswered_calls
-from turngate.runtime.agent.session import Scope
+from turngate.runtime.agent.session import TurnContext
+from turngate.runtime.agent.tool_executor import LocalTool, ToolExecutor
 from turngate.runtime.providers.base import Endpoint, ModelRequest, ProviderError
-from turngate.runtime.providers.reply import Reply
+from turngate.runtime.providers.response import ResponseBuilder
+from turngate.runtime.providers.sanitize import sanitize
 
 MAX_UNREAD = 1024
 MAX_COMPACTIONS_PER_STEP = 4
 PREFLIGHT_SHARE = 0.85
 """How full a known context window may get before the history is compacted."""
 
-Report = Callable[[list[Message], bool], None]
-"""Hears the messages that the history gained or, with true, that it was replaced by."""
+HistoryListener = Callable[[list[Message], bool], None]
+"""Is given the messages that were appended to the history or, if the flag is true, that replaced it."""
 
 
 class StepLimitError(Exception):
@@ -33,10 +34,10 @@ class Subagents(Protocol):
     """What an agent needs to know of those that it dispatches."""
 
     @property
-    def tools(self) -> Sequence[OwnTool]: ...
+    def tools(self) -> Sequence[LocalTool]: ...
 
     @property
-    def at_work(self) -> bool: ...
+    def has_active(self) -> bool: ...
 
 
 class Inbox:
@@ -60,52 +61,57 @@ class Agent:
 
     def __init__(
         self,
-        scope: Scope,
+        context: TurnContext,
         *,
         system_prompt: str,
         history: Sequence[Message],
         tools: Sequence[Tool],
         inbox: Inbox,
         emit: events.Emit,
-        report: Report = lambda messages, replace: None,
+        on_history: HistoryListener = lambda messages, replace: None,
         subagents: Subagents | None = None,
         run_id: str | None = None,
     ) -> None:
-        self._scope = scope
-        self._system: Message = {"role": "system", "content": system_prompt}
+        self._context = context
+        self._system = SystemMessage(system_prompt)
         self._inbox = inbox
         self._emit = emit
-        self._report = report
+        self._on_history = on_history
         self._subagents = subagents
         self._run_id = run_id
-        self._streaming: Reply | None = None
+        self._streaming: ResponseBuilder | None = None
         self.history = list(history)
-        self.toolbox = Toolbox(scope, tools, subagents.tools if subagents else (), emit, self._record, run_id)
+        self.tool_executor = ToolExecutor(
+            context, tools, subagents.tools if subagents else (), emit, self._record, run_id
+        )
 
     def resume_calls(self) -> None:
         """Make `run` begin with the calls that the history leaves unanswered."""
-        self.toolbox.take(unanswered_calls(self.history), announce=False)
+        self.tool_executor.accept(unanswered_calls(self.history), announce=False)
 
-    async def run(self, step: int = 0) -> Reply:
-        """Go on after round `step`, to the final answer. Nothing is unread at the moment this returns."""
-        session = self._scope.session
+    async def run(self, step: int = 0) -> ResponseBuilder:
+        """Run from round `step + 1` to the final answer. The inbox is empty when this returns."""
+        session = self._context.session
+        max_steps = session.max_subagent_steps if self._run_id else session.max_steps
         while True:
-            await self.toolbox.run()
+            await self.tool_executor.run()
             self.read_inbox()
-            if step >= session.max_steps > 0:
-                raise StepLimitError(f"the run reached its limit of {session.max_steps} model rounds")
+            if step >= max_steps > 0:
+                raise StepLimitError(
+                    f"reached the {max_steps}-turn limit while the model was still calling tools"
+                )
             step += 1
-            self._emit(events.Step(step, session.max_steps))
-            reply = await self._answer(self._scope.engine.config.endpoint(session.model))
-            message = reply.message()
+            self._emit(events.Step(step, max_steps))
+            response = await self._request_answer(self._context.runtime.config.endpoint(session.model))
+            message = response.message()
             self._streaming = None
             self._record(message)
-            if reply.calls:
-                self.toolbox.take(message["tool_calls"], announce=True)
-                await asyncio.sleep(0)  # a round that needs no I/O must not keep other turns waiting
+            if response.calls:
+                self.tool_executor.accept(message.tool_calls, announce=True)
+                await asyncio.sleep(0)  # A round that needs no I/O must still let other turns run.
             elif not self._inbox.unread:
-                if not (self._subagents and self._subagents.at_work):
-                    return reply
+                if not (self._subagents and self._subagents.has_active):
+                    return response
                 self._emit(events.Parked())
                 await self._inbox.arrived.wait()
 
@@ -120,43 +126,47 @@ class Agent:
     def keep_partial_text(self) -> None:
         """Record what the model had said when it was cut off. Half-written calls are dropped."""
         if self._streaming and self._streaming.text:
-            self._record({"role": "assistant", "content": self._streaming.text})
+            self._record(AssistantMessage([TextPart(self._streaming.text)]))
         self._streaming = None
 
     def _record(self, message: Message) -> None:
         self.history.append(message)
-        self._report([message], False)
+        self._on_history([message], False)
 
-    async def _answer(self, endpoint: Endpoint) -> Reply:
+    async def _request_answer(self, endpoint: Endpoint) -> ResponseBuilder:
         if endpoint.context_window:
             window = endpoint.context_window * compaction.CHARACTERS_PER_TOKEN * PREFLIGHT_SHARE
-            room = int(window) - compaction.size_of([self._system]) - len(encode(self.toolbox.specs))
+            room = int(window) - compaction.size_of([self._system]) - len(encode(self.tool_executor.specs))
             if compaction.size_of(self.history) > room > 0:
                 await self._compact(endpoint, "preflight", room)
         compactions = 0
         while True:
-            self._streaming = reply = Reply(self._emit)
-            messages = [self._system, *sendable(self.history)]
-            request = ModelRequest(self._scope.session.id, messages, self.toolbox.specs, self._run_id)
+            self._streaming = response = ResponseBuilder(self._emit)
+            messages = [self._system, *sanitize(self.history)]
+            request = ModelRequest(self._context.session.id, messages, self.tool_executor.specs, self._run_id)
             try:
-                return await self._complete(endpoint, request, reply)
+                return await self._complete(endpoint, request, response)
             except ProviderError as error:
                 compactions += 1
-                if not error.overflow or reply.begun or compactions > MAX_COMPACTIONS_PER_STEP:
+                if not error.overflow or response.started or compactions > MAX_COMPACTIONS_PER_STEP:
                     raise
                 if not await self._compact(endpoint, "context_overflow", compaction.size_of(self.history)):
                     raise
 
-    async def _complete(self, endpoint: Endpoint, request: ModelRequest, reply: Reply) -> Reply:
-        await self._scope.engine.models.complete(endpoint, request, reply, self._emit, self._scope.pace)
-        return reply
+    async def _complete(
+        self, endpoint: Endpoint, request: ModelRequest, response: ResponseBuilder
+    ) -> ResponseBuilder:
+        await self._context.runtime.models.complete(
+            endpoint, request, response, self._emit, self._context.backpressure
+        )
+        return response
 
     async def _compact(self, endpoint: Endpoint, reason: events.CompactionReason, too_large: int) -> bool:
-        """Whether anything could be shortened. If the summary fails, the history stays as it was."""
+        """True if the history was shortened. If the summary fails, the history stays as it was."""
 
-        async def ask(messages: list[Message]) -> Reply:
-            request = ModelRequest(self._scope.session.id, messages, run_id=self._run_id)
-            return await self._complete(endpoint, request, Reply(lambda event: None))
+        async def ask(messages: list[Message]) -> ResponseBuilder:
+            request = ModelRequest(self._context.session.id, messages, run_id=self._run_id)
+            return await self._complete(endpoint, request, ResponseBuilder(lambda event: None))
 
         work = compaction.plan(self.history, too_large)
         if work is None:
@@ -167,10 +177,10 @@ class Agent:
         except ProviderError:
             self._emit(events.Compaction("failed", reason))
             if reason == "preflight":
-                return False  # the size was only an estimate, so the request may yet pass
+                return False  # The size was only an estimate, so the request may still pass.
             raise
         self.history = [compaction.summary_message(summary), *work.newer] if work.older else work.newer
-        self._report(self.history, True)
+        self._on_history(self.history, True)
         estimate = compaction.size_of(work.older) // compaction.CHARACTERS_PER_TOKEN
         report = events.CompactionReport(
             endpoint.model, (usage and usage.prompt_tokens) or estimate, summary, usage

@@ -6,29 +6,33 @@ from dataclasses import dataclass
 from typing import Literal
 
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.log_events import StopReason
 from turngate.runtime.agent.loop import StepLimitError
 from turngate.runtime.providers.base import ProviderError
 
 logger = logging.getLogger(__name__)
 
-StopReason = Literal["completed", "interrupted", "error"]
+FailureKind = Literal["provider", "context_overflow", "step_limit", "other"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TurnOutcome:
     stop_reason: StopReason
     error: str | None = None
     retryable: bool = False
-    out_of_steps: bool = False
+    failure_kind: FailureKind = "other"
 
 
-def failure(cause: Exception, session_id: str) -> Outcome:
+def failure(cause: Exception, session_id: str) -> TurnOutcome:
     if isinstance(cause, ProviderError):
-        return Outcome("error", cause.message, cause.retryable)
-    if isinstance(cause, TurngateError | StepLimitError):
-        return Outcome("error", str(cause), out_of_steps=isinstance(cause, StepLimitError))
+        kind: FailureKind = "context_overflow" if cause.overflow else "provider"
+        return TurnOutcome("error", cause.message, cause.retryable, kind)
+    if isinstance(cause, StepLimitError):
+        return TurnOutcome("error", str(cause), failure_kind="step_limit")
+    if isinstance(cause, TurngateError):
+        return TurnOutcome("error", str(cause))
     log_bug(cause, session_id)
-    return Outcome("error", "the run ended without an outcome")
+    return TurnOutcome("error", "the run ended without an outcome")
 
 
 def log_bug(cause: Exception, session_id: str | None = None) -> None:

@@ -3,25 +3,23 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
-from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content
 
 T = TypeVar("T")
 
-Decision = Literal["allow_once", "allow_always", "deny"]
-
 
 @dataclass(frozen=True)
-class Answer:
+class ToolAnswer:
     content: Content
     is_error: bool = False
     details: JsonObject | None = None
 
 
-class Pending(Generic[T]):
+class PendingRequests(Generic[T]):
     def __init__(self, prefix: str, noun: str) -> None:
         self._ids = (f"{prefix}-{number}" for number in itertools.count(1))
         self._noun = noun
@@ -40,5 +38,5 @@ class Pending(Generic[T]):
         deliver(value)
 
     def withdraw(self, request_id: str) -> bool:
-        """Whether it was still waiting."""
+        """Stop waiting for an answer. True if the request was still waiting."""
         return self._waiting.pop(request_id, None) is not None

@@ -1,23 +1,24 @@
-"""What lasts longer than a turn: the process's engine, and each session's options and history."""
+"""The state that a process, a session and a turn each share among their parts."""
 
 import uuid
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from turngate.protocol.content import Message
 from turngate.protocol.events import Emit
+from turngate.protocol.log_events import Decision
+from turngate.protocol.messages import Message
 from turngate.protocol.tools import Tool
-from turngate.runtime.agent.requests import Answer, Decision, Pending
+from turngate.runtime.agent.requests import PendingRequests, ToolAnswer
 from turngate.runtime.config import RuntimeConfig
-from turngate.runtime.providers.base import Pace
-from turngate.runtime.providers.models import Models
+from turngate.runtime.providers.base import Backpressure
+from turngate.runtime.providers.client import ModelClient
 
 DEFAULT_SYSTEM_PROMPT = (
     "You are a helpful assistant. Answer clearly and accurately, and say so when you do not know. "
     "Use the tools you are given, if any, when they help."
 )
 
-Gate = Literal["none", "actuators", "all_but_reads"]
+PermissionMode = Literal["none", "actuators", "all_but_reads"]
 """Which host tools need a permission first."""
 
 
@@ -25,19 +26,19 @@ def new_uuid() -> str:
     return str(uuid.uuid4())
 
 
-class Engine:
+class RuntimeContext:
     """What the sessions of one process share. `strict` leaves out everything that Jan does not do."""
 
     def __init__(self, config: RuntimeConfig, *, strict: bool = False) -> None:
         self.config = config
         self.strict = strict
-        self.models = Models()
-        self.tool_requests: Pending[Answer] = Pending("host", "host tool")
-        self.permission_requests: Pending[Decision] = Pending("perm", "permission")
+        self.models = ModelClient()
+        self.tool_requests: PendingRequests[ToolAnswer] = PendingRequests("host", "host tool")
+        self.permission_requests: PendingRequests[Decision] = PendingRequests("perm", "permission")
 
     async def __aenter__(self) -> Self:
         if self.config.has_providers:
-            self.models.client()  # now, while no turn waits for it
+            self.models.http()  # Loading it now keeps the first turn from waiting for it.
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -45,31 +46,33 @@ class Engine:
 
 
 @dataclass
-class Session:
+class AgentSession:
     model: str
     tools: list[Tool]
     subagents: bool
-    gate: Gate
+    permissions: PermissionMode
     system_prompt: str = DEFAULT_SYSTEM_PROMPT
     history: list[Message] = field(default_factory=list)
     """Without the system prompt. A message is never changed once it is here, so forks share them."""
     max_steps: int = 0
+    """The most model rounds in one turn of the main agent. 0 means no limit."""
+    max_subagent_steps: int = 0
     turns: int = 0
     id: str = field(default_factory=new_uuid)
 
     def needs_permission(self, tool: Tool) -> bool:
-        if self.gate == "actuators":
+        if self.permissions == "actuators":
             return tool.capability == "actuator"
-        return self.gate == "all_but_reads" and tool.capability != "read"
+        return self.permissions == "all_but_reads" and tool.capability != "read"
 
 
 @dataclass(frozen=True)
-class Scope:
+class TurnContext:
     """What the main agent and the subagents of one turn share."""
 
-    engine: Engine
-    session: Session
+    runtime: RuntimeContext
+    session: AgentSession
     emit: Emit
-    """Reports at the top level, also for a subagent."""
-    pace: Pace
+    """Emits an event as it is, without the wrapper that a subagent's own events get."""
+    backpressure: Backpressure
     always_allowed: set[str] = field(default_factory=set)

@@ -8,15 +8,17 @@ from typing import cast
 
 from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.messages import UserMessage
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent import subagent_tools
-from turngate.runtime.agent.calls import OwnTool
-from turngate.runtime.agent.history import note, safe_name, user_message
+from turngate.runtime.agent.history import note
 from turngate.runtime.agent.loop import Agent, Inbox
 from turngate.runtime.agent.outcome import failure
-from turngate.runtime.agent.requests import Answer
-from turngate.runtime.agent.session import Scope
+from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.subagent_tools import DEFAULT_AGENT, DEFINITIONS
+from turngate.runtime.agent.tool_executor import LocalTool
+from turngate.runtime.providers.sanitize import safe_name
 
 MAX_RUNNING = 10
 MAX_PER_TURN = 100
@@ -32,49 +34,49 @@ class _Child:
     batch: int
     phase: int
     queued: bool = False
-    worker: asyncio.Task[None] | None = None
+    runner: asyncio.Task[None] | None = None
 
 
-class Team:
-    def __init__(self, scope: Scope, inbox: Inbox) -> None:
-        self._scope = scope
+class SubagentManager:
+    def __init__(self, context: TurnContext, inbox: Inbox) -> None:
+        self._context = context
         self._inbox = inbox
         self._names: set[str] = set()
         self._batches = itertools.count()
-        self._live: dict[str, _Child] = {}
+        self._active: dict[str, _Child] = {}
         self._planned: list[events.PlannedSubagent] = []
         self.tools = (
-            OwnTool(subagent_tools.DISPATCH, self._dispatch),
-            OwnTool(subagent_tools.MESSAGE, self._message),
-            OwnTool(subagent_tools.STOP, self._stop),
-            OwnTool(subagent_tools.LIST, self._list),
+            LocalTool(subagent_tools.DISPATCH, self._dispatch),
+            LocalTool(subagent_tools.MESSAGE, self._message),
+            LocalTool(subagent_tools.STOP, self._stop),
+            LocalTool(subagent_tools.LIST, self._list),
         )
 
     @property
-    def at_work(self) -> bool:
-        return bool(self._live)
+    def has_active(self) -> bool:
+        return bool(self._active)
 
-    def keep_answers(self) -> None:
-        for child in self._live.values():
-            child.agent.toolbox.keep_answers()
+    def record_answers(self) -> None:
+        for child in self._active.values():
+            child.agent.tool_executor.record_answers()
 
-    def halt(self) -> list[str]:
+    def cancel(self) -> list[str]:
         """Stop every child, and give the ids of the tool requests that are withdrawn."""
-        return [request_id for child in self._live.values() for request_id in _halt(child)]
+        return [request_id for child in self._active.values() for request_id in _cancel(child)]
 
-    def report_halted(self, reason: str) -> None:
-        for child in list(self._live.values()):
-            child.agent.toolbox.give_up()
+    def report_cancelled(self, reason: str) -> None:
+        for child in list(self._active.values()):
+            child.agent.tool_executor.fail_open_calls()
             self._remove(child, reason)
 
-    def _dispatch(self, args: JsonObject) -> Answer:
+    def _dispatch(self, args: JsonObject) -> ToolAnswer:
         jobs = args["subagents"]
         if refusal := self._refusal(jobs):
-            return Answer(f"{refusal}; no subagent was started", is_error=True)
+            return ToolAnswer(f"{refusal}; no subagent was started", is_error=True)
         batch = next(self._batches)
-        names = [self._enlist(job, batch) for job in jobs]
+        names = [self._add_child(job, batch) for job in jobs]
         self._schedule()
-        return Answer(f"Dispatched: {', '.join(names)}. Each answer will reach you in a <SYSTEM> note.")
+        return ToolAnswer(f"Dispatched: {', '.join(names)}. Each answer will reach you in a <SYSTEM> note.")
 
     def _refusal(self, jobs: list[JsonObject]) -> str | None:
         if len(self._names) + len(jobs) > MAX_PER_TURN:
@@ -84,21 +86,21 @@ class Team:
                 return f"unknown agent '{job['agent']}'; available: {', '.join(DEFINITIONS)}"
         return None
 
-    def _enlist(self, job: JsonObject, batch: int) -> str:
+    def _add_child(self, job: JsonObject, batch: int) -> str:
         kind = job.get("agent", DEFAULT_AGENT)
         stem = safe_name(job.get("name") or kind)
         numbered = (f"{stem}-{number}" for number in itertools.count(2))
         name = next(name for name in itertools.chain([stem], numbered) if name not in self._names)
         run_id = f"sub-{name}-{secrets.token_hex(4)}"
         inbox = Inbox()
-        inbox.put(user_message(job["task"]))
+        inbox.put(UserMessage(job["task"]))
 
         def emit(event: events.Event) -> None:
             wrapped = events.Subagent(run_id, name, cast("events.TurnEvent", event))
-            self._scope.emit(event if isinstance(event, events.AgentMessage) else wrapped)
+            self._context.emit(event if isinstance(event, events.AgentMessage) else wrapped)
 
         agent = Agent(
-            self._scope,
+            self._context,
             system_prompt=DEFINITIONS[kind].system_prompt,
             history=(),
             tools=self._tools(job.get("allowed_tools")),
@@ -107,27 +109,27 @@ class Team:
             run_id=run_id,
         )
         self._names.add(name)
-        self._live[name] = _Child(name, run_id, job["task"], agent, inbox, batch, int(job.get("phase", 0)))
+        self._active[name] = _Child(name, run_id, job["task"], agent, inbox, batch, int(job.get("phase", 0)))
         return name
 
     def _tools(self, allowed: list[str] | None) -> list[Tool]:
-        tools = self._scope.session.tools
+        tools = self._context.session.tools
         return [
             tool for tool in tools if allowed is None or tool.name in allowed or tool.advertised in allowed
         ]
 
     def _schedule(self) -> None:
-        """Start whoever may start, and tell the client of any change in who waits."""
-        emit, children = self._scope.emit, list(self._live.values())
-        running = sum(child.worker is not None for child in children)
+        """Start the subagents that may start now, and report those that have to wait."""
+        emit, children = self._context.emit, list(self._active.values())
+        running = sum(child.runner is not None for child in children)
         planned, waiting = [], 0
-        for child in (child for child in children if child.worker is None):
+        for child in (child for child in children if child.runner is None):
             if any(other.batch == child.batch and other.phase < child.phase for other in children):
                 planned.append(events.PlannedSubagent(child.name, child.phase))
             elif running < MAX_RUNNING:
                 running += 1
                 emit(events.SubagentStart(child.run_id, child.name, child.task))
-                child.worker = asyncio.create_task(self._work(child))
+                child.runner = asyncio.create_task(self._run_child(child))
             else:
                 waiting += 1
                 if not child.queued:
@@ -137,58 +139,60 @@ class Team:
             self._planned = planned
             emit(events.SubagentPlan(planned))
 
-    async def _work(self, child: _Child) -> None:
+    async def _run_child(self, child: _Child) -> None:
         error = None
         try:
             report = (await child.agent.run()).text
         except Exception as cause:
-            report = error = failure(cause, self._scope.session.id).error or ""
-            self._withdraw(child, child.agent.toolbox.withdraw())
+            report = error = failure(cause, self._context.session.id).error or ""
+            self._withdraw(child, child.agent.tool_executor.withdraw())
         self._remove(child, error)
         headline = f"Subagent '{child.name}' {'finished' if error is None else 'failed'}"
         self._inbox.put(note(f"{headline}:\n{report}"), events.Notice(headline))
         self._schedule()
 
     def _withdraw(self, child: _Child, request_ids: list[str]) -> None:
-        child.agent.toolbox.keep_answers()
+        child.agent.tool_executor.record_answers()
         for request_id in request_ids:
-            self._scope.emit(events.ToolRequestCancelled(request_id, "interrupted"))
-        child.agent.toolbox.give_up()
+            self._context.emit(events.ToolRequestCancelled(request_id, "interrupted"))
+        child.agent.tool_executor.fail_open_calls()
 
     def _remove(self, child: _Child, error: str | None) -> None:
-        del self._live[child.name]
-        self._scope.emit(events.SubagentEnd(child.run_id, child.name, error))
+        del self._active[child.name]
+        self._context.emit(events.SubagentEnd(child.run_id, child.name, error))
 
-    def _message(self, args: JsonObject) -> Answer:
-        child = self._live.get(args["name"])
+    def _message(self, args: JsonObject) -> ToolAnswer:
+        child = self._active.get(args["name"])
         if child is None:
-            return self._not_live(args["name"])
+            return self._not_active(args["name"])
         if child.inbox.full:
-            return Answer(f"subagent '{child.name}' has too many unread messages", is_error=True)
+            return ToolAnswer(f"subagent '{child.name}' has too many unread messages", is_error=True)
         text = args["message"]
         child.inbox.put(
             note(f"Message from the main agent:\n{text}"), events.AgentMessage("main", child.name, text)
         )
-        return Answer(f"Subagent '{child.name}' will read it before its next step.")
+        return ToolAnswer(f"Subagent '{child.name}' will read it before its next step.")
 
-    def _stop(self, args: JsonObject) -> Answer:
-        child = self._live.get(args["name"])
+    def _stop(self, args: JsonObject) -> ToolAnswer:
+        child = self._active.get(args["name"])
         if child is None:
-            return self._not_live(args["name"])
-        self._withdraw(child, _halt(child))
+            return self._not_active(args["name"])
+        self._withdraw(child, _cancel(child))
         self._remove(child, "stopped by the main agent")
         self._schedule()
-        return Answer(f"Subagent '{child.name}' is stopped.")
+        return ToolAnswer(f"Subagent '{child.name}' is stopped.")
 
-    def _list(self, args: JsonObject) -> Answer:
-        return Answer("\n".join(f"{name}: {agent.description}" for name, agent in DEFINITIONS.items()))
+    def _list(self, args: JsonObject) -> ToolAnswer:
+        return ToolAnswer("\n".join(f"{name}: {agent.description}" for name, agent in DEFINITIONS.items()))
 
-    def _not_live(self, name: str) -> Answer:
+    def _not_active(self, name: str) -> ToolAnswer:
         state = "has already ended" if name in self._names else "does not exist"
-        return Answer(f"subagent '{name}' {state}; at work: {', '.join(self._live) or 'none'}", is_error=True)
+        return ToolAnswer(
+            f"subagent '{name}' {state}; at work: {', '.join(self._active) or 'none'}", is_error=True
+        )
 
 
-def _halt(child: _Child) -> list[str]:
-    if child.worker:
-        child.worker.cancel()
-    return child.agent.toolbox.withdraw()
+def _cancel(child: _Child) -> list[str]:
+    if child.runner:
+        child.runner.cancel()
+    return child.agent.tool_executor.withdraw()

@@ -1,1 +1,1 @@
-"""Model APIs. Each takes a conversation in OpenAI chat form and streams its answer into a `Reply`."""
+"""Requests to models. Each provider API is one module, named in `protocol/provider_apis.py`."""

@@ -1,4 +1,4 @@
-"""Anthropic Messages. The history stays in chat form, so a session can change API between turns."""
+"""Anthropic's Messages API."""
 
 from collections.abc import Iterator, Sequence, Set
 from itertools import groupby
@@ -6,12 +6,14 @@ from typing import Any
 
 import msgspec
 
-from turngate.protocol.content import Content, Message, as_parts, text_of
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime.agent.history import ERROR_PREFIX, arguments_of, safe_name
-from turngate.runtime.providers.base import Endpoint, ModelRequest, count, split_image, stream_error
-from turngate.runtime.providers.reply import DraftCall, Reply
+from turngate.protocol.messages import AssistantMessage, Message, ReasoningPart, ToolCallPart, ToolMessage
+from turngate.protocol.parts import Content, ImagePart, as_parts
+from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.runtime.providers.base import Endpoint, ModelRequest, count, stream_error
+from turngate.runtime.providers.response import DraftCall, DraftText, ResponseBuilder
+from turngate.runtime.providers.sanitize import safe_name
 from turngate.runtime.providers.sse import decode_event
 
 API_VERSION = "2023-06-01"
@@ -20,7 +22,9 @@ DEFAULT_MAX_TOKENS = 8192
 
 QUIRKS = ("signature",)
 """A refusal with this word means that the reasoning was signed by another provider; it is then left out."""
+LASTING_QUIRKS = ()
 
+_THINKING_TYPES = ("thinking", "redacted_thinking")
 _FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
@@ -32,7 +36,7 @@ _FINISH_REASONS = {
 
 
 def url(endpoint: Endpoint) -> str:
-    return f"{endpoint.base_url.removesuffix('/v1')}/v1/messages"
+    return f"{PROVIDER_APIS[endpoint.api].versioned_url(endpoint.base_url)}/messages"
 
 
 def headers(endpoint: Endpoint) -> dict[str, str]:
@@ -49,7 +53,7 @@ def body(endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObj
     result: JsonObject = {
         "model": endpoint.model,
         "max_tokens": endpoint.max_output_tokens or DEFAULT_MAX_TOKENS,
-        "system": system["content"],
+        "system": system.content,
         "messages": messages,
         "stream": True,
     }
@@ -69,38 +73,49 @@ def _turns(messages: Sequence[Message], *, thinking: bool) -> Iterator[tuple[str
     ids: dict[str, str] = {}
     used: set[str] = set()
     for message in messages:
-        blocks = _blocks(message["content"] or "")
-        if message["role"] == "user":
-            yield "user", blocks
-        elif message["role"] == "tool":
-            result: JsonObject = {"type": "tool_result", "tool_use_id": ids[message["tool_call_id"]]}
-            if blocks:
-                result["content"] = blocks
-            if text_of(message["content"]).startswith(ERROR_PREFIX):
-                result["is_error"] = True
-            yield "user", [result]
-        else:
-            for call in message.get("tool_calls", ()):
-                use_id = safe_name(call["id"])
+        if isinstance(message, AssistantMessage):
+            for call in message.tool_calls:
+                use_id = safe_name(call.id)
                 while use_id in used:
                     use_id = f"{use_id}_{len(used)}"
                 used.add(use_id)
-                ids[call["id"]] = use_id
-                name = call["function"]["name"]
-                blocks.append({"type": "tool_use", "id": use_id, "name": name, "input": arguments_of(call)})
-            yield "assistant", [*(message.get("thinking_blocks", ()) if thinking and blocks else ()), *blocks]
+                ids[call.id] = use_id
+            yield "assistant", _answer_blocks(message, ids, thinking=thinking)
+        elif isinstance(message, ToolMessage):
+            result: JsonObject = {"type": "tool_result", "tool_use_id": ids[message.tool_call_id]}
+            if blocks := _blocks(message.content):
+                result["content"] = blocks
+            if message.is_error:
+                result["is_error"] = True
+            yield "user", [result]
+        else:
+            yield "user", _blocks(message.content)
+
+
+def _answer_blocks(message: AssistantMessage, ids: dict[str, str], *, thinking: bool) -> list[JsonObject]:
+    """Signed reasoning goes back in the place where it came. The API refuses an answer with nothing else."""
+    blocks: list[JsonObject] = []
+    for part in message.parts:
+        if isinstance(part, ToolCallPart):
+            blocks.append(
+                {"type": "tool_use", "id": ids[part.id], "name": part.name, "input": part.parse_arguments()}
+            )
+        elif not isinstance(part, ReasoningPart):
+            blocks += _blocks(part.text)
+        elif thinking and (signed := part.provider_data) and signed.get("type") in _THINKING_TYPES:
+            blocks.append({**signed, "thinking": part.text} if signed["type"] == "thinking" else signed)
+    return [] if all(block["type"] in _THINKING_TYPES for block in blocks) else blocks
 
 
 def _blocks(content: Content) -> list[JsonObject]:
     """The API refuses blank text blocks."""
     blocks: list[JsonObject] = []
     for part in as_parts(content):
-        if part["type"] == "image_url":
-            media_type, data = split_image(part)
-            source = {"type": "base64", "media_type": media_type, "data": data}
+        if isinstance(part, ImagePart):
+            source = {"type": "base64", "media_type": part.media_type, "data": part.base64}
             blocks.append({"type": "image", "source": source})
-        elif part["text"].strip():
-            blocks.append(part)
+        elif part.text.strip():
+            blocks.append({"type": "text", "text": part.text})
     return blocks
 
 
@@ -137,12 +152,12 @@ _EVENT = msgspec.json.Decoder(_Event)
 
 
 class Reader:
-    def __init__(self, reply: Reply) -> None:
-        self._reply = reply
+    def __init__(self, response: ResponseBuilder) -> None:
+        self._response = response
         self._calls: dict[int, tuple[DraftCall, Any]] = {}
-        self._thinking: dict[int, tuple[list[str], list[str]]] = {}
+        self._thinking: dict[int, tuple[DraftText, list[str]]] = {}
+        """Each open thinking block, with the pieces of its signature."""
         self._counts: dict[str, int] = {}
-        reply.thinking_blocks.clear()  # of an attempt that failed
 
     def feed(self, data: bytes) -> bool:
         event = decode_event(_EVENT, data)
@@ -157,46 +172,45 @@ class Reader:
         elif event.type == "message_delta":
             self._count(event.usage)
             if event.delta and (reason := event.delta.stop_reason):
-                self._reply.finish_reason = _FINISH_REASONS.get(reason, reason)
+                self._response.finish_reason = _FINISH_REASONS.get(reason, reason)
         elif event.error or event.type == "error":
             raise stream_error(event.error or data.decode(errors="replace"))
         return event.type == "message_stop"
 
     def _open(self, index: int, block: _Piece) -> None:
         if block.type == "tool_use":
-            call = self._reply.add_call(block.id)
+            call = self._response.add_call(block.id)
             self._calls[index] = call, block.input
-            self._reply.name_call(call, block.name or "")
+            self._response.name_call(call, block.name or "")
+        elif block.type == "text":
+            self._response.begin_text()
         elif block.type == "thinking":
-            self._thinking[index] = [], []
+            self._thinking[index] = self._response.begin_reasoning(), []
         elif block.type == "redacted_thinking":
-            self._reply.grow(len(block.data or ""))
-            self._reply.thinking_blocks.append({"type": "redacted_thinking", "data": block.data})
+            self._response.count_size(len(block.data or ""))
+            self._response.begin_reasoning().provider_data = {"type": block.type, "data": block.data}
         self._add(index, block)
 
     def _add(self, index: int, piece: _Piece) -> None:
         if piece.text:
-            self._reply.add_text(piece.text)
+            self._response.add_text(piece.text)
         elif piece.partial_json and index in self._calls:
-            self._reply.add_arguments(self._calls[index][0], piece.partial_json)
+            self._response.add_arguments(self._calls[index][0], piece.partial_json)
         elif index in self._thinking:
-            thoughts, signature = self._thinking[index]
             if piece.thinking:
-                self._reply.add_reasoning(piece.thinking)
-                thoughts.append(piece.thinking)
+                self._response.add_reasoning(piece.thinking)
             if piece.signature:
-                self._reply.grow(len(piece.signature))
-                signature.append(piece.signature)
+                self._response.count_size(len(piece.signature))
+                self._thinking[index][1].append(piece.signature)
 
     def _close(self, index: int) -> None:
         if index in self._thinking:
-            thoughts, signature = map("".join, self._thinking.pop(index))
-            block = {"type": "thinking", "thinking": thoughts, "signature": signature}
-            self._reply.thinking_blocks.append(block)
+            draft, signature = self._thinking.pop(index)
+            draft.provider_data = {"type": "thinking", "signature": "".join(signature)}
         elif index in self._calls:
             call, given_at_start = self._calls.pop(index)
             if given_at_start and not call.fragments:
-                self._reply.add_arguments(call, encode(given_at_start).decode())
+                self._response.add_arguments(call, encode(given_at_start).decode())
 
     def _count(self, usage: JsonObject | None) -> None:
         """Counts are running totals, and `input_tokens` leaves out what the cache held or took."""
@@ -207,4 +221,4 @@ class Reader:
         read, written = counts.get("cache_read_input_tokens"), counts.get("cache_creation_input_tokens")
         prompt = counts.get("input_tokens", 0) + (read or 0) + (written or 0)
         completion = counts.get("output_tokens", 0)
-        self._reply.usage = TokenUsage(prompt, completion, prompt + completion, read, written)
+        self._response.usage = TokenUsage(prompt, completion, prompt + completion, read, written)

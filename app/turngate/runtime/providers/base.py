@@ -1,18 +1,19 @@
-"""What every model API is given, and how it fails."""
+"""What every provider API is given, and how it fails."""
 
 import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
-from turngate.protocol.content import Message
 from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.messages import Message
 
-Pace = Callable[[], Awaitable[None]]
-"""Awaited after each piece of a stream; returns once the client has room for more."""
+Backpressure = Callable[[], Awaitable[None]]
+"""Awaited after each piece of a stream. It returns once the client has room for more."""
 
-MAX_ERROR_LENGTH = 2000
+ECHO_API = "echo"
+"""Stands for `demo/echo`, which needs no server."""
 
 # The wordings of OpenAI, Anthropic, Gemini, llama.cpp, vLLM, Mistral, xAI, Bedrock and LM Studio.
 _OVERFLOW = re.compile(
@@ -28,7 +29,8 @@ class Endpoint:
 
     provider: str
     model: str
-    api: Literal["openai", "anthropic", "echo"]
+    api: str
+    """A name in `PROVIDER_APIS`, or `ECHO_API`."""
     base_url: str = ""
     api_key: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -42,17 +44,9 @@ class Endpoint:
 class ModelRequest:
     session_id: str
     messages: Sequence[Message]
-    """In chat form, the system prompt first."""
+    """The system prompt comes first."""
     tools: Sequence[JsonObject] = ()
     run_id: str | None = None
-
-    def chat_body(self, endpoint: Endpoint) -> JsonObject:
-        body: JsonObject = {"model": endpoint.model, "messages": self.messages}
-        if self.tools:
-            body["tools"] = self.tools
-        if endpoint.max_output_tokens:
-            body["max_tokens"] = endpoint.max_output_tokens
-        return body
 
 
 class ProviderError(Exception):
@@ -76,7 +70,7 @@ class ProviderError(Exception):
 
 
 class StreamReader(Protocol):
-    """Turns the events of one response into a `Reply`."""
+    """Turns the events of one response into a `ResponseBuilder`."""
 
     def feed(self, data: bytes) -> bool:
         """Read one event's data; true if it closes the stream. Raises `ProviderError` for an error event."""
@@ -100,12 +94,6 @@ def words_of(error: Any) -> str:
             if error.get(key) and not isinstance(error[key], bool):
                 return words_of(error[key])
     return error if isinstance(error, str) else encode(error).decode()
-
-
-def split_image(part: JsonObject) -> tuple[str, str]:
-    """The media type and base64 text of an image part that has been checked."""
-    header, _, payload = part["image_url"]["url"].partition(",")
-    return header.removeprefix("data:").partition(";")[0].lower(), payload
 
 
 def count(value: Any) -> int | None:

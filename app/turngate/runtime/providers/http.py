@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.runtime.providers.base import Pace, ProviderError, StreamReader, words_of
+from turngate.runtime.providers.base import Backpressure, ProviderError, StreamReader, words_of
 from turngate.runtime.providers.proxy import proxy_for
 from turngate.runtime.providers.sse import EventSplitter, UnreadableEvent
 from turngate.version import __version__
@@ -55,7 +55,7 @@ class HttpClient:
         body: bytes,
         silence: float,
         reader: StreamReader,
-        pace: Pace,
+        backpressure: Backpressure,
     ) -> bool:
         """Feed the response to `reader`. True if its closing event came; false if it just stopped."""
         timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
@@ -71,19 +71,19 @@ class HttpClient:
             if response.status != 200:
                 raise await _refusal(response)
             try:
-                return await _read(response.content, reader, pace)
+                return await _read(response.content, reader, backpressure)
             except TimeoutError:
                 raise _silent(silence) from None
 
 
-async def _read(content: aiohttp.StreamReader, reader: StreamReader, pace: Pace) -> bool:
+async def _read(content: aiohttp.StreamReader, reader: StreamReader, backpressure: Backpressure) -> bool:
     splitter = EventSplitter()
     chunk = await _next_chunk(content)
     if chunk.lstrip().startswith((b"{", b"<")):  # one JSON document, or a proxy's page
         return reader.feed(chunk + await _rest(content, MAX_MESSAGE_BYTES))
     while chunk:
         closed = any(map(reader.feed, splitter.feed(chunk)))
-        await pace()
+        await backpressure()
         if closed:
             with contextlib.suppress(OSError, aiohttp.ClientError, HttpProcessingError):
                 async with asyncio.timeout(CLOSE_TIMEOUT):

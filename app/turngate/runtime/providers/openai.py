@@ -1,20 +1,26 @@
 """OpenAI chat completions, as OpenAI and the many servers that resemble it speak them."""
 
+import dataclasses
 from collections.abc import Sequence, Set
 from typing import Any
 
 import msgspec
 
-from turngate.protocol.content import Message, as_parts, text_of
+from turngate.protocol.chat_form import standard_fields
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime.agent.history import user_message
+from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from turngate.protocol.parts import Part, TextPart, as_parts, images_of, text_of
 from turngate.runtime.providers.base import Endpoint, ModelRequest, count, stream_error
-from turngate.runtime.providers.reply import DraftCall, Reply
+from turngate.runtime.providers.response import DraftCall, ResponseBuilder
 from turngate.runtime.providers.sse import decode_event
 
 QUIRKS = ("reasoning_content", "extra_content", "stream_options", "max_completion_tokens", "must alternate")
 """Words in a refusal that tell how this server wants its requests. `body` knows what to do about each."""
+LASTING_QUIRKS = QUIRKS
+
+_PROVIDER_FIELDS = ("extra_content",)
+"""The provider data that goes back on a message or a call. `extra_content` is Gemini's thought signature."""
 
 
 def url(endpoint: Endpoint) -> str:
@@ -25,10 +31,24 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
     return {"authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
 
 
+def chat_body(endpoint: Endpoint, request: ModelRequest, refused: Set[str] = frozenset()) -> JsonObject:
+    """The request in plain chat form, without the message fields that are named in `refused`."""
+    result: JsonObject = {
+        "model": endpoint.model,
+        "messages": [_message(m, refused) for m in request.messages],
+    }
+    if request.tools:
+        result["tools"] = request.tools
+    if endpoint.max_output_tokens:
+        result["max_tokens"] = endpoint.max_output_tokens
+    return result
+
+
 def body(endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObject:
-    messages = _with_images_after_results([_without_refused(m, quirks) for m in request.messages])
-    result = request.chat_body(endpoint)
-    result["messages"] = _alternating(messages) if "must alternate" in quirks else messages
+    messages = _with_images_after_results(request.messages)
+    if "must alternate" in quirks:
+        messages = _alternating(messages)
+    result = chat_body(endpoint, dataclasses.replace(request, messages=messages), quirks)
     result["stream"] = True
     if "stream_options" not in quirks:
         result["stream_options"] = {"include_usage": True}
@@ -37,37 +57,40 @@ def body(endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObj
     return result
 
 
-def _without_refused(message: Message, quirks: Set[str]) -> Message:
-    if message["role"] != "assistant":
-        return message
-    kept = {key: value for key, value in message.items() if key != "thinking_blocks" and key not in quirks}
-    if "tool_calls" in kept:
-        kept["tool_calls"] = [{k: v for k, v in c.items() if k not in quirks} for c in kept["tool_calls"]]
-    return kept
+def _message(message: Message, refused: Set[str]) -> JsonObject:
+    fields = standard_fields(message)
+    if isinstance(message, AssistantMessage):
+        if "reasoning_content" in refused:
+            fields.pop("reasoning_content", None)
+        kept = [message.provider_data, *(call.provider_data for call in message.tool_calls)]
+        for target, data in zip([fields, *fields.get("tool_calls", ())], kept, strict=True):
+            if data:
+                target |= {key: data[key] for key in _PROVIDER_FIELDS if key in data and key not in refused}
+    return fields
 
 
 def _with_images_after_results(messages: Sequence[Message]) -> list[Message]:
     """Tool messages take only text, so their images go in a user message after the round's last result."""
     result: list[Message] = []
-    images: list[JsonObject] = []
+    images: list[Part] = []
     for message in messages:
-        if images and message["role"] != "tool":
-            result.append(user_message(images))
+        if images and not isinstance(message, ToolMessage):
+            result.append(UserMessage(images))
             images = []
-        if message["role"] == "tool" and isinstance(message["content"], list):
-            if found := [part for part in message["content"] if part["type"] == "image_url"]:
-                images += [{"type": "text", "text": f"From tool call {message['tool_call_id']}:"}, *found]
-            message = {**message, "content": text_of(message["content"])}
+        if isinstance(message, ToolMessage) and isinstance(message.content, list):
+            if found := images_of(message.content):
+                images += [TextPart(f"From tool call {message.tool_call_id}:"), *found]
+            message = ToolMessage(message.tool_call_id, text_of(message.content))
         result.append(message)
-    return [*result, user_message(images)] if images else result
+    return [*result, UserMessage(images)] if images else result
 
 
 def _alternating(messages: Sequence[Message]) -> list[Message]:
-    """For chat templates that refuse two user messages in a row, as a steer or a failed turn leaves."""
+    """Some chat templates refuse two user messages in a row, which a steer or a failed turn leaves."""
     result: list[Message] = []
     for message in messages:
-        if result and message["role"] == result[-1]["role"] == "user":
-            message = user_message(as_parts(result.pop()["content"]) + as_parts(message["content"]))
+        if result and isinstance(message, UserMessage) and isinstance(result[-1], UserMessage):
+            message = UserMessage(as_parts(result.pop().content) + as_parts(message.content))
         result.append(message)
     return result
 
@@ -111,33 +134,34 @@ _CHUNK = msgspec.json.Decoder(_Chunk)
 
 
 class Reader:
-    def __init__(self, reply: Reply) -> None:
-        self._reply = reply
-        self._calls = _CallAssembler(reply)
+    def __init__(self, response: ResponseBuilder) -> None:
+        self._response = response
+        self._calls = _CallAssembler(response)
 
     def feed(self, data: bytes) -> bool:
         if data == b"[DONE]":
             return True
-        chunk, reply = decode_event(_CHUNK, data), self._reply
+        chunk, response = decode_event(_CHUNK, data), self._response
         if chunk.usage:
-            reply.usage = _usage(chunk.usage)  # some servers repeat a running total, so the last one counts
+            # Some servers repeat a running total, so the last one counts.
+            response.usage = _usage(chunk.usage)
         if chunk.choices:
             choice = chunk.choices[0]
             if delta := choice.delta or choice.message:
                 self._read(delta)
-            reply.finish_reason = choice.finish_reason or reply.finish_reason
-        if chunk.error or chunk.object == "error" or reply.finish_reason == "error":
+            response.finish_reason = choice.finish_reason or response.finish_reason
+        if chunk.error or chunk.object == "error" or response.finish_reason == "error":
             raise stream_error(chunk.error or chunk.message or "the stream ended with an error")
         return False
 
     def _read(self, delta: _Delta) -> None:
         if (reasoning := delta.reasoning_content or delta.reasoning) and isinstance(reasoning, str):
-            self._reply.add_reasoning(reasoning)
+            self._response.add_reasoning(reasoning)
         text = delta.content or delta.refusal
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if isinstance(part.get("text"), str))
         if text:
-            self._reply.add_text(text)
+            self._response.add_text(text)
         for call in delta.tool_calls or ():
             self._calls.add(call)
 
@@ -145,8 +169,8 @@ class Reader:
 class _CallAssembler:
     """Tells calls apart although servers leave out or repeat their `index` and `id`."""
 
-    def __init__(self, reply: Reply) -> None:
-        self._reply = reply
+    def __init__(self, response: ResponseBuilder) -> None:
+        self._response = response
         self._seen: list[tuple[int | None, str | None, DraftCall]] = []
         self._named_again: DraftCall | None = None
 
@@ -156,7 +180,7 @@ class _CallAssembler:
         fragment = encode(given).decode() if isinstance(given, dict) else given or ""
         call = self._continued(delta, name)
         if call and fragment:
-            # Nothing but a second object after a whole one tells a repeated header from a second call.
+            # A repeated name starts a second call only if a second JSON object follows a whole one.
             if (name or self._named_again is call) and _opens_second_object(call, fragment):
                 name, call = call.name, None
             self._named_again = None
@@ -165,13 +189,14 @@ class _CallAssembler:
         if call is None:
             if not (name or fragment or delta.id):
                 return
-            call = self._reply.add_call(delta.id)
+            call = self._response.add_call(delta.id)
             self._seen.append((delta.index, delta.id, call))
         if name and not call.name:
-            self._reply.name_call(call, name)
+            self._response.name_call(call, name)
         if fragment:
-            self._reply.add_arguments(call, fragment)
-        call.extra_content = delta.extra_content or call.extra_content
+            self._response.add_arguments(call, fragment)
+        if delta.extra_content:
+            call.provider_data = {"extra_content": delta.extra_content}
 
     def _continued(self, delta: _CallDelta, name: str | None) -> DraftCall | None:
         candidates = [(id_, call) for index, id_, call in self._seen if delta.index in (None, index)]

@@ -1,1 +1,1 @@
-"""The protocols in which a client speaks to the agent loop."""
+"""The protocols that the runtime serves on standard input and output. Each has a folder."""

@@ -4,14 +4,19 @@ import asyncio
 import contextlib
 import os
 import stat
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.lines import LineSplitter, Oversized
 
 STDIN, STDOUT = 0, 1
 READ_BYTES = 256 * 1024
 STREAM_BACKLOG = 1024 * 1024
 """Unwritten bytes at which model streams pause."""
+REPLY_BACKLOG = 2 * MAX_MESSAGE_BYTES
+"""Unwritten bytes at which requests are no longer read."""
+EXIT_TIMEOUT = 4.0
+"""How long the last records wait for a client that has closed stdin and reads nothing."""
 
 
 @contextlib.contextmanager
@@ -28,9 +33,9 @@ def _non_blocking(fd: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def standard_streams(*, read: bool) -> Iterator["Output"]:
+def standard_streams(*, read: bool) -> Iterator["StdoutWriter"]:
     with _non_blocking(STDOUT), _non_blocking(STDIN) if read else contextlib.nullcontext():
-        yield Output()
+        yield StdoutWriter()
 
 
 async def input_lines() -> AsyncGenerator[bytes | Oversized, None]:
@@ -56,7 +61,25 @@ async def input_lines() -> AsyncGenerator[bytes | Oversized, None]:
         await asyncio.sleep(0)
 
 
-class Output:
+async def serve_lines(output: "StdoutWriter", handle: Callable[[bytes | Oversized], None]) -> None:
+    """Give each line of standard input to `handle`, until the client closes either stream."""
+
+    async def read() -> None:
+        async with contextlib.aclosing(input_lines()) as lines:
+            async for line in lines:
+                handle(line)
+                await output.wait_for_room(REPLY_BACKLOG)
+
+    tasks = (asyncio.create_task(read()), asyncio.create_task(output.closed.wait()))
+    try:
+        for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+class StdoutWriter:
     """Standard output. All that is written in one pass of the event loop leaves in one system call."""
 
     def __init__(self) -> None:
@@ -78,22 +101,22 @@ class Output:
             self._flush_due = True
             self._loop.call_soon(self._flush)
 
-    async def room(self, backlog: int = STREAM_BACKLOG) -> None:
+    async def wait_for_room(self, backlog: int = STREAM_BACKLOG) -> None:
         """Wait until at most `backlog` bytes are unwritten."""
         while len(self._unwritten) > backlog:
-            await self.progress()
+            await self.wait_for_progress()
 
-    async def progress(self) -> None:
+    async def wait_for_progress(self) -> None:
         """Wait until the reader takes something."""
         self._progress.clear()
         await self._progress.wait()
 
-    async def drain(self, patience: float | None) -> None:
-        """Write what is left, unless the reader takes nothing for `patience` seconds."""
+    async def drain(self, timeout: float | None) -> None:
+        """Write what is left, unless the reader takes nothing for `timeout` seconds."""
         with contextlib.suppress(TimeoutError):
             while self._unwritten:
-                async with asyncio.timeout(patience):
-                    await self.progress()
+                async with asyncio.timeout(timeout):
+                    await self.wait_for_progress()
 
     def _flush(self) -> None:
         try:

@@ -5,7 +5,7 @@ import msgspec
 from turngate.protocol import limits
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import SUBAGENT_TOOLS
-from turngate.runtime.agent.session import Session
+from turngate.runtime.agent.session import AgentSession
 
 PROTOCOL_VERSION = 1
 MAX_ECHO_BYTES = 4096
@@ -32,10 +32,10 @@ INPUT_CONTENT_PARTS = InputContentParts(
 )
 
 
-def tool_names(session: Session) -> list[str]:
+def tool_names(session: AgentSession) -> list[str]:
     """Every name that the next turn advertises."""
     return [*(SUBAGENT_TOOLS if session.subagents else ()), *(tool.advertised for tool in session.tools)]
 
 
-def host_tool_specs(session: Session) -> list[JsonObject]:
+def host_tool_specs(session: AgentSession) -> list[JsonObject]:
     return [tool.spec() for tool in session.tools]

@@ -6,22 +6,26 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from turngate.protocol.content import Message
 from turngate.protocol.events import ImageDigest, RequestProvenance
-from turngate.runtime.providers.base import Endpoint, ModelRequest, split_image
+from turngate.protocol.messages import Message, ToolMessage
+from turngate.protocol.parts import images_of
+from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.openai import chat_body
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
-    """The record of `request` in chat form, before an API's adapter touches it."""
-    body = _canonical(request.chat_body(endpoint))
+    """The record of `request` in chat form, before it is adapted to an API or a server."""
+    body = _canonical(chat_body(endpoint, request))
+    api = PROVIDER_APIS.get(endpoint.api)
     return RequestProvenance(
         session_id=request.session_id,
         run_id=request.run_id,
         provider=endpoint.provider,
         model=endpoint.model,
-        api_type="anthropic" if endpoint.api == "anthropic" else None,
+        api_type=api.jan_name if api else None,
         request_sha256=_sha256(body),
         body_bytes=len(body),
         tools_sha256=_sha256(_canonical(request.tools)) if request.tools else None,
@@ -31,11 +35,10 @@ def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
 
 def _images(messages: Sequence[Message]) -> Iterator[ImageDigest]:
     for message in messages:
-        for part in message["content"] if isinstance(message["content"], list) else ():
-            if part["type"] == "image_url":
-                media_type, payload = split_image(part)
-                data = base64.b64decode(payload)
-                yield ImageDigest(_sha256(data), media_type, len(data), message.get("tool_call_id"))
+        call_id = message.tool_call_id if isinstance(message, ToolMessage) else None
+        for image in images_of(message.content):
+            data = base64.b64decode(image.base64)
+            yield ImageDigest(_sha256(data), image.media_type, len(data), call_id)
 
 
 def _sha256(data: bytes) -> str:

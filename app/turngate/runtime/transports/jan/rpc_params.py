@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from turngate.protocol.content import Message
 from turngate.protocol.jsonio import JsonObject
-from turngate.runtime.agent.outcome import StopReason
+from turngate.protocol.log_events import StopReason
 
 _NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
 
@@ -108,5 +107,5 @@ class HistoryChanged(msgspec.Struct, rename="camel"):
 
     session_id: str
     turn_id: str
-    messages: list[Message]
+    messages: list[JsonObject]
     replace: bool

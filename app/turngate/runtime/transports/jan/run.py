@@ -9,37 +9,40 @@ from typing import get_args
 import msgspec
 
 from turngate.protocol import events
-from turngate.protocol.content import Message, check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode, parse
+from turngate.protocol.messages import Message
 from turngate.rpc.lines import Oversized
-from turngate.runtime.agent.outcome import Outcome
-from turngate.runtime.agent.requests import Answer
-from turngate.runtime.agent.session import Engine, Session
-from turngate.runtime.agent.turn import Turn
-from turngate.runtime.transports import stream_records as records
-from turngate.runtime.transports.records import (
+from turngate.runtime.agent.history import check_content
+from turngate.runtime.agent.outcome import TurnOutcome
+from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.session import AgentSession, RuntimeContext
+from turngate.runtime.agent.turn import AgentTurn
+from turngate.runtime.transports.jan import stream_records as records
+from turngate.runtime.transports.jan.records import (
     INPUT_CONTENT_PARTS,
     MAX_ECHO_BYTES,
     PROTOCOL_VERSION,
     host_tool_specs,
     tool_names,
 )
-from turngate.runtime.transports.stdio import Output, input_lines
+from turngate.runtime.transports.stdio import StdoutWriter, input_lines
 
 _SHORT_ID_LENGTH = 8
 
 
-class Run:
+class SingleRun:
     follows_history = False
 
-    def __init__(self, engine: Engine, session: Session, output: Output, *, as_records: bool) -> None:
-        self._engine = engine
+    def __init__(
+        self, runtime: RuntimeContext, session: AgentSession, output: StdoutWriter, *, as_records: bool
+    ) -> None:
+        self._runtime = runtime
         self._session = session
         self._output = output
         self._as_records = as_records
-        self._turn = Turn(engine, session, self)
-        self._outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._turn = AgentTurn(runtime, session, self)
+        self._outcome: asyncio.Future[TurnOutcome] = asyncio.get_running_loop().create_future()
         self._steps = 0
         self._text: list[str] = []
         self._finish_reason: str | None = None
@@ -87,10 +90,10 @@ class Run:
     def history(self, messages: list[Message], replace: bool) -> None:
         """A run reports `messages_updated` instead."""
 
-    async def pace(self) -> None:
-        await self._output.room()
+    async def backpressure(self) -> None:
+        await self._output.wait_for_room()
 
-    def ended(self, outcome: Outcome) -> None:
+    def ended(self, outcome: TurnOutcome) -> None:
         if not self._outcome.done():
             self._outcome.set_result(outcome)
 
@@ -118,7 +121,7 @@ class Run:
                     truncated = isinstance(line, Oversized) or len(data) > MAX_ECHO_BYTES
                     echo = data[:MAX_ECHO_BYTES].decode(errors="ignore")
                     self._print(records.InputError(str(error)[:MAX_ECHO_BYTES], echo, truncated))
-                    await self._output.room()
+                    await self._output.wait_for_room()
         self._input_open = False
         self._refuse_if_nobody_answers()
 
@@ -138,17 +141,17 @@ class Run:
                 self._decide(records.PermissionDecision(request_id, decision))
             case records.ToolResultInput(request_id, result, is_error, details):
                 checked = check_content(result, "tool_result", allow_empty=True)
-                self._respond(request_id, Answer(checked, is_error, details))
+                self._respond(request_id, ToolAnswer(checked, is_error, details))
             case records.AbortInput():
                 self._turn.interrupt("aborted")
 
     def _decide(self, record: records.PermissionDecision) -> None:
-        self._engine.permission_requests.answer(record.request_id, record.decision)
+        self._runtime.permission_requests.answer(record.request_id, record.decision)
         self._unanswered.pop(record.request_id)
         self._print(record)
 
-    def _respond(self, request_id: str, answer: Answer) -> None:
-        self._engine.tool_requests.answer(request_id, answer)
+    def _respond(self, request_id: str, answer: ToolAnswer) -> None:
+        self._runtime.tool_requests.answer(request_id, answer)
         self._unanswered.pop(request_id)
 
     def _refuse_if_nobody_answers(self) -> None:
@@ -158,7 +161,9 @@ class Run:
                 if isinstance(request, events.PermissionRequest):
                     self._decide(records.PermissionDecision(request_id, "deny"))
                 else:
-                    self._respond(request_id, Answer("the host is gone: its input is closed", is_error=True))
+                    self._respond(
+                        request_id, ToolAnswer("the host is gone: its input is closed", is_error=True)
+                    )
 
     def _init(self) -> records.Init:
         session = self._session
@@ -173,12 +178,12 @@ class Run:
             host_tool_specs(session) or None,
         )
 
-    def _result(self, outcome: Outcome, duration_ms: int) -> records.Result:
+    def _result(self, outcome: TurnOutcome, duration_ms: int) -> records.Result:
         stop_reason, error = self._finish_reason or "stop", None
         if outcome.stop_reason == "interrupted":
             stop_reason, error = "aborted", records.RunError("aborted", "the run was aborted")
         elif outcome.error is not None:
-            stop_reason = "max_turns" if outcome.out_of_steps else "error"
+            stop_reason = "max_turns" if outcome.failure_kind == "step_limit" else "error"
             error = records.RunError(stop_reason, outcome.error)
         return records.Result(
             PROTOCOL_VERSION,

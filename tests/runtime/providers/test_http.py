@@ -8,11 +8,11 @@ from tests.support.provider import Cut, Gate, Provider
 from tests.support.waiting import PATIENCE
 from turngate.runtime.providers import openai
 from turngate.runtime.providers.http import HttpClient
-from turngate.runtime.providers.reply import Reply
+from turngate.runtime.providers.response import ResponseBuilder
 
 
 async def test_text_that_came_before_a_break_is_kept_although_the_client_was_slow():
-    gate, reply, client = Gate(), Reply(lambda event: None), HttpClient()
+    gate, reply, client = Gate(), ResponseBuilder(lambda event: None), HttpClient()
 
     async def slow_client():
         """Lets the provider finish and hang up, which it has done once it answers something else."""

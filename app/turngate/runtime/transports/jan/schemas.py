@@ -6,9 +6,9 @@ import msgspec
 
 from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject
-from turngate.runtime.transports import rpc_params, stream_records
-from turngate.runtime.transports.records import PROTOCOL_VERSION
-from turngate.runtime.transports.rpc_methods import METHODS
+from turngate.runtime.transports.jan import rpc_params, stream_records
+from turngate.runtime.transports.jan.records import PROTOCOL_VERSION
+from turngate.runtime.transports.jan.rpc_methods import METHODS
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 

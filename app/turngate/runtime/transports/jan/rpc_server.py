@@ -1,6 +1,5 @@
 """Jan's JSON-RPC on standard input and output: frames, the handshake, and one request at a time."""
 
-import asyncio
 import contextlib
 from typing import Any, Literal
 
@@ -9,20 +8,16 @@ import msgspec
 from turngate.protocol import errors
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, decode, encode, too_deep
-from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_MESSAGE_BYTES
+from turngate.protocol.limits import MAX_JSON_DEPTH
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import log_bug
-from turngate.runtime.agent.session import Engine
-from turngate.runtime.transports.records import INPUT_CONTENT_PARTS, PROTOCOL_VERSION
-from turngate.runtime.transports.rpc_methods import METHODS, Methods, RpcError
-from turngate.runtime.transports.rpc_params import Initialize
-from turngate.runtime.transports.stdio import Output, input_lines
+from turngate.runtime.agent.session import RuntimeContext
+from turngate.runtime.transports.jan.records import INPUT_CONTENT_PARTS, PROTOCOL_VERSION
+from turngate.runtime.transports.jan.rpc_methods import METHODS, RpcError, RpcMethods
+from turngate.runtime.transports.jan.rpc_params import Initialize
+from turngate.runtime.transports.stdio import EXIT_TIMEOUT, StdoutWriter, serve_lines
 from turngate.version import __version__
 
-REPLY_BACKLOG = 2 * MAX_MESSAGE_BYTES
-"""Unwritten bytes at which requests are no longer read. Streams pause far earlier."""
-EXIT_PATIENCE = 4.0
-"""How long the last records wait for a client that has closed stdin and reads nothing."""
 MAX_FRAME_DEPTH = 2 * MAX_JSON_DEPTH
 """Above a gateway's own limit, because its frames wrap what its callers sent."""
 
@@ -31,31 +26,23 @@ _KINDS_WITH_DATA = ("invalid_tools", "not_pending")
 
 
 class RpcServer:
-    def __init__(self, engine: Engine, output: Output) -> None:
-        self._strict = engine.strict
+    def __init__(self, runtime: RuntimeContext, output: StdoutWriter) -> None:
+        self._strict = runtime.strict
         self._output = output
-        self._methods = Methods(engine, output)
+        self._methods = RpcMethods(runtime, output)
         self._handshake: Literal["none", "answered", "complete"] = "none"
 
     async def serve(self) -> None:
         """Run until the client closes stdin, or stdout."""
-        reading = asyncio.create_task(self._read())
-        gone = asyncio.create_task(self._output.closed.wait())
         try:
-            for task in (await asyncio.wait((reading, gone), return_when=asyncio.FIRST_COMPLETED))[0]:
-                task.result()
+            await serve_lines(self._output, self._handle)
         finally:
-            reading.cancel()
-            gone.cancel()
             self._methods.interrupt_all("client_gone")
-            await self._output.drain(EXIT_PATIENCE)
+            await self._output.drain(EXIT_TIMEOUT)
 
-    async def _read(self) -> None:
-        async with contextlib.aclosing(input_lines()) as lines:
-            async for line in lines:
-                if reply := self._answer(line):
-                    self._output.write(encode({"jsonrpc": "2.0", **reply}) + b"\n")
-                    await self._output.room(REPLY_BACKLOG)
+    def _handle(self, line: bytes | Oversized) -> None:
+        if reply := self._answer(line):
+            self._output.write(encode({"jsonrpc": "2.0", **reply}) + b"\n")
 
     def _answer(self, line: bytes | Oversized) -> JsonObject | None:
         frame: JsonObject = {}

@@ -10,7 +10,7 @@ from tests.runtime.bench import IMAGE, LOOK, shared_loop
 from tests.support.provider import Call, HttpError, Reasoning
 from turngate.runtime.commands import rpc_schema, stream_schema
 
-PUBLISHED = Path(__file__).parents[2] / "docs" / "schemas"
+PUBLISHED = Path(__file__).parents[3] / "docs" / "schemas"
 
 
 @pytest.mark.parametrize(

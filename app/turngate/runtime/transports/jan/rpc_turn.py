@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from turngate.protocol import events
-from turngate.protocol.content import Message
-from turngate.protocol.jsonio import encode
+from turngate.protocol.chat_form import to_chat
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.runtime.agent.outcome import Outcome
-from turngate.runtime.agent.session import Engine, Session, new_uuid
-from turngate.runtime.agent.turn import Turn
-from turngate.runtime.transports.rpc_params import HistoryChanged, TurnCompleted
-from turngate.runtime.transports.stdio import Output
+from turngate.protocol.messages import Message
+from turngate.runtime.agent.outcome import TurnOutcome
+from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid
+from turngate.runtime.agent.turn import AgentTurn
+from turngate.runtime.transports.jan.rpc_params import HistoryChanged, TurnCompleted
+from turngate.runtime.transports.stdio import StdoutWriter
 
 STRICT_QUEUE = 1024
 """Unwritten records at which `--strict` aborts the turn, as Jan does."""
@@ -25,9 +26,9 @@ HISTORY_BATCH_BYTES = MAX_MESSAGE_BYTES // 2
 class RpcTurn:
     def __init__(
         self,
-        engine: Engine,
-        session: Session,
-        output: Output,
+        runtime: RuntimeContext,
+        session: AgentSession,
+        output: StdoutWriter,
         *,
         follows_history: bool,
         on_ended: Callable[[], object],
@@ -35,51 +36,51 @@ class RpcTurn:
         self.id = new_uuid()
         self.follows_history = follows_history
         self._session_id = session.id
-        self._strict = engine.strict
+        self._strict = runtime.strict
         self._output = output
         self._on_ended = on_ended
-        self._heads: dict[type[events.Event], bytes] = {}
-        self.turn = Turn(engine, session, self)
+        self._prefixes: dict[type[events.Event], bytes] = {}
+        self.turn = AgentTurn(runtime, session, self)
 
     def event(self, event: events.Event) -> None:
-        head = self._heads.get(type(event)) or self._head(type(event))
-        self._output.write(b"%b%b}}\n" % (head, encode(event)))
+        prefix = self._prefixes.get(type(event)) or self._prefix(type(event))
+        self._output.write(b"%b%b}}\n" % (prefix, encode(event)))
 
     def history(self, messages: list[Message], replace: bool) -> None:
-        for index, batch in enumerate(_batches(messages)):
+        for index, batch in enumerate(_batches([to_chat(message) for message in messages])):
             self._notify(
                 "history/changed", HistoryChanged(self._session_id, self.id, batch, replace and not index)
             )
 
-    async def pace(self) -> None:
+    async def backpressure(self) -> None:
         if not self._strict:
-            await self._output.room()
+            await self._output.wait_for_room()
             return
         try:
             while self._output.unwritten_lines > STRICT_QUEUE:
                 async with asyncio.timeout(STRICT_GRACE):
-                    await self._output.progress()
+                    await self._output.wait_for_progress()
         except TimeoutError:
             self.turn.abort("RPC output queue overloaded")
-            await asyncio.sleep(0)  # where the abort's cancellation lands
+            await asyncio.sleep(0)  # The abort has cancelled this task, which takes effect here.
 
-    def ended(self, outcome: Outcome) -> None:
+    def ended(self, outcome: TurnOutcome) -> None:
         self._on_ended()
         retryable = outcome.retryable and not self._strict
         completed = TurnCompleted(self._session_id, self.id, outcome.stop_reason, outcome.error, retryable)
         self._notify("turn/completed", completed)
 
-    def _head(self, kind: type[events.Event]) -> bytes:
+    def _prefix(self, kind: type[events.Event]) -> bytes:
         """Everything before the event is the same for a whole turn, so it is encoded once."""
         params = {"sessionId": self._session_id, "turnId": self.id, "event": None}
         frame = encode({"jsonrpc": "2.0", "method": f"item/{events.tag_of(kind)}", "params": params})
-        return self._heads.setdefault(kind, frame.removesuffix(b"null}}"))
+        return self._prefixes.setdefault(kind, frame.removesuffix(b"null}}"))
 
     def _notify(self, method: str, params: msgspec.Struct) -> None:
         self._output.write(encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n")
 
 
-def _batches(messages: list[Message]) -> Iterator[list[Message]]:
+def _batches(messages: list[JsonObject]) -> Iterator[list[JsonObject]]:
     """Runs of messages that each fit a line. There is always at least one run."""
     start = size = 0
     for index, message in enumerate(messages if len(messages) > 1 else ()):

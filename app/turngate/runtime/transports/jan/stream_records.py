@@ -6,8 +6,8 @@ import msgspec
 
 from turngate.protocol.events import Event, TokenUsage
 from turngate.protocol.jsonio import JsonObject
-from turngate.runtime.agent.requests import Decision
-from turngate.runtime.transports.records import InputContentParts
+from turngate.protocol.log_events import Decision
+from turngate.runtime.transports.jan.records import InputContentParts
 
 
 class _Input(msgspec.Struct, tag_field="type", forbid_unknown_fields=True):

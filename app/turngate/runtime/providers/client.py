@@ -2,25 +2,25 @@
 
 import asyncio
 import dataclasses
-import random
-from collections.abc import Callable, Mapping, Set
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Set
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol, cast
 
 from turngate.protocol import events
+from turngate.protocol.backoff import backoff
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime.agent.history import without_earlier_images
-from turngate.runtime.agent.provenance import provenance
-from turngate.runtime.providers import anthropic, openai
 from turngate.runtime.providers.base import (
-    MAX_ERROR_LENGTH,
+    ECHO_API,
+    Backpressure,
     Endpoint,
     ModelRequest,
-    Pace,
     ProviderError,
     StreamReader,
 )
 from turngate.runtime.providers.echo import stream_echo
-from turngate.runtime.providers.reply import Reply
+from turngate.runtime.providers.provenance import provenance
+from turngate.runtime.providers.response import ResponseBuilder
+from turngate.runtime.providers.sanitize import without_earlier_images
 
 if TYPE_CHECKING:
     from turngate.runtime.providers.http import HttpClient
@@ -29,16 +29,17 @@ FIRST_DELAY = 0.5
 MAX_DELAY = 8.0
 MAX_RETRY_AFTER = 60.0
 """A provider that asks for a longer wait fails the turn at once."""
+MAX_ERROR_LENGTH = 2000
 
 
-class Api(Protocol):
-    """What a module provides for one wire API."""
+class ApiModule(Protocol):
+    """What the module of a provider API defines."""
 
-    @property
-    def QUIRKS(self) -> tuple[str, ...]: ...
-
-    @property
-    def Reader(self) -> Callable[[Reply], StreamReader]: ...
+    QUIRKS: tuple[str, ...]
+    """Words that a refusal may hold. `body` is given those that were seen, and adapts the request."""
+    LASTING_QUIRKS: tuple[str, ...]
+    """The quirks that describe the server rather than one conversation, and so are remembered."""
+    Reader: Callable[[ResponseBuilder], StreamReader]
 
     def url(self, endpoint: Endpoint) -> str: ...
 
@@ -47,7 +48,11 @@ class Api(Protocol):
     def body(self, endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObject: ...
 
 
-APIS: Mapping[str, Api] = {"openai": openai, "anthropic": anthropic}
+def api_module(name: str) -> ApiModule:
+    """The module for a name in `PROVIDER_APIS`."""
+    return cast("ApiModule", import_module(f"turngate.runtime.providers.{name}"))
+
+
 _REFUSALS = (400, 404, 415, 422, 500)
 _IMAGE_QUIRK = "image"
 """One image that a model cannot take, or cannot decode, must not fail every later turn."""
@@ -55,12 +60,12 @@ _MIN_SECRET_LENGTH = 8
 """A shorter key is a placeholder, such as `none`, and hiding it would garble the provider's words."""
 
 
-class Models:
+class ModelClient:
     def __init__(self) -> None:
         self._http: HttpClient | None = None
         self._quirks: dict[tuple[str, str], frozenset[str]] = {}
 
-    def client(self) -> "HttpClient":
+    def http(self) -> "HttpClient":
         """Made on first use, because aiohttp is slow to load and `demo/echo` does without it."""
         if self._http is None:
             from turngate.runtime.providers.http import HttpClient
@@ -73,25 +78,35 @@ class Models:
             await self._http.close()
 
     async def complete(
-        self, endpoint: Endpoint, request: ModelRequest, reply: Reply, emit: events.Emit, pace: Pace
+        self,
+        endpoint: Endpoint,
+        request: ModelRequest,
+        response: ResponseBuilder,
+        emit: events.Emit,
+        backpressure: Backpressure,
     ) -> None:
-        """Stream the answer into `reply`, or raise `ProviderError` and leave there what had come."""
+        """Stream the answer into `response`, or raise `ProviderError` and leave there what had come."""
         emit(provenance(endpoint, request))
         try:
-            if endpoint.api == "echo":
-                await stream_echo(request, reply, pace)
+            if endpoint.api == ECHO_API:
+                await stream_echo(request, response, backpressure)
             else:
-                await self._with_retries(endpoint, request, reply, emit, pace)
+                await self._with_retries(endpoint, request, response, emit, backpressure)
         except ProviderError as error:
-            error.message = _public(endpoint, error)
+            error.message = _safe_message(endpoint, error)
             raise
-        if reply.usage:
-            emit(events.TurnUsage(reply.usage))
+        if response.usage:
+            emit(events.TurnUsage(response.usage))
 
     async def _with_retries(
-        self, endpoint: Endpoint, request: ModelRequest, reply: Reply, emit: events.Emit, pace: Pace
+        self,
+        endpoint: Endpoint,
+        request: ModelRequest,
+        response: ResponseBuilder,
+        emit: events.Emit,
+        backpressure: Backpressure,
     ) -> None:
-        api = APIS[endpoint.api]
+        api = api_module(endpoint.api)
         headers = {"x-client-request-id": f"jan-{request.session_id}", **api.headers(endpoint)}
         headers |= {name.lower(): value for name, value in endpoint.headers.items()}
         key = endpoint.provider, endpoint.model
@@ -99,15 +114,20 @@ class Models:
         attempt = 1
         while True:
             body = _body(endpoint, request, quirks)
-            reply.usage = reply.finish_reason = None
+            response.reset()
             try:
-                closed = await self.client().stream(
-                    api.url(endpoint), headers, body, endpoint.stream_timeout, api.Reader(reply), pace
+                closed = await self.http().stream(
+                    api.url(endpoint),
+                    headers,
+                    body,
+                    endpoint.stream_timeout,
+                    api.Reader(response),
+                    backpressure,
                 )
-                if not closed and not reply.finish_reason:
+                if not closed and not response.finish_reason:
                     raise ProviderError("the stream ended before the answer was complete", retryable=True)
             except ProviderError as error:
-                if reply.begun:
+                if response.started:
                     raise
                 adapted = quirks | _named_quirks(endpoint, error)
                 if adapted != quirks and _body(endpoint, request, adapted) != body:
@@ -116,13 +136,12 @@ class Models:
                 delay = _delay(attempt, error)
                 if not error.retryable or attempt >= endpoint.max_attempts or delay > MAX_RETRY_AFTER:
                     raise
-                reason = _public(endpoint, error)
+                reason = _safe_message(endpoint, error)
                 emit(events.Retry(attempt, endpoint.max_attempts, round(delay * 1000), reason))
                 await asyncio.sleep(delay)
                 attempt += 1
             else:
-                # A bad image or a foreign signature is a fact about one conversation, not about the server.
-                if lasting := quirks.intersection(openai.QUIRKS):
+                if lasting := quirks.intersection(api.LASTING_QUIRKS):
                     self._quirks[key] = lasting
                 return
 
@@ -130,22 +149,24 @@ class Models:
 def _body(endpoint: Endpoint, request: ModelRequest, quirks: frozenset[str]) -> bytes:
     if _IMAGE_QUIRK in quirks:
         request = dataclasses.replace(request, messages=without_earlier_images(request.messages))
-    return encode(APIS[endpoint.api].body(endpoint, request, quirks))
+    return encode(api_module(endpoint.api).body(endpoint, request, quirks))
 
 
 def _named_quirks(endpoint: Endpoint, error: ProviderError) -> set[str]:
     if error.status not in _REFUSALS or error.overflow:
         return set()
-    return {quirk for quirk in (*APIS[endpoint.api].QUIRKS, _IMAGE_QUIRK) if quirk in error.message.lower()}
+    return {
+        quirk for quirk in (*api_module(endpoint.api).QUIRKS, _IMAGE_QUIRK) if quirk in error.message.lower()
+    }
 
 
 def _delay(attempt: int, error: ProviderError) -> float:
     if error.retry_after is not None:
         return error.retry_after
-    return min(FIRST_DELAY * 2.0 ** min(attempt - 1, 10), MAX_DELAY) * random.uniform(0.75, 1)
+    return backoff(attempt, first=FIRST_DELAY, longest=MAX_DELAY)
 
 
-def _public(endpoint: Endpoint, error: ProviderError) -> str:
+def _safe_message(endpoint: Endpoint, error: ProviderError) -> str:
     """The error with the provider's name, and without any key that the provider quoted back."""
     text = error.message
     for secret in (endpoint.api_key or "", *endpoint.headers.values()):

@@ -7,22 +7,24 @@ from typing import Any
 
 from turngate.protocol import events
 from turngate.protocol.arguments import mismatch
-from turngate.protocol.content import Message, text_of
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import Decision
+from turngate.protocol.messages import Message, ToolCallPart, ToolMessage, error_result
+from turngate.protocol.parts import text_of
 from turngate.protocol.tools import Tool
-from turngate.runtime.agent.history import UNANSWERED, arguments_of, tool_message
-from turngate.runtime.agent.requests import Answer, Decision
-from turngate.runtime.agent.session import Scope
+from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.session import TurnContext
+from turngate.runtime.providers.sanitize import UNANSWERED
 
 _NOT_RUN = "the turn ended before this call was run"
 
 
 @dataclass(frozen=True)
-class OwnTool:
+class LocalTool:
     """A tool that the runtime itself runs, at once."""
 
     spec: JsonObject
-    run: Callable[[JsonObject], Answer]
+    run: Callable[[JsonObject], ToolAnswer]
 
 
 @dataclass
@@ -33,30 +35,31 @@ class _Call:
     request_id: str | None = None
 
 
-class Toolbox:
+class ToolExecutor:
     def __init__(
         self,
-        scope: Scope,
+        context: TurnContext,
         host_tools: Sequence[Tool],
-        own_tools: Sequence[OwnTool],
+        local_tools: Sequence[LocalTool],
         emit: events.Emit,
         record: Callable[[Message], None],
         run_id: str | None,
     ) -> None:
-        self._scope = scope
+        self._context = context
         self._host = {tool.advertised: tool for tool in host_tools}
-        self._own = {tool.spec["function"]["name"]: tool for tool in own_tools}
+        self._local = {tool.spec["function"]["name"]: tool for tool in local_tools}
         self._emit = emit
         self._record = record
         self._run_id = run_id
         self._open: list[_Call] = []
-        self._answers: asyncio.Queue[tuple[_Call, Answer]] = asyncio.Queue()  # at most one for each open call
+        self._answers: asyncio.Queue[tuple[_Call, ToolAnswer]] = asyncio.Queue()
+        """Holds at most one answer for each open call."""
         self._permission_id: str | None = None
-        self.specs = [tool.spec for tool in own_tools] + [tool.spec() for tool in host_tools]
+        self.specs = [tool.spec for tool in local_tools] + [tool.spec() for tool in host_tools]
 
-    def take(self, calls: Sequence[JsonObject], *, announce: bool) -> None:
-        """Accept a round's calls. From here on each gets exactly one result, from `run` or `give_up`."""
-        self._open = [_Call(call["id"], call["function"]["name"], arguments_of(call)) for call in calls]
+    def accept(self, calls: Sequence[ToolCallPart], *, announce: bool) -> None:
+        """Take a round's calls. Each will get exactly one result, from `run` or `fail_open_calls`."""
+        self._open = [_Call(call.id, call.name, call.parse_arguments()) for call in calls]
         for call in self._open if announce else ():
             self._emit(events.ToolCall(call.id, call.name, call.args))
 
@@ -71,72 +74,74 @@ class Toolbox:
         for _ in reads:
             self._finish(*await self._answers.get())
 
-    def keep_answers(self) -> None:
+    def record_answers(self) -> None:
         """Record the answers that were accepted but that `run` has not yet come to."""
         while not self._answers.empty():
             self._finish(*self._answers.get_nowait())
 
     def withdraw(self) -> list[str]:
         """Withdraw whatever waits for the host, and give the ids of the tool requests."""
-        engine = self._scope.engine
+        runtime = self._context.runtime
         if self._permission_id:
-            engine.permission_requests.withdraw(self._permission_id)
+            runtime.permission_requests.withdraw(self._permission_id)
         asked = [call.request_id for call in self._open if call.request_id]
-        return [request_id for request_id in asked if engine.tool_requests.withdraw(request_id)]
+        return [request_id for request_id in asked if runtime.tool_requests.withdraw(request_id)]
 
-    def give_up(self) -> None:
+    def fail_open_calls(self) -> None:
         for call in list(self._open):
-            self._finish(call, Answer(UNANSWERED if call.request_id else _NOT_RUN, is_error=True))
+            self._finish(call, ToolAnswer(UNANSWERED if call.request_id else _NOT_RUN, is_error=True))
 
     def _is_read(self, call: _Call) -> bool:
         return call.name in self._host and self._host[call.name].capability == "read"
 
     async def _begin(self, call: _Call) -> None:
-        def deliver(answer: Answer) -> None:
+        def deliver(answer: ToolAnswer) -> None:
             self._answers.put_nowait((call, answer))
 
         if refusal := await self._refusal(call):
-            deliver(Answer(refusal, is_error=True))
-        elif call.name in self._own:
-            deliver(self._own[call.name].run(call.args))
+            deliver(ToolAnswer(refusal, is_error=True))
+        elif call.name in self._local:
+            deliver(self._local[call.name].run(call.args))
         else:
-            call.request_id = self._scope.engine.tool_requests.open(deliver)
+            call.request_id = self._context.runtime.tool_requests.open(deliver)
             name = self._host[call.name].name
-            self._scope.emit(
+            self._context.emit(
                 events.ToolRequest(call.request_id, name, call.args, self._run_id, self._id(call))
             )
 
     async def _refusal(self, call: _Call) -> str | None:
         tool = self._host.get(call.name)
-        if tool is None and call.name not in self._own:
-            return f"unknown tool '{call.name}'; available: {', '.join([*self._own, *self._host]) or 'none'}"
+        if tool is None and call.name not in self._local:
+            return (
+                f"unknown tool '{call.name}'; available: {', '.join([*self._local, *self._host]) or 'none'}"
+            )
         subject = f"arguments for host tool '{tool.name}'" if tool else f"arguments for '{call.name}'"
         if not isinstance(call.args, dict):
             return f"{subject} are not a valid JSON object"
-        if tool and self._scope.session.needs_permission(tool) and not await self._permitted(call):
+        if tool and self._context.session.needs_permission(tool) and not await self._permitted(call):
             return f"tool '{call.name}' denied by user"
-        schema = tool.parameters if tool else self._own[call.name].spec["function"]["parameters"]
+        schema = tool.parameters if tool else self._local[call.name].spec["function"]["parameters"]
         problem = mismatch(call.args, schema)
         return problem and f"{subject} do not match its schema: {problem}"
 
     async def _permitted(self, call: _Call) -> bool:
-        if call.name in self._scope.always_allowed:
+        if call.name in self._context.always_allowed:
             return True
         decided: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
-        self._permission_id = request_id = self._scope.engine.permission_requests.open(decided.set_result)
+        self._permission_id = request_id = self._context.runtime.permission_requests.open(decided.set_result)
         self._emit(events.PermissionRequest(request_id, call.name, "run", None, "mcp", True, self._id(call)))
         decision = await decided
         if decision == "allow_always":
-            self._scope.always_allowed.add(call.name)
+            self._context.always_allowed.add(call.name)
         return decision != "deny"
 
     def _id(self, call: _Call) -> str | None:
-        return None if self._scope.engine.strict else call.id
+        return None if self._context.runtime.strict else call.id
 
-    def _finish(self, call: _Call, answer: Answer) -> None:
+    def _finish(self, call: _Call, answer: ToolAnswer) -> None:
         self._open = [other for other in self._open if other is not call]
-        message = tool_message(call.id, answer.content, is_error=answer.is_error)
+        message = (error_result if answer.is_error else ToolMessage)(call.id, answer.content)
         self._record(message)
-        self._emit(events.ToolResult(call.id, text_of(message["content"]), answer.is_error))
+        self._emit(events.ToolResult(call.id, text_of(message.content), answer.is_error))
         if answer.details is not None:
             self._emit(events.ToolDetails(call.id, answer.details))

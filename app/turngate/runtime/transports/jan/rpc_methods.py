@@ -1,4 +1,4 @@
-"""Jan's session, turn and answer methods and our two more, with Jan's errors in Jan's order. None waits."""
+"""Jan's RPC methods and our two extensions. They give Jan's errors in Jan's order, and never wait."""
 
 import dataclasses
 import os
@@ -7,18 +7,19 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from turngate.protocol.content import check_content
 from turngate.protocol.errors import BUSY, INVALID_PARAMS
 from turngate.protocol.events import CancelReason
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import Decision
+from turngate.protocol.messages import AssistantMessage
 from turngate.protocol.tools import check_tools
-from turngate.runtime.agent.history import check_history
-from turngate.runtime.agent.requests import Answer, Decision
-from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, Engine, Session, new_uuid
-from turngate.runtime.transports import rpc_params as p
-from turngate.runtime.transports.records import host_tool_specs, tool_names
-from turngate.runtime.transports.rpc_turn import STRICT_QUEUE, RpcTurn
-from turngate.runtime.transports.stdio import Output
+from turngate.runtime.agent.history import check_content, check_history
+from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext, new_uuid
+from turngate.runtime.transports.jan import rpc_params as p
+from turngate.runtime.transports.jan.records import host_tool_specs, tool_names
+from turngate.runtime.transports.jan.rpc_turn import STRICT_QUEUE, RpcTurn
+from turngate.runtime.transports.stdio import StdoutWriter
 
 _UNKNOWN = "unknown sessionId"
 _BAD_START = "session/start requires cwd and supported options"
@@ -38,15 +39,15 @@ def _busy(message: str, **data: str) -> RpcError:
     return RpcError(message, BUSY, {"retryable": True, **data})
 
 
-def _view(session: Session) -> JsonObject:
+def _view(session: AgentSession) -> JsonObject:
     return {"tools": tool_names(session), "toolSpecs": host_tool_specs(session)}
 
 
-class Methods:
-    def __init__(self, engine: Engine, output: Output) -> None:
-        self._engine = engine
+class RpcMethods:
+    def __init__(self, runtime: RuntimeContext, output: StdoutWriter) -> None:
+        self._runtime = runtime
         self._output = output
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, AgentSession] = {}
         self._running: dict[str, RpcTurn] = {}
         self.follows_history = False
 
@@ -56,21 +57,21 @@ class Methods:
 
     def check_free(self) -> None:
         """Jan refuses a second turn before it even looks at the parameters."""
-        if self._engine.strict and self._running:
+        if self._runtime.strict and self._running:
             raise _busy("another turn is active; retry after turn/completed")
 
     def session_start(self, params: p.SessionStart) -> JsonObject:
-        if self._engine.strict and params.history is not msgspec.UNSET:
+        if self._runtime.strict and params.history is not msgspec.UNSET:
             raise RpcError(_BAD_START)
         if not os.path.isdir(params.cwd):
             raise RpcError("cwd is not a directory")
         if params.system_prompt is not None and not params.system_prompt.strip():
             raise RpcError("systemPrompt must not be blank; omit it to use Jan's")
-        session = Session(
-            model=(params.model or "").strip() or self._engine.config.default_model,
+        session = AgentSession(
+            model=(params.model or "").strip() or self._runtime.config.default_model,
             tools=check_tools(params.tools, gateway_fields=False),
             subagents=params.builtins if params.subagents is None else params.subagents,
-            gate="none" if params.permissions == "host" else "all_but_reads",
+            permissions="none" if params.permissions == "host" else "all_but_reads",
             system_prompt=params.system_prompt or DEFAULT_SYSTEM_PROMPT,
             history=check_history(params.history or ()),
         )
@@ -111,7 +112,7 @@ class Methods:
         session, model = self._between_turns(params), params.model.strip()
         if not model:
             raise RpcError("model must not be empty")
-        self._engine.config.endpoint(model)
+        self._runtime.config.endpoint(model)
         session.model = model
         return {"model": model}
 
@@ -129,7 +130,7 @@ class Methods:
         if not isinstance(params.input, str | list):
             raise RpcError("input must be text or content parts")
         content = check_content(params.input, "user")
-        if self._engine.strict and self._output.unwritten_lines > STRICT_QUEUE:
+        if self._runtime.strict and self._output.unwritten_lines > STRICT_QUEUE:
             raise _busy("RPC output queue is full; retry after draining notifications")
         running = self._new_turn(session)
         running.turn.start(content)
@@ -138,10 +139,10 @@ class Methods:
     def turn_continue(self, params: p.TurnContinue) -> JsonObject:
         session = self._ready_for_turn(params)
         last = session.history[-1] if session.history else None
-        if last is None or (last["role"] == "assistant" and "tool_calls" not in last):
+        if last is None or (isinstance(last, AssistantMessage) and not last.tool_calls):
             raise RpcError("nothing to continue: the history is empty or ends in a final answer")
         running = self._new_turn(session)
-        running.turn.carry_on(params.step)
+        running.turn.resume(params.step)
         return {"turnId": running.id}
 
     def turn_steer(self, params: p.TurnSteer) -> JsonObject:
@@ -164,37 +165,39 @@ class Methods:
             raise RpcError(_BAD_PERMISSION)
         if params.decision not in _DECISIONS:
             raise RpcError("invalid permission decision")
-        self._engine.permission_requests.answer(params.request_id, _DECISIONS[params.decision])
+        self._runtime.permission_requests.answer(params.request_id, _DECISIONS[params.decision])
         return {}
 
     def tool_respond(self, params: p.ToolRespond) -> JsonObject:
         content = check_content(params.content, "tool_result", allow_empty=True)
-        self._engine.tool_requests.answer(params.request_id, Answer(content, params.is_error, params.details))
+        self._runtime.tool_requests.answer(
+            params.request_id, ToolAnswer(content, params.is_error, params.details)
+        )
         return {}
 
-    def _session(self, params: p.SessionId, unknown: str = _UNKNOWN) -> Session:
+    def _session(self, params: p.SessionId, unknown: str = _UNKNOWN) -> AgentSession:
         if params.session_id not in self._sessions:
             raise RpcError(unknown)
         return self._sessions[params.session_id]
 
-    def _not_busy(self, params: p.SessionId) -> Session:
+    def _not_busy(self, params: p.SessionId) -> AgentSession:
         if params.session_id in self._running:
             raise _busy("session busy")
         return self._session(params)
 
-    def _between_turns(self, params: p.SessionId) -> Session:
+    def _between_turns(self, params: p.SessionId) -> AgentSession:
         if params.session_id in self._running:
             raise _busy("this session has an active turn; retry after turn/completed", kind="turn_active")
         return self._session(params)
 
-    def _ready_for_turn(self, params: p.SessionId) -> Session:
+    def _ready_for_turn(self, params: p.SessionId) -> AgentSession:
         if params.session_id in self._running:
             raise _busy("another turn is active; retry after turn/completed")
         return self._session(params)
 
-    def _new_turn(self, session: Session) -> RpcTurn:
+    def _new_turn(self, session: AgentSession) -> RpcTurn:
         self._running[session.id] = running = RpcTurn(
-            self._engine,
+            self._runtime,
             session,
             self._output,
             follows_history=self.follows_history,
@@ -205,42 +208,42 @@ class Methods:
 
 class Method(NamedTuple):
     params: type[msgspec.Struct]
-    run: Callable[[Methods, Any], JsonObject]
+    run: Callable[[RpcMethods, Any], JsonObject]
     bad_shape: str
     """Jan's words for missing, mistyped or unknown parameters."""
     extension: bool = False
 
 
 METHODS = {
-    "session/start": Method(p.SessionStart, Methods.session_start, _BAD_START),
-    "session/list": Method(p.NoParams, Methods.session_list, "session/list takes no params"),
-    "session/resume": Method(p.SessionId, Methods.session_resume, "session/resume requires sessionId"),
-    "session/fork": Method(p.SessionId, Methods.session_fork, _UNKNOWN),
-    "session/archive": Method(p.SessionId, Methods.session_archive, _UNKNOWN),
-    "session/tools/get": Method(p.SessionId, Methods.tools_get, "session/tools/get requires sessionId"),
+    "session/start": Method(p.SessionStart, RpcMethods.session_start, _BAD_START),
+    "session/list": Method(p.NoParams, RpcMethods.session_list, "session/list takes no params"),
+    "session/resume": Method(p.SessionId, RpcMethods.session_resume, "session/resume requires sessionId"),
+    "session/fork": Method(p.SessionId, RpcMethods.session_fork, _UNKNOWN),
+    "session/archive": Method(p.SessionId, RpcMethods.session_archive, _UNKNOWN),
+    "session/tools/get": Method(p.SessionId, RpcMethods.tools_get, "session/tools/get requires sessionId"),
     "session/tools/set": Method(
-        p.ToolsSet, Methods.tools_set, "session/tools/set requires sessionId and tools"
+        p.ToolsSet, RpcMethods.tools_set, "session/tools/set requires sessionId and tools"
     ),
     "session/model/set": Method(
-        p.ModelSet, Methods.model_set, "session/model/set requires sessionId and model"
+        p.ModelSet, RpcMethods.model_set, "session/model/set requires sessionId and model"
     ),
-    "session/reset": Method(p.SessionId, Methods.session_reset, "session/reset requires sessionId"),
-    "turn/start": Method(p.TurnStart, Methods.turn_start, "turn/start requires sessionId and input"),
-    "turn/steer": Method(p.TurnSteer, Methods.turn_steer, _BAD_STEER),
-    "turn/interrupt": Method(p.SessionId, Methods.turn_interrupt, _NO_TURN),
-    "permission/respond": Method(p.PermissionRespond, Methods.permission_respond, _BAD_PERMISSION),
+    "session/reset": Method(p.SessionId, RpcMethods.session_reset, "session/reset requires sessionId"),
+    "turn/start": Method(p.TurnStart, RpcMethods.turn_start, "turn/start requires sessionId and input"),
+    "turn/steer": Method(p.TurnSteer, RpcMethods.turn_steer, _BAD_STEER),
+    "turn/interrupt": Method(p.SessionId, RpcMethods.turn_interrupt, _NO_TURN),
+    "permission/respond": Method(p.PermissionRespond, RpcMethods.permission_respond, _BAD_PERMISSION),
     "tool/respond": Method(
         p.ToolRespond,
-        Methods.tool_respond,
+        RpcMethods.tool_respond,
         "tool/respond requires requestId and content (a string or content parts)",
     ),
     "session/history/append": Method(
         p.HistoryAppend,
-        Methods.history_append,
+        RpcMethods.history_append,
         "session/history/append requires sessionId and messages",
         extension=True,
     ),
     "turn/continue": Method(
-        p.TurnContinue, Methods.turn_continue, "turn/continue requires sessionId and step", extension=True
+        p.TurnContinue, RpcMethods.turn_continue, "turn/continue requires sessionId and step", extension=True
     ),
 }

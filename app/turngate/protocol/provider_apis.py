@@ -1,0 +1,33 @@
+"""The table of the APIs through which models are reached.
+
+To add one, add a line here and a module of the same name in `runtime/providers/`.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+
+class ProviderApi(NamedTuple):
+    jan_name: str | None
+    """Jan's `api_type` for it. Chat completions are Jan's default, and have none."""
+    oda_name: str
+    version_path: str = ""
+    """The end of the address that people may leave out of `base_url`, as the API's own libraries add it."""
+
+    def root_url(self, base_url: str) -> str:
+        return base_url.removesuffix(self.version_path)
+
+    def versioned_url(self, base_url: str) -> str:
+        """The address to which an endpoint's name, such as `/models`, is appended."""
+        return self.root_url(base_url) + self.version_path
+
+
+PROVIDER_APIS: Mapping[str, ProviderApi] = {
+    "openai": ProviderApi(jan_name=None, oda_name="openai-completions"),
+    "anthropic": ProviderApi(jan_name="anthropic", oda_name="anthropic-messages", version_path="/v1"),
+}
+
+if TYPE_CHECKING:
+    ApiName = str
+else:
+    ApiName = Literal[tuple(PROVIDER_APIS)]

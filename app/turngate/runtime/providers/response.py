@@ -1,0 +1,130 @@
+"""A model's answer as it streams in. Each piece is reported at once, and kept for the history."""
+
+import secrets
+from dataclasses import dataclass, field
+
+from turngate.protocol import events
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.messages import AssistantMessage, AssistantPart, ReasoningPart, ToolCallPart
+from turngate.protocol.parts import TextPart
+from turngate.runtime.providers.base import ProviderError
+
+MAX_ANSWER_CHARACTERS = 8 * 1024 * 1024
+MAX_CALLS = 256
+MAX_PARTS = 4096
+
+
+@dataclass
+class DraftText:
+    kind: type[TextPart | ReasoningPart]
+    fragments: list[str] = field(default_factory=list)
+    provider_data: JsonObject | None = None
+
+
+@dataclass
+class DraftCall:
+    id: str
+    name: str = ""
+    fragments: list[str] = field(default_factory=list)
+    provider_data: JsonObject | None = None
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.fragments)
+
+
+class ResponseBuilder:
+    """An answer starts with one part for its reasoning and one for its text.
+
+    An API that sends several of either calls `begin_reasoning` or `begin_text` before each.
+    """
+
+    def __init__(self, emit: events.Emit) -> None:
+        self._emit = emit
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget what a failed attempt left."""
+        self._reasoning, self._text = DraftText(ReasoningPart), DraftText(TextPart)
+        self._parts: list[DraftText | DraftCall] = [self._reasoning, self._text]
+        self._size = 0
+        self.calls: list[DraftCall] = []
+        self.provider_data: JsonObject | None = None
+        self.finish_reason: str | None = None
+        self.usage: events.TokenUsage | None = None
+
+    @property
+    def started(self) -> bool:
+        """Whether the client has seen any of the answer. After that, the request is never repeated."""
+        return bool(self._size or self.calls)
+
+    @property
+    def text(self) -> str:
+        return self.message().content
+
+    def begin_text(self) -> DraftText:
+        self._text = DraftText(TextPart)
+        self._add_part(self._text)
+        return self._text
+
+    def begin_reasoning(self) -> DraftText:
+        self._reasoning = DraftText(ReasoningPart)
+        self._add_part(self._reasoning)
+        return self._reasoning
+
+    def add_text(self, text: str) -> None:
+        self.count_size(len(text))
+        self._text.fragments.append(text)
+        self._emit(events.Token(text))
+
+    def add_reasoning(self, text: str) -> None:
+        self.count_size(len(text))
+        self._reasoning.fragments.append(text)
+        self._emit(events.Reasoning(text))
+
+    def add_call(self, call_id: str | None) -> DraftCall:
+        """Begin a call. It gets an id of ours if the provider gave none, or gave one twice."""
+        if len(self.calls) >= MAX_CALLS:
+            raise ProviderError(f"the model made more than {MAX_CALLS} tool calls in one round")
+        if not call_id or any(call.id == call_id for call in self.calls):
+            call_id = f"call_{secrets.token_hex(12)}"
+        self.calls.append(DraftCall(call_id))
+        self._add_part(self.calls[-1])
+        return self.calls[-1]
+
+    def name_call(self, call: DraftCall, name: str) -> None:
+        call.name = name
+        self._emit(events.ToolCallStarted(call.id, name))
+        if call.fragments:
+            self._emit(events.ToolCallArgsDelta(call.id, call.arguments))
+
+    def add_arguments(self, call: DraftCall, fragment: str) -> None:
+        self.count_size(len(fragment))
+        call.fragments.append(fragment)
+        if call.name:
+            self._emit(events.ToolCallArgsDelta(call.id, fragment))
+
+    def count_size(self, characters: int) -> None:
+        self._size += characters
+        if self._size > MAX_ANSWER_CHARACTERS:
+            raise ProviderError(f"the model's answer is longer than {MAX_ANSWER_CHARACTERS} characters")
+
+    def message(self) -> AssistantMessage:
+        """The answer so far, without its empty parts."""
+        parts: list[AssistantPart] = []
+        for draft in self._parts:
+            if isinstance(draft, DraftCall):
+                parts.append(ToolCallPart(draft.id, draft.name, self._arguments(draft), draft.provider_data))
+            elif draft.fragments or draft.provider_data:
+                parts.append(draft.kind("".join(draft.fragments), draft.provider_data))
+        return AssistantMessage(parts, self.provider_data)
+
+    def _add_part(self, draft: DraftText | DraftCall) -> None:
+        if len(self._parts) >= MAX_PARTS:
+            raise ProviderError(f"the model's answer has more than {MAX_PARTS} parts")
+        self._parts.append(draft)
+
+    def _arguments(self, call: DraftCall) -> str:
+        """No arguments means `{}`, unless the model ran out of tokens before it could write them."""
+        cut_off = self.finish_reason == "length" and call is self.calls[-1]
+        return call.arguments if cut_off or call.arguments.strip() else "{}"

@@ -1,0 +1,65 @@
+"""Makes a conversation acceptable to a strict provider, whatever a model or a client once put in it."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from turngate.protocol.messages import (
+    AssistantMessage,
+    Message,
+    ToolCallPart,
+    ToolMessage,
+    UserMessage,
+    error_result,
+)
+from turngate.protocol.parts import ImagePart, TextPart
+
+UNANSWERED = "the turn ended before this call was answered; it may or may not have run"
+
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_MAX_NAME_LENGTH = 64
+_IMAGE_PLACEHOLDER = TextPart("(an image that this model does not accept)")
+
+
+def safe_name(name: str) -> str:
+    """`name` in the alphabet and length that providers accept for tool names and call ids."""
+    return _NOT_IN_NAMES.sub("_", name)[:_MAX_NAME_LENGTH] or "_"
+
+
+def sanitize(messages: Sequence[Message]) -> list[Message]:
+    """In the result, every call is well-formed and has exactly one result, and no message is empty."""
+    result: list[Message] = []
+    waiting: list[str] = []
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            if message.tool_call_id in waiting:
+                waiting.remove(message.tool_call_id)
+                result.append(message)
+            continue
+        result += [error_result(call_id, UNANSWERED) for call_id in waiting]
+        waiting = []
+        if isinstance(message, AssistantMessage) and (waiting := [call.id for call in message.tool_calls]):
+            parts = [_well_formed(p) if isinstance(p, ToolCallPart) else p for p in message.parts]
+            result.append(replace(message, parts=parts))
+        elif message.content:
+            result.append(message)
+    return result + [error_result(call_id, UNANSWERED) for call_id in waiting]
+
+
+def without_earlier_images(messages: Sequence[Message]) -> list[Message]:
+    """The conversation with a placeholder for each image that came before the user's last message."""
+    last = max((index for index, m in enumerate(messages) if isinstance(m, UserMessage)), default=0)
+    return [*map(_without_images, messages[:last]), *messages[last:]]
+
+
+def _without_images(message: Message) -> Message:
+    if isinstance(message.content, str):
+        return message
+    parts = [_IMAGE_PLACEHOLDER if isinstance(part, ImagePart) else part for part in message.content]
+    return replace(message, content=parts)
+
+
+def _well_formed(call: ToolCallPart) -> ToolCallPart:
+    arguments = call.arguments if isinstance(call.parse_arguments(), dict) else "{}"
+    return ToolCallPart(call.id, safe_name(call.name), arguments, call.provider_data)

@@ -6,12 +6,13 @@ import random
 from collections.abc import AsyncGenerator
 
 import msgspec
+from msgspec.structs import replace
 
 from turngate.access.caller import OPERATOR, Caller
 from turngate.cluster.node_auth import Ticket
 from turngate.cluster.peers import NotServedError, Peers, whole_events
+from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject
 from turngate.sessions.log.feed import FeedClosedError
 from turngate.sessions.services import Services
 
@@ -25,7 +26,7 @@ class PeerClient:
         self._peers = peers
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
 
-    async def describe(self, session_id: str, caller: Caller) -> JsonObject | None:
+    async def describe(self, session_id: str, caller: Caller) -> views.Session | None:
         """Another node's ephemeral session. None if that node does not answer: the session goes with it."""
         with contextlib.suppress(*_FAILURES):
             async with asyncio.timeout(self._services.limits.lease), self._slots:
@@ -45,10 +46,12 @@ class PeerClient:
                         await self._get_session(url, OPERATOR, session_id, peek=False)
                         return
 
-    async def _get_session(self, url: str, caller: Caller, session_id: str, peek: bool) -> JsonObject | None:
+    async def _get_session(
+        self, url: str, caller: Caller, session_id: str, peek: bool
+    ) -> views.Session | None:
         ticket = Ticket(caller, "GET", f"/v1/sessions/{session_id}", peek=peek)
         async with self._peers.link(url) as link, self._peers.request(link, ticket) as reply:
-            return msgspec.json.decode(await reply.read(), type=dict) if reply.ok else None
+            return _session_view(await reply.read(), caller) if reply.ok else None
 
     async def server_requests(self, own: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
         """This node's stream of requests together with every other's, as nodes come and go."""
@@ -92,3 +95,14 @@ class PeerClient:
                 link.streaming = True
                 async for events in whole_events(reply):
                     await ready.put(events)
+
+
+def _session_view(body: bytes, caller: Caller) -> views.Session:
+    """Another node's reply, ready to be encoded again."""
+    view = msgspec.json.decode(body, type=views.OperatorSession if caller.operator else views.Session)
+    return replace(
+        view,
+        created_at=views.encoded_time(view.created_at.timestamp()),
+        updated_at=views.encoded_time(view.updated_at.timestamp()),
+        pending=[replace(r, expires_at=views.encoded_time(r.expires_at.timestamp())) for r in view.pending],
+    )

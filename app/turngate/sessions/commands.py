@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from turngate.access.caller import Caller
+from turngate.protocol import views
 from turngate.protocol.content import as_parts, check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id
@@ -36,7 +37,7 @@ class TurnCommands(SessionQueries):
         context: str | None = None,
         queue: bool = False,
         key: str | None = None,
-    ) -> JsonObject:
+    ) -> views.Turn:
         """Accept a turn, or find the one that `key` started before, and return it."""
         given = TurnInput(check_content(content, "input"), context)
         size = frame_size(given, "input", reserve=2 * RECAP_BYTES)

@@ -6,6 +6,7 @@ from typing import Any
 
 from turngate.access.caller import Caller
 from turngate.drivers.base import RuntimeSession
+from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Tool, check_tools
@@ -16,7 +17,7 @@ from turngate.sessions.views import tools_view
 
 
 class ConfigCommands(SessionQueries):
-    async def set_model(self, caller: Caller, model: str) -> JsonObject:
+    async def set_model(self, caller: Caller, model: str) -> views.Model:
         catalog = self.services.catalog
         model = choices.choose_model(catalog, caller, model)
         choices.require((await self.capabilities()).model_change, "changing the model")
@@ -24,9 +25,9 @@ class ConfigCommands(SessionQueries):
             await self._tell_runtime(lambda link: link.set_model(str(catalog.route(model))))
             self.config.model = model
             self._updated(model=model)
-        return {"model": model}
+        return views.Model(model)
 
-    async def set_tools(self, caller: Caller, declarations: list[Any]) -> JsonObject:
+    async def set_tools(self, caller: Caller, declarations: list[Any]) -> views.Tools:
         config = self.config
         asked = check_tools(declarations)
         frame_size(asked, "tools")
@@ -38,7 +39,7 @@ class ConfigCommands(SessionQueries):
                 await self._tell_runtime(lambda link: link.set_tools(tools))
                 self.core.calls.forget_grants([tool.name for tool in config.tools if tool not in tools])
                 config.tools, config.locked_tools = tools, locked
-                self._updated(tools=tools_view(config)["tools"])
+                self._updated(tools=tools_view(config).tools)
             return tools_view(config)
 
     async def set_agui_tools(self, caller: Caller, declarations: list[Any]) -> None:
@@ -52,7 +53,7 @@ class ConfigCommands(SessionQueries):
             await self.set_tools(caller, [tool.for_caller() for tool in wanted.values()])
             self.log.put(records.AGUI_TOOLS, own)
 
-    async def reset(self) -> JsonObject:
+    async def reset(self) -> views.Tools:
         async with self.lock:
             await self._tell_runtime(lambda link: link.reset())
             link, forgotten = self.runner.link, self.state.resume

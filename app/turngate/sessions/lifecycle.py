@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from turngate.drivers.base import Capabilities
+from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
 from turngate.sessions.machine.core import Core
@@ -15,7 +15,7 @@ from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import STATE, Config, EndedTurn, Ending, State, Turn
 from turngate.sessions.runner import Runner
 from turngate.sessions.services import Services
-from turngate.sessions.views import request_view
+from turngate.sessions.views import server_request_view
 from turngate.store.base import Batch, UsageRow
 
 logger = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class SessionLifecycle:
         self._timer_at: float | None = None
         self._turn_waiters: dict[str, asyncio.Event] = {}
         self._writing_bytes = 0
-        self._writing_requests: list[JsonObject] | None = None
+        self._writing_requests: list[views.ServerRequest] | None = None
 
     # Life cycle
 
@@ -130,7 +130,7 @@ class SessionLifecycle:
             return self.log.take(self.epoch)
         self._set_timer(self.core.deadline())
         self._writing_requests = [
-            request_view(self.state, call) | {"sessionId": self.id, "owner": self.config.owner}
+            server_request_view(self.id, self.config, self.state, call)
             for call in self.state.calls
             if call.executor == "server" and call.kind == "tool" and call.request_id
         ]

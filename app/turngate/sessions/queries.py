@@ -2,7 +2,10 @@
 
 from collections.abc import AsyncIterator
 
+import msgspec
+
 from turngate.access.caller import Caller
+from turngate.protocol import views
 from turngate.protocol.content import text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
@@ -36,12 +39,12 @@ class SessionQueries(SessionLifecycle):
         """How much of the log has been read back so far, by which a user's reads are paced."""
         return self.archive.bytes_read
 
-    async def describe(self, caller: Caller) -> JsonObject:
+    async def describe(self, caller: Caller) -> views.Session:
         view = session_view(self.id, self.config, self.state, self.log.seq, operator=caller.operator)
         await self.flush()
         return view
 
-    async def tools(self) -> JsonObject:
+    async def tools(self) -> views.Tools:
         view = tools_view(self.config)
         await self.flush()
         return view
@@ -52,7 +55,7 @@ class SessionQueries(SessionLifecycle):
             return found
         raise TurngateError("not_found", "no such turn in this session")
 
-    async def turn(self, turn_id: str) -> JsonObject:
+    async def turn(self, turn_id: str) -> views.Turn:
         span: EndedTurn | None
         if unfinished := next((turn for turn in self.state.turns if turn.id == turn_id), None):
             view, span = turn_view(unfinished), self._running() if unfinished.started else None
@@ -60,7 +63,7 @@ class SessionQueries(SessionLifecycle):
         else:
             span = await self.ended_turn(turn_id)
             view = turn_view(span)
-        return view | {"text": (await self.archive.fold(span)).text() if span else ""}
+        return msgspec.structs.replace(view, text=(await self.archive.fold(span)).text()) if span else view
 
     async def accepted_seq(self, turn_id: str) -> int:
         """The `seq` of a turn's first event. Raises `not_found`."""
@@ -78,7 +81,7 @@ class SessionQueries(SessionLifecycle):
             raise key_reused()
         return receipt.turn_id if receipt else None
 
-    async def messages(self, before: str | None, limit: int) -> JsonObject:
+    async def messages(self, before: str | None, limit: int) -> views.MessagePage:
         """The newest page of the conversation, or the one before the message whose id is `before`."""
         place = None if before is None else message_place(before)
         if before is not None and place is None:
@@ -88,7 +91,8 @@ class SessionQueries(SessionLifecycle):
         await self.flush()
         page, more = await self.archive.page(running, seq, place, limit)
         queued = await self._queued(waiting)
-        return {"messages": page, "nextCursor": page[0]["id"] if more else None, "seq": seq, "queued": queued}
+        cursor = page[0]["id"] if more else None
+        return views.MessagePage(messages=page, next_cursor=cursor, seq=seq, queued=queued)
 
     async def cursor(self, after: str) -> int:
         """The `seq` that a client says it has, if the log reaches that far."""
@@ -113,20 +117,18 @@ class SessionQueries(SessionLifecycle):
         """Every frame from `after + 1` on, stored ones and then live ones."""
         return Subscription(self.feed, after, take)
 
-    async def _queued(self, turns: list[Turn]) -> list[JsonObject]:
+    async def _queued(self, turns: list[Turn]) -> list[views.QueuedTurn]:
         """Their inputs, which are whole for as long as they fit in a page of their own."""
-        found: list[JsonObject] = []
+        found: list[views.QueuedTurn] = []
         room = MAX_MESSAGE_BYTES
         for turn in turns:
             async for accepted in self.archive.frames(turn.accepted_seq - 1, turn.accepted_seq):
                 given = accepted["params"]["input"]
                 if (size := len(encode(given))) <= room:
                     room -= size
-                    found.append({"turnId": turn.id, "input": given})
+                    found.append(views.QueuedTurn(turn.id, given))
                 else:
-                    found.append(
-                        {"turnId": turn.id, "input": text_of(given)[:_FIRST_WORDS], "truncated": True}
-                    )
+                    found.append(views.QueuedTurn(turn.id, text_of(given)[:_FIRST_WORDS], truncated=True))
         return found
 
     def _running(self) -> EndedTurn | None:

@@ -8,9 +8,10 @@ from collections.abc import Awaitable, Callable, Mapping
 import msgspec
 
 from turngate.access.caller import Caller
+from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.fork import copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
@@ -32,7 +33,7 @@ _LISTED_AT_ONCE = 4
 _DELETED = "the session was deleted"
 _LEASE_LOST = "this node's lease ran out"
 
-DescribeElsewhere = Callable[[str, Caller], Awaitable[JsonObject | None]]
+DescribeElsewhere = Callable[[str, Caller], Awaitable[views.Session | None]]
 
 
 def no_such_session() -> TurngateError:
@@ -162,7 +163,7 @@ class Registry:
         for session in list(self.resident.values()):
             session.abandon(_LEASE_LOST)
 
-    async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> JsonObject:
+    async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> views.Session:
         """The session as last stored; with `ask`, also another node's ephemeral one. Raises `not_found`."""
         view = await self._view(session_id, caller, ask)
         if view is None:
@@ -171,7 +172,7 @@ class Registry:
 
     async def list(
         self, caller: Caller, owner: str | None, metadata: Mapping[str, str], cursor: str | None, limit: int
-    ) -> JsonObject:
+    ) -> views.SessionPage:
         if not caller.operator and owner not in (None, caller.user):
             raise TurngateError("forbidden", "only the operator may list another owner's sessions")
         tags = [metadata_tag(key, value) for key, value in metadata.items()]
@@ -179,15 +180,15 @@ class Registry:
         heads = await self._store.index.summaries(
             owner=caller.user or owner, tags=tags, past=past, limit=limit + 1
         )
-        views: list[JsonObject] = []
+        page: list[views.Session] = []
         size = listed = 0
         while listed < min(limit, len(heads)) and size < MAX_MESSAGE_BYTES:
             some = heads[listed : min(listed + _LISTED_AT_ONCE, limit)]
             found = await asyncio.gather(*(self._listed(head.id, caller) for head in some))
-            views += filter(None, found)
+            page += filter(None, found)
             size, listed = size + len(encode(found)), listed + len(some)
         last = heads[listed - 1] if listed < len(heads) else None
-        return {"sessions": views, "nextCursor": last and f"{last.updated_at!r}-{last.id}"}
+        return views.SessionPage(page, f"{last.updated_at!r}-{last.id}" if last else None)
 
     def _new(self, config: Config) -> Session:
         state = State(config.created_at)
@@ -248,14 +249,14 @@ class Registry:
         if self.resident.get(session.id) is session:
             del self.resident[session.id]
 
-    async def _listed(self, session_id: str, caller: Caller) -> JsonObject | None:
+    async def _listed(self, session_id: str, caller: Caller) -> views.Session | None:
         try:
             return await self._view(session_id, caller, ask=True)
         except DamagedError:  # which must not hide the others
             _report_damage(session_id)
             return None
 
-    async def _view(self, session_id: str, caller: Caller, ask: bool) -> JsonObject | None:
+    async def _view(self, session_id: str, caller: Caller, ask: bool) -> views.Session | None:
         snapshot = await self._store.sessions.snapshot(session_id, _KEYS)
         if snapshot is None:
             return None

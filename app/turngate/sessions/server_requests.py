@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import encode
+from turngate.protocol.views import ServerRequest
 from turngate.sessions.log.feed import Closing, FeedClosedError
 
 
 class RequestWatch:
     """One back end's unsent requests. Resolved ones are taken out, so it holds no more than are open."""
 
-    def __init__(self, unsent: dict[str, JsonObject]) -> None:
+    def __init__(self, unsent: dict[str, ServerRequest]) -> None:
         self.unsent = unsent
         self.changed = asyncio.Event()
         self.closed = False
@@ -28,20 +29,20 @@ class RequestWatch:
 
 class ServerRequests:
     def __init__(self) -> None:
-        self._open: dict[str, dict[str, JsonObject]] = {}
+        self._open: dict[str, dict[str, ServerRequest]] = {}
         self._watches: list[RequestWatch] = []
 
-    def update(self, session_id: str, requests: list[JsonObject]) -> None:
+    def update(self, session_id: str, requests: list[ServerRequest]) -> None:
         """Take a session's stored requests. Those that are new, or free again, are sent out."""
         before = self._open.pop(session_id, {})
-        now = {request["requestId"]: request for request in requests}
+        now = {request.request_id: request for request in requests}
         if now:
             self._open[session_id] = now
         for watch in self._watches:
             for request_id in before.keys() - now.keys():
                 watch.unsent.pop(request_id, None)
             for request_id, request in now.items():
-                if request_id not in before or before[request_id]["claimed"] > request["claimed"]:
+                if request_id not in before or before[request_id].claimed > request.claimed:
                     watch.unsent[request_id] = request
                     watch.changed.set()
 

@@ -1,78 +1,76 @@
-"""Sessions, requests and turns as the API shows them."""
+"""Makes the API's replies, which `turngate.protocol.views` defines, from a session's records."""
 
-from turngate.protocol.clock import iso
-from turngate.protocol.jsonio import JsonObject
+import msgspec
+
+from turngate.protocol import views
 from turngate.sessions.machine.records import Call, Config, EndedTurn, State, Turn
 
 
-def tools_view(config: Config) -> JsonObject:
+def tools_view(config: Config) -> views.Tools:
     specs = [*config.own_tools, *(tool.spec() for tool in config.tools)]
-    return {
-        "tools": [tool.for_caller() for tool in config.tools],
-        "advertised": [spec["function"]["name"] for spec in specs],
-        "toolSpecs": specs,
-    }
+    return views.Tools(
+        tools=[tool.for_caller() for tool in config.tools],
+        advertised=[spec["function"]["name"] for spec in specs],
+        tool_specs=specs,
+    )
 
 
-def pending_view(state: State) -> list[JsonObject]:
-    return [request_view(state, call) for call in state.calls if call.request_id]
-
-
-def session_view(session_id: str, config: Config, state: State, seq: int, *, operator: bool) -> JsonObject:
+def session_view(session_id: str, config: Config, state: State, seq: int, *, operator: bool) -> views.Session:
     turn = state.turns[0] if state.turns else None
-    pending = pending_view(state)
-    return {
-        "id": session_id,
-        "agent": config.agent,
-        "runtime": config.runtime,
-        "model": config.model,
-        "status": "idle" if turn is None else "waiting" if pending else _status(turn),
-        **tools_view(config),
-        "title": config.title,
-        "metadata": config.metadata,
-        "owner": config.owner,
-        "activeTurnId": turn and turn.id,
-        "pending": pending,
-        "seq": seq,
-        "usage": state.usage + turn.usage if turn else state.usage,
-        "subagents": config.subagents,
-        "permissions": config.permissions,
-        "ephemeral": config.ephemeral,
-        "createdAt": iso(config.created_at),
-        "updatedAt": iso(state.updated_at),
-        **({"systemPrompt": config.system_prompt} if operator else {}),
-    }
+    pending = [request_view(state, call) for call in state.calls if call.request_id]
+    return (views.OperatorSession if operator else views.Session)(
+        id=session_id,
+        agent=config.agent,
+        runtime=config.runtime,
+        model=config.model,
+        status="idle" if turn is None else "waiting" if pending else "running" if turn.started else "queued",
+        title=config.title,
+        metadata=config.metadata,
+        owner=config.owner,
+        active_turn_id=turn.id if turn else None,
+        pending=pending,
+        seq=seq,
+        usage=state.usage + turn.usage if turn else state.usage,
+        subagents=config.subagents,
+        permissions=config.permissions,
+        ephemeral=config.ephemeral,
+        created_at=views.encoded_time(config.created_at),
+        updated_at=views.encoded_time(state.updated_at),
+        system_prompt=config.system_prompt if operator else None,
+        **msgspec.structs.asdict(tools_view(config)),
+    )
 
 
-def turn_view(turn: Turn | EndedTurn) -> JsonObject:
-    """With no text yet: that is read from the log."""
+def turn_view(turn: Turn | EndedTurn) -> views.Turn:
+    """Its text is empty, because that has to be read from the log."""
     ending = turn.ending if isinstance(turn, EndedTurn) else None
-    return {
-        "turnId": turn.id,
-        "status": _status(turn),
-        "stopReason": ending and ending.stop_reason,
-        "error": ending and ending.error,
-        "retryable": bool(ending and ending.retryable),
-        "text": "",
-        "usage": turn.usage,
-    }
+    return views.Turn(
+        turn_id=turn.id,
+        status="ended" if isinstance(turn, EndedTurn) else "running" if turn.started else "queued",
+        stop_reason=ending.stop_reason if ending else None,
+        error=ending.error if ending else None,
+        retryable=bool(ending and ending.retryable),
+        text="",
+        usage=turn.usage,
+    )
 
 
-def _status(turn: Turn | EndedTurn) -> str:
-    return "ended" if isinstance(turn, EndedTurn) else "running" if turn.started else "queued"
+def request_view(state: State, call: Call) -> views.Request:
+    return views.Request(
+        request_id=call.request_id or "",
+        kind=call.kind,
+        turn_id=state.turns[0].id,
+        call_id=call.call_id,
+        tool_name=call.tool_name,
+        args=call.args,
+        executor=call.executor,
+        claimed=call.claim is not None,
+        expires_at=views.encoded_time(call.expires_at),
+        run_id=call.extra.get("run_id") or None,
+    )
 
 
-def request_view(state: State, call: Call) -> JsonObject:
-    run_id = call.extra.get("run_id")
-    return {
-        "requestId": call.request_id,
-        "kind": call.kind,
-        "turnId": state.turns[0].id,
-        "callId": call.call_id,
-        "toolName": call.tool_name,
-        "args": call.args,
-        "executor": call.executor,
-        "claimed": call.claim is not None,
-        "expiresAt": iso(call.expires_at),
-        **({"runId": run_id} if run_id else {}),
-    }
+def server_request_view(session_id: str, config: Config, state: State, call: Call) -> views.ServerRequest:
+    fields = msgspec.structs.asdict(request_view(state, call))
+    fields.update(session_id=session_id, owner=config.owner)
+    return views.ServerRequest(**fields)

@@ -91,7 +91,7 @@ class Exchange(EventStream):
         )
         if old:
             await session.interrupt(old)
-        return str(turn["turnId"])
+        return turn.turn_id
 
     # Requests. The view may be behind the session, so each is looked up just before it is acted on.
 

@@ -8,7 +8,7 @@ from turngate.api import request_models, response_models
 from turngate.api.middleware.authorization import RequestContext
 from turngate.api.response_models import reply
 from turngate.api.rest.common import SESSION, IdempotencyKey, InSession
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol import views
 
 router = APIRouter(tags=["Turns"])
 
@@ -17,14 +17,14 @@ RequestId = Annotated[str, Path(alias="requestId")]
 
 async def accept_turn(
     visit: RequestContext, body: request_models.StartTurn, key: str | None = None
-) -> JsonObject:
+) -> views.Turn:
     queue, key = body.if_busy == "queue", body.idempotency_key or key
     return await visit.session.start_turn(
         visit.caller, body.input, context=body.context, queue=queue, key=key
     )
 
 
-async def read_turn(visit: RequestContext, turn_id: str, *, once_ended: bool = False) -> JsonObject:
+async def read_turn(visit: RequestContext, turn_id: str, *, once_ended: bool = False) -> views.Turn:
     if once_ended:
         await visit.session.ended(turn_id)
     async with visit.reading():
@@ -53,7 +53,7 @@ async def start_turn(
     turn = await accept_turn(visit, body, key)
     if not body.wait:
         return reply(turn, 202)
-    return reply(await read_turn(visit, turn["turnId"], once_ended=True))
+    return reply(await read_turn(visit, turn.turn_id, once_ended=True))
 
 
 @router.get(SESSION + "/turns/{turnId}", response_model=response_models.Turn)

@@ -17,10 +17,9 @@ from turngate.access.tokens import check_expiry
 from turngate.api.middleware.authorization import VISIT, RequestContext
 from turngate.api.problems import accept_socket, close_socket, invalid
 from turngate.api.websocket import frames
-from turngate.api.websocket.methods import METHODS, Client, Later
+from turngate.api.websocket.methods import METHODS, Client, Later, Result
 from turngate.api.websocket.writer import CLOSED, SocketWriter
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.sessions.log.feed import Closing, FeedClosedError
 
@@ -51,7 +50,7 @@ class SessionSocket:
         async with visit.gateway.streams.open(visit.caller, scope) as stream:
             after = await session.cursor(query["after"]) if query.get("after") else None
             view = await session.describe(visit.caller)
-            after = view["seq"] if after is None else after
+            after = view.seq if after is None else after
             at_once = getattr(scope["app"].state, "sends_at_once", False)
             writer = SocketWriter(stream, send, batch=query.get("batch") in ("1", "true"), at_once=at_once)
             connection = _Connection(Client(visit, stream), send, writer)
@@ -104,7 +103,7 @@ class _Connection:
     async def _handle(self, text: str | None) -> None:
         visit = self._client.visit
         frame: Any = None
-        outcome: JsonObject | Later | TurngateError
+        outcome: Result | Later | TurngateError
         try:
             try:
                 if text is None:
@@ -126,7 +125,7 @@ class _Connection:
         if isinstance(outcome, TurngateError) and outcome.kind in _ABUSABLE and not visit.caller.operator:
             await asyncio.sleep(REFUSAL_PAUSE)
 
-    async def _call(self, frame: Any) -> JsonObject | Later:
+    async def _call(self, frame: Any) -> Result | Later:
         visit = self._client.visit
         name, given = frames.unpack(frame, visit.session.id)
         if name not in METHODS:
@@ -143,7 +142,7 @@ class _Connection:
             self._writer.hold()
         return await method.run(self._client, params) or {}
 
-    async def _answer(self, to: Any, outcome: JsonObject | Later | TurngateError) -> None:
+    async def _answer(self, to: Any, outcome: Result | Later | TurngateError) -> None:
         if not callable(outcome):
             await self.send(frames.answer(to, outcome))
             return

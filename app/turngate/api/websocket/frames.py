@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from turngate.protocol import views
 from turngate.protocol.errors import INVALID_REQUEST, METHOD_NOT_FOUND, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 
@@ -48,12 +49,12 @@ def unknown_method(name: str) -> TurngateError:
     return bad_frame(f"unknown method '{name[:64]}'", METHOD_NOT_FOUND)
 
 
-def attached(session: JsonObject) -> bytes:
-    params = {"sessionId": session["id"], "session": session}
+def attached(session: views.Session) -> bytes:
+    params = {"sessionId": session.id, "session": session}
     return encode({"jsonrpc": "2.0", "method": "session/attached", "params": params})
 
 
-def answer(to: Any, outcome: JsonObject | TurngateError) -> bytes:
+def answer(to: Any, outcome: views.View | JsonObject | TurngateError) -> bytes:
     if not isinstance(outcome, TurngateError):
         return encode({"jsonrpc": "2.0", "id": to, "result": outcome})
     data: JsonObject = {"kind": outcome.kind, "retryable": outcome.retryable}

@@ -9,11 +9,13 @@ from turngate.api import request_models
 from turngate.api.middleware.authorization import RequestContext
 from turngate.api.rest.turns import accept_turn, answer_tool, read_turn
 from turngate.api.streaming.streams import Stream
+from turngate.protocol import views
 from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 
-Later = Callable[[], Awaitable[JsonObject]]
+Result = views.View | JsonObject
+Later = Callable[[], Awaitable[Result]]
 """A result that waits for a turn to end. The socket takes other requests meanwhile."""
 
 
@@ -41,10 +43,10 @@ class Client:
     stream: Stream
     claim_keys: dict[str, str] = field(default_factory=dict)
 
-    async def start_turn(self, params: request_models.StartTurn) -> JsonObject | Later:
+    async def start_turn(self, params: request_models.StartTurn) -> Result | Later:
         turn = await accept_turn(self.visit, params)
         if params.wait:
-            return lambda: read_turn(self.visit, turn["turnId"], once_ended=True)
+            return lambda: read_turn(self.visit, turn.turn_id, once_ended=True)
         return turn
 
     async def steer(self, params: request_models.Steer) -> None:
@@ -74,16 +76,16 @@ class Client:
     async def decide(self, params: _PermissionAnswer) -> None:
         await self.visit.session.decide(params.request_id, params.decision)
 
-    async def set_model(self, params: request_models.SetModel) -> JsonObject:
+    async def set_model(self, params: request_models.SetModel) -> Result:
         return await self.visit.session.set_model(self.visit.caller, params.model)
 
-    async def get_tools(self, params: request_models.Body) -> JsonObject:
+    async def get_tools(self, params: request_models.Body) -> Result:
         return await self.visit.session.tools()
 
-    async def set_tools(self, params: request_models.SetTools) -> JsonObject:
+    async def set_tools(self, params: request_models.SetTools) -> Result:
         return await self.visit.session.set_tools(self.visit.caller, params.tools)
 
-    async def reset(self, params: request_models.Body) -> JsonObject:
+    async def reset(self, params: request_models.Body) -> Result:
         return await self.visit.session.reset()
 
     async def refresh(self, params: _Refresh) -> JsonObject:
@@ -102,7 +104,7 @@ class Client:
 class Method(NamedTuple):
     action: Action
     params: type[request_models.Body]
-    run: Callable[[Client, Any], Awaitable[JsonObject | Later | None]]
+    run: Callable[[Client, Any], Awaitable[Result | Later | None]]
 
 
 METHODS = {

@@ -79,7 +79,7 @@ def _add_call(found: dict[str, JsonObject], parent: str, use: ToolCallPart) -> N
 
 async def history(session: Session, view: TurnView | None) -> list[JsonObject]:
     """The newest part of the conversation, up to and including the input of the turn in `view`."""
-    stored = (await session.messages(None, HISTORY_MESSAGES))["messages"]
+    stored = (await session.messages(None, HISTORY_MESSAGES)).messages
     found: list[JsonObject] = []
     caller = ""
     for message in stored:

@@ -1,0 +1,219 @@
+"""Every reply of the API, defined once.
+
+The gateway encodes these, the OpenAPI document is generated from them, and the Python client decodes
+into them. A field with a default is left out of the JSON while it has that value.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
+
+import msgspec
+from msgspec import Meta
+
+from turngate.protocol.clock import iso
+from turngate.protocol.errors import ErrorKind
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import StopReason
+from turngate.protocol.usage import Usage
+
+Time = Annotated[datetime, Meta(tz=True)]
+TurnStatus = Literal["queued", "running", "ended"]
+SessionStatus = Literal["idle", "queued", "running", "waiting"]
+
+
+def encoded_time(epoch_seconds: float) -> datetime:
+    """The value of a `Time` field in a reply that is about to be encoded.
+
+    It is text already, because the API gives times to the millisecond and msgspec would write microseconds.
+    """
+    return cast(datetime, iso(epoch_seconds))
+
+
+def _schema(name: str) -> Meta:
+    """Names the OpenAPI schema of a value that stays a plain dict in Python."""
+    return Meta(extra_json_schema={"$ref": f"#/components/schemas/{name}"})
+
+
+class View(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class Done(View, frozen=True):
+    pass
+
+
+class Problem(View, frozen=True):
+    title: str
+    status: int
+    detail: Annotated[str, Meta(description="Names the field or the cause.")]
+    kind: ErrorKind
+    retryable: bool
+
+
+class Request(View, frozen=True, kw_only=True):
+    """An open tool call, or a question whether to allow one."""
+
+    request_id: str
+    kind: Literal["tool", "permission"]
+    turn_id: str
+    call_id: str
+    tool_name: str
+    args: Any
+    executor: Literal["client", "server"]
+    claimed: bool
+    expires_at: Time
+    run_id: Annotated[str | None, Meta(description="The subagent that asks.")] = None
+    session_id: Annotated[str, Meta(description="Only on `/v1/requests`.")] = ""
+    owner: Annotated[str | None, Meta(description="Only on `/v1/requests`.")] = None
+
+
+class ServerRequest(Request, frozen=True, kw_only=True):
+    """A call of a server tool, as `/v1/requests` gives it."""
+
+    session_id: str
+    owner: str | None
+
+
+class Tools(View, frozen=True, kw_only=True):
+    tools: list[Annotated[JsonObject, _schema("Declaration")]]
+    advertised: Annotated[list[str], Meta(description="The names that the model sees.")]
+    tool_specs: list[JsonObject]
+
+
+class Session(Tools, frozen=True, kw_only=True):
+    id: str
+    agent: str | None
+    runtime: str
+    model: str
+    status: SessionStatus
+    title: str | None
+    metadata: JsonObject
+    owner: str | None
+    active_turn_id: str | None
+    pending: list[Request]
+    seq: Annotated[int, Meta(description="The last event that this reflects.")]
+    usage: Usage
+    subagents: bool
+    permissions: Literal["host", "jan"]
+    ephemeral: bool
+    created_at: Time
+    updated_at: Time
+    system_prompt: Annotated[str | None, Meta(description="For the operator only.")] = None
+
+
+class OperatorSession(Session, frozen=True, omit_defaults=False):
+    """The operator's view has `systemPrompt` even when it is null."""
+
+
+class SessionPage(View, frozen=True):
+    sessions: list[Session]
+    next_cursor: str | None
+
+
+class Model(View, frozen=True):
+    model: str
+
+
+class Turn(View, frozen=True, kw_only=True):
+    turn_id: str
+    status: TurnStatus
+    stop_reason: StopReason | None
+    error: str | None
+    retryable: bool
+    text: Annotated[str, Meta(description="What the model has said, with a blank line between its messages.")]
+    usage: Usage
+
+
+class Message(TypedDict):
+    """A message in the form of OpenAI's chat API, with its place in the session."""
+
+    id: str
+    turnId: str
+    createdAt: Time
+    role: Literal["user", "assistant", "tool"]
+    content: str | list[JsonObject] | None
+    reasoning_content: NotRequired[str]
+    tool_calls: NotRequired[list[JsonObject]]
+    tool_call_id: NotRequired[str]
+    isError: NotRequired[bool]
+    details: NotRequired[JsonObject | None]
+    partial: NotRequired[Annotated[bool, Meta(description="The model is still writing it.")]]
+    stopReason: NotRequired[Annotated[StopReason, Meta(description="Its turn was cut short here.")]]
+    error: NotRequired[str | None]
+
+
+class QueuedTurn(View, frozen=True):
+    turn_id: str
+    input: str | list[Any]
+    truncated: Annotated[bool, Meta(description="The queue is too large to list: only its first words.")] = (
+        False
+    )
+
+
+class MessagePage(View, frozen=True, kw_only=True):
+    messages: list[Annotated[JsonObject, _schema("Message")]]
+    next_cursor: Annotated[str | None, Meta(description="Pass as `before` for older messages.")]
+    seq: int
+    queued: list[QueuedTurn]
+
+
+class Frame(View, frozen=True):
+    """One event of a session's log."""
+
+    jsonrpc: Literal["2.0"]
+    method: str
+    params: JsonObject
+
+
+class EventPage(View, frozen=True):
+    events: list[Frame]
+    seq: Annotated[int, Meta(description="The last event in the log.")]
+
+
+class Process(View, frozen=True):
+    pid: int | None
+    state: str
+    sessions: int
+    turns: int
+
+
+class Runtime(View, frozen=True):
+    name: str
+    kind: str
+    models: list[str]
+    capabilities: Annotated[dict[str, bool], Meta(description="Empty until a process has started.")]
+    processes: Annotated[list[Process] | None, Meta(description="For the operator only.")] = None
+
+
+class Agent(View, frozen=True):
+    name: str
+
+
+class Runtimes(View, frozen=True):
+    runtimes: list[Runtime]
+    agents: list[Agent]
+    default_model: str
+
+
+class UsageEntry(Usage, frozen=True, kw_only=True):
+    owner: str | None
+    session_id: str
+    turn_id: str
+    model: str
+    at: Time
+    estimated: bool
+    cursor: Annotated[str, Meta(description="Pass as `cursor` to read on from here, now or later.")]
+
+
+class UsagePage(View, frozen=True):
+    usage: list[UsageEntry]
+    next_cursor: str | None
+
+
+class Token(View, frozen=True):
+    token: str
+    expires_at: Time
+
+
+class Health(View, frozen=True):
+    status: Literal["ok"]

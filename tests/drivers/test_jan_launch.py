@@ -42,7 +42,7 @@ async def test_the_child_gets_proxies_and_authorities_but_no_secret(rig, monkeyp
 
 
 async def test_providers_and_denied_tools_are_written_to_a_private_home(rig):
-    main = {"base_url": "http://127.0.0.1:9/v1", "api_key": 'k"ey', "models": ["a"], "max_output_tokens": 9}
+    main = {"base_url": "http://127.0.0.1:9/v1", "api_key": 'k"ey', "models": ["a"]}
     other = {"api": "anthropic", "base_url": "http://127.0.0.1:9"}
     await rig.start(rig.standin(), providers={"main": main, "other": other}, model="main/b")
     [launch] = rig.launches()

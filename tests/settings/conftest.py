@@ -12,10 +12,7 @@ def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def load(toml=None, env=None, **flags):
-        for name in [name for name in os.environ if name.startswith(("TURNGATE_", "OPENAI_", "ANTHROPIC_"))]:
-            monkeypatch.delenv(name)
-        for name, value in (env or {}).items():
-            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(os, "environ", dict(env or {}))
         if toml is not None:
             (tmp_path / "turngate.toml").write_bytes(toml if isinstance(toml, bytes) else toml.encode())
         return load_settings(**flags)

@@ -2,13 +2,15 @@
 
 import json
 import re
+import runpy
 from functools import reduce
 from pathlib import Path
 
-from turngate.settings import Settings
+from turngate.settings import Provider, Settings
 from turngate.settings.keys import ANY_NAME, KEYS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
 
 
 def documented_defaults():
@@ -21,13 +23,19 @@ def documented_defaults():
 
 
 def test_every_key_is_listed_with_its_default():
-    named = {table: {ANY_NAME: {}} for table in ("providers", "runtimes", "agents")}
+    named = {table: {ANY_NAME: {}} for table in ("runtimes", "agents")}
     values = Settings(**named).model_dump(mode="json")
+    values["providers"][ANY_NAME] = Provider().model_dump(mode="json")
     documented = documented_defaults()
     assert set(documented) == set(KEYS)
     for path, text in documented.items():
         default = reduce(dict.get, path, values)
         assert (json.loads(text) if text else None) == (None if default in ("", []) else default), path
+
+
+def test_the_reference_is_current_and_describes_every_key():
+    assert runpy.run_path(str(ROOT / "scripts" / "settings-reference"))["page"]() == PAGE, "run that script"
+    assert re.findall(r"^\| `\w+` \|[^|]*\| \|$", PAGE, re.M) == []
 
 
 def test_the_examples_load(load):

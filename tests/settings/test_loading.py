@@ -1,11 +1,13 @@
 """Where settings come from, and what start-up says when they are wrong."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 from turngate.settings import Catalog, Settings
 
+ONE, TWO = "operator-key-number-one", "operator-key-number-two"
 FILE = '''\
 model = "main/small"
 
@@ -45,7 +47,7 @@ def test_the_config_flag_beats_the_variable_which_beats_the_usual_file(load):
     assert load("port = 3", env).port == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_file_means_the_same_however_it_was_saved(load, encoding, line_end):
     settings = load(FILE.replace("\n", line_end).encode(encoding))
@@ -56,7 +58,9 @@ def test_a_file_means_the_same_however_it_was_saved(load, encoding, line_end):
 def test_a_file_that_cannot_be_read_is_named(refusal):
     assert "missing.toml: No such file" in refusal(config=Path("missing.toml"))
     assert "Is a directory" in refusal(config=Path("."))
-    assert "line 9 is not UTF-8" in refusal(FILE.encode("cp1252"))
+    assert "save the file as UTF-8" in refusal(FILE.encode("cp1252"))
+    assert "save the file as UTF-8" in refusal("port = 1".encode("utf-16-le"))
+    assert "'single quotes'" in refusal(r'data_dir = "C:\Users\ann"')
     assert "line 2" in refusal("port = 1\nmodel = main/small")
     assert "line 2" in refusal('port = 1\nmodel = """open\n')
 
@@ -116,14 +120,93 @@ def test_an_empty_variable_is_unset(load):
     assert load("port = 1", {"TURNGATE_PORT": "", "OPENAI_API_KEY": " "}) == Settings(port=1)
 
 
-@pytest.mark.parametrize("text", ['["a", "b"]', "a,b", " a , b, ", "a\r\nb\r\n"])
+@pytest.mark.parametrize("text", ['["{}", "{}"]', "{},{}", " {} , {} ", "{},\n{}", "{}\r\n\r\n{}\r\n"])
 def test_a_list_is_json_or_separated(load, text):
-    keys = load(env={"TURNGATE_AUTH__API_KEYS": text}).auth.api_keys
-    assert [key.get_secret_value() for key in keys] == ["a", "b"]
+    env = {"TURNGATE_AUTH__API_KEYS": text.format(ONE, TWO), "TURNGATE_AUTH__ALLOWED_HOSTS": " a , b, "}
+    auth = load(env=env).auth
+    assert [key.get_secret_value() for key in auth.api_keys] == [ONE, TWO]
+    assert auth.allowed_hosts == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("toml", "env"),
+    [
+        ("", {"TURNGATE_AUTH__API_KEYS": ""}),
+        (f'auth.api_keys = ["{ONE}"]', {"TURNGATE_AUTH__API_KEYS_FILE": " "}),
+        ("", {"TURNGATE_AUTH__API_KEYS": ","}),
+        ("", {"TURNGATE_AUTH__API_KEYS": f"{ONE},"}),
+        ("", {"TURNGATE_DATABASE_URL": ""}),
+        ("", {"TURNGATE_PROVIDERS__GROQ__API_KEY": ""}),
+        ('auth.api_keys = ""', {}),
+        ('providers.groq.api_key = ""', {}),
+    ],
+)
+def test_an_empty_credential_stops_start_up(refusal, toml, env):
+    assert "is empty" in refusal(toml, env)
+
+
+def test_the_clients_variables_configure_nothing_and_a_stray_key_is_pointed_out(load, caplog):
+    env = {"TURNGATE_URL": "http://localhost:1", "TURNGATE_API_KEY": ONE}
+    load(env=env | {"TURNGATE_AUTH__API_KEYS": ONE})
+    assert caplog.text == ""
+    assert load(env=env) == Settings()
+    assert "the gateway reads TURNGATE_AUTH__API_KEYS" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["Turngate.toml", "TURNGATE.TOML.txt", "turngate.toml.toml", ".env.txt"])
+def test_a_misnamed_file_is_not_passed_over(refusal, name):
+    Path(name).write_text("")
+    assert refusal().startswith(f"rename {name} to ")
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Größe “x” €5", "日本語 🙂 «x» ½¾ ™", "~!@#$%^&*(){}|;+AGE-", "coding: cp1251 é"]
+)
+def test_utf_8_is_never_taken_for_another_encoding(load, prompt):
+    for padding in ("", " "):
+        assert load(f'agents.a.system_prompt="{prompt}"{padding}').agents["a"].system_prompt == prompt
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_dotenv_file_comes_between_variables_and_the_file(load, encoding):
+    lines = [
+        "export TURNGATE_PORT=2 # ours",
+        "TURNGATE_HOST='b'",
+        'groq_api_key = "k"',
+        "NO_PROXY=a",
+        "OTHER=1",
+    ]
+    Path(".env").write_text("\n".join(lines), encoding, newline="\r\n")
+    settings = load('port = 1\nhost = "a"', {"TURNGATE_HOST": "c"})
+    assert (settings.port, settings.host, key_of(settings, "groq")) == (2, "c", "k")
+    assert {name for name in os.environ if "PYTEST" not in name} == {"TURNGATE_HOST", "NO_PROXY"}
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("TURNGATE_PORT: 1", ".env: line 3 is not NAME=value"),
+        ('TURNGATE_MODEL="a/b', ".env: line 3 is not NAME=value"),
+        ("$env:TURNGATE_PORT=1", ".env: line 3 is not NAME=value"),
+        ("TURNGATE_PROT=1", "unknown variable TURNGATE_PROT in .env"),
+        ("TURNGATE_AUTH__API_KEYS=${UNSET}", "TURNGATE_AUTH__API_KEYS in .env is empty"),
+    ],
+)
+def test_a_mistake_in_a_dotenv_file_is_named(refusal, line, cause):
+    Path(".env").write_text(f"A=1\n\n{line}\n")
+    assert cause in refusal()
+
+
+def test_a_virtual_environment_named_dotenv_is_left_alone(load):
+    Path(".env").mkdir()
+    assert load() == Settings()
 
 
 def test_a_variable_reaches_into_a_table_that_the_file_names(load):
-    settings = load('[providers.My-LLM]\nmodels = ["m"]', {"TURNGATE_PROVIDERS__MY_LLM__API_KEY": "k"})
+    settings = load(
+        '[providers.My-LLM]\nbase_url = "http://h"\nmodels = ["m"]',
+        {"TURNGATE_PROVIDERS__MY_LLM__API_KEY": "k"},
+    )
     assert list(settings.providers) == ["My-LLM"]
     assert (settings.providers["My-LLM"].models, key_of(settings, "My-LLM")) == (["m"], "k")
 
@@ -142,10 +225,10 @@ def test_a_table_may_be_json_and_single_keys_beat_it(load):
 
 
 def test_secrets_come_from_files(load):
-    Path("keys").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n")
+    Path("keys").write_text(f"{ONE}\r\n{TWO}\r\n", "utf-8-sig")
     Path("key").write_text("three\n")
     settings = load(env={"TURNGATE_AUTH__API_KEYS_FILE": "keys", "OPENAI_API_KEY_FILE": "key"})
-    assert [key.get_secret_value() for key in settings.auth.api_keys] == ["one", "two"]
+    assert [key.get_secret_value() for key in settings.auth.api_keys] == [ONE, TWO]
     assert key_of(settings, "openai") == "three"
 
 
@@ -170,11 +253,11 @@ def test_the_providers_own_variables_only_fill_gaps(load):
     env = {"OPENAI_API_KEY": "usual", "MINE": "mine"}
     assert key_of(load('[providers.openai]\nmodels = ["m"]', env), "openai") == "usual"
     assert key_of(load('[providers.openai]\napi_key_env = "MINE"', env), "openai") == "mine"
-    assert load("[providers.other]", env).providers["other"].api_key is None
+    assert load("[providers.groq]", env).providers["groq"].api_key is None
 
 
 def test_a_named_key_variable_is_read_whatever_its_name(load, refusal):
-    toml = '[providers.main]\napi_key_env = "TURNGATE_MAIN_KEY"'
+    toml = '[providers.main]\nbase_url = "http://h"\napi_key_env = "TURNGATE_MAIN_KEY"'
     assert key_of(load(toml, {"TURNGATE_MAIN_KEY": "k\n"}), "main") == "k"
     assert refusal(toml) == "providers.main.api_key_env: TURNGATE_MAIN_KEY is not set, or is empty"
 

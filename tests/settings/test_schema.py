@@ -48,7 +48,9 @@ def test_a_path_prefix_has_one_form(typed, prefix):
 
 
 def test_a_database_url_may_be_written_for_another_library():
-    settings = Settings(database_url="postgresql+asyncpg://u@h/d\n", auth={"api_keys": ["k"]})
+    settings = Settings(
+        database_url="postgresql+asyncpg://u@h/d\n", auth={"api_keys": ["an-operator-key-0123"]}
+    )
     assert settings.database_url.get_secret_value() == "postgresql://u@h/d"
 
 
@@ -68,10 +70,50 @@ def test_well_known_providers_need_no_address_or_api():
 
 def test_users_may_pick_declared_default_and_preset_models():
     settings = Settings(
-        model="ollama/x", providers={"p": {"models": ["org/m"]}}, agents={"a": {"model": "p/other"}}
+        model="ollama/x",
+        providers={"p": {"base_url": "http://h", "models": ["org/m"]}},
+        agents={"a": {"model": "p/other"}},
     )
     assert Catalog(settings).listed == ["p/org/m", "ollama/x", "p/other"]
     assert str(Catalog(settings).route("org/m")) == "p/org/m"
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "${THE_OPERATOR_KEY}",
+        "${KEY:-some-fallback}",
+        "$THE_OPERATOR_KEY_1",
+        "$(cat /run/secrets/key)",
+        "%THE_OPERATOR_KEY%",
+        "{{ secrets.operator }}",
+        "<an-operator-key-here>",
+        "os.environ/OPERATOR_KEY",
+        "your-api-key-goes-here",
+        "CHANGE_ME_IN_PRODUCTION",
+        "x" * 32,
+    ],
+)
+def test_a_placeholder_is_no_operator_key(key):
+    with pytest.raises(ValidationError, match="placeholder"):
+        Auth(api_keys=[key])
+
+
+def test_a_provider_is_found_in_any_case_but_a_listed_id_comes_first():
+    providers = {"Anthropic": {}, "Ollama": {}, "groq": {}, "together": {"models": ["Groq/m"]}}
+    catalog = Catalog(Settings(providers=providers))
+    routes = [str(catalog.route(model)) for model in ("anthropic/m", "ollama/m", "GROQ/m", "Groq/m")]
+    assert routes == ["Anthropic/m", "Ollama/m", "groq/m", "together/Groq/m"]
+    assert list(catalog.providers) == list(providers)
+
+
+def with_parameters(**parameters):
+    return {"agents": {"a": {"tools": [{"name": "t", "parameters": parameters}]}}}
+
+
+@pytest.mark.parametrize("draft", ["http://json-schema.org/draft-07/schema#", "https://schemas.invalid/own"])
+def test_parameters_may_name_their_draft(draft):
+    assert Settings(**with_parameters(**{"$schema": draft, "type": "object"})).agents["a"].tools
 
 
 @pytest.mark.parametrize(
@@ -79,6 +121,32 @@ def test_users_may_pick_declared_default_and_preset_models():
     [
         ({"auth": {"jwks_url": "https://h/keys", "issuer": "i"}}, "needs issuer and audience"),
         ({"auth": {"api_keys": [""]}}, "one or more"),
+        ({"auth": {"api_keys": ["a" + "b" * 14]}}, "at least 16 characters"),
+        ({"auth": {"keyless": True, "api_keys": ["an-operator-key-0123"]}}, "keep only one"),
+        ({"auth": {"keyless": True}, "host": "0.0.0.0"}, "a loopback host"),
+        ({"auth": {"keyless": True}, "database_url": "postgresql://h/d"}, "with SQLite"),
+        ({"auth": {"jwks_url": "http://login.example/keys"}}, "must start with https://"),
+        ({"auth": {"jwks_url": "HTTP://localhost.example/keys"}}, "must start with https://"),
+        ({"providers": {"claude": {"api": "anthropic"}}}, "'claude' needs a base_url"),
+        ({"providers": {"groq": {}, "Groq": {}}}, "only in case"),
+        ({"providers": {"groq": {"api_key": "${GROQ_API_KEY}"}}}, "placeholder"),
+        ({"model": "Groq/m"}, "GROQ_API_KEY is not set"),
+        (
+            {"model": "deepseek/m", "providers": {"deepseek": {}, "openrouter": {"models": ["deepseek/m"]}}},
+            "write 'openrouter/deepseek/m'",
+        ),
+        ({"runtimes": {"a": {"reasoning_effort": "low"}}}, "only for kind 'oda'"),
+        (
+            {"runtimes": {"a": {"kind": "jan"}}, "providers": {"xai": {"max_attempts": 1}}},
+            "Jan, which ignores",
+        ),
+        ({"agents": {"Default": {}}}, "write [agents.default]"),
+        ({"data_dir": "C:\temp\new"}, "'single quotes'"),
+        ({"data_dir": r"C:\temp\new"}, "a Windows path"),
+        ({"data_dir": "$HOME/data"}, "placeholder"),
+        (with_parameters(type="Object"), 'must be "object", in lower case'),
+        (with_parameters(properties={"a": {"type": "str"}}), "parameters.properties.a.type is not valid"),
+        (with_parameters(required="a"), "parameters.required is not valid"),
         ({"auth": {"allowed_origins": ["null"]}}, "sandboxed"),
         ({"auth": {"allowed_origins": ["*"]}}, "no wildcard"),
         ({"auth": {"allowed_hosts": ["*.example"]}}, "no wildcard"),

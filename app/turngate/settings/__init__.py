@@ -1,9 +1,11 @@
 """Configuration: its shape, where it is read from, and the models it makes available."""
 
 from turngate.settings.catalog import Catalog
+from turngate.settings.limits import Limits
 from turngate.settings.loading import load_settings
 from turngate.settings.routing import DEMO_MODEL, Route
-from turngate.settings.schema import Agent, Auth, Limits, Provider, RuntimeSettings, Settings
+from turngate.settings.schema import Settings
+from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
 
 __all__ = [
     "DEMO_MODEL",

@@ -2,26 +2,20 @@
 
 from collections.abc import Mapping
 
-from turngate.settings.routing import DEMO_MODEL, OLLAMA, Route, find_route
-from turngate.settings.schema import Provider, Settings
-
-_PUBLIC_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com/v1"}
-_OLLAMA_URL = "http://127.0.0.1:11434/v1"
-
-
-def _with_address(name: str, provider: Provider) -> Provider:
-    usual = _OLLAMA_URL if name == OLLAMA else _PUBLIC_URLS[provider.api]
-    return provider.model_copy(update={"base_url": provider.base_url or usual})
+from turngate.settings.known_providers import KNOWN_PROVIDERS, OLLAMA
+from turngate.settings.routing import DEMO_MODEL, Route, find_route
+from turngate.settings.schema import Settings
+from turngate.settings.sections import Provider
 
 
 class Catalog:
     """The providers and models of one configuration."""
 
     def __init__(self, settings: Settings) -> None:
-        declared = {**settings.providers, OLLAMA: settings.providers.get(OLLAMA, Provider())}
-        self.providers: Mapping[str, Provider] = {
-            name: _with_address(name, provider) for name, provider in declared.items()
-        }
+        declared = dict(settings.providers)
+        if OLLAMA not in map(str.lower, declared):
+            declared[OLLAMA] = Provider(base_url=KNOWN_PROVIDERS[OLLAMA].base_url)
+        self.providers: Mapping[str, Provider] = declared
         """Every provider that a route may name, with its address and `api_key` filled in. Never `demo`."""
         self._models = {name: provider.models for name, provider in declared.items()}
         self.default_model = settings.model or DEMO_MODEL

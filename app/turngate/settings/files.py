@@ -1,6 +1,9 @@
 """Reading configuration and secrets from files, however an editor saved them."""
 
-import codecs
+import contextlib
+import io
+import math
+import os
 import re
 import tomllib
 import unicodedata
@@ -10,18 +13,27 @@ from typing import Any
 from turngate.protocol.errors import StartupError
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
+_ENCODINGS = ["utf_8", "utf_16", "utf_32"]
+"""Others could only be guessed at, and a wrong guess would silently change a prompt or a key."""
 
 
-def _encoding(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in raw[:2]:
-        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
+def find_file(name: str) -> Path | None:
+    """The file of that name in the working directory. Starting without a misnamed one would drop its keys."""
+    if os.path.lexists(name):
+        return Path(name)
+    # Windows hides extensions, so its users add a second one, or Notepad does.
+    near_misses = (name, f"{name}.txt", f"{name}{Path(name).suffix}")
+    with contextlib.suppress(OSError):
+        for found in os.listdir():
+            if found.lower().strip() in near_misses:
+                raise StartupError(f"rename {found} to {name}, or move it away")
+    return None
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark, with any line ends."""
+    """The file's text, with its line ends as LF."""
+    from charset_normalizer import from_bytes  # slow to import, and many starts read no file
+
     try:
         with path.expanduser().open("rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)
@@ -29,11 +41,24 @@ def read_text(path: Path) -> str:
         raise StartupError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     if len(raw) > MAX_FILE_BYTES:
         raise StartupError(f"{path} is larger than {MAX_FILE_BYTES} bytes")
-    try:
-        return re.sub(r"\r\n?", "\n", raw.decode(_encoding(raw)))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise StartupError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+    text = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    if text is None or "\0" in str(text):
+        raise StartupError(f"{path} is not UTF-8 text; save the file as UTF-8")
+    return re.sub(r"\r\n?", "\n", str(text))
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    text = read_text(path)
+    # The library would skip a line that it cannot parse, and that line may be the one that sets a key.
+    for statement in parse_stream(io.StringIO(text)):
+        if statement.error or (statement.key and not re.fullmatch(r"[\w.-]+", statement.key, re.ASCII)):
+            source, line = statement.original
+            line += source.removesuffix(source.lstrip()).count("\n")
+            raise StartupError(f"{path}: line {line} is not NAME=value, or has a quote that is not closed")
+    return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -45,14 +70,14 @@ def read_toml(path: Path) -> dict[str, Any]:
     except ValueError as error:
         last_line = f"line {text.rstrip().count(chr(10)) + 1}, the last"
         reason = str(error).replace("end of document", last_line)
-        raise StartupError(f"{path} is not valid TOML: {reason}{_lookalike(text, reason)}") from None
+        raise StartupError(f"{path} is not valid TOML: {reason}{_hint(text, reason)}") from None
 
 
-def _lookalike(text: str, reason: str) -> str:
-    """Text pasted from a page brings spaces and quotes that look like TOML's own."""
+def _hint(text: str, reason: str) -> str:
+    """Names the two usual causes that the eye misses: a Windows path, and a character pasted from a page."""
     if not (place := re.search(r"at line (\d+), column (\d+)", reason)):
         return ""
-    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-    if found.isascii():
-        return ""
-    return f"; the character there is U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
+    line = text.split("\n")[int(place[1]) - 1]
+    if not (found := line[int(place[2]) - 1 :][:1]).isascii():
+        return f"; the character there is U+{ord(found):04X} {unicodedata.name(found, '')}".rstrip()
+    return "; text with backslashes goes in 'single quotes'" if "\\" in line else ""

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from turngate.protocol.errors import TurngateError
+from turngate.settings.known_providers import OLLAMA
 
 DEMO_MODEL = "demo/echo"
-OLLAMA = "ollama"
-"""The one provider that a route may name without its being declared."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,15 @@ class Route:
 def find_route(model: str, models_by_provider: Mapping[str, Sequence[str]]) -> Route:
     """`provider/model` selects that provider for any id; a bare id must be listed by one."""
     provider, _, rest = model.partition("/")
-    if model == DEMO_MODEL or (rest and (provider == OLLAMA or provider in models_by_provider)):
+    spellings = {name.lower(): name for name in (OLLAMA, *models_by_provider)}
+    if model == DEMO_MODEL or (rest and provider in spellings.values()):
         return Route(provider, rest)
     for name, models in models_by_provider.items():
         if model in models:
             return Route(name, model)
+    # Letter case is ignored only now, since a listed id such as `Qwen/Qwen3` may start like a provider.
+    if rest and provider.lower() in spellings:
+        return Route(spellings[provider.lower()], rest)
     raise TurngateError(
         "unknown_model",
         f"no provider serves model '{model[:200]}'; name a listed model or use provider/model",

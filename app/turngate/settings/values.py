@@ -8,15 +8,25 @@ import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 MAX_SECONDS = 1_000_000_000
 """About 31 years: as good as never, and still a date that can be written."""
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _JSON_LIST = re.compile(r"""\[\s*["'{\]]""")
+MIN_OPERATOR_KEY_LENGTH = 16
+_PLACEHOLDER = re.compile(
+    r"\$[{(].*[})]|^\$[A-Z_][A-Z0-9_]*(/|$)|%[A-Z_]{3,}%|\{\{.*\}\}|^<.*>$|^\{?env:|^os\.environ"
+)
+"""How other tools refer to a variable. Taken literally, that would be a key that anyone can guess."""
+_EXAMPLE_KEY = re.compile(r"change.?(me|this)|replace.?(me|this|with)|your.*(key|secret)|^#|^(.)\4*$", re.I)
+
+
+class Section(BaseModel):
+    """A table of settings."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
 def _trim(value: Any) -> Any:
@@ -52,6 +62,13 @@ def _split_list(value: Any) -> Any:
     return [item.strip() for item in re.split(r"[,\n]", value) if item.strip()]
 
 
+def _split_keys(value: Any) -> Any:
+    """Empty items are kept, to be refused: `$OLD,$NEW` with one of them unset is a mistake."""
+    if isinstance(value, str) and not _JSON_LIST.match(value.strip()):
+        return re.split(r"\s*[,\n]\s*", value.strip())
+    return _split_list(value)
+
+
 def _split_command(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -70,97 +87,44 @@ def _name(text: str) -> str:
     return text
 
 
+def _refuse_placeholder(text: str) -> None:
+    if _PLACEHOLDER.search(text):
+        raise ValueError("is a placeholder, and nothing fills those in; set the value, or its variable")
+
+
 def _key(secret: SecretStr) -> SecretStr:
     key = secret.get_secret_value().strip()
+    if not key:
+        raise ValueError("is empty; a key is one or more characters")
+    _refuse_placeholder(key)
     if not re.fullmatch(r"[!-~]+", key):
-        raise ValueError("a key is one or more ASCII characters, with no space or line break inside")
+        raise ValueError("a key is ASCII characters, with no space or line break inside")
     return SecretStr(key)
+
+
+def _operator_key(secret: SecretStr) -> SecretStr:
+    advice = "make one with: openssl rand -hex 24"
+    if len(secret) < MIN_OPERATOR_KEY_LENGTH:
+        raise ValueError(f"an operator key has at least {MIN_OPERATOR_KEY_LENGTH} characters; {advice}")
+    if _EXAMPLE_KEY.search(secret.get_secret_value()):
+        raise ValueError(f"is a placeholder, which anyone could guess; {advice}")
+    return secret
 
 
 def _folder(value: Any) -> Any:
     if not isinstance(value, str | Path):
         return value
-    if not str(value).strip() or "\0" in str(value):
+    if not (text := str(value).strip()):
         raise ValueError("must be a folder's path")
+    if re.search(r"[\x00-\x1f]", text):
+        raise ValueError("holds a control character; a path with backslashes goes in 'single quotes'")
+    if re.match(r"[A-Za-z]:[\\/]", text) and not Path(text).drive:
+        raise ValueError("is a Windows path, and this system is not Windows")
+    _refuse_placeholder(text)
     try:
-        return Path(str(value).strip()).expanduser()
+        return Path(text).expanduser()
     except RuntimeError:
         raise ValueError("starts with '~', but that home folder is unknown") from None
-
-
-def _split_url(text: str, expected: str) -> tuple[SplitResult, str, int | None]:
-    """The parts of an address, its host as a browser would send it, and its port."""
-    try:
-        parts = urlsplit(text)
-        host = (parts.hostname or "").encode("idna").decode()
-        port = parts.port
-    except ValueError:
-        raise ValueError(f"must be {expected}") from None
-    if "*" in host:
-        raise ValueError("takes no wildcard; list each one")
-    if not re.fullmatch(r"[\w.:%-]+", host) or " " in text or not text.isprintable():
-        raise ValueError(f"must be {expected}")
-    return parts, host, port
-
-
-def _http_url(text: str) -> str:
-    expected = "an address that starts with http:// or https://"
-    if _split_url(text, expected)[0].scheme not in _DEFAULT_PORTS:
-        raise ValueError(f"must be {expected}")
-    return text
-
-
-def _base_url(text: str) -> str:
-    if "?" in text or "#" in text:
-        raise ValueError("must have no '?' or '#' part, since paths are added to it")
-    return _http_url(text).rstrip("/")
-
-
-def _provider_url(text: str) -> str:
-    """Providers' manuals often show the whole endpoint, so that is what gets pasted."""
-    return text and re.sub(r"/chat/completions$|(?<=/v1)/messages$", "", _base_url(text))
-
-
-def _database_url(secret: SecretStr) -> SecretStr:
-    scheme, _, rest = secret.get_secret_value().strip().partition("://")
-    if scheme.lower().partition("+")[0] not in ("postgres", "postgresql"):
-        raise ValueError("must start with postgresql://; leave it out for SQLite in the data folder")
-    return SecretStr(f"postgresql://{rest}")
-
-
-def _origin(text: str) -> str:
-    expected = "an origin such as https://app.example"
-    parts, host, port = _split_url(text if "://" in text else f"//{text}", expected)
-    if host == "null":
-        raise ValueError("cannot be 'null', which any sandboxed page can claim")
-    is_local = host in ("localhost", "127.0.0.1", "::1") or host.endswith(".localhost")
-    scheme = parts.scheme or ("http" if is_local else "https")
-    authority = f"[{host}]" if ":" in host else host
-    return f"{scheme}://{authority}" + ("" if port in (None, _DEFAULT_PORTS.get(scheme)) else f":{port}")
-
-
-def _split_host(text: str) -> tuple[SplitResult, str, int | None]:
-    if "://" not in text:
-        text = f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}"
-    return _split_url(text, "a host name or an IP address")
-
-
-def _host_name(text: str) -> str:
-    return _split_host(text)[1].rstrip(".")
-
-
-def _bind_host(text: str) -> str:
-    _, host, port = _split_host(text)
-    if port is not None:
-        raise ValueError("must have no port; that is the setting 'port'")
-    return host
-
-
-def _path_prefix(text: str) -> str:
-    segments = [segment for segment in text.split("/") if segment]
-    if not all(re.fullmatch(r"[A-Za-z0-9._~-]+", s) and s.strip(".") for s in segments):
-        raise ValueError("must be a path such as /agents, of letters, digits and '._~-'")
-    return "".join(f"/{segment}" for segment in segments)
 
 
 AnyCase = BeforeValidator(_fold_case)
@@ -168,20 +132,14 @@ BlankIsUnset = BeforeValidator(_blank_as_none)
 Listed = BeforeValidator(_split_list)
 """A list may also be one string: JSON, or items between commas or line breaks."""
 
-_Trimmed = Annotated[str, BeforeValidator(_trim)]
+Trimmed = Annotated[str, BeforeValidator(_trim)]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_trim)]
+OptionalText = Annotated[Text | None, BlankIsUnset]
 Name = Annotated[str, AfterValidator(_name)]
 Key = Annotated[SecretStr, AfterValidator(_key)]
+OperatorKeys = Annotated[list[Annotated[Key, AfterValidator(_operator_key)]], BeforeValidator(_split_keys)]
 Command = Annotated[list[str], BeforeValidator(_split_command), AfterValidator(_command)]
 Folder = Annotated[Path, BeforeValidator(_folder)]
-HttpUrl = Annotated[_Trimmed, AfterValidator(_http_url)]
-BaseUrl = Annotated[_Trimmed, AfterValidator(_base_url)]
-ProviderUrl = Annotated[_Trimmed, AfterValidator(_provider_url)]
-DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
-Origin = Annotated[_Trimmed, AfterValidator(_origin)]
-HostName = Annotated[_Trimmed, AfterValidator(_host_name)]
-BindHost = Annotated[_Trimmed, AfterValidator(_bind_host)]
-PathPrefix = Annotated[_Trimmed, AfterValidator(_path_prefix)]
 
 _Number = BeforeValidator(_no_boolean)
 Port = Annotated[int, Field(ge=0, le=65535), _Number]

@@ -1,0 +1,50 @@
+"""The `[limits]` table."""
+
+from pydantic import Field
+
+from turngate.settings.values import Count, CountOrZero, Days, Duration, DurationOrZero, Section
+
+
+class Limits(Section):
+    """Times are in seconds. The limits from `sessions_per_user` down do not apply to the operator."""
+
+    tool_timeout: Duration = Field(300, description="How long a tool call waits for its result")
+    permission_timeout: Duration = Field(
+        900, description="How long a call waits for approval before it is denied"
+    )
+    claim_grace: Duration = Field(
+        10,
+        description="How long a client that is running a tool call may stay disconnected. "
+        "The time starts again when the gateway restarts",
+    )
+    queue_timeout: Duration = Field(120, description="How long a turn may wait for a runtime process")
+    turn_timeout: Duration = Field(3600, description="How long a turn may run")
+    steps_per_turn: Count = Field(50, description="The most model requests in a turn, subagents' included")
+    rpc_timeout: Duration = Field(
+        20, description="A runtime process that leaves a request unanswered for this long is replaced"
+    )
+    idle_session: Duration = Field(
+        600,
+        description="After this long unused, an ephemeral session ends, and a stored one leaves its runtime "
+        "process if it can be restored exactly",
+    )
+    retention_days: Days = Field(0, description="Delete sessions unused for this many days. 0 keeps them")
+    drain_timeout: DurationOrZero = Field(20, description="How long running turns get to finish at shutdown")
+    heartbeat: Duration = Field(
+        15, description="The time between heartbeats on a quiet stream. Keep it below your proxy's timeout"
+    )
+    stall_timeout: Duration = Field(30, description="A client that reads nothing for this long is dropped")
+    lease: Duration = Field(
+        10, description="In a cluster, other nodes take over the sessions of one that is silent for this long"
+    )
+    sessions_per_user: Count = Field(1000, description="The most sessions that a user may keep")
+    running_turns_per_user: Count = Field(8, description="The most turns that a user may run at once")
+    turns_per_minute: Count = Field(60, description="The most turns and steers from a user in a minute")
+    requests_per_minute: Count = Field(1200, description="The most API calls from a user in a minute")
+    sockets_per_user: Count = Field(64, description="The most WebSocket and SSE connections of a user")
+    bytes_per_user: Count = Field(1_000_000_000, description="The most bytes that a user may store")
+    tokens_per_day: CountOrZero = Field(
+        5_000_000,
+        description="The most model tokens that a user may spend in a UTC day, checked before each model "
+        "request. 0 lifts the limit",
+    )

@@ -1,0 +1,191 @@
+"""The tables `[providers.NAME]`, `[runtimes.NAME]`, `[agents.NAME]` and `[auth]`."""
+
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.tools import Tool, check_tools
+from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
+from turngate.settings.values import (
+    AnyCase,
+    BlankIsUnset,
+    Command,
+    Count,
+    CountOrZero,
+    Duration,
+    Key,
+    Listed,
+    OperatorKeys,
+    OptionalText,
+    Section,
+    Text,
+)
+
+
+class Provider(Section):
+    """A server that runs models. The gateway hands it to every runtime, and contacts it only for a turn."""
+
+    api: Annotated[Literal["openai", "anthropic"], AnyCase] = Field(
+        "openai",
+        description="The API that it speaks: `openai` (chat completions) or `anthropic`, which is the "
+        "default for the provider of that name",
+    )
+    base_url: ProviderUrl = Field(
+        "",
+        description="Its address, up to the version, as in `http://127.0.0.1:8080/v1`. Required unless it is "
+        "a [known provider](#known-providers)",
+    )
+    api_key: Annotated[Key | None, BlankIsUnset] = Field(None, description="The key that it takes")
+    api_key_env: OptionalText = Field(
+        None, description="The name of the variable that holds the key, read when `api_key` is unset"
+    )
+    models: Annotated[list[Text], Listed] = Field(
+        [],
+        description="The model ids that users may pick, besides the default model and those of presets. "
+        "The operator may name any",
+    )
+    max_output_tokens: Count | None = Field(None, description="The most tokens in one reply. Not for Jan")
+    stream_timeout: Duration = Field(
+        120, description="The seconds for which a model may stay silent before its request fails. Not for Jan"
+    )
+    max_attempts: Count = Field(4, description="How many times a model request is tried. Not for Jan")
+    context_window: Count | None = Field(
+        None,
+        description="How many tokens its models can read. With it, a long conversation is summarised before "
+        "the provider refuses it. Not for Jan",
+    )
+
+
+class RuntimeSettings(Section):
+    """A program that runs the agent loop; [Runtimes](runtimes.md) compares the kinds.
+
+    The first one listed is the default. Among those that only variables define, `default` comes first and the
+    rest follow by name. With none, there is one built-in runtime named `default`.
+    """
+
+    kind: Annotated[Literal["builtin", "jan", "oda"], AnyCase] = Field(
+        "builtin", description="`builtin`, `jan` or `oda`"
+    )
+    command: Command | None = Field(
+        None, description="The program and its arguments. Unset, it is the usual command of the kind"
+    )
+    min_processes: CountOrZero = Field(1, description="How many processes are kept running while idle")
+    max_processes: Count = Field(4, description="The most processes, counting those that are starting")
+    builtins: bool = Field(
+        False,
+        description="Turn on the runtime's own shell and file tools. They run as the gateway's OS user, so "
+        "only the operator may use such a runtime",
+    )
+    trusted_users: bool = Field(False, description="Let users, too, use a runtime that has `builtins`")
+    reasoning_effort: OptionalText = Field(
+        None, description="How hard the model thinks, such as `low` or `high`. Only for Oda"
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min_processes > self.max_processes:
+            raise ValueError(
+                f"min_processes ({self.min_processes}) is more than max_processes ({self.max_processes})"
+            )
+        if self.reasoning_effort and self.kind != "oda":
+            raise ValueError(f"reasoning_effort is only for kind 'oda', and '{self.kind}' would ignore it")
+        return self
+
+
+class Agent(Section):
+    """A preset: the settings of a session that is created with `{"agent": "NAME"}`.
+
+    The one named `default` applies when a session names none.
+    """
+
+    runtime: OptionalText = Field(None, description="The runtime's name. Unset, it is the default runtime")
+    model: OptionalText = Field(None, description="The model. Unset, it is the default model")
+    system_prompt: str | None = Field(None, description="The model's instructions, which users never see")
+    tools: Annotated[list[dict[str, Any]], Listed] = Field(
+        [], description="The tools that the model may call, declared as in the [API](api.md)"
+    )
+    subagents: bool = Field(False, description="Let the model start subagents")
+    permissions: Annotated[Literal["host", "jan"], AnyCase] = Field(
+        "host",
+        description="Which calls need approval. `host`: those of tools with `approval = true`. `jan`: also "
+        'those of tools that leave `approval` unset and lack `capability = "read"`',
+    )
+
+    @field_validator("tools")
+    @classmethod
+    def _check_tools(cls, tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        try:
+            checked = check_tools(tools)
+            json.dumps(tools, allow_nan=False)
+        except TurngateError as error:
+            raise ValueError(error.detail) from None
+        except (TypeError, ValueError):
+            raise ValueError("holds a date, nan or inf, which JSON cannot carry; quote it") from None
+        for tool in checked:
+            _check_parameters(tool)
+        return tools
+
+
+def _check_parameters(tool: Tool) -> None:
+    """A provider would refuse every request that carries a broken schema."""
+    import jsonschema_rs  # slow to import, and most configurations have no tools
+
+    schema = dict(tool.parameters)
+    if schema.get("type", "object") not in ("object", ["object"]):
+        raise ValueError(f"tool '{tool.name}': the type of parameters must be \"object\", in lower case")
+    if "//json-schema.org/draft" not in str(schema.get("$schema")):
+        schema.pop("$schema", None)
+    try:
+        jsonschema_rs.meta.validate(schema)
+    except jsonschema_rs.ValidationError as error:
+        place = ".".join(map(str, ["parameters", *error.instance_path]))
+        raise ValueError(f"tool '{tool.name}': {place} is not valid JSON Schema: {error.message}") from None
+    except jsonschema_rs.ReferencingError:
+        raise ValueError(f"tool '{tool.name}': $schema names no known draft of JSON Schema") from None
+
+
+class Auth(Section):
+    """Who may call the gateway; see [Security](security.md)."""
+
+    api_keys: OperatorKeys = Field(
+        [],
+        description="The operator's keys, each of 16 characters or more. List two while you replace one. "
+        "Unset, the gateway makes `operator.key` in its data folder",
+    )
+    keyless: bool = Field(
+        False,
+        description="For development: every caller on this machine is the operator, with no key. "
+        "Needs a loopback `host`",
+    )
+    allowed_origins: Annotated[list[Origin], Listed] = Field(
+        [],
+        description="The sites whose pages may call the gateway, besides its own, with no wildcards. A path "
+        "is dropped. With no scheme, `https` is meant, or `http` for loopback",
+    )
+    allowed_hosts: Annotated[list[HostName], Listed] = Field(
+        [],
+        description="The names that a request's `Host` header may have, on any port. Unset, a gateway on "
+        "loopback takes loopback names, and any other takes all",
+    )
+    jwks_url: Annotated[JwksUrl | None, BlankIsUnset] = Field(
+        None,
+        description="Where your sign-in service publishes its keys: `https://`, unless on loopback. Its JWTs "
+        "are then accepted, with `sub` as the user. Needs `issuer` and `audience`",
+    )
+    issuer: OptionalText = Field(None, description="The exact `iss` that those JWTs must have")
+    audience: OptionalText = Field(None, description="The `aud` that those JWTs must have")
+    custom_sessions: bool = Field(
+        False,
+        description="Let users start a session without a preset, and choose its `runtime`, `systemPrompt`, "
+        "`subagents` and `permissions`",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.jwks_url and not (self.issuer and self.audience):
+            raise ValueError("jwks_url needs issuer and audience, or other applications' tokens would pass")
+        if self.keyless and self.api_keys:
+            raise ValueError("keyless would let callers in without the api_keys; keep only one of the two")
+        return self

@@ -17,8 +17,8 @@ from tests.support.stdio import Runtime
 BUILT_IN = [sys.executable, "-m", "turngate.runtime"]
 CHOSEN = shlex.split(os.environ.get("TURNGATE_CONFORMANCE_COMMAND", ""))
 COMMANDS = {"chosen": CHOSEN} if CHOSEN else {"builtin": BUILT_IN, "strict": [*BUILT_IN, "--strict"]}
-# The program whose subcommands are `run`, `schema` and `rpc-schema`: `jan cli agent`, or `turngate`.
-PROGRAM = CHOSEN[:-1] if CHOSEN else [str(Path(sys.executable).with_name("turngate"))]
+# The program whose subcommands are `run`, `schema` and `rpc-schema`: `jan cli agent`, or ours.
+PROGRAM = CHOSEN[:-1] if CHOSEN else [str(Path(sys.executable).with_name("turngate")), "cli", "agent"]
 QUIET = {"JAN_CLI_NO_UPDATE_CHECK": "1", "OTEL_SDK_DISABLED": "true"}
 
 OTHER_MODEL = "scripted-other"

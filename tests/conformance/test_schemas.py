@@ -13,7 +13,11 @@ pytestmark = [shared_loop, needs_program]
 
 def generate(subcommand, home):
     env = {"HOME": home, **QUIET}
-    return json.loads(subprocess.check_output([*PROGRAM, subcommand], env=env, timeout=PATIENCE))
+    out = home / "schema.json"
+    subprocess.check_call([*PROGRAM, subcommand, "--out", out], env=env, timeout=PATIENCE)
+    printed = json.loads(subprocess.check_output([*PROGRAM, subcommand], env=env, timeout=PATIENCE))
+    assert json.loads(out.read_text()) == printed
+    return printed
 
 
 @pytest.fixture(scope="session")

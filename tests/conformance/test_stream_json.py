@@ -2,12 +2,15 @@
 
 import json
 
-from tests.conformance.harness import ACTUATOR, CAPS, PROGRAM, READ, launch, needs_program
+import pytest
+
+from tests.conformance.harness import ACTUATOR, CAPS, PROGRAM, READ, image, launch, needs_program, text
 from tests.support.provider import DEFAULT_ANSWER, MODEL, Call, Gate, HttpError
 
 pytestmark = needs_program
 
-RUN = [*PROGRAM, "run", "the task", "--output-format", "stream-json", "--input-format", "stream-json"]
+TASK = [*PROGRAM, "run", "the task"]
+RUN = [*TASK, "--output-format", "stream-json", "--input-format", "stream-json"]
 
 
 def with_tools(folder, *tools):
@@ -85,6 +88,7 @@ async def test_a_provider_failure_is_the_result_and_the_exit_code_is_1():
         assert await run.close() == 1
     assert run.frames[-1]["is_error"] is True
     assert "that model has retired" in run.frames[-1]["error"]["message"]
+    assert (run.frames[-1]["stop_reason"], run.frames[-1]["error"]["code"]) == ("error", "upstream_error")
 
 
 async def test_a_setup_failure_prints_only_a_result(tmp_path):
@@ -92,3 +96,109 @@ async def test_a_setup_failure_prints_only_a_result(tmp_path):
         assert await run.close() != 0
     [result] = run.frames
     assert (result["type"], "reserved" in result["error"]["message"]) == ("result", True)
+    assert result["error"]["code"] == "setup_error"
+
+
+async def test_a_model_that_nobody_serves_is_a_setup_error():
+    async with launch([*RUN, "--model", "nobody"]) as run:
+        assert await run.close() == 1
+    assert [frame["error"]["code"] for frame in run.frames] == ["setup_error"]
+
+
+async def test_a_task_that_does_not_fit_the_model_is_a_context_overflow():
+    refusal = HttpError(400, "This model's maximum context length is 8 tokens")
+    async with launch(RUN, lambda request: refusal) as run:
+        assert await run.close() == 1
+    assert run.frames[-1]["error"]["code"] == "context_overflow"
+
+
+async def test_closing_stdin_withdraws_an_open_call_and_the_run_finishes(tmp_path):
+    async with launch(
+        with_tools(tmp_path, READ), lambda request: None if request.results else Call("look")
+    ) as run:
+        request = await record(run, "tool_request")
+        assert await run.close() == 0
+    [cancelled] = [frame for frame in run.frames if frame["type"] == "tool_request_cancelled"]
+    assert (cancelled["request_id"], cancelled["reason"]) == (request["request_id"], "client_gone")
+    assert "gone" in run.provider.requests[-1].results[0]
+    assert run.frames[-1]["result"] == DEFAULT_ANSWER
+
+
+async def test_every_refused_line_gets_an_input_error_and_the_call_stays_open(tmp_path):
+    async with launch(
+        with_tools(tmp_path, READ), lambda request: None if request.results else Call("look")
+    ) as run:
+        answer = {"type": "tool_result", "request_id": (await record(run, "tool_request"))["request_id"]}
+        records = [
+            [],
+            {"jsonrpc": "2.0", "id": 1, "method": "turn/interrupt"},
+            {"type": "user"},
+            {"type": "user", "text": "a", "content": [text("b")]},
+            {"type": "permission", "request_id": "perm-9", "decision": "allow_once"},
+            {**answer, "request_id": "host-9", "content": "never asked for"},
+            {**answer, "content": [image()] * (CAPS["max_images"] + 1)},
+            answer,
+        ]
+        lines = [
+            b"\xff{",
+            b"[" * 100_000,
+            b"x" * CAPS["max_line_bytes"],
+            *(json.dumps(r).encode() for r in records),
+        ]
+        await run.write(b"".join(line + b"\n" for line in lines))
+        await send(run, "user", content=[text("and this"), image()])
+        await run.write(json.dumps({**answer, "content": "seen"}).encode() + b"\n")
+        assert (await record(run, "result"))["is_error"] is False
+    errors = [frame for frame in run.frames if frame["type"] == "input_error"]
+    assert [error["line_truncated"] for error in errors] == [
+        len(line) > CAPS["max_echo_bytes"] for line in lines
+    ]
+    assert run.provider.requests[-1].results == ["seen"]
+    assert run.provider.requests[-1].messages[-1]["content"] == [text("and this"), image()]
+
+
+@pytest.mark.parametrize("flags", [[], ["--input-format", "text"]])
+async def test_a_run_that_reads_no_input_says_so_and_names_its_project(tmp_path, flags):
+    async with launch([*TASK, "--output-format", "stream-json", "--project", tmp_path, *flags]) as run:
+        await send(run, "abort")
+        assert await run.close() == 0
+    init = run.frames[0]
+    assert (init["input_kinds"], init["input_content_parts"], init["cwd"]) == (
+        [],
+        None,
+        str(tmp_path.resolve()),
+    )
+    assert "tool_specs" not in init
+
+
+async def test_json_output_is_the_result_alone():
+    async with launch([*TASK, "--output-format", "json"]) as run:
+        assert await run.close() == 0
+    [result] = run.frames
+    assert (result["type"], result["result"], result["num_turns"]) == ("result", DEFAULT_ANSWER, 1)
+
+
+async def test_max_turns_fails_a_model_that_still_calls_tools_with_53():
+    command = [*TASK, "--output-format", "json", "--max-turns", "2"]
+    async with launch(command, lambda request: ["so far", Call("list_subagents")]) as run:
+        assert await run.close() == 53
+    [result] = run.frames
+    assert (result["is_error"], result["stop_reason"], result["result"]) == (True, "error", "so far")
+    assert "reached the 2-turn limit" in result["error"]["message"]
+    assert len(run.provider.requests) == 2
+
+
+async def test_max_turns_does_not_count_a_subagents_rounds(tmp_path):
+    def respond(request):
+        rounds = sum(message["role"] == "assistant" for message in request.messages)
+        if request.texts("user")[0] == "CHILD":
+            return Call("look") if rounds < 4 else "child done"
+        return (
+            None
+            if rounds
+            else Call("dispatch_subagent", {"subagents": [{"agent": "general", "task": "CHILD"}]})
+        )
+
+    async with launch([*with_tools(tmp_path, READ), "--max-turns", "3"], respond) as run:
+        assert await run.close() == 0
+    assert "child done" in run.provider.requests[-1].prompt

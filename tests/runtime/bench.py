@@ -1,6 +1,7 @@
 """One runtime process beside a scripted model server, shared by the tests of a module."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ import tomli_w
 
 from tests.support.provider import Raw
 from tests.support.stdio import Runtime
+from tests.support.waiting import PATIENCE
 
 COMMAND = [sys.executable, "-m", "turngate.runtime"]
 KEY = "sk-a-key-that-must-stay-hidden"
@@ -33,6 +35,11 @@ def write_config(folder, provider, **more):
     path = folder / "turngate.toml"
     path.write_text(tomli_w.dumps({"model": OPENAI, "providers": providers, **more}))
     return path
+
+
+def execute(command, home, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **streams}
+    return subprocess.run(command, env={"HOME": str(home)}, cwd=home, timeout=PATIENCE, **streams)
 
 
 def text(value):

@@ -1,4 +1,4 @@
-"""Commands of the built-in runtime."""
+"""Commands of the built-in runtime, under our names and under Jan's."""
 
 import json
 from enum import StrEnum
@@ -8,16 +8,21 @@ from typing import Annotated
 import typer
 
 from turngate.cli.options import Config, Model
+from turngate.protocol.errors import StartupError
 
 commands = typer.Typer()
+
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file, not to stdout.")]
 
 
 class OutputFormat(StrEnum):
     TEXT = "text"
+    JSON = "json"
     STREAM_JSON = "stream-json"
 
 
 class InputFormat(StrEnum):
+    TEXT = "text"
     STREAM_JSON = "stream-json"
 
 
@@ -36,40 +41,61 @@ def runtime(
 def run(
     task: str,
     config: Config = None,
+    project: Annotated[Path, typer.Option(metavar="DIR", help="The folder that `init` reports.")] = Path(),
     model: Model = None,
+    max_turns: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The most model rounds, or 0 for no limit.")
+    ] = None,
     output_format: OutputFormat = OutputFormat.TEXT,
-    input_format: Annotated[InputFormat | None, typer.Option(help="Read answers from stdin.")] = None,
+    input_format: Annotated[
+        InputFormat, typer.Option(help="With text, stdin is not read.")
+    ] = InputFormat.TEXT,
     host_tools: Annotated[Path | None, typer.Option(metavar="FILE", help="Tool declarations.")] = None,
     host_gate: Annotated[bool, typer.Option("--host-gate", help="Never prompt for host tools.")] = False,
     safe: Annotated[bool, typer.Option("--safe", help="Prompt for all but read tools.")] = False,
 ) -> None:
     """Run one task on the built-in runtime."""
-    from turngate.runtime.commands import run_task
+    from turngate.runtime.transports.jan.run_command import RunOptions, run_task
 
-    code = run_task(
-        task,
-        config=config,
-        model=model,
-        output_format=output_format.value,
-        input_format=input_format.value if input_format else None,
-        host_tools=host_tools,
-        host_gate=host_gate,
-        safe=safe,
+    options = RunOptions(
+        task, config, project, model, max_turns, output_format, input_format, host_tools, host_gate, safe
     )
-    raise typer.Exit(code)
+    raise typer.Exit(run_task(options))
 
 
 @commands.command()
-def rpc_schema() -> None:
+def rpc_schema(out: Out = None) -> None:
     """Print the JSON Schema of the RPC records."""
-    from turngate.runtime.commands import rpc_schema
+    from turngate.runtime.transports.jan import schemas
 
-    print(json.dumps(rpc_schema(), indent=2))
+    _write_json(schemas.rpc_schema(), out)
 
 
 @commands.command()
-def schema() -> None:
+def schema(out: Out = None) -> None:
     """Print the JSON Schema of the stream-json records."""
-    from turngate.runtime.commands import stream_schema
+    from turngate.runtime.transports.jan import schemas
 
-    print(json.dumps(stream_schema(), indent=2))
+    _write_json(schemas.stream_schema(), out)
+
+
+def _write_json(value: object, out: Path | None) -> None:
+    text = json.dumps(value, indent=2)
+    if out is None:
+        print(text)
+        return
+    try:
+        out.write_text(f"{text}\n")
+    except OSError as error:
+        raise StartupError(f"cannot write {out}: {error.strerror}") from None
+
+
+# A program that was written for Jan starts `$JAN_BIN cli agent COMMAND`.
+jan_agent = typer.Typer(no_args_is_help=True, help="The runtime's commands. `rpc` is `turngate runtime`.")
+jan_agent.command("rpc")(runtime)
+jan_agent.command()(run)
+jan_agent.command()(rpc_schema)
+jan_agent.command()(schema)
+jan_cli = typer.Typer(no_args_is_help=True, help="The runtime's commands, as Jan spells them.")
+jan_cli.add_typer(jan_agent, name="agent")
+commands.add_typer(jan_cli, name="cli")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.runtime.bench import IMAGE, LOOK, shared_loop
 from tests.support.provider import Call, HttpError, Reasoning
-from turngate.runtime.commands import rpc_schema, stream_schema
+from turngate.runtime.transports.jan.schemas import rpc_schema, stream_schema
 
 PUBLISHED = Path(__file__).parents[3] / "docs" / "schemas"
 
@@ -19,7 +19,7 @@ PUBLISHED = Path(__file__).parents[3] / "docs" / "schemas"
 )
 def test_the_published_schemas_have_not_drifted(file, command, schema):
     published = json.loads((PUBLISHED / file).read_text())
-    assert published == json.loads(json.dumps(schema())), f"run: turngate {command} > docs/schemas/{file}"
+    assert published == json.loads(json.dumps(schema())), f"run: turngate {command} --out docs/schemas/{file}"
     jsonschema.Draft202012Validator.check_schema(published)
 
 

@@ -18,7 +18,7 @@ from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.transports.jan import rpc_params as p
 from turngate.runtime.transports.jan.records import host_tool_specs, tool_names
-from turngate.runtime.transports.jan.rpc_turn import STRICT_QUEUE, RpcTurn
+from turngate.runtime.transports.jan.rpc_turn import MIN_TURN_SECONDS, STRICT_QUEUE, RpcTurn
 from turngate.runtime.transports.stdio import StdoutWriter
 
 _UNKNOWN = "unknown sessionId"
@@ -49,11 +49,17 @@ class RpcMethods:
         self._output = output
         self._sessions: dict[str, AgentSession] = {}
         self._running: dict[str, RpcTurn] = {}
-        self.follows_history = False
+        self._follows_history = False
+        self._min_turn_seconds = MIN_TURN_SECONDS
+
+    def set_client(self, *, wants_history: bool) -> None:
+        """The gateway asks for `history` and Jan's ADK does not, so the gateway's turns are not delayed."""
+        self._follows_history = wants_history and not self._runtime.strict
+        self._min_turn_seconds = 0 if wants_history else MIN_TURN_SECONDS
 
     def interrupt_all(self, reason: CancelReason) -> None:
         for running in list(self._running.values()):
-            running.turn.interrupt(reason)
+            running.interrupt(reason)
 
     def check_free(self) -> None:
         """Jan refuses a second turn before it even looks at the parameters."""
@@ -127,9 +133,12 @@ class RpcMethods:
 
     def turn_start(self, params: p.TurnStart) -> JsonObject:
         session = self._ready_for_turn(params)
-        if not isinstance(params.input, str | list):
+        given = params.input
+        if isinstance(given, dict) and given.get("type") == "user" and not self._runtime.strict:
+            given = given.get("content", given.get("text"))
+        if not isinstance(given, str | list):
             raise RpcError("input must be text or content parts")
-        content = check_content(params.input, "user")
+        content = check_content(given, "user")
         if self._runtime.strict and self._output.unwritten_lines > STRICT_QUEUE:
             raise _busy("RPC output queue is full; retry after draining notifications")
         running = self._new_turn(session)
@@ -147,7 +156,7 @@ class RpcMethods:
 
     def turn_steer(self, params: p.TurnSteer) -> JsonObject:
         running = self._running.get(params.session_id)
-        if running is None or not params.input.strip():
+        if running is None or running.turn.ended or not params.input.strip():
             raise RpcError(_BAD_STEER)
         if running.turn.inbox.full:
             raise _busy("too many steers are unread; retry after the next step")
@@ -157,7 +166,7 @@ class RpcMethods:
     def turn_interrupt(self, params: p.SessionId) -> JsonObject:
         if params.session_id not in self._running:
             raise RpcError(_NO_TURN)
-        self._running[params.session_id].turn.interrupt("interrupted")
+        self._running[params.session_id].interrupt("interrupted")
         return {}
 
     def permission_respond(self, params: p.PermissionRespond) -> JsonObject:
@@ -200,7 +209,8 @@ class RpcMethods:
             self._runtime,
             session,
             self._output,
-            follows_history=self.follows_history,
+            follows_history=self._follows_history,
+            min_seconds=self._min_turn_seconds,
             on_ended=lambda: self._running.pop(session.id),
         )
         return running

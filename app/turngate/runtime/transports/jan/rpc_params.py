@@ -63,7 +63,10 @@ class HistoryAppend(SessionId):
 
 
 class TurnStart(SessionId):
-    """`input` is text, or an array of `text` and `image_url` parts."""
+    """`input` is text, or an array of `text` and `image_url` parts.
+
+    As an extension it may also be a stream-json `user` record, which is how Jan's ADK sends images.
+    """
 
     input: Any
 

@@ -85,8 +85,7 @@ class RpcServer:
         except msgspec.ValidationError:
             raise RpcError("Unsupported protocol version or malformed clientInfo") from None
         self._handshake = "answered"
-        follows_history = isinstance(wanted, dict) and wanted.get("history") is True
-        self._methods.follows_history = follows_history and not self._strict
+        self._methods.set_client(wants_history=isinstance(wanted, dict) and wanted.get("history") is True)
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "serverInfo": {"name": "turngate", "version": __version__},

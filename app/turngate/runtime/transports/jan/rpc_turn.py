@@ -21,6 +21,8 @@ STRICT_QUEUE = 1024
 STRICT_GRACE = 0.25
 """We write in bursts where Jan writes record by record, so the reader gets this long to take some."""
 HISTORY_BATCH_BYTES = MAX_MESSAGE_BYTES // 2
+MIN_TURN_SECONDS = 0.05
+"""Jan's Python ADK loses a `turn/completed` that arrives before its caller has woken from `turn/start`."""
 
 
 class RpcTurn:
@@ -31,6 +33,7 @@ class RpcTurn:
         output: StdoutWriter,
         *,
         follows_history: bool,
+        min_seconds: float,
         on_ended: Callable[[], object],
     ) -> None:
         self.id = new_uuid()
@@ -40,7 +43,15 @@ class RpcTurn:
         self._output = output
         self._on_ended = on_ended
         self._prefixes: dict[type[events.Event], bytes] = {}
+        self._loop = asyncio.get_running_loop()
+        self._earliest_end = self._loop.time() + min_seconds
+        self._unreported: TurnOutcome | None = None
         self.turn = AgentTurn(runtime, session, self)
+
+    def interrupt(self, reason: events.CancelReason) -> None:
+        """`turn/completed` has been written when this returns, also if the turn had just ended by itself."""
+        self.turn.interrupt(reason)
+        self._report_end()
 
     def event(self, event: events.Event) -> None:
         prefix = self._prefixes.get(type(event)) or self._prefix(type(event))
@@ -65,6 +76,16 @@ class RpcTurn:
             await asyncio.sleep(0)  # The abort has cancelled this task, which takes effect here.
 
     def ended(self, outcome: TurnOutcome) -> None:
+        self._unreported = outcome
+        if (wait := self._earliest_end - self._loop.time()) > 0:
+            self._loop.call_later(wait, self._report_end)
+        else:
+            self._report_end()
+
+    def _report_end(self) -> None:
+        outcome, self._unreported = self._unreported, None
+        if outcome is None:
+            return
         self._on_ended()
         retryable = outcome.retryable and not self._strict
         completed = TurnCompleted(self._session_id, self.id, outcome.stop_reason, outcome.error, retryable)

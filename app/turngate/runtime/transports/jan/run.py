@@ -1,8 +1,7 @@
-"""One task in one process, reported as plain text or as stream-json records."""
+"""One task in one process, reported as plain text, as one JSON result or as stream-json records."""
 
 import asyncio
 import contextlib
-import os
 import time
 from typing import get_args
 
@@ -14,7 +13,7 @@ from turngate.protocol.jsonio import encode, parse
 from turngate.protocol.messages import Message
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.history import check_content
-from turngate.runtime.agent.outcome import TurnOutcome
+from turngate.runtime.agent.outcome import FailureKind, TurnOutcome
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import AgentSession, RuntimeContext
 from turngate.runtime.agent.turn import AgentTurn
@@ -28,6 +27,16 @@ from turngate.runtime.transports.jan.records import (
 )
 from turngate.runtime.transports.stdio import StdoutWriter, input_lines
 
+STEP_LIMIT_CODE = "max_turns"
+
+_ERROR_CODES: dict[FailureKind, str] = {
+    "provider": "upstream_error",
+    "context_overflow": "context_overflow",
+    "step_limit": STEP_LIMIT_CODE,
+    "other": "error",
+}
+_NO_USAGE = events.TokenUsage(0, 0, 0)
+_CLIENT_GONE = "the host is gone: its input is closed"
 _SHORT_ID_LENGTH = 8
 
 
@@ -35,27 +44,27 @@ class SingleRun:
     follows_history = False
 
     def __init__(
-        self, runtime: RuntimeContext, session: AgentSession, output: StdoutWriter, *, as_records: bool
+        self, runtime: RuntimeContext, session: AgentSession, output: StdoutWriter, output_format: str
     ) -> None:
         self._runtime = runtime
         self._session = session
         self._output = output
-        self._as_records = as_records
+        self._format = output_format
         self._turn = AgentTurn(runtime, session, self)
         self._outcome: asyncio.Future[TurnOutcome] = asyncio.get_running_loop().create_future()
         self._steps = 0
         self._text: list[str] = []
         self._finish_reason: str | None = None
-        self._usage = events.TokenUsage()
+        self._usage = _NO_USAGE
         self._unanswered: dict[str, events.ToolRequest | events.PermissionRequest] = {}
         self._input_open = False
 
-    async def execute(self, task: str, *, read_input: bool) -> records.Result:
+    async def execute(self, task: str, cwd: str, *, read_input: bool) -> records.Result:
         started = time.monotonic()
         self._input_open = read_input
-        self._print(self._init())
+        self._print(self._init(cwd))
         self._turn.start(task)
-        watchers = [asyncio.create_task(self._abort_when_unread())]
+        watchers = [asyncio.create_task(self._abort_when_output_closes())]
         if read_input:
             watchers.append(asyncio.create_task(self._read()))
         outcome = await self._outcome
@@ -72,7 +81,7 @@ class SingleRun:
         self._print(event)
         if isinstance(event, events.Token):
             self._text.append(event.text)
-            if not self._as_records:
+            if self._format == "text":
                 self._output.write(event.text.encode())
         elif isinstance(event, events.Step):
             self._end_paragraph()
@@ -98,14 +107,14 @@ class SingleRun:
             self._outcome.set_result(outcome)
 
     def _print(self, record: events.Event) -> None:
-        if self._as_records:
+        if self._format == "stream-json" or (self._format == "json" and isinstance(record, records.Result)):
             self._output.write(encode(record) + b"\n")
 
     def _end_paragraph(self) -> None:
-        if not self._as_records and self._text and not self._text[-1].endswith("\n"):
+        if self._format == "text" and self._text and not self._text[-1].endswith("\n"):
             self._output.write(b"\n")
 
-    async def _abort_when_unread(self) -> None:
+    async def _abort_when_output_closes(self) -> None:
         await self._output.closed.wait()
         self._turn.interrupt("client_gone")
 
@@ -157,24 +166,24 @@ class SingleRun:
     def _refuse_if_nobody_answers(self) -> None:
         """Closing stdin does not stop the run, so what waits for the host must fail instead of hanging."""
         for request_id, request in () if self._input_open else list(self._unanswered.items()):
-            with contextlib.suppress(TurngateError):  # a stopped subagent's prompt is withdrawn unannounced
+            # The prompt of a subagent that was stopped has been withdrawn with no event.
+            with contextlib.suppress(TurngateError):
                 if isinstance(request, events.PermissionRequest):
                     self._decide(records.PermissionDecision(request_id, "deny"))
                 else:
-                    self._respond(
-                        request_id, ToolAnswer("the host is gone: its input is closed", is_error=True)
-                    )
+                    self._respond(request_id, ToolAnswer(_CLIENT_GONE, is_error=True))
+                    self._print(events.ToolRequestCancelled(request_id, "client_gone"))
 
-    def _init(self) -> records.Init:
+    def _init(self, cwd: str) -> records.Init:
         session = self._session
         return records.Init(
             PROTOCOL_VERSION,
             session.id,
             session.model,
-            os.fsencode(os.getcwd()).decode(errors="replace"),
+            cwd,
             tool_names(session),
             [events.tag_of(kind) for kind in get_args(records.Input)] if self._input_open else [],
-            INPUT_CONTENT_PARTS,
+            INPUT_CONTENT_PARTS if self._input_open else None,
             host_tool_specs(session) or None,
         )
 
@@ -183,8 +192,7 @@ class SingleRun:
         if outcome.stop_reason == "interrupted":
             stop_reason, error = "aborted", records.RunError("aborted", "the run was aborted")
         elif outcome.error is not None:
-            stop_reason = "max_turns" if outcome.failure_kind == "step_limit" else "error"
-            error = records.RunError(stop_reason, outcome.error)
+            stop_reason, error = "error", records.RunError(_ERROR_CODES[outcome.failure_kind], outcome.error)
         return records.Result(
             PROTOCOL_VERSION,
             is_error=error is not None,
@@ -199,7 +207,7 @@ class SingleRun:
         )
 
 
-def setup_failure(message: str, model: str | None) -> records.Result:
+def setup_failure(message: str, model: str) -> records.Result:
     """The only record of a run that never began."""
-    error = records.RunError("setup", message)
-    return records.Result(PROTOCOL_VERSION, True, "", "error", None, model, 0, 0, events.TokenUsage(), error)
+    error = records.RunError("setup_error", message)
+    return records.Result(PROTOCOL_VERSION, True, "", "error", None, model, 0, 0, _NO_USAGE, error)

@@ -53,7 +53,7 @@ class Init(Event):
     cwd: str
     tools: list[str]
     input_kinds: list[str]
-    input_content_parts: InputContentParts
+    input_content_parts: InputContentParts | None
     tool_specs: list[JsonObject] | None = None
 
 
@@ -85,7 +85,7 @@ class Result(Event):
     result: str
     stop_reason: str
     session_id: str | None
-    model: str | None
+    model: str
     num_turns: int
     duration_ms: int
     usage: TokenUsage

@@ -1,26 +1,19 @@
-"""Starting the runtime, and single runs in text and in stream-json."""
+"""Single runs in text, in JSON and in stream-json."""
 
 import json
 import os
 import pty
-import subprocess
 import sys
 
 import jsonschema
 import pytest
 
-from tests.runtime.bench import COMMAND, LOOK, write_config
+from tests.runtime.bench import LOOK, execute, write_config
 from tests.support.provider import DEFAULT_ANSWER, Bulk, Call, HttpError, Provider
-from tests.support.stdio import HELLO, Runtime
-from tests.support.waiting import PATIENCE
 from turngate.protocol.errors import StartupError
-from turngate.runtime.commands import run_task, stream_schema
+from turngate.runtime.transports.jan.run_command import RunOptions, run_task
+from turngate.runtime.transports.jan.schemas import stream_schema
 
-DEFAULTS = dict.fromkeys(("config", "model", "input_format", "host_tools")) | {
-    "output_format": "text",
-    "host_gate": False,
-    "safe": False,
-}
 RECORDS = {"output_format": "stream-json", "input_format": "stream-json"}
 
 
@@ -38,64 +31,10 @@ def task_command(task="the task", **options):
     return [sys.executable, "-m", "turngate", "run", task, *words]
 
 
-def execute(command, home, **streams):
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, **streams}
-    return subprocess.run(command, env={"HOME": str(home)}, cwd=home, timeout=PATIENCE, **streams)
-
-
 def tools_file(folder, *tools):
     path = folder / "tools.json"
     path.write_text(json.dumps(tools), encoding="utf-8-sig")
     return path
-
-
-def test_rpc_works_between_two_files_with_no_configuration(tmp_path):
-    frames = [
-        {"id": 1, "method": "initialize", "params": HELLO},
-        {"method": "initialized"},
-        {"id": 2, "method": "session/start", "params": {"cwd": "."}},
-    ]
-    requests, replies = tmp_path / "in", tmp_path / "out"
-    requests.write_text(
-        "\r\n".join(json.dumps({"jsonrpc": "2.0", **f}) for f in frames), encoding="utf-8-sig"
-    )
-    with requests.open() as stdin, replies.open("w") as stdout:
-        assert execute(COMMAND, tmp_path, stdin=stdin, stdout=stdout).returncode == 0
-    assert json.loads(replies.read_text().splitlines()[1])["result"]["model"] == "demo/echo"
-
-
-async def test_jans_own_file_is_read_with_its_headers_and_its_first_model(tmp_path, provider):
-    (tmp_path / ".jan").mkdir()
-    (tmp_path / ".jan" / "config.toml").write_text(
-        f'sandbox = true\r\n[providers.z]\r\nmodels = ["last"]\r\nbase_url = "{provider.url}"\r\n'
-        f'[providers.a]\r\nmodels = ["first"]\r\nbase_url = "{provider.url}/"\r\napi_key = "key\\n"\r\n'
-        'headers = {X-Team = "blue"}\r\nonly_jan_knows = 1\r\n',
-        encoding="utf-8-sig",
-    )
-    async with Runtime(COMMAND, home=tmp_path) as runtime:
-        await runtime.handshake()
-        await runtime.run_turn(await runtime.start_session(), "hello")
-    (request,) = provider.requests
-    assert (request.model, request.headers["x-team"]) == ("first", "blue")
-    assert request.headers["authorization"] == "Bearer key"
-
-
-@pytest.mark.parametrize(
-    ("content", "named"),
-    [
-        ("[providers", "not valid TOML"),
-        ("providers = 3", "providers"),
-        ('default_model = "nobody"', "nobody"),
-        ("[providers.p]\nmodels = 3", "providers.p.models"),
-        ('[providers.p]\napi_type = "google"', "providers.p.api"),
-    ],
-)
-def test_a_bad_file_stops_start_up_with_one_line(tmp_path, content, named):
-    (tmp_path / ".jan").mkdir()
-    (tmp_path / ".jan" / "config.toml").write_text(content)
-    done = execute(COMMAND, tmp_path)
-    (line,) = done.stderr.decode().splitlines()
-    assert (done.returncode, done.stdout, "config.toml" in line, named in line) == (1, b"", True, True)
 
 
 def test_a_text_run_prints_the_answer_and_leaves_the_terminal_as_it_was(tmp_path):
@@ -130,7 +69,7 @@ def test_a_run_that_never_ends_stops_at_the_step_limit(tmp_path, provider):
     config = write_config(tmp_path, provider, limits={"steps_per_turn": 3})
     done = execute(task_command(config=config, output_format="stream-json"), tmp_path)
     result = json.loads(done.stdout.splitlines()[-1])
-    assert (done.returncode, result["stop_reason"], result["num_turns"]) == (53, "max_turns", 3)
+    assert (done.returncode, result["error"]["code"], result["num_turns"]) == (53, "max_turns", 3)
     assert len(provider.requests) == 3
 
 
@@ -162,19 +101,19 @@ def test_with_stdin_closed_prompts_are_denied_and_calls_fail(tmp_path, provider,
     ("task", "options", "named"),
     [
         (" ", {}, "empty"),
-        ("go", {"output_format": "yaml"}, "--output-format"),
+        ("go", {"input_format": "stream-json", "output_format": "json"}, "--output-format stream-json"),
         ("go", {"input_format": "stream-json"}, "--output-format stream-json"),
         ("go", {"host_tools": "tools.json"}, "--input-format"),
     ],
 )
 def test_flags_that_cannot_work_together_exit_with_2(capsys, task, options, named):
-    assert run_task(task, **DEFAULTS | options) == 2
+    assert run_task(RunOptions(task, **options)) == 2
     assert named in capsys.readouterr().err
 
 
 def test_an_unknown_model_stops_a_text_run_before_it_begins(tmp_path, provider):
     with pytest.raises(StartupError, match="nobody"):
-        run_task("go", **DEFAULTS | {"config": write_config(tmp_path, provider), "model": "nobody"})
+        run_task(RunOptions("go", config=write_config(tmp_path, provider), model="nobody"))
 
 
 def test_a_bad_tools_file_is_named_in_the_only_record(tmp_path):
@@ -189,3 +128,28 @@ def test_a_slip_in_a_tools_file_is_placed_by_line(tmp_path):
     file.write_text('[\n  {"name": "a"}\n  {"name": "b"}\n]')
     done = execute(task_command(host_tools=file, **RECORDS), tmp_path)
     assert json.loads(done.stdout)["error"]["message"].endswith("at line 3, column 3")
+
+
+@pytest.mark.parametrize("option", [{"output_format": "yaml"}, {"max_turns": -1}, {"resume": True}])
+def test_an_option_that_is_not_offered_is_named_and_exits_with_2(tmp_path, option):
+    command = task_command(**option)
+    done = execute(command, tmp_path)
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert command[-1].partition("=")[0] in done.stderr.decode()
+
+
+@pytest.mark.parametrize(("max_turns", "rounds"), [(0, 6), (6, 6)])
+def test_max_turns_replaces_the_configured_limit(tmp_path, provider, max_turns, rounds):
+    provider.respond = lambda request: Call("list_subagents") if len(provider.requests) < rounds else None
+    config = write_config(tmp_path, provider, limits={"steps_per_turn": 3})
+    done = execute(task_command(config=config, output_format="json", max_turns=max_turns), tmp_path)
+    assert (done.returncode, json.loads(done.stdout)["num_turns"]) == (0, rounds)
+
+
+def test_a_project_that_is_not_a_folder_is_a_setup_error(tmp_path):
+    done = execute(task_command(project="nowhere", output_format="json"), tmp_path)
+    error = json.loads(done.stdout)["error"]
+    assert (done.returncode, error) == (
+        1,
+        {"code": "setup_error", "message": "--project nowhere is not a directory"},
+    )

@@ -2,16 +2,15 @@
 
 from itertools import takewhile
 
-from turngate.protocol.content import Message
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import encode
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.transcript import message_id
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import EndedTurn, Ending
 from turngate.sessions.session import Session
 
-_ROOM = MAX_MESSAGE_BYTES - 1024
+_MAX_COPIED_BYTES = MAX_MESSAGE_BYTES - 1024
 """`session/forked` carries every message, and must fit in a frame."""
 
 
@@ -34,9 +33,9 @@ async def copy_conversation(source: Session, fork: Session, before_turn_id: str 
         fork.state.recap_from = 1
 
 
-async def _messages(source: Session, before_turn_id: str | None) -> tuple[list[Message], set[str]]:
+async def _messages(source: Session, before_turn_id: str | None) -> tuple[list[JsonObject], set[str]]:
     """The messages to keep, and the turns to leave out."""
-    kept: list[Message] = []
+    kept: list[JsonObject] = []
     left_out: set[str] = set()
     size = 0
     async for message in source.archive.newest_first(None, source.log.seq):
@@ -46,7 +45,7 @@ async def _messages(source: Session, before_turn_id: str | None) -> tuple[list[M
             continue
         kept.append(message)
         size += len(encode(message))
-        if size > _ROOM:
+        if size > _MAX_COPIED_BYTES:
             raise TurngateError("too_large", f"the conversation is over {MAX_MESSAGE_BYTES} bytes")
     if before_turn_id is not None and before_turn_id not in left_out:
         raise TurngateError("not_found", "beforeTurnId: no such turn in this conversation")

@@ -11,6 +11,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.log_events import LogEvent, TurnAccepted
 from turngate.protocol.transcript import message_place
 from turngate.sessions.idempotency import key_reused
 from turngate.sessions.lifecycle import SessionLifecycle
@@ -63,7 +64,7 @@ class SessionQueries(SessionLifecycle):
         else:
             span = await self.ended_turn(turn_id)
             view = turn_view(span)
-        return msgspec.structs.replace(view, text=(await self.archive.fold(span)).text()) if span else view
+        return msgspec.structs.replace(view, text=(await self.archive.reduce(span)).text()) if span else view
 
     async def accepted_seq(self, turn_id: str) -> int:
         """The `seq` of a turn's first event. Raises `not_found`."""
@@ -109,9 +110,9 @@ class SessionQueries(SessionLifecycle):
             return [], seq
         return await self.archive.read(after, min(limit, seq - after), MAX_MESSAGE_BYTES), seq
 
-    def replay(self, after: int) -> AsyncIterator[JsonObject]:
+    def replay(self, after: int) -> AsyncIterator[LogEvent]:
         """The events that are stored by now, from `after + 1` on."""
-        return self.archive.frames(after, self.feed.seq)
+        return self.archive.events(after, self.feed.seq)
 
     def subscribe(self, after: int, take: Take | None = None) -> Subscription:
         """Every frame from `after + 1` on, stored ones and then live ones."""
@@ -122,13 +123,12 @@ class SessionQueries(SessionLifecycle):
         found: list[views.QueuedTurn] = []
         room = MAX_MESSAGE_BYTES
         for turn in turns:
-            async for accepted in self.archive.frames(turn.accepted_seq - 1, turn.accepted_seq):
-                given = accepted["params"]["input"]
-                if (size := len(encode(given))) <= room:
-                    room -= size
-                    found.append(views.QueuedTurn(turn.id, given))
-                else:
-                    found.append(views.QueuedTurn(turn.id, text_of(given)[:_FIRST_WORDS], truncated=True))
+            given = (await self.archive.event(turn.accepted_seq, TurnAccepted)).input
+            if (size := len(encode(given))) <= room:
+                room -= size
+                found.append(views.QueuedTurn(turn.id, given))
+            else:
+                found.append(views.QueuedTurn(turn.id, text_of(given)[:_FIRST_WORDS], truncated=True))
         return found
 
     def _running(self) -> EndedTurn | None:

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
 
-from turngate.api.adapters.agui.dialect import Agui
-from turngate.api.adapters.ai_sdk.dialect import AiSdk
-from turngate.api.adapters.bodies import AguiRun, ChatRequest
-from turngate.api.adapters.exchange import FORK_INSTEAD, Exchange
+from turngate.api.adapters.agui.adapter import AguiAdapter
+from turngate.api.adapters.ai_sdk.adapter import AiSdkAdapter
+from turngate.api.adapters.request_models import AguiRun, ChatRequest
+from turngate.api.adapters.stream import FORK_INSTEAD, TurnStream
 from turngate.api.rest.common import SESSION, InSession
 from turngate.api.streaming import sse
 from turngate.protocol.errors import TurngateError
@@ -23,17 +23,17 @@ _UI_MESSAGE_STREAM = _stream_of("A UI message stream, which ends with `finish`, 
 
 
 @router.post(SESSION + "/agui", responses=_stream_of("AG-UI events, to `RUN_FINISHED` or `RUN_ERROR`."))
-async def run_agui(visit: InSession, body: AguiRun) -> Response:
+async def run_agui(context: InSession, body: AguiRun) -> Response:
     """The `url` of an AG-UI `HttpAgent`. It starts, continues or rejoins a turn, as the messages say."""
-    return Exchange(visit, Agui(visit, body))
+    return TurnStream(context, AguiAdapter(context, body))
 
 
 @router.post(SESSION + "/chat", responses=_UI_MESSAGE_STREAM)
-async def send_chat(visit: InSession, body: ChatRequest) -> Response:
+async def send_chat(context: InSession, body: ChatRequest) -> Response:
     """The `api` of the AI SDK's `DefaultChatTransport`. It starts or continues a turn."""
     if body.trigger == "regenerate-message":
         raise TurngateError("invalid_request", f"trigger: cannot regenerate; {FORK_INSTEAD}")
-    return Exchange(visit, AiSdk(body.messages, body.context))
+    return TurnStream(context, AiSdkAdapter(body.messages, body.context))
 
 
 @router.get(
@@ -41,10 +41,11 @@ async def send_chat(visit: InSession, body: ChatRequest) -> Response:
     responses=_UI_MESSAGE_STREAM | {204: {"description": "No turn is running."}},
 )
 async def resume_chat(
-    visit: InSession, chat_id: Annotated[str, Path(alias="chatId", description="Any: a session is one chat.")]
+    context: InSession,
+    chat_id: Annotated[str, Path(alias="chatId", description="Any: a session is one chat.")],
 ) -> Response:
     """The running turn from its start, for the AI SDK's `resumeStream`."""
-    if visit.session.active_turn is None:
-        await visit.session.flush()
+    if context.session.active_turn is None:
+        await context.session.flush()
         return Response(status_code=204)
-    return Exchange(visit, AiSdk())
+    return TurnStream(context, AiSdkAdapter())

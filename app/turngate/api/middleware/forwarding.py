@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from turngate.access.caller import Caller
-from turngate.api.adapters.events import if_cut
+from turngate.api.adapters.sse_events import node_lost_event
 from turngate.api.middleware.body_reader import WITH_BODY
 from turngate.api.middleware.origins import route_path
 from turngate.api.middleware.route_policy import Door
@@ -110,7 +110,9 @@ class AsgiPassage:
         ticket = Ticket(self._caller, scope.get("method", "GET"), route_path(scope), headers)
         query = scope["query_string"]
         if scope["type"] == "http":
-            await self._cluster.relay.http(url, ticket, query, self._body, if_cut(ticket.path), receive, send)
+            await self._cluster.relay.http(
+                url, ticket, query, self._body, node_lost_event(ticket.path), receive, send
+            )
         else:
             await self._cluster.relay.websocket(
                 url, ticket, query, lambda: accept_socket(scope, send), receive, send

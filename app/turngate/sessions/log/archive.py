@@ -6,12 +6,15 @@ from typing import TypeVar
 
 import msgspec
 
-from turngate.protocol.content import Message
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.events import Token
+from turngate.protocol.frames import decode_event
 from turngate.protocol.ids import digest
-from turngate.protocol.jsonio import JsonObject, decode, encode
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.transcript import NOT_RUN, TurnFold, message_place
+from turngate.protocol.log_events import Item, LogEvent, SessionForked, TurnAccepted, TurnRewound
+from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.transcript import NOT_RUN, message_place
 from turngate.sessions.log import format1
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import Cut, EndedTurn, HistoryEdit, Receipt
@@ -35,7 +38,7 @@ def decode_record(data: bytes, kind: type[T]) -> T:
 class Archive:
     def __init__(self, store: Store, session_id: str) -> None:
         self.bytes_read = 0
-        """Of frames, by everyone."""
+        """The size of all frames read so far. A user who makes it grow quickly is slowed down."""
         self._store = store
         self._id = session_id
 
@@ -52,29 +55,34 @@ class Archive:
         self.bytes_read += sum(map(len, page))
         return page
 
-    async def frames(self, after: int, until: int) -> AsyncIterator[JsonObject]:
+    async def events(self, after: int, until: int) -> AsyncIterator[LogEvent]:
         while after < until:
             page = await self.read(after, min(until - after, _PAGE_FRAMES), _PAGE_BYTES)
             if not page:
                 raise TurngateError("not_found", "no such session")
             for frame in page:
-                yield decode(frame)
+                yield decode_event(frame)
             after += len(page)
             await asyncio.sleep(0)
 
-    async def fold(self, turn: EndedTurn) -> TurnFold:
-        fold = TurnFold(turn.id, turn.first_seq)
-        if turn.accepted_seq < turn.first_seq:
-            async for frame in self.frames(turn.accepted_seq - 1, turn.accepted_seq):
-                fold.feed(frame)
-        async for frame in self.frames(turn.first_seq - 1, turn.last_seq):
-            fold.feed(frame)
-        return fold
+    async def event(self, seq: int, kind: type[T]) -> T:
+        [event] = [event async for event in self.events(seq - 1, seq)]
+        if not isinstance(event, kind):
+            raise DamagedError
+        return event
+
+    async def reduce(self, turn: EndedTurn) -> TurnReducer:
+        reducer = TurnReducer(turn.id)
+        if turn.accepted_seq < turn.first_seq:  # It was queued, so other turns' events follow its input.
+            reducer.apply(await self.event(turn.accepted_seq, TurnAccepted))
+        async for event in self.events(turn.first_seq - 1, turn.last_seq):
+            reducer.apply(event)
+        return reducer
 
     async def newest_first(
         self, running: EndedTurn | None, seq: int, before: tuple[int, int] | None = None
-    ) -> AsyncIterator[Message]:
-        """The conversation as of `seq`, backwards from a place in it. `running` is the turn under way."""
+    ) -> AsyncIterator[JsonObject]:
+        """The conversation as of `seq`, backwards from the position `before`. It includes `running`."""
         before = min(before or (seq + 1, 0), (seq + 1, 0))
         async for turn in self._turns(running, before[0] + 1):
             if (turn.first_seq, 0) < before:
@@ -84,9 +92,9 @@ class Archive:
 
     async def page(
         self, running: EndedTurn | None, seq: int, before: tuple[int, int] | None, limit: int
-    ) -> tuple[list[Message], bool]:
+    ) -> tuple[list[JsonObject], bool]:
         """At most `limit` messages and about one frame's bytes, oldest first, and whether there are older."""
-        found: list[Message] = []
+        found: list[JsonObject] = []
         size = 0
         async for message in self.newest_first(running, seq, before):
             if len(found) == limit or size >= MAX_MESSAGE_BYTES:
@@ -95,14 +103,14 @@ class Archive:
             size += len(encode(message))
         return found[::-1], False
 
-    async def history(self, base: int = 0) -> tuple[list[Message], list[HistoryEdit]]:
-        """What the model has seen, and the edits that lead to it from edit `base` on, cuts filled in."""
-        messages: list[Message] = []
+    async def history(self, base: int = 0) -> tuple[list[JsonObject], list[HistoryEdit]]:
+        """What the model has seen, and the edits from number `base` on, with each `Cut` made messages."""
+        messages: list[JsonObject] = []
         edits = []
         past = records.numbered(records.HISTORY, base - 1) if base else None
         async for edit in self._scan(records.HISTORY, HistoryEdit, past):
             if edit.cut:
-                edit = HistoryEdit(edit.turn_id, await self._mend(messages, edit.turn_id, edit.cut))
+                edit = HistoryEdit(edit.turn_id, await self._complete_cut(messages, edit.turn_id, edit.cut))
             if edit.replace:
                 messages = []
             messages += edit.messages
@@ -112,17 +120,15 @@ class Archive:
     async def _turns(self, running: EndedTurn | None, until: int) -> AsyncIterator[EndedTurn]:
         if running:
             yield running
-            until = min(until, running.first_seq)  # it may have ended since, and be stored too
+            until = min(until, running.first_seq)  # It may have ended since, and be stored too.
         past = records.numbered(records.ORDER, until)
         async for turn in self._scan(records.ORDER, EndedTurn, past, reverse=True):
             yield turn
 
-    async def _messages(self, turn: EndedTurn) -> list[Message]:
+    async def _messages(self, turn: EndedTurn) -> list[JsonObject]:
         if turn.id:
-            return (await self.fold(turn)).messages()
-        forked = [frame async for frame in self.frames(0, 1)]
-        inherited: list[Message] = forked[0]["params"]["messages"]
-        return inherited
+            return (await self.reduce(turn)).messages(turn.first_seq)
+        return (await self.event(1, SessionForked)).messages
 
     async def _scan(
         self, prefix: str, kind: type[T], past: str | None, reverse: bool = False
@@ -138,22 +144,22 @@ class Archive:
             past = page[-1][0]
             await asyncio.sleep(0)
 
-    async def _mend(self, history: list[Message], turn_id: str, cut: Cut) -> list[Message]:
-        """The messages that make a cut history whole: a result for each open call, the text, the steers."""
-        added: list[Message] = [
+    async def _complete_cut(self, history: list[JsonObject], turn_id: str, cut: Cut) -> list[JsonObject]:
+        """What a lost runtime did not add to the history: open calls' results, its text, and steers."""
+        added: list[JsonObject] = [
             {"role": "tool", "tool_call_id": call_id, "content": cut.results.get(call_id, NOT_RUN)}
             for call_id in _unanswered(history)
         ]
-        fold = TurnFold(turn_id, 0)
-        async for frame in self.frames(cut.text_after, cut.text_until):
-            if frame["method"] in ("item/token", "turn/rewound"):
-                fold.feed(frame)
-        if text := fold.text():
+        reducer = TurnReducer(turn_id)
+        async for event in self.events(cut.text_after, cut.text_until):
+            if isinstance(event.event if isinstance(event, Item) else event, Token | TurnRewound):
+                reducer.apply(event)
+        if text := reducer.text():
             added.append({"role": "assistant", "content": text})
         return added + [{"role": "user", "content": steer} for steer in cut.steers]
 
 
-def _unanswered(history: list[Message]) -> list[str]:
+def _unanswered(history: list[JsonObject]) -> list[str]:
     answered = set()
     for message in reversed(history):
         if message.get("role") != "tool":

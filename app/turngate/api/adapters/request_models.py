@@ -1,4 +1,4 @@
-"""What the two libraries post. They send more than this, and applications add their own: that is let by."""
+"""The bodies that the two libraries post. Libraries and applications add fields, which are ignored."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -11,27 +11,27 @@ T = TypeVar("T")
 Items = Annotated[list[T], Field(fail_fast=True)]
 
 
-class Open(BaseModel):
+class Lenient(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True, alias_generator=to_camel)
 
 
-class AguiSource(Open):
+class AguiSource(Lenient):
     type: str = Field(description="`data`, or `url` with a `data:` URL.")
     value: str
     mime_type: str | None = None
 
 
-class AguiPart(Open):
+class AguiPart(Lenient):
     type: str = Field(description="`text` or `image`.")
     text: str | None = None
     source: AguiSource | None = None
 
 
-class AguiToolCall(Open):
+class AguiToolCall(Lenient):
     id: str
 
 
-class AguiMessage(Open):
+class AguiMessage(Lenient):
     id: Key
     role: str
     content: str | Items[AguiPart] | dict[str, Any] | None = None
@@ -40,19 +40,19 @@ class AguiMessage(Open):
     error: str | None = None
 
 
-class AguiTool(Open):
+class AguiTool(Lenient):
     name: str
     description: str | None = None
     parameters: Any = Field(None, description="A JSON Schema of the arguments.")
     metadata: dict[str, Any] | None = Field(None, description="May hold `capability` and `approval`.")
 
 
-class AguiContext(Open):
+class AguiContext(Lenient):
     description: str
     value: str
 
 
-class AguiResume(Open):
+class AguiResume(Lenient):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
     payload: Any = Field(None, description='`{"approved": true}` or `{"decision": "allow_always"}`.')
@@ -61,7 +61,7 @@ class AguiResume(Open):
 _HELLO: dict[str, Any] = {"id": "1", "role": "user"}
 
 
-class AguiRun(Open):
+class AguiRun(Lenient):
     """AG-UI's `RunAgentInput`."""
 
     model_config = ConfigDict(
@@ -78,30 +78,31 @@ class AguiRun(Open):
     resume: Items[AguiResume] | None = None
 
 
-class ChatApproval(Open):
+class ChatApproval(Lenient):
     id: str
     approved: bool | None = None
 
 
-class ChatPart(Open):
+class ChatPart(Lenient):
     type: str = Field(description="In a user's message, `text` or `file`.")
     text: str | None = None
     url: str | None = Field(None, description="An image, as a `data:` URL.")
     tool_call_id: str | None = None
     state: str | None = None
+    input: Any = None
     output: Any = None
     preliminary: bool | None = None
     error_text: str | None = None
     approval: ChatApproval | None = None
 
 
-class ChatMessage(Open):
+class ChatMessage(Lenient):
     id: Key
     role: str
     parts: Items[ChatPart]
 
 
-class ChatRequest(Open):
+class ChatRequest(Lenient):
     """What the AI SDK's `DefaultChatTransport` posts."""
 
     model_config = ConfigDict(

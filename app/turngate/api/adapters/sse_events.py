@@ -1,4 +1,7 @@
-"""Events as bytes. Both libraries take a stream that just ends for success, so every failure has one."""
+"""The adapters' events as bytes.
+
+Both libraries treat a stream that simply closes as a success, so every failure must send an event.
+"""
 
 import re
 from typing import Any
@@ -10,20 +13,20 @@ _ROUTE = re.compile(r"/v1/sessions/[^/]+/(agui|chat)\b")
 _NODE_LOST = "the node that holds this session was lost; rejoin the turn"
 
 
-def event(kind: str, /, **fields: Any) -> bytes:
+def sse_event(kind: str, /, **fields: Any) -> bytes:
     return b"data: %b\n\n" % encode({"type": kind, **fields})
 
 
 def agui_failure(message: str, code: str) -> bytes:
-    return event("RUN_ERROR", message=message, code=code)
+    return sse_event("RUN_ERROR", message=message, code=code)
 
 
 def ai_sdk_failure(message: str) -> bytes:
-    return event("error", errorText=message) + DONE
+    return sse_event("error", errorText=message) + DONE
 
 
-def if_cut(path: str) -> bytes:
-    """What a node that relays this route's stream must end it with, if the stream breaks."""
+def node_lost_event(path: str) -> bytes:
+    """What a node sends last if a stream that it forwards on this path breaks."""
     if (route := _ROUTE.match(path)) is None:
         return b""
     return agui_failure(_NODE_LOST, "unavailable") if route[1] == "agui" else ai_sdk_failure(_NODE_LOST)

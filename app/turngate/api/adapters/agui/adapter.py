@@ -1,0 +1,195 @@
+"""AG-UI's events. Each model round is one assistant message, and one more for its reasoning."""
+
+from typing import Any
+
+from turngate.api.adapters.agui.messages import content_of, history, message_id, result_message, turn_messages
+from turngate.api.adapters.base import Adapter, Prompt, refuse_edited_args, turn_id_in, user_content
+from turngate.api.adapters.request_models import AguiRun, AguiTool
+from turngate.api.adapters.sse_events import agui_failure
+from turngate.api.middleware.authorization import RequestContext
+from turngate.protocol.content import as_parts
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
+
+_CHAT_ROLES = ("user", "assistant", "tool", "reasoning")
+_CONTENT = {"text": "TEXT_MESSAGE_CONTENT", "reasoning": "REASONING_MESSAGE_CONTENT"}
+_CLOSING = {"text": ["TEXT_MESSAGE_END"], "reasoning": ["REASONING_MESSAGE_END", "REASONING_END"]}
+_APPROVAL = {"type": "object", "properties": {"approved": {"type": "boolean"}}, "required": ["approved"]}
+
+
+class AguiAdapter(Adapter):
+    name = "ag-ui"
+
+    def __init__(self, context: RequestContext, run: AguiRun) -> None:
+        super().__init__()
+        self._context = context
+        self._run = run
+        self._ids = {"threadId": run.thread_id, "runId": run.run_id}
+        self._turn_id = ""
+        self._open_message: tuple[TextKind, str] | None = None
+        self._results = {message.tool_call_id: message for message in run.messages if message.role == "tool"}
+        # These two hold the ids of the calls that the client has, and of those whose result it has.
+        self._sent_calls = {call.id for message in run.messages for call in message.tool_calls or ()}
+        self._sent_results = set(self._results)
+        self._resume = {entry.interrupt_id: entry for entry in run.resume or ()}
+        posted = [message for message in run.messages if message.role in _CHAT_ROLES]
+        if posted and posted[-1].role == "user":
+            notes = "\n".join(f"{entry.description}: {entry.value}" for entry in run.context or ())
+            self.prompt = Prompt(posted[-1].id, user_content(content_of(posted[-1])), notes or None)
+        # An application chooses the ids of its tool messages, so the id of the call is used for those.
+        for message in reversed(posted):
+            name = message.tool_call_id or message.id
+            if message.role == "user" or turn_id_in(name):
+                self.anchor_id = name
+                break
+
+    def posted_output(self, call: ToolCall) -> ToolOutput | None:
+        if (message := self._results.get(call.id)) is None:
+            return None
+        content, error = content_of(message), message.error
+        if error and content and content != error:
+            return ToolOutput([{"type": "text", "text": error}, *as_parts(content)], True)
+        return ToolOutput(error or content, bool(error))
+
+    def posted_decision(self, call: ToolCall) -> Decision | None:
+        if (entry := self._resume.get(call.request_id)) is None:
+            return None
+        payload = entry.payload if isinstance(entry.payload, dict) else {"approved": entry.payload}
+        approved, named = payload.get("approved"), payload.get("decision")
+        if entry.status == "cancelled" or approved is False or named == "deny":
+            return "deny"
+        if approved is not True and named not in ("allow_once", "allow_always"):
+            detail = 'resume: payload must be {"approved": true} or {"approved": false}'
+            raise TurngateError("invalid_request", detail)
+        for key in ("editedArgs", "args"):
+            refuse_edited_args(call, payload.get(key))
+        return "allow_always" if named == "allow_always" else "allow_once"
+
+    async def declare_tools(self) -> None:
+        declarations = [_declaration(tool) for tool in self._run.tools or ()]
+        await self._context.session.set_agui_tools(self._context.caller, declarations)
+
+    async def start(self, turn: TurnReducer | None) -> None:
+        self._emit("RUN_STARTED", **self._ids)
+        self._turn_id = turn.turn_id if turn else ""
+        messages = turn_messages(turn, self._sent_calls) if turn else []
+        if self.anchor_id is None:
+            async with self._context.reading():
+                earlier = await history(self._context.session, turn)
+        elif self._client_has(messages):
+            return
+        else:
+            earlier = [
+                message.model_dump(by_alias=True, exclude_none=True)
+                for message in self._run.messages
+                if message.role == "user" or turn_id_in(message.tool_call_id or message.id) != self._turn_id
+            ]
+        self._emit("MESSAGES_SNAPSHOT", messages=earlier + messages)
+        self._sent_calls = _calls_in(messages)
+        self._sent_results = {message.get("toolCallId") for message in messages}
+
+    def on_text(self, part: StreamedText) -> None:
+        if not (text := part.take()):
+            return
+        name = message_id(self._turn_id, part.round, part.kind)
+        if self._open_message != (part.kind, name):
+            self._close_message()
+            self._open_message = (part.kind, name)
+            if part.kind == "text":
+                self._emit("TEXT_MESSAGE_START", messageId=name, role="assistant")
+            else:
+                self._emit("REASONING_START", messageId=name)
+                self._emit("REASONING_MESSAGE_START", messageId=name, role="reasoning")
+        self._emit(_CONTENT[part.kind], messageId=name, delta=text)
+
+    def on_call(self, call: ToolCall) -> None:
+        if call.output and call.id not in self._sent_results:
+            if call.id not in self._sent_calls:
+                self._emit_call(call)
+            message = result_message(call.id, call.output)
+            self._emit("TOOL_CALL_RESULT", messageId=message.pop("id"), **message)
+
+    def on_running_elsewhere(self, call: ToolCall) -> None:
+        # An application may run any call that has no result, so another page's call is not shown yet.
+        if call.on_server and call.id not in self._sent_calls:
+            self._emit_call(call)
+
+    def request_calls(self, calls: list[ToolCall]) -> None:
+        for call in calls:
+            self._emit_call(call)
+        self._end({"type": "success", "pendingToolCallIds": [call.id for call in calls]})
+
+    def request_approvals(self, calls: list[ToolCall]) -> None:
+        for call in calls:
+            self.on_running_elsewhere(call)
+        self._end({"type": "interrupt", "interrupts": [_interrupt(call) for call in calls]})
+
+    def finish(self, ending: TurnCompleted | None) -> None:
+        if ending is None:
+            self._end({"type": "success"})
+            return
+        used = ending.usage
+        usage = {
+            "inputTokens": used.prompt_tokens,
+            "outputTokens": used.completion_tokens,
+            "totalTokens": used.total_tokens,
+            "cachedInputTokens": used.cached_tokens,
+        }
+        self._end({"type": "success" if ending.stop_reason == "completed" else "cancelled"}, usage=[usage])
+
+    def fail(self, message: str, code: str) -> None:
+        self._close_message()
+        self._buffer.append(agui_failure(message, code))
+
+    def _client_has(self, messages: list[JsonObject]) -> bool:
+        """Whether the client has exactly this text of the turn, and all of these calls."""
+        held = {
+            message.id: message.content
+            for message in self._run.messages
+            if message.role in ("assistant", "reasoning") and turn_id_in(message.id) == self._turn_id
+        }
+        logged = {message["id"]: message.get("content") for message in messages if message["role"] != "tool"}
+        same_text = all((held.get(name) or None) == logged.get(name) for name in held | logged)
+        return same_text and _calls_in(messages) <= self._sent_calls
+
+    def _emit_call(self, call: ToolCall) -> None:
+        self._close_message()
+        self._sent_calls.add(call.id)
+        parent = message_id(self._turn_id, call.round)
+        self._emit("TOOL_CALL_START", toolCallId=call.id, toolCallName=call.name, parentMessageId=parent)
+        self._emit("TOOL_CALL_ARGS", toolCallId=call.id, delta=encode(call.args).decode())
+        self._emit("TOOL_CALL_END", toolCallId=call.id)
+
+    def _close_message(self) -> None:
+        if self._open_message:
+            (kind, name), self._open_message = self._open_message, None
+            for event in _CLOSING[kind]:
+                self._emit(event, messageId=name)
+
+    def _end(self, outcome: JsonObject, **more: Any) -> None:
+        self._close_message()
+        self._emit("RUN_FINISHED", **self._ids, outcome=outcome, **more)
+
+
+def _calls_in(messages: list[JsonObject]) -> set[str]:
+    return {call["id"] for message in messages for call in message.get("toolCalls", ())}
+
+
+def _interrupt(call: ToolCall) -> JsonObject:
+    """It has no `expiresAt`, because the client refuses to run after that time. A late answer is ignored."""
+    return {
+        "id": call.request_id,
+        "reason": "tool_call",
+        "toolCallId": call.id,
+        "message": f"Allow {call.name}?",
+        "responseSchema": _APPROVAL,
+        "metadata": {"toolName": call.name, "args": call.args},
+    }
+
+
+def _declaration(tool: AguiTool) -> JsonObject:
+    extra = {key: (tool.metadata or {}).get(key) for key in ("capability", "approval")}
+    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters or None} | extra

@@ -1,0 +1,172 @@
+"""The AI SDK's UI message stream. A turn is one assistant message, which has the turn's id."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from turngate.api.adapters.ai_sdk.content import content_to_output, input_parts, output_to_content
+from turngate.api.adapters.base import Adapter, Prompt, refuse_edited_args, user_content
+from turngate.api.adapters.request_models import ChatMessage, ChatPart
+from turngate.api.adapters.sse_events import DONE, ai_sdk_failure
+from turngate.protocol.content import text_of
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import encode
+from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
+
+
+class AiSdkAdapter(Adapter):
+    name = "ai-sdk"
+    headers: ClassVar[Mapping[str, str]] = {"x-vercel-ai-ui-message-stream": "v1"}
+
+    def __init__(self, messages: Sequence[ChatMessage] = (), context: str | None = None) -> None:
+        """With no messages it replays the running turn."""
+        super().__init__()
+        answers = [message for message in messages[-2:] if message.role == "assistant"]
+        parts = answers[-1].parts if answers else []
+        self._posted = {part.tool_call_id: part for part in parts if part.tool_call_id}
+        if messages:
+            self.anchor_id = messages[-1].id
+        if messages and messages[-1].role == "user":
+            self.prompt = Prompt(messages[-1].id, user_content(input_parts(messages[-1].parts)), context)
+            parts = []
+        # A continuation adds to the message that the client holds, so it skips what that message has.
+        self._held_text = {
+            kind: "".join(part.text or "" for part in parts if part.type == kind)
+            for kind in ("text", "reasoning")
+        }
+        self._held = {part.tool_call_id: part for part in parts if part.tool_call_id}
+        self._shown: set[str] = set()
+        self._round = -1
+        self._in_step = False
+        self._step_has_calls = False
+        self._block: tuple[TextKind, str] | None = None
+        self._blocks = 0
+
+    def posted_output(self, call: ToolCall) -> ToolOutput | None:
+        part = self._posted.get(call.id)
+        if part is None or not _has_output(part):
+            return None
+        if part.state == "output-available":
+            return ToolOutput(output_to_content(part.output), False)
+        return ToolOutput(part.error_text or "the tool failed", True)
+
+    def posted_decision(self, call: ToolCall) -> Decision | None:
+        part = self._posted.get(call.id)
+        if not (part and part.approval and part.approval.id == call.request_id):
+            return None
+        if part.approval.approved:
+            refuse_edited_args(call, part.input)
+            return "allow_once"
+        return None if part.approval.approved is None else "deny"
+
+    async def start(self, turn: TurnReducer | None) -> None:
+        self._emit("start", **({"messageId": turn.turn_id} if turn else {}))
+
+    def on_text(self, part: StreamedText) -> None:
+        text, held = part.take(), self._held_text[part.kind]
+        if common := min(len(text), len(held)):
+            if text[:common] != held[:common]:
+                raise TurngateError("bad_cursor", "the posted message differs from the session's; resume it")
+            text, self._held_text[part.kind] = text[common:], held[common:]
+            self._enter_step(part.round, held=True)
+        if text:
+            self._enter_step(part.round)
+            self._emit(f"{part.kind}-delta", id=self._open_block(part.kind), delta=text)
+
+    def on_call(self, call: ToolCall) -> None:
+        if held := self._held.get(call.id):
+            self._enter_step(call.round, held=True)
+            self._step_has_calls |= call.round == self._round
+        if call.output is None or (held and _has_output(held)):
+            return
+        # The client would never post again if a denied call were still marked as its own to run.
+        if held is None or call.denied:
+            self._show(call)
+        ran = {"toolCallId": call.id, "providerExecuted": True}
+        if call.denied and held and held.approval and held.approval.approved is False:
+            self._emit("tool-output-denied", toolCallId=call.id)
+        elif call.output.is_error:
+            self._emit("tool-output-error", **ran, errorText=text_of(call.output.content))
+        else:
+            self._emit("tool-output-available", **ran, output=content_to_output(call.output.content))
+
+    def on_running_elsewhere(self, call: ToolCall) -> None:
+        if call.id not in self._held:
+            self._show(call)
+
+    def request_calls(self, calls: list[ToolCall]) -> None:
+        for call in calls:
+            undo = {"providerExecuted": False} if call.id in self._shown or call.id in self._held else {}
+            self._emit_call("tool-input-available", call, input=call.args, **undo)
+        self._end("finish", finishReason="tool-calls")
+
+    def request_approvals(self, calls: list[ToolCall]) -> None:
+        for call in calls:  # `tool-input-available` would make the client run the call now.
+            self._emit_call("tool-input-start", call)
+            self._emit("tool-input-delta", toolCallId=call.id, inputTextDelta=encode(call.args).decode())
+            self._emit("tool-approval-request", approvalId=call.request_id, toolCallId=call.id)
+        self._end("finish", finishReason="tool-calls")
+
+    def finish(self, ending: TurnCompleted | None) -> None:
+        # The client posts again whenever its last step holds finished calls, so add an empty step.
+        if self._step_has_calls:
+            self._enter_step(self._round + 1)
+            self._open_block("text")
+        if ending and ending.stop_reason == "interrupted":
+            self._end("abort")
+        else:
+            self._end("finish", finishReason="stop")
+
+    def fail(self, message: str, code: str) -> None:
+        self._close_step()
+        self._buffer.append(ai_sdk_failure(message))
+
+    def _show(self, call: ToolCall) -> None:
+        """Show a call that the client must not run."""
+        if call.id not in self._shown:
+            self._shown.add(call.id)
+            self._emit_call("tool-input-available", call, input=call.args, providerExecuted=True)
+
+    def _emit_call(self, kind: str, call: ToolCall, **fields: Any) -> None:
+        self._close_block()
+        self._enter_step(call.round)
+        self._step_has_calls = True
+        self._emit(kind, toolCallId=call.id, toolName=call.name, **fields)
+
+    def _enter_step(self, round: int, *, held: bool = False) -> None:
+        """Move on to a round's step. With `held`, the client already has the start of that step."""
+        if round > self._round:
+            self._round, self._step_has_calls = round, False
+            if not held:
+                self._close_step()
+                self._in_step = True
+                self._emit("start-step")
+
+    def _open_block(self, kind: TextKind) -> str:
+        if self._block is None or self._block[0] != kind:
+            self._close_block()
+            self._blocks += 1
+            self._block = (kind, f"{self._round}.{self._blocks}")
+            self._emit(f"{kind}-start", id=self._block[1])
+        return self._block[1]
+
+    def _close_block(self) -> None:
+        if self._block:
+            self._emit(f"{self._block[0]}-end", id=self._block[1])
+        self._block = None
+
+    def _close_step(self) -> None:
+        self._close_block()
+        if self._in_step:
+            self._emit("finish-step")
+        self._in_step = False
+
+    def _end(self, kind: str, **fields: Any) -> None:
+        self._close_step()
+        self._emit(kind, **fields)
+        self._buffer.append(DONE)
+
+
+def _has_output(part: ChatPart) -> bool:
+    return part.state in ("output-available", "output-error", "output-denied") and not part.preliminary

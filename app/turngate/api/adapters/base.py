@@ -1,0 +1,121 @@
+"""The interface that each chat protocol implements, and what the implementations share."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from turngate.api.adapters.sse_events import sse_event
+from turngate.protocol.content import Content, check_content
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.ids import is_id
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.transcript import StreamedText, ToolCall, ToolOutput
+
+
+class Prompt(NamedTuple):
+    """The user message at the end of a posted history."""
+
+    id: str
+    content: Content
+    context: str | None
+
+
+class Adapter(ABC):
+    """Reads one request's body and writes its response's events. `TurnStream` calls these methods.
+
+    Posted history is not trusted. It supplies a prompt, tool results and decisions; the rest of it only
+    shows what the client already has, so that nothing is sent twice.
+    """
+
+    name: ClassVar[str]
+    headers: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self) -> None:
+        self.prompt: Prompt | None = None
+        self.anchor_id: str | None = None
+        """The posted message or call that identifies the turn to follow. None means the running turn."""
+        self._buffer: list[bytes] = []
+
+    def take_output(self) -> bytes:
+        chunks, self._buffer = self._buffer, []
+        return b"".join(chunks)
+
+    def _emit(self, kind: str, /, **fields: Any) -> None:
+        self._buffer.append(sse_event(kind, **fields))
+
+    @abstractmethod
+    def posted_output(self, call: ToolCall) -> ToolOutput | None: ...
+
+    @abstractmethod
+    def posted_decision(self, call: ToolCall) -> Decision | None: ...
+
+    async def declare_tools(self) -> None:
+        """Runs before a new turn starts. It raises `turn_active` if a change needs an idle session."""
+        return
+
+    @abstractmethod
+    async def start(self, turn: TurnReducer | None) -> None:
+        """`turn` is the turn so far, or None if there is none to follow."""
+
+    @abstractmethod
+    def on_text(self, part: StreamedText) -> None: ...
+
+    @abstractmethod
+    def on_call(self, call: ToolCall) -> None:
+        """The call is new, or has just got its output."""
+
+    @abstractmethod
+    def on_running_elsewhere(self, call: ToolCall) -> None:
+        """A back end or another client runs the call. This may be called many times for one call."""
+
+    # Each of the rest ends the response.
+
+    @abstractmethod
+    def request_calls(self, calls: list[ToolCall]) -> None: ...
+
+    @abstractmethod
+    def request_approvals(self, calls: list[ToolCall]) -> None: ...
+
+    @abstractmethod
+    def finish(self, ending: TurnCompleted | None) -> None:
+        """The turn completed or was interrupted, or there was none."""
+
+    @abstractmethod
+    def fail(self, message: str, code: str) -> None: ...
+
+
+def turn_id_in(name: str) -> str | None:
+    """The gateway's ids for messages and calls begin with the id of their turn."""
+    turn_id = name.partition("-")[0]
+    return turn_id if turn_id.startswith("turn_") and is_id(turn_id) else None
+
+
+def refuse_edited_args(call: ToolCall, approved_args: Any) -> None:
+    """Someone who approves a call with other arguments has not approved the ones that would run."""
+    if approved_args is not None and _canonical(approved_args) != _canonical(call.args):
+        detail = f"the approval of '{call.name}' changes its arguments; approve them as they are, or deny it"
+        raise TurngateError("invalid_request", detail)
+
+
+def _canonical(value: Any) -> str:
+    """Numbers are compared as JavaScript holds them, because a page rounds large integers on reading."""
+    return json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
+
+
+def user_content(content: str | list[JsonObject]) -> Content:
+    """Check a prompt's content, and turn a lone text part into plain text."""
+    checked = check_content(content, "the last message")
+    if isinstance(checked, list) and len(checked) == 1 and checked[0]["type"] == "text":
+        return str(checked[0]["text"])
+    return checked
+
+
+def image_part(url: Any) -> JsonObject:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def media_type(data_url: str) -> str:
+    return data_url.removeprefix("data:").partition(",")[0].partition(";")[0]

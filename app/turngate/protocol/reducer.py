@@ -116,7 +116,6 @@ class TurnReducer:
             case log.CallRequest():
                 self._open_request(event, event.run_id or None, item)
             case events.ToolResult():
-                self._end_draft()
                 self._report(event, None, item.seq)
             case events.ToolDetails():
                 if isinstance(last := self._entries[-1], ToolEntry) and last.call_id == event.id:
@@ -172,6 +171,7 @@ class TurnReducer:
             call, ToolOutput(text.removeprefix(ERROR_PREFIX) if failed else text, failed)
         )
         if call.advertised_name is not None:
+            self._end_draft()
             # The runtime reports only text, while the client's answer may have had images.
             content = output.content if isinstance(output.content, list) else text
             self._entries.append(ToolEntry(call.call_id, ToolOutput(content, failed), self._at))

@@ -1,13 +1,13 @@
-// The fold of stored messages and live events into a message list.
+// The reducer from live events to the message list. It must agree with protocol/reducer.py, so that a
+// reload changes nothing: both are tested on the cases in tests/protocol/conversations.
 
 import { splitContent } from "./content.js";
 import { randomKey } from "./http.js";
-import { parseJson } from "./json.js";
+import { hasCall, newCall, readStored, userMessage, withCall } from "./messages.js";
 
 /** @import * as T from "./client.js" */
 /** @import {Json} from "./json.js" */
 
-// The gateway's own words for these, so that a reload changes nothing.
 const NOT_RUN = failure("the turn ended before this tool call was run.");
 const MAY_HAVE_RUN = failure(
   "The outcome of this tool call is unknown: a client took it and gave no result. " +
@@ -16,13 +16,15 @@ const MAY_HAVE_RUN = failure(
 
 /** Messages are never changed in place, so a renderer can skip those that are identical. */
 export class Transcript {
-  /** @type {T.Message[]} Turns that have started. */
-  #said = [];
-  /** @type {T.Message[]} Inputs that are queued or being sent, which stay at the end. */
-  #waiting = [];
-  /** @type {{seq: number, message: T.Message}[]} Each version of the round being written, for a rewind. */
-  #round = [];
-  /** @type {Json[]} Results that open the oldest page loaded, and whose calls are on the page before. */
+  /** @type {T.Message[]} The messages of the turns that have started. */
+  #history = [];
+  /** @type {T.Message[]} These join the history when the round ends, which is when the model reads them. */
+  #steers = [];
+  /** @type {T.Message[]} Inputs that are queued, and then those that are being sent. */
+  #queue = [];
+  /** @type {{seq: number, message: T.Message}[]} Each version of the answer being written, for a rewind. */
+  #drafts = [];
+  /** @type {Json[]} Tool results at the start of the oldest page, whose calls are not loaded yet. */
   #orphans = [];
   /** @type {Map<string, string>} Declared names by advertised name. */
   #names = new Map();
@@ -34,11 +36,11 @@ export class Transcript {
   #list = null;
 
   get messages() {
-    return (this.#list ??= [...this.#said, ...this.#waiting]);
+    return (this.#list ??= [...this.#history, ...this.#steers, ...this.#queue]);
   }
 
   get firstQueuedTurnId() {
-    return this.#waiting.find((message) => message.turnId)?.turnId ?? null;
+    return this.#queue.find((message) => message.turnId)?.turnId ?? null;
   }
 
   /** @param {{tools: T.ToolDeclaration[], advertised: string[]}} view */
@@ -47,47 +49,32 @@ export class Transcript {
     tools.forEach(({ name }, index) => this.#names.set(hosted[index] ?? name, name));
   }
 
+  /** Requests that opened before the page of messages was read. @param {T.PendingRequest[]} requests */
+  learnRequests(requests) {
+    for (const { requestId, callId, runId } of requests) if (!runId) this.#callIds.set(requestId, callId);
+  }
+
   /** Start again from the newest page. @param {Json} page */
   load({ messages = [], queued = [], seq = 0 }) {
-    this.#said = [];
-    this.#orphans = [];
-    this.prepend(messages);
-    this.#waiting = [
-      ...queued.map((/** @type {Json} */ turn) =>
-        userMessage(turn.turnId, turn.turnId, turn.input, "queued"),
-      ),
-      ...this.#waiting.filter((message) => !message.turnId),
+    [this.#history, this.#steers, this.#orphans] = [[], [], []];
+    this.#queue = [
+      ...queued.map((/** @type {Json} */ { turnId, input }) => userMessage(turnId, turnId, input, "queued")),
+      ...this.#queue.filter((message) => !message.turnId),
     ];
-    const last = this.#said.findLast((message) => message.role === "assistant");
+    this.prepend(messages);
+    const last = this.#history.findLast((message) => message.role === "assistant");
     const open =
       last && (last.status === "streaming" || last.toolCalls.some((call) => call.status === "running"));
-    this.#round = open ? [{ seq, message: last }] : [];
-    // These may have been answered before the page was read, so nobody can say that they did not run.
+    this.#drafts = open ? [{ seq, message: last }] : [];
+    // These calls may have been answered before the page was read, so they must not be called "not run".
     this.#outcomes = new Map(open ? last.toolCalls.map(({ id }) => [id, { status: "error" }]) : []);
   }
 
-  /** @param {Json[]} entries in the gateway's OpenAI form */
+  /** Add an older page. @param {Json[]} entries */
   prepend(entries) {
-    const all = [...entries, ...this.#orphans];
-    /** @type {T.Message[]} */
-    const folded = [];
-    this.#orphans = [];
-    for (const entry of all) {
-      const ending = entry.stopReason && { stopReason: entry.stopReason, error: entry.error ?? null };
-      if (entry.role === "tool") {
-        const index = folded.findLastIndex((message) => hasCall(message, entry.tool_call_id));
-        const { text, images } = splitContent(entry.content);
-        const details = entry.details && { details: entry.details };
-        /** @type {Partial<T.ToolCall>} */
-        const result = { status: entry.isError ? "error" : "done", result: text, images, ...details };
-        const caller = folded[index];
-        if (caller) folded[index] = { ...withCall(caller, entry.tool_call_id, result), ...ending };
-        else this.#orphans.push(entry);
-      } else if (entry.role === "user" || entry.role === "assistant") {
-        folded.push({ ...this.#storedMessage(entry), ...ending });
-      }
-    }
-    this.#said.unshift(...folded);
+    const { messages, orphans } = readStored([...entries, ...this.#orphans], this.#declaredName);
+    this.#history.unshift(...messages);
+    this.#orphans = orphans;
     this.#list = null;
   }
 
@@ -95,18 +82,14 @@ export class Transcript {
    * @param {string | T.ContentPart[]} input */
   showSending(input) {
     const message = userMessage(randomKey(), null, input, "sending");
-    this.#setWaiting([...this.#waiting, message]);
-    return () => this.#stopWaiting(message);
+    this.#queue.push(message);
+    this.#list = null;
+    return () => this.#replace(this.#queue, message);
   }
 
-  /** Requests that opened before the page of messages was read. @param {T.PendingRequest[]} requests */
-  learnRequests(requests) {
-    for (const { requestId, callId, runId } of requests) if (!runId) this.#callIds.set(requestId, callId);
-  }
-
-  /** As the gateway gives a turn's text. @param {string} turnId */
+  /** A turn's text, joined as the gateway joins it. @param {string} turnId */
   answerOf(turnId) {
-    return this.#said
+    return this.#history
       .filter((message) => message.turnId === turnId && message.role === "assistant" && message.text)
       .map(({ text }) => text)
       .join("\n\n");
@@ -119,33 +102,33 @@ export class Transcript {
       case "turn/accepted":
         return this.#accept(userMessage(turnId, turnId, params.input, "queued"));
       case "turn/started":
-        this.#closeRound();
+        this.#closeDraft();
         return this.#dequeue(turnId, true);
       case "turn/steered":
-        return this.#append(userMessage(`event-${seq}`, turnId, params.input, "done"));
+        this.#steers.push(userMessage(`event-${seq}`, turnId, params.input, "done"));
+        this.#list = null;
+        return;
       case "turn/rewound":
         return this.#rewind(params.afterSeq);
       case "turn/completed":
         return this.#complete(turnId, params.stopReason, params.error);
       case "item/step":
-        return this.#closeRound();
+        return this.#endRound();
       case "item/token":
-        return this.#write(seq, turnId, true, (message) => ({ ...message, text: message.text + event.text }));
-      case "item/reasoning":
-        return this.#write(seq, turnId, true, (message) => ({
-          ...message,
-          reasoning: message.reasoning + event.text,
-        }));
+      case "item/reasoning": {
+        if (typeof event?.text !== "string" || !event.text) return;
+        if (this.#draft()?.toolCalls.some((call) => call.status !== "running")) this.#closeDraft();
+        const key = method === "item/token" ? "text" : "reasoning";
+        return this.#write(seq, turnId, (draft) => ({ ...draft, [key]: draft[key] + event.text }));
+      }
       case "item/tool_call_started":
       case "item/tool_call": {
         const args = method === "item/tool_call" ? (event.args ?? {}) : null;
-        return this.#write(seq, turnId, false, (message) =>
-          hasCall(message, event.id)
-            ? withCall(message, event.id, { args })
-            : {
-                ...message,
-                toolCalls: [...message.toolCalls, this.#newCall(event.id, event.name, args)],
-              },
+        const call = newCall(event.id, this.#declaredName(event.name), args);
+        return this.#write(seq, turnId, (draft) =>
+          hasCall(draft, call.id)
+            ? withCall(draft, call.id, { args })
+            : { ...draft, toolCalls: [...draft.toolCalls, call] },
         );
       }
       case "item/tool_request":
@@ -153,11 +136,10 @@ export class Transcript {
         return;
       case "request/resolved":
         return this.#resolve(turnId, params);
-      case "item/tool_result":
-        return this.#updateCall(turnId, event.id, {
-          status: event.is_error ? "error" : "done",
-          result: event.content,
-        });
+      case "item/tool_result": {
+        const status = event.is_error ? "error" : "done";
+        return this.#updateCall(turnId, event.id, { status, result: event.content });
+      }
       case "item/tool_details":
         return this.#updateCall(turnId, event.id, { details: event.details });
       case "session/reset":
@@ -166,25 +148,10 @@ export class Transcript {
     }
   }
 
-  /** @param {Json} entry @returns {T.Message} */
-  #storedMessage(entry) {
-    return {
-      ...userMessage(entry.id, entry.turnId, entry.content, entry.partial ? "streaming" : "done"),
-      role: entry.role,
-      reasoning: entry.reasoning_content ?? "",
-      toolCalls: (entry.tool_calls ?? []).map((/** @type {Json} */ call) =>
-        this.#newCall(call.id, call.function.name, parseJson(call.function.arguments)),
-      ),
-    };
-  }
+  /** @param {string} advertised */
+  #declaredName = (advertised) => this.#names.get(advertised) ?? advertised.replace(/^host__/, "");
 
-  /** @param {string} id @param {string} advertised @param {unknown} args @returns {T.ToolCall} */
-  #newCall(id, advertised, args = null) {
-    const name = this.#names.get(advertised) ?? advertised.replace(/^host__/, "");
-    return { id, name, args, status: "running", result: "", images: [] };
-  }
-
-  /** A runtime reports results as text alone, and may die first, so the answer itself is kept too.
+  /** The client's answer is kept, because a runtime reports only text and may die before it does.
    * @param {string} turnId @param {Json} resolution */
   #resolve(turnId, { requestId, outcome, answer }) {
     const callId = this.#callIds.get(requestId);
@@ -197,128 +164,95 @@ export class Transcript {
     if (images.length) this.#updateCall(turnId, callId, { images });
   }
 
-  /** The accepted input takes the place of its copy that was being sent.
-   * @param {T.Message} message */
+  /** The accepted input replaces the copy that was shown while it was sent. @param {T.Message} message */
   #accept(message) {
-    const copy = this.#waiting.find((other) => !other.turnId && other.text === message.text);
-    const rest = this.#waiting.filter((other) => other !== copy);
-    this.#setWaiting([
-      ...rest.filter((other) => other.turnId),
-      message,
-      ...rest.filter((other) => !other.turnId),
-    ]);
+    const queued = this.#queue.filter((other) => other.turnId);
+    const sending = this.#queue.filter((other) => !other.turnId);
+    const copy = sending.find((other) => other.text === message.text);
+    this.#queue = [...queued, message, ...sending.filter((other) => other !== copy)];
+    this.#list = null;
   }
 
-  /** @param {string} turnId @param {boolean} keep */
+  /** @param {string} turnId @param {boolean} keep whether its input moves to the history */
   #dequeue(turnId, keep) {
-    const input = this.#waiting.find((message) => message.turnId === turnId);
-    if (!input) return;
-    this.#stopWaiting(input);
-    if (keep) this.#append({ ...input, status: "done" });
+    const input = this.#queue.find((message) => message.turnId === turnId);
+    if (input && keep) this.#history.push({ ...input, status: "done" });
+    if (input) this.#replace(this.#queue, input);
   }
 
   /** @param {string} turnId @param {T.Turn["stopReason"]} stopReason @param {string | null} error */
   #complete(turnId, stopReason, error) {
-    if (this.#round[0]?.message.turnId === turnId) this.#closeRound();
     this.#dequeue(turnId, stopReason === "error");
-    const last = this.#said.findLast((message) => message.turnId === turnId);
-    if (last && stopReason !== "completed") this.#replace(last, { ...last, stopReason, error });
+    // A queued turn can end while another turn is still writing.
+    if ((this.#draft() ?? this.#steers[0])?.turnId === turnId) this.#endRound();
+    const last = this.#history.findLast((message) => message.turnId === turnId);
+    if (last && stopReason !== "completed")
+      this.#replace(this.#history, last, { ...last, stopReason, error });
   }
 
-  /** Change the round being written, or begin one.
-   * @param {number} seq @param {string} turnId @param {boolean} isText
-   * @param {(message: T.Message) => T.Message} change */
-  #write(seq, turnId, isText, change) {
-    if (isText && this.#openMessage()?.toolCalls.some((call) => call.status !== "running"))
-      this.#closeRound();
-    const open = this.#openMessage();
+  /** Change the answer being written, or begin one.
+   * @param {number} seq @param {string} turnId @param {(draft: T.Message) => T.Message} change */
+  #write(seq, turnId, change) {
+    const draft = this.#draft();
     const message = change(
-      open ?? { ...userMessage(`event-${seq}`, turnId, "", "streaming"), role: "assistant" },
+      draft ?? { ...userMessage(`event-${seq}`, turnId, "", "streaming"), role: "assistant" },
     );
-    if (open) this.#replace(open, message);
-    else this.#append(message);
-    this.#round.push({ seq, message });
+    this.#drafts.push({ seq, message });
+    if (draft) return this.#replace(this.#history, draft, message);
+    this.#history.push(message);
+    this.#list = null;
   }
 
-  #openMessage() {
-    const id = this.#round[0]?.message.id;
-    return id === undefined ? undefined : this.#said.findLast((message) => message.id === id);
+  #draft() {
+    const id = this.#drafts[0]?.message.id;
+    return id === undefined ? undefined : this.#history.findLast((message) => message.id === id);
   }
 
-  /** Calls that the model never finished writing go, and those left without a result get one. */
-  #closeRound() {
-    const open = this.#openMessage();
-    if (open) {
-      const toolCalls = open.toolCalls
+  /** Drop the calls that the model did not finish writing, and give a result to those that have none. */
+  #closeDraft() {
+    const draft = this.#draft();
+    if (draft) {
+      const toolCalls = draft.toolCalls
         .filter((call) => call.args !== null)
         .map((call) =>
           call.status === "running" ? { ...call, ...(this.#outcomes.get(call.id) ?? NOT_RUN) } : call,
         );
-      const empty = !open.text && !open.reasoning && !toolCalls.length;
-      this.#replace(open, empty ? undefined : { ...open, status: "done", toolCalls });
+      const empty = !draft.text && !draft.reasoning && !toolCalls.length;
+      this.#replace(this.#history, draft, empty ? undefined : { ...draft, status: "done", toolCalls });
     }
-    this.#round = [];
+    this.#drafts = [];
     this.#outcomes.clear();
+  }
+
+  #endRound() {
+    this.#closeDraft();
+    this.#history.push(...this.#steers.splice(0));
   }
 
   /** @param {number} afterSeq */
   #rewind(afterSeq) {
-    const open = this.#openMessage();
-    const kept = this.#round.filter(({ seq }) => seq <= afterSeq);
-    if (open && kept.length < this.#round.length) this.#replace(open, kept.at(-1)?.message);
-    this.#round = kept;
+    const draft = this.#draft();
+    const kept = this.#drafts.filter(({ seq }) => seq <= afterSeq);
+    if (draft && kept.length < this.#drafts.length) this.#replace(this.#history, draft, kept.at(-1)?.message);
+    this.#drafts = kept;
   }
 
   /** @param {string} turnId @param {string} id @param {Partial<T.ToolCall>} changes */
   #updateCall(turnId, id, changes) {
-    const caller = this.#said.findLast((message) => message.turnId === turnId && hasCall(message, id));
-    if (caller) this.#replace(caller, withCall(caller, id, changes));
+    const caller = this.#history.findLast((message) => message.turnId === turnId && hasCall(message, id));
+    if (caller) this.#replace(this.#history, caller, withCall(caller, id, changes));
   }
 
-  /** @param {T.Message} message */
-  #append(message) {
-    this.#said.push(message);
+  /** With no `message`, remove `old`. @param {T.Message[]} list @param {T.Message} old @param {T.Message} [message] */
+  #replace(list, old, message) {
+    const index = list.lastIndexOf(old);
+    if (index < 0) return;
+    list.splice(index, 1, ...(message ? [message] : []));
     this.#list = null;
   }
-
-  /** @param {T.Message} old @param {T.Message | undefined} message */
-  #replace(old, message) {
-    this.#said.splice(this.#said.lastIndexOf(old), 1, ...(message ? [message] : []));
-    this.#list = null;
-  }
-
-  /** @param {T.Message} message */
-  #stopWaiting(message) {
-    if (this.#waiting.includes(message)) this.#setWaiting(this.#waiting.filter((other) => other !== message));
-  }
-
-  /** @param {T.Message[]} messages */
-  #setWaiting(messages) {
-    this.#waiting = messages;
-    this.#list = null;
-  }
-}
-
-/** @param {string} id @param {string | null} turnId @param {unknown} content @param {T.Message["status"]} status
- * @returns {T.Message} */
-function userMessage(id, turnId, content, status) {
-  return { id, turnId, role: "user", status, ...splitContent(content), reasoning: "", toolCalls: [] };
 }
 
 /** @param {string} reason @returns {Partial<T.ToolCall>} */
 function failure(reason) {
   return { status: "error", result: `ERROR: ${reason}` };
-}
-
-/** @param {T.Message} message @param {string} id */
-function hasCall(message, id) {
-  return message.toolCalls.some((call) => call.id === id);
-}
-
-/** @param {T.Message} message @param {string} id @param {Partial<T.ToolCall>} changes @returns {T.Message} */
-function withCall(message, id, changes) {
-  return {
-    ...message,
-    toolCalls: message.toolCalls.map((call) => (call.id === id ? { ...call, ...changes } : call)),
-  };
 }

@@ -1,0 +1,62 @@
+// The messages that a page shows, and how they are made from a page of GET /messages.
+
+import { splitContent } from "./content.js";
+import { parseJson } from "./json.js";
+
+/** @import * as T from "./client.js" */
+/** @import {Json} from "./json.js" */
+/** @typedef {(advertised: string) => string} DeclaredName */
+
+/** @param {string} id @param {string | null} turnId @param {unknown} content @param {T.Message["status"]} status
+ * @returns {T.Message} */
+export function userMessage(id, turnId, content, status) {
+  return { id, turnId, role: "user", status, ...splitContent(content), reasoning: "", toolCalls: [] };
+}
+
+/** @param {string} id @param {string} name @param {unknown} args @returns {T.ToolCall} */
+export function newCall(id, name, args = null) {
+  return { id, name, args, status: "running", result: "", images: [] };
+}
+
+/** @param {T.Message} message @param {string} id */
+export function hasCall(message, id) {
+  return message.toolCalls.some((call) => call.id === id);
+}
+
+/** @param {T.Message} message @param {string} id @param {Partial<T.ToolCall>} changes @returns {T.Message} */
+export function withCall(message, id, changes) {
+  const toolCalls = message.toolCalls.map((call) => (call.id === id ? { ...call, ...changes } : call));
+  return { ...message, toolCalls };
+}
+
+/** Each tool message becomes part of its call. `orphans` are those whose calls are on an older page.
+ * @param {Json[]} entries in OpenAI's chat form @param {DeclaredName} declaredName */
+export function readStored(entries, declaredName) {
+  /** @type {T.Message[]} */
+  const messages = [];
+  /** @type {Json[]} */
+  const orphans = [];
+  for (const entry of entries) {
+    const ending = entry.stopReason && { stopReason: entry.stopReason, error: entry.error ?? null };
+    if (entry.role === "tool") {
+      const index = messages.findLastIndex((message) => hasCall(message, entry.tool_call_id));
+      const { text, images } = splitContent(entry.content);
+      const details = entry.details && { details: entry.details };
+      const result = { status: entry.isError ? "error" : "done", result: text, images, ...details };
+      const caller = messages[index];
+      if (caller) messages[index] = { ...withCall(caller, entry.tool_call_id, result), ...ending };
+      else orphans.push(entry);
+    } else if (entry.role === "user" || entry.role === "assistant") {
+      messages.push({
+        ...userMessage(entry.id, entry.turnId, entry.content, entry.partial ? "streaming" : "done"),
+        role: entry.role,
+        reasoning: entry.reasoning_content ?? "",
+        toolCalls: (entry.tool_calls ?? []).map((/** @type {Json} */ call) =>
+          newCall(call.id, declaredName(call.function.name), parseJson(call.function.arguments)),
+        ),
+        ...ending,
+      });
+    }
+  }
+  return { messages, orphans };
+}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.conformance.harness import ACTUATOR, READ, shared_loop
+from tests.conformance.harness import ACTUATOR, READ, image, shared_loop, text
 from tests.support.provider import DEFAULT_ANSWER, Call, Cut, Gate
 from tests.support.stdio import Turn
 
@@ -143,3 +143,12 @@ async def test_a_cut_stream_keeps_its_partial_text(extended):
     gate.open()
     assert (await turn.completed())["stopReason"] == "error"
     assert mirrored(turn)[-1] == {"role": "assistant", "content": "partial"}
+
+
+async def test_a_user_record_is_taken_as_input_only_by_an_extended_runtime(runtime):
+    session, content = await runtime.session(), [text("see"), image()]
+    record = {"type": "user", "content": content}
+    if runtime.extended:
+        assert (await runtime.ask(session, record)).messages[-1]["content"] == content
+    else:
+        assert (await runtime.refusal("turn/start", sessionId=session, input=record))["code"] == -32602

@@ -11,10 +11,11 @@ from tests.conformance.harness import (
     NO_SHELL,
     OTHER_MODEL,
     READ,
+    SUBAGENT_TOOLS,
     error,
     shared_loop,
 )
-from tests.support.provider import DEFAULT_ANSWER, MODEL, Call
+from tests.support.provider import DEFAULT_ANSWER, MODEL, Call, HttpError
 
 pytestmark = shared_loop
 
@@ -268,3 +269,22 @@ async def test_18_built_in_tools_are_offered_beside_host_tools(runtime):
     runtime.jan_only(NO_SHELL)
     view = await runtime.call("session/start", **runtime.options({"name": "robot_arm_move"}, builtins=True))
     assert {"host__robot_arm_move", "shell"} <= set(view["tools"])
+
+
+@pytest.mark.parametrize("change", ["session/model/set", "session/fork"])
+async def test_builtins_subagents_and_permissions_outlast_a_model_change_and_a_fork(runtime, change):
+    session = await runtime.session(ACTUATOR, subagents=True, permissions="host")
+    params = {"model": OTHER_MODEL} if change == "session/model/set" else {}
+    session = (await runtime.call(change, sessionId=session, **params)).get("sessionId", session)
+    turn = await runtime.calling_turn(session, Call("move"))
+    await runtime.answer(turn)
+    assert (await runtime.finish(turn)).tools == [*SUBAGENT_TOOLS, "host__move"]
+    assert turn.events("permission_request") == []
+
+
+async def test_a_model_change_does_not_try_the_key_and_the_next_turn_reports_a_bad_one(runtime):
+    session = await runtime.session()
+    runtime.provider.reply(HttpError(401, "the key has expired"))
+    await runtime.call("session/model/set", sessionId=session, model=OTHER_MODEL)
+    assert runtime.provider.requests == []
+    assert "the key has expired" in (await (await runtime.run_turn(session, "hello")).completed())["error"]

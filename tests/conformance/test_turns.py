@@ -281,3 +281,11 @@ async def test_17_closing_stdin_interrupts_the_turn_and_exits_cleanly(fresh):
     }
     assert turn.events("tool_request_cancelled") == [cancelled]
     fresh.check_turns()
+
+
+async def test_a_stream_json_abort_record_is_refused_and_stops_nothing(runtime):
+    turn, gate = await runtime.streaming_turn(await runtime.session())
+    replies = [frame for frame in await runtime.exchange(b'{"type":"abort"}\n') if "method" not in frame]
+    assert [reply["error"]["code"] for reply in replies] == [-32600]
+    gate.open()
+    await runtime.finish(turn)

@@ -118,7 +118,7 @@ async def test_gaps_and_strays_in_a_given_history_never_reach_the_provider(runti
     assert b"stray" not in request.raw
 
 
-async def test_fields_that_providers_do_not_know_are_dropped_from_a_given_history(runtime, provider):
+async def test_fields_that_providers_do_not_know_are_not_sent_to_them(runtime, provider):
     history = [{**USER, "id": "m1"}, {"role": "assistant", "content": "hi", "tool_calls": [], "turnId": "t"}]
     await runtime.ask(await runtime.session(history=history))
     assert provider.requests[0].messages[1:3] == [USER, {"role": "assistant", "content": "hi"}]

@@ -147,3 +147,32 @@ async def test_reasoning_whose_signature_is_refused_is_left_out(runtime, provide
     await runtime.ask(session)
     await runtime.ask(session)
     assert provider.requests[-1].messages[1]["content"] == [text("Seen.")]
+
+
+async def test_reasoning_text_and_calls_go_back_in_their_order_after_a_restore(runtime, provider):
+    use = {"type": "tool_use", "id": "a", "name": "host__look", "input": {}}
+    answer = [THINKING, text("First. "), {**THINKING, "thinking": "and then"}, use]
+    blocks = [event for index, opening in enumerate(answer) for event in block(index, opening)]
+    provider.reply(sse(*blocks, {"type": "message_stop"}))
+    first = await runtime.session(LOOK, model=ANTHROPIC)
+    turn = await runtime.start_turn(first, "go")
+    await runtime.answer(turn, "ERROR: is how this good result begins")
+    await runtime.finish(turn)
+    await runtime.ask(await runtime.session(LOOK, model=ANTHROPIC, history=runtime.history(first)))
+    for request in provider.requests[1:]:
+        assert request.messages[1]["content"] == answer
+        assert "is_error" not in request.messages[2]["content"][0]
+    assert len(provider.requests) == 3
+
+
+async def test_signed_reasoning_that_the_first_release_stored_is_sent_back(runtime, provider):
+    stored = {
+        "role": "assistant",
+        "content": "Seen.",
+        "reasoning_content": "let me see",
+        "thinking_blocks": [THINKING],
+    }
+    await runtime.ask(
+        await runtime.session(model=ANTHROPIC, history=[{"role": "user", "content": "go"}, stored])
+    )
+    assert provider.requests[0].messages[1]["content"] == [THINKING, text("Seen.")]

@@ -58,7 +58,6 @@ def test_each_broken_runtime_is_explained(doctor, provider):
         "missing": {"kind": "jan", "command": ["no-such-jan"]},
         "broken": {"kind": "jan", "command": jan_standin.command("--handshake", "exit")},
         "leaky": {"kind": "jan", "command": ["sh", "-c", "cat $HOME/.jan/config.toml >&2"]},
-        "old": {"kind": "jan", "command": jan_standin.command("--old")},
     }
     providers = {"main": {"base_url": provider.url, "api_key": KEY}}
     code, lines = doctor(runtimes=runtimes, providers=providers, model="main/scripted")
@@ -67,7 +66,6 @@ def test_each_broken_runtime_is_explained(doctor, provider):
     assert "handshake" in lines["runtime broken"]
     assert "unrecognized subcommand" in lines["runtime broken"]
     assert "[key]" in lines["runtime leaky"]
-    assert "update Jan" in lines["runtime old"]
 
 
 def test_a_placeholder_key_does_not_garble_an_explanation(doctor, provider):

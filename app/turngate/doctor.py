@@ -14,8 +14,8 @@ import msgspec
 
 from turngate.drivers.base import Runtime, SessionSpec
 from turngate.drivers.factory import make_driver
-from turngate.drivers.jan.home import versioned_url
 from turngate.protocol.errors import StartupError, TurngateError
+from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import Endpoint, ProviderError
 from turngate.runtime.providers.client import api_module
 from turngate.runtime.providers.proxy import proxy_for
@@ -125,19 +125,12 @@ async def _try_session(runtime: Runtime, kind: str, catalog: Catalog) -> _Findin
     if model == DEMO_MODEL and kind != "builtin":
         return _Finding("note", f"{shook}; {DEMO_MODEL} belongs to the built-in runtime, so choose a model")
     await (await runtime.open(SessionSpec(model))).close()
-    if capabilities.system_prompt:
-        try:
-            await (
-                await runtime.open(SessionSpec(model, "A check.", subagents=capabilities.subagents))
-            ).close()
-        except TurngateError as error:
-            return _Finding("note" if error.kind == "unsupported" else "FAIL", f"{shook}, but {error}")
     return _Finding("ok", shook)
 
 
 async def _check_provider(name: str, provider: Provider, models: list[str]) -> _Finding:
     """Spends no tokens. Some servers list models to anyone, so the key is tried on an empty request too."""
-    base = httpx.URL(versioned_url(provider) + "/")
+    base = httpx.URL(PROVIDER_APIS[provider.api].versioned_url(provider.base_url) + "/")
     address = str(base.copy_with(userinfo=b"", query=None)).rstrip("/")
     mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
     key = provider.api_key.get_secret_value() if provider.api_key else None

@@ -11,6 +11,7 @@ from turngate.access.keys import operator_keys
 from turngate.access.sign_in import SignIn
 from turngate.access.tokens import Tokens
 from turngate.api.streaming.streams import Streams
+from turngate.drivers.key_files import remove_leftover_key_files
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.maintenance import Maintenance
@@ -97,6 +98,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         services.spawn(services.journal.run())
         services.spawn(gateway.streams.watch())
         gateway.upkeep.start()
+        remove_leftover_key_files(services.settings.data_dir)
         started = await asyncio.gather(
             *(pool.start() for pool in services.pools.values()), return_exceptions=True
         )

@@ -100,7 +100,7 @@ async def test_nothing_in_the_data_folder_is_open_to_other_os_users(start_gatewa
     gateway = start_gateway(provider_config(provider))
     await gateway.turn((await gateway.create())["id"], "hello")
     modes = {path.name: path.stat().st_mode for path in (gateway.data_dir, *gateway.data_dir.rglob("*"))}
-    assert {"data", "store.db", "config.toml"} <= modes.keys()
+    assert {"data", "store.db", "workspace"} <= modes.keys()
     assert [name for name, mode in modes.items() if mode & 0o077] == []
 
 

@@ -25,8 +25,9 @@ def provider():
 @pytest.fixture
 async def start(tmp_path, provider):
     rig = Rig(tmp_path)
-    main = {"base_url": provider.url, "api_key": "the-key", "max_output_tokens": 77, "max_attempts": 1}
-    yield lambda config=None: rig.start(config or {}, providers={"main": main})
+    main = {"base_url": provider.url, "api_key": "the-key"}
+    limited = {**main, "max_output_tokens": 77, "max_attempts": 1}
+    yield lambda config=None: rig.start(config or {}, providers={"main": main if config else limited})
     await rig.stop()
 
 

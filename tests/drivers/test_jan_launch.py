@@ -87,6 +87,7 @@ async def test_only_what_jan_accepts_is_sent(rig):
             "model": "main/m",
             "ephemeral": True,
             "builtins": False,
+            "subagents": False,
             "permissions": "host",
             "tools": [
                 {"name": "move", "description": "", "parameters": tool.parameters, "capability": "actuator"}
@@ -115,16 +116,30 @@ async def test_refusals_get_their_kind(rig):
         assert caught.value.kind == kind
 
 
-async def test_an_older_build_is_named_and_still_serves_plain_sessions(rig):
-    session = await rig.session("--old")
-    for option, spec in [
-        ("systemPrompt", {"system_prompt": "Be brief."}),
-        ("subagents", {"subagents": True}),
-    ]:
-        with pytest.raises(TurngateError, match=f"too old to accept {option}; update Jan") as caught:
-            await rig.runtimes[0].open(SessionSpec("main/m", **spec))
+@pytest.mark.parametrize("key", ["context_window", "max_attempts", "max_output_tokens", "stream_timeout"])
+async def test_a_limit_that_jan_would_ignore_is_refused_by_name(rig, key):
+    plain = {"base_url": "http://127.0.0.1:9/v1"}
+    providers, named = {"main": plain, "limited": {**plain, key: 9}}, f"providers.limited.{key}"
+    with pytest.raises(StartupError, match=named):
+        rig.driver(rig.standin(), providers=providers, model="limited/m").check()
+    runtime = await rig.start(rig.standin(), providers=providers, model="main/m")
+    session = await runtime.open(SessionSpec("main/m"))
+    for attempt in runtime.open(SessionSpec("limited/m")), session.set_model("limited/m"):
+        with pytest.raises(TurngateError, match=named) as caught:
+            await attempt
         assert caught.value.kind == "unsupported"
-    assert (await say(session, "hi")).text == "echo: hi"
+
+
+async def test_the_file_with_the_keys_goes_with_the_last_process_that_reads_it(rig):
+    first, second = await rig.start(rig.standin()), await rig.start(rig.standin())
+    file = Path(rig.launches()[0]["home"], ".jan/config.toml")
+    await first.stop()
+    assert file.exists()
+    await second.stop()
+    assert not file.exists()
+    with pytest.raises(StartupError):
+        await rig.start(rig.standin("--handshake", "exit"))
+    assert not file.exists()
 
 
 @pytest.mark.parametrize(("builtins", "homes"), [(True, 2), (False, 1)])

@@ -32,6 +32,8 @@ for request in map(json.loads, sys.stdin):
     if request["method"] == "session/prompt":
         event = {"type": "request/header", "data": {"header": {}}}
         print(json.dumps({"method": "session.event", "params": {**params, "event": event}}))
+        for status in "running", "idle":
+            print(json.dumps({"method": "session.status", "params": {**params, "status": status}}))
     if last := params.get("model") == "small":
         os.kill(os.getpid(), signal.SIGSTOP)
     print(json.dumps({"id": request["id"], "result": {}}), flush=True)
@@ -62,7 +64,7 @@ def driver(request, tmp_path, provider):
     [
         ({"settings": {"model": None}}, "cannot serve demo/echo"),
         ({"builtins": True}, "runtimes.oda.builtins"),
-        ({"reasoning_effort": "lots"}, "reasoning_effort must be one of minimal, low"),
+        ({"reasoning_effort": "lots", "settings": {"model": "claude/opus"}}, "must be one of minimal, low"),
         ({"command": ["no-such-dsh"]}, "'no-such-dsh' was not found"),
     ],
 )

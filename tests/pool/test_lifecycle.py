@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -13,6 +14,7 @@ from tests.support import jan_standin
 from tests.support.waiting import until
 from turngate.drivers.base import SessionSpec
 from turngate.pool import scheduler, workers
+from turngate.protocol.backoff import backoff
 from turngate.protocol.errors import StartupError, TurngateError
 
 
@@ -28,11 +30,11 @@ async def test_the_minimum_is_kept_warm_and_the_dead_are_replaced(start_pool, ri
     pool = await start_pool(rig.standin(min_processes=2))
     assert pool.ready
     await until(lambda: len(ready(pool)) == 2)
-    place = pool.handle(None)
-    first = await place.acquire()
+    handle = pool.handle(None)
+    first = await handle.acquire()
     os.kill(first.pid, signal.SIGKILL)
     await until(lambda: len(ready(pool)) == 2 and first.pid not in ready(pool))
-    assert await place.acquire() is not first
+    assert await handle.acquire() is not first
     assert pool.restarts == 1
     await pool.stop()
     assert (alive(rig), pool.processes(), pool.ready) == ([], [], False)
@@ -57,9 +59,9 @@ async def test_with_no_minimum_a_process_starts_on_demand_and_stops_when_spare(s
 async def test_only_empty_processes_are_spare(start_pool, rig, monkeypatch):
     monkeypatch.setattr(scheduler, "SURPLUS_AFTER", 0.1)
     pool = await start_pool(rig.standin())
-    places = [pool.handle(None) for _ in range(3)]
-    pids = [(await place.acquire()).pid for place in places]
-    places[0].release()
+    handles = [pool.handle(None) for _ in range(3)]
+    pids = [(await handle.acquire()).pid for handle in handles]
+    handles[0].release()
     await until(lambda: ready(pool) == pids[1:])
 
 
@@ -75,17 +77,17 @@ async def test_a_slow_start_and_a_rush_never_pass_the_maximum(start_pool, rig):
 
 async def test_a_hung_process_is_gone_before_its_replacement_starts(start_pool, rig):
     pool = await start_pool(rig.standin(max_processes=1), rpc_timeout=4)
-    place = pool.handle(None)
-    hung = await place.begin_turn(free_to_move=True)
+    handle = pool.handle(None)
+    hung = await handle.begin_turn(free_to_move=True)
     heard = begin(await hung.open(SessionSpec("main/m")), "!silent")
     assert (await heard.ending())[0] == "lost"
-    place.end_turn()
-    assert await place.begin_turn(free_to_move=False) is not hung
+    handle.end_turn()
+    assert await handle.begin_turn(free_to_move=False) is not hung
     assert not psutil.pid_exists(hung.pid)
 
 
 async def test_failing_starts_back_off_refuse_callers_and_recover(start_pool, rig, monkeypatch, caplog):
-    monkeypatch.setattr(workers, "MAX_BACKOFF", 0.4)
+    monkeypatch.setattr(workers, "backoff", partial(backoff, longest=0.4))
     program = jan_standin.write_executable(rig.folder / "jan", "--log", rig.log)
     pool = await start_pool({"kind": "jan", "command": [program]})
     jan_standin.write_executable(program, "--log", rig.log, "--handshake", "exit")

@@ -15,23 +15,23 @@ from turngate.pool import scheduler
 from turngate.protocol.errors import TurngateError
 
 
-async def queue(place, free_to_move=False):
+async def queue(handle, free_to_move=False):
     """Join the queue, and return the wait."""
-    task = asyncio.create_task(place.begin_turn(free_to_move=free_to_move))
+    task = asyncio.create_task(handle.begin_turn(free_to_move=free_to_move))
     await asyncio.sleep(0)
     return task
 
 
 async def settled(pool, *owners):
-    places = [pool.handle(owner) for owner in owners]
-    return places, [await place.acquire() for place in places]
+    handles = [pool.handle(owner) for owner in owners]
+    return handles, [await handle.acquire() for handle in handles]
 
 
 async def test_sessions_get_a_process_each_and_then_share_the_least_busy(start_pool, rig):
     pool = await start_pool(rig.standin(max_processes=2))
-    places, runtimes = await settled(pool, None, None)
+    handles, runtimes = await settled(pool, None, None)
     assert runtimes[0] is not runtimes[1]
-    await places[0].begin_turn(free_to_move=False)
+    await handles[0].begin_turn(free_to_move=False)
     assert (await settled(pool, None, None))[1] == [runtimes[1]] * 2
     assert [(process.sessions, process.turns) for process in pool.processes()] == [(1, 1), (3, 0)]
 
@@ -42,10 +42,10 @@ async def test_users_take_turns(start_pool, rig):
     served = []
 
     async def run(name):
-        place = pool.handle(name[0])
-        await place.begin_turn(free_to_move=True)
+        handle = pool.handle(name[0])
+        await handle.begin_turn(free_to_move=True)
         served.append(name)
-        place.end_turn()
+        handle.end_turn()
 
     everyone = asyncio.gather(*map(run, ["a1", "a2", "a3", "b1", "b2", "c1"]))
     await until(lambda: pool.waiting == 6)
@@ -57,10 +57,10 @@ async def test_users_take_turns(start_pool, rig):
 @pytest.mark.parametrize(("owner", "waiting"), [("ann", 1), (None, 0)])
 async def test_a_user_holds_half_rounded_up_unless_nobody_owns_the_sessions(start_pool, rig, owner, waiting):
     pool = await start_pool(rig.standin(max_processes=3))
-    places, _ = await settled(pool, owner, owner, owner)
-    waits = [await queue(place, free_to_move=True) for place in places]
+    handles, _ = await settled(pool, owner, owner, owner)
+    waits = [await queue(handle, free_to_move=True) for handle in handles]
     assert pool.waiting == waiting
-    places[0].end_turn()
+    handles[0].end_turn()
     await asyncio.gather(*waits)
 
 
@@ -107,9 +107,9 @@ async def test_leaving_gives_up_everything_and_may_be_repeated(start_pool, rig):
     (holder, waiter), runtimes = await settled(pool, "a", "b")
     await holder.begin_turn(free_to_move=False)
     wait = await queue(waiter)
-    for place in (waiter, holder, holder):
-        place.release()
-        place.end_turn()
+    for handle in (waiter, holder, holder):
+        handle.release()
+        handle.end_turn()
     with pytest.raises(TurngateError, match="left"):
         await wait
     assert [(process.sessions, process.turns) for process in pool.processes()] == [(0, 0)]
@@ -121,11 +121,11 @@ async def test_the_pool_keeps_no_record_of_an_idle_session(start_pool, rig):
         pass
 
     pool = await start_pool(rig.standin())
-    place = pool.handle(owner := Owner("ann"))
-    await place.begin_turn(free_to_move=True)
-    place.end_turn()
+    handle = pool.handle(owner := Owner("ann"))
+    await handle.begin_turn(free_to_move=True)
+    handle.end_turn()
     trace = weakref.ref(owner)
-    del place, owner
+    del handle, owner
     await until(lambda: trace() is None)
 
 
@@ -150,14 +150,14 @@ async def test_with_builtins_a_process_serves_one_owner_and_an_idle_one_makes_ro
 async def test_concurrent_runtimes_pack_sessions_and_grow_with_turns(start_pool, monkeypatch):
     monkeypatch.setattr(scheduler, "BUSY_TURNS", 4)
     pool = await start_pool({"kind": "builtin", "max_processes": 2})
-    places, runtimes = await settled(pool, *["ann"] * 30)
+    handles, runtimes = await settled(pool, *["ann"] * 30)
     assert len(set(runtimes)) == len(pool.processes()) == 1
-    for place in places[:4]:
-        assert await place.begin_turn(free_to_move=True) is runtimes[0]
+    for handle in handles[:4]:
+        assert await handle.begin_turn(free_to_move=True) is runtimes[0]
     await until(lambda: [process.state for process in pool.processes()] == ["ready"] * 2)
-    assert await places[4].begin_turn(free_to_move=False) is runtimes[0]
-    for place in places[5:]:
-        await place.begin_turn(free_to_move=True)
+    assert await handles[4].begin_turn(free_to_move=False) is runtimes[0]
+    for handle in handles[5:]:
+        await handle.begin_turn(free_to_move=True)
     assert sorted(process.turns for process in pool.processes()) in ([15, 15], [14, 16])
 
 
@@ -166,11 +166,11 @@ async def test_no_mix_of_waits_cancels_and_deaths_overbooks_a_process(start_pool
     rng, held, done = random.Random(7), Counter(), Counter()
 
     async def session(owner):
-        place = pool.handle(owner)
+        handle = pool.handle(owner)
         while done[owner] < 60 or not pool.restarts:
             with contextlib.suppress(TimeoutError, TurngateError):
                 async with asyncio.timeout(rng.choice([0.001, 0.01, 5])):
-                    runtime = await place.begin_turn(free_to_move=rng.random() < 0.5)
+                    runtime = await handle.begin_turn(free_to_move=rng.random() < 0.5)
                 held.update([runtime, owner])
                 assert held[runtime] == 1
                 assert held[owner] <= 2
@@ -180,9 +180,9 @@ async def test_no_mix_of_waits_cancels_and_deaths_overbooks_a_process(start_pool
                 await asyncio.sleep(rng.random() / 500)
                 held.subtract([runtime, owner])
                 done[owner] += 1
-            rng.choice([place.end_turn] * 4 + [place.leave])()
+            rng.choice([handle.end_turn] * 4 + [handle.leave])()
             assert len(pool.processes()) <= 4
-        place.release()
+        handle.release()
 
     await asyncio.gather(*map(session, "aaaaabbbcd"))
     assert pool.waiting == 0

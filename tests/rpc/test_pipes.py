@@ -29,7 +29,7 @@ class Pipe:
 
 @pytest.fixture
 async def busy(monkeypatch):
-    monkeypatch.setattr(pipes, "GATHER", 1e6)
+    monkeypatch.setattr(pipes, "BATCH_INTERVAL", 1e6)
     pipe = Pipe()
     await pipe.write(40)
     assert not pipe.caught_up()
@@ -39,13 +39,13 @@ async def busy(monkeypatch):
 
 
 async def test_a_request_to_the_process_ends_the_wait(busy):
-    busy.reader.expect()
+    busy.reader.stop_batching()
     await until(busy.caught_up)
 
 
 async def test_a_pause_holds_whatever_is_expected(busy):
     busy.reader.pause(True)
-    busy.reader.expect()
+    busy.reader.stop_batching()
     count = len(busy.chunks)
     await busy.write(5)
     assert len(busy.chunks) == count
@@ -58,8 +58,8 @@ async def test_the_last_words_of_a_process_are_not_left_behind(busy):
     assert busy.caught_up()
 
 
-async def test_gathered_output_and_its_end_arrive_unasked(monkeypatch):
-    monkeypatch.setattr(pipes, "GATHER", 0.2)
+async def test_batched_output_and_its_end_arrive_unasked(monkeypatch):
+    monkeypatch.setattr(pipes, "BATCH_INTERVAL", 0.2)
     pipe = Pipe()
     await pipe.write(500)
     os.close(pipe.write_end)

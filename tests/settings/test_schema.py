@@ -136,10 +136,6 @@ def test_parameters_may_name_their_draft(draft):
             "write 'openrouter/deepseek/m'",
         ),
         ({"runtimes": {"a": {"reasoning_effort": "low"}}}, "only for kind 'oda'"),
-        (
-            {"runtimes": {"a": {"kind": "jan"}}, "providers": {"xai": {"max_attempts": 1}}},
-            "Jan, which ignores",
-        ),
         ({"agents": {"Default": {}}}, "write [agents.default]"),
         ({"data_dir": "C:\temp\new"}, "'single quotes'"),
         ({"data_dir": r"C:\temp\new"}, "a Windows path"),

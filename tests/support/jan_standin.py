@@ -3,7 +3,7 @@
     from tests.support import jan_standin
 
     command = jan_standin.command("--log", log)          # argv for a runtime's `command`
-    jan_bin = jan_standin.write_executable(path, "--old")  # the same as one file, for JAN_BIN
+    jan_bin = jan_standin.write_executable(path, "--stubborn")  # the same as one file, for JAN_BIN
     jan_standin.read_log(log)                            # what --log wrote
 
 It shares no code with Turngate, so the two cannot share a misreading of Jan. Like Jan it refuses unknown
@@ -51,7 +51,6 @@ Flags (other arguments, such as `cli agent rpc`, are only logged):
     --start-when FILE     wait until FILE exists before reading anything
     --handshake MODE      on initialize: `refuse`, `exit` (with a line on stderr), `silent`, or answer
                           `version` 2
-    --old                 a build that refuses `systemPrompt` and `subagents`
     --repeat-call-ids     call ids start again at `call_0` in each round, as with some providers
     --stubborn            ignore SIGTERM and the end of stdin, and have a child that does too. Both give up
                           after five minutes, so a failed test leaves nothing behind
@@ -255,9 +254,10 @@ class Server:
             "tools": list,
             "builtins": bool,
             "permissions": str,
+            "systemPrompt": str | None,
+            "subagents": bool | None,
         }
-        newer = {} if self.flags.old else {"systemPrompt": str | None, "subagents": bool | None}
-        check_shape(params, message, {"cwd": str}, options | newer)
+        check_shape(params, message, {"cwd": str}, options)
         if params.get("permissions", "jan") not in ("jan", "host"):
             raise Refusal(message)
         if not os.path.isdir(params["cwd"]):
@@ -422,7 +422,7 @@ def _main():
     parser.add_argument("--log")
     parser.add_argument("--start-when", default=os.curdir)
     parser.add_argument("--handshake", choices=["refuse", "exit", "silent", "version"])
-    for switch in ("--old", "--repeat-call-ids", "--stubborn"):
+    for switch in ("--repeat-call-ids", "--stubborn"):
         parser.add_argument(switch, action="store_true")
     flags, _ = parser.parse_known_args()
     child_pid = None

@@ -15,9 +15,11 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from turngate.protocol.content import Content, Message
+from turngate.drivers.environment import Folders
+from turngate.protocol.content import Content
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Tool
+from turngate.settings import Catalog, Settings
 
 StopReason = Literal["completed", "interrupted", "error"]
 
@@ -52,7 +54,7 @@ class SessionSpec:
     system_prompt: str | None = None
     tools: Sequence[Tool] = ()
     subagents: bool = False
-    history: Sequence[Message] = ()
+    history: Sequence[JsonObject] = ()
     """The messages after the system prompt, for a runtime with `history`. They may exceed one frame."""
     resume: str | None = None
     """An earlier `RuntimeSession.resume`. If its files are missing, the session opens empty."""
@@ -68,7 +70,7 @@ class TurnSink(Protocol):
         a `call_id`, a `tool_name` (for a host tool, as declared) and `args`. `messages_updated` is not sent.
         """
 
-    def history(self, messages: list[Message], replace: bool) -> None:
+    def history(self, messages: list[JsonObject], replace: bool) -> None:
         """Append `messages` to the history, or replace it. Called before the event that shows the change."""
 
     def rewind(self) -> None:
@@ -124,10 +126,10 @@ class RuntimeSession(ABC):
     def interrupt(self) -> None:
         """End the turn. The sink gets `ended`, or `lost` if the runtime is silent for `rpc_timeout`."""
 
-    @abstractmethod
-    def respond_tool(
+    def respond_tool(  # noqa: B027
         self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
-    ) -> None: ...
+    ) -> None:
+        """Answer a `tool_request`, on a runtime with `tools`."""
 
     def respond_permission(self, request_id: str, decision: str) -> None:  # noqa: B027
         """Answer one of the runtime's own permission prompts. Most runtimes have none."""
@@ -169,7 +171,26 @@ class Runtime(ABC):
 
 
 class Driver(ABC):
-    """Makes the processes of one configured runtime."""
+    """Makes the processes of one configured runtime. `settings/runtime_kinds.py` lists the subclasses."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self.settings = settings
+        self.config = settings.runtimes[name]
+
+    def folders(self, owner: str | None) -> Folders:
+        """With `builtins` each owner has folders of their own. Otherwise all owners share one set."""
+        return Folders.of(self.settings.data_dir, self.name, owner if self.config.builtins else None)
+
+    def preset_models(self) -> list[str]:
+        """The models, as `provider/model`, that this runtime runs even if no caller names one."""
+        catalog, default = Catalog(self.settings), next(iter(self.settings.runtimes))
+        presets = [
+            (default, None),
+            *((agent.runtime, agent.model) for agent in self.settings.agents.values()),
+        ]
+        models = (model for runtime, model in presets if (runtime or default) == self.name)
+        return [str(catalog.route(model or catalog.default_model)) for model in models]
 
     @abstractmethod
     def check(self) -> None:
@@ -177,7 +198,7 @@ class Driver(ABC):
 
     @abstractmethod
     def runtime(self, owner: str | None) -> Runtime:
-        """Return a process that is not yet started. With `builtins`, `owner` picks its home folder."""
+        """Return a process that is not yet started, and that will run in `folders(owner)`."""
 
     async def erase(self, resume: str) -> None:  # noqa: B027
         """Delete the files of a closed session on a runtime with `resume`. Needs no process."""

@@ -1,13 +1,12 @@
 """From a runtime's settings to its driver."""
 
+from pkgutil import resolve_name
+
 from turngate.drivers.base import Driver
-from turngate.drivers.jan import JanDriver
 from turngate.settings import Settings
+from turngate.settings.runtime_kinds import DRIVERS
 
 
 def make_driver(name: str, settings: Settings) -> Driver:
-    if settings.runtimes[name].kind == "oda":
-        from turngate.drivers.oda import OdaDriver
-
-        return OdaDriver(name, settings)
-    return JanDriver(name, settings)
+    driver_class: type[Driver] = resolve_name(DRIVERS[settings.runtimes[name].kind])
+    return driver_class(name, settings)

@@ -14,20 +14,20 @@ class PoolHandle:
     A session has moved, and must be opened afresh, when they return another `Runtime` than before.
     """
 
-    __slots__ = ("_queue_timeout", "_scheduler", "_seat", "_wishes")
+    __slots__ = ("_assignment", "_queue_timeout", "_requests", "_scheduler")
 
     def __init__(self, scheduler: Scheduler, owner: str | None, queue_timeout: float) -> None:
         self._scheduler = scheduler
-        self._seat = Assignment(owner)
+        self._assignment = Assignment(owner)
         self._queue_timeout = queue_timeout
-        self._wishes: list[PoolRequest] = []
+        self._requests: list[PoolRequest] = []
 
     async def acquire(self) -> Runtime:
         """The live process that this session belongs to, chosen now if it has none."""
-        worker = self._seat.worker
+        worker = self._assignment.worker
         if worker is not None and worker.ready:
             return worker.runtime
-        return await self._wait(PoolRequest(self._seat, turn=False, free_to_move=False))
+        return await self._wait(PoolRequest(self._assignment, turn=False, free_to_move=False))
 
     async def begin_turn(self, *, free_to_move: bool) -> Runtime:
         """Wait for the right to run one turn, which lasts until `end_turn`.
@@ -36,40 +36,40 @@ class PoolHandle:
         own until `queue_timeout`, and only then moves.
         """
         self.end_turn()
-        if worker := self._scheduler.take_turn_now(self._seat):
+        if worker := self._scheduler.take_turn_now(self._assignment):
             return worker.runtime
-        wish = PoolRequest(self._seat, turn=True, free_to_move=free_to_move)
+        request = PoolRequest(self._assignment, turn=True, free_to_move=free_to_move)
         try:
-            return await self._wait(wish)
+            return await self._wait(request)
         except asyncio.CancelledError:
-            if not wish.granted.cancelled():
+            if not request.granted.cancelled():
                 self.end_turn()
             raise
 
     def end_turn(self) -> None:
-        if self._seat.turn_on is not None:
-            self._scheduler.end_turn(self._seat)
+        if self._assignment.turn_worker is not None:
+            self._scheduler.end_turn(self._assignment)
             self._scheduler.schedule()
 
     def release(self) -> None:
-        """Give up the process, a turn and any wait for either. The place can settle again."""
-        for wish in self._wishes:
-            self._scheduler.queue.remove(wish)
-            if not wish.granted.done():
-                wish.granted.set_exception(TurngateError("unavailable", "the session left its runtime"))
-        self._scheduler.end_turn(self._seat)
-        self._seat.move(None)
+        """Give up the process, a turn and any wait for either. The handle can be used again."""
+        for request in self._requests:
+            self._scheduler.queue.remove(request)
+            if not request.granted.done():
+                request.granted.set_exception(TurngateError("unavailable", "the session left its runtime"))
+        self._scheduler.end_turn(self._assignment)
+        self._assignment.move(None)
         self._scheduler.schedule()
 
-    async def _wait(self, wish: PoolRequest) -> Runtime:
+    async def _wait(self, request: PoolRequest) -> Runtime:
         scheduler = self._scheduler
-        deadline = asyncio.get_running_loop().call_later(self._queue_timeout, scheduler.expire, wish)
-        self._wishes.append(wish)
-        scheduler.queue.add(wish)
+        deadline = asyncio.get_running_loop().call_later(self._queue_timeout, scheduler.expire, request)
+        self._requests.append(request)
+        scheduler.queue.add(request)
         try:
-            scheduler.schedule(wish)
-            return await wish.granted
+            scheduler.schedule(request)
+            return await request.granted
         finally:
             deadline.cancel()
-            self._wishes.remove(wish)
-            scheduler.queue.remove(wish)
+            self._requests.remove(request)
+            scheduler.queue.remove(request)

@@ -18,7 +18,7 @@ class Pool:
         self._workers = self._scheduler.workers
 
     async def start(self) -> None:
-        """Return once the first of the warm minimum has shaken hands, or raise `StartupError`."""
+        """Return once the first of `min_processes` has finished its handshake, or raise `StartupError`."""
         try:
             self._driver.check()
         except StartupError as error:
@@ -33,14 +33,14 @@ class Pool:
         self._scheduler.schedule()
 
     async def stop(self) -> None:
-        """Refuse all who wait, and stop and reap every process."""
+        """Refuse every waiting request, and stop and reap every process."""
         self._scheduler.closed = True
         self._scheduler.schedule()
         await self._workers.stop()
 
     @property
     def ready(self) -> bool:
-        """Whether it has shaken hands, and either has a process or has no trouble starting one."""
+        """Whether a handshake has ever succeeded, and either a process is ready or the last start worked."""
         workers = self._workers
         if self._scheduler.closed or workers.capabilities is None:
             return False
@@ -65,11 +65,11 @@ class Pool:
         """Starts a process if none ever ran, and raises `unavailable` if that fails."""
         if self.capabilities is not None:
             return self.capabilities
-        place = self.handle(None)
+        handle = self.handle(None)
         try:
-            return (await place.acquire()).capabilities
+            return (await handle.acquire()).capabilities
         finally:
-            place.release()
+            handle.release()
 
     def handle(self, owner: str | None) -> PoolHandle:
         return PoolHandle(self._scheduler, owner, self._queue_timeout)

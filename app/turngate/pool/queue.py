@@ -1,4 +1,4 @@
-"""Who waits for a process, in an order that is fair between users."""
+"""The requests that wait for a process, in an order that is fair between users."""
 
 import asyncio
 import time
@@ -11,11 +11,11 @@ from turngate.pool.workers import Worker
 
 @dataclass(eq=False, slots=True)
 class Assignment:
-    """The scheduler's record of one session. Nothing lists seats, so idle ones cost nothing."""
+    """The scheduler's record of one session. No list holds these, so idle sessions cost nothing."""
 
     owner: str | None
     worker: Worker | None = None
-    turn_on: Worker | None = None
+    turn_worker: Worker | None = None
 
     def move(self, worker: Worker | None) -> None:
         if worker is self.worker:
@@ -31,9 +31,9 @@ class Assignment:
 
 @dataclass(eq=False)
 class PoolRequest:
-    """A session's wish for a live process, and perhaps for the right to run a turn in it."""
+    """A session's request for a live process, and perhaps for the right to run a turn in it."""
 
-    seat: Assignment
+    assignment: Assignment
     turn: bool
     free_to_move: bool
     overdue: bool = False
@@ -41,47 +41,47 @@ class PoolRequest:
 
 
 class FairQueue:
-    """Users take turns; each user's wishes keep their order."""
+    """Users take turns; each user's requests keep their order."""
 
     def __init__(self) -> None:
         self._by_user: dict[str | None, dict[PoolRequest, None]] = {}
         self.turns = 0
-        """How many of the wishes are for turns."""
-        self.settles = 0
+        """How many of the requests are for turns."""
+        self.non_turns = 0
 
     def __bool__(self) -> bool:
         return bool(self._by_user)
 
     def __iter__(self) -> Iterator[PoolRequest]:
-        """Every user's first wish, then every user's second, and so on."""
+        """Every user's first request, then every user's second, and so on."""
         users: Iterable[Iterator[PoolRequest]] = map(iter, self._by_user.values())
         while users:
             with_more = []
-            for wishes in users:
-                if (wish := next(wishes, None)) is not None:
-                    yield wish
-                    with_more.append(wishes)
+            for requests in users:
+                if (request := next(requests, None)) is not None:
+                    yield request
+                    with_more.append(requests)
             users = with_more
 
-    def add(self, wish: PoolRequest) -> None:
-        self._by_user.setdefault(wish.seat.owner, {})[wish] = None
-        self._count(wish, 1)
+    def add(self, request: PoolRequest) -> None:
+        self._by_user.setdefault(request.assignment.owner, {})[request] = None
+        self._count(request, 1)
 
-    def remove(self, wish: PoolRequest, *, served: bool = False) -> None:
+    def remove(self, request: PoolRequest, *, served: bool = False) -> None:
         """A user who was `served` goes to the back."""
-        user = wish.seat.owner
-        wishes = self._by_user.get(user)
-        if wishes is None or wish not in wishes:
+        user = request.assignment.owner
+        requests = self._by_user.get(user)
+        if requests is None or request not in requests:
             return
-        del wishes[wish]
-        self._count(wish, -1)
-        if served or not wishes:
+        del requests[request]
+        self._count(request, -1)
+        if served or not requests:
             del self._by_user[user]
-        if wishes:
-            self._by_user[user] = wishes
+        if requests:
+            self._by_user[user] = requests
 
-    def _count(self, wish: PoolRequest, change: int) -> None:
-        if wish.turn:
+    def _count(self, request: PoolRequest, change: int) -> None:
+        if request.turn:
             self.turns += change
         else:
-            self.settles += change
+            self.non_turns += change

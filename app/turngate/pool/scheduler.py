@@ -20,25 +20,25 @@ from turngate.protocol.errors import TurngateError
 from turngate.settings import RuntimeSettings
 
 BUSY_TURNS = 64
-"""With this many turns side by side, a process is busy enough to be worth relieving."""
+"""When every process runs this many turns at once, another is started."""
 SURPLUS_AFTER = 60.0
 """Seconds after which a process above the minimum, with no sessions, is stopped."""
 EVICTION_GRACE = 2.0
-"""Seconds that a process is safe from eviction after a session came to it, to open in peace."""
+"""Seconds that a process cannot be evicted after it is given a session, so that the session can open."""
 START_ATTEMPTS = 3
-"""Failed starts in a row, after which each further one refuses those who have no other process."""
+"""After this many failed starts in a row, each failure refuses the requests that have no other process."""
 
 
 class Scheduler:
     def __init__(self, name: str, driver: Driver, config: RuntimeSettings) -> None:
         self.name = name
         self._config = config
-        self._share = math.ceil(config.max_processes / 2)
+        self._max_per_user = math.ceil(config.max_processes / 2)
         self._running: Counter[str | None] = Counter()
         self._failures_seen = 0
         self._overdue: list[PoolRequest] = []
-        self._alarm: asyncio.TimerHandle | None = None
-        self._alarm_at = math.inf
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = math.inf
         self.minimum = 0
         self.closed = False
         self.queue = FairQueue()
@@ -47,7 +47,7 @@ class Scheduler:
     def schedule(self, only: PoolRequest | None = None) -> None:
         """Grant or refuse what can be, then start and stop processes. Called after every change.
 
-        When the change concerns `only` one wish, the others are no better off and are passed over.
+        If the change concerns `only` one request, the rest of the queue is not looked at.
         """
         workers = self.workers
         start_failed = workers.failed_starts > self._failures_seen
@@ -55,41 +55,43 @@ class Scheduler:
         if self.queue:
             self._serve(self.queue if only is None else [only])
         if self.closed or start_failed:
-            for wish in list(self.queue):
-                hopeless = workers.failed_starts >= START_ATTEMPTS and not self._usable(wish.seat.owner)
-                if self.closed or hopeless:
-                    self._refuse(wish)
-        for wish in self._overdue:
-            self._last_chance(wish)
-        self._overdue = [wish for wish in self._overdue if not wish.granted.done()]
+            for request in list(self.queue):
+                cannot_start = workers.failed_starts >= START_ATTEMPTS and not self._usable(
+                    request.assignment.owner
+                )
+                if self.closed or cannot_start:
+                    self._refuse(request)
+        for request in self._overdue:
+            self._refuse_if_overdue(request)
+        self._overdue = [request for request in self._overdue if not request.granted.done()]
         if not self.closed:
             self._keep_size()
 
-    def expire(self, wish: PoolRequest) -> None:
-        wish.overdue = wish.free_to_move = True
-        self._overdue.append(wish)
-        self.schedule(wish)
+    def expire(self, request: PoolRequest) -> None:
+        request.overdue = request.free_to_move = True
+        self._overdue.append(request)
+        self.schedule(request)
 
-    def take_turn_now(self, seat: Assignment) -> Worker | None:
-        """The uncontended case, which needs no wish."""
-        worker = seat.worker
-        if self.queue or worker is None or not worker.ready or self._over_user_share(seat.owner):
+    def take_turn_now(self, assignment: Assignment) -> Worker | None:
+        """Grant a turn without queueing, if nobody waits and the session's process has room."""
+        worker = assignment.worker
+        if self.queue or worker is None or not worker.ready or self._over_user_share(assignment.owner):
             return None
         if worker.turns >= (BUSY_TURNS - 1 if self._concurrent else 1):
             return None
-        self._take_turn(seat, worker)
+        self._take_turn(assignment, worker)
         return worker
 
-    def end_turn(self, seat: Assignment) -> None:
-        worker, seat.turn_on = seat.turn_on, None
+    def end_turn(self, assignment: Assignment) -> None:
+        worker, assignment.turn_worker = assignment.turn_worker, None
         if worker is None:
             return
         worker.turns -= 1
         worker.last_used = time.monotonic()
-        worker.proven = True
-        self._running[seat.owner] -= 1
-        if not self._running[seat.owner]:
-            del self._running[seat.owner]
+        worker.finished_a_turn = True
+        self._running[assignment.owner] -= 1
+        if not self._running[assignment.owner]:
+            del self._running[assignment.owner]
 
     @property
     def _concurrent(self) -> bool:
@@ -97,94 +99,104 @@ class Scheduler:
         return capabilities is not None and capabilities.concurrent_turns
 
     def _saturated(self) -> bool:
-        """Whether nothing could be granted, which spares a walk through a long queue."""
+        """Whether nothing could be granted, in which case a long queue need not be walked."""
         active = self.workers.active
         full = len(active) >= self._config.max_processes and all(worker.turns for worker in active)
-        return full and not self._concurrent and not self.queue.settles
+        return full and not self._concurrent and not self.queue.non_turns
 
-    def _serve(self, wishes: Iterable[PoolRequest]) -> None:
+    def _serve(self, requests: Iterable[PoolRequest]) -> None:
         served = []
-        for wish in wishes:
+        for request in requests:
             if self._saturated():
                 break
-            if not wish.granted.done() and (worker := self._find(wish)):
-                self._grant(wish, worker)
-                served.append(wish)
-        for wish in served:
-            self.queue.remove(wish, served=wish.turn)
+            if not request.granted.done() and (worker := self._find(request)):
+                self._grant(request, worker)
+                served.append(request)
+        for request in served:
+            self.queue.remove(request, served=request.turn)
 
-    def _last_chance(self, wish: PoolRequest) -> None:
-        """An overdue wish goes on waiting only for its process to start, which has a limit of its own."""
-        worker = wish.seat.worker
-        if not wish.granted.done() and (self._over_share(wish) or not worker or worker.state != "starting"):
-            self._refuse(wish)
+    def _refuse_if_overdue(self, request: PoolRequest) -> None:
+        """An overdue request goes on waiting only for its process to start, which has a limit of its own."""
+        worker = request.assignment.worker
+        if not request.granted.done() and (
+            self._over_share(request) or not worker or worker.state != "starting"
+        ):
+            self._refuse(request)
 
-    def _grant(self, wish: PoolRequest, worker: Worker) -> None:
-        wish.seat.move(worker)
-        if wish.turn:
-            self._take_turn(wish.seat, worker)
-        wish.granted.set_result(worker.runtime)
+    def _grant(self, request: PoolRequest, worker: Worker) -> None:
+        request.assignment.move(worker)
+        if request.turn:
+            self._take_turn(request.assignment, worker)
+        request.granted.set_result(worker.runtime)
 
-    def _take_turn(self, seat: Assignment, worker: Worker) -> None:
-        seat.turn_on = worker
+    def _take_turn(self, assignment: Assignment, worker: Worker) -> None:
+        assignment.turn_worker = worker
         worker.turns += 1
-        self._running[seat.owner] += 1
+        self._running[assignment.owner] += 1
 
-    def _refuse(self, wish: PoolRequest) -> None:
-        self.queue.remove(wish)
+    def _refuse(self, request: PoolRequest) -> None:
+        self.queue.remove(request)
         if self.closed:
             cause = "is stopping"
-        elif self._over_share(wish):
-            cause = f"lets one user run {self._share} turns at once, and none ended within queue_timeout"
-        elif self.workers.failed_starts and not self._usable(wish.seat.owner):
+        elif self._over_share(request):
+            cause = (
+                f"lets one user run {self._max_per_user} turns at once, and none ended within queue_timeout"
+            )
+        elif self.workers.failed_starts and not self._usable(request.assignment.owner):
             cause = "cannot start a process; the gateway's log says why"
         else:
             cause = "had no free process within queue_timeout"
-        if not wish.granted.done():
-            wish.granted.set_exception(TurngateError("unavailable", f"runtime '{self.name}' {cause}"))
+        if not request.granted.done():
+            request.granted.set_exception(TurngateError("unavailable", f"runtime '{self.name}' {cause}"))
 
-    def _find(self, wish: PoolRequest) -> Worker | None:
-        """The process that can grant `wish` now. If none can, its seat may be moved to one that will."""
-        seat = wish.seat
-        if self.closed or self._over_share(wish):
+    def _find(self, request: PoolRequest) -> Worker | None:
+        """The process that can grant `request` now. If none can, the session may move to one that will."""
+        assignment = request.assignment
+        if self.closed or self._over_share(request):
             return None
-        if seat.worker is None or seat.worker.state == "stopping":
-            wish.free_to_move = True
-            seat.move(self._choose(seat.owner))
-        own = seat.worker
+        if assignment.worker is None or assignment.worker.state == "stopping":
+            request.free_to_move = True
+            assignment.move(self._choose(assignment.owner))
+        own = assignment.worker
         if own is None:
             return None
-        if not wish.turn:
+        if not request.turn:
             return own if own.ready else None
-        others = [worker for worker in self._usable(seat.owner) if worker.ready] if wish.free_to_move else []
+        others = (
+            [worker for worker in self._usable(assignment.owner) if worker.ready]
+            if request.free_to_move
+            else []
+        )
         best = min(others, key=lambda worker: (worker.turns, worker.sessions), default=None)
         if self._concurrent:
             crowded = best is not None and own.turns >= max(BUSY_TURNS, best.turns + BUSY_TURNS // 2)
             return own if own.ready and not crowded else best
         if own.ready and not own.turns:
             return own
-        if not wish.free_to_move or (own.state == "starting" and own.sessions == 1 and not wish.overdue):
+        if not request.free_to_move or (
+            own.state == "starting" and own.sessions == 1 and not request.overdue
+        ):
             return None
         if best is not None and not best.turns:
             return best
-        if own.sessions > 1 and (vacant := self._vacant(seat.owner)):
-            seat.move(vacant)
+        if own.sessions > 1 and (empty_worker := self._empty_worker(assignment.owner)):
+            assignment.move(empty_worker)
         return None
 
     def _choose(self, owner: str | None) -> Worker | None:
-        """Where a session with no process belongs."""
+        """Pick a process for a session that has none."""
         usable = self._usable(owner)
         if self.workers.capabilities is None:
             if not self.workers.active:
                 self._start(owner)
-            return None  # the handshake will tell how to place it
+            return None  # The handshake has yet to tell whether turns can share a process.
         if self._concurrent:
-            if calm := next(
+            if not_busy := next(
                 (worker for worker in usable if worker.ready and worker.turns < BUSY_TURNS), None
             ):
-                return calm
-        elif vacant := self._vacant(owner):
-            return vacant
+                return not_busy
+        elif empty_worker := self._empty_worker(owner):
+            return empty_worker
         if usable:
             if self._concurrent or self.workers.failed_starts:
                 usable = [worker for worker in usable if worker.ready] or usable
@@ -193,7 +205,7 @@ class Scheduler:
             self._make_room()
         return self._start(owner)
 
-    def _vacant(self, owner: str | None) -> Worker | None:
+    def _empty_worker(self, owner: str | None) -> Worker | None:
         """A process with no sessions, started now if need be. While starts fail, nobody relies on one."""
         usable = self._usable(owner)
         empty = [worker for worker in usable if not worker.sessions and not worker.turns]
@@ -209,28 +221,28 @@ class Scheduler:
             return [worker for worker in self.workers.active if worker.owner == owner]
         return self.workers.active
 
-    def _over_share(self, wish: PoolRequest) -> bool:
-        return wish.turn and self._over_user_share(wish.seat.owner)
+    def _over_share(self, request: PoolRequest) -> bool:
+        return request.turn and self._over_user_share(request.assignment.owner)
 
     def _over_user_share(self, owner: str | None) -> bool:
-        return owner is not None and not self._concurrent and self._running[owner] >= self._share
+        return owner is not None and not self._concurrent and self._running[owner] >= self._max_per_user
 
     def _start(self, owner: str | None) -> Worker | None:
         if len(self.workers.active) >= self._config.max_processes:
             return None
         if not self._config.builtins:
             owner = None
-        elif owner is not None and len(self._usable(owner)) >= self._share:
+        elif owner is not None and len(self._usable(owner)) >= self._max_per_user:
             return None
-        return self.workers.start(owner) if self._has_come(self.workers.not_before) else None
+        return self.workers.start(owner) if self._is_due(self.workers.not_before) else None
 
     def _make_room(self) -> None:
         active = self.workers.active
-        if len(active) < self._config.max_processes or not self._has_come(self.workers.not_before):
+        if len(active) < self._config.max_processes or not self._is_due(self.workers.not_before):
             return
         idle = [worker for worker in active if worker.state == "ready" and not worker.turns]
         for worker in sorted(idle, key=lambda worker: (worker.sessions > 0, worker.last_used)):
-            if not worker.sessions or self._has_come(worker.last_joined + EVICTION_GRACE):
+            if not worker.sessions or self._is_due(worker.last_joined + EVICTION_GRACE):
                 self.workers.retire(worker)
                 return
 
@@ -246,20 +258,20 @@ class Scheduler:
                 len(active) > self.minimum
                 and worker.state == "ready"
                 and not (worker.sessions or worker.turns)
-                and self._has_come(worker.last_used + SURPLUS_AFTER)
+                and self._is_due(worker.last_used + SURPLUS_AFTER)
             ):
                 self.workers.retire(worker)
 
-    def _has_come(self, moment: float) -> bool:
-        """If it has not, `schedule` runs again when it does."""
+    def _is_due(self, moment: float) -> bool:
+        """Return whether `moment` has passed. If it has not, arrange for `schedule` to run then."""
         delay = moment - time.monotonic()
-        if delay > 0 and moment < self._alarm_at:
-            if self._alarm is not None:
-                self._alarm.cancel()
-            self._alarm_at = moment
-            self._alarm = asyncio.get_running_loop().call_later(delay, self._wake)
+        if delay > 0 and moment < self._timer_at:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer_at = moment
+            self._timer = asyncio.get_running_loop().call_later(delay, self._wake)
         return delay <= 0
 
     def _wake(self) -> None:
-        self._alarm, self._alarm_at = None, math.inf
+        self._timer, self._timer_at = None, math.inf
         self.schedule()

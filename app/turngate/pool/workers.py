@@ -1,4 +1,4 @@
-"""The lives of a pool's processes: starting, stopping, and backing off when they keep dying."""
+"""Starts and stops a pool's processes, and backs off when they keep dying."""
 
 import asyncio
 import logging
@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from turngate.drivers.base import Capabilities, Driver, Runtime
+from turngate.protocol.backoff import backoff
 from turngate.protocol.errors import StartupError
 
 log = logging.getLogger(__name__)
 
-FIRST_BACKOFF = 0.1
-MAX_BACKOFF = 5.0
 STEADY_AFTER = 10.0
-"""Seconds of life, or one finished turn, after which a death is no sign of a crash loop."""
+"""A process that ran for this many seconds, or finished a turn, is restarted without backing off."""
 
 State = Literal["starting", "ready", "stopping"]
 
@@ -37,8 +36,8 @@ class Worker:
     state: State = "starting"
     sessions: int = 0
     turns: int = 0
-    proven: bool = False
-    born: float = field(default_factory=time.monotonic)
+    finished_a_turn: bool = False
+    started_at: float = field(default_factory=time.monotonic)
     last_used: float = field(default_factory=time.monotonic)
     last_joined: float = field(default_factory=time.monotonic)
     """When it became ready, or a session last came to it."""
@@ -50,41 +49,41 @@ class Worker:
 
 
 class Workers:
-    """Carries out the scheduler's decisions, and calls `on_change` when something comes of them."""
+    """Carries out the scheduler's decisions, and calls `on_change` when a process starts or is lost."""
 
     def __init__(self, name: str, driver: Driver, maximum: int, on_change: Callable[[], None]) -> None:
         self._name = name
         self._driver = driver
         self._on_change = on_change
-        # A replacement is counted from the moment it is decided on, but waits here for the old one to go.
+        # A replacement is counted from the moment it is decided on, but waits here until the old one exits.
         self._slots = asyncio.Semaphore(maximum)
-        self._lives: dict[Worker, asyncio.Task[None]] = {}
-        self._setbacks = 0
+        self._tasks: dict[Worker, asyncio.Task[None]] = {}
+        self._crashes = 0
         self._paused = False
         self._first_start: asyncio.Event | None = None
         self.active: list[Worker] = []
-        """Those starting or ready, oldest first."""
+        """The workers that are starting or ready, oldest first."""
         self.capabilities: Capabilities | None = None
         self.not_before = 0.0
         """No process should be started before this time."""
         self.failed_starts = 0
-        """In a row."""
+        """How many starts in a row have failed."""
         self._start_error: StartupError | None = None
         self.restarts = 0
 
     def start(self, owner: str | None) -> Worker:
         worker = Worker(self._driver.runtime(owner), owner)
         self.active.append(worker)
-        life = self._lives[worker] = asyncio.create_task(self._live(worker))
-        life.add_done_callback(lambda _: self._lives.pop(worker))
+        task = self._tasks[worker] = asyncio.create_task(self._run(worker))
+        task.add_done_callback(lambda _: self._tasks.pop(worker))
         return worker
 
     async def start_first(self) -> None:
         """Start one process and wait for it. Its failure is raised as `StartupError`, and not logged."""
-        settled = self._first_start = asyncio.Event()
+        finished = self._first_start = asyncio.Event()
         self.start(None)
         try:
-            await settled.wait()
+            await finished.wait()
         finally:
             self._first_start = None
         if self.failed_starts and self._start_error is not None:
@@ -94,7 +93,7 @@ class Workers:
         if worker.state == "stopping":
             return
         if worker.state == "starting":
-            self._lives[worker].cancel()
+            self._tasks[worker].cancel()
         self._deactivate(worker)
 
     async def stop(self) -> None:
@@ -102,8 +101,8 @@ class Workers:
             self._first_start.set()
         for worker in list(self.active):
             self.retire(worker)
-        if self._lives:
-            await asyncio.wait(self._lives.values())
+        if self._tasks:
+            await asyncio.wait(self._tasks.values())
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -114,11 +113,11 @@ class Workers:
     def describe(self) -> list[ProcessInfo]:
         return [
             ProcessInfo(pid, worker.state, worker.sessions, worker.turns)
-            for worker in self._lives
+            for worker in self._tasks
             if (pid := worker.runtime.pid) is not None
         ]
 
-    async def _live(self, worker: Worker) -> None:
+    async def _run(self, worker: Worker) -> None:
         async with self._slots:
             try:
                 await self._launch(worker)
@@ -153,17 +152,16 @@ class Workers:
             return
         log.warning("runtime '%s' lost process %s: %s", self._name, worker.runtime.pid, reason)
         self.restarts += 1
-        if worker.proven or time.monotonic() - worker.born > STEADY_AFTER:
-            self._setbacks = 0
+        if worker.finished_a_turn or time.monotonic() - worker.started_at > STEADY_AFTER:
+            self._crashes = 0
         else:
             self._back_off()
         self._deactivate(worker)
         self._on_change()
 
     def _back_off(self) -> None:
-        self.not_before = time.monotonic() + min(FIRST_BACKOFF * 2**self._setbacks, MAX_BACKOFF)
-        if FIRST_BACKOFF * 2**self._setbacks < MAX_BACKOFF:
-            self._setbacks += 1
+        self._crashes += 1
+        self.not_before = time.monotonic() + backoff(self._crashes)
 
     def _deactivate(self, worker: Worker) -> None:
         worker.state = "stopping"

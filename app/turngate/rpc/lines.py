@@ -1,4 +1,4 @@
-"""Chunks in, whole lines out. No I/O."""
+"""Splits a stream of bytes into lines of bounded length. No I/O."""
 
 from dataclasses import dataclass
 

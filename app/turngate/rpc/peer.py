@@ -111,6 +111,10 @@ class Peer:
     def alive(self) -> bool:
         return self._lost is None
 
+    def check_alive(self) -> None:
+        if self._lost is not None:
+            raise TurngateError("unavailable", self._lost)
+
     def call(self, method: str, params: Any, on_reply: OnReply, timeout: float | None = None) -> None:
         """Send a request. `on_reply` is called exactly once, and never before this returns.
 
@@ -183,8 +187,7 @@ class Peer:
             await self.process.stop()
 
     def _send(self, frame: JsonObject) -> None:
-        if self._lost is not None:
-            raise TurngateError("unavailable", self._lost)
+        self.check_alive()
         self.process.write(encode(frame) + b"\n")
 
     def _receive(self, chunk: bytes) -> None:

@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Callable
 
 PIPE_BYTES = 1024 * 1024
-GATHER = 0.004
+BATCH_INTERVAL = 0.004
 """Seconds that the output of a busy process may wait to be read."""
 
 _BUSY_READS = 16
-_FLOOD_BYTES = 60 * 1024
-"""A chunk that may have filled a pipe of the usual size. Waiting would hold up its writer."""
+_FULL_PIPE_BYTES = 60 * 1024
+"""A chunk this large may have filled a pipe of the usual size, so waiting would block its writer."""
 
 
 def wide_pipe() -> tuple[int, int]:
@@ -27,8 +27,8 @@ def wide_pipe() -> tuple[int, int]:
 class PipeReader:
     """Hands over whatever has arrived, a chunk at a time. Owns `fd`.
 
-    Waking for each of many small writes costs more than handling them. So a pipe that is that busy is read
-    once in each `GATHER`, at the same moments as every other such pipe, and their events share a commit.
+    Waking for each of many small writes costs more than handling them. So a busy pipe is read once in each
+    `BATCH_INTERVAL`. All busy pipes are read at the same moments, so that their events share a commit.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class PipeReader:
         self._on_chunk = on_chunk
         self._on_end = on_end
         self._paused = True
-        self._gathering: asyncio.TimerHandle | None = None
+        self._batch_timer: asyncio.TimerHandle | None = None
         self._reads = 0
         self._counted_since = 0.0
         os.set_blocking(fd, False)
@@ -48,20 +48,20 @@ class PipeReader:
 
     def pause(self, paused: bool) -> None:
         self._paused, self._reads = paused, 0
-        if self._gathering:
-            self._gathering.cancel()
-            self._gathering = None
+        if self._batch_timer:
+            self._batch_timer.cancel()
+            self._batch_timer = None
         if self._fd is None:
             return
         if paused:
             self._loop.remove_reader(self._fd)
         else:
-            self._loop.add_reader(self._fd, self._woken)
+            self._loop.add_reader(self._fd, self._on_readable)
 
-    def expect(self) -> None:
-        """Somebody waits for what comes next, so it is not left to gather."""
+    def stop_batching(self) -> None:
+        """Read the next output as soon as it arrives, because a reply is expected."""
         self._reads = 0
-        if self._gathering:
+        if self._batch_timer:
             self.pause(False)
 
     def drain(self) -> None:
@@ -77,26 +77,28 @@ class PipeReader:
             os.close(self._fd)
             self._fd = None
 
-    def _woken(self) -> None:
+    def _on_readable(self) -> None:
         if not self._reads:
             self._counted_since = self._loop.time()
         self._reads += 1
         count = self._read()
         if self._reads >= _BUSY_READS:
             self._reads = 0
-            busy = self._loop.time() - self._counted_since < 4 * GATHER
-            if busy and count < _FLOOD_BYTES and self._fd is not None and not self._paused:
+            busy = self._loop.time() - self._counted_since < 4 * BATCH_INTERVAL
+            if busy and count < _FULL_PIPE_BYTES and self._fd is not None and not self._paused:
                 self._loop.remove_reader(self._fd)
-                self._gather()
+                self._schedule_batch()
 
-    def _gather(self) -> None:
+    def _schedule_batch(self) -> None:
         now = self._loop.time()
-        self._gathering = self._loop.call_at((now // GATHER + 1.25) * GATHER, self._gathered)
+        self._batch_timer = self._loop.call_at(
+            (now // BATCH_INTERVAL + 1.25) * BATCH_INTERVAL, self._read_batch
+        )
 
-    def _gathered(self) -> None:
-        self._gather()
-        if not 0 < self._read() < _FLOOD_BYTES:
-            self.expect()
+    def _read_batch(self) -> None:
+        self._schedule_batch()
+        if not 0 < self._read() < _FULL_PIPE_BYTES:
+            self.stop_batching()
 
     def _read(self) -> int:
         if self._fd is None:

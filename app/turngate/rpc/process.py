@@ -1,8 +1,9 @@
 """One supervised subprocess that speaks in lines.
 
-It runs in a process group of its own, led by a watchdog: a shell that waits on a pipe which only this
-process holds. However this process ends, the pipe closes and the watchdog kills the group. The watchdog is
-reaped last, so the group's id cannot have passed to strangers when it is signalled.
+It runs in a process group of its own, led by a watchdog. The watchdog is a shell that reads from a pipe
+whose other end only the gateway holds. However the gateway ends, that pipe closes, and the watchdog removes
+the key files and kills the group. The watchdog is reaped last, so the group's id cannot have been reused
+by the time it is signalled.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError, TurngateError
@@ -30,7 +31,7 @@ SMALL_LINE_RESERVE = 1024 * 1024
 
 _SMALL_LINE_BYTES = 4096
 _STDERR_CHUNK_BYTES = 64 * 1024
-_WATCHDOG = ("/bin/sh", "-c", "trap '' TERM HUP INT; read _; kill -s TERM 0; sleep 2; kill -s KILL 0")
+_WATCHDOG = """trap '' TERM HUP INT; read _; rm -f -- "$@"; kill -s TERM 0; sleep 2; kill -s KILL 0"""
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Launch:
     env: Mapping[str, str]
     """The whole environment: nothing else is inherited."""
     cwd: Path
+    key_files: Mapping[Path, str] = field(default_factory=dict)
+    """Files with credentials that the process reads, and their text. The watchdog removes them."""
 
 
 class Process:
@@ -60,7 +63,7 @@ class Process:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise StartupError(f"cannot run '{launch.command[0]}': {cause}") from None
-        self.pid = self._child.pid
+        self.pid, self.cwd = self._child.pid, launch.cwd
         self._stdin = PipeWriter(stdin, self._pipe_closed)
         self._stdout = PipeReader(stdout, PIPE_BYTES, on_output, self._pipe_closed)
         self._stderr = PipeReader(stderr, _STDERR_CHUNK_BYTES, self._keep_tail, lambda: None)
@@ -82,7 +85,7 @@ class Process:
         if self._stdin.buffered + size + reserve > MAX_WRITE_BUFFER:
             raise TurngateError("unavailable", "the runtime is not keeping up with its input")
         self._stdin.write(line)
-        self._stdout.expect()
+        self._stdout.stop_batching()
 
     def pause(self, paused: bool) -> None:
         if self._stopping is None:
@@ -97,19 +100,19 @@ class Process:
         await asyncio.shield(self._stopping)
 
     def _spawn(self, launch: Launch) -> tuple[int, int, int]:
-        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as undo:
+        with contextlib.ExitStack() as child_ends, contextlib.ExitStack() as on_failure:
 
             def keep(ours: int, other: int) -> tuple[int, int]:
-                undo.callback(os.close, ours)
-                theirs.callback(os.close, other)
+                on_failure.callback(os.close, ours)
+                child_ends.callback(os.close, other)
                 return ours, other
 
-            self._lifeline, watched = keep(*reversed(os.pipe()))
+            self._watchdog_pipe, watched = keep(*reversed(os.pipe()))
             stdin, child_stdin = keep(*reversed(wide_pipe()))
             stdout, child_stdout = keep(*wide_pipe())
             stderr, child_stderr = keep(*os.pipe())
             self._watchdog = subprocess.Popen(
-                _WATCHDOG,
+                ["/bin/sh", "-c", _WATCHDOG, "watchdog", *launch.key_files],
                 stdin=watched,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -117,8 +120,8 @@ class Process:
                 cwd="/",
                 process_group=0,
             )
-            undo.callback(self._watchdog.wait)
-            undo.callback(self._watchdog.kill)
+            on_failure.callback(self._watchdog.wait)
+            on_failure.callback(self._watchdog.kill)
             self._child = subprocess.Popen(
                 launch.command,
                 stdin=child_stdin,
@@ -128,7 +131,7 @@ class Process:
                 cwd=launch.cwd,
                 process_group=self._watchdog.pid,
             )
-            undo.pop_all()
+            on_failure.pop_all()
         return stdin, stdout, stderr
 
     def _keep_tail(self, chunk: bytes) -> None:
@@ -136,7 +139,7 @@ class Process:
 
     def _await_exit(self) -> None:
         status = self._child.wait()
-        with contextlib.suppress(RuntimeError):  # the loop has closed
+        with contextlib.suppress(RuntimeError):  # The event loop may have closed.
             self._loop.call_soon_threadsafe(self._child_exited, status)
 
     def _child_exited(self, status: int) -> None:
@@ -161,7 +164,7 @@ class Process:
                 await self._exits_in_time()
         finally:
             self._signal(signal.SIGKILL)
-            os.close(self._lifeline)
+            os.close(self._watchdog_pipe)
         await self._exits_in_time()
         self._stdout.close()
         self._stderr.close()
@@ -175,7 +178,7 @@ class Process:
     def _signal(self, number: signal.Signals) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._watchdog.pid, number)
-        # A child that made a group of its own is out of reach of ours.
+        # A child that has made a process group of its own is not reached by the signal above.
         with contextlib.suppress(ProcessLookupError, PermissionError):
             if self._child.returncode is None and os.getpgid(self.pid) == self.pid:
                 os.killpg(self.pid, number)

@@ -1,16 +1,18 @@
-"""Where the runtime finds its providers: a turngate.toml, Jan's `config.toml`, or the usual settings."""
+"""Where the runtime finds its providers: a turngate.toml, a gateway, Jan's file, or the usual settings."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from pydantic import ValidationError
 
 from turngate.protocol.errors import StartupError
+from turngate.protocol.provider_config import ProviderSet
 from turngate.runtime.providers.base import ECHO_API, Endpoint
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.settings.files import read_toml
+from turngate.settings.routing import find_route
 
 
 class _JanProvider(msgspec.Struct):
@@ -25,38 +27,36 @@ class _JanFile(msgspec.Struct):
     providers: dict[str, dict[str, Any]] = {}
 
 
+@dataclass
 class RuntimeConfig:
-    def __init__(self, settings: Settings, headers: Mapping[str, Mapping[str, str]] | None = None) -> None:
-        self._catalog = Catalog(settings)
-        self._headers = headers or {}
-        self.default_model = self._catalog.default_model
-        self.has_providers = bool(settings.providers)
-        self.steps_per_run = settings.limits.steps_per_turn
+    provider_set: ProviderSet
+    steps_per_run: int
+    from_flag: bool = False
+    """Whether `--config` chose the providers, in which case those that a gateway sends are ignored."""
+
+    @classmethod
+    def from_settings(cls, settings: Settings, *, from_flag: bool = False) -> Self:
+        return cls(Catalog(settings).export(), settings.limits.steps_per_turn, from_flag)
+
+    @property
+    def default_model(self) -> str:
+        return self.provider_set.default_model
 
     def endpoint(self, model: str) -> Endpoint:
         """Raises `unknown_model` if no provider serves it."""
-        route = self._catalog.route(model)
+        providers = self.provider_set.providers
+        route = find_route(model, {name: provider.models for name, provider in providers.items()})
         if str(route) == DEMO_MODEL:
             return Endpoint(route.provider, route.model, ECHO_API)
-        provider = self._catalog.providers[route.provider]
-        return Endpoint(
-            route.provider,
-            route.model,
-            provider.api,
-            base_url=provider.base_url,
-            api_key=provider.api_key.get_secret_value() if provider.api_key else None,
-            headers=self._headers.get(route.provider, {}),
-            max_output_tokens=provider.max_output_tokens,
-            context_window=provider.context_window,
-            stream_timeout=provider.stream_timeout,
-            max_attempts=provider.max_attempts,
-        )
+        fields = msgspec.structs.asdict(providers[route.provider])
+        del fields["models"]
+        return Endpoint(route.provider, route.model, **fields)
 
 
 def load_config(config: Path | None) -> RuntimeConfig:
     jan_file = Path("~/.jan/config.toml").expanduser()
     if config is not None or not jan_file.is_file():
-        return RuntimeConfig(load_settings(config))
+        return RuntimeConfig.from_settings(load_settings(config), from_flag=config is not None)
     try:
         return _from_jan(msgspec.convert(read_toml(jan_file), _JanFile))
     except msgspec.ValidationError as error:
@@ -80,4 +80,9 @@ def _from_jan(file: _JanFile) -> RuntimeConfig:
         headers[name] = own.headers
     checked = Settings.model_validate({"providers": providers}).providers
     listed = (f"{name}/{model}" for name, provider in checked.items() for model in provider.models)
-    return RuntimeConfig(Settings(providers=checked, model=file.default_model or next(listed, None)), headers)
+    config = RuntimeConfig.from_settings(
+        Settings(providers=checked, model=file.default_model or next(listed, None))
+    )
+    for name, own_headers in headers.items():
+        config.provider_set.providers[name].headers.update(own_headers)
+    return config

@@ -1,7 +1,11 @@
 """The providers and models that a configuration makes available."""
 
 from collections.abc import Mapping
+from typing import Any
 
+from pydantic import SecretStr
+
+from turngate.protocol.provider_config import ProviderConfig, ProviderSet
 from turngate.settings.known_providers import KNOWN_PROVIDERS, OLLAMA
 from turngate.settings.routing import DEMO_MODEL, Route, find_route
 from turngate.settings.schema import Settings
@@ -27,3 +31,16 @@ class Catalog:
     def route(self, model: str) -> Route:
         """Raises `unknown_model` if no provider serves it."""
         return find_route(model, self._models)
+
+    def export(self) -> ProviderSet:
+        """The providers as the built-in runtime takes them, with their secrets in the clear."""
+        fields = set(ProviderConfig.__struct_fields__)
+        providers = {
+            name: ProviderConfig(**{key: _revealed(value) for key, value in provider if key in fields})
+            for name, provider in self.providers.items()
+        }
+        return ProviderSet(self.default_model, providers)
+
+
+def _revealed(value: Any) -> Any:
+    return value.get_secret_value() if isinstance(value, SecretStr) else value

@@ -17,8 +17,6 @@ from turngate.settings.routing import find_route
 from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
 from turngate.settings.values import AnyCase, BlankIsUnset, Folder, Name, OptionalText, Port, Section
 
-_NOT_FOR_JAN = ("max_output_tokens", "stream_timeout", "max_attempts", "context_window")
-
 
 class Settings(Section):
     """Built directly, it reads no file or variable; `load_settings` does."""
@@ -85,15 +83,6 @@ class Settings(Section):
             raise ValueError("auth.keyless is for development, with SQLite and a loopback host")
         if self.database_url and not (self.auth.api_keys or self.auth.jwks_url):
             raise ValueError("database_url needs auth.api_keys or auth.jwks_url, the same on every node")
-        return self
-
-    @model_validator(mode="after")
-    def _check_nothing_is_ignored(self) -> Self:
-        if all(runtime.kind == "jan" for runtime in self.runtimes.values()):
-            for name, provider in self.providers.items():
-                for key in _NOT_FOR_JAN:
-                    if getattr(provider, key) != Provider.model_fields[key].default:
-                        raise ValueError(f"providers.{name}.{key}: every runtime is Jan, which ignores it")
         return self
 
     @model_validator(mode="after")

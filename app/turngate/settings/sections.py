@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import Tool, check_tools
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
+from turngate.settings.runtime_kinds import RuntimeKind
 from turngate.settings.values import (
     AnyCase,
     BlankIsUnset,
@@ -65,9 +66,7 @@ class RuntimeSettings(Section):
     rest follow by name. With none, there is one built-in runtime named `default`.
     """
 
-    kind: Annotated[Literal["builtin", "jan", "oda"], AnyCase] = Field(
-        "builtin", description="`builtin`, `jan` or `oda`"
-    )
+    kind: Annotated[RuntimeKind, AnyCase] = Field("builtin", description="`builtin`, `jan` or `oda`")
     command: Command | None = Field(
         None, description="The program and its arguments. Unset, it is the usual command of the kind"
     )

@@ -8,7 +8,7 @@ import json
 from tests.support.needs import need
 from tests.support.waiting import PATIENCE, until
 from turngate.drivers.base import SessionSpec
-from turngate.drivers.oda import OdaDriver
+from turngate.drivers.oda.driver import OdaDriver
 from turngate.settings import Settings
 
 KEY = "sk-oda-test-key"

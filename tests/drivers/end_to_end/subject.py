@@ -31,7 +31,8 @@ def every_runtime(provider):
     return {
         "model": "main/small",
         "providers": {
-            "main": {**served, "models": ["small", "large"], "max_output_tokens": 4321},
+            "main": {**served, "models": ["small", "large"]},
+            "capped": {**served, "models": ["tiny"], "max_output_tokens": 4321},
             "claude": {**served, "api": "anthropic", "models": ["opus"]},
         },
         "runtimes": {name: {**own, "min_processes": 0, "max_processes": 1} for name, own in runtimes.items()},

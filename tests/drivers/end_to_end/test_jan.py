@@ -24,7 +24,6 @@ def gateway(tmp_path_factory, log):
     cold = {"min_processes": 0}
     runtimes = {
         "jan": standin("--repeat-call-ids", max_processes=1),
-        "old": standin("--old", **cold),
         "shell": standin("--log", log, builtins=True, trusted_users=True, **cold),
         "private": standin(builtins=True, **cold),
     }
@@ -147,14 +146,6 @@ async def test_a_newer_jans_events_pass_but_never_its_system_prompt(jan):
         assert (await socket.next("item/token"))["event"]["novelty"] == 1
         assert (await socket.next("turn/completed"))["stopReason"] == "completed"
     assert "private-prompt" not in str(socket.events)
-
-
-@pytest.mark.parametrize(("option", "value"), [("systemPrompt", "Be kind."), ("subagents", True)])
-async def test_an_older_build_is_named_and_still_serves_plain_sessions(gateway, jan, option, value):
-    old = Subject(gateway, "old")
-    detail = await old.refuses("POST", "/v1/sessions", {"runtime": "old", option: value})
-    assert f"too old to accept {option}; update Jan" in detail
-    assert (await old.say(await old.create(), "hello"))["text"] == "echo: hello"
 
 
 async def test_with_builtins_each_owner_has_a_process_a_home_and_a_workspace(gateway, jan, log):

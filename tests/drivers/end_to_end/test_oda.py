@@ -38,8 +38,8 @@ async def test_users_reach_every_runtime_at_once_through_presets(gateway, provid
 
 async def test_the_effort_and_the_token_cap_reach_both_apis(gateway, provider, oda):
     thinker = Subject(gateway, "thinker")
-    await oda.say(await oda.create(), "hello")
-    for model in "main/small", "claude/opus":
+    await oda.say(await oda.create(model="capped/tiny"), "hello")
+    for model in "capped/tiny", "claude/opus":
         await thinker.say(await thinker.create(model=model), "hello")
     plain, openai, anthropic = (request.body for request in provider.requests)
     assert (plain.get("reasoning_effort"), plain["max_completion_tokens"]) == (None, 4321)

@@ -1,5 +1,1 @@
-"""Drives Jan's RPC, and with it the built-in runtime, which adds extensions to it."""
-
-from turngate.drivers.jan.driver import JanDriver
-
-__all__ = ["JanDriver"]
+"""The drivers for Jan and for the built-in runtime, which speaks Jan's RPC with some extensions."""

@@ -1,55 +1,78 @@
-"""How the processes of a `jan` or `builtin` runtime are launched."""
+"""How the processes of a `builtin` or `jan` runtime are launched."""
 
 import os
 import site
 import sys
+from functools import partial
 
 from turngate.drivers.base import Driver, Runtime
 from turngate.drivers.environment import Folders, child_environment, find_program
-from turngate.drivers.jan.home import write_home
+from turngate.drivers.jan.home import config_file, write_project
 from turngate.drivers.jan.runtime import JanRuntime
+from turngate.protocol.errors import StartupError, TurngateError
 from turngate.rpc.process import Launch
-from turngate.settings import Settings
+from turngate.settings import Catalog
 
 _QUIET = {"JAN_CLI_NO_UPDATE_CHECK": "1", "JAN_AGENT_ENABLE_TELEMETRY": "0", "OTEL_SDK_DISABLED": "true"}
+_NOT_FOR_JAN = {"context_window", "max_attempts", "max_output_tokens", "stream_timeout"}
 
 
-class JanDriver(Driver):
-    def __init__(self, name: str, settings: Settings) -> None:
-        self._name = name
-        self._settings = settings
-        self._config = settings.runtimes[name]
+class BuiltinDriver(Driver):
+    """The built-in runtime gets its providers in the handshake, so no file ever holds a key."""
 
     def check(self) -> None:
         self._command()
 
     def runtime(self, owner: str | None) -> Runtime:
-        folders = Folders.of(self._settings.data_dir, self._name, owner if self._config.builtins else None)
-        return JanRuntime(lambda: self._prepare(folders), self._config.builtins, self._settings)
+        prepare = partial(self._prepare, self.folders(owner))
+        return JanRuntime(prepare, self.settings, self.config.builtins, Catalog(self.settings).export())
 
     def _prepare(self, folders: Folders) -> Launch:
-        command = self._command()
+        # The child has another home and working folder, and must still find this package.
+        variables = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
+        if search_path := os.environ.get("PYTHONPATH"):
+            variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
         folders.create()
-        write_home(folders, self._config, self._settings)
-        extra = _QUIET if self._config.kind == "jan" else _python_environment()
-        return Launch(command, child_environment(folders, extra), folders.workspace)
+        return Launch(self._command(), child_environment(folders, variables), folders.workspace)
 
     def _command(self) -> list[str]:
-        setting = f"runtimes.{self._name}.command"
-        if self._config.command is not None:
-            return find_program(self._config.command, f"install it, or correct {setting}")
-        if self._config.kind == "jan":
-            program = os.environ.get("JAN_BIN", "").strip() or "jan"
-            advice = f"install Jan's agent CLI, or name it in JAN_BIN or {setting}"
-            return find_program([program, "cli", "agent", "rpc"], advice)
-        return find_program([sys.executable, "-P", "-m", "turngate.runtime"], f"set {setting}")
+        command = self.config.command or [sys.executable, "-P", "-m", "turngate.runtime"]
+        return find_program(command, f"install it, or correct runtimes.{self.name}.command")
 
 
-def _python_environment() -> dict[str, str]:
-    """What lets Python find this package from another home and another folder."""
-    found = {}
-    if search_path := os.environ.get("PYTHONPATH"):
-        found["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
-    if site.ENABLE_USER_SITE:
-        found["PYTHONUSERBASE"] = site.getuserbase()
-    return found
+class JanDriver(Driver):
+    def check(self) -> None:
+        self._command()
+        try:
+            for model in self.preset_models():
+                self._check_model(model)
+        except TurngateError as error:
+            raise StartupError(error.detail) from None
+
+    def runtime(self, owner: str | None) -> Runtime:
+        prepare = partial(self._prepare, self.folders(owner))
+        return JanRuntime(prepare, self.settings, self.config.builtins, check_model=self._check_model)
+
+    def _prepare(self, folders: Folders) -> Launch:
+        folders.create()
+        write_project(folders, self.config.builtins)
+        environment = child_environment(folders, _QUIET)
+        return Launch(self._command(), environment, folders.workspace, config_file(folders, self.settings))
+
+    def _command(self) -> list[str]:
+        setting = f"runtimes.{self.name}.command"
+        if self.config.command is not None:
+            return find_program(self.config.command, f"install it, or correct {setting}")
+        program = os.environ.get("JAN_BIN", "").strip() or "jan"
+        advice = f"install Jan's agent CLI, or name it in JAN_BIN or {setting}"
+        return find_program([program, "cli", "agent", "rpc"], advice)
+
+    def _check_model(self, model: str) -> None:
+        """Refuse a model whose provider has a limit that Jan would ignore."""
+        name = model.partition("/")[0]
+        provider = self.settings.providers.get(name)
+        if provider and (ignored := provider.model_dump(include=_NOT_FOR_JAN, exclude_defaults=True)):
+            named = ", ".join(f"providers.{name}.{key}" for key in ignored)
+            raise TurngateError(
+                "unsupported", f"Jan cannot apply {named}; remove that, or give Jan a provider without it"
+            )

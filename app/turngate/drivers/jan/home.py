@@ -8,31 +8,44 @@ import tomli_w
 
 from turngate.drivers.environment import Folders, write_private
 from turngate.protocol.errors import StartupError
+from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.protocol.tools import BUILTIN_TOOLS
-from turngate.settings import Catalog, Provider, RuntimeSettings, Settings
+from turngate.settings import Catalog, Settings
 
-# `bash` is the shell's name in older builds.
 _DENIED_TOOLS = (*BUILTIN_TOOLS, "bash", "create_subagent")
-_BUILTIN_KEYS = {"max_output_tokens", "stream_timeout", "max_attempts", "context_window"}
 
 
-def write_home(folders: Folders, config: RuntimeSettings, settings: Settings) -> None:
-    jan_home = folders.home / ".jan"
-    write_private(jan_home / "config.toml", tomli_w.dumps(_global_config(config, Catalog(settings))))
-    if config.kind == "jan":
-        # Some builds only hide built-in tools under `builtins: false`, and run one that a model names.
-        project = {
-            "tools": {"deny": [] if config.builtins else list(_DENIED_TOOLS)},
-            "context": {"fallback_files": ["AGENTS.md"] if config.builtins else []},
-        }
-        _detach_from_worktree(folders)
-        store = jan_home / "projects" / project_slug(folders.workspace.resolve())
-        write_private(store / "agent.toml", tomli_w.dumps(project))
+def config_file(folders: Folders, settings: Settings) -> dict[Path, str]:
+    """Return the path and text of `config.toml`. Jan has no other way to take a provider's key."""
+    catalog = Catalog(settings)
+    routes = [catalog.route(model) for model in catalog.listed]
+    providers: dict[str, dict[str, Any]] = {}
+    for name, provider in catalog.providers.items():
+        api = PROVIDER_APIS[provider.api]
+        models = [route.model for route in routes if route.provider == name]
+        table = providers[name] = {"base_url": api.versioned_url(provider.base_url), "models": models}
+        if provider.api_key is not None:
+            table["api_key"] = provider.api_key.get_secret_value()
+        if api.jan_name:
+            table["api_type"] = api.jan_name
+    config = {
+        "default_model": str(catalog.route(catalog.default_model)),
+        "claude_code_alias": False,
+        "memory_cross_project": False,
+        "providers": providers,
+    }
+    return {folders.home / ".jan" / "config.toml": tomli_w.dumps(config)}
 
 
-def versioned_url(provider: Provider) -> str:
-    """What an endpoint's name is appended to. Anthropic's address is often given without its `/v1`."""
-    return provider.base_url.removesuffix("/v1") + "/v1" if provider.api == "anthropic" else provider.base_url
+def write_project(folders: Folders, builtins: bool) -> None:
+    """Deny Jan's own tools, because with `builtins: false` alone it may run one that a model names."""
+    project = {
+        "tools": {"deny": [] if builtins else list(_DENIED_TOOLS)},
+        "context": {"fallback_files": ["AGENTS.md"] if builtins else []},
+    }
+    _detach_from_worktree(folders)
+    store = folders.home / ".jan" / "projects" / project_slug(folders.workspace.resolve())
+    write_private(store / "agent.toml", tomli_w.dumps(project))
 
 
 def project_slug(workspace: Path) -> str:
@@ -50,22 +63,3 @@ def _detach_from_worktree(folders: Folders) -> None:
             (folders.root / ".git").mkdir(exist_ok=True)
         except OSError as error:
             raise StartupError(f"cannot create {error.filename}: {error.strerror}") from None
-
-
-def _global_config(config: RuntimeSettings, catalog: Catalog) -> dict[str, Any]:
-    routes = [catalog.route(model) for model in catalog.listed]
-    providers = {}
-    for name, provider in catalog.providers.items():
-        table: dict[str, Any] = {
-            "base_url": versioned_url(provider),
-            "models": [route.model for route in routes if route.provider == name],
-        }
-        if provider.api_key is not None:
-            table["api_key"] = provider.api_key.get_secret_value()
-        if provider.api != "openai":
-            table["api_type"] = provider.api
-        if config.kind == "builtin":
-            table |= provider.model_dump(include=_BUILTIN_KEYS, exclude_none=True)
-        providers[name] = table
-    private = {"claude_code_alias": False, "memory_cross_project": False} if config.kind == "jan" else {}
-    return {"default_model": str(catalog.route(catalog.default_model)), **private, "providers": providers}

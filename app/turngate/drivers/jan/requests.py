@@ -1,7 +1,7 @@
-"""A turn's tool and permission requests: completing them on the way out, and answering them.
+"""A turn's tool and permission requests: filling in what Jan leaves out, and sending the answers.
 
-Jan's requests name no call, and its permission prompts show no arguments. Both are found in the `tool_call`
-that came before, from the same agent.
+Jan's requests have no call id, and its permission prompts have no arguments. Both are taken from the
+matching `tool_call` event of the same agent.
 """
 
 import asyncio
@@ -18,15 +18,15 @@ from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.tools import Tool, advertised_name
 from turngate.rpc.peer import Failure, Peer, RpcError
 
-OVERTAKE_WAIT = 1.0
-"""Seconds that a subagent's request waits for the `tool_call` that it overtook."""
+EARLY_REQUEST_WAIT = 1.0
+"""Seconds that a subagent's request waits for its `tool_call` event, which may arrive after it."""
 
 _CALL_TAGS = frozenset(("tool_call", "tool_result", "permission_request"))
 REQUEST_TAGS = _CALL_TAGS | {"tool_request", "tool_request_cancelled", "subagent"}
 
 
 class _Event(msgspec.Struct):
-    """The little that is read of an event which is passed on as it is."""
+    """The few fields that are read from an event that is passed on unchanged."""
 
     type: str = ""
     id: str = ""
@@ -49,7 +49,7 @@ class _Call:
         return decode(self.encoded_args)
 
 
-_peek = msgspec.json.Decoder(_Event).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class Requests:
@@ -77,7 +77,7 @@ class Requests:
             return
         if tag == "tool_request_cancelled":
             self._release_early()
-        outer = _peek(raw)
+        outer = _decode_event(raw)
         run_id, event = (outer.run_id, outer.event) if tag == "subagent" and outer.event else (None, outer)
         kind = event.type if event is not outer else tag
         if kind == "permission_request":
@@ -98,7 +98,7 @@ class Requests:
         self._calls.pop(None, None)
 
     def close(self) -> None:
-        """The runtime's turn is over, and with it all that was open."""
+        """Forget every open request, because the runtime's turn is over."""
         self._early.clear()
         self._release_early()
         self._calls.clear()
@@ -110,8 +110,8 @@ class Requests:
         def answered(_: Any, failure: Failure | None) -> None:
             if failure is not None and not _not_pending(failure):
                 # The request is still open, and Jan would wait on it for ever.
-                excuse = f"the tool ran, but its result could not be delivered: {failure}"
-                params = {"requestId": request_id, "content": excuse, "isError": True}
+                message = f"the tool ran, but its result could not be delivered: {failure}"
+                params = {"requestId": request_id, "content": message, "isError": True}
                 self._peer.call("tool/respond", params, self._fail_if_undelivered)
 
         if self._take(request_id):
@@ -145,7 +145,9 @@ class Requests:
         else:
             self._early.append(request)
             if self._early_timer is None:
-                self._early_timer = asyncio.get_running_loop().call_later(OVERTAKE_WAIT, self._release_early)
+                self._early_timer = asyncio.get_running_loop().call_later(
+                    EARLY_REQUEST_WAIT, self._release_early
+                )
 
     def _candidates(self, request: JsonObject) -> list[_Call]:
         name = advertised_name(request["tool_name"])
@@ -181,7 +183,7 @@ class Requests:
         self._open.add(prompt["request_id"])
         name = prompt["tool_name"]
         calls = [call for call in self._calls.get(run_id, ()) if call.name == name]
-        call = max(calls, key=lambda call: _likeness(call, prompt), default=None)
+        call = max(calls, key=lambda call: _match_score(call, prompt), default=None)
         if call is not None:
             call.prompted = True
         prompt.setdefault("call_id", call.id if call else new_id("call"))
@@ -189,7 +191,7 @@ class Requests:
         prompt["tool_name"] = next((tool.name for tool in self._tools if tool.advertised == name), name)
 
 
-def _likeness(call: _Call, prompt: JsonObject) -> tuple[bool, ...]:
+def _match_score(call: _Call, prompt: JsonObject) -> tuple[bool, ...]:
     """A person approves what they are shown, so what a prompt says of its call outweighs the calls' order."""
     args = call.args
     texts = [value for value in args.values() if isinstance(value, str)] if isinstance(args, dict) else []

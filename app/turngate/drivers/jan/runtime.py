@@ -1,99 +1,104 @@
-"""One process that speaks Jan's RPC: its start, its handshake and its end."""
+"""One process that speaks Jan's RPC: its handshake, and the routing of its notifications to turns."""
 
-import asyncio
+import logging
+import re
 from collections.abc import Callable
 
 import msgspec
 
-from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
-from turngate.drivers.jan.connection import JanConnection
+from turngate.drivers.base import DELTA_TAGS, Capabilities, RuntimeSession, SessionSpec
 from turngate.drivers.jan.session import JanSession
-from turngate.drivers.stderr_tail import StderrTail
-from turngate.protocol.errors import StartupError, TurngateError
-from turngate.rpc.peer import RpcError
+from turngate.drivers.jan.turn import JanTurn, Notification
+from turngate.drivers.rpc_runtime import RpcRuntime
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.provider_config import ProviderSet
 from turngate.rpc.process import Launch
 from turngate.settings import Settings
 from turngate.version import __version__
 
+log = logging.getLogger(__name__)
+
 PROTOCOL_VERSION = 1
 
+_DELTA_METHODS = {f"item/{tag}": tag for tag in DELTA_TAGS}
+_OPEN_BRACE = ord("{")
+_UNREADABLE = f"the runtime sent a frame that is malformed or over the {MAX_MESSAGE_BYTES} byte cap"
+_METHOD = re.compile(rb'"method"\s*:\s*"([^"]*)"')
+_NEEDED_METHOD = re.compile(rb"item/(?!messages_updated).*|history/changed|turn/completed")
+_SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([^"]*)"')
 
-class _Extensions(msgspec.Struct, rename="camel"):
-    concurrent_turns: bool = False
-    history: bool = False
-    continue_turns: bool = msgspec.field(default=False, name="continue")
 
-
-class _Greeting(msgspec.Struct, rename="camel"):
+class _InitializeResult(msgspec.Struct, rename="camel"):
     protocol_version: int
-    capabilities: _Extensions = msgspec.field(default_factory=_Extensions)
+    capabilities: Capabilities = Capabilities()
 
 
-class JanRuntime(Runtime):
-    def __init__(self, prepare: Callable[[], Launch], builtins: bool, settings: Settings) -> None:
-        self._prepare = prepare
+class JanRuntime(RpcRuntime[Notification, JanTurn]):
+    protocol = f"Jan's RPC, version {PROTOCOL_VERSION},"
+    params_type = Notification
+
+    def __init__(
+        self,
+        prepare: Callable[[], Launch],
+        settings: Settings,
+        builtins: bool,
+        providers: ProviderSet | None = None,
+        check_model: Callable[[str], None] = lambda model: None,
+    ) -> None:
+        super().__init__(prepare, settings)
         self._builtins = builtins
-        self._rpc_timeout = settings.limits.rpc_timeout
-        self._last_words = StderrTail(settings)
-        self._link: JanConnection | None = None
-        self._stopped = False
+        self._providers = providers
+        self._check_model = check_model
 
-    @property
-    def pid(self) -> int | None:
-        return self._link.peer.process.pid if self._link else None
-
-    @property
-    def alive(self) -> bool:
-        return self._link is not None and self._link.peer.alive
-
-    async def start(self, on_lost: Callable[[str], None]) -> None:
-        launch = await asyncio.to_thread(self._prepare)
-        if self._stopped:
-            raise StartupError("the runtime was stopped while it started")
-        link = self._link = JanConnection(launch, self._rpc_timeout)
-        try:
-            self.capabilities = link.capabilities = await _shake_hands(link)
-        except (RpcError, TurngateError, msgspec.ValidationError) as error:
-            await self.stop()
-            cause = self._last_words.explain(error, link.peer.process)
-            raise StartupError(
-                f"the handshake with '{launch.command[0]}' failed: {cause}; "
-                f"the command must serve Jan's RPC, version {PROTOCOL_VERSION}, on stdin and stdout"
-            ) from None
-        except BaseException:
-            await self.stop()
-            raise
-
-        def lost(reason: str) -> None:
-            self._last_words.log(link.peer.process)
-            on_lost(reason)
-
-        link.on_lost = lost
-
-    async def stop(self) -> None:
-        self._stopped = True
-        if self._link is not None:
-            self._link.on_lost = None
-            await self._link.peer.stop()
+    async def handshake(self) -> Capabilities:
+        params = {
+            "protocolVersion": PROTOCOL_VERSION,
+            "clientInfo": {"name": "turngate", "version": __version__},
+            "capabilities": {"history": True, "providers": self._providers},
+        }
+        result = msgspec.convert(await self.peer.handshake("initialize", params), _InitializeResult)
+        if result.protocol_version != PROTOCOL_VERSION:
+            raise TurngateError("unsupported", f"it speaks protocol version {result.protocol_version}")
+        self.peer.notify("initialized")
+        return result.capabilities
 
     async def open(self, spec: SessionSpec) -> RuntimeSession:
-        if self._link is None:
-            raise TurngateError("unavailable", "the runtime has not started")
-        return await JanSession.open(self._link, spec, self._builtins)
+        session = JanSession(self, self._check_model)
+        await session.open(spec, self._builtins)
+        return session
 
-    def pause(self, paused: bool) -> None:
-        if self._link is not None:
-            self._link.peer.pause(paused)
+    def notification(self, method: str, params: Notification) -> None:
+        turn = self.turns.get(params.session_id)
+        if turn is None:
+            return
+        if memoryview(params.event)[0] == _OPEN_BRACE:
+            if tag := _DELTA_METHODS.get(method):
+                turn.sink.event(tag, params.event)
+            elif method.startswith("item/"):
+                turn.on_event(method.removeprefix("item/"), params.event)
+        elif method == "history/changed" and params.messages is not None:
+            turn.sink.history(params.messages, params.replace)
+        elif method == "turn/completed":
+            turn.on_completed(params)
 
-
-async def _shake_hands(link: JanConnection) -> Capabilities:
-    hello = {
-        "protocolVersion": PROTOCOL_VERSION,
-        "clientInfo": {"name": "turngate", "version": __version__},
-        "capabilities": {"history": True},
-    }
-    greeting = msgspec.convert(await link.peer.handshake("initialize", hello), _Greeting)
-    if greeting.protocol_version != PROTOCOL_VERSION:
-        raise TurngateError("unsupported", f"it speaks protocol version {greeting.protocol_version}")
-    link.peer.notify("initialized")
-    return Capabilities(**msgspec.structs.asdict(greeting.capabilities))
+    def unreadable(self, head: bytes) -> None:
+        """Fail the turn that has lost a message, or every turn if the line does not say which."""
+        method = _METHOD.search(head)
+        if method is not None and not _NEEDED_METHOD.fullmatch(method[1]):
+            return
+        log.warning("%s (process %d)", _UNREADABLE, self.pid)
+        # Only the part before the event is searched, because text in an event may look like a session id.
+        # Jan sorts its keys, so its id comes after the event and is not found.
+        named = _SESSION_ID.search(head.partition(b'"event"')[0])
+        if named is not None:
+            session_ids = [named[1].decode()]
+        elif method is not None or len(self.turns) == 1:
+            session_ids = list(self.turns)
+        else:
+            return
+        for session_id in session_ids:
+            if turn := self.turns.get(session_id):
+                turn.fail(_UNREADABLE)
+                if method is not None and method[1] == b"turn/completed" and len(session_ids) == 1:
+                    turn.on_completed(Notification(stop_reason="error"))

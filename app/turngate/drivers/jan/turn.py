@@ -1,8 +1,8 @@
-"""One turn as the gateway sees it, which may take more than one of the runtime's.
+"""One turn as the gateway sees it, which may take more than one of the runtime's turns.
 
-Jan drops a steer that is unread when its turn ends, and says nothing. So a steer is kept here until a `step`
-follows its acknowledgement; one left over at a `completed` ending starts a follow-up turn, whose rounds are
-numbered on from the first's. The sink hears of no ending while the fate of a steer is unknown.
+Jan silently drops a steer that is unread when its turn ends. So a steer is kept here until Jan has accepted
+it and has then begun a `step`. If one is left when the turn completes, it starts a follow-up turn, whose
+steps continue the numbering. The sink is not told of the ending until every steer is accounted for.
 """
 
 import asyncio
@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 
 from turngate.drivers.base import StopReason, TurnSink
-from turngate.drivers.jan.connection import JanConnection, Notification
 from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
+from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import BUSY, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.tools import Tool
@@ -30,10 +30,22 @@ INTERRUPT_ATTEMPTS = 10
 _OVERLOADED = "output queue overloaded"
 
 
+class Notification(msgspec.Struct, rename="camel", gc=False):
+    """The params of any notification that the gateway reads."""
+
+    session_id: str = ""
+    event: msgspec.Raw = msgspec.Raw(b"null")
+    messages: list[JsonObject] | None = None
+    replace: bool = False
+    stop_reason: str = "error"
+    error: str | None = None
+    retryable: bool = False
+
+
 class _Phase(Enum):
     STARTING = auto()
     RUNNING = auto()
-    SETTLING = auto()
+    ENDING = auto()
     OVER = auto()
 
 
@@ -55,37 +67,37 @@ class _NullSink:
 class JanTurn:
     def __init__(
         self,
-        link: JanConnection,
+        runtime: "RpcRuntime[Notification, JanTurn]",
         session_id: str,
         tools: Sequence[Tool],
         sink: TurnSink,
         on_over: Callable[[], None],
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._link = link
+        self._runtime = runtime
         self._session_id = session_id
         self.sink = sink
-        self._when_over = [on_over]
+        self._on_over = [on_over]
         self._phase = _Phase.STARTING
-        self._unread: list[_Steer] = []
-        self._in_flight = 0
+        self._unread_steers: list[_Steer] = []
+        self._open_calls = 0
         self._interrupted = False
         self._failure: str | None = None
         self._completion = Notification()
         self._held_done: msgspec.Raw | None = None
         self._last_step = 0
         self._earlier_steps = 0
-        self.requests = Requests(link.peer, tools, lambda tag, raw: self.sink.event(tag, raw), self.fail)
-        link.attach(session_id, self)
+        self.requests = Requests(runtime.peer, tools, lambda tag, raw: self.sink.event(tag, raw), self.fail)
+        runtime.attach(session_id, self)
 
     def begin(self, method: str, params: JsonObject) -> None:
         self._last_step = params.get("step", 0)
         self._start(method, params, BUSY_RETRIES)
 
     def steer(self, text: str) -> None:
-        self._unread.append(_Steer(text))
+        self._unread_steers.append(_Steer(text))
         if self._phase is _Phase.RUNNING:
-            self._send_steer(self._unread[-1])
+            self._send_steer(self._unread_steers[-1])
 
     def interrupt(self) -> None:
         if not self._interrupted:
@@ -98,9 +110,9 @@ class JanTurn:
         self.interrupt()
 
     def discard(self, then: Callable[[], None]) -> None:
-        """Stop the turn with no more said to its sink."""
+        """Stop the turn without telling its sink, and call `then` when it is over."""
         self.sink = _NullSink()
-        self._when_over.append(then)
+        self._on_over.append(then)
         self.interrupt()
 
     def on_event(self, tag: str, raw: msgspec.Raw) -> None:
@@ -119,8 +131,8 @@ class JanTurn:
         self.requests.close()
         if completion.stop_reason != "completed":
             # A runtime with `history` has itself recorded the steers that it accepted.
-            self._unread = [steer for steer in self._unread if not steer.accepted]
-        self._settle_as(completion)
+            self._unread_steers = [steer for steer in self._unread_steers if not steer.accepted]
+        self._end_as(completion)
 
     def on_lost(self, reason: str) -> None:
         self._finish()
@@ -130,85 +142,85 @@ class JanTurn:
         def unless_over(result: Any, failure: Failure | None) -> None:
             if self._phase is _Phase.OVER:
                 return
-            if isinstance(failure, TurngateError) and not self._link.peer.alive:
+            if isinstance(failure, TurngateError) and not self._runtime.peer.alive:
                 self.on_lost(failure.detail)
             else:
                 on_reply(result, failure)
 
-        self._link.peer.call(method, {"sessionId": self._session_id, **params}, unless_over)
+        self._runtime.peer.call(method, {"sessionId": self._session_id, **params}, unless_over)
 
     def _start(self, method: str, params: JsonObject, retries: int) -> None:
         if self._phase is _Phase.STARTING:
-            self._call(method, params, partial(self._started, method, params, retries))
+            self._call(method, params, partial(self._on_start_reply, method, params, retries))
 
-    def _started(
+    def _on_start_reply(
         self, method: str, params: JsonObject, retries: int, _: Any, failure: Failure | None
     ) -> None:
         busy = isinstance(failure, RpcError) and failure.code == BUSY
         if failure is None:
             self._phase = _Phase.RUNNING
-            for steer in self._unread:
+            for steer in self._unread_steers:
                 self._send_steer(steer)
             if self._interrupted:
                 self._send_interrupt(INTERRUPT_ATTEMPTS)
         elif busy and self._interrupted:
-            self._settle_as(Notification(stop_reason="interrupted"))
+            self._end_as(Notification(stop_reason="interrupted"))
         elif busy and retries:
             self._loop.call_later(BUSY_RETRY_DELAY, self._start, method, params, retries - 1)
         else:
             retryable = busy or (isinstance(failure, TurngateError) and failure.retryable)
-            self._settle_as(Notification(error=str(failure), retryable=retryable))
+            self._end_as(Notification(error=str(failure), retryable=retryable))
 
     def _send_steer(self, steer: _Steer) -> None:
         def acknowledged(_: Any, failure: Failure | None) -> None:
             steer.accepted = failure is None
-            self._in_flight -= 1
-            self._settle()
+            self._open_calls -= 1
+            self._try_to_end()
 
         steer.accepted = False
-        self._in_flight += 1
+        self._open_calls += 1
         self._call("turn/steer", {"input": steer.text}, acknowledged)
 
     def _send_interrupt(self, attempts: int) -> None:
-        def insist(_: Any, failure: Failure | None) -> None:
-            delay = self._link.rpc_timeout / INTERRUPT_ATTEMPTS
+        def repeat(_: Any, failure: Failure | None) -> None:
+            delay = self._runtime.rpc_timeout / INTERRUPT_ATTEMPTS
             self._loop.call_later(delay, self._send_interrupt, attempts - 1)
 
         if self._phase is not _Phase.RUNNING:
             return
         if attempts:
-            self._call("turn/interrupt", {}, insist)
+            self._call("turn/interrupt", {}, repeat)
         else:
-            self._link.peer.abandon("the runtime did not end an interrupted turn in time")
+            self._runtime.peer.abandon("the runtime did not end an interrupted turn in time")
 
     def _on_step(self, raw: msgspec.Raw) -> None:
-        self._unread = [steer for steer in self._unread if not steer.accepted]
+        self._unread_steers = [steer for steer in self._unread_steers if not steer.accepted]
         self.requests.next_round()
         step = msgspec.json.decode(raw, type=JsonObject)
         index = step.get("index")
         self._last_step = self._earlier_steps + index if isinstance(index, int) else self._last_step + 1
         self.sink.event("step", encode({**step, "index": self._last_step}) if self._earlier_steps else raw)
 
-    def _settle_as(self, completion: Notification) -> None:
+    def _end_as(self, completion: Notification) -> None:
         self._completion = completion
-        self._phase = _Phase.SETTLING
-        self._settle()
+        self._phase = _Phase.ENDING
+        self._try_to_end()
 
-    def _settle(self) -> None:
-        if self._phase is not _Phase.SETTLING or self._in_flight:
+    def _try_to_end(self) -> None:
+        if self._phase is not _Phase.ENDING or self._open_calls:
             return
-        if self._unread and self._completion.stop_reason == "completed":
+        if self._unread_steers and self._completion.stop_reason == "completed":
             if not self._interrupted:
                 self._follow_up()
                 return
             self._completion = Notification(stop_reason="interrupted")
-        if self._unread and self._link.capabilities.history:
+        if self._unread_steers and self._runtime.capabilities.history:
             self._record_unread()
             return
         if self._held_done is not None:
             done, self._held_done = self._held_done, None
             self.sink.event("done", done)
-            self._settle()  # the sink may have steered
+            self._try_to_end()  # The sink may have steered in that call.
             return
         self._finish()
         self.sink.ended(*self._outcome())
@@ -217,17 +229,17 @@ class JanTurn:
         self._phase = _Phase.STARTING
         self._held_done = None
         self._earlier_steps = self._last_step
-        self._start("turn/start", {"input": self._unread.pop(0).text}, BUSY_RETRIES)
+        self._start("turn/start", {"input": self._unread_steers.pop(0).text}, BUSY_RETRIES)
 
     def _record_unread(self) -> None:
-        messages = [{"role": "user", "content": self._unread.pop(0).text}]
+        messages = [{"role": "user", "content": self._unread_steers.pop(0).text}]
 
         def recorded(_: Any, failure: Failure | None) -> None:
-            self._in_flight -= 1
+            self._open_calls -= 1
             self.sink.history(messages, False)
-            self._settle()
+            self._try_to_end()
 
-        self._in_flight += 1
+        self._open_calls += 1
         self._call("session/history/append", {"messages": messages}, recorded)
 
     def _outcome(self) -> tuple[StopReason, str | None, bool]:
@@ -244,6 +256,6 @@ class JanTurn:
     def _finish(self) -> None:
         self.requests.close()
         self._phase = _Phase.OVER
-        self._link.detach(self._session_id)
-        for callback in self._when_over:
+        self._runtime.detach(self._session_id)
+        for callback in self._on_over:
             callback()

@@ -26,7 +26,7 @@ def has_image(blocks: list[JsonObject]) -> bool:
 
 
 def _image(url: str, label: str) -> JsonObject:
-    # Oda insists on the true type and on canonical base64; a JPEG saved as `.png` has neither by right.
+    # Oda insists on the true type and on canonical base64, so both are derived from the bytes.
     _, data = decode_image(url)
     for media_type, signature in _SIGNATURES.items():
         if signature.match(data):

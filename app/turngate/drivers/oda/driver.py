@@ -4,14 +4,15 @@ import json
 from importlib import import_module, resources
 
 from turngate.drivers.base import Driver, Runtime
-from turngate.drivers.environment import Folders, child_environment, find_program, write_private
+from turngate.drivers.environment import child_environment, find_program, write_private
 from turngate.drivers.oda.files import SessionFiles
-from turngate.drivers.oda.routes import REASONING_EFFORTS, Routes
-from turngate.drivers.oda.runtime import OdaRuntime
+from turngate.drivers.oda.plugin import PluginRuntime
+from turngate.drivers.oda.routes import Routes
 from turngate.drivers.oda.session import DEFAULT_SYSTEM_PROMPT
-from turngate.protocol.errors import StartupError
+from turngate.drivers.oda.stock import StockRuntime
+from turngate.protocol.errors import StartupError, TurngateError
 from turngate.rpc.process import Launch
-from turngate.settings import DEMO_MODEL, Catalog, Settings
+from turngate.settings import Catalog, Settings
 
 _PROFILE = "sdk-minimal"
 _PROVIDERS_PATCH = "providers.patch.yml"
@@ -21,38 +22,37 @@ class OdaDriver(Driver):
     """Runs the bundled Oda with Turngate's plugin, or the stock one that `command` names."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        self._name = name
-        self._config = settings.runtimes[name]
-        self._plugin = self._config.command is None
-        self._settings = settings
-        catalog = Catalog(settings)
-        self._defaults_to_demo = catalog.default_model == DEMO_MODEL and name == next(iter(settings.runtimes))
-        self._routes = Routes(catalog, self._config.reasoning_effort)
-        self._folders = Folders.of(settings.data_dir, name)
+        super().__init__(name, settings)
+        self._plugin = self.config.command is None
+        self._routes = Routes(Catalog(settings), self.config.reasoning_effort, self._plugin)
+        self._folders = self.folders(None)
         self._dsh_home = self._folders.root / "dsh"
         self._files = SessionFiles(self._dsh_home)
 
     def check(self) -> None:
         self._command()
-        section = f"runtimes.{self._name}"
-        if self._config.builtins:
-            raise StartupError(f"{section}.builtins: Oda runs only without its shell and file tools")
-        if self._config.reasoning_effort not in (None, *REASONING_EFFORTS):
-            raise StartupError(f"{section}.reasoning_effort must be one of {', '.join(REASONING_EFFORTS)}")
-        if self._defaults_to_demo or self._routes.first_model == DEMO_MODEL:
+        if self.config.builtins:
             raise StartupError(
-                f'Oda cannot serve {DEMO_MODEL}; declare a provider and set model = "provider/model"'
+                f"runtimes.{self.name}.builtins: Oda runs only without its shell and file tools"
             )
+        try:
+            for model in (*self.preset_models(), self._routes.first_model):
+                self._routes.route(model)
+        except TurngateError as error:
+            raise StartupError(error.detail) from None
 
     def runtime(self, owner: str | None) -> Runtime:
-        return OdaRuntime(self._prepare, self._routes, self._files, self._settings, self._plugin)
+        kind = PluginRuntime if self._plugin else StockRuntime
+        return kind(self._prepare, self.settings, self._routes, self._files)
 
     async def erase(self, resume: str) -> None:
         await self._files.erase(resume)
 
     def _command(self) -> list[str]:
-        if self._config.command is not None:
-            command = find_program(self._config.command, f"mend runtimes.{self._name}.command")
+        if self.config.command is not None:
+            command = find_program(
+                self.config.command, f"install it, or correct runtimes.{self.name}.command"
+            )
             names_profile = any(word.partition("=")[0] == "--profile" for word in command)
             return command if names_profile else [*command, "--profile", _PROFILE]
         try:
@@ -71,7 +71,8 @@ class OdaDriver(Driver):
         for shipped in (resources.files(__package__) / "profile").iterdir():
             write_private(profile / shipped.name, shipped.read_text(encoding="utf-8"))
         # JSON is YAML with no tags, so no value can become one of Oda's `!!js` expressions.
-        write_private(profile / _PROVIDERS_PATCH, json.dumps(self._routes.patch(), indent=2))
+        # The file names no key, but a provider's address may hold a password.
+        key_files = {profile / _PROVIDERS_PATCH: json.dumps(self._routes.patch(), indent=2)}
         patches = ["lockdown.patch.yml", _PROVIDERS_PATCH, *(["plugin.patch.yml"] if self._plugin else [])]
         arguments = [word for patch in patches for word in ("--patch", str(profile / patch))]
         variables = {
@@ -81,4 +82,4 @@ class OdaDriver(Driver):
             **self._routes.keys(),
         }
         environment = child_environment(self._folders, variables)
-        return Launch([*self._command(), *arguments], environment, self._folders.workspace)
+        return Launch([*self._command(), *arguments], environment, self._folders.workspace, key_files)

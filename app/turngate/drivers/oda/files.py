@@ -84,7 +84,7 @@ class SessionFiles:
                     os.link(self._image(digest), self._holds / token / digest)
                 except FileExistsError:
                     pass
-                except FileNotFoundError:  # the conversation has just been erased
+                except FileNotFoundError:  # The conversation has just been erased.
                     self._release(digest)
 
     def sweep(self, token: str) -> None:
@@ -112,7 +112,7 @@ class SessionFiles:
 
     def _erase_sessions(self, token: str) -> list[str]:
         digests = [link.name for link in _named_by_digest(self._holds / token, "*")]
-        _remove(self._holds / token)  # first, so that `sweep` takes whatever Oda writes from here on
+        _remove(self._holds / token)  # From now on, `sweep` removes whatever else Oda writes.
         for folder in list(self._sessions.glob(f"*/{token}*")):
             _remove(folder)
         return digests

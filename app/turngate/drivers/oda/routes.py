@@ -2,33 +2,45 @@
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.settings import DEMO_MODEL, Catalog, Provider
-
-REASONING_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 PROBE_ROUTE = {"provider": "turngate-probe", "model": "none"}
 """Its key is never set, so a turn on it shows the tools on offer and fails before any connection."""
 
+_EFFORT_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
+"""The only names that the bundled Oda takes for a reasoning effort."""
 _DEFAULT_MAX_TOKENS = 8192
-_ANY_MODEL = "*"  # the plugin gives unlisted models this entry's settings
-_NO_KEY = "none"  # Oda calls no provider without a key, and a local server ignores it
+_MAX_TIMEOUT_MS = 2**31 - 1
+_ANY_MODEL = "*"  # The plugin gives this entry's settings to models that are not listed.
+_NO_KEY = "none"  # Oda calls no provider without a key, and a local server ignores it.
 
 
 class Routes:
-    def __init__(self, catalog: Catalog, reasoning_effort: str | None) -> None:
+    def __init__(self, catalog: Catalog, reasoning_effort: str | None, bundled: bool) -> None:
         self._catalog = catalog
         self._effort = reasoning_effort
+        # The bundled Oda sends any other effort if the patch gives it as the spelling of one of its levels.
+        other = bundled and reasoning_effort not in (None, *_EFFORT_LEVELS)
+        self._level = "high" if other else reasoning_effort
         self._key_names = {name: f"TURNGATE_KEY_{index}" for index, name in enumerate(catalog.providers)}
         self.first_model = next((model for model in catalog.listed if model != DEMO_MODEL), DEMO_MODEL)
 
     def route(self, model: str) -> JsonObject:
-        """What `initialize` and the plugin take."""
+        """Return the model as `initialize` and the plugin take it."""
         if model == DEMO_MODEL:
-            raise TurngateError("unknown_model", f"Oda cannot serve {DEMO_MODEL}; name a provider's model")
+            advice = 'declare a provider and set model = "provider/model"'
+            raise TurngateError("unknown_model", f"Oda cannot serve {DEMO_MODEL}; {advice}")
         chosen = self._catalog.route(model)
-        cap = _max_tokens(self._catalog.providers[chosen.provider])
-        route = {"provider": _route_name(chosen.provider), "model": chosen.model, "maxTokens": cap}
-        return route | ({"reasoningEffort": self._effort} if self._effort else {})
+        provider = self._catalog.providers[chosen.provider]
+        if provider.api != "openai" and self._level != self._effort:
+            levels = ", ".join(_EFFORT_LEVELS)
+            raise TurngateError(
+                "unsupported", f"for {chosen}, Oda's reasoning_effort must be one of {levels}"
+            )
+        route = {"provider": _route_name(chosen.provider), "model": chosen.model}
+        effort = {"reasoningEffort": self._level} if self._level else {}
+        return {**route, "maxTokens": _max_tokens(provider), **effort}
 
     def keys(self) -> dict[str, str]:
         """The environment variables that `patch` names. No key is written to disk."""
@@ -51,24 +63,31 @@ class Routes:
     def _entry(self, name: str, provider: Provider) -> JsonObject:
         listed = (self._catalog.route(model) for model in self._catalog.listed)
         ids = dict.fromkeys([_ANY_MODEL, *(route.model for route in listed if route.provider == name)])
-        reasoning = {"reasoningEfforts": {self._effort: self._effort}} if self._effort else {}
+        reasoning = {"reasoningEfforts": {self._level: self._effort}} if self._level in _EFFORT_LEVELS else {}
+        api = PROVIDER_APIS[provider.api]
         entry: JsonObject = {
+            "api": api.oda_name,
+            "baseURL": api.root_url(provider.base_url),
             "apiKeyEnv": self._key_names[name],
             "defaultInput": ["text", "image"],
             "defaultMaxTokens": _max_tokens(provider),
             "models": [{"id": model, **reasoning} for model in ids],
+            "streamIdleTimeoutMs": min(provider.stream_timeout * 1000, _MAX_TIMEOUT_MS),
+            "retryPolicy": {"mode": "normal", "maxRetries": provider.max_attempts - 1},
         }
-        if provider.api == "anthropic":
-            # Oda appends `/v1/messages` itself.
-            return entry | {"api": "anthropic-messages", "baseURL": provider.base_url.removesuffix("/v1")}
-        # Many compatible servers refuse the `developer` role and the `store` field.
-        compat = {"supportsDeveloperRole": False, "supportsStore": False, "supportsReasoningEffort": True}
-        return entry | {"api": "openai-completions", "baseURL": provider.base_url, "compat": compat}
+        if provider.context_window:
+            entry["defaultContextWindow"] = provider.context_window
+        if provider.api == "openai":
+            # Many compatible servers refuse the `developer` role and the `store` field.
+            unsupported = dict.fromkeys(("supportsDeveloperRole", "supportsStore"), False)
+            entry["compat"] = {**unsupported, "supportsReasoningEffort": True}
+        return entry
 
 
 def _max_tokens(provider: Provider) -> int:
     """Oda always sends a cap, and its own default is more than many models allow."""
-    return provider.max_output_tokens or _DEFAULT_MAX_TOKENS
+    quarter = provider.context_window and max(provider.context_window // 4, 1)
+    return provider.max_output_tokens or min(_DEFAULT_MAX_TOKENS, quarter or _DEFAULT_MAX_TOKENS)
 
 
 def _route_name(provider: str) -> str:

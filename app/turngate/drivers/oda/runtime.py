@@ -1,105 +1,144 @@
-"""One Oda process."""
+"""One Oda process, with or without the plugin: its handshake, and the routing of its messages to turns."""
 
-from collections.abc import Callable
+import asyncio
+import contextlib
+import re
+from collections.abc import Callable, Collection
 
-from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
-from turngate.drivers.oda.connection import OdaConnection
 from turngate.drivers.oda.files import SessionFiles
-from turngate.drivers.oda.probe import verify_lockdown
 from turngate.drivers.oda.routes import PROBE_ROUTE, Routes
-from turngate.drivers.oda.session import CWD, PluginSession, StockProcess, StockSession
-from turngate.drivers.stderr_tail import StderrTail
+from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import StartupError, TurngateError
-from turngate.rpc.peer import RpcError
+from turngate.protocol.jsonio import JsonObject
+from turngate.rpc.peer import MIN_HANDSHAKE_TIMEOUT, RequestId
 from turngate.rpc.process import Launch
 from turngate.settings import Settings
 
+CWD = "/"
+"""What Oda takes for the working directory. It names the sessions' folder, so it must never change."""
 
-class OdaRuntime(Runtime):
+# Any other line only echoes what the driver sent, so nothing is lost if it is too large to read.
+_NEEDED_LINE = re.compile(rb'"(?:turngate[./]\w+|assistant/message|tool/result|turn/end|subagent\.finished)"')
+_SESSION_IN_HEAD = re.compile(rb'"(?:parentS|s)essionId":"(\w+)')
+
+
+class Listener:
+    """Receives the messages of a conversation and its subagents. `agent` is the sender's session id."""
+
+    def on_notification(self, agent: str, method: str, params: JsonObject) -> None: ...
+
+    def on_tool_call(self, request_id: RequestId, params: JsonObject) -> None: ...
+
+    def on_lost(self, reason: str) -> None: ...
+
+    def fail(self, message: str) -> None: ...
+
+
+class _Probe(Listener):
+    offered_tools: list[str] | None = None
+
+    def on_notification(self, agent: str, method: str, params: JsonObject) -> None:
+        if method == "session.event" and params["event"]["type"] == "request/header":
+            self.offered_tools = unexpected_tools(params["event"], ())
+
+
+def unexpected_tools(event: JsonObject, expected: Collection[str]) -> list[str]:
+    """Return the other tools in a `request/header` event, which Oda sends before each model request."""
+    return [tool["name"] for tool in event["data"]["header"].get("tools", ()) if tool["name"] not in expected]
+
+
+class OdaRuntime(RpcRuntime[JsonObject, Listener]):
+    protocol = "Oda's SDK protocol"
+    params_type = JsonObject
+    shutdown_method = "shutdown"  # Oda loses a partial answer if its stdin just closes.
+
     def __init__(
-        self,
-        prepare: Callable[[], Launch],
-        routes: Routes,
-        files: SessionFiles,
-        settings: Settings,
-        plugin: bool,
+        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: SessionFiles
     ) -> None:
-        self._prepare = prepare
-        self._routes = routes
-        self._files = files
-        self._rpc_timeout = settings.limits.rpc_timeout
-        self._last_words = StderrTail(settings)
-        self._plugin = plugin
-        self._link: OdaConnection | None = None
-        self._on_lost: Callable[[str], None] | None = None
-        self._loss: str | None = None
-        self._stock = StockProcess()
-        self.capabilities = Capabilities(
-            concurrent_turns=True,
-            resume=True,
-            ephemeral=False,
-            live_tokens=plugin,
-            tools=plugin,
-            interrupt=plugin,
-            model_change=plugin,
-            system_prompt=plugin,
-            subagents=plugin,
-        )
+        super().__init__(prepare, settings)
+        self.routes = routes
+        self.files = files
+        self._became_idle: dict[str, asyncio.Event] = {}
+        """For each conversation that `prompt` has made busy."""
+        self._running: set[str] = set()
 
-    @property
-    def pid(self) -> int | None:
-        return self._link.peer.process.pid if self._link else None
+    async def initialize(self, route: JsonObject) -> None:
+        """Choose the model of the sessions that Oda creates or resumes from now on."""
+        await self.peer.handshake("initialize", {"cwd": CWD, **route})
 
-    @property
-    def alive(self) -> bool:
-        return self._link is not None and self._link.peer.alive
-
-    async def start(self, on_lost: Callable[[str], None]) -> None:
-        link = self._link = OdaConnection(self._prepare(), self._files, self._rpc_timeout, self._lost)
+    async def prompt(self, token: str, blocks: list[JsonObject]) -> None:
+        """Send a prompt to an idle conversation, and return once Oda has queued it."""
+        self._became_idle[token] = asyncio.Event()
         try:
-            await link.peer.handshake("initialize", {"cwd": CWD, **PROBE_ROUTE})
-            await verify_lockdown(link, self._plugin)
-            await link.peer.request(
-                "initialize", {"cwd": CWD, **self._routes.route(self._routes.first_model)}
+            await self.peer.handshake("session/prompt", {"sessionId": token, "contentBlocks": blocks})
+        except Exception:
+            self._mark_idle(token)
+            raise
+
+    async def until_idle(self, token: str) -> None:
+        """Wait until `session.status` says that the last `prompt` is done, or the process is lost."""
+        if became_idle := self._became_idle.get(token):
+            await became_idle.wait()
+
+    async def verify_lockdown(self, token: str) -> None:
+        """Run a turn on a route that reaches no model, and raise `StartupError` if it is offered any tool.
+
+        Oda ignores a patch that does not apply, so only such a turn shows that its own tools are gone.
+        """
+        # The probe is not attached, because Oda loads its modules now and may be too busy to answer a ping.
+        probe = self.turns[token] = _Probe()
+        await self.initialize(PROBE_ROUTE)
+        await self.prompt(token, [{"type": "text", "text": "."}])
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.until_idle(token), max(self.rpc_timeout, MIN_HANDSHAKE_TIMEOUT))
+        del self.turns[token]
+        self.peer.check_alive()
+        if token in self._became_idle:
+            raise TurngateError("unavailable", "it never reported its first session as running and then idle")
+        if probe.offered_tools is None:
+            raise StartupError("Oda did not report which tools it offers the model, so it may not be safe")
+        if probe.offered_tools:
+            raise StartupError(
+                f"Oda offers the model tools of its own ({', '.join(probe.offered_tools)}), which every user "
+                "could run; take them out of the profile that `command` names"
             )
-            if self._loss is not None:  # heard of together with that reply
-                raise TurngateError("unavailable", self._loss)
-        except BaseException as error:
-            await self.stop()
-            if not isinstance(error, RpcError | TurngateError | StartupError):
-                raise
-            cause = (
-                error
-                if isinstance(error, StartupError)
-                else self._last_words.explain(error, link.peer.process)
-            )
-            raise StartupError(f"Oda did not start: {cause}") from None
-        self._on_lost = on_lost
 
-    async def stop(self) -> None:
-        self._on_lost = None
-        if self._link:
-            await self._link.peer.stop()
-            for token in self._stock.unfinished:
-                self._files.sweep(token)
+    def notification(self, method: str, params: JsonObject) -> None:
+        agent = params.get("sessionId") or params.get("childSessionId", "")
+        token = _token_of(agent)
+        if method == "session.event":
+            self.files.hold_images(token, params["event"])
+        elif method == "session.status" and agent in self._became_idle:
+            if params["status"] == "running":
+                self._running.add(agent)
+            elif agent in self._running:
+                self._mark_idle(agent)
+        if listener := self.turns.get(token):
+            listener.on_notification(agent, method, params)
 
-    async def open(self, spec: SessionSpec) -> RuntimeSession:
-        if self._link is None:
-            raise TurngateError("unavailable", "the runtime has not started")
-        session = (
-            PluginSession(self._link, self._routes, spec)
-            if self._plugin
-            else StockSession(self._link, self._routes, spec, self._stock)
-        )
-        await session.open()
-        return session
+    def request(self, request_id: RequestId, method: str, params: JsonObject) -> bool:
+        listener = self.turns.get(_token_of(params["sessionId"])) if method == "turngate/tool" else None
+        if listener:
+            listener.on_tool_call(request_id, params)
+        return listener is not None
 
-    def pause(self, paused: bool) -> None:
-        if self._link:
-            self._link.peer.pause(paused)
+    def unreadable(self, head: bytes) -> None:
+        session = _SESSION_IN_HEAD.search(head)
+        if session and _NEEDED_LINE.search(head) and (listener := self.turns.get(session[1].decode())):
+            listener.fail("the runtime sent an event that is too large to read")
 
-    def _lost(self, reason: str) -> None:
-        self._loss = reason
-        if self._on_lost and self._link:
-            self._last_words.log(self._link.peer.process)
-            self._on_lost(reason)
+    def lost(self, reason: str) -> None:
+        super().lost(reason)
+        for token in list(self._became_idle):
+            self._mark_idle(token)
+
+    def _mark_idle(self, token: str) -> None:
+        self._running.discard(token)
+        if became_idle := self._became_idle.pop(token, None):
+            became_idle.set()
+            self.files.sweep(token)
+
+
+def _token_of(agent: str) -> str:
+    """The plugin names a subagent's session `<token>.<suffix>`."""
+    return agent.partition(".")[0]

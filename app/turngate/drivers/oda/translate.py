@@ -11,7 +11,7 @@ from turngate.protocol.jsonio import JsonObject, parse
 
 _TEXT_TAGS = {"text": "token", "reasoning": "reasoning"}
 _DELTA_TAGS = {"text-delta": "token", "reasoning-delta": "reasoning"}
-_PASSING_FAILURES = frozenset({"EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
+_TRANSIENT_FAILURES = frozenset({"EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
 
 
 @dataclass(frozen=True)
@@ -21,23 +21,25 @@ class Failure:
 
 
 class Translator:
-    """Follows the top-level agent, or one subagent, through one turn of the gateway's."""
+    """Translates the events of the top-level agent, or of one subagent, during one gateway turn."""
 
-    def __init__(self, emit: Callable[[JsonObject], None], rewind: Callable[[], None], live: bool) -> None:
+    def __init__(self, emit: Callable[[JsonObject], None], rewind: Callable[[], None] | None) -> None:
+        """Without `rewind`, streamed text could not be taken back, so only whole messages are emitted."""
         self._emit = emit
         self._rewind = rewind
-        self._live = live
         self.step = 0
         self._streamed = False
-        self._refused = False
+        self._attempt_failed = False
         self._started_calls: set[str] = set()
         self._usage: JsonObject | None = None
         self._stop_reason = "stop"
         self.failure: Failure | None = None
         self.details: dict[str, JsonObject] = {}
-        """By call id: what a host tool gave for people alone, until Oda reports its result."""
+        """By call id: the `details` of a host tool's answer, kept until Oda reports its result."""
 
     def delta(self, chunk: JsonObject) -> None:
+        if self._rewind is None:
+            return
         self._streamed = True
         if tag := _DELTA_TAGS.get(chunk["type"]):
             if chunk["text"]:
@@ -58,7 +60,7 @@ class Translator:
             case "tool/result":
                 self._result(data["message"])
             case "assistant/attempt":
-                self._refused = True
+                self._attempt_failed = True
             case "compaction/start":
                 self._compaction("started")
             case "compaction/summary":
@@ -74,11 +76,11 @@ class Translator:
         return {"type": "done", "stop_reason": self._stop_reason, "usage": self._usage}
 
     def _begin_attempt(self) -> None:
-        self._streamed = self._refused = False
+        self._streamed = self._attempt_failed = False
         self._started_calls.clear()
 
     def _compaction(self, phase: str) -> None:
-        reason = "context_overflow" if self._refused else "preflight"
+        reason = "context_overflow" if self._attempt_failed else "preflight"
         self._emit({"type": "compaction", "phase": phase, "reason": reason})
 
     def _count(self, data: JsonObject) -> None:
@@ -93,11 +95,11 @@ class Translator:
 
     def _message(self, data: JsonObject) -> None:
         blocks = data["message"]["content"]
-        if not self._live:
+        if self._rewind is None:
             for block in blocks:
                 if (tag := _TEXT_TAGS.get(block["type"])) and block["text"]:
                     self._emit({"type": tag, "text": block["text"]})
-        self._refused = False
+        self._attempt_failed = False
         self._count(data)
         for block in blocks:
             if block["type"] == "tool-call" and not data.get("interrupted"):
@@ -116,7 +118,7 @@ class Translator:
             self._emit({"type": "tool_details", "id": call_id, "details": details})
 
     def _retry(self, data: JsonObject) -> None:
-        if self._streamed:
+        if self._streamed and self._rewind:
             self._rewind()
         self._begin_attempt()
         self._emit(
@@ -137,7 +139,12 @@ class Translator:
                 self._stop_reason = "length"
             case "error":
                 error = reason["error"]
-                self.failure = self.failure or Failure(error["message"], error["code"] in _PASSING_FAILURES)
+                transient = error["code"] in _TRANSIENT_FAILURES
+                self.failure = self.failure or Failure(error["message"], transient)
+            case "aborted":
+                cause = reason.get("reason") or {}
+                why = ": ".join(str(cause[key]) for key in ("kind", "reason") if cause.get(key)) or "unknown"
+                self.failure = self.failure or Failure(f"the runtime aborted the turn ({why})")
             case other:
                 self.failure = self.failure or Failure(f"the runtime ended the turn as '{other}'")
 

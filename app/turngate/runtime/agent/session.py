@@ -7,11 +7,13 @@ from typing import Literal, Self
 from turngate.protocol.events import Emit
 from turngate.protocol.log_events import Decision
 from turngate.protocol.messages import Message
+from turngate.protocol.provider_config import ProviderSet
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent.requests import PendingRequests, ToolAnswer
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Backpressure
 from turngate.runtime.providers.client import ModelClient
+from turngate.settings.routing import DEMO_MODEL
 
 DEFAULT_SYSTEM_PROMPT = (
     "You are a helpful assistant. Answer clearly and accurately, and say so when you do not know. "
@@ -36,9 +38,13 @@ class RuntimeContext:
         self.tool_requests: PendingRequests[ToolAnswer] = PendingRequests("host", "host tool")
         self.permission_requests: PendingRequests[Decision] = PendingRequests("perm", "permission")
 
-    async def __aenter__(self) -> Self:
-        if self.config.has_providers:
+    def configure(self, provider_set: ProviderSet) -> None:
+        self.config.provider_set = provider_set
+        if provider_set.default_model != DEMO_MODEL:
             self.models.http()  # Loading it now keeps the first turn from waiting for it.
+
+    async def __aenter__(self) -> Self:
+        self.configure(self.config.provider_set)
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -16,3 +16,7 @@
 # Save the session before each model request and tool call, so that a killed process can be resumed.
 - insert:
     - {id: turngate-checkpoints, name: '@deepseek-ai/dsh-session-checkpoint-policy'}
+
+# Keep the server's paths from the model.
+- insert:
+    - {id: turngate-hide-paths, name: ./hide-paths.mjs}

@@ -15,7 +15,6 @@ export function apply(ctx) {
   const wire = new JsonRpcLineTransport(process.stdin, process.stdout)
   const stock = new HarnessSdkJsonRpcServer(ctx, wire)
   const conversations = new Map()
-  hideServerPaths(ctx)
   serveUnlistedModels()
 
   ctx.on('agent/assistant-stream', ({ agent, frame }) => {
@@ -68,12 +67,6 @@ export function apply(ctx) {
       wire.close()
     }
   })
-}
-
-// Oda tells the model its working directory and where images are kept, and the model may tell the user.
-function hideServerPaths(ctx) {
-  ctx.workingDirectory.contextText = () => ''
-  ctx.attachments.imageHostPath = () => undefined
 }
 
 // Oda serves only listed models, but an operator may name any. Those take the settings of the entry `*`.

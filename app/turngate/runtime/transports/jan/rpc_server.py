@@ -9,6 +9,7 @@ from turngate.protocol import errors
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, decode, encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH
+from turngate.protocol.provider_config import ProviderSet
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import log_bug
 from turngate.runtime.agent.session import RuntimeContext
@@ -27,6 +28,7 @@ _KINDS_WITH_DATA = ("invalid_tools", "not_pending")
 
 class RpcServer:
     def __init__(self, runtime: RuntimeContext, output: StdoutWriter) -> None:
+        self._runtime = runtime
         self._strict = runtime.strict
         self._output = output
         self._methods = RpcMethods(runtime, output)
@@ -84,6 +86,11 @@ class RpcServer:
             wanted = msgspec.convert(params, Initialize).capabilities
         except msgspec.ValidationError:
             raise RpcError("Unsupported protocol version or malformed clientInfo") from None
+        if isinstance(wanted, dict) and wanted.get("providers") and not self._runtime.config.from_flag:
+            try:
+                self._runtime.configure(msgspec.convert(wanted["providers"], ProviderSet))
+            except msgspec.ValidationError as error:
+                raise RpcError(f"capabilities.providers: {error}") from None
         self._handshake = "answered"
         self._methods.set_client(wants_history=isinstance(wanted, dict) and wanted.get("history") is True)
         return {

@@ -1,0 +1,88 @@
+"""The bundled Oda with Turngate's plugin, which is in `profile/` and adds the `turngate/...` methods."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec, TurnSink
+from turngate.drivers.oda.plugin_turn import PluginTurn
+from turngate.drivers.oda.runtime import OdaRuntime
+from turngate.drivers.oda.session import DEFAULT_SYSTEM_PROMPT, OdaSession, refusal
+from turngate.protocol.content import Content
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.tools import Tool
+from turngate.rpc.peer import RpcError
+
+
+class PluginRuntime(OdaRuntime):
+    async def handshake(self) -> Capabilities:
+        token = self.files.create()
+        try:
+            await self.verify_lockdown(token)
+            await self.peer.request("turngate/close", {"sessionId": token})
+        finally:
+            await self.files.erase(token)
+        await self.initialize(self.routes.route(self.routes.first_model))
+        return Capabilities(concurrent_turns=True, resume=True, ephemeral=False)
+
+    async def open(self, spec: SessionSpec) -> RuntimeSession:
+        session = PluginSession(self, spec)
+        await session.open()
+        return session
+
+
+class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
+    def __init__(self, runtime: PluginRuntime, spec: SessionSpec) -> None:
+        super().__init__(runtime, spec)
+        self._tools = spec.tools
+
+    async def set_model(self, model: str) -> None:
+        route = self._runtime.routes.route(model)
+        await self._change("turngate/model", route=route)
+        self._route = route
+
+    async def set_tools(self, tools: Sequence[Tool]) -> None:
+        await self._change("turngate/tools", tools=_declare(tools))
+        self._tools = tools
+
+    def start_turn(self, content: Content, sink: TurnSink) -> None:
+        own_names = [spec["function"]["name"] for spec in self.own_tools]
+        self._turn = PluginTurn(self._runtime, self.resume, sink, self._tools, own_names)
+        self._turn.start(content)
+
+    def respond_tool(
+        self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
+    ) -> None:
+        if turn := self._running_turn:
+            turn.respond(request_id, content, is_error, details)
+
+    async def _open_in_process(self, token: str, stored: bool) -> None:
+        if stored:
+            await self._request("session/resume", token)
+        opened = await self._request(
+            "turngate/open",
+            token,
+            system=self._spec.system_prompt or DEFAULT_SYSTEM_PROMPT,
+            route=self._route,
+            tools=_declare(self._tools),
+            subagents=self._spec.subagents,
+        )
+        self.own_tools = [{"type": "function", "function": tool} for tool in opened["ownTools"]]
+
+    async def _unload(self, token: str) -> None:
+        with contextlib.suppress(RpcError, TurngateError):
+            await self._request("turngate/close", token)
+
+    async def _change(self, method: str, **params: Any) -> None:
+        try:
+            await self._request(method, self.resume, **params)
+        except RpcError as error:
+            raise refusal(error) from None
+
+    async def _request(self, method: str, token: str, **params: Any) -> Any:
+        return await self._runtime.peer.request(method, {"sessionId": token, **params})
+
+
+def _declare(tools: Sequence[Tool]) -> list[JsonObject]:
+    return [{**tool.spec()["function"], "concurrent": tool.capability == "read"} for tool in tools]

@@ -1,0 +1,158 @@
+"""A turn with the plugin: live deltas, host tools, steering, subagents and interrupt.
+
+It ends when Oda answers a `session/wait` that was sent after the last input, or when it answers a cancel.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from turngate.drivers.base import TurnSink
+from turngate.drivers.oda.blocks import has_image, to_blocks
+from turngate.drivers.oda.runtime import OdaRuntime
+from turngate.drivers.oda.translate import Translator
+from turngate.drivers.oda.turn import OdaTurn
+from turngate.protocol.arguments import mismatch
+from turngate.protocol.content import Content
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.tools import Tool
+from turngate.rpc.peer import Failure, RequestId
+
+
+class _OpenCall(NamedTuple):
+    rpc_id: RequestId
+    agent: str
+    call_id: str
+
+
+class PluginTurn(OdaTurn):
+    def __init__(
+        self, runtime: OdaRuntime, token: str, sink: TurnSink, tools: Sequence[Tool], own: Collection[str]
+    ) -> None:
+        self._tools = {tool.advertised: tool for tool in tools}
+        super().__init__(runtime, token, sink, {*self._tools, *own})
+        self._translators = {token: self._main}
+        self._subagents: dict[str, JsonObject] = {}
+        """The `run_id` and `name` of each running subagent, by its session id."""
+        self._calls: dict[str, _OpenCall] = {}
+        self._deferred: list[Callable[[], None]] | None = []
+        """Steers and cancels wait here until Oda has queued the prompt, which they could overtake."""
+        self._inputs_sent = 0
+
+    def steer(self, text: str) -> None:
+        self._after_prompt(partial(self._send_input, "turngate/steer", to_blocks(text, "input")))
+
+    def respond(self, request_id: str, content: Content, is_error: bool, details: JsonObject | None) -> None:
+        if (call := self._calls.pop(request_id, None)) is None:
+            return
+        if details is not None and (translator := self._translators.get(call.agent)):
+            translator.details[call.call_id] = details
+        try:
+            blocks = to_blocks(content, "content", allow_empty=True)
+            if has_image(blocks):
+                self._uploads[call.agent, call.call_id] = self._runtime.files.begin_upload()
+            self._runtime.peer.reply(call.rpc_id, {"content": blocks, "isError": is_error})
+        except TurngateError as error:
+            blocks = to_blocks(f"the tool's answer could not be delivered: {error.detail}", "content")
+            with contextlib.suppress(TurngateError):
+                self._runtime.peer.reply(call.rpc_id, {"content": blocks, "isError": True})
+
+    def on_notification(self, agent: str, method: str, params: JsonObject) -> None:
+        translator = self._translators.get(agent)
+        match method:
+            case "turngate.delta" if translator:
+                translator.delta(params["chunk"])
+            case "session.event" if translator:
+                event = params["event"]
+                if event["type"] == "tool/result":
+                    self._end_upload((agent, event["data"]["message"]["toolCallId"]))
+                self._on_event(translator, event)
+            case "session.status" if agent == self._token and params["status"] == "idle":
+                if self._subagents and not self._stopping:
+                    self._emit({"type": "parked"})
+            case "turngate.dispatched":
+                self._begin_subagent(agent, params["name"], params["task"])
+            case "subagent.finished" if translator:
+                error = translator.failure.message if translator.failure else params["stopReason"]
+                outcome = {} if params["status"] == "ok" else {"error": error}
+                del self._translators[agent]
+                self._emit({"type": "subagent_end", **self._subagents.pop(agent), **outcome})
+
+    def on_tool_call(self, request_id: RequestId, params: JsonObject) -> None:
+        if self._stopping:
+            return  # The cancel that is on its way ends the call.
+        agent, tool = params["sessionId"], self._tools[params["name"]]
+        self._calls[str(request_id)] = _OpenCall(request_id, agent, params["callId"])
+        if fault := mismatch(params["args"], tool.parameters):
+            message = f"arguments for host tool '{tool.name}' do not match its schema: {fault}"
+            self.respond(str(request_id), message, True, None)
+            return
+        request = {"type": "tool_request", "request_id": str(request_id), "call_id": params["callId"]}
+        run = {"run_id": self._subagents[agent]["run_id"]} if agent in self._subagents else {}
+        self._emit({**request, "tool_name": tool.name, "args": params["args"], **run})
+
+    def _begin_subagent(self, agent: str, name: str, task: str) -> None:
+        label = self._subagents[agent] = {"run_id": f"sub-{name}-{agent.partition('.')[2]}", "name": name}
+        # A subagent's text is sent in whole messages. If it streamed, a retry would need a rewind, which
+        # would discard the parent's text too.
+        self._translators[agent] = Translator(
+            lambda event: self._emit({"type": "subagent", **label, "event": event}), rewind=None
+        )
+        self._emit({"type": "subagent_start", **label, "task": task})
+
+    def _send_prompt(self, blocks: list[JsonObject]) -> None:
+        self._send_input("session/prompt", blocks)
+
+    def _send_input(self, method: str, blocks: list[JsonObject]) -> None:
+        self._inputs_sent += 1
+        self._call(method, {"contentBlocks": blocks}, partial(self._on_queued, self._inputs_sent))
+
+    def _on_queued(self, number: int, error: Failure | None) -> None:
+        self._end_upload(None)
+        deferred, self._deferred = self._deferred or [], None
+        for action in deferred:
+            action()
+        if error:
+            self._request_failed(error)
+        elif number == self._inputs_sent and not self._stopping:
+            self._call("session/wait", {}, partial(self._on_idle, number), math.inf)
+
+    def _on_idle(self, number: int, error: Failure | None) -> None:
+        if error:
+            self._request_failed(error)
+        elif number == self._inputs_sent and not self._stopping:
+            self._finish()
+
+    def _cancel(self) -> None:
+        calls, self._calls = self._calls, {}
+        for request_id in calls:
+            self._emit({"type": "tool_request_cancelled", "request_id": request_id, "reason": "interrupted"})
+        self._after_prompt(partial(self._call, "turngate/cancel", {}, self._on_cancelled))
+
+    def _on_cancelled(self, error: Failure | None) -> None:
+        if error:
+            self._runtime.peer.abandon("the runtime could not stop a turn")
+        else:
+            self._finish()
+
+    def _after_prompt(self, action: Callable[[], None]) -> None:
+        if self._deferred is None:
+            action()
+        else:
+            self._deferred.append(action)
+
+    def _call(
+        self,
+        method: str,
+        params: JsonObject,
+        then: Callable[[Failure | None], None],
+        timeout: float | None = None,
+    ) -> None:
+        def on_reply(result: Any, error: Failure | None) -> None:
+            if not self.over.is_set():
+                then(error)
+
+        self._runtime.peer.call(method, {"sessionId": self._token, **params}, on_reply, timeout)

@@ -1,0 +1,156 @@
+"""Oda without Turngate's plugin. It needs only `initialize`, `session/prompt` and `shutdown`.
+
+A session takes the model of the last `initialize`, and stays open until its process ends. If the runtime
+also has `session/resume`, sessions are restored from its files.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec, TurnSink
+from turngate.drivers.oda.blocks import to_blocks
+from turngate.drivers.oda.files import SessionFiles
+from turngate.drivers.oda.routes import Routes
+from turngate.drivers.oda.runtime import OdaRuntime
+from turngate.drivers.oda.session import OdaSession
+from turngate.drivers.oda.turn import OdaTurn
+from turngate.protocol.content import Content
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.tools import Tool
+from turngate.rpc.peer import RpcError
+from turngate.rpc.process import Launch
+from turngate.settings import Settings
+
+_MISSING = ("ephemeral", "live_tokens", "tools", "interrupt", "model_change", "system_prompt", "subagents")
+
+
+class StockRuntime(OdaRuntime):
+    def __init__(
+        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: SessionFiles
+    ) -> None:
+        super().__init__(prepare, settings, routes, files)
+        self.route_lock = asyncio.Lock()
+        """Held from an `initialize` until the session that needs its model exists."""
+        self.open_tokens: set[str] = set()
+
+    async def handshake(self) -> Capabilities:
+        token, can_resume = self.files.create(), False
+        self.open_tokens.add(token)
+        try:
+            await self.verify_lockdown(token)
+        finally:
+            await self.files.erase(token)
+        try:
+            await self.peer.request("session/resume", {"sessionId": token})
+        except RpcError as error:  # A runtime that has the method refuses to resume an open session.
+            can_resume = "already open" in error.message
+        await self.initialize(self.routes.route(self.routes.first_model))
+        return Capabilities(concurrent_turns=True, resume=can_resume, **dict.fromkeys(_MISSING, False))
+
+    async def open(self, spec: SessionSpec) -> RuntimeSession:
+        asked = {"host tools": spec.tools, "a system prompt": spec.system_prompt, "subagents": spec.subagents}
+        for feature, wanted in asked.items():
+            if wanted:
+                raise _unsupported(feature)
+        session = StockSession(self, spec)
+        await session.open()
+        return session
+
+    async def stop(self) -> None:
+        await super().stop()
+        for token in self.open_tokens:  # Oda saves them as it exits, even those that have been erased.
+            self.files.sweep(token)
+
+
+class StockTurn(OdaTurn):
+    """Ends when `session.status` reports `idle` and no steer is left to send."""
+
+    def __init__(
+        self,
+        runtime: OdaRuntime,
+        token: str,
+        sink: TurnSink,
+        prompt: Callable[[list[JsonObject]], Awaitable[None]],
+    ) -> None:
+        super().__init__(runtime, token, sink, ())
+        self._prompt = prompt
+        self._prompted = False
+        self._steers: list[JsonObject] = []
+        """These wait here, because in Oda's queue they would outlast a failure and run in the next turn."""
+
+    def steer(self, text: str) -> None:
+        self._steers += to_blocks(text, "input")
+
+    def on_notification(self, agent: str, method: str, params: JsonObject) -> None:
+        if self._prompted and method == "session.event" and agent == self._token:
+            self._on_event(self._main, params["event"])
+
+    def _send_prompt(self, blocks: list[JsonObject]) -> None:
+        self._task = asyncio.create_task(self._run(blocks))
+
+    def _cancel(self) -> None:
+        asyncio.get_running_loop().call_soon(self._finish)
+
+    async def _run(self, blocks: list[JsonObject]) -> None:
+        try:
+            # A turn that was given up cannot be stopped. It may still be running, and its events are ignored.
+            await self._runtime.until_idle(self._token)
+            while blocks and not self._stopping:
+                self._prompted = True
+                await self._prompt(blocks)
+                self._end_upload(None)
+                await self._runtime.until_idle(self._token)
+                blocks, self._steers = self._steers, []
+        except (RpcError, TurngateError) as error:
+            self._request_failed(error)
+        else:
+            self._finish()
+
+
+class StockSession(OdaSession[StockRuntime, StockTurn]):
+    async def set_model(self, model: str) -> None:
+        raise _unsupported("a change of model")
+
+    async def set_tools(self, tools: Sequence[Tool]) -> None:
+        if tools:
+            raise _unsupported("host tools")
+
+    def start_turn(self, content: Content, sink: TurnSink) -> None:
+        self._turn = StockTurn(self._runtime, self.resume, sink, partial(self._prompt, self.resume))
+        self._turn.start(content)
+
+    async def _prompt(self, token: str, blocks: list[JsonObject]) -> None:
+        if token in self._runtime.open_tokens:
+            await self._runtime.prompt(token, blocks)
+            return
+        async with self._runtime.route_lock:  # The first prompt creates the session.
+            await self._select_model()
+            await self._runtime.prompt(token, blocks)
+            self._runtime.open_tokens.add(token)
+
+    async def _load(self, token: str) -> bool:
+        if token in self._runtime.open_tokens:
+            return True
+        # Oda would run a queued prompt ahead of the next one. It also saves a turn's end a moment after
+        # reporting it, so the files of a turn that looks unfinished may lack an answer that the user saw.
+        return await asyncio.to_thread(self._runtime.files.is_settled, token) and await super()._load(token)
+
+    async def _open_in_process(self, token: str, stored: bool) -> None:
+        async with self._runtime.route_lock:
+            await self._select_model()
+            if stored:
+                await self._runtime.peer.request("session/resume", {"sessionId": token})
+                self._runtime.open_tokens.add(token)
+
+    async def _select_model(self) -> None:
+        try:
+            await self._runtime.initialize(self._route)
+        except RpcError as error:
+            detail = f"this Oda cannot serve '{self._spec.model[:200]}': {error.message[:300]}"
+            raise TurngateError("unknown_model", detail) from None
+
+
+def _unsupported(feature: str) -> TurngateError:
+    return TurngateError("unsupported", f"a stock Oda does not support {feature}")

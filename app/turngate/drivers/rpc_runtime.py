@@ -1,0 +1,125 @@
+"""What every runtime that speaks JSON-RPC on its pipes has in common: starting, stopping and being lost."""
+
+import asyncio
+import contextlib
+import logging
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+
+from turngate.drivers.base import Capabilities, Runtime
+from turngate.drivers.key_files import release_key_files, write_key_files
+from turngate.protocol.errors import StartupError, TurngateError
+from turngate.protocol.redact import hide_keys
+from turngate.rpc.peer import Handler, Params, Peer, RpcError
+from turngate.rpc.process import STOP_GRACE, Launch
+from turngate.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_QUOTED_CHARACTERS = 400
+_LOGGED_CHARACTERS = 4000
+
+
+class RunningTurn(Protocol):
+    def on_lost(self, reason: str) -> None: ...
+
+
+Turn = TypeVar("Turn", bound=RunningTurn)
+
+
+class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
+    """A subclass adds the handshake, opens sessions, and routes each message to one of `turns`."""
+
+    protocol: str
+    """The name of what the process must speak, for error messages."""
+    shutdown_method: str | None = None
+    """A request that lets the process save its work before its stdin is closed."""
+    peer: Peer
+    """Set by `start`."""
+
+    def __init__(self, prepare: Callable[[], Launch], settings: Settings) -> None:
+        self.rpc_timeout = settings.limits.rpc_timeout
+        self.turns: dict[str, Turn] = {}
+        """The running turns, by the runtime's own session id."""
+        self._prepare = prepare
+        self._keys = [each.api_key.get_secret_value() for each in settings.providers.values() if each.api_key]
+        self._launched = self._stopping = False
+        self._on_lost: Callable[[str], None] | None = None
+
+    @abstractmethod
+    async def handshake(self) -> Capabilities: ...
+
+    @property
+    def pid(self) -> int | None:
+        return self.peer.process.pid if self._launched else None
+
+    @property
+    def alive(self) -> bool:
+        return self._launched and not self._stopping and self.peer.alive
+
+    async def start(self, on_lost: Callable[[str], None]) -> None:
+        launch = self._prepare()
+        try:
+            write_key_files(launch.key_files, self)
+            self.peer = Peer(launch, self, self.rpc_timeout)
+            self._launched = True
+            self.capabilities = await self.handshake()
+            self.peer.check_alive()  # Its exit may have been noticed together with its last reply.
+        except (RpcError, TurngateError, msgspec.ValidationError) as error:
+            await self.stop()
+            cause = self._quote(str(error), _QUOTED_CHARACTERS)
+            if stderr := self._quote(self.peer.process.stderr_tail, _QUOTED_CHARACTERS):
+                cause += f" (its stderr ends: {stderr})"
+            raise StartupError(
+                f"the handshake with '{launch.command[0]}' failed: {cause}; "
+                f"the command must serve {self.protocol} on stdin and stdout"
+            ) from None
+        except BaseException:
+            await self.stop()
+            raise
+        self._on_lost = on_lost
+
+    async def stop(self) -> None:
+        was_alive, self._stopping, self._on_lost = self.alive, True, None
+        try:
+            if was_alive:
+                self.lost("the runtime was stopped")
+                await self._request_shutdown()
+        finally:
+            release_key_files(self)
+            if self._launched:
+                await self.peer.stop()
+
+    def pause(self, paused: bool) -> None:
+        if self._launched:
+            self.peer.pause(paused)
+
+    def attach(self, session_id: str, turn: Turn) -> None:
+        self.turns[session_id] = turn
+        self.peer.keep_pinging(True)
+
+    def detach(self, session_id: str) -> None:
+        self.turns.pop(session_id, None)
+        self.peer.keep_pinging(bool(self.turns))
+
+    def lost(self, reason: str) -> None:
+        if self._on_lost is not None:
+            # This is logged only for debugging, because a dying process may quote a conversation.
+            if stderr := self._quote(self.peer.process.stderr_tail, _LOGGED_CHARACTERS):
+                log.debug("the stderr of lost process %d ends: %s", self.pid, stderr)
+            self._on_lost(reason)
+        for turn in list(self.turns.values()):
+            turn.on_lost(reason)
+
+    async def _request_shutdown(self) -> None:
+        if self.shutdown_method:
+            self.peer.pause(False)
+            with contextlib.suppress(RpcError, TurngateError, TimeoutError):
+                await asyncio.wait_for(self.peer.request(self.shutdown_method, {}), STOP_GRACE)
+
+    def _quote(self, text: str, length: int) -> str:
+        """Return the end of `text` on one line, without any provider's key."""
+        return " ".join(hide_keys(text, self._keys).split())[-length:]

@@ -8,6 +8,13 @@ from tests.runtime.bench import COMMAND, execute
 from tests.support.provider import Provider
 from tests.support.stdio import HELLO, Runtime
 
+LIST_MODULES_AT_EXIT = """
+import sys
+from turngate.runtime.__main__ import main
+main()
+print(*{name.partition(".")[0] for name in sys.modules}, file=sys.stderr)
+"""
+
 
 @pytest.fixture
 def provider():
@@ -64,3 +71,13 @@ def test_a_bad_file_stops_start_up_with_one_line(tmp_path, content, named):
     done = execute(COMMAND, tmp_path)
     (line,) = done.stderr.decode().splitlines()
     assert (done.returncode, done.stdout, "config.toml" in line, named in line) == (1, b"", True, True)
+
+
+async def test_with_no_config_no_file_is_read_and_no_slow_library_is_loaded(tmp_path):
+    (tmp_path / "turngate.toml").write_text("[broken")
+    async with Runtime([COMMAND[0], "-c", LIST_MODULES_AT_EXIT, "--no-config"], home=tmp_path) as runtime:
+        await runtime.handshake()
+        assert (await runtime.run_turn(await runtime.start_session(), "hello")).text == "hello"
+    loaded = set(runtime.stderr.decode().split())
+    assert "msgspec" in loaded
+    assert not loaded & {"aiohttp", "pydantic", "typer"}

@@ -33,8 +33,9 @@ def runtime(
 ) -> None:
     """Run the built-in runtime on stdio, speaking Jan's RPC."""
     from turngate.runtime.commands import serve_rpc
+    from turngate.runtime.config_files import load_config
 
-    raise typer.Exit(serve_rpc(config, strict))
+    raise typer.Exit(serve_rpc(load_config(config), strict))
 
 
 @commands.command()

@@ -2,22 +2,21 @@
 
 import gc
 from collections.abc import Coroutine
-from pathlib import Path
 from typing import Any
 
 import uvloop
 
 from turngate.runtime.agent.session import RuntimeContext
-from turngate.runtime.config import RuntimeConfig, load_config
+from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.transports.jan.rpc_server import RpcServer
 from turngate.runtime.transports.stdio import standard_streams
 
 INTERRUPTED = 130
 
 
-def serve_rpc(config: Path | None, strict: bool) -> int:
+def serve_rpc(config: RuntimeConfig, strict: bool) -> int:
     """Speak Jan's RPC on standard input and output, until the input closes."""
-    return run_until_done(_serve(load_config(config), strict))
+    return run_until_done(_serve(config, strict))
 
 
 def run_until_done(main: Coroutine[Any, Any, int]) -> int:

@@ -1,42 +1,20 @@
-"""Where the runtime finds its providers: a turngate.toml, a gateway, Jan's file, or the usual settings."""
+"""The providers that the runtime knows. They come from `config_files.py`, or from a gateway's handshake."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from dataclasses import dataclass, field
 
 import msgspec
-from pydantic import ValidationError
 
-from turngate.protocol.errors import StartupError
 from turngate.protocol.provider_config import ProviderSet
+from turngate.protocol.routing import DEMO_MODEL, find_route
 from turngate.runtime.providers.base import ECHO_API, Endpoint
-from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
-from turngate.settings.files import read_toml
-from turngate.settings.routing import find_route
-
-
-class _JanProvider(msgspec.Struct):
-    """Keys that only Jan knows are passed over, so its own file can be used as it is."""
-
-    api_type: str = "openai"
-    headers: dict[str, str] = {}
-
-
-class _JanFile(msgspec.Struct):
-    default_model: str | None = None
-    providers: dict[str, dict[str, Any]] = {}
 
 
 @dataclass
 class RuntimeConfig:
-    provider_set: ProviderSet
-    steps_per_run: int
+    provider_set: ProviderSet = field(default_factory=lambda: ProviderSet(DEMO_MODEL, {}))
+    steps_per_run: int = 0
     from_flag: bool = False
     """Whether `--config` chose the providers, in which case those that a gateway sends are ignored."""
-
-    @classmethod
-    def from_settings(cls, settings: Settings, *, from_flag: bool = False) -> Self:
-        return cls(Catalog(settings).export(), settings.limits.steps_per_turn, from_flag)
 
     @property
     def default_model(self) -> str:
@@ -51,38 +29,3 @@ class RuntimeConfig:
         fields = msgspec.structs.asdict(providers[route.provider])
         del fields["models"]
         return Endpoint(route.provider, route.model, **fields)
-
-
-def load_config(config: Path | None) -> RuntimeConfig:
-    jan_file = Path("~/.jan/config.toml").expanduser()
-    if config is not None or not jan_file.is_file():
-        return RuntimeConfig.from_settings(load_settings(config), from_flag=config is not None)
-    try:
-        return _from_jan(msgspec.convert(read_toml(jan_file), _JanFile))
-    except msgspec.ValidationError as error:
-        raise StartupError(f"{jan_file}: {error}") from None
-    except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
-        parts = (
-            str(jan_file),
-            ".".join(map(str, problem["loc"])),
-            problem["msg"].removeprefix("Value error, "),
-        )
-        raise StartupError(": ".join(part for part in parts if part)) from None
-
-
-def _from_jan(file: _JanFile) -> RuntimeConfig:
-    providers, headers = {}, {}
-    for name, table in sorted(file.providers.items()):
-        own = msgspec.convert(table, _JanProvider)
-        providers[name] = {key: table[key] for key in table.keys() & Provider.model_fields.keys()}
-        providers[name]["api"] = own.api_type
-        headers[name] = own.headers
-    checked = Settings.model_validate({"providers": providers}).providers
-    listed = (f"{name}/{model}" for name, provider in checked.items() for model in provider.models)
-    config = RuntimeConfig.from_settings(
-        Settings(providers=checked, model=file.default_model or next(listed, None))
-    )
-    for name, own_headers in headers.items():
-        config.provider_set.providers[name].headers.update(own_headers)
-    return config

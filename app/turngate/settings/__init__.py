@@ -1,9 +1,9 @@
 """Configuration: its shape, where it is read from, and the models it makes available."""
 
+from turngate.protocol.routing import DEMO_MODEL, Route
 from turngate.settings.catalog import Catalog
 from turngate.settings.limits import Limits
 from turngate.settings.loading import load_settings
-from turngate.settings.routing import DEMO_MODEL, Route
 from turngate.settings.schema import Settings
 from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
 

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import SecretStr
 
 from turngate.protocol.provider_config import ProviderConfig, ProviderSet
-from turngate.settings.known_providers import KNOWN_PROVIDERS, OLLAMA
-from turngate.settings.routing import DEMO_MODEL, Route, find_route
+from turngate.protocol.routing import DEMO_MODEL, OLLAMA, Route, find_route
+from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.schema import Settings
 from turngate.settings.sections import Provider
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from turngate.protocol.routing import OLLAMA
+
 
 class KnownProvider(NamedTuple):
     base_url: str
@@ -10,9 +12,6 @@ class KnownProvider(NamedTuple):
     """The variable with which the vendor's own tools are pointed at another address."""
     api: str = "openai"
 
-
-OLLAMA = "ollama"
-"""The one provider that exists without being declared, because it needs no key."""
 
 KNOWN_PROVIDERS = {
     "openai": KnownProvider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),

@@ -10,10 +10,10 @@ from pydantic import Field, field_validator, model_validator
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.proxies import is_loopback
+from turngate.protocol.routing import OLLAMA, find_route
 from turngate.settings.addresses import BaseUrl, BindHost, DatabaseUrl, PathPrefix
-from turngate.settings.known_providers import KNOWN_PROVIDERS, OLLAMA
+from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.limits import Limits
-from turngate.settings.routing import find_route
 from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
 from turngate.settings.values import AnyCase, BlankIsUnset, Folder, Name, OptionalText, Port, Section
 

@@ -36,7 +36,7 @@ class BuiltinDriver(Driver):
         return Launch(self._command(), child_environment(folders, variables), folders.workspace)
 
     def _command(self) -> list[str]:
-        command = self.config.command or [sys.executable, "-P", "-m", "turngate.runtime"]
+        command = self.config.command or [sys.executable, "-P", "-m", "turngate.runtime", "--no-config"]
         return find_program(command, f"install it, or correct runtimes.{self.name}.command")
 
 

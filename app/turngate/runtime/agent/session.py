@@ -8,12 +8,12 @@ from turngate.protocol.events import Emit
 from turngate.protocol.log_events import Decision
 from turngate.protocol.messages import Message
 from turngate.protocol.provider_config import ProviderSet
+from turngate.protocol.routing import DEMO_MODEL
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent.requests import PendingRequests, ToolAnswer
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Backpressure
 from turngate.runtime.providers.client import ModelClient
-from turngate.settings.routing import DEMO_MODEL
 
 DEFAULT_SYSTEM_PROMPT = (
     "You are a helpful assistant. Answer clearly and accurately, and say so when you do not know. "

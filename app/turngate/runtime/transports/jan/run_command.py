@@ -11,7 +11,8 @@ from turngate.protocol.jsonio import encode, parse
 from turngate.protocol.tools import Tool, check_tools
 from turngate.runtime.agent.session import AgentSession, RuntimeContext
 from turngate.runtime.commands import run_until_done
-from turngate.runtime.config import RuntimeConfig, load_config
+from turngate.runtime.config import RuntimeConfig
+from turngate.runtime.config_files import load_config
 from turngate.runtime.transports.jan.run import STEP_LIMIT_CODE, SingleRun, setup_failure
 from turngate.runtime.transports.stdio import standard_streams
 from turngate.settings.files import read_text

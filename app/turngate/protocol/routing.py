@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from turngate.protocol.errors import TurngateError
-from turngate.settings.known_providers import OLLAMA
 
 DEMO_MODEL = "demo/echo"
+OLLAMA = "ollama"
+"""The one provider that exists without being declared, because it needs no key."""
 
 
 @dataclass(frozen=True)

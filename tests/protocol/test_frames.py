@@ -2,6 +2,7 @@ import json
 import runpy
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from turngate.protocol import events
@@ -56,7 +57,13 @@ PROMPT = {"type": "permission_request", "request_id": "r", "call_id": "c", "tool
 )
 def test_an_unknown_or_malformed_runtime_event_gives_what_can_be_read_of_it(tag, given, expected):
     frame = encode({"method": f"item/{tag}", "params": {"turnId": "t", "seq": 3, "event": given}})
-    assert decode_event(frame) == Item(turn_id="t", seq=3, event=expected)
+    item = decode_event(frame)
+    assert (item.turn_id, item.seq, repr(item.event)) == ("t", 3, repr(expected))
+
+
+def test_a_malformed_event_of_the_gateways_own_is_not_passed_over():
+    with pytest.raises(msgspec.ValidationError, match="input"):
+        decode_event(b'{"method": "turn/accepted", "params": {"seq": 1, "turnId": "t"}}')
 
 
 def test_an_unknown_method_gives_only_its_place_in_the_log():

@@ -1,32 +1,21 @@
 """Log events to and from frames: the JSON-RPC notifications that are stored and sent to clients."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any, get_args
 
 import msgspec
 
 from turngate.protocol import events
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.log_events import GATEWAY_EVENTS, Item, LogEvent, PermissionRequested, ToolRequested
 
 ITEM_PREFIX = "item/"
 ITEM_TYPES: dict[str, type[events.Event]] = {
     events.tag_of(kind): kind for kind in (*get_args(events.TurnEvent), ToolRequested, PermissionRequested)
 }
-_PARAMS: dict[str, Any] = {kind.method: kind for kind in GATEWAY_EVENTS} | {
-    ITEM_PREFIX + tag: Item[kind]  # type: ignore[valid-type]
-    for tag, kind in ITEM_TYPES.items()
-    if kind is not events.Subagent  # It may wrap an event of any type, so `_runtime_event` reads it.
-}
-
-
-class _Envelope(msgspec.Struct, gc=False):
-    method: str
-    params: msgspec.Raw
-
-
-_decode_envelope = msgspec.json.Decoder(_Envelope).decode
+_fields_of = cache(msgspec.structs.fields)
 
 
 def encode_event(event: LogEvent) -> bytes:
@@ -40,27 +29,33 @@ def encode_event(event: LogEvent) -> bytes:
 
 def decode_event(frame: bytes) -> LogEvent:
     """Read a stored frame. Runtimes' events are logged unchecked, so none of them makes this fail."""
-    envelope = _decode_envelope(frame)
-    method, params = envelope.method, envelope.params
-    if method in _PARAMS:
-        try:
-            return _decoder(method)(params)
-        except msgspec.ValidationError:
-            if not method.startswith(ITEM_PREFIX):
-                raise
-    elif not method.startswith(ITEM_PREFIX):
-        return msgspec.json.decode(params, type=LogEvent)
-    item: Item[Any] = msgspec.json.decode(params, type=Item)
-    item.event = _runtime_event(method.removeprefix(ITEM_PREFIX), item.event)
-    return item
+    try:
+        event: LogEvent = _frame_decoder()(frame).params
+    except msgspec.ValidationError:
+        loose = decode(frame)
+        method, params = loose["method"], loose["params"]
+        if method.startswith(ITEM_PREFIX):
+            inner = _runtime_event(method.removeprefix(ITEM_PREFIX), params["event"])
+            return msgspec.convert(params | {"event": inner}, Item)
+        if any(method == kind.method for kind in GATEWAY_EVENTS):
+            raise
+        return msgspec.convert(params, LogEvent)
+    return event
 
 
 @cache
-def _decoder(method: str) -> Callable[[msgspec.Raw], LogEvent]:
-    return msgspec.json.Decoder(_PARAMS[method]).decode
-
-
-_fields_of = cache(msgspec.structs.fields)
+def _frame_decoder() -> Callable[[bytes], Any]:
+    """Reads a well-formed frame of any known method in one pass. It is built on first use."""
+    inner = reduce(or_, (kind for kind in ITEM_TYPES.values() if kind is not events.Subagent))
+    # A subagent's requests are logged in the gateway's form too, which `events.Subagent` does not allow for.
+    subagent = msgspec.defstruct("Subagent", [("event", inner)], bases=(events.Subagent,))
+    item: Any = Item
+    params = {ITEM_PREFIX + tag: item[kind] for tag, kind in (ITEM_TYPES | {"subagent": subagent}).items()}
+    frames = (
+        msgspec.defstruct("Frame", [("params", kind)], tag_field="method", tag=method)
+        for method, kind in (params | {kind.method: kind for kind in GATEWAY_EVENTS}).items()
+    )
+    return msgspec.json.Decoder(reduce(or_, frames)).decode
 
 
 def _runtime_event(tag: str, given: Any) -> events.Event | JsonObject:

@@ -29,6 +29,8 @@ from turngate.protocol.transcript import (
     message_id,
 )
 
+_TEXT_KINDS: dict[type, TextKind] = {events.Token: "text", events.Reasoning: "reasoning"}
+
 
 class TurnReducer:
     """Apply the log to it from the turn's `turn/accepted` on. It ignores the events of other turns."""
@@ -73,19 +75,16 @@ class TurnReducer:
         return list(changed)
 
     def apply(self, event: log.LogEvent) -> None:
-        if not isinstance(event, log.TurnScoped) or event.turn_id != self.turn_id:
+        if getattr(event, "turn_id", None) != self.turn_id:
             return
         self._at = event.at or self._at
-        if isinstance(event, log.Item):
-            # Most events are deltas, and `match` is too slow for them.
-            if isinstance(inner := event.event, events.Token):
-                self._add_text("text", event.seq, inner.text)
-            elif isinstance(inner, events.Reasoning):
-                self._add_text("reasoning", event.seq, inner.text)
-            else:
-                self._apply_item(event)
+        # Most events are deltas, so they are recognized without `match`, which is slow.
+        if type(event) is log.Item and (kind := _TEXT_KINDS.get(type(event.event))):
+            self._add_text(kind, event.seq, event.event.text)
             return
         match event:
+            case log.Item():
+                self._apply_item(event)
             case log.TurnAccepted():
                 self.input = event.input
                 self._entries.append(UserEntry(event.input, self._at))

@@ -20,6 +20,8 @@ from turngate.sessions.services import Services
 from turngate.settings import Settings
 from turngate.store.factory import make_store
 from turngate.store.interfaces import Store
+from turngate.tools.checker import ArgumentChecker
+from turngate.tools.server_requests import ServerRequests
 
 if TYPE_CHECKING:
     from turngate.cluster.cluster import Cluster
@@ -29,7 +31,10 @@ class Gateway:
     def __init__(self, settings: Settings, store: Store, secret: bytes) -> None:
         self.settings = settings
         self.store = store
-        self.services = Services(settings, store)
+        self.argument_checker = ArgumentChecker()
+        self._server_requests = ServerRequests()
+        tool_sources = [self._server_requests]
+        self.services = Services(settings, store, tool_sources, self.argument_checker.check)
         self.registry = Registry(self.services)
         self.tokens = Tokens(store, secret)
         keys = operator_keys(settings, generate=True)
@@ -46,7 +51,7 @@ class Gateway:
 
     def server_requests(self, *, own: bool) -> AsyncGenerator[bytes]:
         """Open and then new server-tool requests as server-sent events: every node's, or just its `own`."""
-        events = self.services.server_requests.events()
+        events = self._server_requests.events()
         return events if own or self.cluster is None else self.cluster.errands.server_requests(events)
 
     async def check_ready(self) -> None:
@@ -63,6 +68,7 @@ class Gateway:
         """Refuse new turns, hand over every session, and tell every client. Safe to repeat."""
         deadline = time.monotonic() + self.settings.limits.drain_timeout
         await self.upkeep.drain(deadline, hurry)
+        self._server_requests.close()
         if self.cluster:
             await self.cluster.drain(deadline, hurry)
         await self.streams.end_all()
@@ -94,6 +100,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         if gateway.cluster:
             stack.push_async_callback(gateway.cluster.peers.close)
             services.spawn(gateway.cluster.peers.watch())
+        stack.push_async_callback(gateway.argument_checker.close)
         stack.push_async_callback(_stop, services)
         services.spawn(services.journal.run())
         services.spawn(gateway.streams.watch())

@@ -2,12 +2,10 @@
 
 import asyncio
 import re
-import time
 from pathlib import Path
 
 import pytest
 
-from turngate.access.admission import BULK_RATE
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
 MEBIBYTE = 2**20
@@ -50,14 +48,3 @@ async def test_queued_inputs_past_a_pages_size_are_cut_to_their_first_words(gate
     assert (len(cut["input"]), cut["input"][:9], cut["truncated"]) == (1000, "word word", True)
     assert (whole["input"] == large, short["input"]) == (True, "short")
     assert "truncated" not in whole | short
-
-
-async def test_requests_are_spaced_apart_while_each_change_would_store_much_again(gateway, token, waiting):
-    session_id, path = waiting
-    count, size = 8, 4 * MEBIBYTE
-    await gateway.ok("POST", f"{path}/steer", {"input": "x" * size}, token=token)
-    async with gateway.socket(session_id, token=token) as socket, gateway.client(token) as client:
-        for ask in (lambda: socket.call("ping"), lambda: client.get(f"{path}/tools")):
-            began = time.monotonic()
-            await asyncio.gather(*(ask() for _ in range(count)))
-            assert time.monotonic() - began > (count - 1) * size / BULK_RATE

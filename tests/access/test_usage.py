@@ -1,8 +1,9 @@
 """The ledger that an operator bills from."""
 
 from tests.access.refusals import refused
+from tests.conformance.harness import image
 from tests.support.gateway import KEY
-from tests.support.provider import Call, Gate, NoUsage, Usage
+from tests.support.provider import Call, Gate, HttpError, NoUsage, Usage
 
 COUNTS = ("promptTokens", "completionTokens", "totalTokens", "cachedTokens")
 
@@ -47,6 +48,28 @@ async def test_leaving_before_the_providers_count_does_not_make_an_answer_free(g
             await socket.next("item/token")
         await gateway.ok(method, f"/v1/sessions/{session_id}{route}", token=token)
     assert [(e["estimated"], e["completionTokens"]) for e in await ledger(gateway, user)] == [(True, 500)] * 3
+
+
+async def test_a_request_cut_off_before_any_answer_counts_and_its_image_is_not_words(
+    gateway, model, user, token
+):
+    model.reply(Gate(), when=user)
+    session_id = (await gateway.create(token=token, model="main/scripted"))["id"]
+    parts = [{"type": "text", "text": user + " long" * 800}, image(bytes(2_000_000))]
+    async with gateway.socket(session_id, token=token) as socket:
+        await socket.call("turn/start", input=parts)
+        await socket.next("item/request_provenance")
+        await socket.call("turn/interrupt")
+    (entry,) = await ledger(gateway, user)
+    assert (entry["estimated"], entry["completionTokens"]) == (True, 0)
+    assert 1000 + 1600 < entry["promptTokens"] < 4000
+
+
+async def test_a_request_that_the_provider_refuses_is_free(gateway, model, user, token):
+    model.reply(HttpError(400), when=user)
+    turn = await gateway.turn((await gateway.create(token=token, model="main/scripted"))["id"], user)
+    (entry,) = await ledger(gateway, user)
+    assert (turn["stopReason"], entry["totalTokens"]) == ("error", 0)
 
 
 async def test_a_cursor_reads_each_entry_once_even_across_a_crash(start_gateway):

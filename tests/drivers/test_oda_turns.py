@@ -1,5 +1,6 @@
 """Turns on the real Oda with Turngate's plugin. The tests share one process."""
 
+import msgspec
 import pytest
 import pytest_asyncio
 
@@ -15,7 +16,7 @@ from turngate.protocol.tools import Tool
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-WEATHER = Tool("page.weather", "The weather", CITY)
+WEATHER = Tool("page.weather", "The weather", msgspec.Raw(msgspec.json.encode(CITY)))
 CLOCK = Tool("clock", capability="read")
 BOTH_APIS = pytest.mark.parametrize("model", ["main/small", "claude/opus"])
 

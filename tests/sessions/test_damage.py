@@ -36,6 +36,19 @@ async def test_it_is_named_hides_no_other_and_only_its_owner_can_delete_it(start
     assert (await gateway.turn(sound_id, "hello", token=ann))["text"] == "hello"
 
 
+@pytest.mark.parametrize("key", ["state", "open/call/%/call"])
+async def test_its_open_turn_gives_up_its_quota_slot(start_gateway, key):
+    gateway = start_gateway({"auth": {"api_keys": [KEY]}, "limits": {"running_turns_per_user": 1}})
+    ann = await gateway.token("ann")
+    damaged_id, sound_id = [(await gateway.create(token=ann, tools=[{"name": "click"}]))["id"] for _ in "ab"]
+    await gateway.turn(damaged_id, "/call click {}", token=ann, wait=False)
+    await gateway.pending(damaged_id)
+    change_store(gateway, f"UPDATE records SET value = x'00' WHERE key LIKE '{key}'", damaged_id)
+
+    assert (await gateway.turn(sound_id, "hello", token=ann))["text"] == "hello"
+    assert (await gateway.request("GET", f"/v1/sessions/{damaged_id}")).status_code == 500
+
+
 async def test_a_damaged_history_ends_the_turn_with_the_cause_and_a_reset_mends_it(start_gateway):
     gateway = start_gateway()
     session_id = (await gateway.create())["id"]

@@ -78,13 +78,8 @@ class Admission:
             try:
                 yield
             finally:
-                await _pause_for(bytes_so_far() - before)
-
-    async def pace(self, caller: Caller, size: int) -> None:
-        """Wait for the user's turn to cause work on this many bytes."""
-        if caller.user is not None and size > BULK_BYTES:
-            async with self._working.hold(caller.user):
-                await _pause_for(size)
+                if (size := bytes_so_far() - before) > BULK_BYTES:
+                    await asyncio.sleep(size / BULK_RATE)
 
     async def parse(self, caller: Caller, data: bytes) -> Any:
         """Nothing else runs while JSON is parsed, so one user's large messages are spaced apart."""
@@ -100,8 +95,3 @@ class Admission:
             self._resting[user] = asyncio.Event()
             pause = REST * (time.thread_time() - began)
             asyncio.get_running_loop().call_later(pause, lambda: self._resting.pop(user).set())
-
-
-async def _pause_for(size: int) -> None:
-    if size > BULK_BYTES:
-        await asyncio.sleep(size / BULK_RATE)

@@ -1,6 +1,7 @@
 """Checks a call's arguments against the part of JSON Schema that Jan enforces, in Jan's form of words.
 
-A schema may come from any user of a shared process. So nothing here follows a reference, and patterns run
+The built-in runtime uses this where no gateway checks for it. `json_schema.py` has the gateway's check.
+Nothing here follows a reference, and patterns run
 on Rust's `regex`, as Jan's do, which takes linear time; a pattern that it cannot compile is ignored.
 """
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.limits import MAX_TOOL_NAME_LENGTH, MAX_TOOLS, MAX_TOOLS_BYTES
 
 HOST_PREFIX = "host__"
@@ -26,19 +26,32 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,58}")
 _MAPPED_STEM_LENGTH = 49
 
 
-def _no_parameters() -> JsonObject:
-    return {"type": "object", "properties": {}}
+_NO_PARAMETERS = msgspec.Raw(b'{"type":"object","properties":{}}')
 
 
-class Tool(msgspec.Struct, frozen=True):
+class Tool(msgspec.Struct, frozen=True, eq=False):
     """One checked declaration. `executor` and `approval` are the gateway's, and never reach a runtime."""
 
     name: str
     description: str = ""
-    parameters: Any = msgspec.field(default_factory=_no_parameters)
+    schema: msgspec.Raw = msgspec.field(default=_NO_PARAMETERS, name="parameters")
+    """It stays encoded, so that an idle session takes no more memory than its quota counts."""
     capability: Literal["read", "actuator"] | None = None
     executor: Literal["client", "server"] = "client"
     approval: bool | None = None
+
+    def __eq__(self, other: object) -> bool:
+        """The order of a schema's keys makes no difference."""
+        if not isinstance(other, Tool) or self.name != other.name:
+            return False
+        return encode(self) == encode(other) or self.for_caller() == other.for_caller()
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def parameters(self) -> Any:
+        return decode(self.schema)
 
     @property
     def advertised(self) -> str:
@@ -91,7 +104,7 @@ def check_tools(declarations: list[Any], *, gateway_fields: bool = True) -> list
             raise _refuse(f"host tool name '{name}' is reserved by a built-in tool")
         if tool.advertised in seen:
             raise _refuse(f"host tool name '{name}' is declared twice")
-        if not isinstance(tool.parameters, dict):
+        if not bytes(tool.schema).startswith(b"{"):
             raise _refuse(f"host tool '{name}' parameters must be a JSON Schema object")
         seen.add(tool.advertised)
     return parsed
@@ -108,6 +121,8 @@ def _check_size(tools: list[Tool]) -> None:
 def _parse(index: int, entry: Any, allowed: tuple[str, ...]) -> Tool:
     if isinstance(entry, dict):
         entry = {key: value for key, value in entry.items() if key in allowed and value is not None}
+        if "parameters" in entry:
+            entry["parameters"] = msgspec.Raw(encode(entry["parameters"]))
     try:
         tool = msgspec.convert(entry, Tool)
     except msgspec.ValidationError as error:

@@ -14,9 +14,9 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.log_events import Decision
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
-from turngate.sessions.machine.calls import Decision
 from turngate.sessions.machine.prompt import RECAP_BYTES
 from turngate.sessions.machine.records import Answer, Receipt, TurnInput
 from turngate.sessions.queries import SessionQueries
@@ -43,20 +43,20 @@ class TurnCommands(SessionQueries):
         size = frame_size(given, "input", reserve=2 * RECAP_BYTES)
         if any(part["type"] == "image_url" for part in as_parts(given.content)):
             choices.require((await self.capabilities()).images, "images")
-        core, services = self.core, self.services
+        services = self.services
         request = request_digest("turn", given) if key else ""
         async with self.lock:
             if key and (earlier := await self.turn_for_key(key, request)):
                 return await self.turn(earlier)
             services.check_open()
-            core.check_room(queue=queue)
-            async with services.quotas.new_turn(caller, size, running=lambda: core.active is not None):
-                self.check()
-                turn = core.accept(given, queue=queue, metered=not caller.operator)
+            self.machine.check_room(queue=queue)
+            async with services.quotas.new_turn(caller, size, running=lambda: self.active_turn is not None):
+                with self._step() as machine:
+                    turn = machine.accept(given, queue=queue, metered=not caller.operator)
                 logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
                 self._remember(key, Receipt(turn.id, request))
-                if turn is core.active:
-                    self.runner.next_input = (turn.id, given)
+                if turn is self.active_turn:
+                    self.runtime.cached_input = (turn.id, given)
                 await self.flush()
         return turn_view(turn)
 
@@ -70,33 +70,31 @@ class TurnCommands(SessionQueries):
             if key and await self.turn_for_key(key, request):
                 return
             async with self.services.quotas.new_turn(caller, size, running=lambda: True):
-                self.check()
-                self.core.steer(text)
-                self._remember(key, Receipt(self.state.turns[0].id, request))
+                with self._step() as machine:
+                    self._remember(key, Receipt(machine.steer(text).id, request))
                 await self.flush()
 
     async def interrupt(self, turn_id: str | None) -> str:
         """Begin to stop that turn, or else the running one, and return its id for `Session.ended`."""
-        if self.core.attached and turn_id in (None, self.state.turns[0].id):
+        if self.machine.attempt and turn_id in (None, self.state.turns[0].id):
             choices.require((await self.capabilities()).interrupt, "interrupts")
-        self.check()
-        turn = next((turn for turn in self.state.turns if turn_id in (None, turn.id)), None)
-        if turn:
-            self.core.stop(turn)
-            return turn.id
+        with self._step() as machine:
+            if turn := next((turn for turn in self.state.turns if turn_id in (None, turn.id)), None):
+                machine.stop(turn)
+                return turn.id
         if turn_id is None:
             raise TurngateError("no_active_turn", "there is no running turn to interrupt")
         return (await self.ended_turn(turn_id)).id
 
     async def claim(self, caller: Caller, request_id: str, key: str, holder: Hashable | None = None) -> None:
         """`holder` is the claiming socket, which must call `release_claims` when it closes."""
-        self.check()
-        self.core.calls.claim(request_id, key, holder, operator=caller.operator)
+        with self._step() as machine:
+            machine.calls.claim(request_id, key, holder, operator=caller.operator)
         await self.flush()
 
     def release_claims(self, holder: Hashable) -> None:
         """A socket has closed. Its claims expire after `claim_grace`, unless another socket renews them."""
-        self.core.calls.holder_left(holder)
+        self.machine.calls.holder_left(holder)
 
     async def respond(
         self,
@@ -110,9 +108,9 @@ class TurnCommands(SessionQueries):
     ) -> None:
         answer = Answer(check_content(content, "content", allow_empty=True), is_error, details)
         frame_size(answer, "content")
-        self.check()
         try:
-            self.core.calls.answer(request_id, answer, key, operator=caller.operator)
+            with self._step() as machine:
+                machine.calls.answer(request_id, answer, key, operator=caller.operator)
         except TurngateError as error:
             if error.kind != "not_pending" or key is None or not is_id(request_id):
                 raise
@@ -122,8 +120,8 @@ class TurnCommands(SessionQueries):
         await self.flush()
 
     async def decide(self, request_id: str, decision: Decision) -> None:
-        self.check()
-        self.core.calls.decide(request_id, decision)
+        with self._step() as machine:
+            machine.calls.decide(request_id, decision)
         await self.flush()
 
     def _remember(self, key: str | None, receipt: Receipt) -> None:

@@ -9,6 +9,7 @@ from turngate.drivers.base import RuntimeSession
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import SessionUpdated
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.commands import frame_size
 from turngate.sessions.machine import choices, records
@@ -22,7 +23,7 @@ class ConfigCommands(SessionQueries):
         model = choices.choose_model(catalog, caller, model)
         choices.require((await self.capabilities()).model_change, "changing the model")
         async with self._changing(caller):
-            await self._tell_runtime(lambda link: link.set_model(str(catalog.route(model))))
+            await self._tell_runtime(lambda loaded: loaded.set_model(str(catalog.route(model))))
             self.config.model = model
             self._updated(model=model)
         return views.Model(model)
@@ -34,10 +35,10 @@ class ConfigCommands(SessionQueries):
         choices.require(not asked or (await self.capabilities()).tools, "host tools")
         async with self._changing(caller):
             tools, locked = choices.choose_tools(config, caller, asked)
-            self.core.require_idle()
+            self.machine.require_idle()
             if tools != config.tools:
-                await self._tell_runtime(lambda link: link.set_tools(tools))
-                self.core.calls.forget_grants([tool.name for tool in config.tools if tool not in tools])
+                await self._tell_runtime(lambda loaded: loaded.set_tools(tools))
+                self.machine.calls.forget_grants([tool.name for tool in config.tools if tool not in tools])
                 config.tools, config.locked_tools = tools, locked
                 self._updated(tools=tools_view(config).tools)
             return tools_view(config)
@@ -55,10 +56,10 @@ class ConfigCommands(SessionQueries):
 
     async def reset(self) -> views.Tools:
         async with self.lock:
-            await self._tell_runtime(lambda link: link.reset())
-            link, forgotten = self.runner.link, self.state.resume
-            self.state.resume = link.resume if link else None
-            self.core.reset()
+            await self._tell_runtime(lambda loaded: loaded.reset())
+            loaded, forgotten = self.runtime.loaded, self.state.resume
+            self.state.resume = loaded.resume if loaded else None
+            self.machine.reset()
             await self.flush()
             if forgotten and forgotten != self.state.resume:
                 await self.services.erase(self.config.runtime, forgotten)
@@ -86,21 +87,21 @@ class ConfigCommands(SessionQueries):
     async def _tell_runtime(self, change: Callable[[RuntimeSession], Awaitable[None]]) -> None:
         """Make a change in the idle session's process. With no process, restoring the session makes it."""
         self.check()
-        self.core.require_idle()
-        await self.runner.settled()
-        if link := self.runner.link:
+        self.machine.require_idle()
+        await self.runtime.wait_until_idle()
+        if loaded := self.runtime.loaded:
             try:
-                await change(link)
+                await change(loaded)
             except TurngateError as error:
                 if error.kind != "unavailable":
                     raise
-                self.runner.drop()
+                self.runtime.unload()
         try:
             self.check()
         except TurngateError:
-            self.runner.drop()  # it has a change that will not be stored
+            self.runtime.unload()  # it has a change that will not be stored
             raise
 
     def _updated(self, **changed: Any) -> None:
         self.log.save_config()
-        self.log.event("session/updated", **changed)
+        self.log.event(SessionUpdated(**changed))

@@ -5,6 +5,7 @@ from itertools import takewhile
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.log_events import SessionForked
 from turngate.protocol.transcript import message_id
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import EndedTurn, Ending
@@ -19,14 +20,14 @@ async def copy_conversation(source: Session, fork: Session, before_turn_id: str 
     await source.flush()
     kept, left_out = await _messages(source, before_turn_id)
     messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
-    fork.log.event("session/forked", **{"from": source.id}, messages=messages)
+    fork.log.event(SessionForked(source=source.id, messages=messages))
     if not messages:
         return
     fork.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
     if source.state.memory == "history" and source.state.recap_from is None:
         _, edits = await source.archive.history()
         for edit in takewhile(lambda edit: edit.turn_id not in left_out, edits):
-            fork.core.edit_history(edit)
+            fork.machine.edit_history(edit)
     if fork.state.history_edits:
         fork.state.memory = "history"
     else:

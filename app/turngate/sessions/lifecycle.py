@@ -3,17 +3,21 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.json_schema import NotQuickError, check_if_quick
+from turngate.protocol.tools import Tool
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
-from turngate.sessions.machine.core import Core
+from turngate.sessions.machine import effects
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import STATE, Config, EndedTurn, Ending, State, Turn
-from turngate.sessions.runner import Runner
+from turngate.sessions.machine.records import Call, Config, Ending, OpenTurn, State
+from turngate.sessions.machine.turns import SessionMachine
+from turngate.sessions.runtime_client import RuntimeClient
 from turngate.sessions.services import Services
 from turngate.sessions.views import server_request_view
 from turngate.store.base import Batch, UsageRow
@@ -22,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 class SessionLifecycle:
-    """The journal's `Writer` and the core's `Watcher`. What callers do with it is in `commands`."""
+    """The journal's `Writer`, and the layer that runs the state machine's effects."""
 
     def __init__(
         self,
@@ -41,21 +45,20 @@ class SessionLifecycle:
         self.state = state
         self.epoch = epoch
         self.log = Outbox(session_id, config, state, seq, time.time, self._wake)
-        self.core = Core(self.log, services.limits, self, services.redact)
+        self.machine = SessionMachine(self.log, services.limits, services.redact)
         self.feed = Feed(services.store, session_id, seq)
         self.archive = Archive(services.store, session_id)
-        self.runner = Runner(services, self.core, self.archive, self.flush)
+        self.runtime = RuntimeClient(services, self.machine, self.archive, self.flush, self.run_effects)
         self.lock = asyncio.Lock()
         """Held by commands that wait between checking the state and changing it."""
         self.used_at = time.monotonic()
-        self.state_bytes = 0
-        """What each change has to store again: open calls and unread steers are part of it."""
         self._on_closed = on_closed
         self._journaled = False
         self._refusal: TurngateError | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at: float | None = None
         self._turn_waiters: dict[str, asyncio.Event] = {}
+        self._checks: list[asyncio.Task[None]] = []
         self._writing_bytes = 0
         self._writing_requests: list[views.ServerRequest] | None = None
 
@@ -64,11 +67,11 @@ class SessionLifecycle:
     def begin(self) -> None:
         """The session is in the store and ours: from here on its changes are committed."""
         self._journaled = True
-        self.core.recover()
+        self.machine.recover()
         if self.log.changed or self.state.turns:
             self.log.save_state()
             self._wake(True)
-        self.runner.follow()
+        self.run_effects()
 
     def close(self, code: Closing, reason: str) -> None:
         """Leave memory. What is not stored by now is dropped, and nobody has been told of it."""
@@ -76,19 +79,20 @@ class SessionLifecycle:
         if self._journaled:
             self._journaled = False
             self.services.journal.forget(self)
-            self.services.server_requests.update(self.id, [])
+            self.services.publish_requests(self.id, [])
             self._on_closed(self)
         self.feed.close(code, reason)
         for waiter in self._turn_waiters.values():
             waiter.set()
 
     def refuse(self, code: Closing, reason: str) -> None:
-        """Take no more commands, and hear no more from the runtime or the clock."""
+        """Take no more commands, and ignore the runtime and the clock."""
         if self._refusal is None:
             gone = code is Closing.NOT_FOUND
             self._refusal = TurngateError("not_found" if gone else "unavailable", reason)
-            self.core.close()
-            self.runner.stop()
+            self.machine.detach()
+            self._cancel_checks()
+            self.runtime.stop()
             self._set_timer(None)
 
     def check(self) -> None:
@@ -128,15 +132,13 @@ class SessionLifecycle:
         self._writing_bytes = self.log.size
         if not self.log.changed:
             return self.log.take(self.epoch)
-        self._set_timer(self.core.deadline())
+        self._set_timer(self.machine.deadline())
         self._writing_requests = [
             server_request_view(self.id, self.config, self.state, call)
             for call in self.state.calls
             if call.executor == "server" and call.kind == "tool" and call.request_id
         ]
-        batch = self.log.take(self.epoch)
-        self.state_bytes = len(batch.records[STATE])
-        return batch
+        return self.log.take(self.epoch)
 
     def stored(self, batch: Batch) -> None:
         if not self._journaled:
@@ -146,50 +148,83 @@ class SessionLifecycle:
             if self.state.deleted and self.feed.seq == self.log.seq:
                 self.feed.last_frame = batch.frames[-1]
         if self._writing_requests is not None:
-            self.services.server_requests.update(self.id, self._writing_requests)
+            self.services.publish_requests(self.id, self._writing_requests)
             self._writing_requests = None
 
     def abandon(self, reason: str) -> None:
         logger.warning("session dropped: %s", reason, extra={"session_id": self.id})
         self.close(Closing.TRY_AGAIN, reason)
 
-    # For the core
+    # For the state machine
 
-    def turn_moved(self) -> None:
-        self.runner.follow()
+    @contextmanager
+    def _step(self) -> Iterator[SessionMachine]:
+        """A caller's command changes the state machine inside the block."""
+        self.check()
+        try:
+            yield self.machine
+        finally:
+            self.run_effects()
 
-    def runtime_dropped(self) -> None:
-        self.runner.drop()
+    def run_effects(self) -> None:
+        """Do what the state machine has asked for. This must follow each of its steps."""
+        while self.log.effects:
+            match effect := self.log.effects.pop(0):
+                case effects.ScheduleTurn():
+                    self._cancel_checks()
+                    self.runtime.schedule()
+                case effects.DropRuntime():
+                    self.runtime.unload()
+                case effects.CheckArguments(call, tool):
+                    self._check_arguments(call, tool)
+                case effects.CheckQuotas(turn, owner):
+                    self.services.spawn(self._check_quotas(turn, owner))
+                case effects.ReportEnding(stop_reason, billed):
+                    self._report_ending(stop_reason, billed)
+                case effects.ReportTiming(name, seconds):
+                    self.services.metrics.observe(name, seconds)
+                case _:
+                    self.runtime.send(effect)
 
-    def turn_ended(self, turn: EndedTurn, billed: UsageRow) -> None:
-        stop_reason = turn.ending.stop_reason
-        self.used_at = time.monotonic()
+    def _check_arguments(self, call: Call, tool: Tool) -> None:
+        async def check_in_a_process() -> None:
+            problem = await self.services.check_arguments(
+                self.config.owner or self.id, tool.schema, call.args
+            )
+            self.machine.calls.checked(call, tool, problem)
+            self.run_effects()
+
+        try:
+            self.machine.calls.checked(call, tool, check_if_quick(tool.schema, call.args))
+        except NotQuickError:
+            self._checks.append(self.services.spawn(check_in_a_process()))
+
+    def _cancel_checks(self) -> None:
+        while self._checks:
+            self._checks.pop().cancel()
+
+    def _report_ending(self, stop_reason: str, billed: UsageRow) -> None:
+        self.mark_used()
         self.services.metrics.turn_ended(self.config.runtime, stop_reason, billed.usage)
-        logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": turn.id})
-        if waiter := self._turn_waiters.pop(turn.id, None):
+        logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": billed.turn_id})
+        if waiter := self._turn_waiters.pop(billed.turn_id, None):
             waiter.set()
-
-    def stepped(self, turn: Turn) -> None:
-        if turn.metered and self.config.owner is not None:
-            self.services.spawn(self._check_quotas(turn, self.config.owner))
-
-    def observe(self, what: str, seconds: float) -> None:
-        self.services.metrics.observe(what, seconds)
 
     def _wake(self, urgent: bool) -> None:
         if self._journaled:
             self.services.journal.mark(self, urgent)
 
-    async def _check_quotas(self, turn: Turn, owner: str) -> None:
+    async def _check_quotas(self, turn: OpenTurn, owner: str) -> None:
         try:
             await self.flush()
             await self.services.quotas.check_step(owner)
         except TurngateError as error:
-            if error.kind == "quota" and self.core.active is turn and not self._refusal:
-                self.core.stop(turn, Ending("error", error.detail, retryable=True))
+            if error.kind == "quota" and self.machine.active is turn and not self._refusal:
+                self.machine.stop(turn, Ending("error", error.detail, retryable=True))
+                self.run_effects()
 
     def _set_timer(self, at: float | None) -> None:
-        """A timer that is due sooner is left alone: it ticks to no effect, and sets the next."""
+        """A timer that is due sooner is kept: it does nothing when it fires, and sets the next one."""
         if self._refusal:
             at = None
         if at is not None and self._timer_at is not None and self._timer_at <= at:
@@ -203,5 +238,6 @@ class SessionLifecycle:
 
     def _tick(self) -> None:
         self._timer = self._timer_at = None
-        self.core.tick()
-        self._set_timer(self.core.deadline())
+        self.machine.tick()
+        self.run_effects()
+        self._set_timer(self.machine.deadline())

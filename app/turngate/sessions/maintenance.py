@@ -1,4 +1,4 @@
-"""What a node does unasked: keep its lease, take over open turns, and let go of idle sessions."""
+"""A node's background work: renewing its lease, taking over open turns, and unloading idle sessions."""
 
 import asyncio
 import contextlib
@@ -34,8 +34,6 @@ class Maintenance:
         self.on_cut_off = on_cut_off
         """Told, again and again, while the lease may have run out and the store cannot say."""
         self._erased_up_to = 0
-        self._damaged: set[str] = set()
-        """Sessions with an open turn that cannot be settled."""
         self._renewed_at = time.monotonic()
         self._renewal: asyncio.Task[None] | None = None
         self._renewal_failure: StoreError | None = None
@@ -53,37 +51,38 @@ class Maintenance:
             self._services.metrics.store_up.set_function(
                 lambda: not (journal.failure or self._renewal_failure)
             )
-        self._every(limits.idle_session / 4, self._let_idle_go)
+        self._every(limits.idle_session / 4, self._unload_idle)
         if limits.retention_days:
             self._every(limits.retention_days * _DAY / 4, self._delete_expired)
 
     async def confirm_lease(self) -> None:
         """After a freeze or a time without the store, what is in memory may be another node's by now."""
-        if self._in_doubt:
+        if self._lease_may_have_expired:
             await self._renew()
 
     @property
-    def _in_doubt(self) -> bool:
+    def _lease_may_have_expired(self) -> bool:
         return time.monotonic() - self._renewed_at >= self._limits.lease
 
     async def take_over(self) -> None:
-        """Not before the node can serve: a claimant's grace begins when its session is taken."""
+        """Call this once the node can serve, because `claim_grace` starts when a session is taken over."""
         await self._recover()
         self._every(self._limits.lease / 4, self._recover)
 
     async def _recover(self) -> None:
-        """Settle the open turns that nobody is looking after."""
+        """Take over the sessions that have an open turn and no live node."""
         after = ""
         while not self._services.draining and (found := await self._store.index.orphans(after, _PAGE)):
             for session_id in found:
-                session = self._registry.resident.get(session_id)
-                if (session is None or session.state.deleted) and session_id not in self._damaged:
-                    with _passing_over(session_id):
-                        try:
-                            await self._registry.open(session_id)
-                        except DamagedError:
-                            self._damaged.add(session_id)
+                await self._recover_session(session_id)
             after = found[-1]
+
+    async def _recover_session(self, session_id: str) -> None:
+        """Loading a session resumes or ends its turn, and finishes a deletion that was cut short."""
+        session = self._registry.resident.get(session_id)
+        if session is None or session.state.deleted:
+            with _skipping_errors(session_id):
+                await self._registry.open(session_id)
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
         """Hand over each session once that loses nothing, and the rest at `deadline` or on `hurry`."""
@@ -91,18 +90,18 @@ class Maintenance:
         while sessions := list(self._registry.resident.values()):
             late = time.monotonic() >= deadline or hurry()
             leaving = [
-                self._hand_over(session, late) for session in sessions if late or session.core.portable
+                self._hand_over(session, late) for session in sessions if late or session.machine.portable
             ]
             await asyncio.gather(*leaving)
             if len(leaving) < len(sessions) or self._registry.resident:
                 await asyncio.sleep(_DRAIN_INTERVAL)
-        self._services.server_requests.close()
 
     async def _hand_over(self, session: Session, late: bool) -> None:
-        if not session.core.portable:
+        if not session.machine.portable:
             if not late:
                 return
-            session.core.runtime_lost(RESTARTING)
+            session.machine.runtime_lost(RESTARTING)
+            session.run_effects()
         with contextlib.suppress(TurngateError):  # what is stored is enough for whoever comes next
             await self._registry.release(session, Closing.RESTARTING, RESTARTING)
             if session.state.turns:
@@ -115,9 +114,9 @@ class Maintenance:
                 try:
                     await work()
                 except StoreError as error:
-                    logger.debug("upkeep waits for the store: %s", error.detail)
+                    logger.debug("maintenance waits for the store: %s", error.detail)
                 except Exception:
-                    logger.exception("upkeep failed")
+                    logger.exception("maintenance failed")
 
         self._services.spawn(repeat())
 
@@ -135,7 +134,7 @@ class Maintenance:
             kept = await self._store.nodes.renew()
         except StoreError as error:
             self._renewal_failure = error
-            if self._in_doubt:
+            if self._lease_may_have_expired:
                 self.on_cut_off()
             return
         self._renewed_at, self._renewal_failure = began, None
@@ -150,17 +149,17 @@ class Maintenance:
                 if driver := self._services.drivers.get(runtime):
                     await driver.erase(resume)
 
-    async def _let_idle_go(self) -> None:
+    async def _unload_idle(self) -> None:
         for session in list(self._registry.resident.values()):
             idle = time.monotonic() - session.used_at >= self._limits.idle_session
-            if not idle or session.state.turns or session.lock.locked() or session.runner.busy:
+            if not idle or session.state.turns or session.lock.locked() or session.runtime.starting:
                 continue
             with contextlib.suppress(TurngateError):
                 if session.config.ephemeral:
                     await self._registry.delete(session)
-                elif session.runner.can_leave and session.feed.subscriptions:
-                    session.runner.drop(leave=True)
-                elif session.runner.can_leave:
+                elif session.runtime.can_unload and session.feed.subscriptions:
+                    session.runtime.unload(release=True)
+                elif session.runtime.can_unload:
                     await self._registry.release(session, Closing.TRY_AGAIN, "the session was idle")
 
     async def _delete_expired(self) -> None:
@@ -169,7 +168,7 @@ class Maintenance:
         while deleted and not self._services.draining:
             deleted = False
             for session_id in await self._store.index.idle_since(before, _PAGE):
-                with _passing_over(session_id):
+                with _skipping_errors(session_id):
                     deleted |= await self._delete_if_idle(session_id, before)
 
     async def _delete_if_idle(self, session_id: str, since: float) -> bool:
@@ -185,11 +184,11 @@ class Maintenance:
 
 
 @contextlib.contextmanager
-def _passing_over(session_id: str) -> Iterator[None]:
+def _skipping_errors(session_id: str) -> Iterator[None]:
     """One session's failure must not keep the others waiting."""
     try:
         yield
     except TurngateError:
-        pass  # deleted or taken meanwhile; or next time
+        pass  # It was deleted, taken or damaged meanwhile, or the next pass tries again.
     except Exception:
         logger.exception("a session cannot be loaded", extra={"session_id": session_id})

@@ -17,7 +17,7 @@ from turngate.sessions.idempotency import key_reused
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log.feed import Subscription, Take
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import Call, EndedTurn, Ending, Turn
+from turngate.sessions.machine.records import Call, EndedTurn, Ending, OpenTurn
 from turngate.sessions.views import session_view, tools_view, turn_view
 
 _MAX_CURSOR_DIGITS = 18
@@ -27,13 +27,13 @@ _FIRST_WORDS = 1000
 
 class SessionQueries(SessionLifecycle):
     @property
-    def active_turn(self) -> Turn | None:
+    def active_turn(self) -> OpenTurn | None:
         """The turn that is running or about to. Like `open_calls`, it may not be stored yet."""
-        return self.core.active
+        return self.machine.active
 
     def open_calls(self) -> list[Call]:
         """The calls that wait for a result or a decision."""
-        return self.core.calls.open()
+        return self.machine.calls.open()
 
     @property
     def bytes_read(self) -> int:
@@ -118,7 +118,7 @@ class SessionQueries(SessionLifecycle):
         """Every frame from `after + 1` on, stored ones and then live ones."""
         return Subscription(self.feed, after, take)
 
-    async def _queued(self, turns: list[Turn]) -> list[views.QueuedTurn]:
+    async def _queued(self, turns: list[OpenTurn]) -> list[views.QueuedTurn]:
         """Their inputs, which are whole for as long as they fit in a page of their own."""
         found: list[views.QueuedTurn] = []
         room = MAX_MESSAGE_BYTES
@@ -133,7 +133,7 @@ class SessionQueries(SessionLifecycle):
 
     def _running(self) -> EndedTurn | None:
         """The running turn's part of the log so far."""
-        turn = self.core.active
+        turn = self.machine.active
         if turn is None or not turn.started:
             return None
         return EndedTurn(turn.id, turn.accepted_seq, turn.first_seq, self.log.seq, Ending("completed"))

@@ -16,19 +16,19 @@ from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.fork import copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
-from turngate.sessions.log.archive import decode_record
+from turngate.sessions.log.archive import SESSION_KEYS, read_session
+from turngate.sessions.log.damage import DamagedSession
 from turngate.sessions.log.feed import Closing
-from turngate.sessions.machine import choices, records
+from turngate.sessions.machine import choices
 from turngate.sessions.machine.outbox import CREATION_TAG, metadata_tag
 from turngate.sessions.machine.records import Config, State
 from turngate.sessions.services import Services
 from turngate.sessions.session import Session
 from turngate.sessions.views import session_view
-from turngate.store.base import DamagedError, OwnedElsewhereError, Snapshot
+from turngate.store.base import DamagedError, OwnedElsewhereError
 
 logger = logging.getLogger(__name__)
 
-_KEYS = (records.CONFIG, records.STATE)
 _LISTED_AT_ONCE = 4
 _DELETED = "the session was deleted"
 _LEASE_LOST = "this node's lease ran out"
@@ -52,7 +52,7 @@ class Registry:
         self.services = services
         self.resident: dict[str, Session] = {}
         self.describe_elsewhere = describe_elsewhere
-        """In a cluster: asks the node that holds an ephemeral session, since the store has only its head."""
+        """In a cluster, asks the node that holds an ephemeral session. The store has only its summary."""
         self._store = services.store
         self._leases_lost = 0
         self._moving: dict[str, asyncio.Event] = {}
@@ -79,9 +79,6 @@ class Registry:
             self._moving[session_id] = asyncio.Event()
             try:
                 session = await self._load(session_id)
-            except DamagedError:
-                _report_damage(session_id)
-                raise
             finally:
                 self._moving.pop(session_id).set()
         if session.state.deleted:
@@ -107,7 +104,7 @@ class Registry:
         session = self._new(config)
         try:
             choices.check_supported(config, await session.capabilities())
-            config.own_tools = list((await session.runner.open()).own_tools)
+            config.own_tools = list((await session.runtime.load()).own_tools)
             return await self._add(caller, session, key)
         finally:
             await self._discard_unless_added(session)
@@ -120,7 +117,7 @@ class Registry:
         self.services.check_open()
         await self.services.quotas.check_room(caller)
         async with source.lock:
-            source.core.require_idle()
+            source.machine.require_idle()
             config = msgspec.structs.replace(source.config, created_at=time.time(), creation_request=request)
             session = self._new(config)
             await copy_conversation(source, session, before_turn_id)
@@ -129,11 +126,12 @@ class Registry:
     async def delete(self, session: Session) -> None:
         if not session.state.deleted:
             session.check()
-            session.core.delete()
+            session.machine.delete()
+            session.run_effects()
         session.refuse(Closing.NOT_FOUND, _DELETED)
         await session.flush()
         session.feed.close(Closing.NOT_FOUND, _DELETED)
-        await session.runner.settled()
+        await session.runtime.wait_until_idle()
         if session.state.resume:
             await self.services.erase(session.config.runtime, session.state.resume)
         await self._store.sessions.delete(session.id)
@@ -151,7 +149,7 @@ class Registry:
         try:
             session.refuse(code, reason)
             await session.flush()
-            await session.runner.settled()
+            await session.runtime.wait_until_idle()
             await self._store.sessions.release(session.id, session.epoch)
         finally:
             session.close(code, reason)
@@ -177,17 +175,17 @@ class Registry:
             raise TurngateError("forbidden", "only the operator may list another owner's sessions")
         tags = [metadata_tag(key, value) for key, value in metadata.items()]
         past = None if cursor is None else _parse_cursor(cursor)
-        heads = await self._store.index.summaries(
+        summaries = await self._store.index.summaries(
             owner=caller.user or owner, tags=tags, past=past, limit=limit + 1
         )
         page: list[views.Session] = []
         size = listed = 0
-        while listed < min(limit, len(heads)) and size < MAX_MESSAGE_BYTES:
-            some = heads[listed : min(listed + _LISTED_AT_ONCE, limit)]
-            found = await asyncio.gather(*(self._listed(head.id, caller) for head in some))
+        while listed < min(limit, len(summaries)) and size < MAX_MESSAGE_BYTES:
+            some = summaries[listed : min(listed + _LISTED_AT_ONCE, limit)]
+            found = await asyncio.gather(*(self._listed(summary.id, caller) for summary in some))
             page += filter(None, found)
             size, listed = size + len(encode(found)), listed + len(some)
-        last = heads[listed - 1] if listed < len(heads) else None
+        last = summaries[listed - 1] if listed < len(summaries) else None
         return views.SessionPage(page, f"{last.updated_at!r}-{last.id}" if last else None)
 
     def _new(self, config: Config) -> Session:
@@ -223,7 +221,7 @@ class Registry:
     async def _discard_unless_added(self, session: Session) -> None:
         if session.id not in self.resident:
             session.close(Closing.NOT_FOUND, _DELETED)
-            await session.runner.settled()
+            await session.runtime.wait_until_idle()
             if session.state.resume:
                 await self.services.drivers[session.config.runtime].erase(session.state.resume)
 
@@ -235,10 +233,19 @@ class Registry:
             raise DrainingError if url is None else OwnedElsewhereError(url)
         leases_lost = self._leases_lost
         epoch = await self._store.sessions.acquire(session_id)
-        snapshot = None if epoch is None else await self._store.sessions.snapshot(session_id, _KEYS)
-        if epoch is None or snapshot is None or not snapshot.records:
+        if epoch is None:
             raise no_such_session()
-        config, state = _decode(snapshot)
+        try:
+            snapshot = await self._store.sessions.snapshot(session_id, SESSION_KEYS)
+            if snapshot is None or not snapshot.records:
+                raise no_such_session()
+            config, state = await read_session(self._store, snapshot)
+        except DamagedError:
+            _report_damage(session_id)
+            if (snapshot := await self._store.sessions.snapshot(session_id, ())) and snapshot.summary.open:
+                self.services.journal.mark(damaged := DamagedSession(snapshot, epoch), urgent=True)
+                await self.services.journal.flush(damaged)
+            raise
         session = Session(
             self.services, session_id, config, state, seq=snapshot.seq, epoch=epoch, on_closed=self._closed
         )
@@ -257,22 +264,17 @@ class Registry:
             return None
 
     async def _view(self, session_id: str, caller: Caller, ask: bool) -> views.Session | None:
-        snapshot = await self._store.sessions.snapshot(session_id, _KEYS)
+        snapshot = await self._store.sessions.snapshot(session_id, SESSION_KEYS)
         if snapshot is None:
             return None
         if not snapshot.records:
             return (
                 await self.describe_elsewhere(session_id, caller) if ask and self.describe_elsewhere else None
             )
-        config, state = _decode(snapshot)
+        config, state = await read_session(self._store, snapshot)
         if state.deleted:
             return None
         return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
-
-
-def _decode(snapshot: Snapshot) -> tuple[Config, State]:
-    config, state = (snapshot.records.get(key, b"") for key in _KEYS)
-    return decode_record(config, Config), decode_record(state, State)
 
 
 def _report_damage(session_id: str) -> None:

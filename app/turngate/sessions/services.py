@@ -2,27 +2,45 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import Context
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
+
+from msgspec import Raw
 
 from turngate.access.quotas import Quotas
 from turngate.drivers.factory import make_driver
 from turngate.pool import Pool
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.redact import Redactor
+from turngate.protocol.views import ServerRequest
 from turngate.sessions.log.commit import Journal
 from turngate.sessions.metrics import Metrics
-from turngate.sessions.server_requests import ServerRequests
 from turngate.settings import Catalog, Settings
 from turngate.store.interfaces import Store
 
 logger = logging.getLogger(__name__)
 
+CheckArguments = Callable[[str, Raw, Raw], Awaitable[str | None]]
+"""Takes an owner, a schema and a call's arguments, and returns what is wrong with the arguments."""
+
+
+class ToolSource(Protocol):
+    """Something that runs `server` tools. Like any client, it calls `Session.claim` and `Session.respond`."""
+
+    def update(self, session_id: str, requests: list[ServerRequest]) -> None:
+        """Take a session's open requests, which have been checked, approved and stored."""
+
 
 class Services:
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        tool_sources: Sequence[ToolSource],
+        check_arguments: CheckArguments,
+    ) -> None:
         self.settings = settings
         self.limits = settings.limits
         self.store = store
@@ -37,7 +55,8 @@ class Services:
         self.journal = Journal(store, self.metrics, self._pause, sliced=not commits_wait)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
         self.quotas = Quotas(store, settings.limits)
-        self.server_requests = ServerRequests()
+        self.check_arguments = check_arguments
+        self._tool_sources = tool_sources
         providers = self.catalog.providers.values()
         keys = [*settings.auth.api_keys, *(provider.api_key for provider in providers)]
         hosts = {urlsplit(provider.base_url).hostname for provider in providers}
@@ -55,6 +74,10 @@ class Services:
         if self.draining:
             raise TurngateError("unavailable", "the gateway is shutting down", retry_after=1)
         self.journal.check()
+
+    def publish_requests(self, session_id: str, requests: list[ServerRequest]) -> None:
+        for source in self._tool_sources:
+            source.update(session_id, requests)
 
     async def erase(self, runtime: str, resume: str) -> None:
         """Delete the files that a runtime keeps of a session, here and on any node that had it before."""

@@ -3,7 +3,7 @@
 import msgspec
 
 from turngate.protocol import views
-from turngate.sessions.machine.records import Call, Config, EndedTurn, State, Turn
+from turngate.sessions.machine.records import Call, Config, EndedTurn, OpenTurn, State
 
 
 def tools_view(config: Config) -> views.Tools:
@@ -41,7 +41,7 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
     )
 
 
-def turn_view(turn: Turn | EndedTurn) -> views.Turn:
+def turn_view(turn: OpenTurn | EndedTurn) -> views.Turn:
     """Its text is empty, because that has to be read from the log."""
     ending = turn.ending if isinstance(turn, EndedTurn) else None
     return views.Turn(

@@ -1,25 +1,32 @@
-"""What surrounds the core in a gateway, with no I/O: a clock, a store in memory, and a runner."""
+"""What surrounds the machine in a gateway, with no I/O: a clock, a store in memory, and a runtime."""
 
 import contextlib
 
 import msgspec
 
 from turngate.protocol.errors import TurngateError
-from turngate.sessions.log.archive import Archive
-from turngate.sessions.machine import records
-from turngate.sessions.machine.core import Core
+from turngate.sessions.log.archive import Archive, read_session
+from turngate.sessions.machine import effects, records
+from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import State, TurnInput
+from turngate.sessions.machine.turns import SessionMachine
+from turngate.sessions.runtime_client import send_message
+from turngate.store.base import SessionSummary, Snapshot
 
-MOVES_TO_A_REQUEST = 16
+MOVES_TO_A_REQUEST = 18
 
 
 class MemoryStore:
     """As much of a store as `Archive` reads."""
 
-    def __init__(self):
+    def __init__(self, config):
+        self.sessions = self
         self.frames = []
-        self.records = {records.STATE: msgspec.json.encode(State(0))}
+        self.records = {
+            records.CONFIG: msgspec.json.encode(config),
+            records.STATE: msgspec.json.encode(State(0)),
+        }
 
     def commit(self, batch):
         assert batch.first_seq == len(self.frames) + 1, "a batch does not follow the last one"
@@ -35,40 +42,43 @@ class MemoryStore:
     async def read(self, _, after, limit, size):
         return self.frames[after : after + limit]
 
-    async def scan(self, _, prefix, *, limit, past, reverse):
+    async def scan(self, _, prefix, *, limit, past=None, reverse=False):
         keys = sorted(key for key in self.records if key.startswith(prefix) and key > (past or ""))
         return [(key, self.records[key]) for key in keys[:limit]]
 
 
 class Host:
-    """The core's `Watcher`. `open_link(history)` makes a runtime, and `publish(frames)` hears each commit."""
+    """Runs the effects. `open_link(history)` makes a runtime, and `publish(frames)` gets each commit."""
 
     def __init__(self, config, limits, capabilities, open_link, publish):
         self.now = 1000.0
         self._config, self._limits, self._capabilities = config, limits, capabilities
         self._open_link, self._publish = open_link, publish
-        self._store = MemoryStore()
+        self._store = MemoryStore(config)
         self._archive = Archive(self._store, "session")
         self.restart()
 
     def restart(self):
         """Lose all that is not committed, and the replies that waited for it."""
-        state = msgspec.json.decode(self._store.records[records.STATE], type=State)
+        snapshot = Snapshot(SessionSummary("session", None, 0), 0, self._store.records)
+        _, state = _run(read_session(self._store, snapshot))
         log = Outbox("session", self._config, state, len(self._store.frames), lambda: self.now, _ignore)
-        self.core = Core(log, self._limits, self, str)
+        self.machine = SessionMachine(log, self._limits, str)
         self.link = None
-        self._replies = []
-        self.core.recover()
+        self._replies, self._checks = [], []
+        self.machine.recover()
+        self.run_effects()
 
     def command(self, change, then=None):
         """A caller's request, which may be refused. `then` is its reply, which follows the commit."""
         with contextlib.suppress(TurngateError):
             change()
+            self.run_effects()
             if then:
                 self._replies.append(then)
 
     def commit(self):
-        batch = self.core.log.take(1)
+        batch = self.machine.log.take(1)
         self._store.commit(batch)
         self._publish([msgspec.json.decode(frame) for frame in batch.frames])
         while self._replies:
@@ -76,17 +86,22 @@ class Host:
 
     def move(self):
         """Give a waiting turn to a runtime, or let the runtime do one thing."""
-        core, state = self.core, self.core.state
-        if core.attached:
-            self.link.move()
-        elif core.active and self.link is None:
+        machine, state = self.machine, self.machine.state
+        if machine.attempt:
+            if self._checks:
+                machine.calls.checked(*self._checks.pop(0), None)
+                self.run_effects()
+            else:
+                self.link.move()
+        elif machine.active and self.link is None:
             history = self.history() if state.memory == "history" else []
             self.link = self._open_link(history)
-            core.reopened(exact=state.memory == "history", resume=None)
-        elif turn := core.active:
+            machine.reopened(exact=state.memory == "history", resume=None)
+        elif turn := machine.active:
             self.commit()
             given = _run(self._archive.record(records.INPUT + turn.id, TurnInput))
-            core.attach(self.link, self._capabilities, None if turn.heard else given.content)
+            machine.attach(self._capabilities, None if turn.input_acknowledged else given.content)
+            self.run_effects()
 
     def rest(self):
         for _ in range(MOVES_TO_A_REQUEST):
@@ -95,15 +110,16 @@ class Host:
     def history(self):
         """What a new process would be given."""
         self.commit()
-        return _run(self._archive.history(self.core.state.history_base))[0]
+        return _run(self._archive.history(self.machine.state.history_base))[0]
 
     def wait(self, seconds):
-        """Let time pass. The core is woken only when it has asked to be."""
+        """Let time pass. The machine is woken only when it has asked to be."""
         until = self.now + seconds
-        while (deadline := self.core.deadline()) is not None and deadline <= until:
+        while (deadline := self.machine.deadline()) is not None and deadline <= until:
             self.now = max(self.now, deadline)
-            self.core.tick()
-            assert self.core.deadline() != deadline, "the core would be woken for ever"
+            self.machine.tick()
+            self.run_effects()
+            assert self.machine.deadline() != deadline, "the machine would be woken for ever"
         self.now = until
 
     def kill_runtime(self):
@@ -111,13 +127,16 @@ class Host:
         if link:
             link.die()
 
-    def runtime_dropped(self):
-        self.link = None
-
-    def turn_moved(self): ...
-    def turn_ended(self, turn, billed): ...
-    def stepped(self, turn): ...
-    def observe(self, what, seconds): ...
+    def run_effects(self):
+        """A check of arguments takes a move of its own, so that anything may happen meanwhile."""
+        while self.machine.log.effects:
+            match effect := self.machine.log.effects.pop(0):
+                case effects.DropRuntime():
+                    self.link = None
+                case effects.CheckArguments(call, tool):
+                    self._checks.append((call, tool))
+                case _ if isinstance(effect, effects.RuntimeMessage):
+                    send_message(self.link, effect, lambda: RuntimeListener(self.machine, self.run_effects))
 
 
 def _ignore(_): ...

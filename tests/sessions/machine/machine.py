@@ -60,11 +60,11 @@ def happening(**arguments):
     return decorate
 
 
-busy = precondition(lambda self: self.host.core.active)
+busy = precondition(lambda self: self.host.machine.active)
 asked = precondition(lambda self: self.witness.requests)
 
 
-class SessionMachine(RuleBasedStateMachine):
+class SessionScenario(RuleBasedStateMachine):
     def __init__(self, runtime):
         super().__init__()
         capabilities = RUNTIMES[runtime]
@@ -97,18 +97,18 @@ class SessionMachine(RuleBasedStateMachine):
     @happening(queue=st.booleans())
     def start_turn(self, queue):
         given = TurnInput(f"input {next(self.numbers)}")
-        self.host.command(lambda: self.host.core.accept(given, queue=queue, metered=False))
+        self.host.command(lambda: self.host.machine.accept(given, queue=queue, metered=False))
 
     @busy
     @happening()
     def steer(self):
-        self.host.command(lambda: self.host.core.steer(f"steer {next(self.numbers)}"))
+        self.host.command(lambda: self.host.machine.steer(f"steer {next(self.numbers)}"))
 
     @busy
     @happening(pick=_PICKS)
     def interrupt(self, pick):
-        turns = self.host.core.state.turns
-        self.host.core.stop(turns[pick % len(turns)])
+        turns = self.host.machine.state.turns
+        self.host.command(lambda: self.host.machine.stop(turns[pick % len(turns)]))
 
     @asked
     @happening(pick=_PICKS, tab=_TABS)
@@ -116,7 +116,7 @@ class SessionMachine(RuleBasedStateMachine):
         request_id = self._request(pick)
         key = f"{tab} {request_id}"
         self.host.command(
-            lambda: self.host.core.calls.claim(request_id, key, tab, operator=False),
+            lambda: self.host.machine.calls.claim(request_id, key, tab, operator=False),
             then=lambda: self.witness.granted(request_id, key),
         )
 
@@ -125,17 +125,17 @@ class SessionMachine(RuleBasedStateMachine):
     def answer(self, pick, tab):
         request_id, answer = self._request(pick), Answer(f"result {next(self.numbers)}", False)
         key = f"{tab} {request_id}"
-        self.host.command(lambda: self.host.core.calls.answer(request_id, answer, key, operator=False))
+        self.host.command(lambda: self.host.machine.calls.answer(request_id, answer, key, operator=False))
 
     @asked
     @happening(pick=_PICKS, decision=st.sampled_from(["allow_once", "deny", "allow_always"]))
     def decide(self, pick, decision):
-        self.host.command(lambda: self.host.core.calls.decide(self._request(pick), decision))
+        self.host.command(lambda: self.host.machine.calls.decide(self._request(pick), decision))
 
     @asked
     @happening(tab=_TABS.filter(bool))
     def close_tab(self, tab):
-        self.host.core.calls.holder_left(tab)
+        self.host.machine.calls.holder_left(tab)
 
     @busy
     @happening(seconds=st.sampled_from([11, 1, 101, 501]))
@@ -160,8 +160,8 @@ class SessionMachine(RuleBasedStateMachine):
         """With nobody there, every turn still ends, and the next one is given a sound history."""
         host = self.host
         self.start_turn(queue=True, then=())
-        for _ in range(len(host.core.state.turns) * (LIMITS.steps_per_turn + 2) * 4):
-            if host.core.active:
+        for _ in range(len(host.machine.state.turns) * (LIMITS.steps_per_turn + 2) * 4):
+            if host.machine.active:
                 host.rest()
                 host.wait(LIMITS.tool_timeout)
         history = host.history()

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.sessions.machine.machine import RUNTIMES, SessionMachine
+from tests.sessions.machine.machine import RUNTIMES, SessionScenario
 from turngate.sessions.machine.calls import Calls
-from turngate.sessions.machine.core import Core
 from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.turns import SessionMachine
 
 SEEDED = settings(
     max_examples=250,
@@ -21,12 +21,12 @@ SEEDED = settings(
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_the_guarantees_hold_in_any_order_of_events(runtime):
-    run_state_machine_as_test(lambda: SessionMachine(runtime), settings=SEEDED)
+    run_state_machine_as_test(lambda: SessionScenario(runtime), settings=SEEDED)
 
 
-def skip_a_seq(self, method, log_event=Outbox.event, **params):
-    self.seq += params.get("outcome") == "timeout"
-    log_event(self, method, **params)
+def skip_a_seq(self, event, log_event=Outbox.event):
+    self.seq += getattr(event, "outcome", None) == "timeout"
+    log_event(self, event)
 
 
 def resolve_and_stay_open(self, call, outcome, answer=None, resolve=Calls._resolve):
@@ -40,28 +40,28 @@ def release_any_claim(self, call):
     call.claim, call.by_socket, call.lapses_at = None, False, None
 
 
-def drop_the_cut(self, edit, edit_history=Core.edit_history):
+def drop_the_cut(self, edit, edit_history=SessionMachine.edit_history):
     if edit.cut is None:
         edit_history(self, edit)
 
 
 BREAKS = [
     (Outbox, "event", skip_a_seq, "does not follow the last one|seq has a gap"),
-    (Core, "deadline", lambda self: None, "a turn has no ending"),
+    (SessionMachine, "deadline", lambda self: None, "a turn has no ending"),
     (Calls, "cancel_all", lambda self, reason: None, "a request has no resolution"),
     (Calls, "_resolve", resolve_and_stay_open, "resolved twice"),
     (Calls, "_tool_request", lambda self, id, *_: self._pending(id, "tool"), "run twice"),
-    (Calls, "_lapse", release_any_claim, "run twice|not resolved as unknown"),
-    (Calls, "_carried", lambda self, asked: None, "offered twice"),
-    (Core, "edit_history", drop_the_cut, "does not have one result"),
+    (Calls, "_expire_claim", release_any_claim, "run twice|not resolved as unknown"),
+    (Calls, "_asked_before", lambda self, asked: None, "offered twice"),
+    (SessionMachine, "edit_history", drop_the_cut, "does not have one result"),
     (Calls, "results", lambda self: {}, "did not run|does not reach the model"),
 ]
 
 
 @pytest.mark.parametrize(("owner", "method", "broken", "verdict"), BREAKS, ids=[row[1] for row in BREAKS])
-def test_the_machine_notices_a_broken_core(monkeypatch, owner, method, broken, verdict):
+def test_the_machine_notices_a_broken_state_machine(monkeypatch, owner, method, broken, verdict):
     monkeypatch.setattr(owner, method, broken)
     with pytest.raises(AssertionError, match=verdict):
         run_state_machine_as_test(
-            lambda: SessionMachine("continue"), settings=settings(SEEDED, max_examples=2000)
+            lambda: SessionScenario("continue"), settings=settings(SEEDED, max_examples=2000)
         )

@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.sessions.machine.machine import SessionMachine
+from tests.sessions.machine.machine import SessionScenario
 
 
 @pytest.mark.parametrize("crash", ["kill_runtime", "restart"])
-@pytest.mark.parametrize("moves", range(6))
-def test_a_stored_answer_survives_an_interrupt_while_the_turn_is_carried_on(crash, moves):
-    machine = SessionMachine("continue")
+@pytest.mark.parametrize("moves", range(7))
+def test_a_stored_answer_survives_an_interrupt_while_the_turn_is_resumed(crash, moves):
+    machine = SessionScenario("continue")
     machine.script_the_model(rounds=[["click"]])
     machine.claim(pick=0, tab="first tab", then=("commit",))
     machine.answer(pick=0, tab="first tab", then=("commit", crash, *("move",) * moves))

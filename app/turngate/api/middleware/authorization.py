@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from turngate.access.admission import BULK_BYTES, Admission
+from turngate.access.admission import Admission
 from turngate.access.caller import OPERATOR, Caller
 from turngate.access.policy import Action, authorize, may_see
 from turngate.api.middleware.body_reader import taken_in
@@ -60,14 +60,10 @@ class RequestContext:
         """Authorize and count one more thing done in the session, such as a WebSocket method."""
         authorize(self.caller, action, self.gateway.settings.runtimes.get(self.session.config.runtime))
         await self.gateway.services.quotas.count_request(self.caller)
-        await self.pace()
         if self.gateway.cluster:  # after a freeze, even a refusal could come from a stale copy
             await self.gateway.upkeep.confirm_lease()
             self.session.check()
         self.session.mark_used()
-
-    async def pace(self) -> None:
-        await self.gateway.services.quotas.intake.pace(self.caller, self.session.state_bytes)
 
     def reading(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Read the store inside the block, and wait for nothing else there."""
@@ -202,13 +198,7 @@ class Gate:
         visit.named = session
         if session is not None:
             authorize(visit.caller, action, visit.gateway.settings.runtimes.get(session.config.runtime))
-            if session.state_bytes > BULK_BYTES:
-                return self._paced(visit, scope, receive, send)
         return self._app(scope, receive, send)
-
-    async def _paced(self, visit: RequestContext, scope: Scope, receive: Receive, send: Send) -> None:
-        await visit.pace()
-        await self._app(scope, receive, send)
 
 
 def _no_such_route(door: Door | None, path: str) -> ASGIApp:

@@ -55,7 +55,7 @@ class JanRuntime(RpcRuntime[Notification, JanTurn]):
         params = {
             "protocolVersion": PROTOCOL_VERSION,
             "clientInfo": {"name": "turngate", "version": __version__},
-            "capabilities": {"history": True, "providers": self._providers},
+            "capabilities": {"history": True, "checksArguments": True, "providers": self._providers},
         }
         result = msgspec.convert(await self.peer.handshake("initialize", params), _InitializeResult)
         if result.protocol_version != PROTOCOL_VERSION:

@@ -14,7 +14,6 @@ from turngate.drivers.oda.blocks import has_image, to_blocks
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.translate import Translator
 from turngate.drivers.oda.turn import OdaTurn
-from turngate.protocol.arguments import mismatch
 from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
@@ -86,10 +85,6 @@ class PluginTurn(OdaTurn):
             return  # The cancel that is on its way ends the call.
         agent, tool = params["sessionId"], self._tools[params["name"]]
         self._calls[str(request_id)] = _OpenCall(request_id, agent, params["callId"])
-        if fault := mismatch(params["args"], tool.parameters):
-            message = f"arguments for host tool '{tool.name}' do not match its schema: {fault}"
-            self.respond(str(request_id), message, True, None)
-            return
         request = {"type": "tool_request", "request_id": str(request_id), "call_id": params["callId"]}
         run = {"run_id": self._subagents[agent]["run_id"]} if agent in self._subagents else {}
         self._emit({**request, "tool_name": tool.name, "args": params["args"], **run})

@@ -34,6 +34,8 @@ class RuntimeContext:
     def __init__(self, config: RuntimeConfig, *, strict: bool = False) -> None:
         self.config = config
         self.strict = strict
+        self.host_checks_arguments = False
+        """Set for a gateway. It keeps users' schemas, which can be slow to check, out of this process."""
         self.models = ModelClient()
         self.tool_requests: PendingRequests[ToolAnswer] = PendingRequests("host", "host tool")
         self.permission_requests: PendingRequests[Decision] = PendingRequests("perm", "permission")

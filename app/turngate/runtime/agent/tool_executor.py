@@ -120,6 +120,8 @@ class ToolExecutor:
             return f"{subject} are not a valid JSON object"
         if tool and self._context.session.needs_permission(tool) and not await self._permitted(call):
             return f"tool '{call.name}' denied by user"
+        if tool and self._context.runtime.host_checks_arguments:
+            return None
         schema = tool.parameters if tool else self._local[call.name].spec["function"]["parameters"]
         problem = mismatch(call.args, schema)
         return problem and f"{subject} do not match its schema: {problem}"

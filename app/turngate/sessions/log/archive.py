@@ -17,8 +17,9 @@ from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import NOT_RUN, message_place
 from turngate.sessions.log import format1
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import Cut, EndedTurn, HistoryEdit, Receipt
-from turngate.store.base import DamagedError
+from turngate.sessions.machine.open_records import add_open_records
+from turngate.sessions.machine.records import Config, Cut, EndedTurn, HistoryEdit, Receipt, State
+from turngate.store.base import DamagedError, Snapshot
 from turngate.store.interfaces import Store
 
 T = TypeVar("T")
@@ -26,6 +27,8 @@ T = TypeVar("T")
 _PAGE_FRAMES = 2048
 _PAGE_BYTES = 512 * 1024
 _PAGE_RECORDS = 32
+_ALL_RECORDS = 2**31 - 1
+SESSION_KEYS = (records.CONFIG, records.STATE)
 
 
 def decode_record(data: bytes, kind: type[T]) -> T:
@@ -33,6 +36,20 @@ def decode_record(data: bytes, kind: type[T]) -> T:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeError):
         raise DamagedError from None
+
+
+async def read_session(store: Store, snapshot: Snapshot) -> tuple[Config, State]:
+    """Decode a snapshot with `SESSION_KEYS`, and add the records of its open turn. Raises `DamagedError`."""
+    config, data = (snapshot.records.get(key, b"") for key in SESSION_KEYS)
+    state = decode_record(data, State)
+    if state.turns:
+        stored = await store.sessions.scan(snapshot.summary.id, records.OPEN, limit=_ALL_RECORDS)
+        try:
+            format1.upgrade_state(state, data)
+            add_open_records(state, stored)
+        except ValueError:
+            raise DamagedError from None
+    return decode_record(config, Config), state
 
 
 class Archive:

@@ -1,4 +1,23 @@
-"""Records of store format 1 in today's shapes. They are upgraded as they are read."""
+"""Migrates the records of store format 1 as they are read. The session's next commit stores the new state."""
+
+import msgspec
+
+from turngate.sessions.machine.records import State
+
+
+class _Turn(msgspec.Struct):
+    unread_steers: list[str] = []
+
+
+class _State(msgspec.Struct):
+    turns: list[_Turn]
+
+
+def upgrade_state(state: State, data: bytes) -> None:
+    """Format 1 kept the open calls inside the state, with no numbers, and steers inside the active turn."""
+    for number, call in enumerate(state.calls):
+        call.number = number
+    state.unread_steers |= enumerate(msgspec.json.decode(data, type=_State).turns[0].unread_steers)
 
 
 def upgrade_receipt(data: bytes) -> bytes:

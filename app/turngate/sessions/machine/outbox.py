@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from turngate.protocol.clock import iso
+from turngate.protocol.frames import encode_event
 from turngate.protocol.ids import digest
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import encode
+from turngate.protocol.log_events import LogEvent
 from turngate.sessions.machine import records
+from turngate.sessions.machine.effects import Effect
+from turngate.sessions.machine.open_records import StateWriter
 from turngate.sessions.machine.records import Config, State
-from turngate.store.base import Batch, SessionSummary, UsageRow
+from turngate.store.base import Batch, SessionSummary
 
 CREATION_TAG = "created-by:"
 """+ `Config.creation_request`. It is a tag because other nodes cannot read an ephemeral session's records."""
@@ -26,8 +30,8 @@ class Outbox:
     """
 
     __slots__ = (
-        *("_frames", "_head_changed", "_rest", "_wake", "changed"),
-        *("config", "now", "seq", "session_id", "size", "state"),
+        *("_frames", "_summary_changed", "_batch", "_state_writer", "_wake", "changed"),
+        *("config", "effects", "now", "seq", "session_id", "size", "state"),
     )
 
     def __init__(
@@ -48,10 +52,13 @@ class Outbox:
         """Bytes waiting."""
         self.changed = False
         """Whether the next batch has more than frames."""
+        self.effects: list[Effect] = []
+        """What the session has yet to do, oldest first."""
+        self._state_writer = StateWriter(state)
         self._wake = wake
         self._frames: list[bytes] = []
-        self._rest: Batch | None = None
-        self._head_changed = False
+        self._batch: Batch | None = None
+        self._summary_changed = False
 
     def item_template(self, turn_id: str, tag: str) -> bytes:
         """The frame of an `item/<tag>`, to be filled in by `delta`."""
@@ -68,39 +75,30 @@ class Outbox:
         self._frames.append(frame)
         self.size += len(frame)
 
-    def event(self, method: str, **params: Any) -> None:
+    def event(self, event: LogEvent) -> None:
         self.seq += 1
-        common = {"sessionId": self.session_id, "seq": self.seq, "at": iso(self.now())}
-        frame = encode({"jsonrpc": "2.0", "method": method, "params": common | params})
+        event.session_id, event.seq, event.at = self.session_id, self.seq, iso(self.now())
+        frame = encode_event(event)
         self._frames.append(frame)
         self.size += len(frame)
         self.save_state()
-
-    def item(self, turn_id: str, event: JsonObject) -> None:
-        self.event(f"item/{event['type']}", turnId=turn_id, event=event)
 
     def put(self, key: str, value: Any) -> None:
         data = self.save_state().records[key] = encode(value)
         self.size += len(data)
 
     def drop(self, prefix: str) -> None:
-        rest = self.save_state()
-        rest.drop.append(prefix)
-        for key in [key for key in rest.records if key.startswith(prefix)]:
-            del rest.records[key]
-
-    def bill(self, row: UsageRow) -> None:
-        self.save_state().usage.append(row)
-
-    def settle(self, first_seq: int) -> None:
-        self.save_state().settled = (first_seq, self.seq)
+        batch = self.save_state()
+        batch.drop.append(prefix)
+        for key in [key for key in batch.records if key.startswith(prefix)]:
+            del batch.records[key]
 
     def save_state(self) -> Batch:
-        if self._rest is None:
-            self._rest = Batch(self.session_id, 0, 0)
+        if self._batch is None:
+            self._batch = Batch(self.session_id, 0, 0)
             self.changed = True
             self._wake(True)
-        return self._rest
+        return self._batch
 
     def save_config(self) -> None:
         self.put(records.CONFIG, self.config)
@@ -109,7 +107,7 @@ class Outbox:
     def touch(self) -> None:
         """Mark the session as active, and bring what listing and quotas see of it up to date."""
         self.state.updated_at = self.now()
-        self._head_changed = True
+        self._summary_changed = True
         self.save_state()
 
     def take(self, epoch: int) -> Batch:
@@ -117,16 +115,16 @@ class Outbox:
         self.state.size += self.size
         self.size = 0
         first_seq = self.seq - len(frames) + 1
-        batch, self._rest = self._rest, None
+        batch, self._batch = self._batch, None
         if batch is None:
             return Batch(self.session_id, epoch, first_seq, frames)
         batch.epoch, batch.first_seq, batch.frames = epoch, first_seq, frames
-        batch.records[records.STATE] = encode(self.state)
-        batch.summary = self._head() if self._head_changed else None
-        self.changed = self._head_changed = False
+        self._state_writer.write(self.state, batch)
+        batch.summary = self._summary() if self._summary_changed else None
+        self.changed = self._summary_changed = False
         return batch
 
-    def _head(self) -> SessionSummary:
+    def _summary(self) -> SessionSummary:
         config, state = self.config, self.state
         creation = [CREATION_TAG + config.creation_request] if config.creation_request else []
         return SessionSummary(

@@ -3,18 +3,20 @@
 This is a released format. A new field needs a default; nothing is renamed or given a new meaning.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct, field
 
-from turngate.drivers.base import StopReason
-from turngate.protocol.content import Content, Message
+from turngate.protocol.content import Content
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import StopReason
 from turngate.protocol.tools import Tool
 from turngate.protocol.usage import Usage
 
 CONFIG = "config"
 STATE = "state"
+OPEN = "open/"
+"""The parts of a `State` that hold payloads. See `open_records.py`."""
 INPUT = "input/"
 """+ turn id: a `TurnInput`, until the turn ends."""
 TURN = "turn/"
@@ -65,29 +67,37 @@ class Answer(Struct, rename="camel", omit_defaults=True):
     details: JsonObject | None = None
 
 
-class Call(Struct, omit_defaults=True):
+RequestKind = Literal["tool", "permission"]
+
+
+class Call(Struct, omit_defaults=True, eq=False):
     """One tool call, from the runtime's request until its result is in the history."""
 
     call_id: str
+    """The model's id for the call. It may come again in another round, or from a subagent."""
     tool_name: str
-    args: Any
+    args: Raw = Raw(b"null")
+    """Kept encoded, because decoded JSON can take twenty times the memory."""
     extra: JsonObject = {}
     """The other fields of the runtime's event, such as a subagent's `run_id`."""
     runtime_id: str | None = None
-    """The runtime's request id. None while no runtime is waiting for the result."""
+    """The runtime's id for its request, or None while no runtime waits for the result. It is not stored."""
+    number: int = 0
+    """Its position among the calls, which names its records."""
     own_prompt: bool = False
-    """The runtime itself asks leave to use one of its own tools."""
+    """The runtime asks permission to use one of its own tools."""
     executor: Literal["client", "server"] = "client"
     read: bool = False
     request_id: str | None = None
-    """The open request, if there is one."""
-    kind: Literal["tool", "permission"] = "tool"
+    """The id by which clients know the open request, if there is one."""
+    kind: RequestKind = "tool"
     opened_at: float = 0
     expires_at: float = 0
     claim: str | None = None
     """The digest of the claim key."""
     by_socket: bool = False
     lapses_at: float | None = None
+    """When the claim expires, once the sockets that held it have closed."""
     result: Answer | None = None
 
 
@@ -97,7 +107,7 @@ class Ending(Struct, omit_defaults=True):
     retryable: bool = False
 
 
-class Turn(Struct, omit_defaults=True):
+class OpenTurn(Struct, omit_defaults=True):
     """A turn that has not ended."""
 
     id: str
@@ -106,10 +116,10 @@ class Turn(Struct, omit_defaults=True):
     metered: bool = False
     """A user started it, so quotas apply."""
     first_seq: int = 0
-    """Where its part of the log begins: when it reached the head of the queue."""
+    """Where its part of the log begins: when it reached the front of the queue."""
     started: bool = False
     deadline: float = 0
-    heard: bool = False
+    input_acknowledged: bool = field(default=False, name="heard")
     """The runtime has shown that it has the input."""
     round: int = 0
     steps: int = 0
@@ -119,7 +129,6 @@ class Turn(Struct, omit_defaults=True):
     can_continue: bool = False
     subagents: list[str] = []
     steered: bool = False
-    unread_steers: list[str] = []
     stopping: Ending | None = None
     retries: int = 0
     history_seq: int = 0
@@ -153,7 +162,7 @@ class EndedTurn(Struct, omit_defaults=True):
 
 
 Memory = Literal["none", "history", "files", "process"]
-"""Where a runtime's view of the conversation is: nowhere yet, in our records, in its files, or in it."""
+"""Where a runtime's view of the conversation is: nowhere yet, in our records, its files, or its memory."""
 
 
 class State(Struct, omit_defaults=True):
@@ -162,9 +171,13 @@ class State(Struct, omit_defaults=True):
     updated_at: float
     size: int = 0
     usage: Usage = Usage()
-    turns: list[Turn] = []
+    turns: list[OpenTurn] = []
     """The first is the active one."""
     calls: list[Call] = []
+    unread_steers: dict[int, str] = {}
+    """By `seq`. Like `calls`, they belong to the active turn, and are stored under `OPEN`."""
+    context_tokens: int = 0
+    """The conversation's size as last known, to estimate a request of which the runtime says nothing."""
     always_allowed: list[str] = []
     memory: Memory = "none"
     history_edits: int = 0
@@ -187,6 +200,6 @@ class Cut(Struct, omit_defaults=True):
 
 class HistoryEdit(Struct, omit_defaults=True):
     turn_id: str
-    messages: list[Message] = []
+    messages: list[JsonObject] = []
     replace: bool = False
     cut: Cut | None = None

@@ -52,9 +52,10 @@ class RpcMethods:
         self._follows_history = False
         self._min_turn_seconds = MIN_TURN_SECONDS
 
-    def set_client(self, *, wants_history: bool) -> None:
+    def set_client(self, *, wants_history: bool, checks_arguments: bool) -> None:
         """The gateway asks for `history` and Jan's ADK does not, so the gateway's turns are not delayed."""
         self._follows_history = wants_history and not self._runtime.strict
+        self._runtime.host_checks_arguments = checks_arguments and not self._runtime.strict
         self._min_turn_seconds = 0 if wants_history else MIN_TURN_SECONDS
 
     def interrupt_all(self, reason: CancelReason) -> None:

@@ -92,7 +92,10 @@ class RpcServer:
             except msgspec.ValidationError as error:
                 raise RpcError(f"capabilities.providers: {error}") from None
         self._handshake = "answered"
-        self._methods.set_client(wants_history=isinstance(wanted, dict) and wanted.get("history") is True)
+        asked = {name for name, value in wanted.items() if value is True} if isinstance(wanted, dict) else ()
+        self._methods.set_client(
+            wants_history="history" in asked, checks_arguments="checksArguments" in asked
+        )
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "serverInfo": {"name": "turngate", "version": __version__},

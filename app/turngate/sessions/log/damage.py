@@ -1,0 +1,24 @@
+"""Closing the open turn of a session whose records cannot be read."""
+
+from dataclasses import dataclass, replace
+
+from turngate.store.base import Batch, Snapshot
+
+
+@dataclass(eq=False)
+class DamagedSession:
+    """A journal `Writer` that marks the session as idle, so that it holds none of its owner's turn quota."""
+
+    snapshot: Snapshot
+    epoch: int
+    unstored_bytes = 0
+
+    def take(self) -> Batch:
+        summary = replace(self.snapshot.summary, open=False, live_tokens=0)
+        return Batch(summary.id, self.epoch, self.snapshot.seq + 1, summary=summary)
+
+    def stored(self, batch: Batch) -> None:
+        pass
+
+    def abandon(self, reason: str) -> None:
+        pass

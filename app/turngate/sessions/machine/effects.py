@@ -1,0 +1,80 @@
+"""The commands that the state machine returns. It does no I/O itself: the session runs these, in order."""
+
+from dataclasses import dataclass
+
+from turngate.protocol.content import Content
+from turngate.protocol.log_events import Decision, StopReason
+from turngate.protocol.tools import Tool
+from turngate.sessions.machine.records import Answer, Call, OpenTurn
+from turngate.store.base import UsageRow
+
+
+@dataclass
+class SendTurn:
+    """Start the turn with its input. If that is None, resume it after round `after_round`."""
+
+    content: Content | None
+    after_round: int
+
+
+@dataclass
+class SendSteer:
+    text: str
+
+
+class SendInterrupt:
+    pass
+
+
+@dataclass
+class SendResult:
+    runtime_id: str
+    result: Answer
+
+
+@dataclass
+class SendDecision:
+    runtime_id: str
+    decision: Decision
+
+
+class ScheduleTurn:
+    """The active turn has changed or lost its runtime. Give back the process, and find one if need be."""
+
+
+class DropRuntime:
+    """Close the session in its runtime process. The next turn restores it from the store."""
+
+
+@dataclass
+class CheckArguments:
+    """Check the call's arguments, and report the outcome to `Calls.checked`."""
+
+    call: Call
+    tool: Tool
+
+
+@dataclass
+class CheckQuotas:
+    """A user's turn has begun another round. Stop it if the user is over a quota."""
+
+    turn: OpenTurn
+    owner: str
+
+
+@dataclass
+class ReportEnding:
+    stop_reason: StopReason
+    billed: UsageRow
+
+
+@dataclass
+class ReportTiming:
+    name: str
+    seconds: float
+
+
+RuntimeMessage = SendTurn | SendSteer | SendInterrupt | SendResult | SendDecision
+Effect = (
+    RuntimeMessage | ScheduleTurn | DropRuntime | CheckArguments | CheckQuotas | ReportEnding | ReportTiming
+)

@@ -1,0 +1,149 @@
+"""Turns a runtime's reports about one turn into log events and steps of the state machine. No I/O."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from turngate.drivers.base import DELTA_TAGS
+from turngate.protocol.jsonio import JsonObject, decode, encode
+from turngate.protocol.log_events import Item, StopReason, TurnRewound
+from turngate.sessions.machine.effects import ReportTiming
+from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
+from turngate.sessions.machine.records import Ending, HistoryEdit
+from turngate.sessions.machine.turns import SessionMachine
+
+_ERROR_FIELDS = {"error": "message", "retry": "reason", "subagent_end": "error"}
+"""The fields that may quote a provider's error, from which secrets are removed."""
+_REQUEST_TAGS = ("tool_request", "tool_request_cancelled", "permission_request")
+_PARSED_TAGS = frozenset(
+    (
+        *("step", "turn_usage", "request_provenance", "messages_updated", *_ERROR_FIELDS, *_REQUEST_TAGS),
+        *("subagent", "subagent_queued", "subagent_start"),
+    )
+)
+"""The events that change the state. Any other is logged as the bytes that came."""
+
+
+class RuntimeListener:
+    """The `TurnSink` of the machine's current attempt. Once that is over, it ignores whatever still comes."""
+
+    def __init__(self, machine: SessionMachine, run_effects: Callable[[], None]) -> None:
+        assert machine.attempt is not None
+        self._machine = machine
+        self._run_effects = run_effects
+        self._attempt = machine.attempt
+        self._turn = machine.state.turns[0]
+        self._log = machine.log
+        self._delta_templates = machine.attempt.delta_templates
+        self._meter = machine.attempt.meters[None]
+        self._round_seq = machine.log.seq
+
+    def event(self, tag: str, raw: bytes | msgspec.Raw) -> None:
+        """Every token passes through here, so a delta is counted and logged without being parsed."""
+        if template := self._delta_templates.get(tag):
+            self._meter.answer_bytes += len(raw) - DELTA_OVERHEAD
+            self._log.delta(template, raw)
+            return
+        if not self._current:
+            return
+        self._machine.input_acknowledged()
+        if tag in _PARSED_TAGS:
+            self._parsed(decode(raw) | {"type": tag})
+        elif tag in DELTA_TAGS:
+            if not self._delta_templates and not self._turn.retries:
+                self._log.effects.append(
+                    ReportTiming("first_token", self._log.now() - self._turn.accepted_at)
+                )
+            self._delta_templates[tag] = self._log.item_template(self._turn.id, tag)
+            self.event(tag, raw)
+        else:
+            self._log.delta(self._log.item_template(self._turn.id, tag), raw)
+        self._run_effects()
+
+    def history(self, messages: list[JsonObject], replace: bool) -> None:
+        if self._current:
+            self._machine.history_reported(HistoryEdit(self._turn.id, messages, replace))
+
+    def rewind(self) -> None:
+        if self._current:
+            self._log.event(TurnRewound(turn_id=self._turn.id, after_seq=self._round_seq))
+
+    def ended(self, stop_reason: StopReason, error: str | None = None, retryable: bool = False) -> None:
+        if self._current:
+            self._machine.runtime_ended(Ending(stop_reason, error, retryable))
+            self._run_effects()
+
+    def lost(self, reason: str) -> None:
+        if self._current:
+            self._machine.runtime_lost(reason)
+            self._run_effects()
+
+    @property
+    def _current(self) -> bool:
+        return self._machine.attempt is self._attempt
+
+    def _parsed(self, event: JsonObject) -> None:
+        nested = event["type"] == "subagent" and isinstance(event.get("event"), dict)
+        inner, wrapper = (event["event"], event) if nested else (event, None)
+        tag = str(inner.get("type"))
+        if tag in _REQUEST_TAGS:
+            self._request(tag, inner, wrapper)
+            return
+        if tag == "messages_updated":
+            return
+        if tag in _ERROR_FIELDS and isinstance(inner.get(field := _ERROR_FIELDS[tag]), str):
+            inner[field] = self._machine.redact(inner[field])
+        if nested and tag not in _PARSED_TAGS:
+            self._log.delta(self._log.item_template(self._turn.id, "subagent"), encode(event))
+        else:
+            self._log.event(Item(turn_id=self._turn.id, event=event))
+        if wrapper:
+            self._count_tokens(tag, inner, self._attempt.meters[str(wrapper.get("run_id"))])
+        else:
+            self._track_progress(tag, event)
+            self._count_tokens(tag, event, self._meter)
+
+    def _request(self, tag: str, event: JsonObject, wrapper: JsonObject | None) -> None:
+        calls, turn = self._machine.calls, self._turn
+        if turn.stopping:
+            return  # The runtime cancels it when the interrupt arrives. No client may run it meanwhile.
+        if wrapper and tag == "tool_request":
+            event.setdefault("run_id", wrapper.get("run_id"))
+        if tag == "tool_request_cancelled":
+            calls.withdrawn(str(event.get("reason")), runtime_id=str(event.get("request_id")))
+        elif tag == "permission_request":
+            turn.can_continue = False  # The runtime's own tool may run, and resuming would run it again.
+            calls.prompt_requested(event, wrapper)
+        else:
+            turn.in_tools = turn.in_tools or not event.get("run_id")
+            calls.tool_requested(event)
+
+    def _track_progress(self, tag: str, event: JsonObject) -> None:
+        turn, run_id = self._turn, str(event.get("run_id"))
+        if tag == "step":
+            turn.round, turn.in_tools, self._round_seq = turn.round + 1, False, self._log.seq
+            self._machine.calls.forget()
+            if not self._attempt.capabilities.history:
+                self._machine.state.unread_steers.clear()  # The driver sees to it that they are read.
+        elif tag in ("subagent_queued", "subagent_start") and run_id not in turn.subagents:
+            turn.subagents.append(run_id)
+        elif tag == "subagent_end" and run_id in turn.subagents:
+            turn.subagents.remove(run_id)
+            self._machine.calls.withdrawn("interrupted", run_id=run_id)
+
+    def _count_tokens(self, tag: str, event: JsonObject, meter: Meter) -> None:
+        state = self._machine.state
+        if tag in DELTA_TAGS:
+            meter.answer_bytes += len(str(event.get("text") or event.get("delta") or ""))
+        elif tag == "request_provenance":
+            meter.prompt_tokens = request_tokens(event)
+        elif tag == "turn_usage" and (usage := reported_usage(event.get("usage"))).total_tokens:
+            meter.take()
+            self._turn.usage += usage
+            if meter is self._meter:
+                state.context_tokens = usage.total_tokens
+            self._log.touch()
+        elif tag == "step":
+            self._turn.estimate += meter.take()
+            meter.prompt_tokens = state.context_tokens if meter is self._meter else 0
+            self._machine.round_started()

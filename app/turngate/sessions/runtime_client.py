@@ -1,0 +1,263 @@
+"""A session's use of its runtime: finding a process, restoring the session there, and starting its turns.
+
+This is the only holder of the session's `RuntimeSession`.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+
+from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
+from turngate.pool import PoolHandle
+from turngate.protocol.content import Content
+from turngate.protocol.errors import TurngateError
+from turngate.sessions.log.archive import Archive
+from turngate.sessions.machine import effects, prompt, records
+from turngate.sessions.machine.listener import RuntimeListener
+from turngate.sessions.machine.records import Ending, OpenTurn, TurnInput
+from turngate.sessions.machine.turns import SessionMachine
+from turngate.sessions.services import Services
+
+logger = logging.getLogger(__name__)
+
+OPEN_ATTEMPTS = 3
+"""A process may die while a session is being restored in it."""
+STORE_RETRY_DELAY = 0.25
+DRAIN_TIMEOUT = 2.0
+"""How long a stopping gateway waits for a runtime to close a session. The process is stopped next anyway."""
+
+
+def send_message(
+    to: RuntimeSession, message: effects.RuntimeMessage, new_sink: Callable[[], RuntimeListener]
+) -> None:
+    match message:
+        case effects.SendTurn(None, after_round):
+            to.continue_turn(after_round, new_sink())
+        case effects.SendTurn(content) if content is not None:
+            to.start_turn(content, new_sink())
+        case effects.SendSteer(text):
+            to.steer(text)
+        case effects.SendInterrupt():
+            to.interrupt()
+        case effects.SendResult(runtime_id, result):
+            to.respond_tool(runtime_id, result.content, result.is_error, result.details)
+        case effects.SendDecision(runtime_id, decision):
+            to.respond_permission(runtime_id, decision)
+
+
+class RuntimeClient:
+    def __init__(
+        self,
+        services: Services,
+        machine: SessionMachine,
+        archive: Archive,
+        flush: Callable[[], Awaitable[None]],
+        run_effects: Callable[[], None],
+    ) -> None:
+        self.cached_input: tuple[str, TurnInput] | None = None
+        """The active turn's id and input, which saves reading it back from the store."""
+        self._services = services
+        self._machine = machine
+        self._archive = archive
+        self._flush = flush
+        self._run_effects = run_effects
+        self._handle: PoolHandle | None = None
+        self._process: Runtime | None = None
+        self._session: RuntimeSession | None = None
+        self._starting: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
+        self._queued: OpenTurn | None = None
+        """The turn for which `_starting` waits in the pool's queue."""
+        self._stopped = False
+
+    @property
+    def loaded(self) -> RuntimeSession | None:
+        """The session in its process, if it is in one that is alive."""
+        return self._session if self._process and self._process.alive else None
+
+    @property
+    def can_unload(self) -> bool:
+        """Whether the session could be restored elsewhere with nothing lost."""
+        return self.loaded is None or self._machine.state.memory != "process"
+
+    @property
+    def starting(self) -> bool:
+        return self._starting is not None
+
+    def send(self, message: effects.RuntimeMessage) -> None:
+        if self._session:
+            send_message(self._session, message, lambda: RuntimeListener(self._machine, self._run_effects))
+
+    async def load(self) -> RuntimeSession:
+        """Put the session in a process without starting a turn."""
+        for _ in range(OPEN_ATTEMPTS - 1):
+            process = await self._pool_handle().acquire()
+            try:
+                return await self._load_in(process)
+            except TurngateError:
+                if process.alive:
+                    raise
+        return await self._load_in(await self._pool_handle().acquire())
+
+    def schedule(self) -> None:
+        """Act on a change of the active turn: give back the process, or find one."""
+        turn = self._machine.active
+        if self._starting:
+            if self._queued is not None and self._queued is not turn:
+                self._queued = None
+                self._starting.cancel()
+        elif not self._machine.attempt:
+            if self._handle and not self._closing:
+                self._handle.end_turn()
+            if turn and not self._stopped and not self._services.draining:
+                self._starting = self._services.spawn(self._start(turn))
+                self._starting.add_done_callback(self._started)
+
+    def unload(self, *, release: bool = False) -> None:
+        """Close the session in its process, stopping any turn there. `release` also gives up the process."""
+        session, handle = self._session, self._handle
+        self._session = self._process = None
+        if release:
+            self._handle = None
+        if session or (release and handle):
+            self._closing = self._services.spawn(self._close(session, handle, release, self._closing))
+
+    def stop(self) -> None:
+        """Unload the session for good."""
+        self._stopped = True
+        if self._starting and self._queued:
+            self._starting.cancel()
+        self.unload(release=True)
+
+    async def wait_until_idle(self) -> None:
+        """With no turn to start, wait until the session is neither being restored nor being closed."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_TIMEOUT if self._stopped and self._services.draining else None):
+                while pending := [task for task in (self._closing, self._starting) if task]:
+                    await asyncio.wait(pending)
+
+    def _pool_handle(self) -> PoolHandle:
+        config = self._machine.log.config
+        self._handle = self._handle or self._services.pool(config.runtime).handle(config.owner)
+        return self._handle
+
+    def _started(self, task: asyncio.Task[None]) -> None:
+        self._starting = self._queued = None
+        if self._stopped:
+            self.unload(release=True)
+        else:
+            self.schedule()
+
+    async def _close(
+        self,
+        session: RuntimeSession | None,
+        handle: PoolHandle | None,
+        release: bool,
+        earlier: asyncio.Task[None] | None,
+    ) -> None:
+        try:
+            if earlier:
+                await asyncio.wait([earlier])
+            if session:
+                await session.close()
+        finally:
+            if handle:
+                handle.end_turn()
+                if release:
+                    handle.release()
+            if self._closing is asyncio.current_task():
+                self._closing = None
+
+    def _wanted(self, turn: OpenTurn) -> bool:
+        return self._machine.active is turn and not self._stopped
+
+    async def _start(self, turn: OpenTurn) -> None:
+        try:
+            for attempts_left in reversed(range(OPEN_ATTEMPTS)):
+                if await self._try_to_start(turn, retry=attempts_left > 0):
+                    return
+        except TurngateError as error:
+            if self._services.journal.failure:
+                await asyncio.sleep(STORE_RETRY_DELAY)  # The turn stays queued, and is scheduled again.
+            else:
+                self._fail(turn, Ending("error", error.detail, error.retryable))
+        except Exception:
+            logger.exception("a turn could not start", extra={"turn_id": turn.id})
+            self._fail(turn, Ending("error", "the gateway could not start the turn"))
+
+    def _fail(self, turn: OpenTurn, ending: Ending) -> None:
+        if self._wanted(turn):
+            self._machine.stop(turn, ending)
+            self._run_effects()
+
+    async def _try_to_start(self, turn: OpenTurn, *, retry: bool) -> bool:
+        """Return False if the process died meanwhile, and another should be tried."""
+        log = self._machine.log
+        while self._closing:
+            await asyncio.wait([self._closing])
+        was_queued = turn.first_seq != turn.accepted_seq and not turn.started
+        if was_queued and turn.metered and log.config.owner is not None:
+            await self._flush()  # The turns ahead of it may have used up the user's quotas.
+            await self._services.quotas.check_step(log.config.owner)
+        if not self._wanted(turn):
+            return True
+        handle, began, self._queued = self._pool_handle(), log.now(), turn
+        process = await handle.begin_turn(free_to_move=self.can_unload)
+        self._queued = None
+        self._services.metrics.observe("queue", log.now() - began)
+        try:
+            await self._load_in(process)
+            content = await self._input(turn, process) if self._wanted(turn) else None
+        except TurngateError:
+            if process.alive or not retry:
+                raise
+            handle.end_turn()
+            return False
+        if self._wanted(turn) and self._session:
+            self._machine.attach(process.capabilities, content)
+            self._run_effects()
+        elif turn.input_acknowledged:
+            self.unload()  # It was restored without the `Cut` that ended the turn.
+        return True
+
+    async def _input(self, turn: OpenTurn, process: Runtime) -> Content | None:
+        """The turn's input, or None if the turn is to be resumed."""
+        state = self._machine.state
+        if turn.input_acknowledged:
+            if process.capabilities.continue_turns and state.memory == "history":
+                return None
+            raise TurngateError("unavailable", "the runtime was lost, and this one cannot continue a turn")
+        cached, self.cached_input = self.cached_input, None
+        given = cached[1] if cached and cached[0] == turn.id else None
+        if given is None or state.recap_from is not None:
+            await self._flush()
+        given = given or await self._archive.record(records.INPUT + turn.id, TurnInput)
+        if given is None:
+            raise TurngateError("not_found", "the turn has ended")
+        recap = state.recap_from and await prompt.recap(
+            self._archive, state.recap_from, self._machine.log.seq
+        )
+        return prompt.compose(given, recap or None)
+
+    async def _load_in(self, process: Runtime) -> RuntimeSession:
+        if self._session and self._process is process:
+            return self._session
+        if earlier := self._session:
+            self._session = self._process = None
+            await earlier.close()
+        config, state, can = self._machine.log.config, self._machine.state, process.capabilities
+        history = None
+        if state.memory == "history" and can.history:
+            await self._flush()
+            history, _ = await self._archive.history(state.history_base)
+        resume = state.resume if state.memory == "files" and can.resume else None
+        model = str(self._services.catalog.route(config.model))
+        spec = SessionSpec(model, config.system_prompt, config.tools, config.subagents, history or (), resume)
+        session = await process.open(spec)
+        self._session, self._process = session, process
+        if state.resume and state.resume != session.resume:
+            self._services.spawn(self._services.erase(config.runtime, state.resume))
+        if not self._stopped:
+            self._machine.reopened(exact=history is not None or session.resumed, resume=session.resume)
+        return session

@@ -61,6 +61,27 @@ async def test_a_run_cannot_change_or_drop_the_sessions_own_tools(new_chat, oper
     assert (await chat.gateway.get(chat.path))["tools"] == before
 
 
+async def test_a_tool_that_asks_for_approval_is_refused_if_the_session_would_not_ask(new_chat):
+    guarded = [tool("click", metadata={"approval": True})]
+    chat = await new_chat({"name": "click"})
+    seen = await (await chat.page(click=OK)).send("go", tools=guarded)
+    assert "'click' asks for approval" in seen.error
+    assert await chat.logged("turn/accepted") == []
+
+    for asking in (
+        await new_chat({"name": "click", "approval": True}),
+        await new_chat({"name": "click"}, permissions="jan"),
+    ):
+        assert (await (await asking.page()).send("go", tools=guarded)).error is None
+
+
+async def test_a_server_call_is_not_shown_unfinished_to_a_page_with_a_tool_of_its_name(new_chat, provider):
+    provider.reply(Call("refund"))
+    page = await (await new_chat({"name": "refund", "executor": "server", "approval": True})).page()
+    seen = await page.send("go", tools=[tool("refund")])
+    assert (seen.approvals, seen.calls) == ([["refund", {}]], [])
+
+
 async def test_metadata_asks_for_approval_and_an_answer_may_last(new_chat, provider):
     provider.reply(Call("click"), Call("click"))
     page = await (await new_chat()).page(click=OK)

@@ -69,8 +69,18 @@ class AguiAdapter(Adapter):
         return "allow_always" if named == "allow_always" else "allow_once"
 
     async def declare_tools(self) -> None:
-        declarations = [_declaration(tool) for tool in self._run.tools or ()]
-        await self._context.session.set_agui_tools(self._context.caller, declarations)
+        session = self._context.session
+        await session.set_agui_tools(
+            self._context.caller, [_declaration(tool) for tool in self._run.tools or ()]
+        )
+        # A tool that the session got another way keeps its declaration, which may not ask for approval.
+        guarded = {tool.name for tool in self._run.tools or () if _declaration(tool)["approval"]}
+        for tool in session.config.tools:
+            by_default = session.config.permissions == "jan" and tool.capability != "read"
+            asks = by_default if tool.approval is None else tool.approval
+            if tool.name in guarded and tool.executor == "client" and not asks:
+                detail = f"tools: '{tool.name}' asks for approval, but the session declares it without"
+                raise TurngateError("invalid_tools", detail)
 
     async def start(self, turn: TurnReducer | None) -> None:
         self._emit("RUN_STARTED", **self._ids)
@@ -113,8 +123,9 @@ class AguiAdapter(Adapter):
             self._emit("TOOL_CALL_RESULT", messageId=message.pop("id"), **message)
 
     def on_running_elsewhere(self, call: ToolCall) -> None:
-        # An application may run any call that has no result, so another page's call is not shown yet.
-        if call.on_server and call.id not in self._sent_calls:
+        # An application may run any call that has no result, if it has a function of that name.
+        page_may_run = not call.on_server or any(tool.name == call.name for tool in self._run.tools or ())
+        if not page_may_run and call.id not in self._sent_calls:
             self._emit_call(call)
 
     def request_calls(self, calls: list[ToolCall]) -> None:
@@ -123,7 +134,7 @@ class AguiAdapter(Adapter):
         self._end({"type": "success", "pendingToolCallIds": [call.id for call in calls]})
 
     def request_approvals(self, calls: list[ToolCall]) -> None:
-        for call in calls:
+        for call in calls:  # Only calls that the page cannot run are shown before they are approved.
             self.on_running_elsewhere(call)
         self._end({"type": "interrupt", "interrupts": [_interrupt(call) for call in calls]})
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import msgspec
 
-from turngate.protocol.content import Message
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.usage import Usage
 
@@ -66,7 +65,7 @@ class Turn(_Record, frozen=True, kw_only=True):
 
 
 class MessagePage(_Record, frozen=True, kw_only=True):
-    messages: list[Message]
+    messages: list[JsonObject]
     next_cursor: str | None
     seq: int
 

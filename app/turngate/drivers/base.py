@@ -16,8 +16,8 @@ from typing import Literal, Protocol
 import msgspec
 
 from turngate.drivers.environment import Folders
-from turngate.protocol.content import Content
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.settings import Catalog, Settings
 

@@ -1,16 +1,14 @@
-"""What people and tools say: text, or Jan's content parts."""
+"""Checks the content that comes from outside, against Jan's rules and caps."""
 
 import base64
 import binascii
 from typing import Any
 
-from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.limits import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES, MAX_MESSAGE_IMAGE_BYTES
+import msgspec
 
-Content = str | list[JsonObject]
-Message = JsonObject
-"""One message in OpenAI chat form."""
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.limits import IMAGE_TYPES, MAX_IMAGE_BYTES, MAX_IMAGES, MAX_MESSAGE_IMAGE_BYTES
+from turngate.protocol.parts import Content, ImagePart, Part, TextPart, images_of, text_of
 
 
 def check_content(value: Any, label: str, *, allow_empty: bool = False) -> Content:
@@ -26,14 +24,14 @@ def check_content(value: Any, label: str, *, allow_empty: bool = False) -> Conte
         raise _invalid(f"'{label}' must be text or content parts")
     if not value:
         raise _invalid(f"'{label}' content is empty")
-    parts = [_check_part(part, label) for part in value]
-    urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+    parts = [_check_part(part, label) for part in msgspec.to_builtins(value)]
+    urls = [image.url for image in images_of(parts)]
     if len(urls) > MAX_IMAGES:
         raise _too_large(f"message carries more than {MAX_IMAGES} images")
     total = sum(len(decode_image(url)[1]) for url in urls)
     if total > MAX_MESSAGE_IMAGE_BYTES:
         raise _too_large(f"images total {total} bytes decoded, over the {MAX_MESSAGE_IMAGE_BYTES} byte cap")
-    if not urls and not any(part["text"].strip() for part in parts):
+    if not urls and not text_of(parts).strip():
         raise _invalid(f"'{label}' content carries neither text nor an image")
     return parts
 
@@ -59,30 +57,18 @@ def decode_image(url: str) -> tuple[str, bytes]:
     return media_type, data
 
 
-def as_parts(content: Content) -> list[JsonObject]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def text_of(content: Content | None) -> str:
-    """Text parts joined by LF, or `(image)` where there are only images."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    texts = [part["text"] for part in content if part["type"] == "text"]
-    return "\n".join(texts) if texts or not content else "(image)"
-
-
-def _check_part(part: Any, label: str) -> JsonObject:
+def _check_part(part: Any, label: str) -> Part:
     kind = part.get("type") if isinstance(part, dict) else None
     if kind == "text":
         if not isinstance(part.get("text"), str):
             raise _invalid(f"a text part of '{label}' needs a string 'text'")
-        return {"type": "text", "text": part["text"]}
+        return TextPart(part["text"])
     if kind == "image_url":
         image = part.get("image_url")
         if not isinstance(image, dict) or not isinstance(image.get("url"), str):
             raise _invalid(f"an image part of '{label}' needs 'image_url.url'")
         # The `base64` command and MIME encoders wrap their lines.
-        return {"type": "image_url", "image_url": {"url": "".join(image["url"].split())}}
+        return ImagePart.from_url("".join(image["url"].split()))
     raise _invalid(f"unsupported content part '{str(kind)[:64]}' (text, image_url)")
 
 

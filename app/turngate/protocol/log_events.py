@@ -9,8 +9,8 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from turngate.protocol import events
-from turngate.protocol.content import Content
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content
 from turngate.protocol.usage import Usage
 
 StopReason = Literal["completed", "interrupted", "error"]

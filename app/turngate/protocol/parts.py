@@ -1,6 +1,6 @@
 """What people and tools say: text, or a list of parts. A part encodes as the JSON that clients send."""
 
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -41,6 +41,14 @@ class ImagePart(msgspec.Struct, frozen=True, tag="image_url"):
 
 Part = TextPart | ImagePart
 Content = str | list[Part]
+JsonContent = str | list[JsonObject]
+"""Content as plain JSON, which is how the Python client's users give it."""
+
+
+def load_content(value: Any) -> Content:
+    """Content from JSON that we wrote ourselves. Anything from outside goes through `check_content`."""
+    content: Content = msgspec.convert(value, Content)
+    return content
 
 
 def as_parts(content: Content) -> list[Part]:

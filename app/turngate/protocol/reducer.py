@@ -9,9 +9,9 @@ from typing import Any
 
 from turngate.protocol import events
 from turngate.protocol import log_events as log
-from turngate.protocol.content import Content
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import ERROR_PREFIX
+from turngate.protocol.parts import Content
 from turngate.protocol.tools import HOST_PREFIX, Tool
 from turngate.protocol.transcript import (
     DENIED,

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from turngate.protocol.content import Content
+from msgspec import to_builtins
+
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.messages import ERROR_PREFIX
+from turngate.protocol.parts import Content, TextPart
 
 TextKind = Literal["text", "reasoning"]
 
@@ -31,7 +33,7 @@ def for_model(content: Content, is_error: bool) -> Content:
         return content
     if isinstance(content, str):
         return ERROR_PREFIX + content
-    return [{"type": "text", "text": ERROR_PREFIX.strip()}, *content]
+    return [TextPart(ERROR_PREFIX.strip()), *content]
 
 
 def message_id(first_seq: int, index: int) -> str:
@@ -97,7 +99,7 @@ class UserEntry:
     at: str
 
     def to_chat(self) -> JsonObject:
-        return {"role": "user", "content": self.content}
+        return {"role": "user", "content": to_builtins(self.content)}
 
 
 @dataclass(slots=True)
@@ -130,7 +132,12 @@ class ToolEntry:
 
     def to_chat(self) -> JsonObject:
         content, is_error = self.output
-        message = {"role": "tool", "content": content, "tool_call_id": self.call_id, "isError": is_error}
+        message = {
+            "role": "tool",
+            "content": to_builtins(content),
+            "tool_call_id": self.call_id,
+            "isError": is_error,
+        }
         return message if self.details is None else message | {"details": self.details}
 
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from turngate.access.caller import Caller
 from turngate.protocol import views
-from turngate.protocol.content import as_parts, check_content
+from turngate.protocol.content import check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import Decision
+from turngate.protocol.parts import images_of
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.prompt import RECAP_BYTES
@@ -41,7 +42,7 @@ class TurnCommands(SessionQueries):
         """Accept a turn, or find the one that `key` started before, and return it."""
         given = TurnInput(check_content(content, "input"), context)
         size = frame_size(given, "input", reserve=2 * RECAP_BYTES)
-        if any(part["type"] == "image_url" for part in as_parts(given.content)):
+        if images_of(given.content):
             choices.require((await self.capabilities()).images, "images")
         services = self.services
         request = request_digest("turn", given) if key else ""

@@ -6,12 +6,12 @@ import msgspec
 
 from turngate.access.caller import Caller
 from turngate.protocol import views
-from turngate.protocol.content import text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import LogEvent, TurnAccepted
+from turngate.protocol.parts import text_of
 from turngate.protocol.transcript import message_place
 from turngate.sessions.idempotency import key_reused
 from turngate.sessions.lifecycle import SessionLifecycle

@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable
 
 from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
 from turngate.pool import PoolHandle
-from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.parts import Content
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import effects, prompt, records
 from turngate.sessions.machine.listener import RuntimeListener

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.provider_apis import ApiName
 from turngate.protocol.tools import Tool, check_tools
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
 from turngate.settings.runtime_kinds import RuntimeKind
@@ -28,7 +29,7 @@ from turngate.settings.values import (
 class Provider(Section):
     """A server that runs models. The gateway hands it to every runtime, and contacts it only for a turn."""
 
-    api: Annotated[Literal["openai", "anthropic"], AnyCase] = Field(
+    api: Annotated[ApiName, AnyCase] = Field(
         "openai",
         description="The API that it speaks: `openai` (chat completions) or `anthropic`, which is the "
         "default for the provider of that name",

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from turngate.api.adapters.sse_events import sse_event
-from turngate.protocol.content import Content, check_content
+from turngate.protocol.content import check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
-from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.parts import Content, TextPart
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import StreamedText, ToolCall, ToolOutput
 
@@ -105,17 +105,9 @@ def _canonical(value: Any) -> str:
     return json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
 
 
-def user_content(content: str | list[JsonObject]) -> Content:
+def user_content(content: str | list[Any]) -> Content:
     """Check a prompt's content, and turn a lone text part into plain text."""
     checked = check_content(content, "the last message")
-    if isinstance(checked, list) and len(checked) == 1 and checked[0]["type"] == "text":
-        return str(checked[0]["text"])
+    if isinstance(checked, list) and len(checked) == 1 and isinstance(checked[0], TextPart):
+        return checked[0].text
     return checked
-
-
-def image_part(url: Any) -> JsonObject:
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def media_type(data_url: str) -> str:
-    return data_url.removeprefix("data:").partition(",")[0].partition(";")[0]

@@ -3,9 +3,10 @@
 import base64
 import re
 
-from turngate.protocol.content import Content, as_parts, check_content, decode_image
+from turngate.protocol.content import check_content, decode_image
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content, TextPart, as_parts
 
 _SIGNATURES = {
     "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
@@ -18,7 +19,10 @@ _SIGNATURES = {
 def to_blocks(content: Content, label: str, *, allow_empty: bool = False) -> list[JsonObject]:
     """Checked blocks, or a `TurngateError` that names `label`."""
     parts = as_parts(check_content(content, label, allow_empty=allow_empty))
-    return [part if part["type"] == "text" else _image(part["image_url"]["url"], label) for part in parts]
+    return [
+        {"type": "text", "text": part.text} if isinstance(part, TextPart) else _image(part.url, label)
+        for part in parts
+    ]
 
 
 def has_image(blocks: list[JsonObject]) -> bool:

@@ -15,9 +15,9 @@ from turngate.drivers.oda.routes import Routes
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.session import OdaSession
 from turngate.drivers.oda.turn import OdaTurn
-from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import Launch

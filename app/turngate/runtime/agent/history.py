@@ -5,16 +5,10 @@ from typing import Any
 
 import msgspec
 
-from turngate.protocol import content as untyped
 from turngate.protocol.chat_form import from_chat
+from turngate.protocol.content import check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.messages import AssistantMessage, Message, SystemMessage, UserMessage, role_of
-from turngate.protocol.parts import Content
-
-
-def check_content(value: Any, label: str, *, allow_empty: bool = False) -> Content:
-    checked: Content = msgspec.convert(untyped.check_content(value, label, allow_empty=allow_empty), Content)
-    return checked
 
 
 def note(text: str) -> UserMessage:

@@ -8,7 +8,6 @@ from collections.abc import Hashable
 
 import msgspec
 
-from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, new_id
 from turngate.protocol.jsonio import JsonObject, encode
@@ -21,6 +20,7 @@ from turngate.protocol.log_events import (
     ToolClaimed,
     ToolReleased,
 )
+from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import MAY_HAVE_RUN, for_model
 from turngate.sessions.machine import records

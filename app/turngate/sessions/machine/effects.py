@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from turngate.protocol.content import Content
 from turngate.protocol.log_events import Decision, StopReason
+from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine.records import Answer, Call, OpenTurn
 from turngate.store.base import UsageRow

@@ -2,7 +2,8 @@
 
 import re
 
-from turngate.protocol.content import Content, Message, as_parts, text_of
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content, TextPart, as_parts, load_content, text_of
 from turngate.protocol.transcript import message_place
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine.records import TurnInput
@@ -22,7 +23,7 @@ def compose(given: TurnInput, recap: str | None) -> Content:
     notes = [_wrap(tag, text) for tag, text in (("recap", recap), ("context", given.context)) if text]
     if not notes:
         return given.content
-    return [*({"type": "text", "text": note} for note in notes), *as_parts(given.content)]
+    return [*map(TextPart, notes), *as_parts(given.content)]
 
 
 async def recap(archive: Archive, from_seq: int, seq: int) -> str | None:
@@ -41,8 +42,8 @@ async def recap(archive: Archive, from_seq: int, seq: int) -> str | None:
     return "\n".join([_INTRODUCTION, *reversed(lines)]) if lines else None
 
 
-def _line(message: Message) -> str:
-    said = [text_of(message["content"])]
+def _line(message: JsonObject) -> str:
+    said = [text_of(load_content(message["content"] or ""))]
     for call in message.get("tool_calls", ()):
         said.append(f"(called {call['function']['name']} with {call['function']['arguments']})")
     text = " ".join(filter(None, said))

@@ -7,9 +7,9 @@ from typing import Literal
 
 from msgspec import Raw, Struct, field
 
-from turngate.protocol.content import Content
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import StopReason
+from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.protocol.usage import Usage
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
-from turngate.protocol.content import Content, text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
+from turngate.protocol.parts import Content, text_of
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.meter import BYTES_PER_TOKEN, Meter

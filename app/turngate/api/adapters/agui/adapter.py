@@ -7,10 +7,10 @@ from turngate.api.adapters.base import Adapter, Prompt, refuse_edited_args, turn
 from turngate.api.adapters.request_models import AguiRun, AguiTool
 from turngate.api.adapters.sse_events import agui_failure
 from turngate.api.middleware.authorization import RequestContext
-from turngate.protocol.content import as_parts
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.parts import TextPart, as_parts
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
 
@@ -51,7 +51,7 @@ class AguiAdapter(Adapter):
             return None
         content, error = content_of(message), message.error
         if error and content and content != error:
-            return ToolOutput([{"type": "text", "text": error}, *as_parts(content)], True)
+            return ToolOutput([TextPart(error), *as_parts(content)], True)
         return ToolOutput(error or content, bool(error))
 
     def posted_decision(self, call: ToolCall) -> Decision | None:

@@ -1,10 +1,11 @@
 """AG-UI's messages and content, to and from the gateway's."""
 
-from turngate.api.adapters.base import image_part, media_type
+from typing import Any
+
 from turngate.api.adapters.request_models import AguiMessage, AguiPart
-from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.parts import Content, ImagePart, JsonContent, Part, TextPart, load_content
 from turngate.protocol.reducer import TurnReducer, declared_name
 from turngate.protocol.transcript import StreamedText, TextKind, ToolOutput, chat_call, for_model
 from turngate.sessions.session import Session
@@ -15,7 +16,7 @@ HISTORY_BYTES = 8 * 1024 * 1024
 
 
 def content_of(message: AguiMessage) -> Content:
-    """A posted message's content, which the answer_id still has to check."""
+    """A posted message's content, which the caller still has to check."""
     if isinstance(message.content, dict):
         raise TurngateError("invalid_request", "messages: content must be text or a list of parts")
     if isinstance(message.content, list):
@@ -23,23 +24,23 @@ def content_of(message: AguiMessage) -> Content:
     return message.content or ""
 
 
-def _part_of(part: AguiPart) -> JsonObject:
+def _part_of(part: AguiPart) -> Any:
+    """A part of another type than text or image is passed on, so that `check_content` refuses it by name."""
     if part.type != "image":
         return {"type": part.type, "text": part.text}
     if part.source and part.source.type == "data":
-        return image_part(f"data:{part.source.mime_type};base64,{part.source.value}")
-    return image_part(part.source and part.source.value)
+        return ImagePart.from_url(f"data:{part.source.mime_type};base64,{part.source.value}")
+    return ImagePart.from_url((part.source and part.source.value) or "")
 
 
-def _agui_content(content: Content) -> Content:
-    if isinstance(content, str):
-        return content
-    return [part if part["type"] == "text" else _agui_image(part["image_url"]["url"]) for part in content]
+def _agui_content(content: Content) -> JsonContent:
+    return content if isinstance(content, str) else [_agui_part(part) for part in content]
 
 
-def _agui_image(url: str) -> JsonObject:
-    source = {"type": "data", "value": url.partition(",")[2], "mimeType": media_type(url)}
-    return {"type": "image", "source": source}
+def _agui_part(part: Part) -> JsonObject:
+    if isinstance(part, TextPart):
+        return {"type": "text", "text": part.text}
+    return {"type": "image", "source": {"type": "data", "value": part.base64, "mimeType": part.media_type}}
 
 
 def message_id(turn_id: str, round: int, kind: TextKind = "text") -> str:
@@ -83,9 +84,11 @@ async def history(session: Session, turn: TurnReducer | None) -> list[JsonObject
             found += _stored_answer(session, answer_id := name, message)
         elif message["role"] == "tool":
             call_id = f"{answer_id}-{message['tool_call_id']}"
-            found.append(result_message(call_id, ToolOutput(message["content"], False)))
+            found.append(result_message(call_id, ToolOutput(load_content(message["content"]), False)))
         else:
-            found.append({"id": name, "role": "user", "content": _agui_content(message["content"])})
+            found.append(
+                {"id": name, "role": "user", "content": _agui_content(load_content(message["content"]))}
+            )
     if turn:
         found.append({"id": turn.turn_id, "role": "user", "content": _agui_content(turn.input)})
     # Keep the newest messages that fit, and do not begin with a result whose call was left out.

@@ -7,10 +7,10 @@ from turngate.api.adapters.ai_sdk.content import content_to_output, input_parts,
 from turngate.api.adapters.base import Adapter, Prompt, refuse_edited_args, user_content
 from turngate.api.adapters.request_models import ChatMessage, ChatPart
 from turngate.api.adapters.sse_events import DONE, ai_sdk_failure
-from turngate.protocol.content import text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.parts import text_of
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
 

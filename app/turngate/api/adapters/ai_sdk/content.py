@@ -3,17 +3,16 @@
 import contextlib
 from typing import Any
 
-from turngate.api.adapters.base import image_part, media_type
 from turngate.api.adapters.request_models import ChatPart
-from turngate.protocol.content import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, parse
+from turngate.protocol.parts import Content, ImagePart, Part, TextPart, images_of
 
 
-def input_parts(parts: list[ChatPart]) -> list[JsonObject]:
+def input_parts(parts: list[ChatPart]) -> list[Part | JsonObject]:
     """Data parts are left out. They belong to the application, and the SDK keeps them from a model too."""
     return [
-        image_part(part.url) if part.type == "file" else {"type": part.type, "text": part.text}
+        ImagePart.from_url(part.url or "") if part.type == "file" else {"type": part.type, "text": part.text}
         for part in parts
         if not part.type.startswith("data-")
     ]
@@ -25,28 +24,30 @@ def output_to_content(output: Any) -> Content:
         return output
     if isinstance(output, list):
         parts = [part for part in map(_output_part, output) if part]
-        if len(parts) == len(output) and any(part["type"] == "image_url" for part in parts):
+        if len(parts) == len(output) and images_of(parts):
             return parts
     return encode(output).decode()
 
 
-def _output_part(value: Any) -> JsonObject | None:
+def _output_part(value: Any) -> Part | None:
     match value:
         case {"type": "text", "text": str(text)}:
-            return {"type": "text", "text": text}
+            return TextPart(text)
         case {"type": "file", "url": str(url)} if url.startswith("data:image/"):
-            return image_part(url)
+            return ImagePart.from_url(url)
     return None
 
 
 def content_to_output(content: Content) -> Any:
     if isinstance(content, list):
-        return [part if part["type"] == "text" else _file(part["image_url"]["url"]) for part in content]
+        return [_sdk_part(part) for part in content]
     if content.startswith(("{", "[")):
         with contextlib.suppress(TurngateError):
             return parse(content.encode())
     return content
 
 
-def _file(url: str) -> JsonObject:
-    return {"type": "file", "mediaType": media_type(url), "url": url}
+def _sdk_part(part: Part) -> JsonObject:
+    if isinstance(part, TextPart):
+        return {"type": "text", "text": part.text}
+    return {"type": "file", "mediaType": part.media_type, "url": part.url}

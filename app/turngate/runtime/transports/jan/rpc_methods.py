@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
+from turngate.protocol.content import check_content
 from turngate.protocol.errors import BUSY, INVALID_PARAMS
 from turngate.protocol.events import CancelReason
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision
 from turngate.protocol.messages import AssistantMessage
 from turngate.protocol.tools import check_tools
-from turngate.runtime.agent.history import check_content, check_history
+from turngate.runtime.agent.history import check_history
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.transports.jan import rpc_params as p

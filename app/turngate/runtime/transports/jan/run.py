@@ -8,11 +8,11 @@ from typing import get_args
 import msgspec
 
 from turngate.protocol import events
+from turngate.protocol.content import check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode, parse
 from turngate.protocol.messages import Message
 from turngate.rpc.lines import Oversized
-from turngate.runtime.agent.history import check_content
 from turngate.runtime.agent.outcome import FailureKind, TurnOutcome
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import AgentSession, RuntimeContext

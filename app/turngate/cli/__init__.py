@@ -41,3 +41,9 @@ def main() -> None:
         app(prog_name="turngate")
     except StartupError as error:
         sys.exit(f"turngate: {' '.join(str(error).split())}")
+
+
+def dsh() -> None:
+    """The `turngate-dsh` command, for Oda's SDK, which takes one executable and no arguments of ours."""
+    sys.argv[1:1] = ["runtime", "--protocol", "oda"]
+    main()

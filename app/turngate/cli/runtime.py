@@ -15,6 +15,11 @@ commands = typer.Typer()
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file, not to stdout.")]
 
 
+class Protocol(StrEnum):
+    JAN = "jan"
+    ODA = "oda"
+
+
 class OutputFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
@@ -30,8 +35,21 @@ class InputFormat(StrEnum):
 def runtime(
     config: Config = None,
     strict: Annotated[bool, typer.Option("--strict", help="As Jan: one turn, no extensions.")] = False,
+    protocol: Protocol = Protocol.JAN,
+    profile: Annotated[
+        str | None, typer.Option(help="For Oda: sdk, or sdk-minimal for no subagents.")
+    ] = None,
+    patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="For Oda: providers.")] = None,
 ) -> None:
-    """Run the built-in runtime on stdio, speaking Jan's RPC."""
+    """Run the built-in runtime on stdio, speaking Jan's RPC or Oda's."""
+    if protocol is Protocol.ODA:
+        if strict:
+            raise typer.BadParameter("--strict is only for Jan's protocol")
+        from turngate.runtime.transports.oda.command import serve_oda
+
+        raise typer.Exit(serve_oda(config, profile or "sdk", patch or []))
+    if profile or patch:
+        raise typer.BadParameter("--profile and --patch need --protocol oda")
     from turngate.runtime.commands import serve_rpc
     from turngate.runtime.config_files import load_config
 

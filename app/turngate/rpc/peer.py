@@ -70,7 +70,7 @@ class Handler(ABC, Generic[Params]):
 
 class _Error(msgspec.Struct):
     code: int = 0
-    message: str = ""
+    message: str = "JSON-RPC error"
     data: Any = None
 
 

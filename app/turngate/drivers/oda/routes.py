@@ -6,7 +6,7 @@ from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.settings import DEMO_MODEL, Catalog, Provider
 
 PROBE_ROUTE = {"provider": "turngate-probe", "model": "none"}
-"""Its key is never set, so a turn on it shows the tools on offer and fails before any connection."""
+"""It has no key and no port, so a turn on it shows the tools on offer and reaches no model."""
 
 _EFFORT_LEVELS = ("minimal", "low", "medium", "high", "xhigh", "max")
 """The only names that the bundled Oda takes for a reasoning effort."""
@@ -23,7 +23,7 @@ class Routes:
         # The bundled Oda sends any other effort if the patch gives it as the spelling of one of its levels.
         other = bundled and reasoning_effort not in (None, *_EFFORT_LEVELS)
         self._level = "high" if other else reasoning_effort
-        self._key_names = {name: f"TURNGATE_KEY_{index}" for index, name in enumerate(catalog.providers)}
+        self._key_names = {name: f"PROVIDER_KEY_{index}" for index, name in enumerate(catalog.providers)}
         self.first_model = next((model for model in catalog.listed if model != DEMO_MODEL), DEMO_MODEL)
 
     def route(self, model: str) -> JsonObject:
@@ -54,8 +54,9 @@ class Routes:
         providers[PROBE_ROUTE["provider"]] = {
             "api": "openai-completions",
             "baseURL": "http://127.0.0.1:0",
-            "apiKeyEnv": "TURNGATE_KEY_NEVER_SET",
+            "apiKeyEnv": "PROVIDER_KEY_NEVER_SET",
             "models": [{"id": PROBE_ROUTE["model"]}],
+            "retryPolicy": {"mode": "normal", "maxRetries": 0},
         }
         row = {"id": "turngate-llm", "name": "@deepseek-ai/dsh-llm-pi-ai", "config": {"providers": providers}}
         return [{"insert": [row]}]

@@ -102,7 +102,8 @@ class Agent:
                 )
             step += 1
             self._emit(events.Step(step, max_steps))
-            response = await self._request_answer(self._context.runtime.config.endpoint(session.model))
+            endpoint = session.endpoint or self._context.runtime.config.endpoint(session.model)
+            response = await self._request_answer(endpoint)
             message = response.message()
             self._streaming = None
             self._record(message)

@@ -12,7 +12,7 @@ from turngate.protocol.routing import DEMO_MODEL
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent.requests import PendingRequests, ToolAnswer
 from turngate.runtime.config import RuntimeConfig
-from turngate.runtime.providers.base import Backpressure
+from turngate.runtime.providers.base import Backpressure, Endpoint
 from turngate.runtime.providers.client import ModelClient
 
 DEFAULT_SYSTEM_PROMPT = (
@@ -65,6 +65,8 @@ class AgentSession:
     max_steps: int = 0
     """The most model rounds in one turn of the main agent. 0 means no limit."""
     max_subagent_steps: int = 0
+    endpoint: Endpoint | None = None
+    """If set, it is used in place of what the configuration says of `model`."""
     turns: int = 0
     id: str = field(default_factory=new_uuid)
 

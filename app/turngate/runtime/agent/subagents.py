@@ -23,6 +23,10 @@ from turngate.runtime.providers.sanitize import safe_name
 MAX_RUNNING = 10
 MAX_PER_TURN = 100
 
+STOPPED, TURN_ENDED = "stopped by the main agent", "the turn ended"
+CANCEL_REASONS = (STOPPED, TURN_ENDED)
+"""The errors of a subagent that did not fail by itself."""
+
 
 @dataclass(eq=False)
 class _Child:
@@ -178,7 +182,7 @@ class SubagentManager:
         if child is None:
             return self._not_active(args["name"])
         self._withdraw(child, _cancel(child))
-        self._remove(child, "stopped by the main agent")
+        self._remove(child, STOPPED)
         self._schedule()
         return ToolAnswer(f"Subagent '{child.name}' is stopped.")
 

@@ -9,13 +9,14 @@ from typing import Protocol
 
 from turngate.protocol import events
 from turngate.protocol.chat_form import to_chat
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import Message, SystemMessage, UserMessage
 from turngate.protocol.parts import Content
 from turngate.runtime.agent.history import is_note
 from turngate.runtime.agent.loop import Agent, Inbox
 from turngate.runtime.agent.outcome import TurnOutcome, failure
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, TurnContext
-from turngate.runtime.agent.subagents import SubagentManager
+from turngate.runtime.agent.subagents import TURN_ENDED, SubagentManager
 
 
 class TurnListener(Protocol):
@@ -57,6 +58,11 @@ class AgentTurn:
             on_history=self._history_changed,
             subagents=self._subagents if session.subagents else None,
         )
+
+    @property
+    def tool_specs(self) -> list[JsonObject]:
+        """The tools that the main agent's model is offered."""
+        return self._agent.tool_executor.specs
 
     def start(self, content: Content) -> None:
         """The first event follows once the caller has yielded, so its reply can go first."""
@@ -110,7 +116,7 @@ class AgentTurn:
         for request_id in sorted(agent.tool_executor.withdraw() + subagents.cancel()):
             self._emit(events.ToolRequestCancelled(request_id, reason))
         if keep:
-            subagents.report_cancelled("the turn ended")
+            subagents.report_cancelled(TURN_ENDED)
             agent.tool_executor.fail_open_calls()
             agent.keep_partial_text()
             agent.read_inbox()

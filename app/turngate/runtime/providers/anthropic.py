@@ -57,6 +57,8 @@ def body(endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObj
         "messages": messages,
         "stream": True,
     }
+    if endpoint.reasoning_effort:
+        result["output_config"] = {"effort": endpoint.reasoning_effort}
     if request.tools:
         result["tools"] = [_tool(spec["function"]) for spec in request.tools]
     return result

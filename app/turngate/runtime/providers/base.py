@@ -38,6 +38,7 @@ class Endpoint:
     context_window: int | None = None
     stream_timeout: float = math.inf
     max_attempts: int = 1
+    reasoning_effort: str | None = None
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def chat_body(endpoint: Endpoint, request: ModelRequest, refused: Set[str] = fro
         result["tools"] = request.tools
     if endpoint.max_output_tokens:
         result["max_tokens"] = endpoint.max_output_tokens
+    if endpoint.reasoning_effort:
+        result["reasoning_effort"] = endpoint.reasoning_effort
     return result
 
 

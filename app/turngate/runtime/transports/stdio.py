@@ -61,8 +61,10 @@ async def input_lines() -> AsyncGenerator[bytes | Oversized, None]:
         await asyncio.sleep(0)
 
 
-async def serve_lines(output: "StdoutWriter", handle: Callable[[bytes | Oversized], None]) -> None:
-    """Give each line of standard input to `handle`, until the client closes either stream."""
+async def serve_lines(
+    output: "StdoutWriter", handle: Callable[[bytes | Oversized], None], until: asyncio.Event | None = None
+) -> None:
+    """Give each input line to `handle`, until the client closes either stream or `until` is set."""
 
     async def read() -> None:
         async with contextlib.aclosing(input_lines()) as lines:
@@ -70,7 +72,8 @@ async def serve_lines(output: "StdoutWriter", handle: Callable[[bytes | Oversize
                 handle(line)
                 await output.wait_for_room(REPLY_BACKLOG)
 
-    tasks = (asyncio.create_task(read()), asyncio.create_task(output.closed.wait()))
+    ends = (event.wait() for event in (output.closed, until) if event)
+    tasks = [asyncio.create_task(work) for work in (read(), *ends)]
     try:
         for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
             task.result()

@@ -1,0 +1,52 @@
+"""Oda's content blocks, to and from the agent loop's content."""
+
+import base64
+import hashlib
+from typing import Any
+
+import msgspec
+
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import Content, ImagePart, TextPart, as_parts
+from turngate.runtime.agent.history import check_content
+from turngate.runtime.transports.oda.routes import refused
+
+
+class _ImageBlock(msgspec.Struct, tag="image", rename="camel"):
+    mime_type: str
+    data: str
+
+
+def from_blocks(value: Any) -> Content:
+    try:
+        blocks = msgspec.convert(value, list[TextPart | _ImageBlock])
+    except msgspec.ValidationError as error:
+        raise refused(f"contentBlocks must be a list of text and image blocks: {error}") from None
+    parts = [
+        ImagePart.from_url(f"data:{block.mime_type};base64,{block.data}")
+        if isinstance(block, _ImageBlock)
+        else block
+        for block in blocks
+    ]
+    return check_content(msgspec.to_builtins(parts), "contentBlocks")
+
+
+def to_blocks(content: Content) -> list[JsonObject]:
+    """In events an image is a reference, so that its bytes are not sent back."""
+    return [
+        text_block(part.text) if isinstance(part, TextPart) else _reference(part)
+        for part in as_parts(content)
+    ]
+
+
+def text_block(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
+
+
+def _reference(image: ImagePart) -> JsonObject:
+    data = base64.b64decode(image.base64)
+    digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
+    return {
+        "type": "image",
+        "attachment": {"attachmentId": digest, "mediaType": image.media_type, "bytes": len(data)},
+    }

@@ -1,11 +1,12 @@
-"""The running parts of one gateway, and the order in which they start and stop."""
+"""Builds the parts of one gateway, passes each its collaborators, and starts and stops them in order."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
+from turngate.access.admission import Admission
 from turngate.access.authenticator import Authenticator
 from turngate.access.keys import operator_keys
 from turngate.access.sign_in import SignIn
@@ -31,28 +32,42 @@ class Gateway:
     def __init__(self, settings: Settings, store: Store, secret: bytes) -> None:
         self.settings = settings
         self.store = store
-        self.argument_checker = ArgumentChecker()
-        self._server_requests = ServerRequests()
-        tool_sources = [self._server_requests]
-        self.services = Services(settings, store, tool_sources, self.argument_checker.check)
-        self.registry = Registry(self.services)
-        self.tokens = Tokens(store, secret)
+
         keys = operator_keys(settings, generate=True)
+        self.tokens = Tokens(store, secret)
         self.sign_in = SignIn(secret, keys)
         self.authenticator = Authenticator(settings, keys, self.tokens, self.sign_in)
+        self.admission = Admission()
+
+        self.argument_checker = ArgumentChecker()
+        self.server_requests = ServerRequests()
+        tool_sources = [self.server_requests]
+        self.services = Services(settings, store, tool_sources, self.argument_checker.check)
         self.streams = Streams(self.services)
-        self.upkeep = Maintenance(self.registry)
-        self.upkeep.on_cut_off = self._end_streams
         self.cluster: Cluster | None = None
         if store.shared:
-            from turngate.cluster import cluster  # a single node is spared its HTTP client
+            self.cluster = self._build_cluster(secret)
+            self.registry, self.maintenance = self.cluster.registry, self.cluster.maintenance
+        else:
+            self.registry = Registry(self.services)
+            self.maintenance = Maintenance(self.registry)
 
-            self.cluster = cluster.Cluster(self.registry, self.upkeep, secret)
+    def _build_cluster(self, secret: bytes) -> "Cluster":
+        # These are imported here because a single node starts faster without their HTTP client.
+        from turngate.cluster import cluster, node_auth, peer_client, peer_http, peers
 
-    def server_requests(self, *, own: bool) -> AsyncGenerator[bytes]:
-        """Open and then new server-tool requests as server-sent events: every node's, or just its `own`."""
-        events = self._server_requests.events()
-        return events if own or self.cluster is None else self.cluster.errands.server_requests(events)
+        services, auth = self.services, node_auth.NodeAuth(secret)
+        others = peers.Peers(self.store, self.settings.limits.lease)
+        http = peer_http.PeerHttp(services, others, auth)
+        client = peer_client.PeerClient(services, others, http)
+        registry = Registry(services, describe_elsewhere=client.describe)
+        maintenance = Maintenance(registry, on_handed_over=client.hand_over, on_cut_off=self._on_cut_off)
+        services.metrics.peers.set_function(lambda: len(others.live))
+        return cluster.Cluster(services, registry, maintenance, auth, others, http, client)
+
+    def _on_cut_off(self) -> None:
+        """The sessions may have gone on elsewhere, and these clients would never hear of it."""
+        self.streams.end_all(Closing.TRY_AGAIN, "this node cannot reach the store")
 
     async def check_ready(self) -> None:
         """Raise `unavailable`, with the reason, unless this node should be sent new work."""
@@ -64,21 +79,14 @@ class Gateway:
         if not pool.ready:
             raise TurngateError("unavailable", f"runtime '{name}' is not starting")
 
-    async def drain(self, hurry: Callable[[], bool] = bool) -> None:
+    async def drain(self, hurry: Callable[[], bool] = lambda: False) -> None:
         """Refuse new turns, hand over every session, and tell every client. Safe to repeat."""
         deadline = time.monotonic() + self.settings.limits.drain_timeout
-        await self.upkeep.drain(deadline, hurry)
-        self._server_requests.close()
+        await self.maintenance.drain(deadline, hurry)
+        self.server_requests.close()
         if self.cluster:
             await self.cluster.drain(deadline, hurry)
-        await self.streams.end_all()
-
-    def _end_streams(self) -> None:
-        """Their sessions may have gone on elsewhere, and these clients would never hear of it."""
-        reason = "this node cannot reach the store"
-        self.streams.end_each(Closing.TRY_AGAIN, reason)
-        if self.cluster:
-            self.cluster.end_streams(Closing.TRY_AGAIN, reason)
+        await self.streams.drain()
 
 
 @asynccontextmanager
@@ -98,21 +106,21 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         gateway = Gateway(settings, store, await store.tokens.secret())
         services = gateway.services
         if gateway.cluster:
-            stack.push_async_callback(gateway.cluster.peers.close)
+            stack.push_async_callback(gateway.cluster.http.close)
             services.spawn(gateway.cluster.peers.watch())
         stack.push_async_callback(gateway.argument_checker.close)
         stack.push_async_callback(_stop, services)
         services.spawn(services.journal.run())
         services.spawn(gateway.streams.watch())
-        gateway.upkeep.start()
-        remove_leftover_key_files(services.settings.data_dir)
+        gateway.maintenance.start()
+        remove_leftover_key_files(settings.data_dir)
         started = await asyncio.gather(
             *(pool.start() for pool in services.pools.values()), return_exceptions=True
         )
         for error in filter(None, started):
             raise error
         stack.push_async_callback(gateway.drain)
-        await gateway.upkeep.take_over()
+        await gateway.maintenance.take_over()
         yield gateway
 
 

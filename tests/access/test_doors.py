@@ -11,8 +11,8 @@ from starlette.responses import PlainTextResponse
 from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY, RpcError
 from tests.support.waiting import until
-from turngate.api.app import create_app
-from turngate.api.middleware.route_policy import DOORS, SOCKET
+from turngate.api import app as application
+from turngate.api.routing import WEBSOCKET
 from turngate.api.websocket.methods import METHODS
 from turngate.settings import Settings
 
@@ -133,8 +133,8 @@ async def test_the_tables_lack_no_route_and_no_method(gateway):
     documented = {f"{method.upper()} {path}" for path, operations in paths.items() for method in operations}
     assert documented <= ROUTES.keys()
     assert {route for route in ROUTES if " /v1/" in route} <= documented
-    doors = {f"{method} {path}" for path, actions in DOORS.items() for method in actions}
-    assert doors == {*ROUTES, f"{SOCKET} {S}/ws"}
+    served = [f"{route.method} {route.path}" for route in application.ROUTES]
+    assert sorted(served) == sorted([*ROUTES, f"{WEBSOCKET} {S}/ws"])
     assert METHODS.keys() == SOCKET_METHODS.keys()
 
 
@@ -219,8 +219,8 @@ async def test_no_other_spelling_of_a_path_gets_past(gateway, path):
     refused(await gateway.request("GET", gateway.url + path, token=None), 404, "not_found")
 
 
-async def test_a_route_that_is_not_in_the_table_of_doors_is_closed():
-    app = create_app(Settings())
+async def test_a_route_that_was_added_without_a_rule_cannot_be_reached():
+    app = application.create_app(Settings())
     for method, path in (("GET", "/v1/new"), ("POST", "/healthz")):
         app.add_route(path, lambda request: PlainTextResponse("reached"), methods=[method])
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as client:

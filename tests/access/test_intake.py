@@ -11,14 +11,14 @@ LARGE = b"[%b0]" % (b"[]," * SMALL_BYTES)
 
 
 async def test_a_users_large_messages_wait_for_their_own_and_nothing_else_waits():
-    intake, order = Admission(), []
+    admission, order = Admission(), []
 
     async def parse(name, caller, data):
-        await intake.parse(caller, data)
+        await admission.parse(caller, data)
         order.append(name)
 
     with pytest.raises(TurngateError):
-        await intake.parse(ANN, LARGE + b"a refused one costs as much")
+        await admission.parse(ANN, LARGE + b"a refused one costs as much")
     await asyncio.gather(
         parse("ann, large", ANN, LARGE),
         parse("ann, small", ANN, b"{}"),
@@ -29,12 +29,12 @@ async def test_a_users_large_messages_wait_for_their_own_and_nothing_else_waits(
 
 
 def test_held_bytes_are_given_back_also_after_a_refusal():
-    intake = Admission()
+    admission = Admission()
     for _ in range(2):
         with (
-            intake.holding(ANN) as first,
-            intake.holding(ANN) as second,
-            intake.holding(OPERATOR) as unbounded,
+            admission.hold(ANN) as first,
+            admission.hold(ANN) as second,
+            admission.hold(OPERATOR) as unbounded,
         ):
             first.add(MAX_HELD_BYTES)
             with pytest.raises(TurngateError, match="open requests"):

@@ -116,7 +116,7 @@ async def test_a_call_that_an_adapter_claims_is_handed_over_though_it_passes_the
 
 
 def test_no_call_is_claimed_once_the_limit_is_passed():
-    total = UnreadBytes(patience=600)
+    total = UnreadBytes(connection_timeout=600)
     first, second = Unread(total, "ann", None), Unread(total, "ann", None)
     first.exempt()
     with first.writing(MAX_UNREAD_BYTES + 1, 0), pytest.raises(FeedClosedError):
@@ -140,7 +140,7 @@ async def test_a_stream_that_stalls_past_the_limit_is_cut_off_and_its_buffer_dro
 
 
 async def test_an_ended_stream_counts_until_its_connection_is_emptied():
-    total, (ours, theirs) = UnreadBytes(patience=600), socket.socketpair()
+    total, (ours, theirs) = UnreadBytes(connection_timeout=600), socket.socketpair()
     _, writer = await asyncio.open_connection(sock=ours)
     reader, other_end = await asyncio.open_connection(sock=theirs)
     ended, later = Unread(total, "ann", writer.transport), Unread(total, "ann", None)

@@ -6,23 +6,27 @@ import pytest
 
 from tests.support.gateway import KEY, Gateway
 from turngate.access.caller import OPERATOR, Caller
-from turngate.cluster.node_auth import HEADER, LIFETIME, Ticket, Tickets
+from turngate.cluster.node_auth import HEADER, LIFETIME, NodeAuth, NodeRequest
+from turngate.store.factory import make_store
 
-TICKET = Ticket(Caller("ann ✓", "ses_1", 5.0, 2), "GET", "/v1/sessions/ses_1", {"accept": "\xff"})
+REQUEST = NodeRequest(Caller("ann ✓", "ses_1", 5.0, 2), "GET", "/v1/sessions/ses_1", {"accept": "\xff"})
 
 
-def test_a_ticket_is_good_for_one_method_and_path_for_a_while(monkeypatch):
-    tickets, now = Tickets(b"secret"), time.time()
-    signed = tickets.sign(TICKET)
-    assert tickets.read(signed, "GET", TICKET.path) == TICKET
-    assert tickets.read(signed, "DELETE", TICKET.path) is None
-    assert tickets.read(signed, "GET", "/v1/sessions/ses_2") is None
-    assert Tickets(b"another").read(signed, "GET", TICKET.path) is None
+def test_a_signature_is_good_for_one_method_and_path_once_and_for_a_while(monkeypatch):
+    auth, now = NodeAuth(b"secret"), time.time()
+    signed, late = auth.sign(REQUEST), auth.sign(REQUEST)
+    assert auth.verify(signed, "DELETE", REQUEST.path) is None
+    assert auth.verify(signed, "GET", "/v1/sessions/ses_2") is None
+    assert NodeAuth(b"another").verify(signed, "GET", REQUEST.path) is None
     for damaged in ("", ".", "é.é", signed[1:], signed[:-1], signed.partition(".")[0]):
-        assert tickets.read(damaged, "GET", TICKET.path) is None
-    assert not tickets.is_receipt(signed.partition(".")[2], signed)
+        assert auth.verify(damaged, "GET", REQUEST.path) is None
+    assert not auth.is_reply_signature(signed.partition(".")[2], signed)
+    verified = auth.verify(signed, "GET", REQUEST.path)
+    assert (verified.caller, verified.headers) == (REQUEST.caller, REQUEST.headers)
+    monkeypatch.setattr(time, "time", lambda: now + LIFETIME - 1)
+    assert auth.verify(signed, "GET", REQUEST.path) is None
     monkeypatch.setattr(time, "time", lambda: now + LIFETIME + 60)
-    assert tickets.read(signed, "GET", TICKET.path) is None
+    assert auth.verify(late, "GET", REQUEST.path) is None
 
 
 @pytest.fixture(scope="module")
@@ -30,11 +34,26 @@ def entry(module_nodes):
     return module_nodes.start({"lease": 5})
 
 
-async def test_a_ticket_of_another_cluster_is_no_credential(entry):
-    headers = {HEADER: Tickets(b"another").sign(Ticket(OPERATOR, "GET", "/v1/sessions"))}
+async def test_a_signature_of_another_cluster_is_no_credential(entry):
+    headers = {HEADER: NodeAuth(b"another").sign(NodeRequest(OPERATOR, "GET", "/v1/sessions"))}
     response = await entry.request("GET", "/v1/sessions", token=None, headers=headers)
     assert response.status_code == 401
     assert HEADER not in response.headers
+
+
+async def test_a_signature_covers_the_query_and_the_body(module_nodes, entry):
+    store = make_store(
+        entry.folder / "unused", module_nodes.database_url, node_url=None, lease=5, synchronous=False
+    )
+    await store.open()
+    auth = NodeAuth(await store.tokens.secret())
+    await store.close()
+    path = f"/v1/sessions/{(await entry.create())['id']}"
+    for query, title, status in (("", "signed", 200), ("", "changed", 401), ("?more", "signed", 401)):
+        headers = {HEADER: auth.sign(NodeRequest(OPERATOR, "PATCH", path), b"", b'{"title": "signed"}')}
+        response = await entry.request("PATCH", path + query, {"title": title}, token=None, headers=headers)
+        assert response.status_code == status
+    assert (await entry.get(path))["title"] == "signed"
 
 
 async def test_an_address_that_leads_to_another_gateway_is_reported(module_nodes, entry, start_gateway):

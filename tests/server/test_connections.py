@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from tests.support.gateway import Gateway, provider_config
+from tests.support.gateway import COMMAND, Gateway, provider_config
 from tests.support.provider import Gate
 from tests.support.waiting import PATIENCE, until
 
@@ -26,7 +26,7 @@ async def reply_to(gateway, data):
         return await asyncio.wait_for(reader.read(), PATIENCE)
 
 
-async def test_a_head_that_never_ends_loses_its_connection_and_open_streams_keep_theirs(gateway):
+async def test_headers_that_never_end_lose_their_connection_and_open_streams_keep_theirs(gateway):
     session = await gateway.create()
     async with (
         gateway.socket(session["id"]) as socket,
@@ -38,9 +38,35 @@ async def test_a_head_that_never_ends_loses_its_connection_and_open_streams_keep
         assert (await anext(stream))["method"] == "turn/accepted"
 
 
-async def test_a_head_past_its_size_is_refused(gateway):
-    reply = await reply_to(gateway, b"GET /healthz HTTP/1.1\r\nX-Long: " + b"x" * 66_000)
-    assert reply.startswith(b"HTTP/1.1 400")
+@pytest.mark.parametrize("size", [66_000, 200_000, 5_000_000])
+@pytest.mark.parametrize("end", [b"", b"\r\n\r\n"], ids=["unfinished", "finished"])
+async def test_headers_past_their_size_get_431(gateway, size, end):
+    reply = await reply_to(
+        gateway, b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nX-Long: " + b"x" * size + end
+    )
+    assert reply.startswith(b"HTTP/1.1 431") and reply.endswith(b"over 65536 bytes.\n")
+
+
+async def test_a_request_that_is_not_http_gets_400(gateway):
+    assert (await reply_to(gateway, b"hello\r\n\r\n")).startswith(b"HTTP/1.1 400")
+
+
+async def test_anonymous_connections_give_way_to_newer_ones_and_never_push_out_a_caller(start_gateway):
+    open_files, extra = 200, 150
+    gateway = start_gateway(command=["sh", "-c", f'ulimit -n {open_files}; exec "$@"', "sh", *COMMAND])
+    session_id = (await gateway.create())["id"]
+    async with gateway.socket(session_id) as socket, contextlib.AsyncExitStack() as stack:
+        readers = []
+        for _ in range(open_files // 2 + extra):
+            reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+            stack.callback(writer.close)
+            writer.write(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            await reader.readuntil(b"}")
+            readers.append(reader)
+        await until(lambda: all(reader.at_eof() for reader in readers[:extra]))
+        assert not any(reader.at_eof() for reader in readers[extra:])
+        assert (await gateway.turn(session_id, "hello"))["text"] == "hello"
+        await socket.next("turn/completed")
 
 
 async def test_requests_sent_faster_than_they_are_served_are_all_answered_in_order(gateway):

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from turngate.access.caller import Caller
@@ -16,23 +16,23 @@ from turngate.store.quotas import OwnerLocks
 MAX_HELD_BYTES = 8 * MAX_MESSAGE_BYTES
 """The bodies of one user's unanswered requests and unread replies, together."""
 REQUEST_BYTES = 128 * 1024
-"""What a request with a body counts as besides, which bounds the number of those that wait."""
+"""A request with a body counts as this much more, which limits how many of them can be open."""
 SMALL_BYTES = 16 * 1024
-"""Up to this size, `requests_per_minute` is limit enough."""
-REST = 9
+"""Messages up to this size are parsed without a pause, since `requests_per_minute` bounds their cost."""
+PARSE_PAUSE_FACTOR = 9
 """After a larger message, the user's next one waits this many times as long as that took to parse."""
 BULK_BYTES = 256 * 1024
 BULK_RATE = 32 * 1024 * 1024
 """Bytes a second at which one user's requests may go through stored data, if it is over `BULK_BYTES`."""
 
 
-class Holding:
-    """The bytes that one request keeps in memory."""
+class HeldBytes:
+    """The bytes that one request keeps in memory. They count against its user until the `with` block ends."""
 
     __slots__ = ("_held", "_size", "_user")
 
-    def __init__(self, held: Counter[str], user: str | None) -> None:
-        self._held = held
+    def __init__(self, held: Counter[str] | None = None, user: str | None = None) -> None:
+        self._held = Counter[str]() if held is None else held
         self._user = user
         self._size = 0
 
@@ -45,7 +45,10 @@ class Holding:
         self._held[self._user] += size
         self._size += size
 
-    def release(self) -> None:
+    def __enter__(self) -> "HeldBytes":
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
         if self._user is not None:
             self._held[self._user] -= self._size
             if not self._held[self._user]:
@@ -55,25 +58,19 @@ class Holding:
 class Admission:
     def __init__(self) -> None:
         self._held: Counter[str] = Counter()
-        self._resting: dict[str, asyncio.Event] = {}
-        self._working = OwnerLocks()
+        self._parse_pauses: dict[str, asyncio.Event] = {}
+        self._read_locks = OwnerLocks()
 
-    @contextmanager
-    def holding(self, caller: Caller) -> Iterator[Holding]:
-        """Lasts for one request."""
-        holding = Holding(self._held, caller.user)
-        try:
-            yield holding
-        finally:
-            holding.release()
+    def hold(self, caller: Caller) -> HeldBytes:
+        return HeldBytes(self._held, caller.user)
 
     @asynccontextmanager
-    async def working(self, caller: Caller, bytes_so_far: Callable[[], int]) -> AsyncIterator[None]:
-        """A small request may read much. So a user's reads run one at a time, at `BULK_RATE`."""
+    async def reading(self, caller: Caller, bytes_so_far: Callable[[], int]) -> AsyncIterator[None]:
+        """A small request can read a lot of data, so a user's reads run one at a time, at `BULK_RATE`."""
         if caller.user is None:
             yield
             return
-        async with self._working.hold(caller.user):
+        async with self._read_locks.hold(caller.user):
             before = bytes_so_far()
             try:
                 yield
@@ -86,12 +83,12 @@ class Admission:
         user = caller.user
         if user is None or len(data) <= SMALL_BYTES:
             return parse(data)
-        while rest := self._resting.get(user):
-            await rest.wait()
+        while paused := self._parse_pauses.get(user):
+            await paused.wait()
         began = time.thread_time()
         try:
             return parse(data)
         finally:
-            self._resting[user] = asyncio.Event()
-            pause = REST * (time.thread_time() - began)
-            asyncio.get_running_loop().call_later(pause, lambda: self._resting.pop(user).set())
+            self._parse_pauses[user] = asyncio.Event()
+            pause = PARSE_PAUSE_FACTOR * (time.thread_time() - began)
+            asyncio.get_running_loop().call_later(pause, lambda: self._parse_pauses.pop(user).set())

@@ -49,7 +49,7 @@ class Authenticator:
             raise TurngateError("unauthenticated", f"the token is not valid here: {error}") from None
         except (jwt.PyJWTError, TypeError, ValueError, OverflowError, RecursionError):
             raise TurngateError("unauthenticated", "the key or token is not valid") from None
-        tokens.check_expiry(caller)
+        await self._minted.check_current(caller)
         return caller
 
     async def _verify(self, token: str) -> Caller:
@@ -60,7 +60,7 @@ class Authenticator:
             return await self._jwks.verify(token, header.get("kid"), header["alg"])
         if header.get("kid") == sign_in.KEY_ID:
             return self._console.verify(token)
-        return await self._minted.verify(token)
+        return self._minted.verify(token)
 
 
 def _fingerprint(key: str) -> bytes:

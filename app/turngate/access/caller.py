@@ -14,10 +14,16 @@ class Caller:
     expires_at: float | None = None
     generation: int | None = None
     """For a minted token: how often its user's tokens had been revoked when it was made."""
+    issued_at: float | None = None
+    """For an application's JWT: its `iat`, or 0 if it has none."""
 
     @property
     def operator(self) -> bool:
         return self.user is None
+
+    @property
+    def revocable(self) -> bool:
+        return self.generation is not None or self.issued_at is not None
 
 
 OPERATOR = Caller()

@@ -61,7 +61,8 @@ class Jwks:
         user = claims["sub"]
         if not 0 < len(user) <= MAX_USER_LENGTH or not user.isprintable():
             raise jwt.InvalidTokenError("its subject is not a usable name")
-        return Caller(user, expires_at=min(float(claims["exp"]), time.time() + LONGEST_LIFETIME))
+        expires_at = min(float(claims["exp"]), time.time() + LONGEST_LIFETIME)
+        return Caller(user, expires_at=expires_at, issued_at=float(claims.get("iat", 0)))
 
     def _find(self, key_id: str | None) -> _Key | None:
         if time.monotonic() - self._fetched_at > MAX_AGE:

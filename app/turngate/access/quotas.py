@@ -5,7 +5,6 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from turngate.access.admission import Admission
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Limits
@@ -25,7 +24,6 @@ class Quotas:
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store = store
         self._limits = limits
-        self.intake = Admission()
 
     async def count_request(self, caller: Caller) -> None:
         if caller.user is None:
@@ -49,10 +47,10 @@ class Quotas:
     async def check_room(self, caller: Caller, size: int = 0) -> None:
         """Whether the user may have one more session."""
         if caller.user is not None:
-            standing = await self._standing(caller.user)
-            if standing.sessions >= self._limits.sessions_per_user:
+            usage = await self._usage_today(caller.user)
+            if usage.sessions >= self._limits.sessions_per_user:
                 raise self._over("sessions_per_user", _LATER)
-            self._check_bytes(standing, size)
+            self._check_bytes(usage, size)
 
     @asynccontextmanager
     async def new_turn(
@@ -63,11 +61,11 @@ class Quotas:
             yield
             return
         async with self._store.quotas.exclusive(caller.user):
-            standing = await self._standing(caller.user)
-            if not running() and standing.open_sessions >= self._limits.running_turns_per_user:
+            usage = await self._usage_today(caller.user)
+            if not running() and usage.open_sessions >= self._limits.running_turns_per_user:
                 raise self._over("running_turns_per_user", _SOON)
-            self._check_bytes(standing, size)
-            self._check_tokens(standing)
+            self._check_bytes(usage, size)
+            self._check_tokens(usage)
             await self._spend("turns_per_minute", caller.user)
             yield
 
@@ -85,15 +83,15 @@ class Quotas:
 
     async def check_bytes(self, caller: Caller) -> None:
         if caller.user is not None:
-            self._check_bytes(await self._standing(caller.user), 0)
+            self._check_bytes(await self._usage_today(caller.user), 0)
 
     async def check_step(self, user: str) -> None:
         """Whether a running turn may have another round."""
-        standing = await self._standing(user)
-        self._check_bytes(standing, 0)
-        self._check_tokens(standing)
+        usage = await self._usage_today(user)
+        self._check_bytes(usage, 0)
+        self._check_tokens(usage)
 
-    async def _standing(self, user: str) -> OwnerUsage:
+    async def _usage_today(self, user: str) -> OwnerUsage:
         now = time.time()
         return await self._store.usage.totals(user, now - now % _DAY)
 
@@ -101,12 +99,12 @@ class Quotas:
         if wait := await self._store.quotas.spend(name, user, getattr(self._limits, name)):
             raise self._over(name, wait)
 
-    def _check_bytes(self, standing: OwnerUsage, more: int) -> None:
-        if standing.size + more > self._limits.bytes_per_user:
+    def _check_bytes(self, usage: OwnerUsage, more: int) -> None:
+        if usage.size + more > self._limits.bytes_per_user:
             raise self._over("bytes_per_user", _LATER)
 
-    def _check_tokens(self, standing: OwnerUsage) -> None:
-        if 0 < self._limits.tokens_per_day <= standing.tokens:
+    def _check_tokens(self, usage: OwnerUsage) -> None:
+        if 0 < self._limits.tokens_per_day <= usage.tokens:
             raise self._over("tokens_per_day", _DAY - time.time() % _DAY)
 
     def _over(self, name: str, retry_after: float) -> TurngateError:

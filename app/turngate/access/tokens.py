@@ -20,10 +20,15 @@ def check_expiry(caller: Caller) -> None:
         raise TurngateError("unauthenticated", "the token has expired")
 
 
-def check_generation(caller: Caller, revocations: dict[str, Revocation]) -> None:
+def check_not_revoked(caller: Caller, revocations: dict[str, Revocation]) -> None:
     revoked = revocations.get(caller.user or "")
-    if revoked and caller.generation is not None and caller.generation < revoked.generation:
+    if revoked is None:
+        return
+    if caller.generation is not None and caller.generation < revoked.generation:
         raise TurngateError("unauthenticated", "the token was revoked")
+    if caller.issued_at is not None and revoked.at and caller.issued_at <= revoked.at:
+        reason = "" if caller.issued_at else ", or may have been: this user's JWTs need an `iat` claim"
+        raise TurngateError("unauthenticated", f"the token was revoked{reason}")
 
 
 class Tokens:
@@ -39,10 +44,14 @@ class Tokens:
         claims = {"iss": _ISSUER, "sub": user, "sid": session_id, "gen": generation, "exp": expires_at}
         return jwt.encode(claims, self._key, ALGORITHM), expires_at
 
-    async def verify(self, token: str) -> Caller:
+    def verify(self, token: str) -> Caller:
         """Raises `jwt.InvalidTokenError` for one that is not ours or has expired."""
         options: jwt.types.Options = {"require": ["sub", "exp", "gen"]}
         claims = jwt.decode(token, self._key, [ALGORITHM], options, issuer=_ISSUER)
-        caller = Caller(claims["sub"], claims["sid"], claims["exp"], claims["gen"])
-        check_generation(caller, await self._store.tokens.revocations([claims["sub"]]))
-        return caller
+        return Caller(claims["sub"], claims["sid"], claims["exp"], claims["gen"])
+
+    async def check_current(self, caller: Caller) -> None:
+        """Raises `unauthenticated` if the caller's token, of any kind, has expired or was revoked."""
+        check_expiry(caller)
+        if caller.user is not None:
+            check_not_revoked(caller, await self._store.tokens.revocations([caller.user]))

@@ -1,51 +1,43 @@
-"""The ASGI application."""
+"""The ASGI application: its middleware, in order, and its routes."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 
+import websockets.http11
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
+from turngate.access.authenticator import MAX_TOKEN_LENGTH
 from turngate.api.adapters import routes as adapters
-from turngate.api.middleware.authorization import Gate
-from turngate.api.middleware.origins import OriginGuard
+from turngate.api.middleware.authorization import AuthorizationMiddleware
+from turngate.api.middleware.body_reader import BodyMiddleware
+from turngate.api.middleware.dispatch import DispatchMiddleware
+from turngate.api.middleware.errors import ErrorMiddleware
+from turngate.api.middleware.node_signature import NodeSignatureMiddleware
+from turngate.api.middleware.origins import OriginMiddleware
 from turngate.api.openapi import build_document
-from turngate.api.problems import invalid, problem
-from turngate.api.rest import events, operator, sessions, site, turns
-from turngate.api.websocket.endpoint import SessionSocket
+from turngate.api.responses import problem, validation_error
+from turngate.api.rest import events, operator, sessions, site, tokens, turns
+from turngate.api.websocket import endpoint as websocket
 from turngate.gateway import open_gateway
-from turngate.protocol.errors import TurngateError
 from turngate.settings import Settings, load_settings
-from turngate.version import __version__
 
-_DESCRIPTION = (
-    "Agent sessions over HTTP. Each session also has a WebSocket, `/v1/sessions/{id}/ws?after=SEQ&batch=1`, "
-    "which speaks JSON-RPC 2.0 with these bodies as params and relays the session's events."
-)
+ROUTE_MODULES = (sessions, turns, events, websocket, adapters, operator, tokens, site)
+ROUTES = [route for module in ROUTE_MODULES for route in module.router.routes]
+
+# A token comes in a header of the WebSocket handshake, and this library, which uvicorn parses that with,
+# stops at 8 kB. The limit is the whole process's, so raising it here also reaches a server that mounts us.
+websockets.http11.MAX_LINE_LENGTH = max(websockets.http11.MAX_LINE_LENGTH, 2 * MAX_TOKEN_LENGTH)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The gateway, to be served alone or mounted. With no settings it reads the file and the environment."""
     settings = settings or load_settings()
-    app = FastAPI(
-        title="Turngate",
-        version=__version__,
-        description=_DESCRIPTION,
-        lifespan=running,
-        docs_url=None,
-        redoc_url=None,
-        redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
-        exception_handlers={RequestValidationError: _invalid_request, HTTPException: _unroutable},
-        telemetry={"tracing": False, "metrics": False, "logs": False},
-    )
-    app.state.settings = settings
-    app.user_middleware += [
-        Middleware(OriginGuard, settings=settings),
+    middleware = [
+        Middleware(OriginMiddleware, settings=settings),
         Middleware(
             CORSMiddleware,
             allow_origins=settings.auth.allowed_origins,
@@ -53,12 +45,23 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             allow_headers=["*"],
             expose_headers=["Retry-After", "X-Request-Id"],
         ),
-        Middleware(Gate, state=app.state),
-        Middleware(SessionSocket),
+        Middleware(NodeSignatureMiddleware),
+        Middleware(ErrorMiddleware),
+        Middleware(AuthorizationMiddleware, routes=ROUTES),
+        Middleware(BodyMiddleware),
+        Middleware(DispatchMiddleware),
     ]
-    for routes in (sessions, turns, events, adapters, operator, site):
-        app.include_router(routes.router)
-    app.openapi = cache(lambda: build_document(app))  # type: ignore[method-assign]
+    app = FastAPI(
+        lifespan=running,
+        middleware=middleware,
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={RequestValidationError: _invalid_request},
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.router.routes.extend(route.api_route for route in ROUTES if route.api_route)
+    app.state.settings, app.state.gateway = settings, None
+    app.openapi = cache(lambda: build_document(ROUTES))  # type: ignore[method-assign]
     return app
 
 
@@ -68,16 +71,12 @@ async def running(app: FastAPI) -> AsyncIterator[None]:
 
     This is that app's lifespan. A mounted app's lifespan is never run, so the outer app's must enter this.
     """
-    async with open_gateway(app.state.settings) as gateway:
-        app.state.gateway = gateway
-        yield
-    app.state.gateway = None
+    try:
+        async with open_gateway(app.state.settings) as app.state.gateway:
+            yield
+    finally:
+        app.state.gateway = None
 
 
 async def _invalid_request(request: Request, error: RequestValidationError) -> Response:
-    return problem(invalid(error.errors(), skip=1))
-
-
-async def _unroutable(request: Request, error: HTTPException) -> Response:
-    missing = error.status_code in (404, 405)
-    return problem(TurngateError("not_found" if missing else "invalid_request", error.detail))
+    return problem(validation_error(error.errors(), skip=1))

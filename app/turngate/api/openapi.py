@@ -1,66 +1,79 @@
-"""The OpenAPI document: FastAPI's, with the errors and credentials that the gate adds."""
+"""The OpenAPI document. FastAPI describes the requests, and `turngate.protocol.views` the replies."""
 
-from fastapi import FastAPI
+from collections.abc import Sequence
+from typing import get_args, get_type_hints
+
+import msgspec
 from fastapi.openapi.utils import get_openapi
 
 from turngate.access.policy import Action
-from turngate.api import response_models
-from turngate.api.middleware.route_policy import DOORS
-from turngate.api.problems import PROBLEM_TYPE
-from turngate.api.streaming import sse
+from turngate.api.openapi_examples import EXAMPLES
+from turngate.api.responses import PROBLEM_TYPE
+from turngate.api.routing import Route
+from turngate.protocol import views
 from turngate.protocol.jsonio import JsonObject
+from turngate.version import __version__
 
-_PROBLEM = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-_RETRY_AFTER = {"description": "Seconds to wait.", "schema": {"type": "integer", "minimum": 1}}
-_REFUSALS = {
-    "429": {
-        "description": "Over a quota.",
-        "content": _PROBLEM,
-        "headers": {"Retry-After": _RETRY_AFTER | {"required": True}},
-    },
+_DESCRIPTION = (
+    "Agent sessions over HTTP. Each session also has a WebSocket, `/v1/sessions/{id}/ws?after=SEQ&batch=1`, "
+    "which speaks JSON-RPC 2.0 with these bodies as params and relays the session's events."
+)
+_REFERENCE = "#/components/schemas/{name}"
+_PROBLEM = {PROBLEM_TYPE: {"schema": {"$ref": _REFERENCE.format(name="Problem")}}}
+_RETRY_AFTER = {
+    "description": "Seconds to wait.",
+    "schema": {"type": "integer", "minimum": 1},
+    "required": True,
+}
+_OVER_QUOTA = {"description": "Over a quota.", "content": _PROBLEM, "headers": {"Retry-After": _RETRY_AFTER}}
+_FAILURES = {
     "4XX": {"description": "Refused; `kind` says why.", "content": _PROBLEM},
-    "5XX": {"description": "`unsupported` or `unavailable`.", "content": _PROBLEM},
+    "5XX": {"description": "`internal`, `unsupported` or `unavailable`.", "content": _PROBLEM},
 }
 _BEARER = {
     "type": "http",
     "scheme": "bearer",
     "description": "An operator key, a minted token or your application's JWT.",
 }
-_STREAMED = {"list_events": "Frame", "stream_server_requests": "ServerRequest"}
 
 
-def build_document(app: FastAPI) -> JsonObject:
-    document = get_openapi(
-        title=app.title, version=app.version, description=app.description, routes=app.routes
+def build_document(routes: Sequence[Route]) -> JsonObject:
+    api_routes = [route.api_route for route in routes if route.api_route]
+    document = get_openapi(title="Turngate", version=__version__, description=_DESCRIPTION, routes=api_routes)
+    replies: list[type] = [views.Problem, views.ServerRequest, views.Message]
+    for route in routes:
+        if operation := document["paths"].get(route.path, {}).get(route.method.lower()):
+            replies += _complete(operation, route)
+
+    schemas = (
+        document["components"]["schemas"]
+        | msgspec.json.schema_components(replies, ref_template=_REFERENCE)[1]
     )
-    schemas = document["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    for extra in (response_models.Problem, response_models.ServerRequest):
-        schemas[extra.__name__] = extra.model_json_schema()
-    for name, model in vars(response_models).items():
-        if name in schemas and "examples" in schemas[name]:  # FastAPI drops their nulls
-            schemas[name]["examples"] = model.model_json_schema()["examples"]
-    document["components"]["securitySchemes"] = {"bearer": _BEARER}
-    for path, operations in document["paths"].items():
-        for method, operation in operations.items():
-            operation["responses"].pop("422", None)
-            operation["responses"] |= _REFUSALS
-            if stream := operation["responses"].get("200", {}).get("content", {}).get(sse.MEDIA_TYPE):
-                stream["schema"] = _event(_STREAMED.get(operation["operationId"]))
-            if DOORS.get(path, {}).get(method.upper()) is Action.OPEN:
-                del operation["responses"]["429"]
-            else:
-                operation["security"] = [{"bearer": []}]
+    for name in ("Usage", "UsageEntry"):  # Their counts have defaults in Python, but are always sent.
+        schemas[name]["required"] = list(schemas[name]["properties"])
+    for name, example in EXAMPLES.items():
+        schemas[name]["examples"] = [example]
+    document["components"] = {
+        "schemas": dict(sorted(schemas.items())),
+        "securitySchemes": {"bearer": _BEARER},
+    }
     return document
 
 
-def _event(name: str | None) -> JsonObject:
-    """One event of a stream. Its data is JSON of the schema of that name, or else an adapter's own format."""
-    text: JsonObject = {"type": "string"}
-    inside = {
-        "contentMediaType": "application/json",
-        "contentSchema": {"$ref": f"#/components/schemas/{name}"},
-    }
-    fields = {"id": text, "event": text, "data": text | inside if name else text}
-    return {"type": "object", "description": "Each event.", "properties": fields, "required": ["data"]}
+def _complete(operation: JsonObject, route: Route) -> list[type]:
+    """Add what FastAPI cannot know: the reply, the errors and the credentials. Returns the reply's types."""
+    responses = operation["responses"]
+    responses.pop("422", None)
+    returned = get_type_hints(route.endpoint)["return"]
+    replies = [each for each in get_args(returned) or [returned] if issubclass(each, views.View)]
+    for reply in replies:
+        schema = {"$ref": _REFERENCE.format(name=reply.__name__)}
+        for response in responses.values():
+            response["content"] = {"application/json": {"schema": schema}, **response.get("content", {})}
+    if route.action is not Action.OPEN:
+        operation["security"] = [{"bearer": []}]
+        responses["429"] = _OVER_QUOTA
+    responses |= _FAILURES
+    return replies

@@ -1,4 +1,4 @@
-"""What a node asks of the others on its own account."""
+"""The requests that a node makes of the others for itself, and not for a client."""
 
 import asyncio
 import contextlib
@@ -9,52 +9,54 @@ import msgspec
 from msgspec.structs import replace
 
 from turngate.access.caller import OPERATOR, Caller
-from turngate.cluster.node_auth import Ticket
-from turngate.cluster.peers import NotServedError, Peers, whole_events
+from turngate.cluster.node_auth import NodeRequest
+from turngate.cluster.peer_http import PeerHttp
+from turngate.cluster.peers import NotServedError, Peers
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.log.feed import FeedClosedError
 from turngate.sessions.services import Services
 
 MAX_AT_ONCE = 16
-_FAILURES = (NotServedError, TurngateError, TimeoutError)
+_FAILURES = (NotServedError, TurngateError, TimeoutError, FeedClosedError)
 
 
 class PeerClient:
-    def __init__(self, services: Services, peers: Peers) -> None:
+    def __init__(self, services: Services, peers: Peers, http: PeerHttp) -> None:
+        self.handovers: set[asyncio.Task[None]] = set()
         self._services = services
         self._peers = peers
+        self._http = http
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
 
     async def describe(self, session_id: str, caller: Caller) -> views.Session | None:
         """Another node's ephemeral session. None if that node does not answer: the session goes with it."""
+        request = NodeRequest(caller, "GET", f"/v1/sessions/{session_id}", for_listing=True)
         with contextlib.suppress(*_FAILURES):
             async with asyncio.timeout(self._services.limits.lease), self._slots:
                 if url := await self._services.store.nodes.locate(session_id):
-                    return await self._get_session(url, caller, session_id, peek=True)
+                    async with self._http.request(url, request) as reply:
+                        return _session_view(reply.body, caller) if reply.status == 200 else None
         return None
 
-    async def offer(self, session_id: str) -> None:
-        """Have some node take a session that was just released. Failing that, it is found as an orphan."""
+    def hand_over(self, session_id: str) -> None:
+        """Ask some node to open a session that was just released. If none does, it is found as an orphan."""
+        self.handovers.add(task := self._services.spawn(self._hand_over(session_id)))
+        task.add_done_callback(self.handovers.discard)
+
+    async def _hand_over(self, session_id: str) -> None:
+        request = NodeRequest(OPERATOR, "GET", f"/v1/sessions/{session_id}")
         with contextlib.suppress(*_FAILURES):
             async with asyncio.timeout(self._services.limits.lease / 4), self._slots:
-                peers = (
-                    await self._services.store.nodes.peers()
-                )  # this node's successor may only just have joined
-                for url in random.sample(peers, len(peers)):
+                # `Peers.live` may lack this node's successor, if that has only just joined.
+                urls = await self._services.store.nodes.peers()
+                for url in random.sample(urls, len(urls)):
                     with contextlib.suppress(NotServedError, TurngateError):
-                        await self._get_session(url, OPERATOR, session_id, peek=False)
-                        return
+                        async with self._http.request(url, request):
+                            return
 
-    async def _get_session(
-        self, url: str, caller: Caller, session_id: str, peek: bool
-    ) -> views.Session | None:
-        ticket = Ticket(caller, "GET", f"/v1/sessions/{session_id}", peek=peek)
-        async with self._peers.link(url) as link, self._peers.request(link, ticket) as reply:
-            return _session_view(await reply.read(), caller) if reply.ok else None
-
-    async def server_requests(self, own: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
-        """This node's stream of requests together with every other's, as nodes come and go."""
+    async def with_other_nodes_requests(self, own: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+        """This node's stream of server-tool requests merged with every other's, as nodes come and go."""
         ready: asyncio.Queue[bytes | FeedClosedError] = asyncio.Queue(1)
 
         async def follow_own() -> None:
@@ -82,19 +84,18 @@ class PeerClient:
                 for url in self._peers.live:
                     if url not in following:
                         following[url] = asyncio.create_task(self._follow(url, ready))
-                await asyncio.sleep(self._peers.interval / 2)
+                await asyncio.sleep(self._peers.poll_interval / 2)
         finally:
             for task in following.values():
                 task.cancel()
 
     async def _follow(self, url: str, ready: asyncio.Queue[bytes | FeedClosedError]) -> None:
         """A node begins with all its open requests, so none is missed between two connections."""
-        ticket = Ticket(OPERATOR, "GET", "/v1/requests")
         with contextlib.suppress(*_FAILURES):
-            async with self._peers.link(url) as link, self._peers.request(link, ticket) as reply:
-                link.streaming = True
-                async for events in whole_events(reply):
-                    await ready.put(events)
+            async with self._http.request(url, NodeRequest(OPERATOR, "GET", "/v1/requests")) as reply:
+                if reply.events:
+                    async for events in reply.events:
+                        await ready.put(events)
 
 
 def _session_view(body: bytes, caller: Caller) -> views.Session:

@@ -1,4 +1,4 @@
-"""The one error that callers see, and how each kind of it is told over HTTP and JSON-RPC."""
+"""The one error that callers see, and how each kind of it is sent over HTTP and JSON-RPC."""
 
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,7 @@ ErrorKind = Literal[
     "turn_active",
     "too_large",
     "quota",
+    "internal",
     "unsupported",
     "unavailable",
 ]
@@ -50,6 +51,7 @@ _KINDS: dict[ErrorKind, _Wire] = {
     "turn_active": _Wire(409, BUSY, retryable=True),
     "too_large": _Wire(413, INVALID_PARAMS),
     "quota": _Wire(429, BUSY, retryable=True),
+    "internal": _Wire(500, INTERNAL_ERROR),
     "unsupported": _Wire(501, METHOD_NOT_FOUND),
     "unavailable": _Wire(503, BUSY, retryable=True),
 }
@@ -72,6 +74,13 @@ class NotJsonError(TurngateError):
     def __init__(self, detail: str) -> None:
         super().__init__("invalid_request", detail)
         self.status, self.code = 400, PARSE_ERROR
+
+
+class InternalError(TurngateError):
+    """Stands in for an unexpected exception, whose own text is for the log and not for the caller."""
+
+    def __init__(self) -> None:
+        super().__init__("internal", "the gateway failed unexpectedly; its log has the cause")
 
 
 class StartupError(Exception):

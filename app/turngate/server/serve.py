@@ -8,33 +8,30 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Callable
 
-import uvicorn
 import uvloop
-from fastapi import FastAPI
 
 from turngate import logs
 from turngate.access.keys import key_file
 from turngate.api.app import create_app, running
-from turngate.api.streaming.streams import connection_patience
+from turngate.api.streaming.connection import connection_timeout
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.server.address import local_url
-from turngate.server.header_timeout import HeaderTimeout
-from turngate.server.lingering import LingeringWebSocket
-from turngate.server.timers import SlackLoop
+from turngate.server.uvicorn_internals import Server
 from turngate.settings import DEMO_MODEL, Settings
 
 logger = logging.getLogger(__name__)
 
 BACKLOG = 4096
+MAX_ANONYMOUS_CONNECTIONS = BACKLOG
+"""Connections that have not yet shown a credential. They also get at most half of the open files."""
 KEEP_ALIVE = 75
 """Seconds for which an idle HTTP connection stays open: longer than a proxy keeps its own."""
-LAST_REQUESTS = 2
+LAST_REQUESTS_TIMEOUT = 2
 """Seconds that requests still under way get once every session has been handed over."""
-MAX_HEAD_BYTES = 64 * 1024
-"""A request line with its headers is refused if it is not over by then."""
-MAX_DESCRIPTORS = 1024 * 1024
+MAX_OPEN_FILES = 1024 * 1024
 GC_THRESHOLDS = (20_000, 10, 0)
 """At Python's default, young collections are much of the cost of a token. With them this rare, a full one
 must not wait for ten middle ones, or what closed sockets leave behind piles up for a quarter of an hour."""
@@ -43,78 +40,59 @@ must not wait for ten middle ones, or what closed sockets leave behind piles up 
 def serve(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT. Raises `StartupError`."""
     logs.configure(settings.log_level, settings.log_format)
-    logging.getLogger("uvicorn.error").addFilter(_is_our_fault)
     os.umask(0o077)
     with contextlib.suppress(ValueError, OSError):
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        most = MAX_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, MAX_DESCRIPTORS)
+        most = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
     with _listen(settings) as listener:
-        uvloop.run(_run(settings, listener), loop_factory=SlackLoop)
+        uvloop.run(_run(settings, listener))
 
 
-class _Server(uvicorn.Server):
-    """uvicorn closes connections before it tells the application; turns need them while they drain."""
+async def _run(settings: Settings, listener: socket.socket) -> None:
+    app, limits = create_app(settings), settings.limits
 
-    def __init__(self, app: FastAPI, settings: Settings) -> None:
-        limits = settings.limits
-        heads = HeaderTimeout(app, first=connection_patience(limits), later=KEEP_ALIVE + limits.stall_timeout)
-        config = uvicorn.Config(
-            heads,
-            http=heads.protocol,  # h11, as httptools would buffer a request's headers without limit
-            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
-            ws=LingeringWebSocket,
-            ws_max_size=MAX_MESSAGE_BYTES,
-            ws_per_message_deflate=False,
-            ws_ping_interval=limits.heartbeat,
-            ws_ping_timeout=connection_patience(limits),
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            backlog=BACKLOG,
-            timeout_keep_alive=KEEP_ALIVE,
-            timeout_graceful_shutdown=LAST_REQUESTS,
-        )
-        super().__init__(config)
-        self._app = app
-        self._settings = settings
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
+    def on_started() -> None:
         gc.collect()
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)
         # Output that is not a terminal is likely to be kept in a log, so it never gets a sign-in code.
-        offer_link = sys.stdout.isatty() and not self._settings.auth.keyless
-        code = self._app.state.gateway.sign_in.new_code() if offer_link else None
-        for listener in sockets or ():
-            print(_announcement(self._settings, listener.getsockname()[1], code), flush=True)
+        offer_link = sys.stdout.isatty() and not settings.auth.keyless
+        code = app.state.gateway.sign_in.new_code() if offer_link else None
+        print(_announcement(settings, listener.getsockname()[1], code), flush=True)
 
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        gateway = self._app.state.gateway
+    async def drain(hurry: Callable[[], bool]) -> None:
+        gateway = app.state.gateway
         if any(session.active_turn for session in gateway.registry.resident.values()):
-            seconds = self._settings.limits.drain_timeout
-            logger.info("stopping: running turns get %g s; press Ctrl-C again to end them now", seconds)
-        await gateway.drain(hurry=lambda: self.force_exit)
-        await super().shutdown(sockets)
+            logger.info(
+                "stopping: running turns get %g s; press Ctrl-C again to end them now", limits.drain_timeout
+            )
+        await gateway.drain(hurry)
 
-
-async def _run(settings: Settings, listener: socket.socket) -> None:
-    app = create_app(settings)
-    app.state.sends_at_once = True  # see api/websocket/writer.py
-    server = _Server(app, settings)
-    # uvicorn puts these back after its own, and raises the signal again: that must not cut the stop short.
+    server = Server(
+        app,
+        on_started=on_started,
+        drain=drain,
+        header_timeout=connection_timeout(limits),
+        max_anonymous=min(MAX_ANONYMOUS_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2),
+        ws_max_size=MAX_MESSAGE_BYTES,
+        ws_per_message_deflate=False,
+        ws_ping_interval=limits.heartbeat,
+        ws_ping_timeout=connection_timeout(limits),
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=KEEP_ALIVE,
+        timeout_graceful_shutdown=LAST_REQUESTS_TIMEOUT,
+    )
+    # uvicorn restores these handlers when it stops and raises the signal again, which must not kill us.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     async with running(app):
         await server.serve([listener])
-
-
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """uvicorn logs a traceback for a client's text frame that is not UTF-8, besides closing with 1007."""
-    return not (record.exc_info and record.getMessage().startswith("Invalid UTF-8"))
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -130,7 +108,7 @@ def _listen(settings: Settings) -> socket.socket:
         raise StartupError(f"cannot listen on {where}: {reason}; change --host or --port") from None
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         # Accepted sockets inherit it. It ends an event stream whose client takes no bytes.
-        milliseconds = int(connection_patience(settings.limits) * 1000)
+        milliseconds = int(connection_timeout(settings.limits) * 1000)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
 

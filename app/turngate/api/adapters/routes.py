@@ -1,34 +1,47 @@
 """The routes for AG-UI and AI SDK clients."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import Path, Response
 
+from turngate.access.policy import Action
 from turngate.api.adapters.agui.adapter import AguiAdapter
 from turngate.api.adapters.ai_sdk.adapter import AiSdkAdapter
 from turngate.api.adapters.request_models import AguiRun, ChatRequest
+from turngate.api.adapters.sse_events import agui_failure, ai_sdk_failure
 from turngate.api.adapters.stream import FORK_INSTEAD, TurnStream
 from turngate.api.rest.common import SESSION, InSession
+from turngate.api.routing import Router
 from turngate.api.streaming import sse
 from turngate.protocol.errors import TurngateError
 
-router = APIRouter(tags=["Chat libraries"], default_response_class=Response)
+router = Router("Chat libraries")
+
+_NODE_LOST = "the node that holds this session was lost; rejoin the turn"
+_UI_MESSAGE_STREAM = sse.documented(
+    None, "A UI message stream, which ends with `finish`, `abort` or `error`."
+)
 
 
-def _stream_of(what: str) -> dict[int | str, dict[str, Any]]:
-    return {200: {"description": what, "content": {sse.MEDIA_TYPE: {"schema": {"type": "string"}}}}}
-
-
-_UI_MESSAGE_STREAM = _stream_of("A UI message stream, which ends with `finish`, `abort` or `error`.")
-
-
-@router.post(SESSION + "/agui", responses=_stream_of("AG-UI events, to `RUN_FINISHED` or `RUN_ERROR`."))
+@router.route(
+    "POST",
+    SESSION + "/agui",
+    Action.TAKE_PART,
+    node_lost_event=agui_failure(_NODE_LOST, "unavailable"),
+    responses=sse.documented(None, "AG-UI events, to `RUN_FINISHED` or `RUN_ERROR`."),
+)
 async def run_agui(context: InSession, body: AguiRun) -> Response:
     """The `url` of an AG-UI `HttpAgent`. It starts, continues or rejoins a turn, as the messages say."""
     return TurnStream(context, AguiAdapter(context, body))
 
 
-@router.post(SESSION + "/chat", responses=_UI_MESSAGE_STREAM)
+@router.route(
+    "POST",
+    SESSION + "/chat",
+    Action.TAKE_PART,
+    node_lost_event=ai_sdk_failure(_NODE_LOST),
+    responses=_UI_MESSAGE_STREAM,
+)
 async def send_chat(context: InSession, body: ChatRequest) -> Response:
     """The `api` of the AI SDK's `DefaultChatTransport`. It starts or continues a turn."""
     if body.trigger == "regenerate-message":
@@ -36,8 +49,11 @@ async def send_chat(context: InSession, body: ChatRequest) -> Response:
     return TurnStream(context, AiSdkAdapter(body.messages, body.context))
 
 
-@router.get(
+@router.route(
+    "GET",
     SESSION + "/chat/{chatId}/stream",
+    Action.TAKE_PART,
+    node_lost_event=ai_sdk_failure(_NODE_LOST),
     responses=_UI_MESSAGE_STREAM | {204: {"description": "No turn is running."}},
 )
 async def resume_chat(

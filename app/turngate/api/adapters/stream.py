@@ -6,7 +6,7 @@ A turn spans several responses: each ends when the client has a tool to run or a
 from collections.abc import AsyncGenerator
 
 from turngate.api.adapters.base import Adapter, Prompt, turn_id_in
-from turngate.api.middleware.authorization import RequestContext
+from turngate.api.context import RequestContext
 from turngate.api.streaming.sse import EventStream
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.frames import decode_event
@@ -19,7 +19,11 @@ from turngate.sessions.machine.records import Call
 FORK_INSTEAD = "a session's history cannot be rewritten; fork it with beforeTurnId instead"
 _FOREIGN = "messages: must end with a new user message, or with messages of one of this session's turns"
 _REWOUND = "the model call is being retried, and its text so far is void; rejoin the turn"
-_CODES = {Closing.UNAUTHENTICATED: "unauthenticated", Closing.NOT_FOUND: "not_found"}
+_CODES = {
+    Closing.UNAUTHENTICATED: "unauthenticated",
+    Closing.NOT_FOUND: "not_found",
+    Closing.INTERNAL: "internal",
+}
 _MESSAGE_KEY = "message:"
 """With a user message's id, this makes the idempotency key of its turn."""
 
@@ -51,7 +55,7 @@ class TurnStream(EventStream):
             raise TurngateError("invalid_request", _FOREIGN)
         await adapter.start(self._turn)
 
-    def farewell(self, closed: FeedClosedError) -> bytes:
+    def last_event(self, closed: FeedClosedError) -> bytes:
         self._adapter.fail(closed.reason, _CODES.get(closed.code, "unavailable"))
         return self._adapter.take_output()
 

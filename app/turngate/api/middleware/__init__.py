@@ -1,1 +1,1 @@
-"""What every request passes through before it reaches a route."""
+"""What every request passes through before it reaches a route. `turngate.api.app` gives the order."""

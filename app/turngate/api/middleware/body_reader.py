@@ -1,70 +1,69 @@
-"""A request's JSON body, read within its limits and made clean before any route sees it."""
+"""Reads a request's body within its route's size limit, its caller's share of memory, and a minimum pace."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import io
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
-from starlette.types import Message, Receive, Scope
+from starlette.types import Receive, Scope, Send
 
-from turngate.access.admission import REQUEST_BYTES, Admission, Holding
-from turngate.access.caller import Caller
+from turngate.access.admission import REQUEST_BYTES, HeldBytes
+from turngate.api.context import CONTEXT, ROUTE, RequestContext
+from turngate.api.middleware.base import RequestMiddleware
+from turngate.api.responses import HELD_BYTES
+from turngate.api.routing import JSON_BODY
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import encode
-from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.jsonio import parse
 
-HOLDING = "turngate.holding"
-"""The key of the `Holding` in an admitted request's scope."""
 SLOWEST_UPLOAD = 4096
 """Bytes a second. A body may fall behind this pace, or pause, by no more than `stall_timeout`."""
-WITH_BODY = ("POST", "PUT", "PATCH")
-_BODY_HEADERS = (b"content-type", b"content-length", b"transfer-encoding")
+_WITH_BODY = ("POST", "PUT", "PATCH")
 
 
-@asynccontextmanager
-async def taken_in(
-    scope: Scope,
-    receive: Receive,
-    caller: Caller,
-    intake: Admission,
-    stall_timeout: float,
-    limit: int = MAX_MESSAGE_BYTES,
-) -> AsyncIterator[Receive]:
-    """Read the body, if the method has one, and give a `receive` that repeats it. Answer inside the block.
+class BodyMiddleware(RequestMiddleware):
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        context: RequestContext | None = scope.get(CONTEXT)
+        # A request to an open route has no user to count its bytes against. Its route's limit must be small.
+        with context.gateway.admission.hold(context.caller) if context else HeldBytes() as held:
+            scope[HELD_BYTES] = held
+            body = await _read(scope, receive, held) if scope.get("method") in _WITH_BODY else b""
+            if context is None:
+                await parse_body(scope, body)
+            elif context.from_node and not context.from_node.covers(scope["query_string"], body):
+                raise TurngateError(
+                    "unauthenticated", "the query or body is not the one that the node signed"
+                )
+            else:
+                context.body = body
+            await self.app(scope, receive, send)
 
-    Whatever its content type says, it is JSON: `curl -d` and `fetch` send none that is true. No body is `{}`.
+
+async def parse_body(scope: Scope, body: bytes) -> None:
+    """If the route takes JSON, put the body where it will find it. No body at all counts as `{}`.
+
+    The content type is ignored, because `curl -d` and `fetch` send a wrong one by default.
     """
-    if scope["type"] != "http":
-        yield receive
+    if not scope[ROUTE].takes_json:
         return
-    with intake.holding(caller) as holding:
-        scope[HOLDING] = holding
-        if scope["method"] not in WITH_BODY:
-            yield receive
-            return
-        holding.add(REQUEST_BYTES)
-        data = await _read(scope, receive, holding, stall_timeout, limit)
-        value = await intake.parse(caller, data) if data and not data.isspace() else {}
-        if not isinstance(value, dict):
-            raise TurngateError("invalid_request", "body: must be a JSON object")
-        unread: list[Message] = [{"type": "http.request", "body": encode(value)}]
-        del data, value
-        kept = [header for header in scope["headers"] if header[0] not in _BODY_HEADERS]
-        scope["headers"] = [*kept, (b"content-type", b"application/json")]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
-        yield replay
+    context: RequestContext | None = scope.get(CONTEXT)
+    if not body or body.isspace():
+        value = {}
+    else:
+        value = await context.gateway.admission.parse(context.caller, body) if context else parse(body)
+    if not isinstance(value, dict):
+        raise TurngateError("invalid_request", "body: must be a JSON object")
+    scope[JSON_BODY] = value
+    scope["headers"] = [(b"content-type", b"application/json"), *scope["headers"]]
 
 
-async def _read(scope: Scope, receive: Receive, holding: Holding, stall_timeout: float, limit: int) -> bytes:
+async def _read(scope: Scope, receive: Receive, held: HeldBytes) -> bytes:
+    limit, stall_timeout = scope[ROUTE].max_body, scope["app"].state.settings.limits.stall_timeout
     declared = Headers(scope=scope).get("content-length", "")
+    held.add(REQUEST_BYTES)
     if declared.isdecimal() and int(declared) > limit:
         raise _too_large(limit)
     now = asyncio.get_running_loop().time
-    data, deadline = bytearray(), now() + stall_timeout
+    body, deadline = io.BytesIO(), now() + stall_timeout
     while True:
         try:
             async with asyncio.timeout_at(deadline):
@@ -74,12 +73,12 @@ async def _read(scope: Scope, receive: Receive, holding: Holding, stall_timeout:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunk = message.get("body", b"")
-        if len(data) + len(chunk) > limit:
+        if body.tell() + len(chunk) > limit:
             raise _too_large(limit)
-        holding.add(len(chunk))
-        data += chunk
+        held.add(len(chunk))
+        body.write(chunk)
         if not message.get("more_body"):
-            return bytes(data)
+            return body.getvalue()
         deadline = min(deadline + len(chunk) / SLOWEST_UPLOAD, now() + stall_timeout)
 
 

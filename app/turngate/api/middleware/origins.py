@@ -1,12 +1,15 @@
 """Where a request may come from: the Host and Origin checks, and the path prefix. WebSockets included."""
 
+from collections.abc import Awaitable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from turngate.api.problems import problem
+from turngate.api.middleware.base import RequestMiddleware
+from turngate.api.responses import problem
+from turngate.api.routing import is_under, route_path
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.proxies import is_loopback
 from turngate.settings import Settings
@@ -14,71 +17,68 @@ from turngate.settings import Settings
 _PROBES = ("/healthz", "/readyz")
 """An orchestrator asks for these by the container's address, which no list of hosts can know."""
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_PROXY_HEADERS = ("forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-client-ip")
 
 
-def route_path(scope: Scope) -> str:
-    """The path without the prefix that the gateway is served under."""
-    path: str = scope["path"]
-    prefix: str = scope.get("root_path", "")
-    return path[len(prefix) :] if _under(path, prefix) else path
-
-
-def requested_host(headers: Headers) -> str:
-    """The name in the Host header, or "" if it is malformed."""
-    return (_address("//" + headers.get("host", "")) or ("", None))[0]
-
-
-class OriginGuard:
+class OriginMiddleware(RequestMiddleware):
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
-        self._prefix = settings.root_path
-        self._origins = frozenset(settings.auth.allowed_origins)
-        self._hosts = frozenset(settings.auth.allowed_hosts)
-        self._any_host = not self._hosts and not is_loopback(settings.host)
-        if settings.node_url and (own := _address("//" + urlsplit(settings.node_url).netloc)):
-            self._hosts |= {own[0]}  # the name by which other nodes call this one
+        super().__init__(app)
+        self._settings = settings
+        self._hosts = set(settings.auth.allowed_hosts)
+        if settings.node_url:  # Other nodes call this one by that name.
+            self._hosts.add(_host_and_port("//" + urlsplit(settings.node_url).netloc)[0])
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await self._app(scope, receive, send)
-            return
-        if self._prefix and not scope.get("root_path"):
+    def handle(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        if (prefix := self._settings.root_path) and not scope.get("root_path"):
             # A proxy may pass the prefix on or strip it.
-            path = scope["path"] if _under(scope["path"], self._prefix) else self._prefix + scope["path"]
-            scope = {**scope, "root_path": self._prefix, "path": path}
+            path = scope["path"] if is_under(scope["path"], prefix) else prefix + scope["path"]
+            scope = {**scope, "root_path": prefix, "path": path}
         path = route_path(scope)
-        refusal = None if path in _PROBES else self._refusal(Headers(scope=scope), path)
+        refusal = None if path in _PROBES else self._refusal(scope, path)
         if refusal and scope["type"] == "websocket":
-            await send({"type": "websocket.close"})  # before the upgrade, this is HTTP 403
-        elif refusal:
-            await problem(TurngateError("forbidden", refusal))(scope, receive, send)
-        elif not path and scope["type"] == "http":
-            await RedirectResponse(scope["path"] + "/")(scope, receive, send)
-        else:
-            await self._app(scope, receive, send)
+            return send({"type": "websocket.close"})  # Before the upgrade, this is sent as HTTP 403.
+        if refusal:
+            return problem(TurngateError("forbidden", refusal))(scope, receive, send)
+        if not path and scope["type"] == "http":
+            return RedirectResponse(scope["path"] + "/")(scope, receive, send)
+        return self.app(scope, receive, send)
 
-    def _refusal(self, headers: Headers, path: str) -> str | None:
-        host, origin = _address("//" + headers.get("host", "")), headers.get("origin")
-        if not self._any_host and not (host and (host[0] in self._hosts or is_loopback(host[0]))):
+    def _refusal(self, scope: Scope, path: str) -> str | None:
+        headers = Headers(scope=scope)
+        (host, port), origin = _host_and_port("//" + headers.get("host", "")), headers.get("origin")
+        if self._checks_host(scope) and not (host in self._hosts or is_loopback(host)):
             return "this Host is not allowed; list it in auth.allowed_hosts"
-        if origin is None or origin in self._origins or path == "/client.js":
+        if origin is None or origin in self._settings.auth.allowed_origins or path == "/client.js":
             return None
-        source = _address(origin)
-        if source and host and source[0] == host[0]:
-            default = _DEFAULT_PORTS.get(origin.partition(":")[0])
-            if default and (source[1] or default) == (host[1] or default):
-                return None
+        origin_host, origin_port = _host_and_port(origin)
+        default = _DEFAULT_PORTS.get(origin.partition(":")[0])
+        if host and default and (origin_host, origin_port or default) == (host, port or default):
+            return None
         return "this Origin is not allowed; list it in auth.allowed_origins"
 
+    def _checks_host(self, scope: Scope) -> bool:
+        """With no `allowed_hosts`, only a gateway on loopback knows its names.
 
-def _under(path: str, prefix: str) -> bool:
-    return path == prefix or path.startswith(prefix + "/")
+        A mounted gateway does not listen on `settings.host`, so the connection's own address counts too.
+        """
+        local_address = (scope.get("server") or ("",))[0]
+        on_loopback = is_loopback(self._settings.host) and is_loopback(local_address)
+        return on_loopback or bool(self._settings.auth.allowed_hosts)
 
 
-def _address(url: str) -> tuple[str, int | None] | None:
+def is_local(scope: Scope) -> bool:
+    """Whether the request came from this machine, to a loopback name, with no sign of a proxy."""
+    headers = Headers(scope=scope)
+    client, host = (scope.get("client") or ("",))[0], _host_and_port("//" + headers.get("host", ""))[0]
+    proxied = any(name in _PROXY_HEADERS or name.startswith("x-forwarded-") for name in headers)
+    return is_loopback(client) and is_loopback(host) and not proxied
+
+
+def _host_and_port(url: str) -> tuple[str, int | None]:
+    """The host is "" if the URL is malformed, or has more than a scheme, a host and a port."""
     try:
         parts = urlsplit(url)
-        plain = parts.hostname and not parts.path and "@" not in parts.netloc
-        return (str(parts.hostname).rstrip("."), parts.port) if plain else None
+        plain = not parts.path and "@" not in parts.netloc
+        return ((parts.hostname or "").rstrip("."), parts.port) if plain else ("", None)
     except ValueError:
-        return None
+        return "", None

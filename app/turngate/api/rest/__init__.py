@@ -1,1 +1,1 @@
-"""The HTTP routes. `turngate.api.middleware.route_policy` says who may use each."""
+"""The HTTP routes, a module for each subject."""

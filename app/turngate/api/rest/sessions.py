@@ -2,102 +2,103 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request
 
-from turngate.api import request_models, response_models
-from turngate.api.response_models import reply
-from turngate.api.rest.common import SESSION, Admitted, IdempotencyKey, InSession
+from turngate.access.policy import Action
+from turngate.api import request_models
+from turngate.api.rest.common import SESSION, Authorized, IdempotencyKey, InSession
+from turngate.api.routing import Retry, Router
+from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.machine.choices import NewSession
 
-router = APIRouter(tags=["Sessions"])
+router = Router("Sessions")
 
 MAX_METADATA_FILTERS = 16
 _LIST_PARAMETERS = ("limit", "cursor", "owner")
 
 
-@router.post("/v1/sessions", status_code=201, response_model=response_models.Session)
+@router.route("POST", "/v1/sessions", Action.OWN, status=201, retry=Retry.WITH_IDEMPOTENCY_KEY)
 async def create_session(
-    visit: Admitted, body: request_models.CreateSession | None = None, key: IdempotencyKey = None
-) -> Response:
+    context: Authorized, body: request_models.CreateSession | None = None, key: IdempotencyKey = None
+) -> views.Session:
     """Users start a preset or the default; the operator may choose everything."""
-    registry = visit.gateway.registry
-    session_id = await registry.create(visit.caller, NewSession(**dict(body or ())), key)
-    return reply(await registry.describe(session_id, visit.caller), 201)
+    registry = context.gateway.registry
+    session_id = await registry.create(context.caller, NewSession(**dict(body or ())), key)
+    return await registry.describe(session_id, context.caller)
 
 
-@router.get("/v1/sessions", response_model=response_models.SessionPage)
+@router.route("GET", "/v1/sessions", Action.OWN)
 async def list_sessions(
-    visit: Admitted,
+    context: Authorized,
     request: Request,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     cursor: str | None = None,
     owner: Annotated[str | None, Query(**request_models.USER_RULES)] = None,
-) -> Response:
+) -> views.SessionPage:
     """Most recently active first. `metadata.KEY=VALUE` keeps the sessions that have that entry."""
     metadata = {}
     for name, value in request.query_params.items():
         if name.startswith("metadata."):
             metadata[name.removeprefix("metadata.")] = value
-        elif name not in _LIST_PARAMETERS:  # ignoring a misspelt filter would list everyone's sessions
+        elif name not in _LIST_PARAMETERS:  # Ignoring a misspelt filter would list everyone's sessions.
             known = ", ".join(_LIST_PARAMETERS)
             raise TurngateError("invalid_request", f"{name[:64]}: unknown parameter ({known}, metadata.KEY)")
     if len(metadata) > MAX_METADATA_FILTERS:
         raise TurngateError("invalid_request", f"metadata: at most {MAX_METADATA_FILTERS} filters")
-    async with visit.reading():
-        return reply(await visit.gateway.registry.list(visit.caller, owner, metadata, cursor or None, limit))
+    async with context.reading():
+        return await context.gateway.registry.list(context.caller, owner, metadata, cursor or None, limit)
 
 
-@router.get(SESSION, response_model=response_models.Session)
-async def get_session(visit: InSession) -> Response:
+@router.route("GET", SESSION, Action.READ)
+async def get_session(context: InSession) -> views.Session:
     """The session as of `seq`, with its open requests."""
-    return reply(await visit.session.describe(visit.caller))
+    return await context.session.describe(context.caller)
 
 
-@router.patch(SESSION, response_model=response_models.Session)
-async def update_session(visit: InSession, body: request_models.UpdateSession) -> Response:
+@router.route("PATCH", SESSION, Action.MANAGE)
+async def update_session(context: InSession, body: request_models.UpdateSession) -> views.Session:
     """Sets the title, the metadata or both. Keys that the operator set are read-only to users."""
-    await visit.session.update(visit.caller, body.model_dump(exclude_unset=True))
-    return reply(await visit.session.describe(visit.caller))
+    await context.session.update(context.caller, body.model_dump(exclude_unset=True))
+    return await context.session.describe(context.caller)
 
 
-@router.delete(SESSION, status_code=204)
-async def delete_session(visit: InSession) -> Response:
+@router.route("DELETE", SESSION, Action.MANAGE, status=204)
+async def delete_session(context: InSession) -> None:
     """Ends its turns, closes its sockets and erases it. Its usage stays in the ledger."""
-    await visit.gateway.registry.delete(visit.session)
-    return Response(status_code=204)
+    await context.gateway.registry.delete(context.session)
 
 
-@router.put(SESSION + "/model", response_model=response_models.Model)
-async def set_model(visit: InSession, body: request_models.SetModel) -> Response:
+@router.route("PUT", SESSION + "/model", Action.MANAGE)
+async def set_model(context: InSession, body: request_models.SetModel) -> views.Model:
     """For the turns that follow. Users pick from the listed models."""
-    return reply(await visit.session.set_model(visit.caller, body.model))
+    return await context.session.set_model(context.caller, body.model)
 
 
-@router.get(SESSION + "/tools", response_model=response_models.Tools)
-async def get_tools(visit: InSession) -> Response:
+@router.route("GET", SESSION + "/tools", Action.READ)
+async def get_tools(context: InSession) -> views.Tools:
     """The declarations, and the names and schemas that the model sees."""
-    return reply(await visit.session.tools())
+    return await context.session.tools()
 
 
-@router.put(SESSION + "/tools", response_model=response_models.Tools)
-async def set_tools(visit: InSession, body: request_models.SetTools) -> Response:
+@router.route("PUT", SESSION + "/tools", Action.TAKE_PART)
+async def set_tools(context: InSession, body: request_models.SetTools) -> views.Tools:
     """Replaces the tools. For a user, those that the operator set stay as they are."""
-    return reply(await visit.session.set_tools(visit.caller, body.tools))
+    return await context.session.set_tools(context.caller, body.tools)
 
 
-@router.post(SESSION + "/reset", response_model=response_models.Tools)
-async def reset_session(visit: InSession, body: request_models.Body | None = None) -> Response:
+@router.route("POST", SESSION + "/reset", Action.TAKE_PART)
+async def reset_session(context: InSession, body: request_models.Body | None = None) -> views.Tools:
     """Empties the conversation. The settings and the log stay."""
-    return reply(await visit.session.reset())
+    return await context.session.reset()
 
 
-@router.post(SESSION + "/fork", status_code=201, response_model=response_models.Session)
+@router.route("POST", SESSION + "/fork", Action.MANAGE, status=201, retry=Retry.WITH_IDEMPOTENCY_KEY)
 async def fork_session(
-    visit: InSession, body: request_models.Fork | None = None, key: IdempotencyKey = None
-) -> Response:
+    context: InSession, body: request_models.Fork | None = None, key: IdempotencyKey = None
+) -> views.Session:
     """A new session with the same owner, settings and conversation."""
-    registry, before = visit.gateway.registry, body.before_turn_id if body else None
-    async with visit.reading():
-        session_id = await registry.fork(visit.caller, visit.session, before, key)
-    return reply(await registry.describe(session_id, visit.caller), 201)
+    registry, before = context.gateway.registry, body.before_turn_id if body else None
+    async with context.reading():
+        session_id = await registry.fork(context.caller, context.session, before, key)
+    return await registry.describe(session_id, context.caller)

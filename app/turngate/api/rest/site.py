@@ -1,14 +1,16 @@
 """What needs no credentials: health, the console, the API reference and the browser client."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
-from turngate.api import response_models
-from turngate.api.middleware.authorization import running_gateway
-from turngate.api.response_models import reply
+from turngate.access.policy import Action
+from turngate.api.context import running_gateway
+from turngate.api.responses import JsonResponse
 from turngate.api.rest.static_files import web_files
+from turngate.api.routing import Router
+from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 
-router = APIRouter(tags=["Health"])
+router = Router("Health")
 
 PAGE_HEADERS = {
     "Content-Security-Policy": (
@@ -19,44 +21,47 @@ PAGE_HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-_READ = ["GET", "HEAD"]
 
 
-@router.head("/healthz", include_in_schema=False)
-@router.get("/healthz", response_model=response_models.Health)
-async def check_health() -> Response:
+@router.route("GET", "/healthz", Action.OPEN)
+async def check_health() -> views.Health:
     """The process is serving."""
-    return reply({"status": "ok"})
+    return views.Health("ok")
 
 
-@router.head("/readyz", include_in_schema=False)
-@router.get("/readyz", response_model=response_models.Health)
-async def check_readiness(request: Request) -> Response:
-    """The store answers, the default runtime has shaken hands, and the gateway is not draining."""
-    await running_gateway(request.app.state).check_ready()
-    return reply({"status": "ok"})
+@router.route("GET", "/readyz", Action.OPEN)
+async def check_readiness(request: Request) -> views.Health:
+    """The store answers, the default runtime has started, and the gateway is not draining."""
+    await running_gateway(request.scope).check_ready()
+    return views.Health("ok")
 
 
-@router.api_route("/", methods=_READ, include_in_schema=False)
+@router.route("GET", "/", Action.OPEN, include_in_schema=False)
 async def console(request: Request) -> Response:
     return _serve(request, "console/index.html")
 
 
-@router.api_route("/docs", methods=_READ, include_in_schema=False)
+@router.route("GET", "/docs", Action.OPEN, include_in_schema=False)
 async def api_reference(request: Request) -> Response:
     return _serve(request, "console/reference.html")
 
 
-@router.api_route("/console/{file:path}", methods=_READ, include_in_schema=False)
+@router.route("GET", "/console/{file:path}", Action.OPEN, include_in_schema=False)
 async def console_file(request: Request, file: str) -> Response:
     return _serve(request, f"console/{file}")
 
 
-@router.api_route("/client.js", methods=_READ, include_in_schema=False)
+@router.route("GET", "/client.js", Action.OPEN, include_in_schema=False)
 async def client(request: Request) -> Response:
     response = _serve(request, "client.js")
-    response.headers["Access-Control-Allow-Origin"] = "*"  # importing a module is a CORS request
+    response.headers["Access-Control-Allow-Origin"] = "*"  # Importing a module is a CORS request.
     return response
+
+
+@router.route("GET", "/openapi.json", Action.OPEN, include_in_schema=False)
+async def openapi_document(request: Request) -> Response:
+    prefix = request.scope.get("root_path", "").rstrip("/")
+    return JsonResponse(request.app.openapi() | ({"servers": [{"url": prefix}]} if prefix else {}))
 
 
 def _serve(request: Request, name: str) -> Response:
@@ -64,6 +69,6 @@ def _serve(request: Request, name: str) -> Response:
     if file is None:
         raise TurngateError("not_found", "no such file")
     headers = PAGE_HEADERS | {"ETag": file.etag}
-    if file.etag in request.headers.get("if-none-match", ""):  # a proxy that compresses adds "W/"
+    if file.etag in request.headers.get("if-none-match", ""):  # A proxy that compresses adds "W/".
         return Response(status_code=304, headers=headers)
     return Response(file.text, headers=headers, media_type=file.media_type)

@@ -2,100 +2,108 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import Path, Response
 
-from turngate.api import request_models, response_models
-from turngate.api.middleware.authorization import RequestContext
-from turngate.api.response_models import reply
+from turngate.access.policy import Action
+from turngate.api import request_models
+from turngate.api.context import RequestContext
+from turngate.api.responses import JsonResponse
 from turngate.api.rest.common import SESSION, IdempotencyKey, InSession
+from turngate.api.routing import Retry, Router
 from turngate.protocol import views
 
-router = APIRouter(tags=["Turns"])
+router = Router("Turns")
 
 RequestId = Annotated[str, Path(alias="requestId")]
 
 
 async def accept_turn(
-    visit: RequestContext, body: request_models.StartTurn, key: str | None = None
+    context: RequestContext, body: request_models.StartTurn, key: str | None = None
 ) -> views.Turn:
     queue, key = body.if_busy == "queue", body.idempotency_key or key
-    return await visit.session.start_turn(
-        visit.caller, body.input, context=body.context, queue=queue, key=key
+    return await context.session.start_turn(
+        context.caller, body.input, context=body.context, queue=queue, key=key
     )
 
 
-async def read_turn(visit: RequestContext, turn_id: str, *, once_ended: bool = False) -> views.Turn:
+async def read_turn(context: RequestContext, turn_id: str, *, once_ended: bool = False) -> views.Turn:
     if once_ended:
-        await visit.session.ended(turn_id)
-    async with visit.reading():
-        return await visit.session.turn(turn_id)
+        await context.session.ended(turn_id)
+    async with context.reading():
+        return await context.session.turn(turn_id)
 
 
 async def answer_tool(
-    visit: RequestContext, request_id: str, body: request_models.ToolAnswer, key: str | None
+    context: RequestContext, request_id: str, body: request_models.ToolAnswer, key: str | None
 ) -> None:
     is_error, details = bool(body.is_error), body.details
-    await visit.session.respond(
-        visit.caller, request_id, body.content, is_error=is_error, details=details, key=key
+    await context.session.respond(
+        context.caller, request_id, body.content, is_error=is_error, details=details, key=key
     )
 
 
-@router.post(
+@router.route(
+    "POST",
     SESSION + "/turns",
-    status_code=202,
-    response_model=response_models.Turn,
-    responses={200: {"model": response_models.Turn, "description": "With `wait`: the turn has ended."}},
+    Action.TAKE_PART,
+    status=202,
+    retry=Retry.WITH_IDEMPOTENCY_KEY,
+    responses={200: {"description": "With `wait`: the turn has ended."}},
 )
 async def start_turn(
-    visit: InSession, body: request_models.StartTurn, key: IdempotencyKey = None
-) -> Response:
+    context: InSession, body: request_models.StartTurn, key: IdempotencyKey = None
+) -> views.Turn | Response:
     """Answers once the turn is stored, or with `wait` once it has ended."""
-    turn = await accept_turn(visit, body, key)
+    turn = await accept_turn(context, body, key)
     if not body.wait:
-        return reply(turn, 202)
-    return reply(await read_turn(visit, turn.turn_id, once_ended=True))
+        return turn
+    return JsonResponse(await read_turn(context, turn.turn_id, once_ended=True), 200)
 
 
-@router.get(SESSION + "/turns/{turnId}", response_model=response_models.Turn)
-async def get_turn(visit: InSession, turn_id: Annotated[str, Path(alias="turnId")]) -> Response:
+@router.route("GET", SESSION + "/turns/{turnId}", Action.READ)
+async def get_turn(context: InSession, turn_id: Annotated[str, Path(alias="turnId")]) -> views.Turn:
     """Its status, and its text and usage so far."""
-    return reply(await read_turn(visit, turn_id))
+    return await read_turn(context, turn_id)
 
 
-@router.post(SESSION + "/steer", response_model=response_models.Done)
-async def steer_turn(visit: InSession, body: request_models.Steer, key: IdempotencyKey = None) -> Response:
+@router.route("POST", SESSION + "/steer", Action.TAKE_PART)
+async def steer_turn(
+    context: InSession, body: request_models.Steer, key: IdempotencyKey = None
+) -> views.Done:
     """Adds a message to the running turn. The model reads it before the turn completes."""
-    await visit.session.steer(visit.caller, body.input, key=body.idempotency_key or key)
-    return reply({})
+    await context.session.steer(context.caller, body.input, key=body.idempotency_key or key)
+    return views.Done()
 
 
-@router.post(SESSION + "/interrupt", response_model=response_models.Done)
-async def interrupt_turn(visit: InSession, body: request_models.Interrupt | None = None) -> Response:
+@router.route("POST", SESSION + "/interrupt", Action.TAKE_PART)
+async def interrupt_turn(context: InSession, body: request_models.Interrupt | None = None) -> views.Done:
     """Ends that turn, or else the running one, and answers once it has ended."""
-    await visit.session.ended(await visit.session.interrupt(body.turn_id if body else None))
-    return reply({})
+    await context.session.ended(await context.session.interrupt(body.turn_id if body else None))
+    return views.Done()
 
 
-@router.post(SESSION + "/tool-requests/{requestId}/claim", response_model=response_models.Done)
-async def claim_tool_request(visit: InSession, request_id: RequestId, body: request_models.Claim) -> Response:
+@router.route("POST", SESSION + "/tool-requests/{requestId}/claim", Action.TAKE_PART, retry=Retry.ALWAYS)
+async def claim_tool_request(
+    context: InSession, request_id: RequestId, body: request_models.Claim
+) -> views.Done:
     """Run the tool only if this succeeds. The claim lasts until `tool_timeout`."""
-    await visit.session.claim(visit.caller, request_id, body.claim_key)
-    return reply({})
+    await context.session.claim(context.caller, request_id, body.claim_key)
+    return views.Done()
 
 
-@router.post(SESSION + "/tool-requests/{requestId}", response_model=response_models.Done)
+@router.route("POST", SESSION + "/tool-requests/{requestId}", Action.TAKE_PART, retry=Retry.IF_CLAIM_KEY)
 async def answer_tool_request(
-    visit: InSession, request_id: RequestId, body: request_models.ToolAnswer
-) -> Response:
+    context: InSession, request_id: RequestId, body: request_models.ToolAnswer
+) -> views.Done:
     """Gives the result to the model. A claimed request needs its `claimKey`."""
-    await answer_tool(visit, request_id, body, body.claim_key)
-    return reply({})
+    await answer_tool(context, request_id, body, body.claim_key)
+    return views.Done()
 
 
-@router.post(SESSION + "/permission-requests/{requestId}", response_model=response_models.Done)
+@router.route("POST", SESSION + "/permission-requests/{requestId}", Action.TAKE_PART)
 async def answer_permission_request(
-    visit: InSession, request_id: RequestId, body: request_models.PermissionAnswer
-) -> Response:
+    context: InSession, request_id: RequestId, body: request_models.PermissionAnswer
+) -> views.Done:
     """`allow_always` lasts for that tool in this session."""
-    await visit.session.decide(request_id, body.decision)
-    return reply({})
+    await context.session.decide(request_id, body.decision)
+    return views.Done()

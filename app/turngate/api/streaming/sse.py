@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Mapping
+from typing import Any
 
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from turngate.api.middleware.authorization import RequestContext
-from turngate.api.streaming.streams import CONNECTION, FAREWELL, Stream
+from turngate.api.context import RequestContext
+from turngate.api.streaming.connection import connection_of, heartbeat_delay
+from turngate.api.streaming.stream import Stream
+from turngate.api.streaming.streams import LAST_FRAMES_TIMEOUT
 from turngate.sessions.log.feed import FeedClosedError
 
 MEDIA_TYPE = "text/event-stream"
@@ -16,70 +20,80 @@ _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"
 _HEARTBEAT = b": heartbeat\n\n"
 
 
+def documented(data_schema: str | None = None, description: str = "Successful Response") -> dict[int, Any]:
+    """A route's OpenAPI `responses` for an event stream whose data is JSON of the schema with that name."""
+    text: dict[str, Any] = {"type": "string"}
+    data = text
+    if data_schema:
+        reference = {"$ref": f"#/components/schemas/{data_schema}"}
+        data = {**text, "contentMediaType": "application/json", "contentSchema": reference}
+    fields = {"id": text, "event": text, "data": data}
+    event = {"type": "object", "description": "Each event.", "properties": fields, "required": ["data"]}
+    return {200: {"description": description, "content": {MEDIA_TYPE: {"schema": event}}}}
+
+
 class EventStream(Response):
     """Sends `chunks`, each of whole events, until they end or raise `FeedClosedError`."""
 
     media_type = MEDIA_TYPE
+    forwarded = False
     _stream: Stream
 
     def __init__(
-        self, visit: RequestContext, chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
+        self, context: RequestContext, chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
     ) -> None:
         self.status_code, self.background = 200, None
         self.init_headers({**_HEADERS, **(headers or {})})
-        self._visit = visit
+        self._context = context
         self._chunks = chunks
 
     async def opened(self) -> None:
         """Runs once the stream counts against the quota, while a `TurngateError` is still an HTTP error."""
 
-    def farewell(self, closed: FeedClosedError) -> bytes:
-        """The last bytes of a stream that the gateway ends."""
+    def last_event(self, closed: FeedClosedError) -> bytes:
+        """What to send last when the gateway ends the stream."""
         return b""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        gateway = self._visit.gateway
-        limits = gateway.settings.limits
+        gateway, caller = self._context.gateway, self._context.caller
 
-        async def write(data: bytes, more: bool = True) -> None:
-            with stream.unread.writing(len(data), len(data)):
-                await send({"type": "http.response.body", "body": data, "more_body": more})
-
-        async def pump() -> None:
-            async for chunk in self._chunks:
-                stream.blocked = 1
-                await write(chunk)
-                stream.blocked = 0
+        async def wait_for_disconnect() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
 
         async with (
             contextlib.aclosing(self._chunks),
-            gateway.streams.open(self._visit.caller, scope) as stream,
+            gateway.streams.open(caller, scope, send, forwarded=self.forwarded) as self._stream,
         ):
-            self._stream = stream
             await self.opened()
-            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            await write(_HEARTBEAT)  # some proxies hold the headers back until there is a body
-            pumping = asyncio.create_task(stream.run(pump))
-            tasks = (pumping, asyncio.create_task(_disconnect(receive)))
+            await self._stream.send(
+                {"type": "http.response.start", "status": 200, "headers": self.raw_headers}
+            )
             try:
-                while not (
-                    await asyncio.wait(tasks, timeout=limits.heartbeat, return_when="FIRST_COMPLETED")
-                )[0]:
-                    if not stream.blocked:
-                        await asyncio.wait_for(write(_HEARTBEAT), limits.stall_timeout)
-                if pumping.done():
-                    last = self.farewell(closed) if (closed := pumping.result()) else b""
-                    patience = FAREWELL if gateway.services.draining else limits.stall_timeout
-                    await asyncio.wait_for(write(last, more=False), patience)
-            except (TimeoutError, OSError, FeedClosedError):
-                if connection := scope.get(CONNECTION):
-                    connection.abort()  # closing it would wait for ever for its buffer to be read
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks)
+                closed = await self._stream.run_until(
+                    self._write_chunks, self._write_heartbeats, wait_for_disconnect
+                )
+                timeout = (
+                    LAST_FRAMES_TIMEOUT
+                    if gateway.services.draining
+                    else gateway.settings.limits.stall_timeout
+                )
+                async with asyncio.timeout(timeout):
+                    await self._write(self.last_event(closed) if closed else b"", more=False)
+            except (TimeoutError, ClientDisconnect, FeedClosedError):
+                if connection := connection_of(scope):
+                    connection.transport.abort()  # Closing it would wait for ever for its buffer to be read.
 
+    async def _write_chunks(self) -> None:
+        await self._write(_HEARTBEAT)  # Some proxies hold the headers back until there is a body.
+        async for chunk in self._chunks:
+            await self._write(chunk)
 
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+    async def _write_heartbeats(self) -> None:
+        while True:
+            await asyncio.sleep(heartbeat_delay(self._context.gateway.settings.limits.heartbeat))
+            if not self._stream.blocked_ticks:
+                await self._write(_HEARTBEAT)
+
+    def _write(self, data: bytes, *, more: bool = True) -> Awaitable[None]:
+        return self._stream.write({"type": "http.response.body", "body": data, "more_body": more}, len(data))

@@ -1,10 +1,10 @@
 """Bounds the memory that one user's streams hold for clients that have stopped reading.
 
-Each stream is a page behind at most, but a page may be one event of `MAX_MESSAGE_BYTES`, and a user has many
-streams. A server takes a message whole and holds up the next until its client has read nearly all of it.
-So a large message counts until the next has been taken, or until the connection's buffer is empty, which may
-be after its stream has ended. Another's server does not show that buffer: there it counts until the stream
-ends, or a silent client would have been dropped.
+A stream writes one message at a time, but a message may be `MAX_MESSAGE_BYTES` long, and a user has many
+streams. The server buffers a whole message, and accepts the next only when the client has read nearly all of
+it. So a large message counts until the next is accepted, or until the connection's buffer is empty, which may
+be after its stream has ended. A mounted gateway cannot see that buffer. There the message counts until the
+stream ends, or until a silent client would have been disconnected.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class Unread:
 
     def size(self) -> int:
         if self.connection is None:
-            gone = time.monotonic() - self._buffered_at > self._total.patience
+            gone = time.monotonic() - self._buffered_at > self._total.connection_timeout
         else:
             gone = not self.connection.get_write_buffer_size()
         return self._writing + (0 if gone else self.buffered)
@@ -60,7 +60,7 @@ class Unread:
         self._writing += size
         try:
             yield
-        except BaseException:  # any of them may be the last that was taken
+        except BaseException:  # Any of the messages may be the last one that the server took.
             self.buffered = max(self.buffered, size)
             raise
         else:
@@ -71,8 +71,8 @@ class Unread:
 
 
 class UnreadBytes:
-    def __init__(self, patience: float) -> None:
-        self.patience = patience
+    def __init__(self, connection_timeout: float) -> None:
+        self.connection_timeout = connection_timeout
         """Seconds after which a connection whose client takes no bytes is gone."""
         self._by_user: dict[str | None, set[Unread]] = {}
         self._ended: set[Unread] = set()

@@ -54,14 +54,14 @@ def attached(session: views.Session) -> bytes:
     return encode({"jsonrpc": "2.0", "method": "session/attached", "params": params})
 
 
-def answer(to: Any, outcome: views.View | JsonObject | TurngateError) -> bytes:
+def answer(answered_id: Any, outcome: views.View | JsonObject | TurngateError) -> bytes:
     if not isinstance(outcome, TurngateError):
-        return encode({"jsonrpc": "2.0", "id": to, "result": outcome})
+        return encode({"jsonrpc": "2.0", "id": answered_id, "result": outcome})
     data: JsonObject = {"kind": outcome.kind, "retryable": outcome.retryable}
     if outcome.retry_after is not None:
         data["retryAfter"] = math.ceil(outcome.retry_after)
     error = {"code": outcome.code, "message": outcome.detail, "data": data}
-    return encode({"jsonrpc": "2.0", "id": to, "error": error})
+    return encode({"jsonrpc": "2.0", "id": answered_id, "error": error})
 
 
 def array_of(frames: list[bytes]) -> bytes:

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 from turngate.access.policy import Action
 from turngate.api import request_models
-from turngate.api.middleware.authorization import RequestContext
+from turngate.api.context import RequestContext
 from turngate.api.rest.turns import accept_turn, answer_tool, read_turn
-from turngate.api.streaming.streams import Stream
+from turngate.api.streaming.stream import Stream
 from turngate.protocol import views
 from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 
 Result = views.View | JsonObject
-Later = Callable[[], Awaitable[Result]]
+DeferredResult = Callable[[], Awaitable[Result]]
 """A result that waits for a turn to end. The socket takes other requests meanwhile."""
 
 
@@ -36,65 +36,65 @@ class _Refresh(request_models.Body):
 
 
 @dataclass(slots=True, eq=False)
-class Client:
+class SocketClient:
     """One socket's side of a session. It is also what holds that socket's claims."""
 
-    visit: RequestContext
+    context: RequestContext
     stream: Stream
     claim_keys: dict[str, str] = field(default_factory=dict)
 
-    async def start_turn(self, params: request_models.StartTurn) -> Result | Later:
-        turn = await accept_turn(self.visit, params)
+    async def start_turn(self, params: request_models.StartTurn) -> Result | DeferredResult:
+        turn = await accept_turn(self.context, params)
         if params.wait:
-            return lambda: read_turn(self.visit, turn.turn_id, once_ended=True)
+            return lambda: read_turn(self.context, turn.turn_id, once_ended=True)
         return turn
 
     async def steer(self, params: request_models.Steer) -> None:
-        await self.visit.session.steer(self.visit.caller, params.input, key=params.idempotency_key)
+        await self.context.session.steer(self.context.caller, params.input, key=params.idempotency_key)
 
-    async def interrupt(self, params: request_models.Interrupt) -> Later:
-        turn_id = await self.visit.session.interrupt(params.turn_id)
+    async def interrupt(self, params: request_models.Interrupt) -> DeferredResult:
+        turn_id = await self.context.session.interrupt(params.turn_id)
 
         async def ended() -> JsonObject:
-            await self.visit.session.ended(turn_id)
+            await self.context.session.ended(turn_id)
             return {}
 
         return ended
 
     async def claim(self, params: _Claim) -> None:
-        session = self.visit.session
-        await session.claim(self.visit.caller, params.request_id, params.claim_key, self)
+        session = self.context.session
+        await session.claim(self.context.caller, params.request_id, params.claim_key, self)
         still_open = {call.request_id for call in session.open_calls()}
         self.claim_keys = {request: key for request, key in self.claim_keys.items() if request in still_open}
         self.claim_keys[params.request_id] = params.claim_key
 
     async def respond(self, params: _ToolAnswer) -> None:
         key = params.claim_key or self.claim_keys.get(params.request_id)
-        await answer_tool(self.visit, params.request_id, params, key)
+        await answer_tool(self.context, params.request_id, params, key)
         self.claim_keys.pop(params.request_id, None)
 
     async def decide(self, params: _PermissionAnswer) -> None:
-        await self.visit.session.decide(params.request_id, params.decision)
+        await self.context.session.decide(params.request_id, params.decision)
 
     async def set_model(self, params: request_models.SetModel) -> Result:
-        return await self.visit.session.set_model(self.visit.caller, params.model)
+        return await self.context.session.set_model(self.context.caller, params.model)
 
     async def get_tools(self, params: request_models.Body) -> Result:
-        return await self.visit.session.tools()
+        return await self.context.session.tools()
 
     async def set_tools(self, params: request_models.SetTools) -> Result:
-        return await self.visit.session.set_tools(self.visit.caller, params.tools)
+        return await self.context.session.set_tools(self.context.caller, params.tools)
 
     async def reset(self, params: request_models.Body) -> Result:
-        return await self.visit.session.reset()
+        return await self.context.session.reset()
 
     async def refresh(self, params: _Refresh) -> JsonObject:
-        old = self.visit.caller
-        new = await self.visit.gateway.authenticator.authenticate(params.token.strip())
+        old = self.context.caller
+        new = await self.context.gateway.authenticator.authenticate(params.token.strip())
         if (new.user, new.session_id) != (old.user, old.session_id):
             raise TurngateError("forbidden", "token: it must be for the same user and scope")
-        self.visit.caller = self.stream.caller = new
-        self.visit.gateway.streams.expect_expiry(new)
+        self.context.caller = new
+        self.context.gateway.streams.set_caller(self.stream, new)
         return {} if new.expires_at is None else {"expiresAt": iso(new.expires_at)}
 
     async def ping(self, params: request_models.Body) -> None:
@@ -104,20 +104,20 @@ class Client:
 class Method(NamedTuple):
     action: Action
     params: type[request_models.Body]
-    run: Callable[[Client, Any], Awaitable[Result | Later | None]]
+    run: Callable[[SocketClient, Any], Awaitable[Result | DeferredResult | None]]
 
 
 METHODS = {
-    "turn/start": Method(Action.TAKE_PART, request_models.StartTurn, Client.start_turn),
-    "turn/steer": Method(Action.TAKE_PART, request_models.Steer, Client.steer),
-    "turn/interrupt": Method(Action.TAKE_PART, request_models.Interrupt, Client.interrupt),
-    "tool/claim": Method(Action.TAKE_PART, _Claim, Client.claim),
-    "tool/respond": Method(Action.TAKE_PART, _ToolAnswer, Client.respond),
-    "permission/respond": Method(Action.TAKE_PART, _PermissionAnswer, Client.decide),
-    "session/model/set": Method(Action.MANAGE, request_models.SetModel, Client.set_model),
-    "session/tools/get": Method(Action.READ, request_models.Body, Client.get_tools),
-    "session/tools/set": Method(Action.TAKE_PART, request_models.SetTools, Client.set_tools),
-    "session/reset": Method(Action.TAKE_PART, request_models.Body, Client.reset),
-    "auth/refresh": Method(Action.READ, _Refresh, Client.refresh),
-    "ping": Method(Action.READ, request_models.Body, Client.ping),
+    "turn/start": Method(Action.TAKE_PART, request_models.StartTurn, SocketClient.start_turn),
+    "turn/steer": Method(Action.TAKE_PART, request_models.Steer, SocketClient.steer),
+    "turn/interrupt": Method(Action.TAKE_PART, request_models.Interrupt, SocketClient.interrupt),
+    "tool/claim": Method(Action.TAKE_PART, _Claim, SocketClient.claim),
+    "tool/respond": Method(Action.TAKE_PART, _ToolAnswer, SocketClient.respond),
+    "permission/respond": Method(Action.TAKE_PART, _PermissionAnswer, SocketClient.decide),
+    "session/model/set": Method(Action.MANAGE, request_models.SetModel, SocketClient.set_model),
+    "session/tools/get": Method(Action.READ, request_models.Body, SocketClient.get_tools),
+    "session/tools/set": Method(Action.TAKE_PART, request_models.SetTools, SocketClient.set_tools),
+    "session/reset": Method(Action.TAKE_PART, request_models.Body, SocketClient.reset),
+    "auth/refresh": Method(Action.READ, _Refresh, SocketClient.refresh),
+    "ping": Method(Action.READ, request_models.Body, SocketClient.ping),
 }

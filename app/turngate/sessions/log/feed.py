@@ -25,6 +25,7 @@ class Closing(IntEnum):
     """Why a stream ends, as its WebSocket close code."""
 
     TOO_BIG = 1009
+    INTERNAL = 1011
     RESTARTING = 1012
     TRY_AGAIN = 1013
     UNAUTHENTICATED = 4401

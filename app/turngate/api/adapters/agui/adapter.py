@@ -6,7 +6,7 @@ from turngate.api.adapters.agui.messages import content_of, history, message_id,
 from turngate.api.adapters.base import Adapter, Prompt, refuse_edited_args, turn_id_in, user_content
 from turngate.api.adapters.request_models import AguiRun, AguiTool
 from turngate.api.adapters.sse_events import agui_failure
-from turngate.api.middleware.authorization import RequestContext
+from turngate.api.context import RequestContext
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, TurnCompleted

@@ -1,0 +1,200 @@
+"""Everything that depends on uvicorn's internals: its server and its two protocols, subclassed.
+
+pyproject.toml caps uvicorn's version. tests/server/test_uvicorn_internals.py fails when the code that is
+overridden here changes, so read this module against the new version before you raise the cap.
+"""
+
+import asyncio
+import logging
+import socket
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Any, cast
+
+import h11
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.protocol import State
+
+from turngate.api.streaming.connection import CONNECTION, Connection, heartbeat_delay
+from turngate.server.anonymous import AnonymousConnections
+from turngate.server.lingering import close_lingering
+
+MAX_HEADER_BYTES = 64 * 1024
+"""The request line and the headers together."""
+
+
+class Server(uvicorn.Server):
+    """Calls `drain` while connections are still open. uvicorn would close them before the lifespan ends."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        *,
+        on_started: Callable[[], None],
+        drain: Callable[[Callable[[], bool]], Awaitable[None]],
+        header_timeout: float,
+        max_anonymous: int,
+        **config: Any,
+    ) -> None:
+        # This is h11, because httptools would buffer a request's headers without limit.
+        http: Any = partial(_HttpProtocol, header_timeout, AnonymousConnections(max_anonymous))
+        super().__init__(uvicorn.Config(app, http=http, ws=_WebSocketProtocol, **config))
+        logging.getLogger("uvicorn.error").addFilter(_is_not_about_client_text)
+        self._on_started = on_started
+        self._drain = drain
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_started()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._drain(lambda: self.force_exit)  # A second Ctrl-C sets it.
+        await super().shutdown(sockets)
+
+
+def _is_not_about_client_text(record: logging.LogRecord) -> bool:
+    """uvicorn logs a traceback for a client's text frame that is not UTF-8, besides closing with 1007."""
+    return not (record.exc_info and record.getMessage().startswith("Invalid UTF-8"))
+
+
+class _HeaderLimitedParser(h11.Connection):
+    def next_event(self) -> Any:
+        """h11 applies its limit only to headers that are still incomplete after a read."""
+        event = super().next_event()
+        if isinstance(event, h11.Request):
+            size = len(event.target) + sum(len(name) + len(value) for name, value in event.headers)
+            if size > MAX_HEADER_BYTES:
+                raise h11.RemoteProtocolError("the headers are too large", error_status_hint=431)
+        return event
+
+
+class _HttpProtocol(H11Protocol):
+    """Adds a time limit for a request's headers, 431, and the `Connection` that the application sees."""
+
+    def __init__(self, header_timeout: float, anonymous: AnonymousConnections, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.conn = _HeaderLimitedParser(h11.SERVER, MAX_HEADER_BYTES)
+        self._header_timeout = header_timeout
+        self._anonymous = anonymous
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._anonymous.add(transport)
+        # uvicorn copies this into each request's scope, and passes it on to the WebSocket protocol.
+        self.app_state = {CONNECTION: Connection(transport, partial(self._anonymous.discard, transport))}
+        self._header_timer = self.loop.call_later(self._header_timeout, self._close_unless_serving)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._header_timer.cancel()
+        self._anonymous.discard(self.transport)
+        super().connection_lost(exc)
+
+    def on_response_complete(self) -> None:
+        # uvicorn's keep-alive timer stops at a request's first byte, so a trickle would outlast it.
+        self._header_timer.cancel()
+        timeout = self.timeout_keep_alive + self._header_timeout
+        self._header_timer = self.loop.call_later(timeout, self._close_unless_serving)
+        super().on_response_complete()
+
+    def handle_websocket_upgrade(self, event: h11.Request) -> None:
+        self._header_timer.cancel()
+        super().handle_websocket_upgrade(event)
+
+    def send_400_response(self, msg: str) -> None:
+        """uvicorn calls this while it handles any of the parser's errors."""
+        if getattr(sys.exception(), "error_status_hint", None) != HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE:
+            super().send_400_response(msg)
+            return
+        if self.cycle is None or self.cycle.response_complete:
+            status = b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
+            text = b"The request line and headers are over %d bytes.\n" % MAX_HEADER_BYTES
+            self.transport.write(
+                b"%bconnection: close\r\ncontent-length: %d\r\n\r\n%b" % (status, len(text), text)
+            )
+        close_lingering(self.transport)
+        self._header_timer.cancel()
+        super().connection_lost(ConnectionAbortedError())
+
+    def _close_unless_serving(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
+
+
+class _WebSocketProtocol(WebSocketsSansIOProtocol):
+    """Adds a lingering close, a send that does not wait, and pings that share wake-ups."""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._wrapper = _WebSocketTransport(cast(asyncio.Transport, transport), self)
+        super().connection_made(cast(asyncio.Transport, self._wrapper))
+        self.app_state[CONNECTION].try_send = self._try_send
+
+    def data_received(self, data: bytes) -> None:
+        self._wrapper.pause_if_asked()
+        super().data_received(data)
+
+    def schedule_ping(self) -> None:
+        delay = max(0.0, (self.ping_interval or 0) - self.last_ping_rtt)
+        self.ping_timer = self.loop.call_later(heartbeat_delay(delay), self.send_keepalive_ping)
+
+    def shutdown(self) -> None:
+        """This refuses an upgrade that is under way, which the application must not then answer too."""
+        super().shutdown()
+        self._wrapper.report_closed()
+
+    def _try_send(self, text: bytes) -> bool:
+        if self.conn.state is not State.OPEN or not self.writable.is_set() or self._wrapper.is_closing():
+            return False
+        self.conn.send_text(text)
+        self._wrapper.write(b"".join(self.conn.data_to_send()))
+        return True
+
+
+class _WebSocketTransport:
+    """What uvicorn's protocol sees in place of the real transport."""
+
+    __slots__ = ("_asked_to_pause", "_closing", "_paused", "_protocol", "_transport", "_unreported", "write")
+
+    def __init__(self, transport: asyncio.Transport, protocol: asyncio.Protocol) -> None:
+        self._transport = transport
+        self._protocol = protocol
+        self._closing = self._unreported = self._asked_to_pause = self._paused = False
+        self.write = transport.write
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def is_closing(self) -> bool:
+        return self._closing or self._transport.is_closing()
+
+    def pause_reading(self) -> None:
+        """uvicorn pauses and resumes around every message. Until more arrives, that needs no system call."""
+        self._asked_to_pause = True
+
+    def pause_if_asked(self) -> None:
+        if self._asked_to_pause and not self._paused and not self.is_closing():
+            self._paused = True
+            self._transport.pause_reading()
+
+    def resume_reading(self) -> None:
+        self._asked_to_pause = False
+        if self._paused:
+            self._paused = False
+            self._transport.resume_reading()
+
+    def close(self) -> None:
+        if self.is_closing():
+            return
+        self._closing = self._unreported = True
+        self.write = lambda data: None
+        close_lingering(self._transport)
+        asyncio.get_running_loop().call_soon(self.report_closed)
+
+    def report_closed(self) -> None:
+        if self._unreported:
+            self._unreported = False
+            self._protocol.connection_lost(None)

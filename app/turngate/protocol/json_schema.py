@@ -1,7 +1,7 @@
 """Checks a call's arguments against the whole of JSON Schema.
 
 Users write schemas, and a small one can take for ever: references multiply the work, and patterns compile
-to large programs. So only `check_if_quick` runs in the gateway. Every other check runs in a process of its
+to large programs. So only `is_quickly_valid` runs in the gateway. Every other check runs in a process of its
 own, `python -m turngate.protocol.json_schema`, which the kernel ends once a check has used its CPU time.
 """
 
@@ -32,24 +32,22 @@ _COSTLY_KEYWORD = re.compile(
 _MAX_QUOTED = 300
 
 
-class NotQuickError(Exception):
-    """This check must run in a process of its own."""
-
-
-def check_if_quick(schema: Raw, arguments: Raw) -> str | None:
-    """The first thing wrong with the arguments, as `<JSON pointer>: <reason>`, or None."""
+def is_quickly_valid(schema: Raw, arguments: Raw) -> bool:
+    """Whether the arguments are valid and that is cheap to tell. Explaining a mismatch may not be cheap."""
     small = len(schema) <= QUICK_SCHEMA_BYTES and len(arguments) <= QUICK_ARGUMENT_BYTES
     if not small or len(schema) * len(arguments) > QUICK_WORK or _COSTLY_KEYWORD.search(schema):
-        raise NotQuickError
+        return False
     try:
-        validator = _compile(decode(schema))
+        return bool(_compile(decode(schema)).is_valid(decode(arguments)))
     except ValueError:
-        raise NotQuickError from None
-    return _first_problem(validator, decode(arguments))
+        return False
 
 
 def check(schema: Any, arguments: Any) -> str | None:
-    """The same for any schema. What cannot be enforced is ignored, so that its tool can still be called."""
+    """The first thing wrong with the arguments, as `<JSON pointer>: <reason>`, or None.
+
+    What cannot be enforced is ignored, so that the tool can still be called.
+    """
     while True:
         try:
             return _first_problem(_compile(schema), arguments)

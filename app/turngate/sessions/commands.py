@@ -18,8 +18,8 @@ from turngate.protocol.log_events import Decision
 from turngate.protocol.parts import images_of
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
-from turngate.sessions.machine.prompt import RECAP_BYTES
 from turngate.sessions.machine.records import Answer, Receipt, TurnInput
+from turngate.sessions.prompt import RECAP_BYTES
 from turngate.sessions.queries import SessionQueries
 from turngate.sessions.views import turn_view
 

@@ -99,7 +99,7 @@ class ConfigCommands(SessionQueries):
         try:
             self.check()
         except TurngateError:
-            self.runtime.unload()  # it has a change that will not be stored
+            self.runtime.unload()  # The process has a change that will not be stored.
             raise
 
     def _updated(self, **changed: Any) -> None:

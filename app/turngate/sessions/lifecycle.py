@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from turngate.drivers.base import Capabilities
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.json_schema import NotQuickError, check_if_quick
+from turngate.protocol.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
@@ -65,7 +65,7 @@ class SessionLifecycle:
     # Life cycle
 
     def begin(self) -> None:
-        """The session is in the store and ours: from here on its changes are committed."""
+        """Start committing the session's changes. It must be in the store, and held by this node."""
         self._journaled = True
         self.machine.recover()
         if self.log.changed or self.state.turns:
@@ -112,7 +112,7 @@ class SessionLifecycle:
             self.check()
 
     async def ended(self, turn_id: str) -> None:
-        """Wait until that turn has ended, which `queue_timeout` and `turn_timeout` see to."""
+        """Wait until that turn has ended. `queue_timeout` and `turn_timeout` bound the wait."""
         if any(turn.id == turn_id for turn in self.state.turns):
             self.check()
             await self._turn_waiters.setdefault(turn_id, asyncio.Event()).wait()
@@ -175,8 +175,10 @@ class SessionLifecycle:
                     self.runtime.schedule()
                 case effects.DropRuntime():
                     self.runtime.unload()
+                case effects.CheckArguments(call, tool) if is_quickly_valid(tool.schema, call.args):
+                    self.machine.calls.checked(call, tool, None)
                 case effects.CheckArguments(call, tool):
-                    self._check_arguments(call, tool)
+                    self._checks.append(self.services.spawn(self._check_arguments(call, tool)))
                 case effects.CheckQuotas(turn, owner):
                     self.services.spawn(self._check_quotas(turn, owner))
                 case effects.ReportEnding(stop_reason, billed):
@@ -186,18 +188,10 @@ class SessionLifecycle:
                 case _:
                     self.runtime.send(effect)
 
-    def _check_arguments(self, call: Call, tool: Tool) -> None:
-        async def check_in_a_process() -> None:
-            problem = await self.services.check_arguments(
-                self.config.owner or self.id, tool.schema, call.args
-            )
-            self.machine.calls.checked(call, tool, problem)
-            self.run_effects()
-
-        try:
-            self.machine.calls.checked(call, tool, check_if_quick(tool.schema, call.args))
-        except NotQuickError:
-            self._checks.append(self.services.spawn(check_in_a_process()))
+    async def _check_arguments(self, call: Call, tool: Tool) -> None:
+        problem = await self.services.check_arguments(self.config.owner or self.id, tool.schema, call.args)
+        self.machine.calls.checked(call, tool, problem)
+        self.run_effects()
 
     def _cancel_checks(self) -> None:
         while self._checks:

@@ -30,9 +30,9 @@ class Maintenance:
         on_cut_off: Callable[[], None] = lambda: None,
     ) -> None:
         self.on_handed_over = on_handed_over
-        """Told of each session that a drain releases with a turn open."""
+        """Called for each session that a drain releases with a turn open."""
         self.on_cut_off = on_cut_off
-        """Told, again and again, while the lease may have run out and the store cannot say."""
+        """Called repeatedly while the lease may have expired and the store cannot be reached."""
         self._erased_up_to = 0
         self._renewed_at = time.monotonic()
         self._renewal: asyncio.Task[None] | None = None
@@ -102,7 +102,7 @@ class Maintenance:
                 return
             session.machine.runtime_lost(RESTARTING)
             session.run_effects()
-        with contextlib.suppress(TurngateError):  # what is stored is enough for whoever comes next
+        with contextlib.suppress(TurngateError):  # The next node can go on from what is stored.
             await self._registry.release(session, Closing.RESTARTING, RESTARTING)
             if session.state.turns:
                 self.on_handed_over(session.id)

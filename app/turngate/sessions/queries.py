@@ -21,8 +21,7 @@ from turngate.sessions.machine.records import Call, EndedTurn, Ending, OpenTurn
 from turngate.sessions.views import session_view, tools_view, turn_view
 
 _MAX_CURSOR_DIGITS = 18
-_FIRST_WORDS = 1000
-"""Characters."""
+_PREVIEW_CHARACTERS = 1000
 
 
 class SessionQueries(SessionLifecycle):
@@ -84,13 +83,13 @@ class SessionQueries(SessionLifecycle):
 
     async def messages(self, before: str | None, limit: int) -> views.MessagePage:
         """The newest page of the conversation, or the one before the message whose id is `before`."""
-        place = None if before is None else message_place(before)
-        if before is not None and place is None:
+        position = None if before is None else message_place(before)
+        if before is not None and position is None:
             raise TurngateError("bad_cursor", "before: not a cursor or message id that this session gave")
         seq, running = self.log.seq, self._running()
         waiting = [] if before else [turn for turn in self.state.turns if not turn.started]
         await self.flush()
-        page, more = await self.archive.page(running, seq, place, limit)
+        page, more = await self.archive.page(running, seq, position, limit)
         queued = await self._queued(waiting)
         cursor = page[0]["id"] if more else None
         return views.MessagePage(messages=page, next_cursor=cursor, seq=seq, queued=queued)
@@ -104,7 +103,7 @@ class SessionQueries(SessionLifecycle):
         return seq
 
     async def events(self, after: int, limit: int) -> tuple[list[bytes], int]:
-        """A page of frames, cut short at about the size of the largest one, and the head of the log."""
+        """A page of frames, cut short at about the size of the largest one, and the log's last `seq`."""
         seq = self.feed.seq
         if after == seq:
             return [], seq
@@ -119,7 +118,7 @@ class SessionQueries(SessionLifecycle):
         return Subscription(self.feed, after, take)
 
     async def _queued(self, turns: list[OpenTurn]) -> list[views.QueuedTurn]:
-        """Their inputs, which are whole for as long as they fit in a page of their own."""
+        """The inputs of queued turns. Those that no longer fit in one message are truncated."""
         found: list[views.QueuedTurn] = []
         room = MAX_MESSAGE_BYTES
         for turn in turns:
@@ -128,7 +127,7 @@ class SessionQueries(SessionLifecycle):
                 room -= size
                 found.append(views.QueuedTurn(turn.id, given))
             else:
-                found.append(views.QueuedTurn(turn.id, text_of(given)[:_FIRST_WORDS], truncated=True))
+                found.append(views.QueuedTurn(turn.id, text_of(given)[:_PREVIEW_CHARACTERS], truncated=True))
         return found
 
     def _running(self) -> EndedTurn | None:
@@ -140,7 +139,7 @@ class SessionQueries(SessionLifecycle):
 
 
 def whole_number(text: str, name: str) -> int:
-    """A cursor that counts."""
+    """Parse a cursor that is a number."""
     if not (text.isascii() and text.isdigit() and len(text) <= _MAX_CURSOR_DIGITS):
         raise TurngateError("bad_cursor", f"{name}: must be a whole number, 0 or more")
     return int(text)

@@ -1,4 +1,4 @@
-"""Every session: those in this node's memory, and the way to the rest."""
+"""Creates, loads, releases and deletes sessions, and knows which are in this node's memory."""
 
 import asyncio
 import logging
@@ -82,7 +82,7 @@ class Registry:
             finally:
                 self._moving.pop(session_id).set()
         if session.state.deleted:
-            await self.delete(session)  # an earlier attempt was cut short
+            await self.delete(session)  # An earlier deletion was cut short.
             raise no_such_session()
         session.mark_used()
         return session
@@ -259,7 +259,7 @@ class Registry:
     async def _listed(self, session_id: str, caller: Caller) -> views.Session | None:
         try:
             return await self._view(session_id, caller, ask=True)
-        except DamagedError:  # which must not hide the others
+        except DamagedError:  # A damaged session must not hide the others.
             _report_damage(session_id)
             return None
 

@@ -12,8 +12,9 @@ from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.parts import Content
+from turngate.sessions import prompt
 from turngate.sessions.log.archive import Archive
-from turngate.sessions.machine import effects, prompt, records
+from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.records import Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turns import SessionMachine

@@ -87,7 +87,7 @@ class Services:
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run in the background until done, or until the gateway stops."""
-        task = asyncio.create_task(work, context=Context())  # it outlives the request that began it
+        task = asyncio.create_task(work, context=Context())  # It outlives the request that began it.
         self.tasks.add(task)
         task.add_done_callback(self._done)
         return task

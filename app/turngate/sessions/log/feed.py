@@ -12,13 +12,13 @@ from turngate.store.base import DamagedError, StoreError
 from turngate.store.interfaces import Store
 
 BUFFER_BYTES = 1024 * 1024
-"""What is held for one client, besides the commit that filled it."""
+"""The size at which a client's buffer takes no further commit."""
 BUFFERED_COMMIT_BYTES = 2 * BUFFER_BYTES
 """A larger commit is handed only to a client that is waiting for it."""
 PAGE_FRAMES = 4096
 
 Take = Callable[[list[bytes], int], bool]
-"""Gets frames, and a size in bytes that they do not exceed."""
+"""Takes frames and an upper bound on their size in bytes, and returns whether it has delivered them."""
 
 
 class Closing(IntEnum):
@@ -49,7 +49,7 @@ class Feed:
         self.store = store
         self.session_id = session_id
         self.seq = seq
-        """The last frame that is stored."""
+        """The `seq` of the last frame that is stored."""
         self.closed: tuple[Closing, str] | None = None
         self.last_frame: bytes | None = None
         """Once the session is deleted: `session/deleted`, for clients that can no longer read the log."""

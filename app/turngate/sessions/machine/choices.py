@@ -96,7 +96,7 @@ def choose_metadata(config: Config, caller: Caller, asked: JsonObject) -> tuple[
     """The metadata after this caller sets `asked`, and the keys that users cannot change."""
     locked = {key: config.metadata[key] for key in config.locked_metadata}
     if caller.operator:
-        metadata, keys = asked, list(asked)  # even one that the user had set so, to keep it theirs
+        metadata, keys = asked, list(asked)  # This locks a key even if a user set it first.
     else:
         for key in locked.keys() & asked.keys():
             if asked[key] != locked[key]:

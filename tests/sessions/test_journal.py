@@ -41,7 +41,7 @@ async def crowd(tmp_path):
     """Sessions with a frame each, their journal and store, and the order in which they are stored."""
     store, order = SqliteStore(tmp_path, synchronous=False), []
     await store.open()
-    journal = Journal(store, Metrics({}), lambda paused: None, sliced=True)
+    journal = Journal(store, Metrics({}), lambda paused: None)
     sessions = [Streaming(await create(store, f"s{n}"), journal, order) for n in range(3 * SLICE + 1)]
     for session in sessions:
         session.write()

@@ -1,8 +1,8 @@
 """Moving a SQLite store into PostgreSQL."""
 
-import sqlite3
 from contextlib import closing
 
+import apsw
 import pytest
 
 from tests.store.samples import create, frames, read_all, used
@@ -70,7 +70,7 @@ async def test_everything_moves_once_and_carries_on(source, open_store, database
 async def test_a_damaged_source_moves_nothing(source, open_store, database_url, tmp_path):
     secret = await source.tokens.secret()
     await source.close()
-    with closing(sqlite3.connect(tmp_path / "data/store.db")) as connection, connection:
+    with closing(apsw.Connection(str(tmp_path / "data/store.db"))) as connection, connection:
         connection.execute("UPDATE records SET value = zeroblob(40) WHERE key = 'm/999'")
     with pytest.raises(StartupError, match="nothing was moved"):
         await move_to_postgres(tmp_path / "data", database_url)

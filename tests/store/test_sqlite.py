@@ -3,19 +3,19 @@
 import asyncio
 import os
 import random
-import sqlite3
 import subprocess
 import sys
 import textwrap
 from contextlib import closing
 
+import apsw
 import pytest
 
 from tests.store.samples import create, frames, read_all, used
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
 from turngate.store.base import Batch, FolderInUseError, SessionSummary
-from turngate.store.sqlite import database, sweeper, wal
+from turngate.store.sqlite import checkpoints, sweeper
 from turngate.store.sqlite.store import SqliteStore
 
 
@@ -30,7 +30,8 @@ def quick_sweeps(monkeypatch):
 
 
 def sql(folder, query):
-    with closing(sqlite3.connect(folder / "store.db", isolation_level=None)) as connection:
+    with closing(apsw.Connection(str(folder / "store.db"))) as connection:
+        connection.set_busy_timeout(5000)
         return connection.execute(query).fetchall()
 
 
@@ -59,11 +60,12 @@ def in_another_process(folder, body):
 
 
 async def test_the_folder_is_private_and_has_one_user_at_a_time(open_store, folder):
-    folder.mkdir(mode=0o755)
     first = await open_store()
     assert folder.stat().st_mode & 0o777 == 0o700
     modes = {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
-    assert modes == dict.fromkeys(["store.db", "store.db-wal", "store.db-shm", "store.lock"], 0o600)
+    assert modes == dict.fromkeys(
+        [".gitignore", "store.db", "store.db-wal", "store.db-shm", "store.lock"], 0o600
+    )
     with pytest.raises(FolderInUseError, match="another gateway"):
         await open_store()
     await first.close()
@@ -152,8 +154,8 @@ async def test_streamed_frames_end_up_in_few_rows(quick_sweeps, open_store, fold
 
 
 async def test_the_write_ahead_log_stays_bounded_under_constant_load(monkeypatch, open_store, folder):
-    monkeypatch.setattr(database, "WAL_BYTES", 500_000)
-    monkeypatch.setattr(database, "MAX_WAL_BYTES", 2_000_000)
+    monkeypatch.setattr(checkpoints, "WAL_BYTES", 500_000)
+    monkeypatch.setattr(checkpoints, "MAX_WAL_BYTES", 2_000_000)
     store = await open_store()
     await create(store, "s")
     for seq in range(1, 400):
@@ -165,15 +167,19 @@ async def test_the_write_ahead_log_stays_bounded_under_constant_load(monkeypatch
 
 def test_the_write_ahead_log_is_measured_by_its_use_and_not_by_its_file(tmp_path):
     path = f"{tmp_path}/any.db-wal"
-    assert not wal.is_past(path, 0)
-    with closing(sqlite3.connect(tmp_path / "any.db", isolation_level=None)) as connection:
-        connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT zeroblob(500000)")
-        assert [wal.is_past(path, size) for size in (100_000, 490_000, 600_000)] == [True, True, False]
-        connection.executescript("PRAGMA wal_checkpoint(RESTART); INSERT INTO t SELECT zeroblob(200000)")
+
+    def is_past(size):
+        with open(path, "rb") as wal:
+            return checkpoints.wal_is_past(wal.fileno(), size)
+
+    with closing(apsw.Connection(str(tmp_path / "any.db"))) as connection:
+        connection.execute("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT zeroblob(500000)").fetchall()
+        assert [is_past(size) for size in (100_000, 490_000, 600_000)] == [True, True, False]
+        connection.execute("PRAGMA wal_checkpoint(RESTART); INSERT INTO t SELECT zeroblob(200000)").fetchall()
         assert os.path.getsize(path) > 500_000
-        assert [wal.is_past(path, size) for size in (100_000, 490_000)] == [True, False]
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        assert not wal.is_past(path, 0)
+        assert [is_past(size) for size in (100_000, 490_000)] == [True, False]
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        assert not is_past(0)
 
 
 async def test_ephemeral_text_is_never_written(open_store, folder):
@@ -283,9 +289,9 @@ async def test_no_question_takes_more_steps_in_a_larger_store(folder):
         counts = {}
         for name, ask in questions.items():
             steps = []
-            store._database.sql.set_progress_handler(lambda steps=steps: steps.append(1), 1)
+            store._database.sql.set_progress_handler(lambda steps=steps: steps.append(1) or False, 1)
             assert await ask()
-            store._database.sql.set_progress_handler(None, 0)
+            store._database.sql.set_progress_handler(None)
             counts[name] = len(steps)
         return counts
 

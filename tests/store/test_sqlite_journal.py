@@ -1,9 +1,9 @@
 """How frames lie in the SQLite file: packed in the log, and under a passing key in the journal."""
 
 import json
-import sqlite3
 from contextlib import closing
 
+import apsw
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,7 +32,8 @@ def test_a_run_of_tokens_keeps_its_ids_once():
 
 async def test_a_delete_destroys_the_key_that_its_journal_rows_had(monkeypatch, open_store, tmp_path):
     def column(query):
-        with closing(sqlite3.connect(tmp_path / "data" / "store.db")) as sql:
+        with closing(apsw.Connection(str(tmp_path / "data" / "store.db"))) as sql:
+            sql.set_busy_timeout(5000)
             return [value for (value,) in sql.execute(query)]
 
     monkeypatch.setattr(sweeper, "SWEEP_INTERVAL", 0.02)

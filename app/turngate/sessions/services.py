@@ -51,8 +51,7 @@ class Services:
             for name, config in settings.runtimes.items()
         }
         self.metrics = Metrics(self.pools)
-        commits_wait = store.shared or settings.synchronous_commits
-        self.journal = Journal(store, self.metrics, self._pause, sliced=not commits_wait)
+        self.journal = Journal(store, self.metrics, self._pause)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
         self.quotas = Quotas(store, settings.limits)
         self.check_arguments = check_arguments

@@ -86,6 +86,16 @@ class Batch(Struct, gc=False):
     usage: list[UsageRow] = []
     settled: tuple[int, int] | None = None
     """The first and last `seq` of a turn that ended: a hint that its rows may be merged, now or later."""
+    after_gap: bool = False
+    """The numbers before `first_seq` are left out on purpose. See `Rollbacks`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rollbacks:
+    """How often a session may have lost events that clients had seen, by cause."""
+
+    power_cuts: int = 0
+    restores: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +105,7 @@ class Snapshot:
     summary: SessionSummary
     seq: int
     records: dict[str, bytes]
+    rollbacks: Rollbacks = Rollbacks()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,13 @@
 """Choosing a store."""
 
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
 from turngate.store.interfaces import Store
+from turngate.store.sqlite import files
+from turngate.store.sqlite.migrations import MIGRATIONS
 from turngate.store.sqlite.store import SqliteStore
 
 
@@ -18,6 +21,24 @@ def make_store(
     from turngate.store.postgres.store import PostgresStore
 
     return PostgresStore(database_url, node_url=node_url, lease=lease, synchronous=synchronous)
+
+
+async def inspect_store(data_dir: Path, database_url: str | None) -> str:
+    """Say what state the store is in, and change nothing. Raises `StartupError` if it cannot be used."""
+    if database_url:
+        require_asyncpg()
+        from turngate.store.postgres import address, setup
+
+        async with setup.connected(server := address.Address(database_url)) as connection:
+            version = await setup.read_format(connection, server)
+    elif (path := data_dir / files.DATABASE_FILE).exists():
+        with files.explaining_failures(path), closing(files.connect_read_only(path)) as reader:
+            version = files.read_format(reader, path)
+    else:
+        version = 0
+    if version == 0:
+        return "empty; the next start sets it up"
+    return f"format {version}" + ("; the next start migrates it" if version < len(MIGRATIONS) else "")
 
 
 def require_asyncpg() -> None:

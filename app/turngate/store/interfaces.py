@@ -38,7 +38,7 @@ class SessionStore(ABC):
 
     @abstractmethod
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
-        """Frames from `after + 1` on: at most `limit`, and no more once `max_bytes` is reached."""
+        """Frames from `after + 1` on: at most `limit`, and no more once `max_bytes` or a gap is reached."""
 
     @abstractmethod
     async def get(self, session_id: str, key: str) -> bytes | None: ...
@@ -116,6 +116,8 @@ class Store(ABC):
     tokens: TokenStore
     shared: bool = False
     """Whether other nodes use it too."""
+    restored_at: int = 0
+    """When the store was last restored from a backup, in microseconds since the epoch. 0 if it never was."""
 
     @abstractmethod
     async def open(self) -> None:
@@ -127,3 +129,13 @@ class Store(ABC):
 
     @abstractmethod
     async def ping(self) -> None: ...
+
+    def needs_sync(self, batch: Batch) -> bool:
+        """Whether `sync` must follow the batch's commit before clients are told of it.
+
+        Every write other than `sessions.commit` is on the disk when it returns.
+        """
+        return False
+
+    async def sync(self) -> None:  # noqa: B027
+        """Wait until every commit so far would survive a power cut. Other commits go on meanwhile."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from turngate.protocol.errors import StartupError
 from turngate.store.base import StoreError
 from turngate.store.factory import require_asyncpg
-from turngate.store.sqlite.folder import DATABASE_FILE
+from turngate.store.sqlite.files import DATABASE_FILE
 from turngate.store.sqlite.store import SqliteStore
 
 

@@ -28,6 +28,10 @@ class RunSql(Protocol):
         """Run one statement, whose parameters are `$1`, `$2` and so on."""
 
 
+async def restored_at(fetch: RunSql) -> int:
+    return int((await fetch("SELECT value FROM settings WHERE name = 'restored_at'"))[0][0])
+
+
 class _Values(list[object]):
     """A query's parameters, gathered while its text is built."""
 
@@ -98,8 +102,9 @@ class SessionIndex(ABC):
 class UsageStore:
     """Reads what owners have used, for quotas and billing. Commits write it."""
 
-    def __init__(self, fetch: RunSql) -> None:
+    def __init__(self, fetch: RunSql, fetch_synced: RunSql) -> None:
         self._fetch = fetch
+        self._fetch_synced = fetch_synced
 
     async def totals(self, owner: str, since: float) -> OwnerUsage:
         hour = rows.first_whole_hour(since)
@@ -112,11 +117,11 @@ class UsageStore:
         values = _Values()
         query = (
             f"SELECT position, {rows.USAGE_COLUMNS} FROM ledger"
-            f" WHERE position > {values.mark(rows.bounded(after))}"
+            f" WHERE position > {values.mark(min(after, rows.MAX_POSITION))}"
             f" {'' if owner is None else f'AND owner = {values.mark(owner)}'}"
             f" ORDER BY position LIMIT {values.mark(limit)}"
         )
-        return [(row[0], rows.to_usage(row[1:])) for row in await self._fetch(query, *values)]
+        return [(row[0], rows.to_usage(row[1:])) for row in await self._fetch_synced(query, *values)]
 
 
 class TokenStore:

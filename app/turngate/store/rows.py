@@ -34,6 +34,8 @@ HOUR = 3600
 
 MAX_COUNT = 2**48
 """Numbers from outside are held to this, so that no column or sum overflows and fails a shared commit."""
+MAX_POSITION = 2**53
+"""No `seq` and no position in the ledger is higher, so JavaScript holds each of them exactly."""
 
 
 def bounded(number: int) -> int:

@@ -1,23 +1,26 @@
 """Group commit: one transaction for every session that has something to store.
 
-Clients are told of nothing, by event or by reply, until its commit has returned.
+Clients are told of nothing, by event or by reply, until it is stored. A batch of deltas is stored once it is
+committed. Any other batch must also be synced. Its session waits for that, while the others go on committing.
 """
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from itertools import islice
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from turngate.protocol.backoff import backoff
 from turngate.sessions.metrics import Metrics
 from turngate.store.base import Batch, StoreError
 from turngate.store.interfaces import Store
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
+Waiters = list[asyncio.Future[StoreError | None]]
 
 SPACING = 0.002
-"""While several sessions stream, their deltas wait this long for company. It saves a fifth of the CPU."""
+"""While several sessions stream, their commits are this many seconds apart. That saves a fifth of the CPU."""
 SLICE = 128
 """With more sessions ready than this, those that have waited longest are committed and delivered first, while
 the rest go on collecting. An event then waits for one round over the sockets, not two."""
@@ -27,7 +30,6 @@ PAUSE_BYTES = 8 * 1024 * 1024
 ABANDON_BYTES = 32 * 1024 * 1024
 """Unstored bytes at which a failing store costs the running turns."""
 PRESSURE_INTERVAL = 0.05
-RETRY_DELAYS = (0.05, 0.1, 0.25, 0.5)
 
 
 class Writer(Protocol):
@@ -43,24 +45,31 @@ class Writer(Protocol):
 
 
 class Journal:
-    def __init__(
-        self, store: Store, metrics: Metrics, pause: Callable[[bool], None], *, sliced: bool = False
-    ) -> None:
-        """`sliced` makes more commits, so it is for a store whose commits wait for no disk or network."""
+    """A writer has one batch on its way at a time: `take` is not called again before `stored`."""
+
+    def __init__(self, store: Store, metrics: Metrics, pause: Callable[[bool], None]) -> None:
         self.failure: StoreError | None = None
-        """Set while commits fail."""
+        """Set while commits or syncs fail."""
+        self._failures: dict[str, StoreError] = {}
         self._store = store
         self._metrics = metrics
         self._pause = pause
-        self._sliced = sliced
         self._paused = False
         self._loop = asyncio.get_running_loop()
         self._ready: dict[Writer, None] = {}
-        self._ready_waiters: list[asyncio.Future[None]] = []
+        """Writers with changes for the next commit, those that have waited longest first."""
+        self._urgent: dict[Writer, None] = {}
         self._writing: dict[Writer, None] = {}
-        self._writing_waiters: list[asyncio.Future[None]] = []
-        self._hurried: dict[Writer, None] = {}
-        self._urgent = False
+        self._syncing: dict[Writer, tuple[Batch, float]] = {}
+        """Batches that are committed and not yet synced, each with the time that its commit began."""
+        self._held_back: dict[Writer, bool] = {}
+        """Writers in `_syncing` that have more changes, and whether those are urgent."""
+        self._next_waiters: dict[Writer, Waiters] = {}
+        """Those who wait for changes that have not been taken yet."""
+        self._taken_waiters: dict[Writer, Waiters] = {}
+        self._commit_waiters: Waiters = []
+        self._sync_wanted = asyncio.Event()
+        self._commit_now = False
         self._not_before = 0.0
         self._sleep: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -68,18 +77,23 @@ class Journal:
 
     def mark(self, writer: Writer, urgent: bool) -> None:
         """Have the writer's changes committed soon."""
+        if writer in self._syncing:
+            self._held_back[writer] = urgent or self._held_back.get(writer, False)
+            return
         first = not self._ready
         self._ready[writer] = None
         if urgent:
-            self._hurried[writer] = None
-            self._urgent = True
+            self._urgent[writer] = None
+            self._commit_now = True
             self._wake()
         elif first and self._sleep is not None:
             self._wake_when_due()
 
     def forget(self, writer: Writer) -> None:
-        self._ready.pop(writer, None)
-        self._hurried.pop(writer, None)
+        """Drop the changes that have not been taken yet."""
+        for writers in (self._ready, self._urgent, self._held_back):
+            writers.pop(writer, None)
+        _release(self._next_waiters.pop(writer, []))
 
     def check(self) -> None:
         if self.failure:
@@ -88,42 +102,53 @@ class Journal:
     async def flush(self, writer: Writer | None = None) -> None:
         """Wait until all that the writer has done is stored; with none, for the commit under way."""
         self.check()
-        if writer is not None and writer in self._ready:
-            waiters = self._ready_waiters
+        if writer is None:
+            if not self._writing:
+                return
+            waiters = self._commit_waiters
+        elif writer in self._ready or writer in self._held_back:
+            waiters = self._next_waiters.setdefault(writer, [])
             self.mark(writer, urgent=True)
-        elif writer in self._writing or (writer is None and self._writing):
-            waiters = self._writing_waiters
+        elif writer in self._writing or writer in self._syncing:
+            waiters = self._taken_waiters.setdefault(writer, [])
         else:
             return
         waiters.append(waiter := self._loop.create_future())
-        await waiter
-        self.check()
+        if failure := await waiter:
+            raise StoreError(failure.detail)
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_syncing())
+            await self._keep_committing()
+
+    async def _keep_committing(self) -> None:
         while True:
-            if not self._urgent:
+            if self._commit_now:
+                await asyncio.sleep(0)
+            else:
                 sleep = self._sleep = self._loop.create_future()
                 if self._ready:
                     self._wake_when_due()
                 await sleep
-            else:
-                await asyncio.sleep(0)
             self._writing = self._take_ready()
-            self._writing_waiters, self._ready_waiters = self._ready_waiters, []
             if self._writing:
                 await self._commit()
-            self._writing = {}
-            _release(self._writing_waiters)
+            _release(self._commit_waiters)
 
     def _take_ready(self) -> dict[Writer, None]:
-        if self._sliced and len(self._ready) > SLICE:
+        # Slices make more commits, which does not pay where each one crosses the network.
+        if len(self._ready) > SLICE and not self._store.shared:
             oldest = islice(self._ready, max(SLICE, len(self._ready) // MAX_SLICES))
-            taken = self._hurried | dict.fromkeys(oldest)
+            taken = self._urgent | dict.fromkeys(oldest)
             for writer in taken:
                 del self._ready[writer]
         else:
             taken, self._ready = self._ready, {}
-        self._hurried, self._urgent = {}, bool(self._ready)
+        for writer in self._urgent:  # Waiting for a writer makes it urgent.
+            if waiters := self._next_waiters.pop(writer, None):
+                self._taken_waiters[writer] = waiters
+        self._urgent, self._commit_now = {}, bool(self._ready)
         return taken
 
     def _wake_when_due(self) -> None:
@@ -153,45 +178,83 @@ class Journal:
                 writer.abandon("the session's changes could not be stored")
         if self._pressure_timer is None:
             self._pressure_timer = self._loop.call_later(PRESSURE_INTERVAL, self._check_pressure)
-        refused = await self._write(batches)
-        self._set_paused(False)
+        refused = await self._until_done("commit", lambda: self._store.sessions.commit(batches))
+        needs_sync, delivered = self._store.needs_sync, False
         for writer, batch in zip(writers, batches, strict=True):
             if refused and batch.session_id in refused:
                 writer.abandon("another node has taken the session")
+            elif needs_sync(batch):
+                self._await_sync(writer, batch, began)
             else:
                 writer.stored(batch)
-        self._metrics.observe("commit", self._loop.time() - began)
+                delivered = True
+        self._writing = {}
+        for writer in [writer for writer in self._taken_waiters if writer not in self._syncing]:
+            _release(self._taken_waiters.pop(writer))
+        if self._paused and not self._syncing:
+            self._set_paused(False)
+        if delivered:
+            self._metrics.observe("commit", self._loop.time() - began)
         self._not_before = began + SPACING if len(batches) > 1 else 0
 
-    async def _write(self, batches: list[Batch]) -> set[str]:
-        """Commit, again and again if need be. The batches stay the same, so a repeat is harmless."""
-        attempt = 0
+    def _await_sync(self, writer: Writer, batch: Batch, began: float) -> None:
+        self._syncing[writer] = batch, began
+        if writer in self._ready:
+            self._held_back[writer] = writer in self._urgent
+            del self._ready[writer]
+            self._urgent.pop(writer, None)
+        self._sync_wanted.set()
+
+    async def _keep_syncing(self) -> None:
+        while await self._sync_wanted.wait():
+            self._sync_wanted.clear()
+            group = list(self._syncing.items())
+            await self._until_done("sync", self._store.sync)
+            self._set_paused(False)
+            for writer, (batch, _) in group:
+                del self._syncing[writer]
+                if writer in self._held_back:
+                    self.mark(writer, self._held_back.pop(writer))
+                writer.stored(batch)
+                _release(self._taken_waiters.pop(writer, []))
+            self._metrics.observe("commit", self._loop.time() - min(began for _, (_, began) in group))
+
+    async def _until_done(self, step: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Repeat a commit or a sync until it works. Those who wait are told of each failure at once."""
+        failures = 0
         while True:
             try:
-                refused = await self._store.sessions.commit(batches)
+                result = await work()
             except Exception as error:
                 if self.failure is None:
                     logger.error(
                         "the store is failing: %s", error, exc_info=not isinstance(error, StoreError)
                     )
-                self.failure = error if isinstance(error, StoreError) else StoreError()
-                _release(self._writing_waiters)
-                _release(self._ready_waiters)
-                await asyncio.sleep(RETRY_DELAYS[min(attempt, len(RETRY_DELAYS) - 1)])
-                attempt += 1
+                self.failure = self._failures[step] = error if isinstance(error, StoreError) else StoreError()
+                for waiters in (
+                    *self._next_waiters.values(),
+                    *self._taken_waiters.values(),
+                    self._commit_waiters,
+                ):
+                    _release(waiters, self.failure)
+                failures += 1
+                await asyncio.sleep(backoff(failures, first=0.05, longest=0.5))
             else:
-                if self.failure:
-                    logger.info("the store has recovered")
-                self.failure = None
-                return refused
+                if failures:
+                    del self._failures[step]
+                    self.failure = next(iter(self._failures.values()), None)
+                    if self.failure is None:
+                        logger.info("the store has recovered")
+                return result
 
     def _check_pressure(self) -> None:
         self._pressure_timer = None
-        if not self._writing:
+        if not (self._writing or self._syncing):
             return
-        unstored = sum(writer.unstored_bytes for writer in self._ready)
+        waiting = [*self._ready, *self._held_back]
+        unstored = sum(writer.unstored_bytes for writer in waiting)
         if self.failure and unstored > ABANDON_BYTES:
-            for writer in list(self._ready):
+            for writer in waiting:
                 writer.abandon("the store is failing")
         self._set_paused(not self.failure and unstored > PAUSE_BYTES)
         self._pressure_timer = self._loop.call_later(PRESSURE_INTERVAL, self._check_pressure)
@@ -202,8 +265,8 @@ class Journal:
             self._pause(paused)
 
 
-def _release(waiters: list[asyncio.Future[None]]) -> None:
+def _release(waiters: Waiters, failure: StoreError | None = None) -> None:
     for waiter in waiters:
-        with contextlib.suppress(asyncio.InvalidStateError):
-            waiter.set_result(None)
+        if not waiter.done():
+            waiter.set_result(failure)
     waiters.clear()

@@ -41,15 +41,28 @@ _SETTINGS = {
     "enable_sort": "off",
     "jit": "off",
 }
+_RAISE_SYNCHRONOUS_COMMIT = """
+    SELECT set_config('synchronous_commit', $1, false)
+    WHERE current_setting('synchronous_commit') = ANY ($2)"""
 _ESCAPE = "\uffff"
 
 
 async def connect(address: Address, name: str, *, synchronous: bool) -> Connection:
-    """Commits always reach the server's disk. With `synchronous` they also wait for its standbys."""
-    settings = {**_SETTINGS, "application_name": name, "synchronous_commit": "on" if synchronous else "local"}
-    return await asyncpg.connect(
+    """Commits always reach the server's disk. With `synchronous` they also reach its standbys' disks.
+
+    If the server's own `synchronous_commit` asks for more than that, it stands.
+    """
+    settings = {**_SETTINGS, "application_name": name}
+    connection = await asyncpg.connect(
         address.dsn, timeout=QUERY_TIMEOUT, server_settings=settings, max_cached_statement_lifetime=0
     )
+    least, weaker = ("on", ["off", "local", "remote_write"]) if synchronous else ("local", ["off"])
+    try:
+        await connection.execute(_RAISE_SYNCHRONOUS_COMMIT, least, weaker, timeout=QUERY_TIMEOUT)
+    except BaseException:
+        connection.terminate()
+        raise
+    return connection
 
 
 def escaped(value: Any) -> Any:

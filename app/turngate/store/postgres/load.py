@@ -20,7 +20,10 @@ _USED = """
 _CLEAR = "TRUNCATE nodes, log, records, erasing"
 _COMMIT = """
     SELECT setval(pg_get_serial_sequence('sessions', 'number'), max(number)) FROM sessions;
-    SELECT setval('ledger_positions', max(position)) FROM ledger;
+    SELECT setval('ledger_positions', greatest(
+        (SELECT max(position) FROM ledger), nullif(encode(value, 'escape')::bigint, 0)
+    ))
+    FROM settings WHERE name = 'restored_at';
     COMMIT"""
 
 

@@ -162,5 +162,8 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE revocations ADD COLUMN at float8 NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN power_cuts integer NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN restores integer NOT NULL DEFAULT 0;
+    INSERT INTO settings VALUES ('restored_at', '0');
     """,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from turngate.store import rows
-from turngate.store.base import Batch, Snapshot, StoreError
+from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.postgres import writes
 from turngate.store.postgres.connections import escaped
@@ -14,7 +14,7 @@ from turngate.store.queries import SessionIndex
 _NUMBER = "(SELECT number FROM sessions WHERE id = $1)"
 _SNAPSHOT = f"""
     SELECT (SELECT coalesce(max(last_seq), 0) FROM log WHERE session = number),
-        key, value, {rows.SUMMARY_COLUMNS}
+        key, value, power_cuts, restores, {rows.SUMMARY_COLUMNS}
     FROM sessions LEFT JOIN LATERAL (
         SELECT key, value FROM records WHERE session = number AND key = ANY ($2::text[]) OFFSET 0
     ) AS r ON true
@@ -91,13 +91,12 @@ class PostgresSessions(SessionStore):
         if not found:
             return None
         records = {row[1]: row[2] for row in found if row[1] is not None}
-        return Snapshot(rows.to_summary(found[0][3:]), found[0][0], records)
+        return Snapshot(rows.to_summary(found[0][5:]), found[0][0], records, Rollbacks(*found[0][3:5]))
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
         page = rows.Page(after, limit, max_bytes)
-        for first, frames in await self._fetch(
-            _READ, session_id, *map(rows.bounded, (after, limit, max_bytes))
-        ):
+        bounds = min(after, rows.MAX_POSITION), rows.bounded(limit), rows.bounded(max_bytes)
+        for first, frames in await self._fetch(_READ, session_id, *bounds):
             page.take(first, frames.split(b"\n"))
         return page.frames
 

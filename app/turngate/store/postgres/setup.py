@@ -15,21 +15,37 @@ MIGRATION_TIMEOUT = 600.0
 
 
 @asynccontextmanager
-async def migrated(address: Address) -> AsyncIterator[Connection]:
-    """A connection to a current schema. Any failure, also in the body, is a `StartupError`."""
+async def connected(address: Address) -> AsyncIterator[Connection]:
+    """A connection that has changed nothing. Any failure, also in the body, is a `StartupError`."""
     try:
         try:
             connection = await connect(address, "turngate setup", synchronous=True)
         except (ValueError, IndexError):  # their words may quote any part of the URL
             raise StartupError(MALFORMED) from None
         try:
-            async with asyncio.timeout(MIGRATION_TIMEOUT):
-                await _migrate(connection, address)
             yield connection
         finally:
             connection.terminate()
     except FAILURES as error:
         raise StartupError(f"cannot use {address.name}: {address.explain(error)}") from None
+
+
+@asynccontextmanager
+async def migrated(address: Address) -> AsyncIterator[Connection]:
+    """Like `connected`, with the schema brought up to date."""
+    async with connected(address) as connection:
+        async with asyncio.timeout(MIGRATION_TIMEOUT):
+            await _migrate(connection, address)
+        yield connection
+
+
+async def read_format(connection: Connection, address: Address) -> int:
+    """The schema's format, or 0 if there is no schema. Raises `StartupError` if it is newer."""
+    if not await connection.fetchval("SELECT to_regclass('turngate.formats')"):
+        return 0
+    version: int = await connection.fetchval("SELECT coalesce(max(version), 0) FROM formats")
+    refuse_newer_format(address.name, version, len(MIGRATIONS))
+    return version
 
 
 async def _migrate(connection: Connection, address: Address) -> None:
@@ -41,8 +57,7 @@ async def _migrate(connection: Connection, address: Address) -> None:
     if not await connection.fetchval("SELECT count(*) FROM pg_namespace WHERE nspname = 'turngate'"):
         await connection.execute("CREATE SCHEMA turngate")
     await connection.execute("CREATE TABLE IF NOT EXISTS turngate.formats (version integer PRIMARY KEY)")
-    version = await connection.fetchval("SELECT coalesce(max(version), 0) FROM formats")
-    refuse_newer_format(address.name, version, len(MIGRATIONS))
+    version = await read_format(connection, address)
     for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
         await connection.execute(f"{script} INSERT INTO formats VALUES ({number})")
     secret = secrets.token_bytes(32)

@@ -13,7 +13,7 @@ from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.postgres.sessions import PostgresIndex, PostgresSessions
 from turngate.store.postgres.setup import migrated
 from turngate.store.postgres.sweeper import Sweeper
-from turngate.store.queries import TokenStore, UsageStore
+from turngate.store.queries import TokenStore, UsageStore, restored_at
 
 CLOSE_TIMEOUT = 5.0
 
@@ -28,7 +28,7 @@ class PostgresStore(Store):
         self._sweeper = Sweeper(node, quotas)
         self.index = PostgresIndex(node)
         self.sessions = sessions = EphemeralRouter(PostgresSessions(node, self.index, self._sweeper))
-        self.usage = UsageStore(node.pool.fetch)
+        self.usage = UsageStore(node.pool.fetch, node.pool.fetch)
         self.tokens = TokenStore(node.pool.fetch, node.pool.fetch)
         node.on_lease_lost += [quotas.rejoined, sessions.forget_all]
         self._upkeep: list[asyncio.Task[None]] = []
@@ -37,6 +37,7 @@ class PostgresStore(Store):
         async with migrated(self._address):
             try:
                 await self._node.start()
+                self.restored_at = await restored_at(self._node.pool.fetch)
                 await self._sweeper.purge_ephemeral()
             except StoreError:
                 self._node.disconnect()

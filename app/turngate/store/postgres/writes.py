@@ -15,7 +15,7 @@ from turngate.store.postgres.connections import escaped
 _NUMBER = "(SELECT numbers FROM held)[place]"
 _ALIVE = "EXISTS (SELECT FROM nodes WHERE id = $1)"
 
-# A batch that would leave a gap is refused too: the database has gone back in time, as after a failover.
+# A batch that would leave a gap by accident is refused too: the database went back in time, as in a failover.
 _HOLD = f"""held AS MATERIALIZED (
     SELECT array_agg(CASE WHEN first_seq <= seq + 1 THEN coalesce(number, 0) ELSE 0 END ORDER BY place)
         numbers, array_agg(seq ORDER BY place) seqs
@@ -83,7 +83,10 @@ class Write:
 
 
 def commit(node: int, batches: Sequence[Batch]) -> Write:
-    places = [(batch.session_id, batch.epoch, batch.first_seq if batch.frames else 0) for batch in batches]
+    places = [
+        (batch.session_id, batch.epoch, batch.first_seq if batch.frames and not batch.after_gap else 0)
+        for batch in batches
+    ]
     write = Write(node, _HOLD, *zip(*places, strict=True))
     _add_contents(write, batches)
     summaries = [

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from turngate.store import rows
-from turngate.store.base import StoreError
-from turngate.store.sqlite.database import FAILURES, Database, describe
+from turngate.store.base import DamagedError, StoreError
+from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.files import FAILURES, describe
 from turngate.store.sqlite.keys import Cipher
 
 
@@ -27,7 +28,9 @@ def export(database: Database) -> list[rows.Table]:
         )
 
     log_columns, record_columns = "session, first_seq, last_seq, frames", "session, key, value"
-    sessions = select(f"SELECT number, create_key, {rows.SUMMARY_COLUMNS} FROM sessions")
+    sessions = select(
+        f"SELECT number, create_key, power_cuts, restores, {rows.SUMMARY_COLUMNS} FROM sessions"
+    )
     ledger = select(f"SELECT position, {rows.USAGE_COLUMNS} FROM ledger")
     log = (
         (number, first, last, b"\n".join(cipher.open_frames(first, last - first + 1, sealed)))
@@ -42,8 +45,8 @@ def export(database: Database) -> list[rows.Table]:
         table("revocations", "owner, generation, at"),
         table(
             "sessions",
-            f"number, create_key, {rows.SUMMARY_COLUMNS}",
-            ((*row[:2], *rows.summary_values(rows.to_summary(row[2:]))) for row in sessions),
+            f"number, create_key, power_cuts, restores, {rows.SUMMARY_COLUMNS}",
+            ((*row[:4], *rows.summary_values(rows.to_summary(row[4:]))) for row in sessions),
         ),
         table("log", log_columns, log),
         table("records", record_columns, records),
@@ -58,5 +61,5 @@ def export(database: Database) -> list[rows.Table]:
 def _checked(source: Iterator[rows.Row]) -> Iterator[rows.Row]:
     try:
         yield from source
-    except FAILURES as error:
+    except (*FAILURES, DamagedError) as error:
         raise StoreError(f"the store cannot be read: {describe(error)}") from error

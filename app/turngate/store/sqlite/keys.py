@@ -7,35 +7,35 @@ copies. The key lies beside the data, so this erases; it does not hide a live se
 """
 
 import os
-import sqlite3
 
+import apsw
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from turngate.store.base import DamagedError
 from turngate.store.sqlite.packing import pack, unpack
 
 KEY_BYTES = 16
 NONCE_BYTES = 12
-UNOPENABLE = (InvalidTag, ValueError, TypeError)
-"""What opening damaged data raises. The last two: too short for a nonce, or no longer bytes."""
 
 
-def add_key(sql: sqlite3.Connection) -> int:
+def add_key(sql: apsw.Connection) -> int:
     """Store a new key and return its slot."""
     key = os.urandom(KEY_BYTES)
-    free = sql.execute("SELECT slot FROM free_slots LIMIT 1").fetchone()
+    free: int | None = sql.execute("SELECT slot FROM free_slots LIMIT 1").get
     if free is None:
-        return sql.execute("INSERT INTO keys (key) VALUES (?)", (key,)).lastrowid or 0
-    sql.execute("DELETE FROM free_slots WHERE slot = ?", free)
-    sql.execute("UPDATE keys SET key = ? WHERE slot = ?", (key, *free))
-    return int(free[0])
+        sql.execute("INSERT INTO keys (key) VALUES (?)", (key,))
+        return sql.last_insert_rowid()
+    sql.execute("DELETE FROM free_slots WHERE slot = ?", (free,))
+    sql.execute("UPDATE keys SET key = ? WHERE slot = ?", (key, free))
+    return free
 
 
-def read_key(sql: sqlite3.Connection, slot: int) -> "Cipher":
-    return Cipher(sql.execute("SELECT key FROM keys WHERE slot = ?", (slot,)).fetchone()[0])
+def read_key(sql: apsw.Connection, slot: int) -> "Cipher":
+    return Cipher(sql.execute("SELECT key FROM keys WHERE slot = ?", (slot,)).get)
 
 
-def destroy_key(sql: sqlite3.Connection, slot: int) -> None:
+def destroy_key(sql: apsw.Connection, slot: int) -> None:
     sql.execute("UPDATE keys SET key = ? WHERE slot = ?", (bytes(KEY_BYTES), slot))
     sql.execute("INSERT INTO free_slots VALUES (?)", (slot,))
 
@@ -54,11 +54,20 @@ class Cipher:
 
     def open_frames(self, first_seq: int, count: int, sealed: bytes) -> list[bytes]:
         nonce = (first_seq << 32 | count).to_bytes(NONCE_BYTES)
-        return unpack(self._aes.decrypt(nonce, sealed, None))
+        return unpack(self._decrypt(nonce, sealed))
 
     def seal(self, value: bytes) -> bytes:
         nonce = os.urandom(NONCE_BYTES)
         return nonce + self._aes.encrypt(nonce, value, None)
 
     def open(self, sealed: bytes) -> bytes:
-        return self._aes.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], None)
+        return self._decrypt(None, sealed)
+
+    def _decrypt(self, nonce: bytes | None, sealed: bytes) -> bytes:
+        """With no `nonce`, `sealed` begins with it."""
+        try:
+            if nonce is None:
+                nonce, sealed = sealed[:NONCE_BYTES], sealed[NONCE_BYTES:]
+            return self._aes.decrypt(nonce, sealed, None)
+        except (InvalidTag, ValueError, TypeError):  # It was changed, cut short, or is no longer bytes.
+            raise DamagedError from None

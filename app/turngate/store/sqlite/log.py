@@ -9,16 +9,16 @@ A journal row is sealed whole, with a key of the journal's own. After a delete, 
 empties the journal of the old key's rows, and destroys it.
 """
 
-import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
+import apsw
 import msgspec
 
-from turngate.store.base import Batch, DamagedError
+from turngate.store.base import Batch
 from turngate.store.rows import MERGED_ROW_BYTES, Page, split_into_rows
-from turngate.store.sqlite.keys import UNOPENABLE, Cipher, add_key, destroy_key, read_key
+from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, read_key
 
 Entry = tuple[int, int, list[bytes]]
 """In the journal: a session's number, a `seq`, and its frames from there."""
@@ -40,6 +40,8 @@ class Stored:
     cipher: Cipher
     seq: int
     epoch: int | None = None
+    must_sync: int = 0
+    """The number of the last commit that has to be on the disk before anyone is told the session's state."""
     tail: bytearray = field(default_factory=bytearray)
     """Frames, each with a line feed. As objects of their own they would be scattered over memory."""
     tail_since: int = 0
@@ -57,7 +59,8 @@ class Appending:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.journalled: list[tuple[Stored, list[bytes]]] = []
-        self.logged: list[tuple[Stored, list[bytes]]] = []
+        self.logged: list[tuple[Stored, int, list[bytes]]] = []
+        """Frames with their first `seq`. A tail that they follow on from is written with them."""
         self.size = 0
 
     def add(self, session: Stored, batch: Batch) -> None:
@@ -66,15 +69,17 @@ class Appending:
             return
         size = len(frames[0]) if len(frames) == 1 else sum(map(len, frames))
         self.size += size
-        if batch.settled or len(session.tail) + size >= MERGED_ROW_BYTES:
-            self.logged.append((session, frames))
+        if batch.after_gap:
+            self.logged += [(session, session.seq + 1, []), (session, batch.first_seq, frames)]
+        elif batch.settled or len(session.tail) + size >= MERGED_ROW_BYTES:
+            self.logged.append((session, batch.first_seq, frames))
         else:
             self.entries.append((session.number, batch.first_seq, frames))
             self.journalled.append((session, frames))
 
 
 class Log:
-    def __init__(self, sql: sqlite3.Connection) -> None:
+    def __init__(self, sql: apsw.Connection) -> None:
         """Adds a key, so it is made inside a transaction."""
         self._sql = sql
         self.key = self.add_key()
@@ -127,7 +132,7 @@ class Log:
             row = self.next_row, slot, cipher.seal(_encode_entries(appending.entries))
             self._sql.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", row)
         if appending.logged:
-            rows = (row for session, frames in appending.logged for row in _log_rows(session, frames))
+            rows = (row for logged in appending.logged for row in _log_rows(*logged))
             self._sql.executemany("INSERT OR REPLACE INTO log VALUES (?, ?, ?, ?)", rows)
 
     def applied(self, appending: Appending) -> None:
@@ -138,10 +143,10 @@ class Log:
                 self.tails[session.id] = session
             session.tail += b"\n".join(frames) + b"\n"
             session.seq += len(frames)
-        for session, frames in appending.logged:
+        for session, first_seq, frames in appending.logged:
             self.tails.pop(session.id, None)
             session.tail.clear()
-            session.seq += len(frames)
+            session.seq = first_seq + len(frames) - 1
         self.next_row += 1
 
     def trim_journal(self, before: int, max_bytes: int) -> bool:
@@ -156,11 +161,11 @@ class Log:
         if last is None:
             return False
         # These rows are sealed, and zeroing their pages would write every event once more.
-        self._sql.execute("PRAGMA secure_delete = FAST")
+        self._sql.execute("PRAGMA secure_delete = FAST").fetchall()
         try:
             self._sql.execute("DELETE FROM journal WHERE id <= ?", (last,))
         finally:
-            self._sql.execute("PRAGMA secure_delete = ON")
+            self._sql.execute("PRAGMA secure_delete = ON").fetchall()
         return True
 
     def read(self, session: Stored, page: Page) -> list[bytes]:
@@ -173,19 +178,18 @@ class Log:
             )
             with closing(self._sql.execute(query, (session.number, page.after))) as rows:
                 for first, last, sealed in rows:
-                    try:
-                        page.take(first, session.cipher.open_frames(first, last - first + 1, sealed))
-                    except UNOPENABLE:
-                        raise DamagedError from None
-                    if page.full:
+                    page.take(first, session.cipher.open_frames(first, last - first + 1, sealed))
+                    if page.full or page.after < last:  # The second holds at a gap.
                         break
         page.take(logged_seq + 1, tail)
         return page.frames
 
 
-def _log_rows(session: Stored, frames: Sequence[bytes]) -> Iterable[tuple[int, int, int, bytes]]:
-    tail = session.tail_frames()
-    first = session.seq - len(tail) + 1
+def _log_rows(
+    session: Stored, first_seq: int, frames: Sequence[bytes]
+) -> Iterable[tuple[int, int, int, bytes]]:
+    tail = session.tail_frames() if first_seq == session.seq + 1 else []
+    first = first_seq - len(tail)
     for run in split_into_rows([*tail, *frames]):
         yield session.number, first, first + len(run) - 1, session.cipher.seal_frames(first, run)
         first += len(run)

@@ -102,5 +102,8 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE revocations ADD COLUMN at REAL NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN power_cuts INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN restores INTEGER NOT NULL DEFAULT 0;
+    INSERT INTO settings VALUES ('restored_at', CAST('0' AS BLOB));
     """,
 )

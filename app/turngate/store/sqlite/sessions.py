@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from turngate.store import rows
-from turngate.store.base import Batch, DamagedError, Snapshot, StoreError
+from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.queries import SessionIndex
 from turngate.store.sqlite.database import Database
-from turngate.store.sqlite.keys import UNOPENABLE, add_key, destroy_key
+from turngate.store.sqlite.keys import add_key, destroy_key
 from turngate.store.sqlite.log import Appending, Log, Stored
 from turngate.store.sqlite.sweeper import Sweeper
 
@@ -21,9 +21,14 @@ _DROP_RECORDS = "DELETE FROM records WHERE session = ? AND key >= ? AND key < ?"
 _SET_RECORD = (
     "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (session, key) DO UPDATE SET value = excluded.value"
 )
-_ADD_USAGE = (
-    f"INSERT INTO ledger ({rows.USAGE_COLUMNS}) VALUES ({', '.join('?' * 10)}) ON CONFLICT DO NOTHING"
-)
+_ADD_USAGE = f"""
+    INSERT INTO ledger (position, {rows.USAGE_COLUMNS}) VALUES (
+        1 + max(
+            (SELECT coalesce(max(position), 0) FROM ledger),
+            (SELECT CAST(value AS INTEGER) FROM settings WHERE name = 'restored_at')
+        ),
+        {", ".join("?" * 10)}
+    ) ON CONFLICT DO NOTHING"""
 
 
 class SqliteIndex(SessionIndex):
@@ -49,7 +54,12 @@ class SqliteSessions(SessionStore):
         return self._held.get(session_id) or self._database.read(lambda: self._log.find(session_id))
 
     async def create(self, batch: Batch, key: str | None) -> str:
-        await self._database.writable()
+        await self._database.checkpoints.writable()
+        session_id = self._create(batch, key)
+        await self._database.sync()
+        return session_id
+
+    def _create(self, batch: Batch, key: str | None) -> str:
         if earlier := self._database.select("SELECT id FROM sessions WHERE create_key = ?", key):
             return str(earlier[0][0])
         if self._find(batch.session_id):
@@ -67,12 +77,12 @@ class SqliteSessions(SessionStore):
 
         session = self._held[batch.session_id] = self._database.write(insert)
         self._log.applied(appending)
-        session.epoch = batch.epoch
+        session.epoch, session.must_sync = batch.epoch, self._database.syncer.commits
         self._last_epoch = max(self._last_epoch, batch.epoch)
         return session.id
 
     async def commit(self, batches: Sequence[Batch]) -> set[str]:
-        await self._database.writable()
+        await self._database.checkpoints.writable()
         refused: set[str] = set()
         appending = Appending()
         changes: list[tuple[Stored, Batch]] = []
@@ -81,10 +91,10 @@ class SqliteSessions(SessionStore):
             if session is None or session.epoch != batch.epoch:
                 refused.add(batch.session_id)
                 continue
-            if batch.first_seq > session.seq + 1 and batch.frames:
+            if batch.first_seq > session.seq + 1 and batch.frames and not batch.after_gap:
                 raise StoreError(f"frames after seq {session.seq} are missing")
             appending.add(session, batch)
-            if batch.records or batch.summary or batch.drop or batch.usage:
+            if self._database.needs_sync(batch):
                 changes.append((session, batch))
                 appending.size += sum(map(len, batch.records.values()))
         simple = not (changes or appending.logged)
@@ -92,6 +102,8 @@ class SqliteSessions(SessionStore):
             lambda: self._store(appending, changes), one_statement=simple, size=appending.size
         )
         self._log.applied(appending)
+        for session, _ in changes:
+            session.must_sync = self._database.syncer.commits
         return refused
 
     def _store(self, appending: Appending, changes: list[tuple[Stored, Batch]]) -> None:
@@ -110,21 +122,19 @@ class SqliteSessions(SessionStore):
         session = self._find(session_id)
         if session is None:
             return None
-        (summary,) = self._database.select(
-            f"SELECT {rows.SUMMARY_COLUMNS} FROM sessions WHERE number = ?", session.number
-        )
+        query = f"SELECT power_cuts, restores, {rows.SUMMARY_COLUMNS} FROM sessions WHERE number = ?"
+        (row,) = self._database.select(query, session.number)
         records = [record for key in keys for record in self._records(session, "key = ?", key)]
-        return Snapshot(rows.to_summary(summary), session.seq, dict(records))
+        snapshot = Snapshot(rows.to_summary(row[2:]), session.seq, dict(records), Rollbacks(*row[:2]))
+        await self._database.syncer.wait(session.must_sync)
+        return snapshot
 
     def _records(self, session: Stored | None, condition: str, *values: object) -> list[tuple[str, bytes]]:
         if session is None:
             return []
         query = f"SELECT key, value FROM records WHERE session = ? AND {condition}"
         found = self._database.select(query, session.number, *values)
-        try:
-            return [(key, session.cipher.open(value)) for key, value in found]
-        except UNOPENABLE:
-            raise DamagedError from None
+        return [(key, session.cipher.open(value)) for key, value in found]
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
         session = self._find(session_id)
@@ -143,11 +153,11 @@ class SqliteSessions(SessionStore):
         return self._records(self._find(session_id), condition, low, high, limit)
 
     async def delete(self, session_id: str) -> None:
-        await self._database.writable()
-        self._database.write(lambda: self.remove(session_id))
+        await self._database.write_when_free(lambda: self.remove(session_id))
         self._held.pop(session_id, None)
         self._log.tails.pop(session_id, None)
         self._sweeper.erasing = True
+        await self._database.sync()
 
     def remove(self, session_id: str) -> None:
         if found := self._sql.execute("SELECT slot FROM sessions WHERE id = ?", (session_id,)).fetchone():

@@ -5,10 +5,10 @@ import secrets
 from pathlib import Path
 
 from turngate.store import rows
-from turngate.store.base import StoreError
+from turngate.store.base import Batch, StoreError
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Nodes, Store
-from turngate.store.queries import TokenStore, UsageStore
+from turngate.store.queries import TokenStore, UsageStore, restored_at
 from turngate.store.quotas import LocalQuotas
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
@@ -24,23 +24,24 @@ class SqliteStore(Store):
         self.index = SqliteIndex(database.fetch)
         self.nodes = Nodes()
         self.quotas = LocalQuotas()
-        self.usage = UsageStore(database.fetch)
+        self.usage = UsageStore(database.fetch, database.fetch_synced)
         self.tokens = TokenStore(database.fetch, database.execute)
 
     async def open(self) -> None:
-        self._database.open(self._recover)
+        await self._database.open(self._recover)
+        self.restored_at = await restored_at(self._database.fetch)
         self._sweeping = asyncio.create_task(self._sweeper.run())
 
-    def _recover(self) -> None:
+    def _recover(self, after_power_cut: bool) -> None:
         sql = self._database.sql
-        with sql:
-            sql.execute("BEGIN IMMEDIATE")
-            sql.execute("INSERT OR IGNORE INTO settings VALUES ('secret', ?)", [secrets.token_bytes(32)])
-            self._log = Log(sql)
-            self._sweeper = Sweeper(self._database, self._log)
-            durable = SqliteSessions(self._database, self._log, self._sweeper)
-            for (session_id,) in sql.execute("SELECT id FROM sessions WHERE ephemeral").fetchall():
-                durable.remove(session_id)
+        sql.execute("INSERT OR IGNORE INTO settings VALUES ('secret', ?)", [secrets.token_bytes(32)])
+        if after_power_cut:  # Only deltas go unsynced, and only an open turn has them.
+            sql.execute("UPDATE sessions SET power_cuts = power_cuts + 1 WHERE open")
+        self._log = Log(sql)
+        self._sweeper = Sweeper(self._database, self._log)
+        durable = SqliteSessions(self._database, self._log, self._sweeper)
+        for (session_id,) in self._database.select("SELECT id FROM sessions WHERE ephemeral"):
+            durable.remove(session_id)
         self._log.recover()
         self.sessions = EphemeralRouter(durable)
 
@@ -60,7 +61,14 @@ class SqliteStore(Store):
             raise StoreError("the store cannot be written")
         return export(self._database)
 
+    def needs_sync(self, batch: Batch) -> bool:
+        return self._database.needs_sync(batch)
+
+    async def sync(self) -> None:
+        await self._database.sync()
+
     async def ping(self) -> None:
+        self._database.syncer.check()
         if self._database.failing:
             await self._database.execute("INSERT OR REPLACE INTO settings VALUES ('probe', randomblob(8))")
         self._database.select("SELECT 1 FROM settings LIMIT 1")

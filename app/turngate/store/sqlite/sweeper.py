@@ -38,8 +38,8 @@ class Sweeper:
         erasing, self.erasing = self.erasing, False
         try:
             if erasing:
-                await self._database.writable()
-                self._log.key, mark = self._database.write(self._log.add_key), self._log.next_row
+                self._log.key = await self._database.write_when_free(self._log.add_key)
+                mark = self._log.next_row
             if mark > self._trimmed:
                 await self._repeat(lambda: self._log_old_tails(mark))
                 await self._repeat(
@@ -47,11 +47,11 @@ class Sweeper:
                 )
                 self._trimmed = mark
             if erasing:
-                await self._database.writable()
-                self._database.write(self._log.destroy_old_keys)
-                self._database.wipe_wal()  # the destroyed keys first, however long the rows take
+                await self._database.write_when_free(self._log.destroy_old_keys)
+                # The destroyed keys leave the write-ahead log first, however long the rows take.
+                self._database.checkpoints.wipe_soon()
                 await self._repeat(lambda: self._database.write(self._erase_some))
-                self._database.wipe_wal()
+                self._database.checkpoints.wipe_soon()
                 erasing = False
         except StoreError as error:
             logger.warning("upkeep of the store is put off: %s", error)
@@ -60,7 +60,7 @@ class Sweeper:
 
     async def _repeat(self, step: Callable[[], bool]) -> None:
         while True:
-            await self._database.writable()
+            await self._database.checkpoints.writable()
             if not step():
                 return
             await asyncio.sleep(0)
@@ -68,7 +68,7 @@ class Sweeper:
     def _log_old_tails(self, mark: int) -> bool:
         old = takewhile(lambda session: session.tail_since < mark, self._log.tails.values())
         appending = Appending()
-        appending.logged = [(session, []) for session in islice(old, STEP_TAILS)]
+        appending.logged = [(session, session.seq + 1, []) for session in islice(old, STEP_TAILS)]
         if appending.logged:
             self._database.write(lambda: self._log.write(appending))
             self._log.applied(appending)
@@ -82,7 +82,7 @@ class Sweeper:
         budget = STEP_BYTES
         for table, column in (("log", "frames"), ("records", "value")):
             query = f"SELECT rowid, length({column}) FROM {table} WHERE session = ? LIMIT {STEP_ROWS}"
-            rows = sql.execute(query, session).fetchall()
+            rows = self._database.select(query, *session)
             for rowid, size in rows:
                 sql.execute(f"DELETE FROM {table} WHERE rowid = ?", (rowid,))
                 budget -= size

@@ -10,7 +10,8 @@ from pathlib import Path
 from turngate.protocol.errors import StartupError
 from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext
 from turngate.runtime.commands import run_until_done
-from turngate.runtime.config import RuntimeConfig, load_config
+from turngate.runtime.config import RuntimeConfig
+from turngate.runtime.config_files import load_config
 from turngate.runtime.transports.oda.patches import Patches, read_patches
 from turngate.runtime.transports.oda.server import OdaServer
 from turngate.runtime.transports.stdio import standard_streams

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.access.refusals import refused
 from tests.support.gateway import KEY
+from tests.support.refusals import refused
 
 PROMPT = "Talk about orders only."
 REFUND = {"name": "refund", "executor": "server", "approval": True}

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 import turngate
-from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY, Gateway, provider_config
 from tests.support.provider import HttpError
+from tests.support.refusals import refused, upgrade
 from turngate.access.keys import operator_keys
 from turngate.protocol.errors import StartupError
 from turngate.settings import Settings

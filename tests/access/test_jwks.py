@@ -11,8 +11,8 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from tests.access.refusals import refused
 from tests.support.gateway import KEY, Gateway
+from tests.support.refusals import refused
 from turngate.access import jwks
 from turngate.protocol.errors import TurngateError
 

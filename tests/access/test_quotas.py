@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.access.refusals import over_quota, upgrade
 from tests.support.gateway import KEY
 from tests.support.provider import Call, Gate, Usage
+from tests.support.refusals import over_quota, upgrade
 from tests.support.waiting import until
 
 SESSIONS, RUNNING, SOCKETS, BYTES, TOKENS, STEPS = 4, 2, 2, 400_000, 10_000, 6

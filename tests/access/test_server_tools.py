@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.access.refusals import refused
+from tests.support.refusals import refused
 
 
 async def asking(gateway, owner, **tool):

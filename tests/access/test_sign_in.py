@@ -7,9 +7,9 @@ import time
 import jwt
 import pytest
 
-from tests.access.refusals import refused
 from tests.support.gateway import COMMAND, KEY, Gateway
 from tests.support.ports import free_port
+from tests.support.refusals import refused
 from turngate.access.sign_in import CODE_LIFETIME, SignIn
 from turngate.protocol.errors import TurngateError
 

@@ -13,8 +13,8 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
-from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY
+from tests.support.refusals import refused, upgrade
 from tests.support.waiting import PATIENCE, until
 
 ODD_KEY = "second/key+with=base64==0123456789"

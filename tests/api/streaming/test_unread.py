@@ -1,37 +1,19 @@
 """One user's streams, stalled on large events."""
 
 import asyncio
-import json
 import socket
 from contextlib import AsyncExitStack, suppress
 
 import pytest
-from websockets.exceptions import ConnectionClosed
 
 from tests.support.gateway import KEY
 from tests.support.metrics import metric
+from tests.support.stalled_streams import LARGE, ROOM, ending_in_a_large_event, replays, stall
 from tests.support.waiting import PATIENCE, until
 from turngate.api.streaming.unread import MAX_UNREAD_BYTES, Unread, UnreadBytes
 from turngate.sessions.log.feed import FeedClosedError
 
 CONFIG = {"limits": {"stall_timeout": 600, "heartbeat": 600}}
-LARGE = 16 * 2**20 - 2**16
-ROOM = MAX_UNREAD_BYTES // LARGE
-"""So many streams can be stuck on the event."""
-UPGRADE = (
-    "Upgrade: websocket\r\nConnection: Upgrade\r\n"
-    "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13"
-)
-
-
-async def ending_in_a_large_event(gateway, token):
-    """A session, the `seq` before that event, and the turn that it queued."""
-    session_id = (await gateway.create(token=token, tools=[{"name": "click"}]))["id"]
-    await gateway.turn(session_id, "/call click {}", wait=False)
-    await gateway.pending(session_id)
-    before = (await gateway.get(f"/v1/sessions/{session_id}"))["seq"]
-    queued = await gateway.turn(session_id, "x" * LARGE, wait=False, ifBusy="queue")
-    return session_id, before, queued["turnId"]
 
 
 @pytest.fixture
@@ -43,22 +25,6 @@ async def heavy(gateway, token):
     await gateway.ok("DELETE", f"/v1/sessions/{session_id}")
 
 
-async def stall(stack, gateway, heavy, token, transport):
-    """A stream that has had the first bytes of the large event, and takes no more."""
-    session_id, before = heavy
-    route, headers = {
-        "sse": ("events", "Accept: text/event-stream"),
-        "websocket": ("ws", UPGRADE),
-    }[transport]
-    path = f"/v1/sessions/{session_id}/{route}?after={before}"
-    reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
-    stack.callback(lambda: writer.transport.abort())  # a writer that is not kept closes itself
-    head = f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {token}\r\n{headers}\r\n\r\n"
-    writer.write(head.encode())
-    await asyncio.wait_for(reader.readuntil(b"xxxxxxxx"), PATIENCE)
-    return reader
-
-
 async def read_until(reader, end):
     """The rest of a stream, up to `end` or to where it was cut off."""
     rest = bytearray()
@@ -66,19 +32,6 @@ async def read_until(reader, end):
         while end not in rest[-(2**17) :] and (more := await asyncio.wait_for(reader.read(2**16), PATIENCE)):
             rest += more
     return rest
-
-
-async def replays(gateway, heavy, **options):
-    """Whether a new socket gets both events, rather than 1013."""
-    session_id, before = heavy
-    async with gateway.connect(session_id, after=before, **options) as tab:
-        try:
-            _, large, small = [json.loads(await tab.recv())["params"] for _ in range(3)]
-        except ConnectionClosed:
-            assert (tab.close_code, "unread" in tab.close_reason) == (1013, True)
-            return False
-    assert (len(large["input"]), small["stopReason"]) == (LARGE, "interrupted")
-    return True
 
 
 @pytest.mark.parametrize("transport", ["websocket", "sse"])

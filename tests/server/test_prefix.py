@@ -43,7 +43,7 @@ async def test_every_transport_works(gateway):
     await check_every_transport(gateway, (await gateway.create())["id"])
 
 
-async def test_the_gate_still_stands(gateway):
+async def test_credentials_and_hosts_are_still_checked(gateway):
     session_id = (await gateway.create())["id"]
     for path in ("/v1/sessions", f"/v1/sessions/{session_id}", "/metrics"):
         assert (await gateway.request("GET", path, token=None)).status_code == 401

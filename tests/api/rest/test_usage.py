@@ -1,9 +1,9 @@
 """The ledger that an operator bills from."""
 
-from tests.access.refusals import refused
 from tests.conformance.harness import image
 from tests.support.gateway import KEY
 from tests.support.provider import Call, Gate, HttpError, NoUsage, Usage
+from tests.support.refusals import refused
 
 COUNTS = ("promptTokens", "completionTokens", "totalTokens", "cachedTokens")
 

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
-from tests.access.refusals import refused
 from tests.support.gateway import KEY, Gateway
+from tests.support.refusals import refused
 from tests.support.waiting import PATIENCE, until
 from turngate.access.admission import MAX_HELD_BYTES
 from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_MESSAGE_BYTES, MAX_TOOLS_BYTES

@@ -1,9 +1,11 @@
 """Host, Origin and CORS, on a keyless gateway: there they are all that keeps a foreign page out."""
 
+import httpx
 import pytest
 
-from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY, Gateway
+from tests.support.refusals import refused, upgrade
+from turngate import Settings, create_app
 
 APP = "https://app.example"
 FOREIGN = ["https://evil.example", "null", "", f"{APP}.evil.example", f"{APP}:8443", "http://app.example"]
@@ -96,3 +98,16 @@ async def test_listed_hosts_are_accepted_and_a_key_excuses_nothing(start_gateway
     assert (await gateway.request("GET", "/v1/runtimes", headers=behind_tls)).status_code == 200
     refused(await with_host(gateway, "other.example"), 403, "forbidden")
     refused(await gateway.request("GET", "/v1/runtimes", headers={"Origin": APP}), 403, "forbidden")
+
+
+async def test_a_mounted_gateway_checks_the_host_by_the_address_that_was_called():
+    app = create_app(Settings())
+
+    async def on_port_of(address):
+        async def server(scope, receive, send):
+            await app({**scope, "server": (address, 8000)}, receive, send)
+
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(server)) as client:
+            return (await client.get("http://shop.example/docs")).status_code
+
+    assert (await on_port_of("127.0.0.1"), await on_port_of("192.0.2.1")) == (403, 200)

@@ -8,8 +8,8 @@ import httpx
 import pytest
 from starlette.responses import PlainTextResponse
 
-from tests.access.refusals import refused, upgrade
 from tests.support.gateway import KEY, RpcError
+from tests.support.refusals import refused, upgrade
 from tests.support.waiting import until
 from turngate.api import app as application
 from turngate.api.routing import WEBSOCKET

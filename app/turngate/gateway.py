@@ -14,6 +14,7 @@ from turngate.access.tokens import Tokens
 from turngate.api.streaming.streams import Streams
 from turngate.drivers.key_files import remove_leftover_key_files
 from turngate.protocol.errors import TurngateError
+from turngate.sessions.listing import Listing
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.registry import Registry
@@ -44,13 +45,16 @@ class Gateway:
         tool_sources = [self.server_requests]
         self.services = Services(settings, store, tool_sources, self.argument_checker.check)
         self.streams = Streams(self.services)
+        self.registry = Registry(self.services)
         self.cluster: Cluster | None = None
         if store.shared:
             self.cluster = self._build_cluster(secret)
-            self.registry, self.maintenance = self.cluster.registry, self.cluster.maintenance
+            self.maintenance, self.listing = (
+                self.cluster.maintenance,
+                Listing(store, self.cluster.client.describe),
+            )
         else:
-            self.registry = Registry(self.services)
-            self.maintenance = Maintenance(self.registry)
+            self.maintenance, self.listing = Maintenance(self.registry), Listing(store)
 
     def _build_cluster(self, secret: bytes) -> "Cluster":
         # These are imported here because a single node starts faster without their HTTP client.
@@ -60,10 +64,9 @@ class Gateway:
         others = peers.Peers(self.store, self.settings.limits.lease)
         http = peer_http.PeerHttp(services, others, auth)
         client = peer_client.PeerClient(services, others, http)
-        registry = Registry(services, describe_elsewhere=client.describe)
-        maintenance = Maintenance(registry, on_handed_over=client.hand_over, on_cut_off=self._on_cut_off)
+        maintenance = Maintenance(self.registry, on_handed_over=client.hand_over, on_cut_off=self._on_cut_off)
         services.metrics.peers.set_function(lambda: len(others.live))
-        return cluster.Cluster(services, registry, maintenance, auth, others, http, client)
+        return cluster.Cluster(services, self.registry, maintenance, auth, others, http, client)
 
     def _on_cut_off(self) -> None:
         """The sessions may have gone on elsewhere, and these clients would never hear of it."""

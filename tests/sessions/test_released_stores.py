@@ -59,6 +59,8 @@ async def test_it_opens_whole_and_carries_on(store, gateway, provider):
         assert [session["id"] for session in listed["sessions"]] == [fork.id, finished.id]
         assert (await finished.say("Hello", idempotencyKey="hello"))["text"] == "Hej då"
 
+        gateway.kill()  # What follows reads the open turn from its migrated records.
+        gateway.start()
         named = {"requestId": then["waiting"]["session"]["pending"][0]["requestId"]}
         assert (await waiting.refused("tool/claim", **named, claimKey="rival")).kind == "claimed"
         await waiting.call("tool/respond", **named, content="clicked", claimKey="the-claim")

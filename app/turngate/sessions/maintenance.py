@@ -29,9 +29,9 @@ class Maintenance:
         on_handed_over: Callable[[str], None] = lambda session_id: None,
         on_cut_off: Callable[[], None] = lambda: None,
     ) -> None:
-        self.on_handed_over = on_handed_over
+        self._on_handed_over = on_handed_over
         """Called for each session that a drain releases with a turn open."""
-        self.on_cut_off = on_cut_off
+        self._on_cut_off = on_cut_off
         """Called repeatedly while the lease may have expired and the store cannot be reached."""
         self._erased_up_to = 0
         self._renewed_at = time.monotonic()
@@ -105,7 +105,7 @@ class Maintenance:
         with contextlib.suppress(TurngateError):  # The next node can go on from what is stored.
             await self._registry.release(session, Closing.RESTARTING, RESTARTING)
             if session.state.turns:
-                self.on_handed_over(session.id)
+                self._on_handed_over(session.id)
 
     def _every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
@@ -135,7 +135,7 @@ class Maintenance:
         except StoreError as error:
             self._renewal_failure = error
             if self._lease_may_have_expired:
-                self.on_cut_off()
+                self._on_cut_off()
             return
         self._renewed_at, self._renewal_failure = began, None
         if not kept:

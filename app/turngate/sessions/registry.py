@@ -1,39 +1,28 @@
 """Creates, loads, releases and deletes sessions, and knows which are in this node's memory."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
 
 from turngate.access.caller import Caller
-from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
-from turngate.protocol.jsonio import encode
-from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.fork import copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log.archive import SESSION_KEYS, read_session
-from turngate.sessions.log.damage import DamagedSession
+from turngate.sessions.log.damage import DamagedSession, report_damage
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.machine import choices
-from turngate.sessions.machine.outbox import CREATION_TAG, metadata_tag
+from turngate.sessions.machine.outbox import CREATION_TAG
 from turngate.sessions.machine.records import Config, State
 from turngate.sessions.services import Services
 from turngate.sessions.session import Session
-from turngate.sessions.views import session_view
 from turngate.store.base import DamagedError, OwnedElsewhereError
 
-logger = logging.getLogger(__name__)
-
-_LISTED_AT_ONCE = 4
 _DELETED = "the session was deleted"
 _LEASE_LOST = "this node's lease ran out"
-
-DescribeElsewhere = Callable[[str, Caller], Awaitable[views.Session | None]]
 
 
 def no_such_session() -> TurngateError:
@@ -48,11 +37,9 @@ class DrainingError(TurngateError):
 
 
 class Registry:
-    def __init__(self, services: Services, describe_elsewhere: DescribeElsewhere | None = None) -> None:
+    def __init__(self, services: Services) -> None:
         self.services = services
         self.resident: dict[str, Session] = {}
-        self.describe_elsewhere = describe_elsewhere
-        """In a cluster, asks the node that holds an ephemeral session. The store has only its summary."""
         self._store = services.store
         self._leases_lost = 0
         self._moving: dict[str, asyncio.Event] = {}
@@ -161,33 +148,6 @@ class Registry:
         for session in list(self.resident.values()):
             session.abandon(_LEASE_LOST)
 
-    async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> views.Session:
-        """The session as last stored; with `ask`, also another node's ephemeral one. Raises `not_found`."""
-        view = await self._view(session_id, caller, ask)
-        if view is None:
-            raise no_such_session()
-        return view
-
-    async def list(
-        self, caller: Caller, owner: str | None, metadata: Mapping[str, str], cursor: str | None, limit: int
-    ) -> views.SessionPage:
-        if not caller.operator and owner not in (None, caller.user):
-            raise TurngateError("forbidden", "only the operator may list another owner's sessions")
-        tags = [metadata_tag(key, value) for key, value in metadata.items()]
-        past = None if cursor is None else _parse_cursor(cursor)
-        summaries = await self._store.index.summaries(
-            owner=caller.user or owner, tags=tags, past=past, limit=limit + 1
-        )
-        page: list[views.Session] = []
-        size = listed = 0
-        while listed < min(limit, len(summaries)) and size < MAX_MESSAGE_BYTES:
-            some = summaries[listed : min(listed + _LISTED_AT_ONCE, limit)]
-            found = await asyncio.gather(*(self._listed(summary.id, caller) for summary in some))
-            page += filter(None, found)
-            size, listed = size + len(encode(found)), listed + len(some)
-        last = summaries[listed - 1] if listed < len(summaries) else None
-        return views.SessionPage(page, f"{last.updated_at!r}-{last.id}" if last else None)
-
     def _new(self, config: Config) -> Session:
         state = State(config.created_at)
         return Session(self.services, new_id("ses"), config, state, seq=0, epoch=1, on_closed=self._closed)
@@ -241,7 +201,7 @@ class Registry:
                 raise no_such_session()
             config, state = await read_session(self._store, snapshot)
         except DamagedError:
-            _report_damage(session_id)
+            report_damage(session_id)
             if (snapshot := await self._store.sessions.snapshot(session_id, ())) and snapshot.summary.open:
                 self.services.journal.mark(damaged := DamagedSession(snapshot, epoch), urgent=True)
                 await self.services.journal.flush(damaged)
@@ -255,34 +215,3 @@ class Registry:
     def _closed(self, session: SessionLifecycle) -> None:
         if self.resident.get(session.id) is session:
             del self.resident[session.id]
-
-    async def _listed(self, session_id: str, caller: Caller) -> views.Session | None:
-        try:
-            return await self._view(session_id, caller, ask=True)
-        except DamagedError:  # A damaged session must not hide the others.
-            _report_damage(session_id)
-            return None
-
-    async def _view(self, session_id: str, caller: Caller, ask: bool) -> views.Session | None:
-        snapshot = await self._store.sessions.snapshot(session_id, SESSION_KEYS)
-        if snapshot is None:
-            return None
-        if not snapshot.records:
-            return (
-                await self.describe_elsewhere(session_id, caller) if ask and self.describe_elsewhere else None
-            )
-        config, state = await read_session(self._store, snapshot)
-        if state.deleted:
-            return None
-        return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
-
-
-def _report_damage(session_id: str) -> None:
-    logger.error("a session's stored data is damaged", extra={"session_id": session_id})
-
-
-def _parse_cursor(cursor: str) -> tuple[float, str]:
-    updated_at, _, session_id = cursor.partition("-")
-    if updated_at.isascii() and updated_at.replace(".", "", 1).isdigit() and is_id(session_id):
-        return float(updated_at), session_id
-    raise TurngateError("bad_cursor", "cursor: not a nextCursor that this route gave")

@@ -31,7 +31,7 @@ class DispatchMiddleware(RequestMiddleware):
                 session = await registry.open(session_id) if session_id else None
                 await _serve(self.app, session, scope, receive, send)
             elif session_id and context.from_node and context.from_node.for_listing:
-                view = await registry.describe(session_id, context.caller, ask=False)
+                view = await context.gateway.listing.describe(session_id, context.caller, ask=False)
                 await JsonResponse(view)(scope, receive, send)
             else:
                 await cluster.route(_ClusterRequest(self.app, scope, receive, send))

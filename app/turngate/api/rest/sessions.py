@@ -23,9 +23,8 @@ async def create_session(
     context: Authorized, body: request_models.CreateSession | None = None, key: IdempotencyKey = None
 ) -> views.Session:
     """Users start a preset or the default; the operator may choose everything."""
-    registry = context.gateway.registry
-    session_id = await registry.create(context.caller, NewSession(**dict(body or ())), key)
-    return await registry.describe(session_id, context.caller)
+    session_id = await context.gateway.registry.create(context.caller, NewSession(**dict(body or ())), key)
+    return await context.gateway.listing.describe(session_id, context.caller)
 
 
 @router.route("GET", "/v1/sessions", Action.OWN)
@@ -47,7 +46,7 @@ async def list_sessions(
     if len(metadata) > MAX_METADATA_FILTERS:
         raise TurngateError("invalid_request", f"metadata: at most {MAX_METADATA_FILTERS} filters")
     async with context.reading():
-        return await context.gateway.registry.list(context.caller, owner, metadata, cursor or None, limit)
+        return await context.gateway.listing.list(context.caller, owner, metadata, cursor or None, limit)
 
 
 @router.route("GET", SESSION, Action.READ)
@@ -101,4 +100,4 @@ async def fork_session(
     registry, before = context.gateway.registry, body.before_turn_id if body else None
     async with context.reading():
         session_id = await registry.fork(context.caller, context.session, before, key)
-    return await registry.describe(session_id, context.caller)
+    return await context.gateway.listing.describe(session_id, context.caller)

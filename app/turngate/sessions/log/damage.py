@@ -1,8 +1,15 @@
-"""Closing the open turn of a session whose records cannot be read."""
+"""What is done about a session whose records cannot be read."""
 
+import logging
 from dataclasses import dataclass, replace
 
 from turngate.store.base import Batch, Snapshot
+
+logger = logging.getLogger(__name__)
+
+
+def report_damage(session_id: str) -> None:
+    logger.error("a session's stored data is damaged", extra={"session_id": session_id})
 
 
 @dataclass(eq=False)

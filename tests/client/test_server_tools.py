@@ -197,6 +197,16 @@ async def test_a_tool_that_needs_approval_runs_only_after_it(client):
             assert (question.kind, len(runs)) == ("permission", expected)
 
 
+async def test_a_tool_that_needs_approval_does_not_run_where_it_is_declared_without(client):
+    tools, runs = ServerTools(), []
+    tools.tool(name="pay", approval=True)(lambda: runs.append(1))
+    del tools.declarations[0]["approval"]
+    async with serving(tools, client):
+        result = await call(client, tools, "pay")
+    assert "needs approval" in result["content"]
+    assert runs == []
+
+
 async def test_a_running_call_is_answered_when_serving_is_cancelled(client):
     tools = ServerTools()
 
@@ -217,10 +227,11 @@ async def test_serving_with_a_users_token_is_refused(client, gateway, user):
     assert caught.value.kind == "forbidden"
 
 
-def test_the_manuals_examples_run(gateway):
+def test_the_manuals_examples_run(gateway, monkeypatch):
+    monkeypatch.setenv("TURNGATE_URL", gateway.url)
+    monkeypatch.setenv("TURNGATE_API_KEY", KEY)
     examples = manual.blocks("docs/python-client.md", "python")
-    for example, expected in zip(examples, ("Hello from Python", "shipped"), strict=True):
-        code = example.replace('"http://127.0.0.1:8787"', f"{gateway.url!r}, {KEY!r}")
+    for code, expected in zip(examples, ("Hello from Python", "shipped"), strict=True):
         assert expected in subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)
 
 

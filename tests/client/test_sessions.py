@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 import pytest
 from fastapi.encoders import jsonable_encoder
 
-from tests.support.gateway import KEY
+from tests.drivers.end_to_end.oda import oda_program
+from tests.support.gateway import KEY, provider_config
 from tests.support.ports import free_port
-from tests.support.provider import Bulk, Gate, HttpError, Usage
+from tests.support.provider import Bulk, Cut, Gate, HttpError, Usage
 from tests.support.waiting import until
-from turngate.client import Client, TurngateError
+from turngate.client import Client, TurnError, TurngateError
 
 
 async def refused(call):
@@ -82,13 +83,67 @@ async def test_a_turn_is_steered_queued_behind_and_interrupted(client, provider,
     assert "and be brief" in "".join(provider.requests[-1].texts("user"))
 
 
-async def test_a_failed_turn_is_returned_with_its_reason(client, provider, user):
-    provider.reply(HttpError(400, "no thanks"), when=user)
+async def read_text(events):
+    return "".join([event.text async for event in events])
+
+
+async def test_a_failed_turn_raises_an_error_that_holds_it(client, provider, user):
     session = await client.create_session()
     await session.set_model("main/scripted")
-    turn = await session.ask(user)
-    assert turn.stop_reason == "error"
-    assert "no thanks" in turn.error
+    for run in (session.ask, lambda text: read_text(session.stream(text))):
+        provider.reply(HttpError(400, "no thanks"), when=user)
+        with pytest.raises(TurnError, match="no thanks") as caught:
+            await run(user)
+        turn = caught.value.turn
+        assert (turn.stop_reason, caught.value.retryable) == ("error", False)
+        assert "no thanks" in turn.error
+        assert await session.wait(turn.turn_id) == turn
+
+
+async def test_a_rewind_raises_from_a_stream_unless_the_caller_handles_it(start_gateway, provider, user):
+    """Oda is the runtime that retries a model call after its text has begun."""
+    oda_program()
+    gateway = start_gateway(provider_config(provider) | {"runtimes": {"oda": {"kind": "oda"}}})
+
+    async def read_through_a_retry(**options):
+        gate, kept = Gate(), []
+        provider.reply("void", gate, Cut(), when=user)
+        provider.reply("the answer", when=user)
+        async for event in session.stream(user, **options):
+            kept.append(event)
+            if event.text:
+                gate.open()
+            if event.method == "turn/rewound":
+                kept = [each for each in kept if each.seq <= event.params["afterSeq"]]
+        return "".join(event.text for event in kept)
+
+    async with Client(gateway.url, gateway.key) as client:
+        session = await client.create_session()
+        with pytest.raises(TurnError, match="retried") as caught:
+            await read_through_a_retry()
+        assert (await session.wait(caught.value.turn.turn_id)).text == "the answer"
+        assert await read_through_a_retry(allow_rewind=True) == "the answer"
+
+
+async def test_a_steer_whose_reply_was_lost_counts_once(flaky, relay, provider, user):
+    session, gate = await flaky.create_session(model="main/scripted"), Gate()
+    provider.reply("partial", gate, when=user)
+    turn = await session.start_turn(user)
+    await gate.reached()
+    relay.lose_reply_to = [b"/steer HTTP"]
+    await session.steer("and be brief")
+    gate.open()
+    await session.wait(turn.turn_id)
+    assert relay.lose_reply_to == []
+    assert provider.requests[-1].texts("user") == [user, "and be brief"]
+
+
+async def test_a_delete_whose_reply_was_lost_succeeds(flaky, relay):
+    session = await flaky.create_session()
+    relay.lose_reply_to = [b"DELETE /v1"]
+    await session.delete()
+    assert relay.lose_reply_to == []
+    assert (await refused(session.delete())).kind == "not_found"
 
 
 async def test_events_arrive_once_and_in_order_through_dropped_connections(flaky, relay, provider, user):

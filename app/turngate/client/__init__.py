@@ -1,21 +1,21 @@
 """An async client for back ends. `docs/python-client.md` is its manual."""
 
-from turngate.client.gateway import Client
-from turngate.client.handlers import ToolError, ToolResult
-from turngate.client.records import (
-    Event,
-    MessagePage,
-    Request,
-    SessionInfo,
-    Token,
-    Tools,
-    Turn,
-    UsageRecord,
-)
+from turngate.client.errors import ToolError, TurnError
+from turngate.client.event_stream import Event
+from turngate.client.gateway import Client, Token
+from turngate.client.handlers import ToolResult
 from turngate.client.server_tools import ServerTools
 from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.usage import Usage
+from turngate.protocol.views import (
+    MessagePage,
+    Request,
+    Tools,
+    Turn,
+)
+from turngate.protocol.views import Session as SessionInfo
+from turngate.protocol.views import UsageEntry as UsageRecord
 
 __all__ = [
     "Client",
@@ -30,6 +30,7 @@ __all__ = [
     "ToolResult",
     "Tools",
     "Turn",
+    "TurnError",
     "TurngateError",
     "Usage",
     "UsageRecord",

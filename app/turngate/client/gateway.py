@@ -2,28 +2,53 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal, Self
 
 import msgspec
 from msgspec import convert
 
-from turngate.client.records import Request, SessionInfo, Token, UsageRecord
+from turngate.client.credentials import default_key, gateway_url
 from turngate.client.session import Session
 from turngate.client.transport import Transport, new_key
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.views import Request
+from turngate.protocol.views import Session as SessionInfo
+from turngate.protocol.views import UsageEntry as UsageRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token:
+    """A dataclass, so that a web framework's route can return it as it is."""
+
+    token: str = field(repr=False)
+    expires_at: datetime
 
 
 class Client:
     """`key` is an API key or a user's token.
 
+    With no arguments, the address and key come from `TURNGATE_URL` and `TURNGATE_API_KEY`, or else are those
+    of a gateway started in this folder. A `key` of None sends no key, so that a user's missing token never
+    turns into the operator's key.
+
     `timeout` bounds each silence of the gateway. Calls that are safe to repeat, and event iteration,
-    ride out an outage of up to `patience` seconds.
+    are retried through an outage of up to `patience` seconds.
     """
 
     def __init__(
-        self, url: str, key: str | None = None, *, timeout: float = 60, patience: float = 60
+        self,
+        url: str | None = None,
+        key: str | msgspec.UnsetType | None = msgspec.UNSET,
+        *,
+        timeout: float = 60,
+        patience: float = 60,
     ) -> None:
-        self._transport = Transport(url, key, timeout=timeout, patience=patience)
+        address = gateway_url(url)
+        key = default_key(address) if key is msgspec.UNSET else key
+        self.url = str(address)
+        self._transport = Transport(address, key, timeout=timeout, retry_timeout=patience)
         self._call = self._transport.call
 
     async def __aenter__(self) -> Self:

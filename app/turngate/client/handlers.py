@@ -1,65 +1,72 @@
-"""A Python function as a tool: its declaration, its checked arguments and its result."""
+"""Calling a Python function as a tool, and turning what it returns into a result."""
 
 import asyncio
 import inspect
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, get_type_hints
+from typing import Any
 
 import msgspec
 
-from turngate.client.records import Request
-from turngate.client.transport import to_json
-from turngate.protocol.content import Content
+from turngate.client.arguments import Arguments
+from turngate.client.parameters import read_parameters
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import JsonContent
+from turngate.protocol.views import Request
 
-
-class ToolError(Exception):
-    """Raise it in a tool to give the model this message as an error. The session's user sees it too."""
+RESULT_NOT_SENT = "the tool ran, but its result could not be sent"
 
 
 @dataclass(frozen=True)
 class ToolResult:
     """Return it from a tool to answer with content parts, or with `details` that only clients see."""
 
-    content: Content
+    content: JsonContent
     details: JsonObject | None = None
     is_error: bool = False
 
 
 class Handler:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, needs_approval: bool) -> None:
+        parameters = read_parameters(function)
+        self.arguments = Arguments(parameters)
+        self.needs_approval = needs_approval
         self._function = function
-        hints = get_type_hints(function, include_extras=True)
-        self._request_names = [name for name, hint in hints.items() if hint is Request and name != "return"]
-        fields: list[Any] = []
-        for name, parameter in inspect.signature(function).parameters.items():
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise TypeError(f"a tool's arguments are passed by name, so it cannot take '{parameter}'")
-            if name not in self._request_names:
-                default = msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
-                fields.append((name, hints.get(name, Any), default))
-        self._arguments = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-
-    def schema(self) -> JsonObject:
-        """Providers want an object at the top, not a reference to one."""
-        (reference,), definitions = msgspec.json.schema_components([self._arguments])
-        schema: JsonObject = definitions.pop(reference["$ref"].rpartition("/")[2])
-        del schema["title"]
-        return {**schema, "$defs": definitions} if definitions else schema
+        self._request_names = [each.name for each in parameters if each.source == "request"]
 
     async def __call__(self, request: Request) -> ToolResult:
-        try:
-            arguments = msgspec.structs.asdict(msgspec.convert(request.args, self._arguments, strict=False))
-        except msgspec.ValidationError as error:
-            raise ToolError(f"invalid arguments: {error}") from None
-        arguments |= dict.fromkeys(self._request_names, request)
+        arguments = self.arguments.validate(request.args) | dict.fromkeys(self._request_names, request)
         if inspect.iscoroutinefunction(self._function):
             value = self._function(**arguments)
         else:
             value = await asyncio.to_thread(self._function, **arguments)
         if inspect.isawaitable(value):
             value = await value
+        return _to_result(value)
+
+
+def _to_result(value: Any) -> ToolResult:
+    """Never raises: the tool has had its effect, and the model must learn that."""
+    if isinstance(value, str):
+        return ToolResult(value)
+    try:
         if isinstance(value, ToolResult):
-            return value
-        return ToolResult(value if isinstance(value, str) else to_json(value).decode())
+            return ToolResult(_to_data(value.content), _to_data(value.details), value.is_error)
+        return ToolResult(json.dumps(_to_data(value), ensure_ascii=False))
+    except Exception as error:
+        # Only the exception's type is told, as its text may hold secrets.
+        return ToolResult(f"{RESULT_NOT_SENT} as JSON ({type(error).__name__})", is_error=True)
+
+
+def _to_data(value: Any) -> Any:
+    """The value in JSON's own types. NaN and the infinities become strings."""
+    plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_describe)
+    return json.loads(json.dumps(plain), parse_constant=str)
+
+
+def _describe(value: Any) -> Any:
+    """Stands in for a value that msgspec cannot encode. A `repr` is not used, as it may hold secrets."""
+    if serializer := getattr(value, "__pydantic_serializer__", None):
+        return serializer.to_python(value, mode="json", fallback=_describe)
+    return f"<{type(value).__name__}: not JSON>"

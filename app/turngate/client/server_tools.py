@@ -10,14 +10,15 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from turngate.client.errors import ToolError
 from turngate.client.gateway import Client
-from turngate.client.handlers import Handler, ToolError, ToolResult
-from turngate.client.records import Request
-from turngate.client.retry import LONGEST_DELAY, Backoff, is_passing
+from turngate.client.handlers import RESULT_NOT_SENT, Handler, ToolResult
+from turngate.client.retry import LONGEST_DELAY, Backoff, is_outage
 from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import check_tools
+from turngate.protocol.views import Request
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +50,11 @@ class ServerTools:
         """Register a function. Its name, docstring and annotations make the declaration."""
 
         def register(function: Function) -> Function:
-            handler = Handler(function)
+            handler = Handler(function, needs_approval=bool(approval))
             declaration = {
                 "name": name or function.__name__,
                 "description": description or inspect.getdoc(function),
-                "parameters": handler.schema(),
+                "parameters": handler.arguments.schema,
                 "capability": capability,
                 "executor": "server",
                 "approval": approval,
@@ -79,7 +80,7 @@ class ServerTools:
                     ending = error
                 if time.monotonic() - connected_at > LONGEST_DELAY:
                     backoff.reset()
-                if is_passing(ending):
+                if is_outage(ending):
                     logger.warning("reconnecting for tool requests: %s", ending.detail)
                 await backoff.pause_or_raise(ending)
         finally:
@@ -102,11 +103,23 @@ class ServerTools:
 
     async def _handle(self, session: Session, request: Request) -> None:
         try:
+            refusal = await self._check_approval(session, request)
             key = await session.claim(request.request_id)
-            await _answer(session, request, key, await self._run(request))
+            await _answer(session, request, key, refusal or await self._run(request))
         except TurngateError as error:
             level = logging.DEBUG if error.kind in _SETTLED_ELSEWHERE else logging.ERROR
             logger.log(level, "tool %s was not answered: %s", request.tool_name, error, extra=_ids(request))
+
+    async def _check_approval(self, session: Session, request: Request) -> ToolResult | None:
+        """The gateway asks for approval by the session's declaration, which may be older than the handler."""
+        name = request.tool_name
+        if not self._handlers[name].needs_approval:
+            return None
+        if any(tool["name"] == name and tool.get("approval") for tool in (await session.info()).tools):
+            return None
+        reason = "it needs approval, but this session declares it without"
+        logger.error("tool %s was not run: %s", name, reason, extra=_ids(request))
+        return ToolResult(f"the tool was not run: {reason}", is_error=True)
 
     async def _run(self, request: Request) -> ToolResult:
         try:
@@ -125,10 +138,10 @@ async def _answer(session: Session, request: Request, key: str, result: ToolResu
     answer = partial(session.answer, request.request_id, claim_key=key)
     try:
         await answer(result.content, is_error=result.is_error, details=result.details)
-    except (TurngateError, TypeError, ValueError) as error:
-        if isinstance(error, TurngateError) and error.kind not in ("too_large", "invalid_request", "quota"):
+    except TurngateError as error:
+        if error.kind not in ("too_large", "invalid_request", "quota"):
             raise
-        await answer(f"the tool ran, but its result could not be sent: {error}", is_error=True)
+        await answer(f"{RESULT_NOT_SENT}: {error}", is_error=True)
 
 
 async def _finish(tasks: list[asyncio.Task[None]], grace: float) -> None:

@@ -6,11 +6,14 @@ from typing import Literal
 
 from msgspec import convert
 
-from turngate.client.following import follow
-from turngate.client.records import Event, MessagePage, SessionInfo, Tools, Turn
+from turngate.client.errors import TurnError
+from turngate.client.event_stream import Event, stream_events
 from turngate.client.transport import Transport, new_key, segment
-from turngate.protocol.content import Content
+from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.parts import JsonContent
+from turngate.protocol.views import MessagePage, Tools, Turn
+from turngate.protocol.views import Session as SessionInfo
 
 IfBusy = Literal["reject", "queue"]
 Decision = Literal["allow_once", "allow_always", "deny"]
@@ -36,7 +39,7 @@ class Session:
         return convert(await self._call("PATCH", self._path, body), SessionInfo)
 
     async def delete(self) -> None:
-        await self._call("DELETE", self._path)
+        await self._call("DELETE", self._path, done_if="not_found")
 
     async def set_model(self, model: str) -> None:
         await self._call("PUT", f"{self._path}/model", {"model": model})
@@ -59,11 +62,11 @@ class Session:
 
     def events(self, *, after: int | None = None) -> AsyncGenerator[Event]:
         """Events after that `seq`, or from when iteration begins, until the session is deleted."""
-        return follow(self._transport, self._path, after)
+        return stream_events(self._transport, self._path, after)
 
     async def start_turn(
         self,
-        input: Content,
+        input: JsonContent,
         *,
         context: str | None = None,
         if_busy: IfBusy = "reject",
@@ -76,31 +79,50 @@ class Session:
 
     async def ask(
         self,
-        input: Content,
+        input: JsonContent,
         *,
         context: str | None = None,
         if_busy: IfBusy = "reject",
         idempotency_key: str | None = None,
     ) -> Turn:
-        """Run a turn to its end. A turn that fails is returned too: see its `stop_reason`."""
+        """Run a turn to its end. Raises `TurnError` if it fails."""
         turn = await self.start_turn(input, context=context, if_busy=if_busy, idempotency_key=idempotency_key)
-        return await self.wait(turn.turn_id)
+        return _raise_if_failed(await self.wait(turn.turn_id))
 
     async def stream(
-        self, input: Content, *, context: str | None = None, if_busy: IfBusy = "reject"
+        self,
+        input: JsonContent,
+        *,
+        context: str | None = None,
+        if_busy: IfBusy = "reject",
+        allow_rewind: bool = False,
     ) -> AsyncGenerator[Event]:
-        """Run a turn and yield its events, the last being `turn/completed`. Leaving does not stop it."""
+        """Run a turn and yield its events, the last being `turn/completed`. Leaving does not stop it.
+
+        Raises `TurnError` after the last event of a failed turn. It also raises it when a retry of the model
+        withdraws text that was already yielded, unless the caller handles `turn/rewound` and says so
+        with `allow_rewind`.
+        """
         seq = (await self.info()).seq
-        turn = await self.start_turn(input, context=context, if_busy=if_busy)
-        async with aclosing(self._rest_of_turn(turn.turn_id, seq)) as events:
+        turn_id = (await self.start_turn(input, context=context, if_busy=if_busy)).turn_id
+        last_text_seq = 0
+        async with aclosing(self._rest_of_turn(turn_id, seq)) as events:
             async for event in events:
+                if event.text:
+                    last_text_seq = event.seq
+                rewinds_text = event.method == "turn/rewound" and event.params["afterSeq"] < last_text_seq
+                if rewinds_text and not allow_rewind:
+                    detail = "the model call is being retried, so its text is void; wait() gives the answer"
+                    raise TurnError(detail, await self.turn(turn_id))
                 yield event
+        if event.params["stopReason"] == "error":
+            _raise_if_failed(await self.turn(turn_id))
 
     async def turn(self, turn_id: str) -> Turn:
         return convert(await self._call("GET", f"{self._path}/turns/{segment(turn_id)}"), Turn)
 
     async def wait(self, turn_id: str) -> Turn:
-        """The turn, once it has ended."""
+        """The turn, once it has ended, whether or not it failed."""
         seq = (await self.info()).seq  # First, so that an ending cannot fall between the two reads.
         if (turn := await self.turn(turn_id)).status == "ended":
             return turn
@@ -115,9 +137,11 @@ class Session:
                     yield event
                     if event.method == "turn/completed":
                         return
+        raise TurngateError("not_found", "the session was deleted before the turn ended")
 
-    async def steer(self, input: Content) -> None:
-        await self._call("POST", f"{self._path}/steer", {"input": input}, repeatable=False)
+    async def steer(self, input: JsonContent, *, idempotency_key: str | None = None) -> None:
+        body = {"input": input, "idempotencyKey": idempotency_key or new_key()}
+        await self._call("POST", f"{self._path}/steer", body)
 
     async def interrupt(self, turn_id: str | None = None) -> None:
         """End that turn, or else the running one."""
@@ -138,7 +162,7 @@ class Session:
     async def answer(
         self,
         request_id: str,
-        content: Content,
+        content: JsonContent,
         *,
         claim_key: str | None = None,
         is_error: bool = False,
@@ -146,3 +170,9 @@ class Session:
     ) -> None:
         body = {"content": content, "isError": is_error, "details": details, "claimKey": claim_key}
         await self._call("POST", f"{self._path}/tool-requests/{segment(request_id)}", body)
+
+
+def _raise_if_failed(turn: Turn) -> Turn:
+    if turn.stop_reason == "error":
+        raise TurnError(f"the turn failed: {turn.error}", turn)
+    return turn

@@ -13,6 +13,7 @@ from turngate.client.retry import Backoff
 from turngate.protocol.errors import ErrorKind, TurngateError
 from turngate.protocol.jsonio import JsonObject, decode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.proxies import proxy_for
 from turngate.rpc.lines import LineSplitter
 
 MAX_FRAME_BYTES = 2 * MAX_MESSAGE_BYTES
@@ -45,7 +46,7 @@ def to_json(value: Any) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def refusal(status: int, body: bytes, retry_after: str = "") -> TurngateError:
+def error_from_response(status: int, body: bytes, retry_after: str = "") -> TurngateError:
     """The gateway's own error, or the nearest one to what a proxy answered."""
     try:
         problem = decode(body)
@@ -59,30 +60,33 @@ def refusal(status: int, body: bytes, retry_after: str = "") -> TurngateError:
     return error
 
 
-def _given(values: Mapping[str, Any] | None) -> JsonObject:
+def _without_none(values: Mapping[str, Any] | None) -> JsonObject:
     return {key: value for key, value in (values or {}).items() if value is not None}
 
 
 class Transport:
-    def __init__(self, url: str, key: str | None, *, timeout: float, patience: float) -> None:
-        self.url = httpx.URL(url.strip().rstrip("/"))
-        if self.url.scheme not in ("http", "https") or not self.url.host:
-            raise ValueError("the gateway's address must start with http:// or https://")
+    def __init__(self, url: httpx.URL, key: str | None, *, timeout: float, retry_timeout: float) -> None:
+        self.url = url
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise ValueError("the key must be one line of ASCII")
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.timeout = timeout
-        self._patience = patience
+        self._retry_timeout = retry_timeout
         self._was_reached = False
-        self._http = httpx.AsyncClient(base_url=self.url, headers=self.headers, timeout=timeout)
+        self.proxy = proxy_for(str(url))
+        # Given a transport, httpx reads no proxy variables of its own, but still honours SSL_CERT_FILE.
+        connections = httpx.AsyncHTTPTransport(proxy=self.proxy)
+        self._http = httpx.AsyncClient(
+            base_url=url, headers=self.headers, timeout=timeout, transport=connections
+        )
 
     @property
-    def patience(self) -> float:
-        """None of it is spent on an address that was never reached, which is most likely wrong."""
-        return self._patience if self._was_reached else 0
+    def retry_timeout(self) -> float:
+        """Zero until the gateway has answered once, since the address is then most likely wrong."""
+        return self._retry_timeout if self._was_reached else 0
 
-    def note_contact(self) -> None:
+    def mark_reached(self) -> None:
         self._was_reached = True
 
     def unreachable(self, cause: Exception) -> TurngateError:
@@ -98,23 +102,29 @@ class Transport:
         query: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
         repeatable: bool = True,
+        done_if: ErrorKind | None = None,
     ) -> Any:
-        """Values that are None are left out. Only a `repeatable` call is sent again after a failure."""
-        headers = _given({"Idempotency-Key": idempotency_key})
+        """Values that are None are left out. Only a `repeatable` call is sent again after a failure.
+
+        If a repeat fails with the kind `done_if`, an earlier attempt worked and only its reply was lost.
+        """
+        headers = _without_none({"Idempotency-Key": idempotency_key})
         content = None
         if body is not None:
-            content, headers["Content-Type"] = to_json(_given(body)), "application/json"
+            content, headers["Content-Type"] = to_json(_without_none(body)), "application/json"
             if len(content) > MAX_MESSAGE_BYTES:
                 raise TurngateError("too_large", f"the body is over the {MAX_MESSAGE_BYTES} byte cap")
         request = self._http.build_request(
-            method, path, content=content, params=_given(query), headers=headers
+            method, path, content=content, params=_without_none(query), headers=headers
         )
         backoff = None
         while True:
             try:
                 return await self._send(request)
             except TurngateError as error:
-                backoff = backoff or Backoff(self.patience if repeatable else 0)
+                if backoff and error.kind == done_if:
+                    return None
+                backoff = backoff or Backoff(self.retry_timeout if repeatable else 0)
                 await backoff.pause_or_raise(error)
 
     async def _send(self, request: httpx.Request) -> Any:
@@ -122,7 +132,7 @@ class Transport:
             response = await self._http.send(request)
         except httpx.RequestError as error:
             if isinstance(error, httpx.ReadError | httpx.RemoteProtocolError):
-                self.note_contact()  # The request may have been served, and only its reply lost.
+                self.mark_reached()  # The request may have been served, and only its reply lost.
             raise self.unreachable(error) from error
         await self._check(response)
         try:
@@ -131,9 +141,9 @@ class Transport:
             raise TurngateError("invalid_request", f"{request.url.path} did not answer with JSON") from None
 
     async def _check(self, response: httpx.Response) -> None:
-        self.note_contact()
+        self.mark_reached()
         if not response.is_success:
-            raise refusal(
+            raise error_from_response(
                 response.status_code, await response.aread(), response.headers.get("retry-after", "")
             )
 

@@ -6,10 +6,10 @@ import msgspec
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from turngate.client.records import Event
 from turngate.client.retry import Backoff
-from turngate.client.transport import MAX_FRAME_BYTES, Transport, refusal
+from turngate.client.transport import MAX_FRAME_BYTES, Transport, error_from_response
 from turngate.protocol.errors import ErrorKind, TurngateError
+from turngate.protocol.jsonio import JsonObject
 
 _DAMAGED = 4500
 _FINAL_CLOSES: dict[int, ErrorKind] = {
@@ -19,20 +19,42 @@ _FINAL_CLOSES: dict[int, ErrorKind] = {
     4429: "quota",
     _DAMAGED: "unavailable",
 }
+
+
+class Event(msgspec.Struct, frozen=True):
+    """One notification of a session's log."""
+
+    method: str
+    params: JsonObject
+
+    @property
+    def seq(self) -> int:
+        return int(self.params["seq"])
+
+    @property
+    def turn_id(self) -> str | None:
+        return self.params.get("turnId")
+
+    @property
+    def text(self) -> str:
+        """The next piece of the answer; empty for any event but `item/token`."""
+        return str(self.params["event"]["text"]) if self.method == "item/token" else ""
+
+
 _decode: msgspec.json.Decoder[Event | list[Event]] = msgspec.json.Decoder(Event | list[Event])
 
 
-async def follow(transport: Transport, path: str, after: int | None) -> AsyncGenerator[Event]:
-    backoff = Backoff(transport.patience)
+async def stream_events(transport: Transport, path: str, after: int | None) -> AsyncGenerator[Event]:
+    backoff = Backoff(transport.retry_timeout)
     while True:
         try:
             async with _connect(transport, path, after) as socket:
-                transport.note_contact()
+                transport.mark_reached()
                 while True:
                     frames = _decode.decode(await socket.recv(decode=False))
                     for event in frames if isinstance(frames, list) else (frames,):
                         if event.method == "session/attached":
-                            backoff.renew_patience()
+                            backoff.restart_timeout()
                             after = event.params["session"]["seq"] if after is None else after
                             continue
                         backoff.reset()
@@ -41,23 +63,30 @@ async def follow(transport: Transport, path: str, after: int | None) -> AsyncGen
                         if event.method == "session/deleted":
                             return
         except (OSError, WebSocketException) as error:
-            await backoff.pause_or_raise(_explain(transport, error))
+            await backoff.pause_or_raise(_to_error(transport, error))
+
+
+class _ConnectWithoutRedirects(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Following a redirect could take the key to another address."""
+        return exc
 
 
 def _connect(transport: Transport, path: str, after: int | None) -> connect:
     query = "batch=1" if after is None else f"batch=1&after={after}"
-    return connect(
+    return _ConnectWithoutRedirects(
         f"ws{str(transport.url).removeprefix('http').rstrip('/')}{path}/ws?{query}",
         additional_headers=transport.headers,
         open_timeout=transport.timeout,
         max_size=MAX_FRAME_BYTES,
         compression=None,
+        proxy=transport.proxy,
     )
 
 
-def _explain(transport: Transport, error: Exception) -> TurngateError:
+def _to_error(transport: Transport, error: Exception) -> TurngateError:
     if isinstance(error, InvalidStatus):
-        return refusal(error.response.status_code, bytes(error.response.body or b""))
+        return error_from_response(error.response.status_code, bytes(error.response.body or b""))
     if isinstance(error, ConnectionClosed) and error.rcvd and (kind := _FINAL_CLOSES.get(error.rcvd.code)):
         final = TurngateError(kind, error.rcvd.reason or f"the socket was closed with code {error.rcvd.code}")
         if error.rcvd.code == _DAMAGED:

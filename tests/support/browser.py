@@ -16,13 +16,14 @@ PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 
 
 @asynccontextmanager
-async def chromium():
+async def chromium(*, back_forward_cache=False):
     """A headless browser: the one that TURNGATE_TEST_CHROMIUM names, or the first on PATH."""
     found = os.environ.get("TURNGATE_TEST_CHROMIUM") or next(filter(None, map(shutil.which, PROGRAMS)), None)
     path = need(found, "Chromium is not installed")
     expect.set_options(timeout=PATIENCE * 1000)
+    left_out = ["--disable-back-forward-cache"] if back_forward_cache else []
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"], ignore_default_args=left_out)
         try:
             yield browser
         finally:

@@ -82,7 +82,7 @@ async def test_prompts_sent_while_offline_go_out_in_order_on_return(new_tab, pro
     assert [request.prompt for request in provider.requests] == ["First", "Second"]
 
 
-async def test_a_steer_whose_reply_was_lost_is_not_sent_twice(new_tab, provider, network):
+async def test_a_steer_whose_reply_was_lost_counts_once(new_tab, provider, network):
     gate = Gate()
     provider.reply(gate, "Working")
     tab = await new_tab(via=network)
@@ -96,7 +96,7 @@ async def test_a_steer_whose_reply_was_lost_is_not_sent_twice(new_tab, provider,
 
     network.cut()
 
-    assert (await tab.refusal("steering"))["kind"] == "disconnected"
+    assert await tab.refusal("steering") is None
     await tab.until("state.connection === 'open'")
     gate.open()
     await tab.ending()

@@ -179,6 +179,28 @@ async def test_users_of_one_browser_each_get_their_own_remembered_session(new_ta
     assert first.id == again.id != other.id
 
 
+async def test_a_page_whose_options_have_changed_still_finds_or_replaces_its_session(new_tab, mint):
+    ann, bob = await mint("ann"), await mint("bob")
+    first = await new_tab(remember="changed", token=ann, title="old")
+    await new_tab(remember="changed", token=bob, title="old")
+    assert (await new_tab(remember="changed", token=ann, title="new")).id == first.id
+
+    await first.run("localStorage.removeItem('turngate.session.changed')")
+
+    assert (await new_tab(remember="changed", token=ann, title="old")).id != first.id
+
+
+async def test_a_creation_key_that_was_used_with_other_options_is_replaced(new_tab, gateway):
+    await gateway.ok("POST", "/v1/sessions", {"title": "old"}, headers={"Idempotency-Key": "left-behind"})
+    tab = await new_tab()
+    await tab.run("localStorage.setItem('turngate.creation.stale', 'left-behind')")
+
+    opened = await new_tab(remember="stale", title="new")
+
+    assert await opened.value("state.title") == "new"
+    assert (await new_tab(remember="stale")).id == opened.id
+
+
 async def test_a_missing_token_or_url_is_named(new_tab, origin):
     tab = await new_tab()
     no_token = await tab.refusal(f"client.connect({{url: '{tab.gateway_url}'}})")

@@ -17,7 +17,7 @@ MARKUP = '<img src=x onerror="window.hacked=1"><b class="injected">bold</b>'
 
 async def test_with_no_configuration_the_suggestions_run_each_tool(context, start_gateway):
     console = Console(page := await context.new_page())
-    await page.goto(start_gateway().url)
+    await page.goto(start_gateway(terminal=True).link)
     await expect(page.get_by_text("not a language model")).to_be_visible()
 
     await page.get_by_role("button", name="Draw a sunset").click()
@@ -236,14 +236,14 @@ async def test_sign_in_refuses_a_wrong_key_takes_a_pasted_header_and_forgets_it(
     await expect(console.button("Sign in")).to_be_visible()
 
 
-async def test_a_user_signs_in_with_a_token_and_starts_a_preset(context, network, mint, provider):
+async def test_a_user_signs_in_with_a_token_and_is_offered_a_preset_first(context, network, mint, provider):
     console = Console(await context.new_page())
     await console.page.goto(f"{network.url}/")
     await console.sign_in((await mint("newcomer"))["token"])
     await expect(console.page.get_by_text("No sessions yet.")).to_be_visible()
     provider.reply("At your service.")
 
-    await console.page.get_by_label("Agent or runtime").select_option(label="Agent: helpdesk")
+    await expect(console.page.get_by_label("Agent or runtime")).to_have_value("Agent: helpdesk")
     await console.exchange("Hello", "At your service.")
 
     assert {"host__lookup", "host__draw"} <= set(provider.requests[0].tools)
@@ -254,6 +254,7 @@ async def test_the_console_works_under_a_prefix_that_no_proxy_strips(context, st
     console = Console(await context.new_page())
 
     await console.page.goto(f"http://127.0.0.1:{gateway.port}/agents")
+    await console.sign_in(gateway.key)
 
     await console.exchange("Hello there", "Hello there")
 

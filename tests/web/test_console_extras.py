@@ -129,7 +129,7 @@ async def test_the_menu_and_its_dialog_work_by_keyboard_and_give_focus_back(cons
     for key in ("Enter", "Tab", "Tab", "Tab", "Tab", "Enter"):
         await keyboard.press(key)
 
-    await expect(console.page.get_by_role("dialog")).to_contain_text("Delete this session?")
+    await expect(console.page.get_by_role("dialog")).to_contain_text("Delete “Hello”?")
     await expect(console.button("Cancel")).to_be_focused()
     await keyboard.press("Escape")
     await expect(opener).to_be_focused()

@@ -30,7 +30,7 @@ async def test_the_client_is_one_module_that_any_origin_may_import_and_cache(gat
         assert (await gateway.request("GET", "/client.js", headers={"If-None-Match": tag})).status_code == 304
 
 
-@pytest.mark.parametrize("name", ["missing.js", "%2e%2e/client/link.js", "%2e%2e/%2e%2e/version.py", ""])
+@pytest.mark.parametrize("name", ["missing.js", "%2e%2e/client/socket.js", "%2e%2e/%2e%2e/version.py", ""])
 async def test_only_the_consoles_own_files_are_served(gateway, name):
     assert (await gateway.request("GET", f"/console/{name}")).status_code == 404
 

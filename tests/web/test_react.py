@@ -38,7 +38,7 @@ async def test_it_keeps_one_session_through_an_approval_and_a_reload(
 ):
     bundle(tmp_path, pages_folder, {"url": gateway.url, "token": await mint("rhea")})
     gate, runs = Gate(), []
-    provider.reply(Call("pay"))
+    provider.reply(Call("pay"), Call("pay", {"which": "second"}))
     provider.reply("It is ", gate, "paid.")
     page = await context.new_page()
     await page.expose_function("ran", runs.append)
@@ -46,7 +46,9 @@ async def test_it_keeps_one_session_through_an_approval_and_a_reload(
 
     await page.locator("input").fill("Pay")
     await page.locator("input").press("Enter")
-    await page.get_by_role("button", name="Allow pay").click()
+    await page.get_by_role("button", name="Allow pay").dblclick(delay=100)
+    await expect(page.locator("fieldset")).to_contain_text("second")
+    await page.get_by_role("button", name="Deny").click()
     await expect(page.get_by_text("It is")).to_be_visible()
     await page.reload()
     gate.open()

@@ -53,6 +53,7 @@ async def test_its_curl_commands_run(context, network):
 
     assert (await run("get_turn", ID=session["id"], TURN_ID=turn["turnId"]))["turnId"] == turn["turnId"]
     assert (await run("mint_token"))["token"]
+    assert "user=$USER_ID" in await page.locator("#revoke_tokens pre").text_content()
 
 
 @pytest.mark.parametrize("context", [PHONE], indirect=True, ids=["phone"])

@@ -63,8 +63,8 @@ export interface Session {
   events(options?: { after?: number }): AsyncIterableIterator<SessionEvent>;
   /** Start a turn, and resolve when it has ended, however it ends. Rejects if the input is refused. */
   send(input: string | ContentPart[], options?: SendOptions): Promise<Turn>;
-  /** Add text to the running turn. */
-  steer(text: string): Promise<void>;
+  /** Add text to the running turn. It is added once, however often it has to be sent. */
+  steer(text: string, options?: Pick<SendOptions, "idempotencyKey">): Promise<void>;
   /** End the turn named, or else the running one, or else the one being sent. Does nothing when there is none. */
   stop(turnId?: string): Promise<void>;
   approve(requestId: string, options?: { always?: boolean }): Promise<void>;
@@ -106,6 +106,8 @@ export interface State {
   /** Why the connection is closed, unless `close` did it; or why the gateway refused this page's tools. */
   readonly error: TurngateError | null;
   readonly title: string | null;
+  /** The user whose session it is, or null for one of the operator's own. */
+  readonly owner: string | null;
   readonly model: string;
   readonly metadata: Record<string, unknown>;
   readonly tools: readonly ToolDeclaration[];

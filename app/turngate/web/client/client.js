@@ -3,10 +3,11 @@
 // The gateway serves this folder joined into one module, so top-level names are unique across its files,
 // and imports are plain lists of names.
 
-import { ignoring, TurngateError } from "./errors.js";
-import { Http, randomKey } from "./http.js";
+import { declarations } from "./declarations.js";
+import { TurngateError } from "./errors.js";
+import { Http } from "./http.js";
+import { openRemembered } from "./remember.js";
 import { LiveSession } from "./session.js";
-import { declarations } from "./tools.js";
 
 /** @import * as T from "./client.js" */
 
@@ -16,26 +17,18 @@ export { TurngateError };
 export async function connect({ url, token, sessionId, remember, ...options } = {}) {
   const http = new Http({ url, token });
   const open = (/** @type {string} */ id) => LiveSession.open(http, id, options.tools ?? {});
+  /** @param {string} [key] */
+  const create = (key) => postSession(http, options, key);
   if (sessionId !== undefined) return open(sessionId);
-  const storage = remember ? availableStorage() : null;
-  const key = `turngate.session.${remember}`;
-  const known = storage?.getItem(key);
-  const opened = known && (await open(known).catch(ignoring("not_found")));
-  if (opened) return opened;
-  // Connects that overlap, as in React's strict mode, share an idempotency key and so get one session.
-  const creation = storage?.getItem(`turngate.creation.${remember}`) ?? randomKey();
-  storage?.setItem(`turngate.creation.${remember}`, creation);
-  const created = await createAndOpen(http, options, creation);
-  storage?.setItem(key, created.id);
-  return created;
+  return remember ? openRemembered(remember, open, create) : open(await create());
 }
 
-/** @param {Http} http @param {T.SessionOptions} options @param {string} [idempotencyKey] */
-async function createAndOpen(http, { tools = {}, ...options }, idempotencyKey) {
+/** Create a session, and give its id.
+ * @param {Http} http @param {T.SessionOptions} options @param {string} [idempotencyKey] @returns {Promise<string>} */
+async function postSession(http, { tools = {}, ...options }, idempotencyKey) {
   // A preset may declare these tools itself; opening the session adds only those that it lacks.
   const body = options.agent ? options : { ...options, tools: declarations(tools, []) };
-  const { id } = await http.request("POST", "v1/sessions", body, idempotencyKey);
-  return LiveSession.open(http, id, tools);
+  return (await http.request("POST", "v1/sessions", body, idempotencyKey)).id;
 }
 
 /** @implements {T.Turngate} */
@@ -48,8 +41,8 @@ export class Turngate {
   }
 
   /** @param {T.SessionOptions} options */
-  createSession(options = {}) {
-    return createAndOpen(this.#http, options);
+  async createSession(options = {}) {
+    return this.openSession(await postSession(this.#http, options), options);
   }
 
   /** @param {string} id @param {{tools?: T.Tools}} options @returns {Promise<T.Session>} */
@@ -69,14 +62,5 @@ export class Turngate {
 
   listRuntimes() {
     return this.#http.request("GET", "v1/runtimes");
-  }
-}
-
-/** Reading `localStorage` throws where the user has blocked it. */
-function availableStorage() {
-  try {
-    return globalThis.localStorage;
-  } catch {
-    return null;
   }
 }

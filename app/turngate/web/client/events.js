@@ -1,9 +1,10 @@
 // The iterator that `session.events()` returns.
 
 import { TurngateError } from "./errors.js";
-import { deferred } from "./waiting.js";
+import { deferred } from "./deferred.js";
 
 /** @import * as T from "./client.js" */
+/** @import {Http} from "./http.js" */
 
 const MAX_UNREAD_EVENTS = 50_000;
 
@@ -54,5 +55,24 @@ export class EventReader {
 
   [Symbol.asyncIterator]() {
     return this;
+  }
+
+  /** The stored events up to `head`, and then the later ones, which this reader has been collecting.
+   * @param {Http} http @param {string} path @param {number} after @param {number} head */
+  async *replay(http, path, after, head) {
+    try {
+      if (!(after >= 0 && after <= head)) {
+        throw new TurngateError("bad_cursor", `after must be from 0 to ${head}, not ${after}`);
+      }
+      while (after < head) {
+        /** @type {{events: T.SessionEvent[]}} */
+        const { events } = await http.request("GET", `${path}/events?after=${after}`);
+        yield* events.filter(({ params }) => params.seq <= head);
+        after = events.at(-1)?.params.seq ?? head;
+      }
+      yield* this;
+    } finally {
+      this.end(null);
+    }
   }
 }

@@ -2,7 +2,7 @@
 
 import { isKind, TurngateError } from "./errors.js";
 import { parseJson } from "./json.js";
-import { pause } from "./waiting.js";
+import { pause } from "./backoff.js";
 
 /** @import * as T from "./client.js" */
 

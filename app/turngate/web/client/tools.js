@@ -1,24 +1,24 @@
-// A page's tools: declaring them, and claiming, running and answering their calls.
+// Claiming, running and answering the calls of a page's tools.
 
 import { resultContent } from "./content.js";
-import { isKind, TurngateError } from "./errors.js";
+import { isKind } from "./errors.js";
 import { randomKey } from "./http.js";
 
 /** @import * as T from "./client.js" */
 /** @import {Json} from "./json.js" */
-/** @import {Link} from "./link.js" */
+/** @import {SessionSocket} from "./socket.js" */
 
 /** A tool runs only after the gateway has granted its claim, so no call runs in two pages or twice in one. */
 export class ToolRunner {
   /** @type {T.Tools} */
   tools = {};
-  #link;
+  #socket;
   /** @type {Map<string, {claimKey: string, stop: AbortController}>} */
   #running = new Map();
 
-  /** @param {Link} link */
-  constructor(link) {
-    this.#link = link;
+  /** @param {SessionSocket} socket */
+  constructor(socket) {
+    this.#socket = socket;
   }
 
   /** Abort the calls that are no longer open, and start those that are free.
@@ -43,7 +43,7 @@ export class ToolRunner {
   /** A claim is held by a socket, so a new socket has to show each key again. */
   reclaim() {
     for (const [requestId, { claimKey, stop }] of this.#running) {
-      this.#link
+      this.#socket
         .call("tool/claim", { requestId, claimKey }, stop.signal)
         .catch(() => this.#drop(requestId, stop));
     }
@@ -54,7 +54,7 @@ export class ToolRunner {
     const claimKey = randomKey();
     const stop = new AbortController();
     const call = (/** @type {string} */ method, params = {}) =>
-      this.#link.call(method, { requestId, claimKey, ...params }, stop.signal);
+      this.#socket.call(method, { requestId, claimKey, ...params }, stop.signal);
     this.#running.set(requestId, { claimKey, stop });
     try {
       await call("tool/claim");
@@ -80,57 +80,25 @@ export class ToolRunner {
   }
 }
 
-/** `declared` with `tools` added or changed. A tool that is only a function leaves its declaration alone.
- * @param {T.Tools} tools @param {readonly T.ToolDeclaration[]} declared @returns {T.ToolDeclaration[]} */
-export function declarations(tools, declared) {
-  const byName = new Map(declared.map((declaration) => [declaration.name, declaration]));
-  for (const [name, tool] of Object.entries(tools)) {
-    const { run, description, parameters, capability, approval, ...others } =
-      typeof tool === "function" ? { run: tool } : { ...tool };
-    if (typeof run !== "function") {
-      throw new TurngateError(
-        "invalid_tools",
-        `tool "${name}" must be a function, or an object with a "run" function`,
-      );
-    }
-    // A misspelt `approval` must not let a call through unasked.
-    const [unknown] = Object.keys(others);
-    if (unknown) {
-      const known = "description, parameters, capability, approval and run";
-      throw new TurngateError("invalid_tools", `tool "${name}" has "${unknown}"; a tool takes ${known}`);
-    }
-    if (byName.has(name) && (description ?? parameters ?? capability ?? approval) === undefined) continue;
-    // The gateway's defaults are spelt out so that an unchanged tool compares equal to the stored one.
-    byName.set(name, {
-      name,
-      description: description?.trim() ?? "",
-      parameters: parameters ?? { type: "object", properties: {} },
-      executor: "client",
-      capability,
-      approval,
-    });
-  }
-  return [...byName.values()];
-}
-
 /** The `tool/respond` params for one run, whatever the tool returns or throws.
- * @param {T.ToolFunction} run @param {unknown} args @param {string} requestId @param {AbortSignal} unwanted */
-async function runTool(run, args, requestId, unwanted) {
+ * @param {T.ToolFunction} run @param {unknown} args @param {string} requestId @param {AbortSignal} cancelled */
+async function runTool(run, args, requestId, cancelled) {
   const stop = new AbortController();
   const abort = () => stop.abort();
   /** @type {{details?: Json}} */
   const extra = {};
   const setDetails = (/** @type {Json} */ details) =>
     void (extra.details = JSON.parse(JSON.stringify(details)));
-  unwanted.addEventListener("abort", abort);
+  cancelled.addEventListener("abort", abort);
   try {
-    return {
-      content: await resultContent(await run(args, { signal: stop.signal, requestId, setDetails })),
-      ...extra,
-    };
+    const result = await run(args, { signal: stop.signal, requestId, setDetails });
+    const content = await resultContent(result).catch((error) => {
+      throw new Error(`the tool ran, but its result could not be sent: ${error.message}`);
+    });
+    return { content, ...extra };
   } catch (error) {
     return { content: error instanceof Error ? error.message : String(error), isError: true, ...extra };
   } finally {
-    unwanted.removeEventListener("abort", abort);
+    cancelled.removeEventListener("abort", abort);
   }
 }

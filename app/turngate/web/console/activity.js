@@ -5,7 +5,7 @@ const STATUS_LINES = { queued: "Waiting for a process", running: "Working" };
 /** Follows `session` until it closes. Returns a function that gives the line for a snapshot. */
 export function watchActivity(session, onChange) {
   const subagents = new Map();
-  let passing = "";
+  let notice = "";
 
   async function watch() {
     for await (const { method, params } of session.events()) {
@@ -13,7 +13,7 @@ export function watchActivity(session, onChange) {
       if (method === "item/subagent_start") subagents.set(event.run_id, event.name);
       if (method === "item/subagent_end") subagents.delete(event.run_id);
       if (method === "turn/completed") subagents.clear();
-      passing = passingLine(method, event);
+      notice = noticeFor(method, event);
       onChange();
     }
   }
@@ -21,7 +21,7 @@ export function watchActivity(session, onChange) {
 
   return ({ status, messages }) => {
     if (status === "idle") return "";
-    if (passing) return passing;
+    if (notice) return notice;
     if (subagents.size) return `Subagents at work: ${[...subagents.values()].join(", ")}`;
     return messages.findLast(({ role }) => role === "assistant")?.status === "streaming"
       ? ""
@@ -29,7 +29,7 @@ export function watchActivity(session, onChange) {
   };
 }
 
-function passingLine(method, event) {
+function noticeFor(method, event) {
   if (method === "item/retry")
     return `Retrying the model (${event.attempt} of ${event.max_attempts}): ${event.reason}`;
   if (method === "item/compaction" && event.phase === "started") return "Summarizing the conversation so far";

@@ -1,10 +1,12 @@
 // The middle pane: the open session, or the draft of a new one.
 
 import { watchActivity } from "./activity.js";
+import { withoutRepeats } from "./clicks.js";
 import { setUpComposer } from "./composer.js";
-import { byId, focusMessageBox, followEnd, h, icon, perFrame, setBadge, setText } from "./dom.js";
+import { byId, focusMessageBox, autoScroll, h, icon, perFrame, setBadge, setText } from "./dom.js";
+import { setUpMenu } from "./menu.js";
 import { conversationView } from "./messages.js";
-import { announce, ask, attempt, report } from "./notices.js";
+import { announce, attempt, report } from "./notices.js";
 import { setUpPickers } from "./pickers.js";
 import { linkedSessionId, sessionLink, titleOf } from "./sessions.js";
 import { restoreCanvas, suggestions, tools } from "./tools.js";
@@ -28,7 +30,7 @@ const DRAFT = {
   tools: Object.entries(tools).map(([name, tool]) => ({ name, ...tool })),
 };
 
-/** `inspector` follows the open session; `onChange` is called when the session list may be out of date. */
+/** `inspector` shows the open session; `onChange` is called when the session list may be out of date. */
 export function setUpChat({ gateway, catalog, inspector, onChange }) {
   let session = null;
   /** The session being opened or created, if any. A later one supersedes it. */
@@ -36,28 +38,33 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
   let state = DRAFT;
   let activityLine = () => "";
 
-  const toEnd = followEnd(byId("scroller"), byId("column"));
+  // Only the operator is shown processes.
+  const isOperator = catalog.runtimes.some(({ processes }) => processes);
+  const toEnd = autoScroll(byId("scroller"), byId("column"));
   const showConversation = conversationView({
-    edit: (message) => attempt(() => editInFork(message)),
-    cancel: ({ turnId }) => attempt(() => session.stop(turnId)),
+    edit: withoutRepeats((message) => attempt(() => editInFork(message))),
+    cancel: withoutRepeats(({ turnId }) => void attempt(() => session.stop(turnId))),
     decide,
   });
   const composer = setUpComposer({
     send,
     steer: (text) => attempt(() => session.steer(text)),
-    stop: () => attempt(() => session.stop()),
+    stop: withoutRepeats(() => void attempt(() => session.stop())),
   });
-  const pickers = setUpPickers(catalog, async (model) => {
+  const pickers = setUpPickers(catalog, isOperator, async (model) => {
     await attempt(() => session?.setModel(model));
     render();
   });
+  const closeMenu = setUpMenu(() => session, fork);
+  /** This page's tools must not answer for another application, or for a user whom the operator looks at. */
+  const runsTools = () => state.metadata.console === true && !(isOperator && state.owner);
   const isDemo = () => (state.model ?? pickers.choice().model) === DEMO_MODEL;
 
   const render = perFrame(() => {
     const { status, connection, messages, approvals, usage } = state;
     const live = Boolean(session) && connection !== "closed";
     const busy = live && status !== "idle";
-    const offersTools = state.metadata.console === true;
+    const offersTools = runsTools();
     document.title = state === DRAFT ? "Turngate" : `${titleOf(state)} · Turngate`;
     setText(byId("title"), titleOf(state));
     setBadge(byId("connection"), CONNECTION_BADGES[connection]);
@@ -93,13 +100,14 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     const left = session;
     session = null;
     opening = pending;
-    // What could not be sent would go with the session.
+    closeMenu();
+    // Messages that could not be sent go back in the box, or they would be lost with the session.
     if (left && state.connection === "reconnecting") {
       const unsent = state.messages.filter(({ status }) => status === "sending");
       for (const { text, images } of unsent.reverse()) composer.putBack(text, images);
     }
     left?.close();
-    inspector.follow(null);
+    inspector.showSession(null);
     restoreCanvas([]);
     update(
       pending ? { ...DRAFT, title: "Opening…", connection: "connecting", metadata: {}, tools: [] } : DRAFT,
@@ -113,10 +121,9 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     if (linkedSessionId() !== opened.id) history.pushState(null, "", sessionLink(opened.id));
     activityLine = watchActivity(opened, render);
     opened.subscribe((next) => opened === session && update(next));
-    inspector.follow(opened);
+    inspector.showSession(opened);
     toEnd();
-    // Another application's session must not gain the console's tools because the operator looked at it.
-    if (state.metadata.console !== true) return;
+    if (!runsTools()) return;
     await restoreCanvas(state.messages);
     if (opened === session) await opened.setTools(tools);
   }
@@ -152,43 +159,13 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     byId("input").focus();
   }
 
-  const menu = {
-    fork: () => fork(),
-    async rename() {
-      const title = await ask({ title: "Rename the session", confirm: "Rename", value: state.title ?? "" });
-      if (title?.trim()) await session.update({ title: title.trim() });
-    },
-    async reset() {
-      const text = "The conversation is emptied. The model and tools stay.";
-      if ((await ask({ title: "Reset this session?", text, confirm: "Reset" })) !== null)
-        await session.reset();
-    },
-    async delete() {
-      const text = "Its conversation and log are removed for good.";
-      if ((await ask({ title: "Delete this session?", text, confirm: "Delete" })) === null) return;
-      await session.delete();
-      location.hash = "#/";
-    },
-  };
-  for (const [id, action] of Object.entries(menu)) {
-    byId(id).onclick = () => {
-      byId("menu").hidePopover();
-      attempt(action);
-    };
-  }
-  byId("open-menu").onclick = ({ currentTarget }) => {
-    byId("menu").style.setProperty(
-      "--menu-right",
-      `${innerWidth - currentTarget.getBoundingClientRect().right}px`,
-    );
-  };
   byId("earlier").onclick = () => attempt(() => session.loadEarlier());
 
   for (const { icon: name, title, note, prompt, call } of suggestions) {
-    const onclick = () => {
+    const onclick = withoutRepeats(() => {
       focusMessageBox();
       send(isDemo() ? call() : prompt(), [], title);
-    };
+    });
     const card = [icon(name), h("strong", {}, title), h("span", { class: "note" }, note)];
     byId("suggestions").append(h("button", { class: "suggestion", onclick }, card));
     byId("chips").append(h("button", { class: "button", onclick }, icon(name), title));

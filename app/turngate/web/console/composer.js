@@ -83,7 +83,7 @@ export function setUpComposer({ send, steer, stop }) {
   input.oninput = () => fill(input.value, images);
   input.onkeydown = (event) => {
     if (event.isComposing) return;
-    if (event.key === "Escape" && busy) stop();
+    if (event.key === "Escape" && busy && !event.repeat) stop();
     // A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
     if (event.key !== "Enter" || event.shiftKey || isTouchScreen()) return;
     event.preventDefault();

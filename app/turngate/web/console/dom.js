@@ -2,7 +2,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const NEAR_END_PX = 48;
-const GIST_LENGTH = 160;
+const PREVIEW_LENGTH = 160;
 const ONE_LINE_LENGTH = 60;
 
 export const byId = (id) => document.getElementById(id);
@@ -55,7 +55,7 @@ export function setBadge(element, [text, tone]) {
 
 export const badge = (label) => setBadge(h("span", { class: "badge" }), label);
 
-export const gist = (value) => (JSON.stringify(value) ?? "").slice(0, GIST_LENGTH);
+export const previewOf = (value) => (JSON.stringify(value) ?? "").slice(0, PREVIEW_LENGTH);
 
 export function valueBlock(value) {
   if (typeof value === "string") return h("pre", { class: "value" }, value);
@@ -90,24 +90,24 @@ export function keyedList(parent, keyOf, create) {
 }
 
 /** Keep `scroller` at its end as `content` grows, unless the reader has scrolled up. Returns "go to the end". */
-export function followEnd(scroller, content) {
-  let following = true;
+export function autoScroll(scroller, content) {
+  let pinned = true;
   let top = 0;
   const toEnd = () => {
-    following = true;
+    pinned = true;
     scroller.scrollTop = scroller.scrollHeight;
     top = scroller.scrollTop;
   };
   scroller.addEventListener("scroll", () => {
     const nearEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
-    following = nearEnd || (following && scroller.scrollTop >= top);
+    pinned = nearEnd || (pinned && scroller.scrollTop >= top);
     top = scroller.scrollTop;
   });
-  // What the reader unfolds should stay under their eyes.
+  // Do not scroll away from something that the reader has just expanded.
   scroller.addEventListener("click", ({ target }) => {
-    if (target.closest("details:not([open]) > summary")) following = false;
+    if (target.closest("details:not([open]) > summary")) pinned = false;
   });
-  const observer = new ResizeObserver(() => following && toEnd());
+  const observer = new ResizeObserver(() => pinned && toEnd());
   observer.observe(scroller);
   observer.observe(content);
   return toEnd;

@@ -1,6 +1,6 @@
 // The inspector's tabs: the session's tools, its raw events, and the gateway's processes.
 
-import { badge, byId, followEnd, gist, h, keyedList, perFrame, poll } from "./dom.js";
+import { badge, byId, autoScroll, previewOf, h, keyedList, perFrame, poll } from "./dom.js";
 import { inTab } from "./storage.js";
 
 const MAX_EVENTS_SHOWN = 500;
@@ -19,7 +19,7 @@ export function setUpInspector(gateway) {
   };
   setUpTabs(refresh);
   poll(refreshPool, POOL_REFRESH_MS);
-  return { refresh, showTools, follow: events.follow };
+  return { refresh, showTools, showSession: events.showSession };
 }
 
 const isShown = (id) => byId(id).offsetParent !== null;
@@ -103,7 +103,7 @@ function runtimeEntry({ name, kind, processes }) {
 function eventsView() {
   const filter = byId("event-filter");
   const show = keyedList(byId("events"), ({ params }) => params.seq, eventRow);
-  const toEnd = followEnd(byId("event-scroller"), byId("events"));
+  const toEnd = autoScroll(byId("event-scroller"), byId("events"));
   let current = { session: null, frames: [], reading: false };
 
   const render = perFrame(() => {
@@ -127,7 +127,7 @@ function eventsView() {
     }
   }
 
-  function follow(session) {
+  function showSession(session) {
     current = { session, frames: [], reading: false };
     show([]);
     toEnd();
@@ -135,7 +135,7 @@ function eventsView() {
   }
 
   filter.oninput = render;
-  return { follow, readIfShown };
+  return { showSession, readIfShown };
 }
 
 function eventRow(frame) {
@@ -147,7 +147,7 @@ function eventRow(frame) {
     {},
     h("span", { class: "seq" }, String(seq)),
     h("span", { class: "method", "data-item": Boolean(event) }, frame.method),
-    h("span", { class: "gist" }, fields.map(([, value]) => gist(value)).join(" ")),
+    h("span", { class: "preview" }, fields.map(([, value]) => previewOf(value)).join(" ")),
   );
   const ontoggle = () => (body.textContent ||= JSON.stringify(frame, null, 2));
   return { element: h("li", {}, h("details", { ontoggle }, summary, body)) };

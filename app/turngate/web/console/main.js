@@ -1,6 +1,7 @@
 // The console's entry point.
 
 import { setUpChat } from "./chat.js";
+import { ignoreSecondClicks } from "./clicks.js";
 import { byId, focusMessageBox } from "./dom.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpPanes } from "./panes.js";
@@ -8,13 +9,14 @@ import { setUpSessionList } from "./sessions.js";
 import { signIn, signOut } from "./signin.js";
 import { otherTheme, setTheme } from "./theme.js";
 
-const { gateway, catalog } = await signIn();
+const { gateway, catalog, dropKey } = await signIn();
 byId("app").hidden = false;
 
 const inspector = setUpInspector(gateway);
-const refreshSessions = setUpSessionList(gateway, signOut);
+const refreshSessions = setUpSessionList(gateway, dropKey);
 const openLinkedSession = setUpChat({ gateway, catalog, inspector, onChange: refreshSessions });
 setUpPanes(inspector.refresh);
+ignoreSecondClicks();
 
 function navigate() {
   openLinkedSession();

@@ -1,6 +1,18 @@
-// The conversation's messages, tool calls and approvals.
+// The conversation's messages and tool calls.
 
-import { badge, byId, gist, h, icon, iconButton, keyedList, setBadge, setText, valueBlock } from "./dom.js";
+import { approvalsView } from "./approvals.js";
+import {
+  badge,
+  byId,
+  previewOf,
+  h,
+  icon,
+  iconButton,
+  keyedList,
+  setBadge,
+  setText,
+  valueBlock,
+} from "./dom.js";
 import { markdownView } from "./markdown.js";
 
 const CALL_BADGES = {
@@ -9,7 +21,7 @@ const CALL_BADGES = {
   done: ["Done", "good"],
   error: ["Failed", "bad"],
 };
-const WAITING_LABELS = { sending: "Sending…", queued: "Queued" };
+const UNSTARTED_LABELS = { sending: "Sending…", queued: "Queued" };
 
 /** Returns a function that shows a snapshot. `actions` has `edit(message)`, `cancel(message)` and `decide`. */
 export function conversationView(actions) {
@@ -18,11 +30,7 @@ export function conversationView(actions) {
     ({ message }) => message.id,
     ({ message }) => messageView(message.role, actions),
   );
-  const showApprovals = keyedList(
-    byId("approvals"),
-    ({ requestId }) => requestId,
-    (request) => ({ element: approvalCard(request, actions.decide) }),
-  );
+  const showApprovals = approvalsView(actions.decide);
   return ({ messages, approvals }) => {
     showMessages(messages.map((message) => ({ message, approvals })));
     showApprovals(approvals);
@@ -32,7 +40,7 @@ export function conversationView(actions) {
 function messageView(role, actions) {
   const body = role === "user" ? userBody(actions) : assistantBody();
   const ending = h("p", { class: "ending" });
-  const speaker = h("span", { class: "unseen" }, role === "user" ? "You:" : "Agent:");
+  const speaker = h("span", { class: "visually-hidden" }, role === "user" ? "You:" : "Agent:");
   const element = h("li", { class: `message ${role}` }, speaker, body.elements, ending);
   let shown = {};
   const update = ({ message, approvals }) => {
@@ -41,7 +49,7 @@ function messageView(role, actions) {
     element.dataset.status = message.status;
     body.update(message, approvals);
     const failed = message.stopReason === "error";
-    const stopped = message.stopReason ? "Stopped" : (WAITING_LABELS[message.status] ?? "");
+    const stopped = message.stopReason ? "Stopped" : (UNSTARTED_LABELS[message.status] ?? "");
     setText(ending, failed ? `The turn failed: ${message.error}` : stopped);
     ending.classList.toggle("failed", failed);
     ending.hidden = !ending.textContent;
@@ -64,7 +72,7 @@ function userBody(actions) {
     cancel.hidden = message.status !== "queued";
     images.update(message.images);
   };
-  return { elements: [images.element, h("div", { class: "said" }, edit, cancel, bubble)], update };
+  return { elements: [images.element, h("div", { class: "user-input" }, edit, cancel, bubble)], update };
 }
 
 function assistantBody() {
@@ -103,7 +111,7 @@ function assistantBody() {
 }
 
 function callView({ call: { name } }) {
-  const preview = h("code", { class: "gist" });
+  const preview = h("code", { class: "preview" });
   const state = badge(CALL_BADGES.running);
   const fields = h("dl");
   const images = imagesView(`An image that ${name} returned`);
@@ -123,7 +131,7 @@ function callView({ call: { name } }) {
     setBadge(state, CALL_BADGES[status]);
     if (call === shown) return;
     shown = call;
-    setText(preview, call.args == null ? "" : gist(call.args));
+    setText(preview, call.args == null ? "" : previewOf(call.args));
     fields.replaceChildren(
       ...field("Arguments", call.args),
       ...field("Result", call.result),
@@ -144,23 +152,4 @@ function imagesView(alt) {
     element.hidden = !urls.length;
   };
   return { element, update };
-}
-
-function approvalCard({ requestId, toolName, args, runId }, decide) {
-  const button = (label, decision, className, title) =>
-    h("button", { class: className, title, onclick: () => decide(requestId, decision) }, label);
-  const question = h("span", {}, runId ? "Allow a subagent to run " : "Allow ", h("code", {}, toolName), "?");
-  return h(
-    "section",
-    { class: "approval", "aria-label": `Approval for ${toolName}` },
-    h("h2", {}, icon("shield"), question),
-    args != null && valueBlock(args),
-    h(
-      "div",
-      { class: "actions" },
-      button("Deny", "deny", "button"),
-      button("Always allow", "always", "button", "Do not ask again for this tool in this session"),
-      button("Allow once", "once", "button primary"),
-    ),
-  );
 }

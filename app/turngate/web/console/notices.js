@@ -1,4 +1,4 @@
-// Telling and asking: the problem line, the screen reader's line, and the dialog.
+// Messages to the user: errors, announcements for screen readers, and the dialog.
 
 import { byId, setText } from "./dom.js";
 
@@ -46,6 +46,11 @@ export function ask({ title, text = "", confirm, value }) {
     byId("dialog-cancel").onclick = () => dialog.close();
     dialog.onclose = () => resolve(null);
   });
+}
+
+/** Close the dialog as if the user had cancelled. */
+export function closeDialog() {
+  byId("dialog").close();
 }
 
 byId("dismiss-problem").onclick = () => report();

@@ -3,14 +3,16 @@
 import { byId, h } from "./dom.js";
 
 /** `onPick(model)` is called when the user changes either. */
-export function setUpPickers({ runtimes, agents, defaultModel }, onPick) {
+export function setUpPickers({ runtimes, agents, defaultModel }, isOperator, onPick) {
   const [model, target] = [byId("model"), byId("target")];
   const listed = [...new Set([defaultModel, ...runtimes.flatMap(({ models }) => models)])];
-  // Only the operator is shown processes, and only the operator is sure to be allowed a runtime by name.
-  const others = runtimes.slice(1).filter(({ processes }) => processes);
+  // A user may be refused a runtime by name and, where there are presets, a session without one.
+  const others = isOperator ? runtimes.slice(1) : [];
+  const presets = agents.map(({ name }) => [`Agent: ${name}`, { agent: name }]);
+  const presetsFirst = !isOperator && !agents.some(({ name }) => name === "default");
+  const unnamed = ["Default agent", {}];
   const targets = [
-    ["Default agent", {}],
-    ...agents.map(({ name }) => [`Agent: ${name}`, { agent: name }]),
+    ...(presetsFirst ? [...presets, unnamed] : [unnamed, ...presets]),
     ...others.map(({ name }) => [`Runtime: ${name}`, { runtime: name }]),
   ];
   let draftModel = defaultModel;

@@ -7,7 +7,7 @@ import "./theme.js";
 
 const BASE = new URL("..", import.meta.url).href.replace(/\/$/, "");
 const GENERAL_NOTES = `Send an API key or a user's token as \`Authorization: Bearer …\`. In the examples, \
-\`$KEY\` is that key and \`$ID\` a session's id. For a gateway on loopback with no key, leave the header out.`;
+\`$KEY\` is that key and \`$ID\` a session's id. A gateway with no key configured keeps its own in \`.turngate/operator.key\`.`;
 
 try {
   const response = await fetch(`${BASE}/openapi.json`);
@@ -101,7 +101,9 @@ function reply(status, { description, content = {} }, reader) {
 }
 
 function curlCommand({ method, path, parameters = [], security }, body) {
-  const variable = (name) => `$${name.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
+  // Shells set $USER themselves, so a command with it would act on the wrong user.
+  const variable = (name) =>
+    name === "user" ? "$USER_ID" : `$${name.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
   const query = parameters
     .filter((each) => each.in === "query" && each.required)
     .map(({ name }) => `${name}={${name}}`)

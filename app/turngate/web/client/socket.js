@@ -2,7 +2,7 @@
 
 import { MAX_MESSAGE_BYTES } from "./content.js";
 import { isKind, TurngateError } from "./errors.js";
-import { backoff, FIRST_BACKOFF_MS, MAX_BACKOFF_MS, pause } from "./waiting.js";
+import { backoff, FIRST_BACKOFF_MS, MAX_BACKOFF_MS, pause } from "./backoff.js";
 
 /** @import * as T from "./client.js" */
 /** @import {Json} from "./json.js" */
@@ -15,7 +15,7 @@ const STABLE_CONNECTION_MS = 5_000;
 const CLOSE = { tooBig: 1009, unauthenticated: 4401, notFound: 4404, badCursor: 4409, damaged: 4500 };
 
 /**
- * @typedef {object} LinkOwner
+ * @typedef {object} SocketHandlers
  * @property {() => number} cursor the last `seq` received
  * @property {(frames: T.SessionEvent[]) => void} receive
  * @property {() => Promise<void>} reload get a cursor that the gateway accepts
@@ -26,45 +26,45 @@ const CLOSE = { tooBig: 1009, unauthenticated: 4401, notFound: 4404, badCursor: 
  *   resolve: (result: any) => void, reject: (error: unknown) => void}} Call
  */
 
-export class Link {
+export class SessionSocket {
   #http;
   #path;
-  #owner;
+  #handlers;
   /** @type {WebSocket | null} */
   #socket = null;
   /** @type {Map<number, Call>} */
   #calls = new Map();
   #lastId = 0;
   #attachedAt = 0;
-  #heardAt = 0;
+  #lastFrameAt = 0;
   #failures = 0;
   #needsReload = false;
   /** @type {string | undefined} The token that the gateway last refused, until it accepts another. */
-  #refused;
+  #refusedToken;
   #token = "";
   /** @type {Partial<Record<"retry" | "silence" | "renew", ReturnType<typeof setTimeout>>>} */
   #timers = {};
   #closed = new AbortController();
 
-  /** @param {Http} http @param {string} path @param {LinkOwner} owner */
-  constructor(http, path, owner) {
+  /** @param {Http} http @param {string} path @param {SocketHandlers} handlers */
+  constructor(http, path, handlers) {
     this.#http = http;
     this.#path = path;
-    this.#owner = owner;
+    this.#handlers = handlers;
     const retryNow = () => this.#timers.retry !== undefined && this.open();
     globalThis.addEventListener?.("online", retryNow, { signal: this.#closed.signal });
     globalThis.document?.addEventListener("visibilitychange", retryNow, { signal: this.#closed.signal });
   }
 
   async open() {
-    this.#release();
+    this.#disconnect();
     try {
-      if (this.#needsReload) await this.#owner.reload();
+      if (this.#needsReload) await this.#handlers.reload();
       this.#needsReload = false;
-      const { value, renewAt } = await this.#http.token(this.#refused);
-      if (!this.#closed.signal.aborted) this.#dial(value, renewAt);
+      const { value, renewAt } = await this.#http.token(this.#refusedToken);
+      if (!this.#closed.signal.aborted) this.#connect(value, renewAt);
     } catch (error) {
-      if (isKind(error, "unauthenticated", "not_found")) this.#owner.failed(error);
+      if (isKind(error, "unauthenticated", "not_found")) this.#handlers.failed(error);
       else this.#retry();
     }
   }
@@ -72,7 +72,7 @@ export class Link {
   /** @param {TurngateError} reason */
   close(reason) {
     this.#closed.abort(reason);
-    this.#release();
+    this.#disconnect();
     for (const call of this.#calls.values()) call.reject(reason);
   }
 
@@ -84,9 +84,9 @@ export class Link {
       try {
         return await this.#request(method, params, true, until);
       } catch (error) {
-        // A person should hear of a quota at once; a tool, which brings its own signal, waits it out.
-        const passing = isKind(error, "unavailable") || (signal && isKind(error, "quota"));
-        if (!passing || until.aborted) throw error;
+        // A quota error reaches a person at once. A tool's call, which has its own signal, is retried.
+        const temporary = isKind(error, "unavailable") || (signal && isKind(error, "quota"));
+        if (!temporary || until.aborted) throw error;
         await pause(attempt);
       }
     }
@@ -133,22 +133,22 @@ export class Link {
   }
 
   /** @param {string} token @param {number} renewAt */
-  #dial(token, renewAt) {
-    const url = new URL(`${this.#path}/ws?batch=1&after=${this.#owner.cursor()}`, this.#http.base);
+  #connect(token, renewAt) {
+    const url = new URL(`${this.#path}/ws?batch=1&after=${this.#handlers.cursor()}`, this.#http.base);
     // A subprotocol cannot hold "/", "=" and the like, which an API key may.
     const escaped = token.replace(/[^\w.~+-]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
     const offered = token ? ["turngate.v1", `bearer.${escaped}`] : ["turngate.v1"];
     this.#socket = new WebSocket(url.href.replace(/^http/, "ws"), offered);
-    this.#socket.onmessage = ({ data }) => this.#read([JSON.parse(data)].flat());
-    this.#socket.onclose = ({ code, reason }) => this.#lost(code, reason);
+    this.#socket.onmessage = ({ data }) => this.#onFrames([JSON.parse(data)].flat());
+    this.#socket.onclose = ({ code, reason }) => this.#onClose(code, reason);
     this.#token = token;
-    this.#watchSilence(false);
+    this.#watchForSilence(false);
     this.#renewAt(renewAt);
   }
 
   /** @param {any[]} frames */
-  #read(frames) {
-    this.#heardAt = Date.now();
+  #onFrames(frames) {
+    this.#lastFrameAt = Date.now();
     for (const { id, result, error } of frames) {
       const call = this.#calls.get(id);
       if (!error) call?.resolve(result);
@@ -159,21 +159,21 @@ export class Link {
     }
     if (frames[0]?.method === "session/attached") {
       this.#attachedAt = Date.now();
-      this.#refused = undefined;
+      this.#refusedToken = undefined;
       this.#flush();
     }
     const notifications = frames.filter((frame) => frame.method);
-    if (notifications.length) this.#owner.receive(notifications);
+    if (notifications.length) this.#handlers.receive(notifications);
   }
 
-  /** A dead network closes nothing: ping after one silent spell, and give up after a second.
+  /** A dead network does not close the socket. Ping after one silent period, and reconnect after two.
    * @param {boolean} pinged */
-  #watchSilence(pinged) {
+  #watchForSilence(pinged) {
     const since = Date.now();
     this.#timers.silence = setTimeout(() => {
-      const silent = this.#heardAt < since && !this.#socket?.bufferedAmount;
-      if (silent && (pinged || !this.#attachedAt)) return this.#lost(0, "");
-      this.#watchSilence(silent);
+      const silent = this.#lastFrameAt < since && !this.#socket?.bufferedAmount;
+      if (silent && (pinged || !this.#attachedAt)) return this.#onClose(0, "");
+      this.#watchForSilence(silent);
       if (silent) this.callOnce("ping", {}).catch(() => {});
     }, SILENCE_MS);
   }
@@ -190,7 +190,7 @@ export class Link {
         this.#token = value;
         next = renewAt;
       } catch {
-        // Try again later. If the token expires first, the gateway closes the socket and `#lost` takes over.
+        // Try again later. If the token expires first, the gateway closes the socket and `#onClose` takes over.
       }
       if (socket === this.#socket) this.#renewAt(next);
     };
@@ -199,24 +199,25 @@ export class Link {
   }
 
   /** @param {number} code @param {string} reason */
-  #lost(code, reason) {
+  #onClose(code, reason) {
     if (this.#attachedAt && Date.now() - this.#attachedAt > STABLE_CONNECTION_MS) this.#failures = 0;
-    this.#release();
-    this.#recall(code === CLOSE.tooBig);
-    if (code === CLOSE.notFound) return this.#owner.failed(new TurngateError("not_found", "no such session"));
-    if (code === CLOSE.damaged) return this.#owner.failed(new TurngateError("unavailable", reason));
+    this.#disconnect();
+    this.#requeueCalls(code === CLOSE.tooBig);
+    if (code === CLOSE.notFound)
+      return this.#handlers.failed(new TurngateError("not_found", "no such session"));
+    if (code === CLOSE.damaged) return this.#handlers.failed(new TurngateError("unavailable", reason));
     if (code === CLOSE.unauthenticated) {
-      if (!this.#http.canRenew || this.#refused !== undefined) {
-        return this.#owner.failed(new TurngateError("unauthenticated", reason || "the token was refused"));
+      if (!this.#http.canRenew || this.#refusedToken !== undefined) {
+        return this.#handlers.failed(new TurngateError("unauthenticated", reason || "the token was refused"));
       }
-      this.#refused = this.#token;
+      this.#refusedToken = this.#token;
     }
     this.#needsReload ||= code === CLOSE.badCursor;
     this.#retry();
   }
 
-  /** Decide the fate of the calls that were on the wire. @param {boolean} oneWasTooBig */
-  #recall(oneWasTooBig) {
+  /** Calls that got no reply are sent again if that is safe, and rejected if not. @param {boolean} oneWasTooBig */
+  #requeueCalls(oneWasTooBig) {
     const sent = [...this.#calls.values()].filter((call) => call.sent);
     if (oneWasTooBig) {
       const [biggest] = sent.sort((a, b) => b.text.length - a.text.length);
@@ -236,10 +237,10 @@ export class Link {
   #retry() {
     if (this.#closed.signal.aborted) return;
     this.#timers.retry = setTimeout(() => this.open(), backoff(++this.#failures));
-    this.#owner.dropped();
+    this.#handlers.dropped();
   }
 
-  #release() {
+  #disconnect() {
     Object.values(this.#timers).forEach(clearTimeout);
     this.#timers = {};
     this.#attachedAt = 0;

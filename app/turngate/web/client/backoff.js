@@ -1,4 +1,4 @@
-// Back-off, and promises that are settled from outside.
+// How long to wait before trying again.
 
 export const FIRST_BACKOFF_MS = 250;
 export const MAX_BACKOFF_MS = 10_000;
@@ -11,15 +11,4 @@ export function backoff(attempt) {
 /** @param {number} attempt */
 export function pause(attempt) {
   return new Promise((resolve) => setTimeout(resolve, backoff(attempt)));
-}
-
-/** @template [V=void] */
-export function deferred() {
-  /** @type {(value: V) => void} */
-  let resolve = () => {};
-  /** @type {(error: unknown) => void} */
-  let reject = () => {};
-  /** @type {Promise<V>} */
-  const promise = new Promise((...settle) => ([resolve, reject] = settle));
-  return { promise, resolve, reject };
 }

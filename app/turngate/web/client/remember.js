@@ -1,0 +1,61 @@
+// The `remember` option: finding a page's session again through `localStorage`.
+
+import { ignoring, isKind } from "./errors.js";
+import { randomKey } from "./http.js";
+import { parseJson } from "./json.js";
+
+/** @import * as T from "./client.js" */
+
+const MAX_OTHER_USERS = 8;
+
+/**
+ * Open the session remembered under `name`, or else create one and remember that.
+ * @param {string} name @param {(id: string) => Promise<T.Session>} open
+ * @param {(idempotencyKey?: string) => Promise<string>} create gives the new session's id
+ * @returns {Promise<T.Session>}
+ */
+export async function openRemembered(name, open, create) {
+  const storage = availableStorage();
+  if (!storage) return open(await create());
+  const idItem = `turngate.session.${name}`;
+  const othersItem = `turngate.others.${name}`;
+  const creationItem = `turngate.creation.${name}`;
+  const latest = storage.getItem(idItem);
+  /** @type {string[]} People may share a browser, and each can open only their own session. */
+  const ids = latest ? [latest, ...(parseJson(storage.getItem(othersItem) ?? "") ?? [])] : [];
+  const save = (/** @type {string} */ id) => {
+    storage.setItem(idItem, id);
+    storage.setItem(othersItem, JSON.stringify(ids.filter((each) => each !== id).slice(0, MAX_OTHER_USERS)));
+  };
+  const savedMeanwhile = () => storage.getItem(idItem) !== latest;
+
+  for (const id of ids) {
+    const session = await open(id).catch(ignoring("not_found"));
+    if (!session) continue;
+    save(id);
+    return session;
+  }
+  if (savedMeanwhile()) return openRemembered(name, open, create);
+
+  // Connects that overlap, as in React's strict mode, share an idempotency key and so get one session.
+  const key = storage.getItem(creationItem) ?? randomKey();
+  storage.setItem(creationItem, key);
+  const id = await create(key).catch((error) => {
+    if (!isKind(error, "invalid_request")) throw error;
+    // The gateway refuses a key that was used with other options: by another tab, or by an older page.
+    return savedMeanwhile() ? null : create();
+  });
+  if (id === null || savedMeanwhile()) return openRemembered(name, open, create);
+  save(id);
+  storage.removeItem(creationItem);
+  return open(id);
+}
+
+/** Reading `localStorage` throws where the user has blocked it. */
+function availableStorage() {
+  try {
+    return globalThis.localStorage;
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,103 @@
+"""Getting into the console, and out of it."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+from playwright.async_api import Error, expect
+
+from tests.support.browser import chromium, profile
+from tests.support.waiting import until
+from tests.web.pages import KEY, Console
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def open_console(context, url):
+    console = Console(await context.new_page())
+    await console.page.goto(url)
+    return console
+
+
+async def test_the_printed_link_signs_in_once_and_leaves_no_trace(context, browser, start_gateway):
+    gateway = start_gateway(terminal=True)
+    console = await open_console(context, gateway.link)
+
+    await expect(console.box).to_be_visible()
+    history = await (await context.new_cdp_session(console.page)).send("Page.getNavigationHistory")
+    assert [entry["url"] for entry in history["entries"]] == ["about:blank", f"{gateway.url}/"]
+    await console.page.reload()
+    await console.exchange("Hello", "Hello")
+    await expect((await open_console(context, gateway.link)).box).to_be_visible()
+
+    async with profile(browser) as strangers:
+        late = await open_console(strangers, gateway.url)
+        await expect(late.page.locator("#sign-in")).to_contain_text(".turngate/operator.key")
+        await late.page.goto(gateway.link)  # as when it is pasted over the form's address
+        await expect(late.page.get_by_role("alert")).to_contain_text("has been used")
+        await late.sign_in(gateway.key)
+        await expect(late.box).to_be_visible()
+
+
+async def test_signing_out_reaches_every_tab(console, context, network):
+    second, away = [await open_console(context, f"{network.url}/") for _ in range(2)]
+    for each in (second, away):
+        await each.sign_in()
+    await second.exchange("Hello", "Hello from the scripted model.")
+    await away.page.get_by_role("link", name="API docs").click()
+
+    await console.button("Sign out").click()
+
+    await expect(second.button("Sign in")).to_be_visible()
+    assert second.page.url == f"{network.url}/"
+    await away.page.get_by_role("link", name="Console").click()
+    await expect(away.button("Sign in")).to_be_visible()
+    await away.sign_in()
+    await away.page.reload()
+    await expect(away.box).to_be_visible()
+
+
+async def test_a_revoked_token_does_not_erase_another_tabs_key(context, network, gateway, mint):
+    user, operator = [await open_console(context, f"{network.url}/") for _ in range(2)]
+    await user.sign_in((await mint("revoked"))["token"])
+    await operator.page.get_by_label("Stay signed in").check()
+    await operator.sign_in()
+    for each in (user, operator):
+        await expect(each.box).to_be_visible()
+
+    await gateway.ok("DELETE", "/v1/tokens?user=revoked")
+    await user.page.reload()
+
+    await expect(user.page.get_by_role("alert")).to_contain_text("expired")
+    assert KEY in await operator.page.evaluate("JSON.stringify(localStorage)")
+
+
+async def test_back_does_not_undo_signing_out(gateway):
+    async with chromium(back_forward_cache=True) as browser, profile(browser) as context:
+        await context.add_init_script(
+            "onpageshow = (event) => event.persisted && (sessionStorage[location.pathname] = 'cached')"
+        )
+        console = await open_console(context, gateway.url)
+        page, devtools = console.page, await context.new_cdp_session(console.page)
+
+        async def run(expression):
+            """Playwright loses track of a cached page, and a page that enters the cache never replies."""
+            with suppress(TimeoutError, Error):
+                reply = await asyncio.wait_for(
+                    devtools.send("Runtime.evaluate", {"expression": expression}), 2
+                )
+                return reply["result"].get("value")
+            return None
+
+        await console.sign_in()
+        await page.get_by_role("link", name="API docs").click()
+        await page.get_by_role("link", name="Console").click()
+        await console.button("Sign out").click()
+        await expect(console.button("Sign in")).to_be_visible()
+
+        await run("history.back()")
+        await until(lambda: run("location.pathname === '/docs'"))
+        await run("history.back()")
+
+        await until(lambda: run("document.getElementById('sign-in')?.hidden === false"))
+        await until(lambda: run("sessionStorage['/'] === 'cached' && document.getElementById('app').hidden"))

@@ -1,6 +1,7 @@
 """What the README shows, run from its own text. Only the ports differ."""
 
 import re
+import sys
 
 import pytest
 from playwright.async_api import expect
@@ -27,11 +28,13 @@ async def test_a_fresh_clone_sets_itself_up_once_and_runs_the_python_example(tmp
     clone, port = copy([*SOURCE, "requirements.lock", "scripts"], tmp_path / "a clone"), free_port()
     serve, _, comment = example("sh", port).splitlines()[0].partition("#")
     file, command = re.search(r"Save this as `(.+?)`, and run `(.+?)`", manual.read(PAGE)).groups()
-    (clone / file).write_text(example("python", port))
+    (clone / file).write_text(manual.blocks(PAGE, "python")[0])
     log = tmp_path / "log"
 
     async with serving(serve.split(), port, log, cwd=clone, env=environment(TURNGATE_PORT=str(port))):
-        answer, ending = run(*command.split(), cwd=clone).stdout.splitlines()
+        answer, ending = run(
+            *command.split(), cwd=clone, env=environment(TURNGATE_URL=f"http://127.0.0.1:{port}")
+        ).stdout.splitlines()
         await until(lambda: comment.split()[-1] in log.read_text())
     assert "It is noon." in answer
     assert ending == "[completed]"
@@ -46,7 +49,11 @@ async def test_a_fresh_clone_sets_itself_up_once_and_runs_the_python_example(tmp
 async def test_the_ten_line_page_runs_its_tool_and_remembers_after_a_reload(start_gateway, tmp_path):
     variable = re.search(r"start the gateway with `(\w+)=http", manual.read(PAGE))[1]
     with site(tmp_path) as origin:
-        html = example("html", start_gateway(env={variable: origin}).port)
+        gateway = start_gateway(env={variable: origin})
+        command = re.search(r"token that `.venv/bin/(.+?)` prints", manual.read(PAGE))[1]
+        where = ["--port", str(gateway.port), "--data-dir", gateway.data_dir]
+        token = run(sys.executable, "-m", *command.split(), *where, cwd=gateway.folder).stdout.strip()
+        html = example("html", gateway.port).replace("TOKEN", token)
         assert len(html.splitlines()) == 10
         (tmp_path / "index.html").write_text(html)
         async with chromium() as browser, profile(browser) as tabs:

@@ -1,7 +1,6 @@
 """A shop's back end. It holds the gateway's key, gives each customer a token, and runs refunds."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,10 +11,9 @@ from fastapi.responses import FileResponse
 
 from turngate.client import Client, Request, ServerTools, ToolError
 
-GATEWAY_URL = os.environ.get("GATEWAY_URL", "http://127.0.0.1:8787")
 ORDERS = {"customer-1": {101: "paid", 102: "paid"}, "customer-2": {201: "paid"}}
 
-gateway = Client(GATEWAY_URL, os.environ["GATEWAY_KEY"])
+gateway = Client()  # TURNGATE_URL and TURNGATE_API_KEY, or else the gateway started in this folder
 tools = ServerTools()
 
 
@@ -60,14 +58,23 @@ async def orders(user: Customer) -> dict[int, str]:
     return ORDERS[user]
 
 
-@app.post("/api/chat")
-async def chat(user: Customer) -> dict[str, str]:
-    """The customer's one session, and a short-lived token that is good for nothing else."""
-    session = await gateway.create_session(
+async def session_of(user: str) -> str:
+    """The id of the customer's one session. The idempotency key stops two tabs from each making one."""
+    async for existing in gateway.sessions(owner=user, metadata={"app": "shop"}):
+        return existing.id
+    created = await gateway.create_session(
         owner=user,
+        metadata={"app": "shop"},
         system_prompt="You help a shop's customer with their orders.",
         tools=tools.declarations,
-        idempotency_key=f"shop:{user}",
+        idempotency_key=f"shop-chat:{user}",
     )
-    minted = await gateway.mint_token(user, session_id=session.id)
-    return {"url": GATEWAY_URL, "sessionId": session.id, "token": minted.token}
+    return created.id
+
+
+@app.post("/api/chat")
+async def chat(user: Customer) -> dict[str, str]:
+    """The customer's session, and a short-lived token that is good for nothing else."""
+    session_id = await session_of(user)
+    minted = await gateway.mint_token(user, session_id=session_id)
+    return {"url": gateway.url, "sessionId": session_id, "token": minted.token}

@@ -11,17 +11,23 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import chromium, profile
-from tests.support.gateway import KEY
+from tests.support.gateway import KEY, provider_config
+from tests.support.provider import Call
 from tests.support.waiting import PATIENCE
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
 
 
 @pytest.fixture
-def shop(start_gateway):
+def shop(start_gateway, provider):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        gateway = start_gateway({"auth": {"api_keys": [KEY], "allowed_origins": [url]}})
+        gateway = start_gateway(
+            {
+                "auth": {"api_keys": [KEY], "allowed_origins": [url]},
+                "providers": provider_config(provider)["providers"],
+            }
+        )
         command = [
             sys.executable,
             "-m",
@@ -32,7 +38,7 @@ def shop(start_gateway):
             str(listener.fileno()),
             "app:app",
         ]
-        env = os.environ | {"GATEWAY_URL": gateway.url, "GATEWAY_KEY": KEY}
+        env = os.environ | {"TURNGATE_URL": gateway.url, "TURNGATE_API_KEY": KEY}
         with subprocess.Popen(
             command, env=env, pass_fds=[listener.fileno()], stderr=subprocess.PIPE
         ) as process:
@@ -78,6 +84,24 @@ async def test_each_customer_has_their_own_chat_tools_and_orders(shop):
 
         await say(first, "<b>not bold</b>")
         await expect(first.locator(".assistant").last).to_have_text("<b>not bold</b>")
+
+
+async def test_a_double_click_approves_one_refund(shop, provider):
+    url, gateway = shop
+    provider.reply(Call("refund", {"order": 101}), Call("refund", {"order": 102}))
+    async with chromium() as browser, profile(browser) as context:
+        page = await context.new_page()
+        await page.goto(url)
+        await expect(page.get_by_role("button", name="Send")).to_be_enabled()
+        [session] = (await gateway.get("/v1/sessions"))["sessions"]
+        await gateway.ok("PUT", f"/v1/sessions/{session['id']}/model", {"model": "main/scripted"})
+        await say(page, "Refund both")
+
+        await page.get_by_role("button", name="Approve").dblclick(delay=100)
+
+        await expect(page.locator("#approval")).to_contain_text("102")
+        await page.get_by_role("button", name="Deny").click()
+        await expect(page.get_by_role("listitem")).to_have_text(["Order 101: refunded", "Order 102: paid"])
 
 
 async def test_a_customers_token_opens_only_their_session(shop):

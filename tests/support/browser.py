@@ -23,7 +23,9 @@ async def chromium(*, back_forward_cache=False):
     expect.set_options(timeout=PATIENCE * 1000)
     left_out = ["--disable-back-forward-cache"] if back_forward_cache else []
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"], ignore_default_args=left_out)
+        browser = await playwright.chromium.launch(
+            executable_path=path, args=["--disable-gpu"], ignore_default_args=left_out
+        )
         try:
             yield browser
         finally:

@@ -25,12 +25,12 @@ def content_of(message: AguiMessage) -> Content:
 
 
 def _part_of(part: AguiPart) -> Any:
-    """A part of another type than text or image is passed on, so that `check_content` refuses it by name."""
+    """A part that is incomplete or of an unknown type is passed on, for `check_content` to refuse."""
     if part.type != "image":
         return {"type": part.type, "text": part.text}
     if part.source and part.source.type == "data":
         return ImagePart.from_url(f"data:{part.source.mime_type};base64,{part.source.value}")
-    return ImagePart.from_url((part.source and part.source.value) or "")
+    return ImagePart.from_url(part.source.value) if part.source else {"type": "image_url"}
 
 
 def _agui_content(content: Content) -> JsonContent:

@@ -9,10 +9,12 @@ from turngate.protocol.jsonio import JsonObject, encode, parse
 from turngate.protocol.parts import Content, ImagePart, Part, TextPart, images_of
 
 
-def input_parts(parts: list[ChatPart]) -> list[Part | JsonObject]:
+def input_parts(parts: list[ChatPart]) -> list[JsonObject]:
     """Data parts are left out. They belong to the application, and the SDK keeps them from a model too."""
     return [
-        ImagePart.from_url(part.url or "") if part.type == "file" else {"type": part.type, "text": part.text}
+        {"type": "image_url", "image_url": {"url": part.url}}
+        if part.type == "file"
+        else {"type": part.type, "text": part.text}
         for part in parts
         if not part.type.startswith("data-")
     ]

@@ -13,16 +13,26 @@ x-locked-down: &locked-down
 x-node: &node
   <<: *locked-down
   build: .
+  extra_hosts: ["host.docker.internal:host-gateway"]
   # Longer than limits.drain_timeout plus the time that runtimes get to stop.
   stop_grace_period: 40s
 
-# Taken from your shell or a .env file. An empty one counts as unset.
+# A name with no value is passed on from your shell or a .env file, if it is set there.
 x-model: &model
-  TURNGATE_MODEL: ${TURNGATE_MODEL:-}
-  OPENAI_API_KEY: ${OPENAI_API_KEY:-}
-  OPENAI_BASE_URL: ${OPENAI_BASE_URL:-}
-  ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
-  ANTHROPIC_BASE_URL: ${ANTHROPIC_BASE_URL:-}
+  TURNGATE_MODEL:
+  OPENAI_API_KEY:
+  OPENAI_BASE_URL:
+  ANTHROPIC_API_KEY:
+  ANTHROPIC_BASE_URL:
+  GEMINI_API_KEY:
+  MISTRAL_API_KEY:
+  GROQ_API_KEY:
+  DEEPSEEK_API_KEY:
+  OPENROUTER_API_KEY:
+  TOGETHER_API_KEY:
+  XAI_API_KEY:
+  # The host's Ollama. The container's own loopback has none.
+  OLLAMA_HOST: host.docker.internal
 
 x-cluster-node: &cluster-node
   <<: *node
@@ -45,7 +55,7 @@ services:
       # - ./turngate.toml:/etc/turngate/turngate.toml:ro
     environment:
       <<: *model
-      TURNGATE_AUTH__API_KEYS: ${TURNGATE_AUTH__API_KEYS:-}
+      TURNGATE_AUTH__API_KEYS:
 
   node-a:
     <<: *cluster-node

@@ -13,7 +13,7 @@ _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 def main() -> None:
     try:
         settings = load_settings()
-        # Unlike urllib, this ignores any proxy that is set for reaching model providers.
+        # The gateway is on this machine, so no proxy applies. Unlike urllib, this reads no proxy variable.
         connection = HTTPConnection(_LOOPBACK_OF.get(settings.host, settings.host), settings.port, TIMEOUT)
         connection.request("GET", f"{settings.root_path}/readyz")
         response = connection.getresponse()

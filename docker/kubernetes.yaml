@@ -1,4 +1,5 @@
 # Three nodes on a PostgreSQL that you provide. Push the image, name it below, and then:
+#   openssl rand -hex 24 > api_keys
 #   kubectl create secret generic turngate --from-file=api_keys --from-file=database_url --from-file=provider_key
 #   kubectl apply -f docker/kubernetes.yaml
 apiVersion: v1

@@ -1,10 +1,14 @@
 import asyncio
 import os
+import re
+import shutil
 import socket
+from pathlib import Path
 
 import pytest
 import tomli_w
 
+from tests.access.test_jwks import KeyServer, config, published
 from tests.support import jan_standin
 from tests.support.provider import Provider
 from turngate.doctor import run_doctor
@@ -17,8 +21,9 @@ STANDIN = {"jan": {"kind": "jan", "command": jan_standin.command()}}
 @pytest.fixture
 def doctor(tmp_path, capsys, monkeypatch):
     """Runs the doctor on a configuration, and returns its exit code and its lines by subject."""
+    monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("TURNGATE_", "OPENAI_", "ANTHROPIC_", "JAN_")) or name.lower().endswith("_proxy"):
+        if re.search(r"^(TURNGATE|JAN|OLLAMA)_|_(API_KEY|BASE_URL|PROXY)", name.upper()):
             monkeypatch.delenv(name)
 
     def run(flags=(), **config):
@@ -87,7 +92,7 @@ def test_each_broken_provider_is_explained(doctor, provider, monkeypatch):
         }
         code, lines = doctor(providers=providers)
     assert code == 1
-    assert "(Connection refused); start the server, or check providers.down" in lines["provider down"]
+    assert "Connection refused); start the server, or check providers.down" in lines["provider down"]
     assert "refused the key; put a valid one in the variable STALE_KEY" in lines["provider stale"]
     assert "wants a key; put a valid one in providers.keyless.api_key" in lines["provider keyless"]
     assert "HTTP 404" in lines["provider astray"]
@@ -109,7 +114,7 @@ def test_it_goes_through_the_proxy_that_the_runtime_would(doctor, provider, monk
     monkeypatch.setenv("HTTP_PROXY", provider.url.split("/")[2])
     assert doctor(providers=providers)[1]["provider far"].startswith("ok")
     monkeypatch.setenv("HTTP_PROXY", "socks5://127.0.0.1:1")
-    assert "HTTP_PROXY must look like" in doctor(providers=providers)[1]["provider far"]
+    assert "HTTP_PROXY names a SOCKS proxy" in doctor(providers=providers)[1]["provider far"]
 
 
 async def test_a_folder_in_use_is_no_failure_and_is_left_alone(doctor, tmp_path):
@@ -127,9 +132,29 @@ async def test_a_folder_in_use_is_no_failure_and_is_left_alone(doctor, tmp_path)
 
 
 def test_a_damaged_store_fails(doctor, tmp_path):
-    doctor()
-    [database] = (tmp_path / "data").glob("*.db")
-    database.write_bytes(b"not a database" * 100)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "store.db").write_bytes(b"not a database" * 100)
     code, lines = doctor()
     assert code == 1
     assert lines["store"].startswith("FAIL")
+
+
+def test_a_store_is_neither_made_nor_migrated(doctor, tmp_path):
+    folder = tmp_path / "data"
+    assert "the first start will set it up" in doctor()[1]["store"]
+    assert not folder.exists()
+    shutil.copytree(Path(__file__).parent / "store" / "released" / "format-1", folder)
+    before = {file: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+    assert "has format 1, and the next start will migrate it" in doctor()[1]["store"]
+    assert {file: file.read_bytes() for file in folder.iterdir() if file.is_file()} == before
+
+
+def test_the_signing_keys_are_fetched(doctor):
+    with KeyServer() as keys:
+        assert doctor(**config(keys))[1]["auth.jwks_url"].startswith("FAIL")
+        keys.publish(published("rsa"))
+        assert doctor(**config(keys))[1]["auth.jwks_url"].endswith("it lists 1 public signing key")
+        keys.answer = 200, b"<html>"
+        code, lines = doctor(**config(keys))
+    assert code == 1
+    assert "not a key set" in lines["auth.jwks_url"]

@@ -1,9 +1,6 @@
 """`turngate doctor`: tries each part that a gateway depends on, and says how to mend what fails."""
 
 import asyncio
-import contextlib
-import os
-import ssl
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,19 +9,19 @@ from typing import Literal
 import httpx
 import msgspec
 
+from turngate.access.jwks import JwksError, fetch_keys
 from turngate.drivers.base import Runtime, SessionSpec
 from turngate.drivers.factory import make_driver
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import Endpoint, ProviderError
 from turngate.runtime.providers.client import api_module
-from turngate.runtime.providers.proxy import proxy_for
+from turngate.runtime.providers.http import HttpClient
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
-from turngate.store.base import FolderInUseError
-from turngate.store.factory import make_store
+from turngate.settings.known_providers import KNOWN_PROVIDERS, OLLAMA
+from turngate.store.factory import inspect_store
 
 PROVIDER_TIMEOUT = 15.0
-MAX_LISTING_BYTES = 8 * 1024 * 1024
 
 _REFUSED = (401, 403)
 _NO_SUCH_ENDPOINT = (404, 405, 501)
@@ -62,13 +59,15 @@ async def _examine(settings: Settings) -> int:
     checks |= {f"runtime {name}": _check_runtime(name, settings) for name in settings.runtimes}
     for name, provider in catalog.providers.items():
         models = [route.model for route in routes if route.provider == name]
-        if models or name in settings.providers:
+        if models or name != OLLAMA:
             checks[f"provider {name}"] = _check_provider(name, provider, models)
+    if settings.auth.jwks_url:
+        checks["auth.jwks_url"] = _check_jwks(settings.auth.jwks_url)
     failures = 0
     for subject, check in checks.items():
         try:
             finding = await check
-        except (StartupError, TurngateError, ProviderError) as error:
+        except (StartupError, TurngateError, JwksError) as error:
             finding = _Finding("FAIL", str(error))
         failures += finding.verdict == "FAIL"
         _show(subject, finding)
@@ -90,18 +89,14 @@ def _describe(catalog: Catalog) -> _Finding:
 
 async def _check_store(settings: Settings) -> _Finding:
     url = settings.database_url.get_secret_value() if settings.database_url else None
-    where = "PostgreSQL" if url else f"SQLite in {settings.data_dir}"
-    # With no `node_url`, no running node can take this for itself, restarted.
-    store = make_store(settings.data_dir, url, node_url=None, lease=settings.limits.lease, synchronous=False)
-    try:
-        await store.open()
-    except FolderInUseError:
-        return _Finding("ok", f"{where} is in use by a running gateway, and was left alone")
-    try:
-        await store.ping()
-    finally:
-        await store.close()
-    return _Finding("ok", f"{where} answers")
+    return _Finding("ok", await inspect_store(settings.data_dir, url))
+
+
+async def _check_jwks(url: str) -> _Finding:
+    keys = await fetch_keys(url, httpx.create_ssl_context())
+    if not keys:
+        return _Finding("FAIL", "it lists no public signing key, so no JWT would be accepted")
+    return _Finding("ok", f"it lists {len(keys)} public signing key{'s' * (len(keys) > 1)}")
 
 
 async def _check_runtime(name: str, settings: Settings) -> _Finding:
@@ -130,20 +125,22 @@ async def _try_session(runtime: Runtime, kind: str, catalog: Catalog) -> _Findin
 
 async def _check_provider(name: str, provider: Provider, models: list[str]) -> _Finding:
     """Spends no tokens. Some servers list models to anyone, so the key is tried on an empty request too."""
-    base = httpx.URL(PROVIDER_APIS[provider.api].versioned_url(provider.base_url) + "/")
-    address = str(base.copy_with(userinfo=b"", query=None)).rstrip("/")
+    base = PROVIDER_APIS[provider.api].versioned_url(provider.base_url)
+    address = str(httpx.URL(base).copy_with(userinfo=b""))
     mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
     key = provider.api_key.get_secret_value() if provider.api_key else None
     api, endpoint = api_module(provider.api), Endpoint(name, "", provider.api, provider.base_url, key)
-    proxy = proxy_for(provider.base_url)
+    client, headers = HttpClient(), api.headers(endpoint)
     try:
-        async with asyncio.timeout(PROVIDER_TIMEOUT), _client(base, api.headers(endpoint), proxy) as client:
-            listing_status, served = await _list_models(client)
-            async with client.stream("POST", api.url(endpoint), json={}) as response:
-                status = response.status_code
-    except (httpx.HTTPError, OSError) as error:
-        cause = _cause(error) + (", through the proxy" if proxy else "")
+        async with asyncio.timeout(PROVIDER_TIMEOUT):
+            listing_status, listing = await client.fetch(f"{base}/models", headers, PROVIDER_TIMEOUT)
+            status, _ = await client.fetch(api.url(endpoint), headers, PROVIDER_TIMEOUT, b"{}")
+    except (ProviderError, TimeoutError) as error:
+        cause = str(error) or f"no answer in {PROVIDER_TIMEOUT:g} s"
         return _Finding("FAIL", f"cannot reach {address} ({cause}); start the server, or {mend_address}")
+    finally:
+        await client.close()
+    served = _listed_models(listing) if listing_status == 200 else None
     # A key may be allowed to chat but not to list.
     if status in _REFUSED or (listing_status == 401 and status in _NO_SUCH_ENDPOINT):
         fault = "refused the key" if provider.api_key else "wants a key"
@@ -158,42 +155,18 @@ async def _check_provider(name: str, provider: Provider, models: list[str]) -> _
 
 
 def _key_source(name: str, provider: Provider) -> str:
-    # `api_key_env` is printed only if it names a variable: people paste keys there.
-    if provider.api_key_env is not None and provider.api_key_env in os.environ:
+    # People paste keys into `api_key_env`, so it is printed only if it looks like a variable's name.
+    if provider.api_key_env and provider.api_key_env.isidentifier() and provider.api_key_env.isupper():
         return f"the variable {provider.api_key_env}"
-    setting = f"providers.{name}.api_key"
-    return f"{name.upper()}_API_KEY or {setting}" if name in ("openai", "anthropic") else setting
+    setting, known = f"providers.{name}.api_key", KNOWN_PROVIDERS.get(name.lower())
+    return f"{known.key_variable} or {setting}" if known and known.key_variable else setting
 
 
-def _client(base: httpx.URL, headers: dict[str, str], proxy: str | None) -> httpx.AsyncClient:
-    """It trusts the system's authorities, as the built-in runtime does."""
-    trust = ssl.create_default_context()
-    return httpx.AsyncClient(
-        base_url=base, headers=headers, timeout=None, verify=trust, proxy=proxy, trust_env=False
-    )
-
-
-async def _list_models(client: httpx.AsyncClient) -> tuple[int, set[str] | None]:
-    body = bytearray()
-    async with client.stream("GET", "models") as response:
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > MAX_LISTING_BYTES:
-                break
-    if response.is_success:
-        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-            listing = msgspec.json.decode(body, type=_Listing)
-            return response.status_code, {model.id for model in listing.data or ()}
-    return response.status_code, None
-
-
-def _cause(error: BaseException) -> str:
-    """Only the system's own words: a library's may quote a header."""
-    if isinstance(error, TimeoutError):
-        return f"no answer in {PROVIDER_TIMEOUT:g} s"
-    if isinstance(error, ssl.SSLError):
-        return f"TLS failed: {getattr(error, 'verify_message', None) or error.reason}"
-    if isinstance(error, OSError) and error.errno:
-        return os.strerror(error.errno) if error.errno > 0 else "its host name was not found"
-    inner = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
-    return _cause(inner) if inner else type(error).__name__
+def _listed_models(body: bytes) -> set[str] | None:
+    """Together answers with a bare list, and Gemini starts each id with `models/`."""
+    try:
+        listing = msgspec.json.decode(body, type=_Listing | list[_Model])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    ids = {model.id for model in (listing if isinstance(listing, list) else listing.data or ())}
+    return ids | {model_id.removeprefix("models/") for model_id in ids}

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import ssl
 import threading
 import time
 import warnings
@@ -48,6 +50,7 @@ class KeyServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Answer)
         self.url = f"http://127.0.0.1:{self.server_port}/keys"
         self.fetches = 0
+        self.moved = {}
         self.publish()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -62,7 +65,11 @@ class KeyServer(ThreadingHTTPServer):
 class Answer(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.fetches += 1
-        if self.server.answer:  # or else it hangs up
+        if self.path in self.server.moved:
+            self.send_response(308)
+            self.send_header("Location", self.server.moved[self.path])
+            self.end_headers()
+        elif self.server.answer:  # or else it hangs up
             self.send_response(self.server.answer[0])
             self.end_headers()
             self.wfile.write(self.server.answer[1])
@@ -82,6 +89,7 @@ def gateway(tmp_path_factory):
             *("not a key", {"kty": "RSA"}, {"kty": "new", "kid": "new"}),
             *map(published, ("rsa", "short", "ec", "ed")),
             published("rsa", kid="pinned", alg="PS256"),
+            *(published(name, kid="shared") for name in ("short", "ec", "rsa", "ed", "next")),
             published("rsa", kid="encrypts", use="enc"),
             published("next", kid="leaked", public=False),
             published("secret", public=False),
@@ -106,6 +114,8 @@ async def ask(gateway, token):
         {"name": "ec"},
         {"name": "ed"},
         {"kid": "pinned", "algorithm": "PS256"},
+        *({"name": name, "kid": "shared"} for name in ("ec", "rsa", "ed", "next")),
+        {"name": "ec", "kid": None},
         {"aud": ["billing", AUDIENCE]},
         {"exp": 10**30},
         {"role": "operator", "sid": "ses_x", "gen": 0},
@@ -143,6 +153,8 @@ async def test_the_subject_is_a_user(gateway, user, how):
         ({"name": "ec", "kid": "rsa"}, "not valid"),
         ({"name": "rsa", "kid": "ed"}, "not valid"),
         ({"name": "short"}, "not valid"),
+        ({"kid": "shared", "exp": 1}, "expired"),
+        ({"name": "short", "kid": "shared"}, "not valid"),
         ({"kid": "pinned"}, "not valid"),
         ({"kid": "encrypts"}, "not valid"),
         ({"name": "next", "kid": "leaked"}, "not valid"),
@@ -206,3 +218,27 @@ async def test_many_unknown_key_ids_share_one_fetch(keys):
     )
     assert {type(outcome) for outcome in outcomes} == {jwt.InvalidTokenError}
     assert keys.fetches == 1
+
+
+async def test_a_redirect_is_followed_and_loopback_needs_no_proxy(keys, monkeypatch):
+    monkeypatch.setattr(
+        os, "environ", {"ALL_PROXY": "socks5://127.0.0.1:1", "NO_PROXY": "localhost,fd00::/8"}
+    )
+    keys.publish(published("rsa"))
+    keys.moved["/keys"] = "/new"
+    assert (await jwks.Jwks(keys.url, ISSUER, AUDIENCE).verify(signed(), "rsa", "RS256")).user == "ann"
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("/keys", "more than 5 times"),
+        ("http://login.invalid/", "without https"),
+        ("https://login.invalid/", "SOCKS"),
+    ],
+)
+async def test_a_redirect_that_cannot_be_followed_is_explained(keys, monkeypatch, target, cause):
+    monkeypatch.setattr(os, "environ", {"ALL_PROXY": "socks5://127.0.0.1:1"})
+    keys.moved["/keys"] = target
+    with pytest.raises(jwks.JwksError, match=cause):
+        await jwks.fetch_keys(keys.url, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))

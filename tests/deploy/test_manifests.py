@@ -9,8 +9,10 @@ import pytest
 import yaml
 
 from tests.packaging.installed import ROOT, copy, environment, run
+from tests.support.gateway import KEY
 from tests.support.needs import need
-from turngate.settings import load_settings
+from turngate.settings import Catalog, load_settings
+from turngate.settings.known_providers import KNOWN_PROVIDERS
 
 
 @pytest.fixture
@@ -19,6 +21,7 @@ def load(monkeypatch, tmp_path):
 
     def load(variables, mounts):
         monkeypatch.chdir(tmp_path)
+        variables = {name: value for name, value in variables.items() if value is not None}
         for inside, here in mounts.items():
             variables = {name: value.replace(inside, str(here)) for name, value in variables.items()}
         monkeypatch.setattr(os, "environ", variables)
@@ -55,6 +58,20 @@ def test_compose_runs_one_node_on_loopback_by_default(tmp_path, load):
     assert load(node["environment"], {}).database_url is None
 
 
+def test_compose_passes_on_every_known_key_and_reaches_the_hosts_ollama(tmp_path, load):
+    keys = [known.key_variable for known in KNOWN_PROVIDERS.values() if known.key_variable]
+    lines = [f"{name}={KEY}" for name in (*keys, "TURNGATE_AUTH__API_KEYS")]
+    folder = copy(["compose.yaml"], tmp_path)
+    (folder / ".env").write_text("\n".join([*lines, "TURNGATE_MODEL=ollama/small"]))
+    node = yaml.safe_load(compose(folder, "config"))["services"]["turngate"]
+    (folder / ".env").unlink()
+    settings = load(node["environment"], {})
+    assert (set(settings.providers), settings.model) == (set(KNOWN_PROVIDERS), "ollama/small")
+    assert settings.auth.api_keys[0].get_secret_value() == KEY
+    assert Catalog(settings).providers["ollama"].base_url == "http://host.docker.internal:11434/v1"
+    assert "host-gateway" in str(node["extra_hosts"])
+
+
 def test_the_cluster_profile_fits_its_secrets_and_the_nginx_config(tmp_path, load):
     copy(["compose.yaml", "docker/make-secrets.sh", "docker/nginx.conf"], tmp_path)
     secrets = tmp_path / "docker" / "secrets"
@@ -79,7 +96,7 @@ def test_the_kubernetes_example_configures_a_node_and_gives_it_time_to_drain(tmp
     pod = resources["Deployment"]["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     (tmp_path / "turngate.toml").write_text(resources["ConfigMap"]["data"]["turngate.toml"])
-    for name, text in {"api_keys": "k", "provider_key": "p", "database_url": "postgres://db/t"}.items():
+    for name, text in {"api_keys": KEY, "provider_key": "p", "database_url": "postgres://db/t"}.items():
         (tmp_path / name).write_text(text)
     variables = {entry["name"]: entry.get("value", "") for entry in container["env"]}
     (secrets,) = [mount["mountPath"] for mount in container["volumeMounts"] if mount["name"] == "secrets"]

@@ -7,6 +7,7 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
+from tests.access.test_jwks import KeyServer, config, published, signed
 from tests.support.gateway import KEY, provider_config
 from tests.support.nginx import nginx
 from tests.support.ports import free_port
@@ -94,3 +95,16 @@ async def test_a_path_prefix_reaches_rest_and_sockets(start_gateway):
         async with Client(f"{proxy.url}/agents", KEY) as client:
             session = await client.create_session()
             assert "".join([event.text async for event in session.stream("a b")]) == "a b"
+
+
+async def test_a_large_jwt_gets_through_as_a_header_and_as_a_subprotocol(start_gateway):
+    token = signed(groups="g" * 11_000)
+    assert len(token) > 15_000
+    with KeyServer() as keys:
+        keys.publish(published("rsa"))
+        with nginx([start_gateway(config(keys)).url]) as proxy:
+            async with Client(proxy.url, token) as client:
+                session = await client.create_session()
+            url = f"ws://127.0.0.1:{proxy.port}/v1/sessions/{session.id}/ws"
+            async with connect(url, subprotocols=["turngate.v1", f"bearer.{token}"], proxy=None) as socket:
+                assert "session/attached" in await socket.recv()

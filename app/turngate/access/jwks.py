@@ -1,8 +1,10 @@
 """The application's own JWTs, checked against its published keys."""
 
 import asyncio
+import contextlib
 import logging
 import math
+import ssl
 import time
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ import jwt
 from turngate.access.caller import MAX_USER_LENGTH, Caller
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
+from turngate.protocol.proxies import is_loopback, proxy_for
 
 logger = logging.getLogger(__name__)
 
@@ -22,11 +25,17 @@ MAX_AGE = 300
 MIN_INTERVAL = 1
 """Seconds between fetches, however many unknown key ids arrive."""
 FETCH_TIMEOUT = 5
+MAX_REDIRECTS = 5
 MAX_BYTES = 1024 * 1024
 CLOCK_SKEW = 30
 """How far the issuer's clock may be ahead of ours. Expiry gets no such grace."""
 LONGEST_LIFETIME = 366 * 86400
 """An `exp` further off than this counts as this far."""
+_WRONG_KEY = (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError, jwt.InvalidKeyError, TypeError)
+
+
+class JwksError(Exception):
+    """Why the keys could not be fetched."""
 
 
 class _Key(NamedTuple):
@@ -48,7 +57,13 @@ class Jwks:
 
     async def verify(self, token: str, key_id: str | None, algorithm: str) -> Caller:
         """Raises `jwt.PyJWTError` for a token that is not good, and `unavailable` if we cannot tell."""
-        key = self._find(key_id) or await self._refresh_for(key_id)
+        *others, last = self._find(key_id) or await self._refresh_for(key_id)
+        for key in others:
+            with contextlib.suppress(*_WRONG_KEY):
+                return self._verify_with(key, token, algorithm)
+        return self._verify_with(last, token, algorithm)
+
+    def _verify_with(self, key: _Key, token: str, algorithm: str) -> Caller:
         claims = jwt.decode(
             token,
             key.public,
@@ -64,52 +79,71 @@ class Jwks:
         expires_at = min(float(claims["exp"]), time.time() + LONGEST_LIFETIME)
         return Caller(user, expires_at=expires_at, issued_at=float(claims.get("iat", 0)))
 
-    def _find(self, key_id: str | None) -> _Key | None:
+    def _find(self, key_id: str | None) -> list[_Key]:
+        """Several keys may share an id, and a token that names none may be from any key."""
         if time.monotonic() - self._fetched_at > MAX_AGE:
-            return None
-        if key_id is None and len(self._keys) == 1:
-            return self._keys[0]
-        return next((key for key in self._keys if key.id == key_id), None)
+            return []
+        return [key for key in self._keys if key_id in (None, key.id)]
 
-    async def _refresh_for(self, key_id: str | None) -> _Key:
+    async def _refresh_for(self, key_id: str | None) -> list[_Key]:
         """Waits for the next fetch, which all who are waiting share, so a new key works at once."""
         asked_at = time.monotonic()
         async with self._fetching:
             if self._tried_at < asked_at:
                 await asyncio.sleep(max(0, self._tried_at + MIN_INTERVAL - time.monotonic()))
                 try:
-                    self._keys = await self._fetch()
+                    self._keys = await fetch_keys(self._url, self._tls)
                     self._fetched_at = self._tried_at = time.monotonic()
-                except (httpx.HTTPError, TimeoutError, TurngateError, ValueError) as error:
+                except JwksError as error:
                     self._tried_at = time.monotonic()
-                    cause = str(error) or type(error).__name__
-                    logger.warning("the keys at auth.jwks_url could not be fetched: %s", cause)
-        if key := self._find(key_id):
-            return key
+                    logger.warning("the keys at auth.jwks_url could not be fetched: %s", error)
+        if keys := self._find(key_id):
+            return keys
         if self._fetched_at < self._tried_at:
             raise TurngateError(
                 "unavailable", "the signing keys could not be fetched", retry_after=MIN_INTERVAL
             )
         raise jwt.InvalidTokenError("its signing key is not published")
 
-    async def _fetch(self) -> list[_Key]:
-        body = bytearray()
+
+async def fetch_keys(url: str, tls: ssl.SSLContext) -> list[_Key]:
+    """The usable keys of the set at `url`. Raises `JwksError`."""
+    try:
+        async with asyncio.timeout(FETCH_TIMEOUT):
+            document = parse(await _download(httpx.URL(url), tls))
+    except TimeoutError:
+        raise JwksError(f"no answer in {FETCH_TIMEOUT} s") from None
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        raise JwksError(str(error) or type(error).__name__) from None
+    except TurngateError:
+        document = None
+    entries = document.get("keys") if isinstance(document, dict) else None
+    if not isinstance(entries, list):
+        raise JwksError("the answer is not a key set; the address is the issuer's jwks_uri")
+    return [key for entry in entries if (key := _public_signing_key(entry))]
+
+
+async def _download(url: httpx.URL, tls: ssl.SSLContext) -> bytes:
+    """Follows redirects by hand, because each address needs its own proxy and must be as safe as the last."""
+    for _ in range(MAX_REDIRECTS + 1):
         async with (
-            asyncio.timeout(FETCH_TIMEOUT),
-            httpx.AsyncClient(verify=self._tls) as client,
-            client.stream("GET", self._url) as response,
+            httpx.AsyncClient(verify=tls, proxy=proxy_for(str(url)), trust_env=False) as client,
+            client.stream("GET", url) as response,
         ):
-            if not response.is_success:
-                raise ValueError(f"the answer is HTTP {response.status_code}")
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_BYTES:
-                    raise ValueError(f"the answer is over {MAX_BYTES} bytes")
-        document = parse(bytes(body))
-        entries = document.get("keys") if isinstance(document, dict) else None
-        if not isinstance(entries, list):
-            raise ValueError("the answer is not a key set")
-        return [key for entry in entries if (key := _public_signing_key(entry))]
+            if response.is_success:
+                body = bytearray()
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > MAX_BYTES:
+                        raise JwksError(f"the answer is over {MAX_BYTES} bytes")
+                return bytes(body)
+        if response.next_request is None:
+            raise JwksError(f"the answer is HTTP {response.status_code}")
+        target = response.next_request.url
+        if target.scheme != "https" and not (url.scheme == "http" and is_loopback(target.host)):
+            raise JwksError("it redirects to an address without https://, where the keys could be swapped")
+        url = target
+    raise JwksError(f"it redirects more than {MAX_REDIRECTS} times")
 
 
 def _public_signing_key(entry: Any) -> _Key | None:

@@ -44,7 +44,9 @@ def _variable(name: str) -> str:
 
 def _matches(entry: str, host: str, port: int) -> bool:
     """An entry of `NO_PROXY` is `*`, a network, or an address or domain with an optional port."""
-    entry = entry.rpartition("://")[2].rstrip("/").removesuffix(f":{port}")
+    entry = entry.rpartition("://")[2].rstrip("/")
+    if entry.count(":") == 1 or "]" in entry:
+        entry = entry.removesuffix(f":{port}")
     try:
         return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
     except ValueError:

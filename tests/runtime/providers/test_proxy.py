@@ -1,22 +1,13 @@
 """Reaching a provider through the proxy that the environment names. The scripted server is the proxy too."""
 
-import os
 import socket
 
 import pytest
 
 from tests.runtime.bench import COMMAND, Bench
 from tests.support.provider import Provider
-from turngate.runtime.providers.proxy import proxy_for
 
 FAR = "model.invalid"
-
-
-@pytest.fixture
-def environment(monkeypatch):
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    return monkeypatch
 
 
 async def ending_through(folder, scheme, proxy):
@@ -50,24 +41,13 @@ async def test_a_proxy_that_refuses_a_tunnel_is_named(tmp_path):
     assert not ending.get("retryable")
 
 
-@pytest.mark.parametrize("proxy", ["socks5://ann:pw@127.0.0.1:1", "http://127.0.0.1:port", "http://"])
+async def test_a_socks_proxy_is_named_and_not_bypassed(tmp_path):
+    ending = await ending_through(tmp_path, "http", "socks5://ann:pw@127.0.0.1:1")
+    assert ending["error"].startswith("provider 'far': HTTP_PROXY names a SOCKS proxy")
+    assert "pw" not in ending["error"]
+
+
+@pytest.mark.parametrize("proxy", ["http://127.0.0.1:port", "http://"])
 async def test_a_proxy_that_cannot_be_used_is_named(tmp_path, proxy):
     ending = await ending_through(tmp_path, "http", proxy)
     assert ending["error"] == "provider 'far': HTTP_PROXY must look like http://host:port"
-
-
-@pytest.mark.parametrize(
-    ("no_proxy", "url", "direct"),
-    [
-        ("", "http://localhost:8000/v1", True),
-        ("", "http://[::1]:8000/v1", True),
-        ("other, .invalid", f"http://{FAR}:8000/v1", True),
-        (f"{FAR}:8000", f"http://ann:pw@{FAR}:8000/v1", True),
-        (f"{FAR}:8000", f"http://{FAR}:9000/v1", False),
-        ("fd00::1", "http://[fd00::1]:8000/v1", True),
-    ],
-)
-def test_loopback_and_exempt_hosts_are_reached_directly(environment, no_proxy, url, direct):
-    environment.setenv("HTTP_PROXY", "http://proxy.invalid:3128")
-    environment.setenv("NO_PROXY", no_proxy)
-    assert proxy_for(url) == (None if direct else "http://proxy.invalid:3128")

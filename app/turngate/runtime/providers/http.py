@@ -14,8 +14,9 @@ from aiohttp.http import HttpProcessingError
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.proxies import ProxyError, proxy_for
+from turngate.runtime.providers.aiohttp_internals import read_after_break
 from turngate.runtime.providers.base import Backpressure, ProviderError, StreamReader, words_of
-from turngate.runtime.providers.proxy import proxy_for
 from turngate.runtime.providers.sse import EventSplitter, UnreadableEvent
 from turngate.version import __version__
 
@@ -33,9 +34,6 @@ _HEADERS = {
 }
 _CHECK_ADDRESS = "; check the model's name, and the provider's base_url, which usually ends in /v1"
 
-_proxy = lru_cache(maxsize=64)(proxy_for)
-"""Looked up once: aiohttp's own `trust_env` would use a thread for every request."""
-
 
 class HttpClient:
     """The connections of one process. It keeps no cookies, and follows no redirect with a key in hand."""
@@ -44,6 +42,7 @@ class HttpClient:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), headers=_HEADERS
         )
+        self._proxy_for = lru_cache(maxsize=64)(proxy_for)
 
     async def close(self) -> None:
         await self._session.close()
@@ -58,22 +57,41 @@ class HttpClient:
         backpressure: Backpressure,
     ) -> bool:
         """Feed the response to `reader`. True if its closing event came; false if it just stopped."""
-        timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
-        proxy = _proxy(url)
-        try:
-            async with asyncio.timeout(CONNECT_TIMEOUT + silence):
-                response = await self._session.post(
-                    url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=proxy
-                )
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise _unreachable(error, silence, proxied=proxy is not None) from None
-        async with response:
+        async with await self._send(url, headers, body, silence) as response:
             if response.status != 200:
                 raise await _refusal(response)
             try:
                 return await _read(response.content, reader, backpressure)
             except TimeoutError:
                 raise _silent(silence) from None
+
+    async def fetch(
+        self, url: str, headers: Mapping[str, str], silence: float, body: bytes | None = None
+    ) -> tuple[int, bytes]:
+        """GET, or POST a `body`. Returns the status, whatever it is, and the whole response."""
+        headers = {**headers, "accept": "application/json"}
+        async with await self._send(url, headers, body, silence) as response:
+            return response.status, await _rest(response.content, MAX_MESSAGE_BYTES)
+
+    async def _send(
+        self, url: str, headers: Mapping[str, str], body: bytes | None, silence: float
+    ) -> aiohttp.ClientResponse:
+        timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
+        method, proxy = "GET" if body is None else "POST", None
+        try:
+            proxy = self._proxy_for(url)
+            async with asyncio.timeout(CONNECT_TIMEOUT + silence):
+                return await self._session.request(
+                    method,
+                    url,
+                    data=body,
+                    headers=headers,
+                    timeout=timeout,
+                    allow_redirects=False,
+                    proxy=proxy,
+                )
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise _unreachable(error, silence, proxied=proxy is not None) from None
 
 
 async def _read(content: aiohttp.StreamReader, reader: StreamReader, backpressure: Backpressure) -> bool:
@@ -103,10 +121,7 @@ async def _next_chunk(content: aiohttp.StreamReader) -> bytes:
     except TimeoutError:
         raise
     except (aiohttp.ClientError, HttpProcessingError, OSError):
-        # aiohttp raises as soon as it knows of a break, ahead of the bytes that came before it.
-        content.set_exception(None)  # type: ignore[arg-type]
-        content.feed_eof()
-        return content.read_nowait()
+        return read_after_break(content)
 
 
 async def _rest(content: aiohttp.StreamReader, limit: int) -> bytes:
@@ -149,6 +164,8 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 def _unreachable(error: Exception, silence: float, *, proxied: bool) -> ProviderError:
     """Says what went wrong without the address, which may hold a password."""
+    if isinstance(error, ProxyError):
+        return ProviderError(str(error))
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return ProviderError(f"could not connect within {CONNECT_TIMEOUT:g} s", retryable=True)
     if isinstance(error, TimeoutError):

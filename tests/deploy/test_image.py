@@ -108,7 +108,7 @@ async def test_the_entry_point_makes_a_key_serves_a_turn_and_stops_on_sigterm(im
 
 async def test_the_health_check_needs_no_key_host_name_or_proxy(image):
     port, secret = free_port(), image.root / "api_keys"
-    secret.write_text("from-a-file\n")
+    secret.write_text("a-key-from-a-mounted-file\n")
     secret.chmod(0o444)
     env = {
         "TURNGATE_AUTH__API_KEYS_FILE": str(secret),

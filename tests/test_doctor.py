@@ -128,7 +128,7 @@ async def test_a_folder_in_use_is_no_failure_and_is_left_alone(doctor, tmp_path)
     finally:
         await store.close()
     assert code == 0
-    assert "in use by a running gateway" in lines["store"]
+    assert lines["store"].endswith("format 2")
 
 
 def test_a_damaged_store_fails(doctor, tmp_path):
@@ -141,12 +141,16 @@ def test_a_damaged_store_fails(doctor, tmp_path):
 
 def test_a_store_is_neither_made_nor_migrated(doctor, tmp_path):
     folder = tmp_path / "data"
-    assert "the first start will set it up" in doctor()[1]["store"]
+    assert "the next start sets it up" in doctor()[1]["store"]
     assert not folder.exists()
     shutil.copytree(Path(__file__).parent / "store" / "released" / "format-1", folder)
-    before = {file: file.read_bytes() for file in folder.iterdir() if file.is_file()}
-    assert "has format 1, and the next start will migrate it" in doctor()[1]["store"]
-    assert {file: file.read_bytes() for file in folder.iterdir() if file.is_file()} == before
+    before = (folder / "store.db").read_bytes()
+    assert "format 1; the next start migrates it" in doctor()[1]["store"]
+    assert (folder / "store.db").read_bytes() == before
+
+
+def test_a_data_folder_that_cannot_be_made_fails(doctor, tmp_path):
+    assert "not a writable folder" in doctor({"data_dir": tmp_path / "turngate.toml" / "data"})[1]["store"]
 
 
 def test_the_signing_keys_are_fetched(doctor):

@@ -1,6 +1,7 @@
 """`turngate doctor`: tries each part that a gateway depends on, and says how to mend what fails."""
 
 import asyncio
+import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,7 +90,12 @@ def _describe(catalog: Catalog) -> _Finding:
 
 async def _check_store(settings: Settings) -> _Finding:
     url = settings.database_url.get_secret_value() if settings.database_url else None
-    return _Finding("ok", await inspect_store(settings.data_dir, url))
+    folder = settings.data_dir.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        return _Finding("FAIL", f"cannot use the data folder {folder}: {nearest} is not a writable folder")
+    where = "PostgreSQL" if url else f"SQLite in {settings.data_dir}"
+    return _Finding("ok", f"{where}: {await inspect_store(settings.data_dir, url)}")
 
 
 async def _check_jwks(url: str) -> _Finding:

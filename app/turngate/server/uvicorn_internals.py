@@ -18,6 +18,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets import http11
 from websockets.protocol import State
 
 from turngate.api.streaming.connection import CONNECTION, Connection, heartbeat_delay
@@ -41,6 +42,8 @@ class Server(uvicorn.Server):
         max_anonymous: int,
         **config: Any,
     ) -> None:
+        # websockets parses an upgrade again, and would refuse a header of over 8 KiB, such as a large JWT.
+        http11.MAX_LINE_LENGTH = MAX_HEADER_BYTES
         # This is h11, because httptools would buffer a request's headers without limit.
         http: Any = partial(_HttpProtocol, header_timeout, AnonymousConnections(max_anonymous))
         super().__init__(uvicorn.Config(app, http=http, ws=_WebSocketProtocol, **config))

@@ -18,7 +18,7 @@ from turngate.sessions.listing import Listing
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.registry import Registry
-from turngate.sessions.services import Services
+from turngate.sessions.resources import SharedResources
 from turngate.settings import Settings
 from turngate.store.factory import make_store
 from turngate.store.interfaces import Store
@@ -43,9 +43,9 @@ class Gateway:
         self.argument_checker = ArgumentChecker()
         self.server_requests = ServerRequests()
         tool_sources = [self.server_requests]
-        self.services = Services(settings, store, tool_sources, self.argument_checker.check)
-        self.streams = Streams(self.services)
-        self.registry = Registry(self.services)
+        self.resources = SharedResources(settings, store, tool_sources, self.argument_checker.check)
+        self.streams = Streams(self.resources)
+        self.registry = Registry(self.resources)
         self.cluster: Cluster | None = None
         if store.shared:
             self.cluster = self._build_cluster(secret)
@@ -60,13 +60,13 @@ class Gateway:
         # These are imported here because a single node starts faster without their HTTP client.
         from turngate.cluster import cluster, node_auth, peer_client, peer_http, peers
 
-        services, auth = self.services, node_auth.NodeAuth(secret)
+        resources, auth = self.resources, node_auth.NodeAuth(secret)
         others = peers.Peers(self.store, self.settings.limits.lease)
-        http = peer_http.PeerHttp(services, others, auth)
-        client = peer_client.PeerClient(services, others, http)
+        http = peer_http.PeerHttp(resources, others, auth)
+        client = peer_client.PeerClient(resources, others, http)
         maintenance = Maintenance(self.registry, on_handed_over=client.hand_over, on_cut_off=self._on_cut_off)
-        services.metrics.peers.set_function(lambda: len(others.live))
-        return cluster.Cluster(services, self.registry, maintenance, auth, others, http, client)
+        resources.metrics.peers.set_function(lambda: len(others.live))
+        return cluster.Cluster(resources, self.registry, maintenance, auth, others, http, client)
 
     def _on_cut_off(self) -> None:
         """The sessions may have gone on elsewhere, and these clients would never hear of it."""
@@ -74,9 +74,9 @@ class Gateway:
 
     async def check_ready(self) -> None:
         """Raise `unavailable`, with the reason, unless this node should be sent new work."""
-        self.services.check_open()
+        self.resources.check_open()
         await self.store.ping()
-        name, pool = next(iter(self.services.pools.items()))
+        name, pool = next(iter(self.resources.pools.items()))
         if pool.capabilities is None:
             await pool.describe_capabilities()
         if not pool.ready:
@@ -107,18 +107,18 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         await store.open()
         stack.push_async_callback(store.close)
         gateway = Gateway(settings, store, await store.tokens.secret())
-        services = gateway.services
+        resources = gateway.resources
         if gateway.cluster:
             stack.push_async_callback(gateway.cluster.http.close)
-            services.spawn(gateway.cluster.peers.watch())
+            resources.spawn(gateway.cluster.peers.watch())
         stack.push_async_callback(gateway.argument_checker.close)
-        stack.push_async_callback(_stop, services)
-        services.spawn(services.journal.run())
-        services.spawn(gateway.streams.watch())
+        stack.push_async_callback(_stop, resources)
+        resources.spawn(resources.journal.run())
+        resources.spawn(gateway.streams.watch())
         gateway.maintenance.start()
         remove_leftover_key_files(settings.data_dir)
         started = await asyncio.gather(
-            *(pool.start() for pool in services.pools.values()), return_exceptions=True
+            *(pool.start() for pool in resources.pools.values()), return_exceptions=True
         )
         for error in filter(None, started):
             raise error
@@ -127,10 +127,10 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         yield gateway
 
 
-async def _stop(services: Services) -> None:
-    services.draining = True
-    await asyncio.gather(*(pool.stop() for pool in services.pools.values()))
-    while tasks := list(services.tasks):
+async def _stop(resources: SharedResources) -> None:
+    resources.draining = True
+    await asyncio.gather(*(pool.stop() for pool in resources.pools.values()))
+    while tasks := list(resources.tasks):
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)

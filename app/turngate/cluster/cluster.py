@@ -16,7 +16,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.maintenance import RESTARTING, Maintenance
 from turngate.sessions.registry import DrainingError, Registry
-from turngate.sessions.services import Services
+from turngate.sessions.resources import SharedResources
 from turngate.sessions.session import Session
 from turngate.store.base import OwnedElsewhereError
 
@@ -49,7 +49,7 @@ class RoutableRequest(Protocol):
 
 @dataclass
 class Cluster:
-    services: Services
+    resources: SharedResources
     registry: Registry
     maintenance: Maintenance
     auth: NodeAuth
@@ -62,7 +62,7 @@ class Cluster:
 
     async def route(self, request: RoutableRequest) -> None:
         """Serve the request wherever its session is. Raises `TurngateError`."""
-        time_left, failures = TIMEOUT_IN_LEASES * self.services.limits.lease, 0
+        time_left, failures = TIMEOUT_IN_LEASES * self.resources.limits.lease, 0
         tried: set[str] = set()
         try:
             while True:
@@ -94,7 +94,7 @@ class Cluster:
                 await request.refuse_misdirected()
             elif isinstance(elsewhere, OwnedElsewhereError):
                 await self._forward(request, elsewhere.node_url)
-            elif others := [url for url in await self.services.store.nodes.peers() if url not in tried]:
+            elif others := [url for url in await self.resources.store.nodes.peers() if url not in tried]:
                 tried.add(url := random.choice(others))
                 await self._forward(request, url)
             else:
@@ -103,7 +103,7 @@ class Cluster:
         try:
             await request.serve(session)
         except TurngateError as error:
-            leaving = self.services.draining and bool(self.peers.live)
+            leaving = self.resources.draining and bool(self.peers.live)
             moved = leaving or (session is not None and self.registry.has_left(session))
             if error.kind == "unavailable" and moved and await request.can_retry():
                 raise NotServedError(error.detail, may_have_run=True) from None
@@ -113,7 +113,7 @@ class Cluster:
         await self.maintenance.confirm_lease()
         if session_id is not None:
             return await self.registry.open(session_id)
-        if self.services.draining:
+        if self.resources.draining:
             raise DrainingError
         return None
 
@@ -122,14 +122,14 @@ class Cluster:
             raise DrainingError
         if not url:
             raise NotServedError("the session is on another node, which has no node_url", may_have_run=False)
-        if url == self.services.settings.node_url:
+        if url == self.resources.settings.node_url:
             # It may also be this node before a restart, whose lease has not yet run out.
             raise NotServedError(
                 "the session is on another node with this one's node_url", may_have_run=False
             )
         self._in_flight.add(request)
         await request.forward(url)
-        self.services.metrics.forwarded.inc()
+        self.resources.metrics.forwarded.inc()
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
         """Let the forwarded requests get their answers, and send the clients of streams elsewhere."""

@@ -15,16 +15,16 @@ from turngate.cluster.peers import NotServedError, Peers
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.log.feed import FeedClosedError
-from turngate.sessions.services import Services
+from turngate.sessions.resources import SharedResources
 
 MAX_AT_ONCE = 16
 _FAILURES = (NotServedError, TurngateError, TimeoutError, FeedClosedError)
 
 
 class PeerClient:
-    def __init__(self, services: Services, peers: Peers, http: PeerHttp) -> None:
+    def __init__(self, resources: SharedResources, peers: Peers, http: PeerHttp) -> None:
         self.handovers: set[asyncio.Task[None]] = set()
-        self._services = services
+        self._resources = resources
         self._peers = peers
         self._http = http
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
@@ -33,23 +33,23 @@ class PeerClient:
         """Another node's ephemeral session. None if that node does not answer: the session goes with it."""
         request = NodeRequest(caller, "GET", f"/v1/sessions/{session_id}", for_listing=True)
         with contextlib.suppress(*_FAILURES):
-            async with asyncio.timeout(self._services.limits.lease), self._slots:
-                if url := await self._services.store.nodes.locate(session_id):
+            async with asyncio.timeout(self._resources.limits.lease), self._slots:
+                if url := await self._resources.store.nodes.locate(session_id):
                     async with self._http.request(url, request) as reply:
                         return _session_view(reply.body, caller) if reply.status == 200 else None
         return None
 
     def hand_over(self, session_id: str) -> None:
         """Ask some node to open a session that was just released. If none does, it is found as an orphan."""
-        self.handovers.add(task := self._services.spawn(self._hand_over(session_id)))
+        self.handovers.add(task := self._resources.spawn(self._hand_over(session_id)))
         task.add_done_callback(self.handovers.discard)
 
     async def _hand_over(self, session_id: str) -> None:
         request = NodeRequest(OPERATOR, "GET", f"/v1/sessions/{session_id}")
         with contextlib.suppress(*_FAILURES):
-            async with asyncio.timeout(self._services.limits.lease / 4), self._slots:
+            async with asyncio.timeout(self._resources.limits.lease / 4), self._slots:
                 # `Peers.live` may lack this node's successor, if that has only just joined.
-                urls = await self._services.store.nodes.peers()
+                urls = await self._resources.store.nodes.peers()
                 for url in random.sample(urls, len(urls)):
                     with contextlib.suppress(NotServedError, TurngateError):
                         async with self._http.request(url, request):

@@ -20,7 +20,7 @@ from turngate.cluster.peers import NotServedError, PeerExchange, Peers
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.log.feed import Closing, FeedClosedError
-from turngate.sessions.services import Services
+from turngate.sessions.resources import SharedResources
 
 logger = logging.getLogger(__name__)
 
@@ -89,8 +89,8 @@ class PeerSocket:
 class PeerHttp:
     """Whatever goes wrong with the other node before its reply begins is a `NotServedError`."""
 
-    def __init__(self, services: Services, peers: Peers, auth: NodeAuth) -> None:
-        self._services = services
+    def __init__(self, resources: SharedResources, peers: Peers, auth: NodeAuth) -> None:
+        self._resources = resources
         self._peers = peers
         self._auth = auth
         self._reported: set[str] = set()
@@ -151,7 +151,7 @@ class PeerHttp:
                     raise ConnectionResetError
                 yield PeerSocket(exchange, upstream, first)
             finally:
-                self._services.spawn(_close(upstream))  # The client need not wait for a frozen node.
+                self._resources.spawn(_close(upstream))  # The client need not wait for a frozen node.
 
     @contextlib.asynccontextmanager
     async def _exchange(self, url: str) -> AsyncIterator[PeerExchange]:
@@ -166,7 +166,7 @@ class PeerHttp:
 
     def _prepare(self, url: str, request: NodeRequest, query: bytes, body: bytes) -> tuple[URL, str]:
         base, quoted = URL(url), quote(query, safe="%&=+")
-        prefix = base.raw_path.rstrip("/") or quote(self._services.settings.root_path)
+        prefix = base.raw_path.rstrip("/") or quote(self._resources.settings.root_path)
         target = prefix + quote(request.path) + (f"?{quoted}" if quoted else "")
         return URL(str(base.origin()) + target, encoded=True), self._auth.sign(request, quoted.encode(), body)
 
@@ -187,7 +187,7 @@ class PeerHttp:
 
     def _socket(self, address: tuple[Any, ...]) -> socket.socket:
         """Keep-alive probes let the kernel find a broken path to a live node while nothing is sent."""
-        limits, made = self._services.limits, socket.socket(*address[:3])
+        limits, made = self._resources.limits, socket.socket(*address[:3])
         made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         probe = min(math.ceil(limits.heartbeat), 60)
         timeout = min(math.ceil(2 * max(limits.stall_timeout, limits.lease)), 3600) * 1000

@@ -44,14 +44,14 @@ class TurnCommands(SessionQueries):
         size = frame_size(given, "input", reserve=2 * RECAP_BYTES)
         if images_of(given.content):
             choices.require((await self.capabilities()).images, "images")
-        services = self.services
+        resources = self.resources
         request = request_digest("turn", given) if key else ""
         async with self.lock:
             if key and (earlier := await self.turn_for_key(key, request)):
                 return await self.turn(earlier)
-            services.check_open()
+            resources.check_open()
             self.machine.check_room(queue=queue)
-            async with services.quotas.new_turn(caller, size, running=lambda: self.active_turn is not None):
+            async with resources.quotas.new_turn(caller, size, running=lambda: self.active_turn is not None):
                 with self._step() as machine:
                     turn = machine.accept(given, queue=queue, metered=not caller.operator)
                 logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
@@ -70,7 +70,7 @@ class TurnCommands(SessionQueries):
         async with self.lock:
             if key and await self.turn_for_key(key, request):
                 return
-            async with self.services.quotas.new_turn(caller, size, running=lambda: True):
+            async with self.resources.quotas.new_turn(caller, size, running=lambda: True):
                 with self._step() as machine:
                     self._remember(key, Receipt(machine.steer(text).id, request))
                 await self.flush()

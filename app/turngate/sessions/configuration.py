@@ -19,7 +19,7 @@ from turngate.sessions.views import tools_view
 
 class ConfigCommands(SessionQueries):
     async def set_model(self, caller: Caller, model: str) -> views.Model:
-        catalog = self.services.catalog
+        catalog = self.resources.catalog
         model = choices.choose_model(catalog, caller, model)
         choices.require((await self.capabilities()).model_change, "changing the model")
         async with self._changing(caller):
@@ -62,7 +62,7 @@ class ConfigCommands(SessionQueries):
             self.machine.reset()
             await self.flush()
             if forgotten and forgotten != self.state.resume:
-                await self.services.erase(self.config.runtime, forgotten)
+                await self.resources.erase(self.config.runtime, forgotten)
             return tools_view(self.config)
 
     async def update(self, caller: Caller, changes: JsonObject) -> None:
@@ -79,7 +79,7 @@ class ConfigCommands(SessionQueries):
     @asynccontextmanager
     async def _changing(self, caller: Caller) -> AsyncIterator[None]:
         async with self.lock:
-            await self.services.quotas.check_bytes(caller)
+            await self.resources.quotas.check_bytes(caller)
             self.check()
             yield
             await self.flush()

@@ -17,8 +17,8 @@ from turngate.sessions.machine import effects
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, Config, Ending, OpenTurn, State
 from turngate.sessions.machine.turns import SessionMachine
+from turngate.sessions.resources import SharedResources
 from turngate.sessions.runtime_client import RuntimeClient
-from turngate.sessions.services import Services
 from turngate.sessions.views import server_request_view
 from turngate.store.base import Batch, UsageRow
 
@@ -30,7 +30,7 @@ class SessionLifecycle:
 
     def __init__(
         self,
-        services: Services,
+        resources: SharedResources,
         session_id: str,
         config: Config,
         state: State,
@@ -39,16 +39,16 @@ class SessionLifecycle:
         epoch: int,
         on_closed: Callable[["SessionLifecycle"], None],
     ) -> None:
-        self.services = services
+        self.resources = resources
         self.id = session_id
         self.config = config
         self.state = state
         self.epoch = epoch
         self.log = Outbox(session_id, config, state, seq, time.time, self._wake)
-        self.machine = SessionMachine(self.log, services.limits, services.redact)
-        self.feed = Feed(services.store, session_id, seq)
-        self.archive = Archive(services.store, session_id)
-        self.runtime = RuntimeClient(services, self.machine, self.archive, self.flush, self.run_effects)
+        self.machine = SessionMachine(self.log, resources.limits, resources.redact)
+        self.feed = Feed(resources.store, session_id, seq)
+        self.archive = Archive(resources.store, session_id)
+        self.runtime = RuntimeClient(resources, self.machine, self.archive, self.flush, self.run_effects)
         self.lock = asyncio.Lock()
         """Held by commands that wait between checking the state and changing it."""
         self.used_at = time.monotonic()
@@ -78,8 +78,8 @@ class SessionLifecycle:
         self.refuse(code, reason)
         if self._journaled:
             self._journaled = False
-            self.services.journal.forget(self)
-            self.services.publish_requests(self.id, [])
+            self.resources.journal.forget(self)
+            self.resources.publish_requests(self.id, [])
             self._on_closed(self)
         self.feed.close(code, reason)
         for waiter in self._turn_waiters.values():
@@ -99,7 +99,7 @@ class SessionLifecycle:
         """Raise unless a command may change the session now."""
         if self._refusal:
             raise TurngateError(self._refusal.kind, self._refusal.detail)
-        self.services.journal.check()
+        self.resources.journal.check()
 
     def mark_used(self) -> None:
         """Start the session's idle time again."""
@@ -107,7 +107,7 @@ class SessionLifecycle:
 
     async def flush(self) -> None:
         """Wait until everything so far is stored. Nothing is told to a caller before that."""
-        await self.services.journal.flush(self)
+        await self.resources.journal.flush(self)
         if not self._journaled:
             self.check()
 
@@ -119,7 +119,7 @@ class SessionLifecycle:
         await self.flush()
 
     async def capabilities(self) -> Capabilities:
-        pool = self.services.pool(self.config.runtime)
+        pool = self.resources.pool(self.config.runtime)
         return pool.capabilities or await pool.describe_capabilities()
 
     # For the journal
@@ -148,7 +148,7 @@ class SessionLifecycle:
             if self.state.deleted and self.feed.seq == self.log.seq:
                 self.feed.last_frame = batch.frames[-1]
         if self._writing_requests is not None:
-            self.services.publish_requests(self.id, self._writing_requests)
+            self.resources.publish_requests(self.id, self._writing_requests)
             self._writing_requests = None
 
     def abandon(self, reason: str) -> None:
@@ -178,18 +178,18 @@ class SessionLifecycle:
                 case effects.CheckArguments(call, tool) if is_quickly_valid(tool.schema, call.args):
                     self.machine.calls.checked(call, tool, None)
                 case effects.CheckArguments(call, tool):
-                    self._checks.append(self.services.spawn(self._check_arguments(call, tool)))
+                    self._checks.append(self.resources.spawn(self._check_arguments(call, tool)))
                 case effects.CheckQuotas(turn, owner):
-                    self.services.spawn(self._check_quotas(turn, owner))
+                    self.resources.spawn(self._check_quotas(turn, owner))
                 case effects.ReportEnding(stop_reason, billed):
                     self._report_ending(stop_reason, billed)
                 case effects.ReportTiming(name, seconds):
-                    self.services.metrics.observe(name, seconds)
+                    self.resources.metrics.observe(name, seconds)
                 case _:
                     self.runtime.send(effect)
 
     async def _check_arguments(self, call: Call, tool: Tool) -> None:
-        problem = await self.services.check_arguments(self.config.owner or self.id, tool.schema, call.args)
+        problem = await self.resources.check_arguments(self.config.owner or self.id, tool.schema, call.args)
         self.machine.calls.checked(call, tool, problem)
         self.run_effects()
 
@@ -199,19 +199,19 @@ class SessionLifecycle:
 
     def _report_ending(self, stop_reason: str, billed: UsageRow) -> None:
         self.mark_used()
-        self.services.metrics.turn_ended(self.config.runtime, stop_reason, billed.usage)
+        self.resources.metrics.turn_ended(self.config.runtime, stop_reason, billed.usage)
         logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": billed.turn_id})
         if waiter := self._turn_waiters.pop(billed.turn_id, None):
             waiter.set()
 
     def _wake(self, urgent: bool) -> None:
         if self._journaled:
-            self.services.journal.mark(self, urgent)
+            self.resources.journal.mark(self, urgent)
 
     async def _check_quotas(self, turn: OpenTurn, owner: str) -> None:
         try:
             await self.flush()
-            await self.services.quotas.check_step(owner)
+            await self.resources.quotas.check_step(owner)
         except TurngateError as error:
             if error.kind == "quota" and self.machine.active is turn and not self._refusal:
                 self.machine.stop(turn, Ending("error", error.detail, retryable=True))

@@ -38,17 +38,17 @@ class Maintenance:
         self._renewal: asyncio.Task[None] | None = None
         self._renewal_failure: StoreError | None = None
         self._registry = registry
-        self._services = registry.services
-        self._store = registry.services.store
-        self._limits = registry.services.limits
+        self._resources = registry.resources
+        self._store = registry.resources.store
+        self._limits = registry.resources.limits
 
     def start(self) -> None:
         limits = self._limits
         if self._store.shared:
             self._every(limits.lease / 4, self._renew)
             self._every(limits.lease / 4, self._erase_announced)
-            journal = self._services.journal
-            self._services.metrics.store_up.set_function(
+            journal = self._resources.journal
+            self._resources.metrics.store_up.set_function(
                 lambda: not (journal.failure or self._renewal_failure)
             )
         self._every(limits.idle_session / 4, self._unload_idle)
@@ -72,7 +72,7 @@ class Maintenance:
     async def _recover(self) -> None:
         """Take over the sessions that have an open turn and no live node."""
         after = ""
-        while not self._services.draining and (found := await self._store.index.orphans(after, _PAGE)):
+        while not self._resources.draining and (found := await self._store.index.orphans(after, _PAGE)):
             for session_id in found:
                 await self._recover_session(session_id)
             after = found[-1]
@@ -86,7 +86,7 @@ class Maintenance:
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
         """Hand over each session once that loses nothing, and the rest at `deadline` or on `hurry`."""
-        self._services.draining = True
+        self._resources.draining = True
         while sessions := list(self._registry.resident.values()):
             late = time.monotonic() >= deadline or hurry()
             leaving = [
@@ -118,12 +118,12 @@ class Maintenance:
                 except Exception:
                     logger.exception("maintenance failed")
 
-        self._services.spawn(repeat())
+        self._resources.spawn(repeat())
 
     async def _renew(self) -> None:
         """One renewal at a time serves everyone who waits for one."""
         if self._renewal is None or self._renewal.done():
-            self._renewal = self._services.spawn(self._renew_once())
+            self._renewal = self._resources.spawn(self._renew_once())
         await asyncio.wait([self._renewal])
         if self._renewal_failure:
             raise StoreError(self._renewal_failure.detail)
@@ -146,7 +146,7 @@ class Maintenance:
         while found := await self._store.nodes.erasures(self._erased_up_to, _PAGE):
             for position, runtime, resume in found:
                 self._erased_up_to = position
-                if driver := self._services.drivers.get(runtime):
+                if driver := self._resources.drivers.get(runtime):
                     await driver.erase(resume)
 
     async def _unload_idle(self) -> None:
@@ -165,7 +165,7 @@ class Maintenance:
     async def _delete_expired(self) -> None:
         before = time.time() - self._limits.retention_days * _DAY
         deleted = True
-        while deleted and not self._services.draining:
+        while deleted and not self._resources.draining:
             deleted = False
             for session_id in await self._store.index.idle_since(before, _PAGE):
                 with _skipping_errors(session_id):

@@ -17,7 +17,7 @@ from turngate.sessions.log.feed import Closing
 from turngate.sessions.machine import choices
 from turngate.sessions.machine.outbox import CREATION_TAG
 from turngate.sessions.machine.records import Config, State
-from turngate.sessions.services import Services
+from turngate.sessions.resources import SharedResources
 from turngate.sessions.session import Session
 from turngate.store.base import DamagedError, OwnedElsewhereError
 
@@ -37,14 +37,14 @@ class DrainingError(TurngateError):
 
 
 class Registry:
-    def __init__(self, services: Services) -> None:
-        self.services = services
+    def __init__(self, resources: SharedResources) -> None:
+        self.resources = resources
         self.resident: dict[str, Session] = {}
-        self._store = services.store
+        self._store = resources.store
         self._leases_lost = 0
         self._moving: dict[str, asyncio.Event] = {}
         """Sessions on their way into or out of memory. Whoever wants one waits, and looks again."""
-        services.metrics.sessions.set_function(lambda: len(self.resident))
+        resources.metrics.sessions.set_function(lambda: len(self.resident))
 
     async def owner(self, session_id: str) -> str | None:
         """Whose the session is, without taking it. Raises `not_found`."""
@@ -80,14 +80,14 @@ class Registry:
 
     async def create(self, caller: Caller, asked: choices.NewSession, key: str | None) -> str:
         """Make a session, or find the one that `key` made before, and return its id."""
-        services = self.services
-        config = choices.new_config(services.settings, services.catalog, caller, asked, time.time())
+        resources = self.resources
+        config = choices.new_config(resources.settings, resources.catalog, caller, asked, time.time())
         key = digest("create", caller.user or "", config.owner or "", key) if key else None
         request = config.creation_request = request_digest(asked) if key else None
         if key and (earlier := await self._store.index.created_with(key)):
             return await self._repeated(earlier, request)
-        services.check_open()
-        await services.quotas.check_room(caller)
+        resources.check_open()
+        await resources.quotas.check_room(caller)
         session = self._new(config)
         try:
             choices.check_supported(config, await session.capabilities())
@@ -101,8 +101,8 @@ class Registry:
         request = request_digest(before_turn_id) if key else None
         if key and (earlier := await self._store.index.created_with(key)):
             return await self._repeated(earlier, request)
-        self.services.check_open()
-        await self.services.quotas.check_room(caller)
+        self.resources.check_open()
+        await self.resources.quotas.check_room(caller)
         async with source.lock:
             source.machine.require_idle()
             config = msgspec.structs.replace(source.config, created_at=time.time(), creation_request=request)
@@ -120,7 +120,7 @@ class Registry:
         session.feed.close(Closing.NOT_FOUND, _DELETED)
         await session.runtime.wait_until_idle()
         if session.state.resume:
-            await self.services.erase(session.config.runtime, session.state.resume)
+            await self.resources.erase(session.config.runtime, session.state.resume)
         await self._store.sessions.delete(session.id)
         session.close(Closing.NOT_FOUND, _DELETED)
 
@@ -150,12 +150,12 @@ class Registry:
 
     def _new(self, config: Config) -> Session:
         state = State(config.created_at)
-        return Session(self.services, new_id("ses"), config, state, seq=0, epoch=1, on_closed=self._closed)
+        return Session(self.resources, new_id("ses"), config, state, seq=0, epoch=1, on_closed=self._closed)
 
     async def _add(self, caller: Caller, session: Session, key: str | None) -> str:
         session.log.save_config()
-        async with self.services.quotas.new_session(caller, session.log.size):
-            self.services.check_open()
+        async with self.resources.quotas.new_session(caller, session.log.size):
+            self.resources.check_open()
             batch, leases_lost = session.log.take(session.epoch), self._leases_lost
             stored_id = await self._store.sessions.create(batch, key)
         if stored_id != session.id:
@@ -183,12 +183,12 @@ class Registry:
             session.close(Closing.NOT_FOUND, _DELETED)
             await session.runtime.wait_until_idle()
             if session.state.resume:
-                await self.services.drivers[session.config.runtime].erase(session.state.resume)
+                await self.resources.drivers[session.config.runtime].erase(session.state.resume)
 
     async def _load(self, session_id: str) -> Session:
         # An abandoned copy's last batch may still be on its way to the store.
-        await self.services.journal.flush()
-        if self.services.draining:
+        await self.resources.journal.flush()
+        if self.resources.draining:
             url = await self._store.nodes.locate(session_id)
             raise DrainingError if url is None else OwnedElsewhereError(url)
         leases_lost = self._leases_lost
@@ -203,11 +203,11 @@ class Registry:
         except DamagedError:
             report_damage(session_id)
             if (snapshot := await self._store.sessions.snapshot(session_id, ())) and snapshot.summary.open:
-                self.services.journal.mark(damaged := DamagedSession(snapshot, epoch), urgent=True)
-                await self.services.journal.flush(damaged)
+                self.resources.journal.mark(damaged := DamagedSession(snapshot, epoch), urgent=True)
+                await self.resources.journal.flush(damaged)
             raise
         session = Session(
-            self.services, session_id, config, state, seq=snapshot.seq, epoch=epoch, on_closed=self._closed
+            self.resources, session_id, config, state, seq=snapshot.seq, epoch=epoch, on_closed=self._closed
         )
         self._keep(session, leases_lost)
         return session

@@ -18,7 +18,7 @@ from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.records import Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turns import SessionMachine
-from turngate.sessions.services import Services
+from turngate.sessions.resources import SharedResources
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def send_message(
 class RuntimeClient:
     def __init__(
         self,
-        services: Services,
+        resources: SharedResources,
         machine: SessionMachine,
         archive: Archive,
         flush: Callable[[], Awaitable[None]],
@@ -58,7 +58,7 @@ class RuntimeClient:
     ) -> None:
         self.cached_input: tuple[str, TurnInput] | None = None
         """The active turn's id and input, which saves reading it back from the store."""
-        self._services = services
+        self._resources = resources
         self._machine = machine
         self._archive = archive
         self._flush = flush
@@ -111,8 +111,8 @@ class RuntimeClient:
         elif not self._machine.attempt:
             if self._handle and not self._closing:
                 self._handle.end_turn()
-            if turn and not self._stopped and not self._services.draining:
-                self._starting = self._services.spawn(self._start(turn))
+            if turn and not self._stopped and not self._resources.draining:
+                self._starting = self._resources.spawn(self._start(turn))
                 self._starting.add_done_callback(self._started)
 
     def unload(self, *, release: bool = False) -> None:
@@ -122,7 +122,7 @@ class RuntimeClient:
         if release:
             self._handle = None
         if session or (release and handle):
-            self._closing = self._services.spawn(self._close(session, handle, release, self._closing))
+            self._closing = self._resources.spawn(self._close(session, handle, release, self._closing))
 
     def stop(self) -> None:
         """Unload the session for good."""
@@ -134,13 +134,13 @@ class RuntimeClient:
     async def wait_until_idle(self) -> None:
         """With no turn to start, wait until the session is neither being restored nor being closed."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(DRAIN_TIMEOUT if self._stopped and self._services.draining else None):
+            async with asyncio.timeout(DRAIN_TIMEOUT if self._stopped and self._resources.draining else None):
                 while pending := [task for task in (self._closing, self._starting) if task]:
                     await asyncio.wait(pending)
 
     def _pool_handle(self) -> PoolHandle:
         config = self._machine.log.config
-        self._handle = self._handle or self._services.pool(config.runtime).handle(config.owner)
+        self._handle = self._handle or self._resources.pool(config.runtime).handle(config.owner)
         return self._handle
 
     def _started(self, task: asyncio.Task[None]) -> None:
@@ -179,7 +179,7 @@ class RuntimeClient:
                 if await self._try_to_start(turn, retry=attempts_left > 0):
                     return
         except TurngateError as error:
-            if self._services.journal.failure:
+            if self._resources.journal.failure:
                 await asyncio.sleep(STORE_RETRY_DELAY)  # The turn stays queued, and is scheduled again.
             else:
                 self._fail(turn, Ending("error", error.detail, error.retryable))
@@ -200,13 +200,13 @@ class RuntimeClient:
         was_queued = turn.first_seq != turn.accepted_seq and not turn.started
         if was_queued and turn.metered and log.config.owner is not None:
             await self._flush()  # The turns ahead of it may have used up the user's quotas.
-            await self._services.quotas.check_step(log.config.owner)
+            await self._resources.quotas.check_step(log.config.owner)
         if not self._wanted(turn):
             return True
         handle, began, self._queued = self._pool_handle(), log.now(), turn
         process = await handle.begin_turn(free_to_move=self.can_unload)
         self._queued = None
-        self._services.metrics.observe("queue", log.now() - began)
+        self._resources.metrics.observe("queue", log.now() - began)
         try:
             await self._load_in(process)
             content = await self._input(turn, process) if self._wanted(turn) else None
@@ -253,12 +253,12 @@ class RuntimeClient:
             await self._flush()
             history, _ = await self._archive.history(state.history_base)
         resume = state.resume if state.memory == "files" and can.resume else None
-        model = str(self._services.catalog.route(config.model))
+        model = str(self._resources.catalog.route(config.model))
         spec = SessionSpec(model, config.system_prompt, config.tools, config.subagents, history or (), resume)
         session = await process.open(spec)
         self._session, self._process = session, process
         if state.resume and state.resume != session.resume:
-            self._services.spawn(self._services.erase(config.runtime, state.resume))
+            self._resources.spawn(self._resources.erase(config.runtime, state.resume))
         if not self._stopped:
             self._machine.reopened(exact=history is not None or session.resumed, resume=session.resume)
         return session

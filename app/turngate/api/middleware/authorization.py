@@ -61,7 +61,7 @@ async def _authorize(scope: Scope, route: Route, path: str) -> RequestContext:
     else:
         local = gateway.settings.auth.keyless and is_local(scope)
         caller = await gateway.authenticator.authenticate(_bearer_token(scope), local=local)
-        await gateway.services.quotas.count_request(caller)
+        await gateway.resources.quotas.count_request(caller)
     if connection := connection_of(scope):
         connection.on_authenticated()
     match = route.pattern.fullmatch(path)

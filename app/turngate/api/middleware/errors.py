@@ -65,7 +65,7 @@ class ErrorMiddleware(RequestMiddleware):
 async def _refuse_socket(error: TurngateError, scope: Scope, send: Send) -> int:
     """A browser cannot read the status of a refused upgrade, so the socket is accepted and then closed."""
     gateway = find_gateway(scope)
-    code = close_code(error, draining=bool(gateway and gateway.services.draining))
+    code = close_code(error, draining=bool(gateway and gateway.resources.draining))
     with contextlib.suppress(OSError, RuntimeError):  # It may be accepted already, or the client may be gone.
         await accept_socket(scope, send)
     with contextlib.suppress(OSError, RuntimeError):

@@ -24,29 +24,29 @@ _PLAIN_TEXT = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 @router.route("GET", "/v1/runtimes", Action.DISCOVER)
 async def list_runtimes(context: Authorized) -> views.Runtimes:
     """The runtimes, models and presets that this caller may use."""
-    services, settings = context.gateway.services, context.gateway.settings
+    resources, settings = context.gateway.resources, context.gateway.settings
     usable = {name: config for name, config in settings.runtimes.items() if may_use(context.caller, config)}
     runtimes = []
     for name, config in usable.items():
-        pool, processes = services.pools[name], None
+        pool, processes = resources.pools[name], None
         if context.caller.operator:
             processes = [views.Process(**dataclasses.asdict(process)) for process in pool.processes()]
         capabilities = msgspec.to_builtins(pool.capabilities or {})
         runtimes.append(
-            views.Runtime(name, config.kind, list(services.catalog.listed), capabilities, processes)
+            views.Runtime(name, config.kind, list(resources.catalog.listed), capabilities, processes)
         )
     default = next(iter(settings.runtimes))
     agents = [
         views.Agent(name) for name, agent in settings.agents.items() if (agent.runtime or default) in usable
     ]
-    return views.Runtimes(runtimes, agents, services.catalog.default_model)
+    return views.Runtimes(runtimes, agents, resources.catalog.default_model)
 
 
 @router.route("GET", "/v1/requests", Action.OPERATE, responses=sse.documented("ServerRequest"))
 async def stream_server_requests(context: Authorized) -> Response:
     """Every open server-tool request and then each new one, with its `sessionId` and `owner`."""
     gateway = context.gateway
-    gateway.services.check_open()
+    gateway.resources.check_open()
     events = gateway.server_requests.events()
     if gateway.cluster and not context.from_node:
         events = gateway.cluster.client.with_other_nodes_requests(events)
@@ -70,7 +70,7 @@ async def list_usage(
 async def get_metrics(context: Authorized) -> Response:
     """This node's metrics, in Prometheus's text format."""
     return Response(
-        generate_latest(context.gateway.services.metrics.registry), media_type=CONTENT_TYPE_LATEST
+        generate_latest(context.gateway.resources.metrics.registry), media_type=CONTENT_TYPE_LATEST
     )
 
 

@@ -75,7 +75,7 @@ class EventStream(Response):
                 )
                 timeout = (
                     LAST_FRAMES_TIMEOUT
-                    if gateway.services.draining
+                    if gateway.resources.draining
                     else gateway.settings.limits.stall_timeout
                 )
                 async with asyncio.timeout(timeout):

@@ -15,7 +15,7 @@ from turngate.api.streaming.stream import Stream
 from turngate.api.streaming.unread import Unread, UnreadBytes
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.log.feed import Closing
-from turngate.sessions.services import Services
+from turngate.sessions.resources import SharedResources
 from turngate.store.base import StoreError
 
 TICK = 0.5
@@ -24,10 +24,10 @@ LAST_FRAMES_TIMEOUT = 1.0
 
 
 class Streams:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, resources: SharedResources) -> None:
+        self._resources = resources
         self._open: set[Stream] = set()
-        self._unread = UnreadBytes(connection_timeout(services.limits))
+        self._unread = UnreadBytes(connection_timeout(resources.limits))
         self._next_expiry = math.inf
         self._check_revocations = False
 
@@ -39,10 +39,10 @@ class Streams:
 
         For a `forwarded` stream, the node that serves it applies that quota and watches the token.
         """
-        metrics, connection = self._services.metrics, connection_of(scope)
+        metrics, connection = self._resources.metrics, connection_of(scope)
         transport = "sse" if scope["type"] == "http" else "websocket"
         gauge = metrics.forwarded_streams if forwarded else metrics.sockets.labels(transport)
-        async with contextlib.nullcontext() if forwarded else self._services.quotas.socket(caller):
+        async with contextlib.nullcontext() if forwarded else self._resources.quotas.socket(caller):
             unread = Unread(self._unread, caller.user, connection.transport if connection else None)
             stream = Stream(Caller(caller.user), unread, send)
             if not forwarded:
@@ -63,7 +63,7 @@ class Streams:
         self._check_revocations |= caller.revocable
 
     async def watch(self) -> None:
-        stall_ticks = self._services.limits.stall_timeout / TICK + 1
+        stall_ticks = self._resources.limits.stall_timeout / TICK + 1
         checking: asyncio.Task[None] | None = None
         while True:
             await asyncio.sleep(TICK)
@@ -76,9 +76,11 @@ class Streams:
             if self._next_expiry <= time.time():
                 self._end_expired()
             # With a shared store, another node may revoke a token at any time.
-            if (self._check_revocations or self._services.store.shared) and (not checking or checking.done()):
+            if (self._check_revocations or self._resources.store.shared) and (
+                not checking or checking.done()
+            ):
                 self._check_revocations = False
-                checking = self._services.spawn(self.end_revoked())
+                checking = self._resources.spawn(self.end_revoked())
 
     def _end_expired(self) -> None:
         self._next_expiry = math.inf
@@ -96,7 +98,7 @@ class Streams:
             return
         try:
             users = {stream.caller.user or "" for stream in streams}
-            revocations = await self._services.store.tokens.revocations(list(users))
+            revocations = await self._resources.store.tokens.revocations(list(users))
         except StoreError:
             self._check_revocations = True
             return

@@ -33,7 +33,7 @@ class ToolSource(Protocol):
         """Take a session's open requests, which have been checked, approved and stored."""
 
 
-class Services:
+class SharedResources:
     def __init__(
         self,
         settings: Settings,

@@ -10,7 +10,7 @@ from turngate.drivers.factory import make_driver
 from turngate.settings import Settings
 
 
-class Heard:
+class RecordingSink:
     """A `TurnSink` that keeps everything."""
 
     def __init__(self):
@@ -48,16 +48,16 @@ class Heard:
 
 
 def begin(session, content, **after):
-    heard = Heard()
-    heard.after = after
-    session.start_turn(content, heard)
-    return heard
+    sink = RecordingSink()
+    sink.after = after
+    session.start_turn(content, sink)
+    return sink
 
 
 async def say(session, content):
-    heard = begin(session, content)
-    assert await heard.ending() == ("completed", None, False)
-    return heard
+    sink = begin(session, content)
+    assert await sink.ending() == ("completed", None, False)
+    return sink
 
 
 class Rig:

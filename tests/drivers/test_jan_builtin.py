@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.drivers.jan_rig import Heard, Rig, begin, say
+from tests.drivers.jan_rig import RecordingSink, Rig, begin, say
 from tests.support.provider import Bulk, Call, Gate, HttpError, Provider
 from turngate.drivers.base import Capabilities, SessionSpec
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
@@ -39,28 +39,28 @@ async def test_a_tool_round_trip(start, provider, config):
     session = await runtime.open(SessionSpec(MODEL, "Be brief.", [Tool("clock")], subagents=True))
     provider.reply(Call("clock"))
     provider.reply("It is noon.")
-    heard = begin(session, "Time?")
-    request = await heard.nth("tool_request")
-    assert request["call_id"] == heard.of("tool_call")[0]["id"]
+    sink = begin(session, "Time?")
+    request = await sink.nth("tool_request")
+    assert request["call_id"] == sink.of("tool_call")[0]["id"]
     session.respond_tool(request["request_id"], "12:00", False, {"zone": "UTC"})
-    assert (await heard.ending())[0] == "completed"
-    assert (heard.text, provider.requests[-1].results) == ("It is noon.", ["12:00"])
+    assert (await sink.ending())[0] == "completed"
+    assert (sink.text, provider.requests[-1].results) == ("It is noon.", ["12:00"])
     assert provider.requests[-1].body.get("max_tokens") == (77 if extended else None)
-    assert [m["role"] for m in heard.messages] == ["user", "assistant", "tool", "assistant"] * extended
+    assert [m["role"] for m in sink.messages] == ["user", "assistant", "tool", "assistant"] * extended
 
 
 async def test_tokens_still_on_their_way_when_a_session_closes_are_not_heard(start, provider):
     runtime = await start()
     session = await runtime.open(SessionSpec(MODEL))
     provider.reply(Bulk(50_000), Gate())
-    heard = begin(session, "Go on", token=lambda: runtime.pause(True))
-    await heard.nth("token")
+    sink = begin(session, "Go on", token=lambda: runtime.pause(True))
+    await sink.nth("token")
     closing = asyncio.create_task(session.close())
     await asyncio.sleep(0)
-    before = len(heard.events)
+    before = len(sink.events)
     runtime.pause(False)
     await closing
-    assert (len(heard.events), heard.endings) == (before, [])
+    assert (len(sink.events), sink.endings) == (before, [])
 
 
 async def test_the_runtimes_own_tools_are_told_from_the_hosts(start):
@@ -83,7 +83,7 @@ async def test_a_waiting_turn_goes_on_in_another_process(start, provider):
     asked = await before.nth("tool_request")
     await first.stop()
     session = await (await start()).open(SessionSpec(MODEL, tools=[Tool("clock")], history=before.messages))
-    session.continue_turn(1, after := Heard())
+    session.continue_turn(1, after := RecordingSink())
     again = await after.nth("tool_request")
     assert again["call_id"] == asked["call_id"]
     session.respond_tool(again["request_id"], "12:00", False, None)
@@ -94,10 +94,10 @@ async def test_a_waiting_turn_goes_on_in_another_process(start, provider):
 async def test_a_steer_that_crosses_a_failure_stays_in_the_history(start, provider):
     session = await (await start()).open(SessionSpec(MODEL))
     provider.reply(HttpError(503, "busy"))
-    heard = begin(session, "first", error=lambda: session.steer("late"))
-    stop_reason, _, retryable = await heard.ending()
+    sink = begin(session, "first", error=lambda: session.steer("late"))
+    stop_reason, _, retryable = await sink.ending()
     assert (stop_reason, retryable) == ("error", True)
-    assert [message["content"] for message in heard.messages] == ["first", "late"]
+    assert [message["content"] for message in sink.messages] == ["first", "late"]
     await say(session, "next")
     assert provider.requests[-1].texts("user") == ["first", "late", "next"]
 
@@ -105,9 +105,9 @@ async def test_a_steer_that_crosses_a_failure_stays_in_the_history(start, provid
 async def test_an_unread_steer_is_recorded_once_when_interrupted(start, provider):
     session = await (await start()).open(SessionSpec(MODEL))
     provider.reply("so far", Gate())
-    heard = begin(session, "first", token=lambda: (session.steer("unread"), session.interrupt()))
-    assert (await heard.ending())[0] == "interrupted"
-    assert [message["content"] for message in heard.messages] == ["first", "so far", "unread"]
+    sink = begin(session, "first", token=lambda: (session.steer("unread"), session.interrupt()))
+    assert (await sink.ending())[0] == "interrupted"
+    assert [message["content"] for message in sink.messages] == ["first", "so far", "unread"]
 
 
 async def test_a_result_past_the_cap_spares_the_other_turns(start, provider):

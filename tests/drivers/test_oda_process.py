@@ -9,20 +9,20 @@ import threading
 import psutil
 import pytest
 
-from tests.drivers.end_to_end.media import files_with, image_files, image_part, png
+from tests.drivers.end_to_end.media import files_with, image_part, png
 from tests.drivers.end_to_end.oda import (
     KEY,
-    MODEL,
-    Heard,
+    OURS,
+    RecordingSink,
     complete,
     oda_driver,
     oda_program,
     open_session,
     running,
 )
-from tests.support.provider import Call, Gate, Provider, Reasoning, Text
+from tests.support.provider import Call, Gate, NoUsage, Provider
 from tests.support.waiting import until
-from turngate.protocol.errors import StartupError, TurngateError
+from turngate.protocol.errors import StartupError
 from turngate.protocol.tools import Tool
 
 DIES_AFTER_THE_HANDSHAKE = """
@@ -89,21 +89,35 @@ async def test_a_program_that_is_not_oda_is_quoted(tmp_path, provider):
         await driver.runtime(None).start(lambda reason: None)
 
 
-async def test_settings_stay_text_and_the_effort_reaches_both_apis(tmp_path, provider):
+async def test_settings_reach_oda_as_text_and_a_stop_saves_the_partial_answer(tmp_path, provider):
     odd = "é😀: {{x}} ${HOME} !!js 1+1 '\"#"
     served = {"base_url": provider.url, "api_key": KEY}
-    providers = {"main": {**served, "models": ["small", odd]}, "claude": {**served, "api": "anthropic"}}
-    driver = oda_driver(tmp_path, provider, settings={"providers": providers}, reasoning_effort="low")
+    providers = {
+        "main": {**served, "models": ["small", odd]},
+        "hasty": {**served, "max_attempts": 2, "stream_timeout": 0.5},
+        "narrow": {**served, "context_window": 8000},
+    }
+    driver = oda_driver(tmp_path, provider, settings={"providers": providers}, reasoning_effort="ultra")
     async with running(driver) as runtime:
         await complete(await open_session(runtime, f"main/{odd}"), "hello")
-        await complete(await open_session(runtime, "claude/opus"), "hello")
-    openai, anthropic = provider.requests
-    assert (openai.model, openai.body["reasoning_effort"], openai.messages[0]["role"]) == (
-        odd,
-        "low",
-        "system",
-    )
-    assert anthropic.body["thinking"]["type"] == "enabled"
+        [request] = provider.requests
+        assert (request.model, request.body["reasoning_effort"]) == (odd, "ultra")
+        assert request.messages[0]["role"] == "system"
+
+        for _ in range(2):
+            provider.reply(Gate(), when="silence")
+        timed_out = RecordingSink(await open_session(runtime, "hasty/m"), "silence")
+        assert (await timed_out.ending(), timed_out.retryable) == ("error", True)
+        assert len(timed_out.all("retry")) == 1
+
+        session = await open_session(runtime, "narrow/m")
+        provider.respond = lambda request: ["ok", NoUsage()]
+        turns = [await complete(session, word * 2000) for word in ("alpha ", "gamma ", "delta ", "omega ")]
+        assert "preflight" in {event["reason"] for turn in turns for event in turn.all("compaction")}
+
+        provider.reply("half-an-answer", Gate())
+        await RecordingSink(await open_session(runtime), "go").next("token")
+    assert files_with(tmp_path, "half-an-answer")
 
 
 async def test_after_a_kill_the_session_resumes_and_its_queue_does_not_run(driver, provider, tmp_path):
@@ -112,15 +126,15 @@ async def test_after_a_kill_the_session_resumes_and_its_queue_does_not_run(drive
         session = await open_session(first)
         await complete(session, "remembered")
         provider.reply(gate)
-        heard = Heard(session, "cut short")
+        sink = RecordingSink(session, "cut short")
         await gate.reached()
         session.steer("queued behind")
         if first.capabilities.interrupt:  # a stock runtime is sent no steer until it is idle
             await until(lambda: files_with(tmp_path, "queued behind"))
         os.kill(first.pid, signal.SIGKILL)
-        assert await heard.ending() == "lost"
+        assert await sink.ending() == "lost"
         assert (reasons, first.alive) == (["the runtime was killed by signal 9"], False)
-        assert await Heard(session, "too late").ending() == "lost"
+        assert await RecordingSink(session, "too late").ending() == "lost"
 
         again = await open_session(second, resume=session.resume)
         await complete(again, "next")
@@ -136,15 +150,15 @@ async def test_a_call_left_open_by_a_kill_gets_a_result(tmp_path, provider):
     provider.reply(Call("clock"))
     async with running(driver) as first, running(driver) as second:
         session = await open_session(first, tools=[Tool("clock")])
-        await Heard(session, "time?").next("tool_request")
+        await RecordingSink(session, "time?").next("tool_request")
         # The first process still holds the session's lock when the second is asked for it.
         opening = asyncio.create_task(open_session(second, tools=[Tool("clock")], resume=session.resume))
         await complete(await open_session(second), "meanwhile")
         os.kill(first.pid, signal.SIGKILL)
         again = await opening
         assert again.resumed
-        heard = await complete(again, "and?")
-    assert heard.all("tool_request") == []
+        sink = await complete(again, "and?")
+    assert sink.all("tool_request") == []
     assert len(provider.requests[-1].results) == 1
 
 
@@ -152,19 +166,19 @@ async def test_a_hung_process_is_lost(tmp_path, provider):
     driver = oda_driver(tmp_path, provider, settings={"limits": {"rpc_timeout": 8}})
     provider.reply("partial", Gate())
     async with running(driver) as runtime:
-        heard = Heard(await open_session(runtime), "go")
-        await heard.next("token")
+        sink = RecordingSink(await open_session(runtime), "go")
+        await sink.next("token")
         os.kill(runtime.pid, signal.SIGSTOP)
-        assert await heard.ending() == "lost"
+        assert await sink.ending() == "lost"
     assert not psutil.pid_exists(runtime.pid)
 
 
 async def test_a_stock_process_that_hung_between_turns_is_lost_at_the_next(tmp_path, provider):
-    driver = oda_driver(tmp_path, provider, command=[oda_program()], settings={"limits": {"rpc_timeout": 8}})
+    driver = oda_driver(tmp_path, provider, command=OURS, settings={"limits": {"rpc_timeout": 3}})
     async with running(driver) as runtime:
         session = await open_session(runtime)
         os.kill(runtime.pid, signal.SIGSTOP)
-        assert await Heard(session, "go").ending() == "lost"
+        assert await RecordingSink(session, "go").ending() == "lost"
 
 
 async def test_a_process_that_dies_with_its_last_word_of_the_handshake_has_not_started(tmp_path, provider):
@@ -194,73 +208,3 @@ async def test_processes_start_together_and_sessions_outlive_them(driver, provid
     assert again.resumed
     assert b"remembered" in provider.requests[-1].raw
     assert b"base64" in provider.requests[-1].raw
-
-
-async def test_stock_sends_whole_messages_steers_and_picks_a_model_per_session(stock, provider):
-    gate = Gate()
-    provider.reply(Reasoning("h", "m"), Text("one ", "two "), gate)
-    provider.reply("three")
-    async with running(stock) as runtime:
-        small, large = await asyncio.gather(open_session(runtime), open_session(runtime, "claude/opus"))
-        heard = Heard(small, "count")
-        await gate.reached()
-        small.steer("go on")
-        gate.open()
-        assert await heard.ending() == "completed"
-        await complete(large, "hello")
-    assert heard.tags == ["step", "reasoning", "token", "turn_usage", "step", "token", "turn_usage", "done"]
-    assert heard.text == "one two three"
-    assert [(request.model, request.tools) for request in provider.requests] == [
-        ("small", []),
-        ("small", []),
-        ("opus", []),
-    ]
-
-
-async def test_stock_refuses_what_it_cannot_do(stock):
-    async with running(stock) as runtime:
-        session = await open_session(runtime)
-        for kind, attempt in [
-            ("unsupported", lambda: open_session(runtime, tools=[Tool("clock")])),
-            ("unsupported", lambda: open_session(runtime, system_prompt="Be kind.")),
-            ("unsupported", lambda: open_session(runtime, subagents=True)),
-            ("unsupported", lambda: session.set_tools([Tool("clock")])),
-            ("unsupported", lambda: session.set_model(MODEL)),
-            ("unknown_model", lambda: open_session(runtime, "main/never-listed")),
-        ]:
-            with pytest.raises(TurngateError) as refusal:
-                await attempt()
-            assert refusal.value.kind == kind
-
-
-async def test_stock_gives_up_a_turn_without_mixing_it_into_the_next(stock, provider):
-    gate = Gate()
-    provider.reply(gate, "given up")
-    provider.reply("wanted")
-    async with running(stock) as runtime:
-        session = await open_session(runtime)
-        heard = Heard(session, "first")
-        await gate.reached()
-        await session.close()
-        again = await open_session(runtime, resume=session.resume)
-        following = Heard(again, "second")
-        gate.open()
-        assert (await following.ending(), following.text) == ("completed", "wanted")
-    assert (again.resumed, heard.text) == (True, "")
-
-
-@pytest.mark.parametrize("then", ["answered", "stopped"])
-async def test_stock_leaves_nothing_of_a_session_erased_in_mid_turn(stock, provider, tmp_path, then):
-    gate = Gate()
-    provider.reply(gate, "secret-answer", when="secret-prompt")
-    async with running(stock) as runtime:
-        session = await open_session(runtime)
-        Heard(session, [{"type": "text", "text": "secret-prompt"}, image_part(png(1))])
-        await gate.reached()
-        await session.close()
-        await stock.erase(session.resume)
-        if then == "answered":
-            gate.open()
-            await complete(await open_session(runtime), "a bystander")
-    assert files_with(tmp_path, "secret-") == list(tmp_path.rglob(f"{session.resume}*")) == []
-    assert image_files(tmp_path) == set()

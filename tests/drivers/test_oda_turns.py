@@ -5,7 +5,7 @@ import pytest
 import pytest_asyncio
 
 from tests.drivers.end_to_end.media import files_with, image_files, image_part, png
-from tests.drivers.end_to_end.oda import KEY, Heard, complete, oda_driver, open_session, running
+from tests.drivers.end_to_end.oda import KEY, RecordingSink, complete, oda_driver, open_session, running
 from tests.drivers.end_to_end.subject import dispatch
 from tests.support import shared_provider
 from tests.support.provider import Call, Finish, Gate, NoUsage, Provider
@@ -55,8 +55,8 @@ async def test_the_model_sees_only_the_prompt_and_the_input(runtime, provider):
 
 async def test_a_cut_off_answer_with_no_usage_says_so(runtime, provider):
     provider.reply("half", Finish("length"), NoUsage())
-    heard = await complete(await open_session(runtime), "go")
-    assert heard.events[-2:] == [
+    sink = await complete(await open_session(runtime), "go")
+    assert sink.events[-2:] == [
         {"type": "token", "text": "half"},
         {"type": "done", "stop_reason": "length", "usage": None},
     ]
@@ -66,26 +66,26 @@ async def test_a_cut_off_answer_with_no_usage_says_so(runtime, provider):
 async def test_a_host_tool_is_asked_for_by_its_declared_name(runtime, provider, model):
     provider.reply(Call(WEATHER.advertised, {"city": "Oslo"}, id="call_a"))
     session = await open_session(runtime, model, tools=[WEATHER])
-    heard = Heard(session, "weather?")
-    request = await heard.next("tool_request")
+    sink = RecordingSink(session, "weather?")
+    request = await sink.next("tool_request")
     assert (request["call_id"], request["tool_name"], request["args"]) == (
         "call_a",
         "page.weather",
         {"city": "Oslo"},
     )
     session.respond_tool(request["request_id"], "cold", False, {"shown": "to people"})
-    assert await heard.ending() == "completed"
-    assert list(dict.fromkeys(heard.tags)) == [
+    assert await sink.ending() == "completed"
+    assert list(dict.fromkeys(sink.tags)) == [
         *("step", "tool_call_started", "tool_call_args_delta", "turn_usage", "tool_call", "tool_request"),
         *("tool_result", "tool_details", "token", "done"),
     ]
-    assert heard.all("tool_call_started") == [
+    assert sink.all("tool_call_started") == [
         {"type": "tool_call_started", "id": "call_a", "name": WEATHER.advertised}
     ]
-    assert heard.all("tool_result") == [
+    assert sink.all("tool_result") == [
         {"type": "tool_result", "id": "call_a", "content": "cold", "is_error": False}
     ]
-    assert [step["index"] for step in heard.all("step")] == [1, 2]
+    assert [step["index"] for step in sink.all("step")] == [1, 2]
     assert provider.requests[0].tools == [WEATHER.advertised]
     assert provider.requests[1].results == ["cold"]
     assert b"to people" not in provider.requests[1].raw
@@ -94,11 +94,11 @@ async def test_a_host_tool_is_asked_for_by_its_declared_name(runtime, provider, 
 async def test_reads_run_together_and_errors_reach_the_model(runtime, provider):
     provider.reply(Call("clock"), Call("clock"))
     session = await open_session(runtime, tools=[CLOCK])
-    heard = Heard(session, "time?")
-    session.respond_tool((await heard.next("tool_request", 2))["request_id"], "", False, None)
-    session.respond_tool((await heard.next("tool_request"))["request_id"], "stopped", True, None)
-    assert await heard.ending() == "completed"
-    assert (heard.all("tool_result")[0]["content"], heard.all("tool_result")[0]["is_error"]) == (
+    sink = RecordingSink(session, "time?")
+    session.respond_tool((await sink.next("tool_request", 2))["request_id"], "", False, None)
+    session.respond_tool((await sink.next("tool_request"))["request_id"], "stopped", True, None)
+    assert await sink.ending() == "completed"
+    assert (sink.all("tool_result")[0]["content"], sink.all("tool_result")[0]["is_error"]) == (
         "ERROR: stopped",
         True,
     )
@@ -126,9 +126,9 @@ async def test_a_model_that_no_provider_serves_is_refused(runtime, model):
 
 async def test_a_steer_never_overtakes_its_prompt(runtime, provider):
     session = await open_session(runtime)
-    heard = Heard(session, [{"type": "text", "text": "look"}, image_part(png("slow"))])
+    sink = RecordingSink(session, [{"type": "text", "text": "look"}, image_part(png("slow"))])
     session.steer("closer")
-    assert await heard.ending() == "completed"
+    assert await sink.ending() == "completed"
     first, second = provider.requests[-1].texts("user")
     assert (first.startswith("look"), second) == (True, "closer")
 
@@ -136,12 +136,12 @@ async def test_a_steer_never_overtakes_its_prompt(runtime, provider):
 async def test_an_interrupt_keeps_the_partial_text_and_the_unread_steer(runtime, provider):
     provider.reply("partial", Gate())
     session = await open_session(runtime)
-    heard = Heard(session, "go")
-    await heard.next("token")
+    sink = RecordingSink(session, "go")
+    await sink.next("token")
     session.steer("unread")
     session.interrupt()
-    assert await heard.ending() == "interrupted"
-    assert not {"done", "error"} & set(heard.tags)
+    assert await sink.ending() == "interrupted"
+    assert not {"done", "error"} & set(sink.tags)
     await until(lambda: provider.requests[0].abandoned)
     await complete(session, "again")
     assert len(provider.requests) == 2
@@ -152,9 +152,9 @@ async def test_an_interrupt_keeps_the_partial_text_and_the_unread_steer(runtime,
 async def test_an_interrupt_at_once_keeps_the_input(runtime, provider):
     provider.respond = lambda request: Gate() if request.prompt == "first" else None
     session = await open_session(runtime)
-    heard = Heard(session, "first")
+    sink = RecordingSink(session, "first")
     session.interrupt()
-    assert await heard.ending() == "interrupted"
+    assert await sink.ending() == "interrupted"
     await complete(session, "second")
     assert provider.requests[-1].texts("user") == ["first", "second"]
 
@@ -163,10 +163,10 @@ async def test_an_interrupt_at_once_keeps_the_input(runtime, provider):
 async def test_an_answer_given_just_before_an_interrupt_is_kept(runtime, provider, tool):
     provider.reply(Call("clock"), Call("clock"))
     session = await open_session(runtime, tools=[tool])
-    heard = Heard(session, "time?")
-    session.respond_tool((await heard.next("tool_request"))["request_id"], "noon", False, None)
+    sink = RecordingSink(session, "time?")
+    session.respond_tool((await sink.next("tool_request"))["request_id"], "noon", False, None)
     session.interrupt()
-    assert await heard.ending() == "interrupted"
+    assert await sink.ending() == "interrupted"
     await complete(session, "and?")
     answered, cancelled = provider.requests[-1].results
     assert (answered, cancelled.startswith("Error")) == ("noon", True)
@@ -182,10 +182,10 @@ async def test_an_answer_given_just_before_an_interrupt_is_kept(runtime, provide
 )
 async def test_a_malformed_block_fails_its_turn_and_not_the_session(runtime, provider, content, cause):
     session = await open_session(runtime)
-    heard = Heard(session, content)
-    assert await heard.ending() == "error"
-    assert cause in heard.error
-    assert heard.events == []
+    sink = RecordingSink(session, content)
+    assert await sink.ending() == "error"
+    assert cause in sink.error
+    assert sink.events == []
     await complete(session, "fine")
     assert provider.requests[-1].texts("user") == ["fine"]
 
@@ -194,11 +194,11 @@ async def test_a_malformed_block_fails_its_turn_and_not_the_session(runtime, pro
 async def test_images_reach_the_model_without_the_servers_paths(runtime, provider, data_dir, model):
     provider.reply(Call("clock"))
     session = await open_session(runtime, model, tools=[CLOCK])
-    heard = Heard(session, [image_part(png(1), "image/jpeg")])
-    session.respond_tool((await heard.next("tool_request"))["request_id"], [image_part(png(2))], False, None)
-    assert await heard.ending() == "completed"
+    sink = RecordingSink(session, [image_part(png(1), "image/jpeg")])
+    session.respond_tool((await sink.next("tool_request"))["request_id"], [image_part(png(2))], False, None)
+    assert await sink.ending() == "completed"
     assert [request.raw.count(b"base64") for request in provider.requests] == [1, 2]
-    assert heard.all("tool_result")[0]["content"] == "(image)"
+    assert sink.all("tool_result")[0]["content"] == "(image)"
     assert str(data_dir).encode() not in provider.requests[-1].raw
 
 
@@ -211,19 +211,19 @@ async def test_the_turn_stays_open_until_its_subagents_settle(runtime, provider)
     provider.reply("all done", when="delegate")
     session = await open_session(runtime, "main/large", tools=[CLOCK], subagents=True)
     assert [spec["function"]["name"] for spec in session.own_tools] == ["dispatch_subagent"]
-    heard = Heard(session, "delegate")
-    await heard.next("parked")
+    sink = RecordingSink(session, "delegate")
+    await sink.next("parked")
     gate.open()
-    request = await heard.next("tool_request")
+    request = await sink.next("tool_request")
     session.respond_tool(request["request_id"], "noon", False, None)
-    assert await heard.ending() == "completed"
-    [start], [end] = heard.all("subagent_start"), heard.all("subagent_end")
+    assert await sink.ending() == "completed"
+    [start], [end] = sink.all("subagent_start"), sink.all("subagent_end")
     assert (start["name"], start["task"], request["run_id"]) == ("general", "find the time", start["run_id"])
     assert end == {"type": "subagent_end", "run_id": start["run_id"], "name": "general"}
-    inner = [wrapped["event"] for wrapped in heard.all("subagent")]
+    inner = [wrapped["event"] for wrapped in sink.all("subagent")]
     assert {"type": "token", "text": "it is noon"} in inner
     assert [event["type"] for event in inner].count("turn_usage") == 2
-    assert heard.text == "waiting all done"
+    assert sink.text == "waiting all done"
     assert "it is noon" in provider.requests[-1].prompt
     child = next(request for request in provider.requests if request.texts("user")[0] == "find the time")
     assert (child.model, child.tools, child.body["max_completion_tokens"]) == ("large", ["host__clock"], 4321)
@@ -234,11 +234,11 @@ async def test_an_interrupt_stops_subagents(runtime, provider):
     provider.reply(dispatch("dig a", "dig b"), when="delegate")
     provider.respond = lambda request: gate if request.texts("user")[0].startswith("dig") else None
     session = await open_session(runtime, subagents=True)
-    heard = Heard(session, "delegate")
+    sink = RecordingSink(session, "delegate")
     await gate.reached(2)
-    await heard.next("parked")
+    await sink.next("parked")
     session.interrupt()
-    assert await heard.ending() == "interrupted"
+    assert await sink.ending() == "interrupted"
     await until(lambda: sum(request.abandoned for request in provider.requests) == 2)
     assert len(provider.requests) == 4
     provider.reply(dispatch("quick"), when="once more")
@@ -249,7 +249,7 @@ async def test_an_interrupt_stops_subagents(runtime, provider):
 async def test_sessions_run_at_once_and_apart(runtime, provider):
     gate = Gate()
     provider.respond = lambda request: [gate, request.prompt]
-    turns = [Heard(await open_session(runtime), f"user {number}") for number in range(10)]
+    turns = [RecordingSink(await open_session(runtime), f"user {number}") for number in range(10)]
     await gate.reached(10)
     gate.open()
     assert [(await turn.ending(), turn.text) for turn in turns] == [
@@ -260,10 +260,10 @@ async def test_sessions_run_at_once_and_apart(runtime, provider):
 async def test_closing_stops_the_turn_unheard_and_the_session_resumes(runtime, provider):
     provider.reply("partial", Gate())
     session = await open_session(runtime, system_prompt="Be kind.", tools=[CLOCK])
-    heard = Heard(session, "remember")
-    await heard.next("token")
+    sink = RecordingSink(session, "remember")
+    await sink.next("token")
     await session.close()
-    assert not heard.over
+    assert not sink.over
     again = await open_session(runtime, system_prompt="Be kind.", tools=[CLOCK], resume=session.resume)
     assert (again.resumed, again.resume) == (True, session.resume)
     await complete(again, "recall")
@@ -293,11 +293,13 @@ async def test_erase_takes_subagents_and_images_but_not_anothers_copy(driver, ru
     await complete(other, [shared])
     provider.reply(Call("clock"), dispatch("secret-task"))
     session = await open_session(runtime, tools=[CLOCK], subagents=True)
-    heard = Heard(session, [{"type": "text", "text": "secret-prompt"}, shared, image_part(png("big", 900))])
-    session.respond_tool(
-        (await heard.next("tool_request"))["request_id"], [image_part(png("own"))], False, None
+    sink = RecordingSink(
+        session, [{"type": "text", "text": "secret-prompt"}, shared, image_part(png("big", 900))]
     )
-    assert await heard.ending() == "completed"
+    session.respond_tool(
+        (await sink.next("tool_request"))["request_id"], [image_part(png("own"))], False, None
+    )
+    assert await sink.ending() == "completed"
     assert len(files_with(data_dir, "secret-task")) == 2
 
     await session.close()

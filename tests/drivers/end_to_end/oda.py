@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import importlib.util
 import json
+import sys
+from pathlib import Path
 
 from tests.support.needs import need
 from tests.support.waiting import PATIENCE, until
@@ -13,6 +15,8 @@ from turngate.settings import Settings
 
 KEY = "sk-oda-test-key"
 MODEL = "main/small"
+OURS = [sys.executable, "-m", "turngate", "runtime", "--protocol", "oda"]
+THREE_METHODS = [sys.executable, str(Path(__file__).with_name("three_methods.py")), *OURS]
 
 
 def oda_installed():
@@ -25,7 +29,8 @@ def oda_program():
 
 
 def oda_driver(data_dir, provider, *, settings=None, **runtime):
-    oda_program()
+    if "command" not in runtime:
+        oda_program()
     served = {"base_url": provider.url, "api_key": KEY}
     values = {
         "data_dir": data_dir,
@@ -54,7 +59,7 @@ async def open_session(runtime, model=MODEL, **spec):
     return await runtime.open(SessionSpec(model, **spec))
 
 
-class Heard:
+class RecordingSink:
     """A sink that starts a turn and keeps what it hears. A rewind is kept as an event of that type."""
 
     def __init__(self, session, content):
@@ -105,6 +110,6 @@ class Heard:
 
 
 async def complete(session, content):
-    heard = Heard(session, content)
-    assert await heard.ending() == "completed", heard.error
-    return heard
+    sink = RecordingSink(session, content)
+    assert await sink.ending() == "completed", sink.error
+    return sink

@@ -7,7 +7,7 @@ import sys
 from contextlib import asynccontextmanager
 
 from tests.drivers.end_to_end import table
-from tests.drivers.end_to_end.oda import oda_installed, oda_program
+from tests.drivers.end_to_end.oda import OURS, THREE_METHODS, oda_installed, oda_program
 from tests.support.gateway import KEY
 from tests.support.provider import Call
 from tests.support.waiting import PATIENCE, until
@@ -20,7 +20,12 @@ CLICK = {"name": "page.click", "parameters": {"type": "object", "properties": {"
 
 def every_runtime(provider):
     """A gateway's settings. Each runtime has one process, started when it is first needed."""
-    runtimes = {"builtin": {}, "strict": STRICT}
+    runtimes = {
+        "builtin": {},
+        "strict": STRICT,
+        "ours": {"kind": "oda", "command": OURS},
+        "basic": {"kind": "oda", "command": THREE_METHODS},
+    }
     if oda_installed():
         runtimes |= {
             "oda": {"kind": "oda"},

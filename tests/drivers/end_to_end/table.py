@@ -3,7 +3,14 @@
 from pathlib import Path
 
 PAGE = Path(__file__).parents[3] / "docs" / "runtimes.md"
-COLUMNS = {"builtin": "Built-in", "strict": "Jan", "oda": "Oda", "stock": "Stock Oda"}
+COLUMNS = {
+    "builtin": "Built-in",
+    "strict": "Jan",
+    "oda": "Oda",
+    "stock": "Stock Oda",
+    "ours": "Stock Oda",
+    "basic": "Basic Oda",
+}
 
 
 def _rows(first_heading):

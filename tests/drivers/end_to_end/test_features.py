@@ -135,6 +135,7 @@ async def test_an_image_reaches_the_model(subject, provider, model):
     session = await subject.create(model=model)
     await subject.say(session, content)
     assert provider.requests[-1].raw.count(b"base64") == 1
+    assert str(subject.gateway.data_dir).encode() not in provider.requests[-1].raw
     assert (await subject.gateway.messages(session))[0]["content"] == content
 
 

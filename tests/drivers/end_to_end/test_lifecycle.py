@@ -1,22 +1,24 @@
 """Reset, fork, a killed process, a restart and delete, on each runtime, with the fidelity in the docs."""
 
+from contextlib import asynccontextmanager, nullcontext
+
 import pytest
 
 from tests.drivers.end_to_end.media import files_with, image_files, image_part, png
-from tests.drivers.end_to_end.subject import CLICK, click, recap_of, said
+from tests.drivers.end_to_end.subject import CLICK, PROVIDER_KEY, click, recap_of, said
 from tests.support.provider import Gate
 from tests.support.waiting import until
 from turngate.protocol.transcript import MAY_HAVE_RUN
 
 
-async def remembering(subject, provider, **options):
+async def remembering(subject, provider, word="noted", **options):
     """A session that has had one turn."""
     session = await subject.create(**options)
-    provider.reply("noted-answer")
-    await subject.say(session, "noted-prompt")
-    if subject.name == "stock":  # it saves a turn a moment after the end
+    provider.reply(f"{word}-answer")
+    await subject.say(session, f"{word}-prompt")
+    if subject.name == "stock":  # It saves a turn a moment after the end.
         folder = subject.gateway.data_dir / "runtimes" / "stock"
-        await until(lambda: {*files_with(folder, "noted-answer")} & {*files_with(folder, '"turn/end"')})
+        await until(lambda: {*files_with(folder, f"{word}-answer")} & {*files_with(folder, '"turn/end"')})
     return session
 
 
@@ -37,16 +39,20 @@ async def assert_restored(subject, provider, session, after):
     assert "<recap>" not in str(await subject.gateway.messages(session))
 
 
-@pytest.mark.parametrize("process", ["alive", "killed"])
-async def test_a_reset_forgets(subject, provider, process):
-    session = await remembering(subject, provider)
-    if process == "killed":
-        await subject.kill()
+@asynccontextmanager
+async def a_reset_forgets(subject, provider):
+    session = await remembering(subject, provider, "forgotten")
+    yield
     await subject.gateway.ok("POST", f"/v1/sessions/{session}/reset")
     assert await subject.gateway.messages(session) == []
     await subject.say(session, "fresh")
-    assert b"noted" not in provider.requests[-1].raw
-    assert files_with(subject.gateway.data_dir / "runtimes", "noted-prompt") == []
+    assert b"forgotten" not in provider.requests[-1].raw
+    await until(lambda: not files_with(subject.gateway.data_dir / "runtimes", "forgotten-prompt"))
+
+
+async def test_a_reset_forgets(subject, provider):
+    async with a_reset_forgets(subject, provider):
+        pass
 
 
 async def test_a_fork_has_the_conversation_and_goes_its_own_way(subject, provider):
@@ -63,22 +69,25 @@ async def test_a_fork_has_the_conversation_and_goes_its_own_way(subject, provide
     assert b"recall" not in provider.requests[-1].raw
 
 
-async def test_an_idle_session_outlives_its_process_with_its_settings(subject, provider):
+@asynccontextmanager
+async def an_idle_session_keeps_its_settings(subject, provider):
     options = {"tools": [CLICK], "systemPrompt": "Be kind."} if subject.can("tools") else {}
     session = await remembering(subject, provider, model="main/large", **options)
-    await subject.kill()
+    first = provider.requests[-1]
+    yield
     await assert_restored(subject, provider, session, "lost process")
-    first, last = provider.requests[0], provider.requests[-1]
+    last = provider.requests[-1]
     assert (last.model, last.system, last.tools) == ("large", first.system, first.tools)
 
 
-async def test_a_process_killed_in_mid_stream_fails_that_turn_only(subject, provider):
+@asynccontextmanager
+async def only_the_streaming_turn_fails(subject, provider):
     session, gate = await remembering(subject, provider), Gate()
     provider.reply("partial", gate)
     async with subject.gateway.socket(session) as socket:
         await socket.call("turn/start", input="cut-short")
         await (socket.next("item/token") if subject.can("liveTokens") else gate.reached())
-        await subject.kill()
+        yield
         ending = await socket.next("turn/completed")
     assert (ending["stopReason"], ending["retryable"]) == ("error", True)
     turn = await subject.gateway.ended(session, ending["turnId"])
@@ -87,6 +96,17 @@ async def test_a_process_killed_in_mid_stream_fails_that_turn_only(subject, prov
     assert await subject.restorations(session) == [subject.fidelity("mid-stream")]
     for words in "noted-prompt", "noted-answer", "cut-short", turn["text"]:
         assert words.encode() in provider.requests[-1].raw
+
+
+async def test_a_process_is_killed(subject, provider):
+    """Starting the real Oda is slow, so four scenarios share one kill. Each `yield` is that moment."""
+    async with (
+        an_idle_session_keeps_its_settings(subject, provider),
+        a_reset_forgets(subject, provider),
+        a_delete_erases_the_runtimes_files(subject, provider),
+        only_the_streaming_turn_fails(subject, provider),
+    ):
+        await subject.kill()
 
 
 async def test_a_process_killed_as_its_turn_ends_loses_no_answer(subject, provider):
@@ -100,9 +120,10 @@ async def test_a_process_killed_as_its_turn_ends_loses_no_answer(subject, provid
     assert provider.requests[-1].raw.count(b"last-words") == 1
 
 
-@pytest.mark.parametrize("lost", ["process", "gateway"])
-async def test_a_waiting_turn_goes_on_or_ends_and_its_tool_is_never_asked_twice(subject, provider, lost):
+@asynccontextmanager
+async def a_waiting_turn_never_asks_twice(subject, provider):
     if await subject.lacks("tools", tools=[CLICK]):
+        yield
         return
     gateway, session = subject.gateway, await subject.create(tools=[CLICK])
     provider.reply(click())
@@ -110,11 +131,7 @@ async def test_a_waiting_turn_goes_on_or_ends_and_its_tool_is_never_asked_twice(
     [request] = await gateway.pending(session)
     path, key = f"/v1/sessions/{session}/tool-requests/{request['requestId']}", {"claimKey": "k" * 32}
     await gateway.ok("POST", f"{path}/claim", key)
-    if lost == "process":
-        await subject.kill()
-    else:
-        gateway.kill()
-        gateway.start()
+    yield
     answer = await gateway.request("POST", path, {"content": "clicked", **key})
     ended = await gateway.ended(session, turn["turnId"])
     if subject.can("continue"):
@@ -131,35 +148,43 @@ async def test_a_waiting_turn_goes_on_or_ends_and_its_tool_is_never_asked_twice(
     assert [frame["method"] for frame in await gateway.events(session)].count("item/tool_request") == 1
 
 
+async def test_a_process_is_killed_while_a_turn_waits(subject, provider):
+    async with a_waiting_turn_never_asks_twice(subject, provider):
+        if subject.can("tools"):
+            await subject.kill()
+
+
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 async def test_a_session_outlives_the_gateway(subject, provider, ending):
     session = await remembering(subject, provider)
     before = await subject.gateway.messages(session)
-    getattr(subject.gateway, ending)()
-    subject.gateway.start()
+    async with a_waiting_turn_never_asks_twice(subject, provider) if ending == "kill" else nullcontext():
+        getattr(subject.gateway, ending)()
+        await until(lambda: not files_with(subject.gateway.data_dir, PROVIDER_KEY))
+        subject.gateway.start()
     assert await subject.gateway.messages(session) == before
     assert said(before) == [("user", "noted-prompt"), ("assistant", "noted-answer")]
     await assert_restored(subject, provider, session, "restart")
 
 
-async def test_it_keeps_files_only_if_it_resumes_from_them(subject, provider):
+async def test_it_keeps_files_only_if_it_has_no_ephemeral_sessions(subject, provider):
     await remembering(subject, provider)
-    assert bool(files_with(subject.gateway.data_dir / "runtimes", "noted-prompt")) == subject.can("resume")
+    kept = files_with(subject.gateway.data_dir / "runtimes" / subject.name, "noted-prompt")
+    assert bool(kept) != subject.can("ephemeral")
 
 
-@pytest.mark.parametrize("moment", ["idle", "running", "killed"])
-async def test_delete_erases_the_runtimes_files_too(subject, provider, moment):
+@asynccontextmanager
+async def a_delete_erases_the_runtimes_files(subject, provider, running=False):
     gateway, gate = subject.gateway, Gate()
     bystander, session = await remembering(subject, provider), await subject.create()
     provider.reply("secret-answer")
     await subject.say(session, [{"type": "text", "text": "secret-prompt"}, image_part(png("secret"))])
     async with gateway.socket(session) as socket:
-        if moment == "running":
+        if running:
             provider.reply("secret-partial", gate, "secret-rest")
             await socket.call("turn/start", input="secret-again")
             await gate.reached()
-        elif moment == "killed":
-            await subject.kill()
+        yield
         await gateway.ok("DELETE", f"/v1/sessions/{session}")
         gate.open()
         await socket.next("session/deleted")
@@ -168,3 +193,9 @@ async def test_delete_erases_the_runtimes_files_too(subject, provider, moment):
     assert b"noted-answer" in provider.requests[-1].raw
     await until(lambda: not files_with(gateway.data_dir, "secret-") and not image_files(gateway.data_dir))
     assert (await gateway.request("GET", f"/v1/sessions/{session}")).status_code == 404
+
+
+@pytest.mark.parametrize("running", [False, True])
+async def test_delete_erases_the_runtimes_files_too(subject, provider, running):
+    async with a_delete_erases_the_runtimes_files(subject, provider, running):
+        pass

@@ -118,6 +118,8 @@ async def test_an_error_reply_is_raised_with_its_data(start):
     with pytest.raises(RpcError, match="no") as caught:
         await recorder.run("send(id=request['id'], error=dict(code=-5, message='no', data=[1])); quiet=1")
     assert (caught.value.code, caught.value.data) == (-5, [1])
+    with pytest.raises(RpcError, match="JSON-RPC error"):
+        await recorder.run("send(id=request['id'], error=dict(code=-5)); quiet=1")
 
 
 async def test_the_process_may_ask_too(start):

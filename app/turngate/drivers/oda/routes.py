@@ -59,11 +59,26 @@ class Routes:
             "retryPolicy": {"mode": "normal", "maxRetries": 0},
         }
         row = {"id": "turngate-llm", "name": "@deepseek-ai/dsh-llm-pi-ai", "config": {"providers": providers}}
-        return [{"insert": [row]}]
+        return [{"insert": [row]}, {"id": "compaction-basic", "config": self._compaction()}]
+
+    def _compaction(self) -> JsonObject:
+        """Oda's defaults reserve 65,536 tokens for a summary, and never compact a smaller context."""
+        caps = [
+            {"provider": _route_name(name), "model": model, "maxTokens": _max_tokens(provider)}
+            for name, provider in self._catalog.providers.items()
+            for model in self._listed_ids(name)
+        ]
+        return {"headroomTokens": 0, "maxTokens": _DEFAULT_MAX_TOKENS, "modelPolicies": caps}
+
+    def _listed_ids(self, provider: str) -> list[str]:
+        return [
+            route.model
+            for route in map(self._catalog.route, self._catalog.listed)
+            if route.provider == provider
+        ]
 
     def _entry(self, name: str, provider: Provider) -> JsonObject:
-        listed = (self._catalog.route(model) for model in self._catalog.listed)
-        ids = dict.fromkeys([_ANY_MODEL, *(route.model for route in listed if route.provider == name)])
+        ids = dict.fromkeys([_ANY_MODEL, *self._listed_ids(name)])
         reasoning = {"reasoningEfforts": {self._level: self._effort}} if self._level in _EFFORT_LEVELS else {}
         api = PROVIDER_APIS[provider.api]
         entry: JsonObject = {

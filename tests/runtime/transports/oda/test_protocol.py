@@ -96,6 +96,13 @@ async def test_an_unknown_method_is_named_and_the_reply_has_the_requests_id(oda)
         assert reply == {"jsonrpc": "2.0", "id": request_id + method, "error": error}
 
 
+async def test_a_damaged_history_is_named(oda):
+    folder = oda.home / "dsh/sessions/turngate/damaged"
+    folder.mkdir(parents=True)
+    (folder / "history.ndjson").write_text('{"messages":[{"role":"nobody"}],"replace":false}\n')
+    assert "is unreadable" in (await oda.refusal("session/resume", sessionId="damaged"))["message"]
+
+
 async def test_a_line_that_is_no_request_gets_no_answer(oda):
     before = len(oda.frames)
     spread = json.dumps({"id": "spread", "method": "shutdown"}, indent=1).encode()

@@ -16,8 +16,8 @@ from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.settings.files import read_text
 
 _PROVIDER_PLUGIN = "@deepseek-ai/dsh-llm-pi-ai"
-# We save sessions in any case, and the gateway's own plugins only mend the real Oda.
-_NEEDLESS_PLUGINS = re.compile(r"@deepseek-ai/dsh-session-checkpoint-policy|\./hide-paths\.mjs")
+_NEEDLESS_ROWS = ("@deepseek-ai/dsh-session-checkpoint-policy", "compaction-basic", "./hide-paths.mjs")
+"""This runtime always saves its sessions, compacts by its own rule, and tells the model of no path."""
 _API_NAMES = {api.oda_name: name for name, api in PROVIDER_APIS.items()}
 
 
@@ -99,7 +99,7 @@ def _apply(row: _Row, patches: Patches) -> None:
             if entry.api not in _API_NAMES:
                 raise ValueError(f"provider '{name}': api must be {' or '.join(_API_NAMES)}")
             patches.providers[name] = msgspec.structs.replace(entry, api=_API_NAMES[entry.api])
-    elif not _NEEDLESS_PLUGINS.fullmatch(row.name):
+    elif (row.name or row.id) not in _NEEDLESS_ROWS:
         raise ValueError(
             f"row '{row.id or row.name}' cannot be applied, because Oda's plugins do not run here"
         )

@@ -38,7 +38,7 @@ class HistoryFile:
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self.history = self._read()
-        except (BlockingIOError, msgspec.DecodeError) as error:
+        except (BlockingIOError, msgspec.DecodeError, ValueError) as error:
             self._file.close()
             locked = isinstance(error, BlockingIOError)
             fault = "is already owned by an active write handle" if locked else f"is unreadable: {error}"

@@ -77,4 +77,7 @@ def test_the_order_of_a_schemas_keys_does_not_make_another_tool():
         check_tools([{"name": "t", "parameters": schema}])
         for schema in ({"a": 1, "b": 2}, {"b": 2, "a": 1}, {"a": 1})
     )
-    assert first == same != other
+    assert [(first[0] == tool, first[0] != tool) for tool in (*same, *other)] == [
+        (True, False),
+        (False, True),
+    ]

@@ -46,6 +46,10 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
             return False
         return encode(self) == encode(other) or self.for_caller() == other.for_caller()
 
+    def __ne__(self, other: object) -> bool:
+        """A `Struct` does not derive this from `__eq__`."""
+        return not self == other
+
     def __hash__(self) -> int:
         return hash(self.name)
 

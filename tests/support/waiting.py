@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import os
 import time
 
-PATIENCE = 60
+PATIENCE = float(os.environ.get("TURNGATE_TEST_TIMEOUT", 60))
+"""Seconds for which a test waits for any one thing. Lower it to see a failure sooner."""
 
 
 async def until(condition, timeout=PATIENCE):

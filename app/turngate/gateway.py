@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from turngate.access.admission import Admission
@@ -21,6 +21,7 @@ from turngate.sessions.registry import Registry
 from turngate.sessions.resources import SharedResources
 from turngate.settings import Settings
 from turngate.store.factory import make_store
+from turngate.store.folder import make_data_folder
 from turngate.store.interfaces import Store
 from turngate.tools.checker import ArgumentChecker
 from turngate.tools.server_requests import ServerRequests
@@ -106,6 +107,10 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
     async with AsyncExitStack() as stack:
         await store.open()
         stack.push_async_callback(store.close)
+        with suppress(
+            OSError
+        ):  # SQLite has made it. On PostgreSQL, a runtime that needs it reports the error.
+            make_data_folder(settings.data_dir)
         gateway = Gateway(settings, store, await store.tokens.secret())
         resources = gateway.resources
         if gateway.cluster:

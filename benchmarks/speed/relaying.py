@@ -2,15 +2,19 @@
 
 import asyncio
 import itertools
+import statistics
+import tempfile
 import time
 
 from benchmarks.speed.figures import Figures, cpu_seconds, percentiles, token_delays
 from benchmarks.speed.pacing import MILLISECOND
 from benchmarks.speed.relays import Relay
+from turngate.store.folder import sync_file
 
 RATE = 50
 """Tokens a second, in each session."""
 WARM_UP = 200
+SYNC_SAMPLES = 200
 
 
 async def burst(relay: Relay, events: int) -> Figures:
@@ -45,7 +49,20 @@ async def tool_round_trip(relay: Relay, calls: int) -> Figures:
     """From one request reaching the tab to the next, which the answer set off: both are stored by then."""
     (tab,) = await relay.open(1)
     await tab.turn(f"tools {WARM_UP + calls}")
-    return percentiles(after - before for before, after in itertools.pairwise(tab.asked_at[WARM_UP:]))
+    trips = (after - before for before, after in itertools.pairwise(tab.asked_at[WARM_UP:]))
+    return percentiles(trips) | {"fsync ms": _sync_milliseconds()}
+
+
+def _sync_milliseconds() -> float:
+    """The median time to append a page to a file and sync it, on the disk that holds the gateway's store."""
+    times = []
+    with tempfile.TemporaryFile(buffering=0) as file:
+        for _ in range(SYNC_SAMPLES):
+            file.write(bytes(4096))
+            began = time.perf_counter()
+            sync_file(file.fileno())
+            times.append(time.perf_counter() - began)
+    return statistics.median(times) * 1000
 
 
 def _offset(number: int, sessions: int) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 from turngate.protocol.errors import StartupError
 from turngate.settings import Settings
 from turngate.settings.files import read_text
+from turngate.store.folder import make_data_folder, sync_folder
 
 KEY_FILE = "operator.key"
 MIN_KEY_LENGTH = 16
@@ -40,7 +41,7 @@ def operator_keys(settings: Settings, *, generate: bool) -> list[str]:
 
 def _write_durably(path: Path, text: str) -> None:
     """After a power cut the file is whole or absent, so a key that somebody has copied never changes."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_data_folder(path.parent)
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
@@ -48,8 +49,4 @@ def _write_durably(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)

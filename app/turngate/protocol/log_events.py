@@ -141,6 +141,14 @@ class SessionRestored(LogEvent, kw_only=True):
     fidelity: Literal["exact", "recap"]
 
 
+class SessionRolledBack(LogEvent, kw_only=True):
+    """Events that followed `afterSeq` may have been lost, so `seq` skips the numbers that they had."""
+
+    method = "session/rolledBack"
+    after_seq: int
+    cause: Literal["power_cut", "restore"]
+
+
 class Item(TurnScoped, Generic[E], kw_only=True):
     """An event from the runtime, logged as `item/<type>`. Only requests have `executor`."""
 
@@ -170,5 +178,5 @@ class PermissionRequested(CallRequest, tag="permission_request"):
 GATEWAY_EVENTS: tuple[type[LogEvent], ...] = (
     *(TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted),
     *(ToolClaimed, ToolReleased, RequestResolved),
-    *(SessionUpdated, SessionReset, SessionDeleted, SessionForked, SessionRestored),
+    *(SessionUpdated, SessionReset, SessionDeleted, SessionForked, SessionRestored, SessionRolledBack),
 )

@@ -50,6 +50,7 @@ class TurnCommands(SessionQueries):
             if key and (earlier := await self.turn_for_key(key, request)):
                 return await self.turn(earlier)
             resources.check_open()
+            self.check_memory(size)
             self.machine.check_room(queue=queue)
             async with resources.quotas.new_turn(caller, size, running=lambda: self.active_turn is not None):
                 with self._step() as machine:
@@ -70,6 +71,7 @@ class TurnCommands(SessionQueries):
         async with self.lock:
             if key and await self.turn_for_key(key, request):
                 return
+            self.check_memory(size)
             async with self.resources.quotas.new_turn(caller, size, running=lambda: True):
                 with self._step() as machine:
                     self._remember(key, Receipt(machine.steer(text).id, request))

@@ -79,6 +79,7 @@ class ConfigCommands(SessionQueries):
     @asynccontextmanager
     async def _changing(self, caller: Caller) -> AsyncIterator[None]:
         async with self.lock:
+            self.check_memory()
             await self.resources.quotas.check_bytes(caller)
             self.check()
             yield

@@ -13,6 +13,7 @@ from turngate.protocol.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
+from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import effects
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, Config, Ending, OpenTurn, State
@@ -38,6 +39,7 @@ class SessionLifecycle:
         seq: int,
         epoch: int,
         on_closed: Callable[["SessionLifecycle"], None],
+        gaps: Gaps = NO_GAPS,
     ) -> None:
         self.resources = resources
         self.id = session_id
@@ -46,8 +48,8 @@ class SessionLifecycle:
         self.epoch = epoch
         self.log = Outbox(session_id, config, state, seq, time.time, self._wake)
         self.machine = SessionMachine(self.log, resources.limits, resources.redact)
-        self.feed = Feed(resources.store, session_id, seq)
-        self.archive = Archive(resources.store, session_id)
+        self.feed = Feed(resources.store, session_id, seq, gaps)
+        self.archive = Archive(resources.store, session_id, gaps)
         self.runtime = RuntimeClient(resources, self.machine, self.archive, self.flush, self.run_effects)
         self.lock = asyncio.Lock()
         """Held by commands that wait between checking the state and changing it."""
@@ -67,6 +69,7 @@ class SessionLifecycle:
     def begin(self) -> None:
         """Start committing the session's changes. It must be in the store, and held by this node."""
         self._journaled = True
+        self.machine.end_restored_turns(self.feed.gaps.restored_seq)
         self.machine.recover()
         if self.log.changed or self.state.turns:
             self.log.save_state()
@@ -100,6 +103,12 @@ class SessionLifecycle:
         if self._refusal:
             raise TurngateError(self._refusal.kind, self._refusal.detail)
         self.resources.journal.check()
+
+    def check_memory(self, more: int = 0) -> None:
+        """Raise `quota` if the session is ephemeral, and the node has no room for `more` bytes of it."""
+        limit = self.resources.limits.ephemeral_bytes
+        if self.config.ephemeral and self.resources.store.sessions.memory_bytes + more > limit:
+            raise TurngateError("quota", f"this node's ephemeral_bytes ({limit}) is reached", retry_after=60)
 
     def mark_used(self) -> None:
         """Start the session's idle time again."""
@@ -211,6 +220,7 @@ class SessionLifecycle:
     async def _check_quotas(self, turn: OpenTurn, owner: str) -> None:
         try:
             await self.flush()
+            self.check_memory()
             await self.resources.quotas.check_step(owner)
         except TurngateError as error:
             if error.kind == "quota" and self.machine.active is turn and not self._refusal:

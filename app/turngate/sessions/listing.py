@@ -41,7 +41,8 @@ class Listing:
         if not caller.operator and owner not in (None, caller.user):
             raise TurngateError("forbidden", "only the operator may list another owner's sessions")
         tags = [metadata_tag(key, value) for key, value in metadata.items()]
-        past = None if cursor is None else _parse_cursor(cursor)
+        suffix = f"~{self._store.restored_at}" if self._store.restored_at else ""  # A restore voids cursors.
+        past = None if cursor is None else _parse_cursor(cursor, suffix)
         summaries = await self._store.index.summaries(
             owner=caller.user or owner, tags=tags, past=past, limit=limit + 1
         )
@@ -53,7 +54,7 @@ class Listing:
             page += filter(None, found)
             size, listed = size + len(encode(found)), listed + len(some)
         last = summaries[listed - 1] if listed < len(summaries) else None
-        return views.SessionPage(page, f"{last.updated_at!r}-{last.id}" if last else None)
+        return views.SessionPage(page, f"{last.updated_at!r}-{last.id}{suffix}" if last else None)
 
     async def _listed(self, session_id: str, caller: Caller) -> views.Session | None:
         try:
@@ -75,8 +76,9 @@ class Listing:
         return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
 
 
-def _parse_cursor(cursor: str) -> tuple[float, str]:
-    updated_at, _, session_id = cursor.partition("-")
-    if updated_at.isascii() and updated_at.replace(".", "", 1).isdigit() and is_id(session_id):
+def _parse_cursor(cursor: str, suffix: str) -> tuple[float, str]:
+    updated_at, _, session_id = cursor.removesuffix(suffix).partition("-")
+    is_time = updated_at.isascii() and updated_at.replace(".", "", 1).isdigit()
+    if is_time and is_id(session_id) and cursor.endswith(suffix):
         return float(updated_at), session_id
     raise TurngateError("bad_cursor", "cursor: not a nextCursor that this route gave")

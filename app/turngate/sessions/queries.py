@@ -86,6 +86,8 @@ class SessionQueries(SessionLifecycle):
         position = None if before is None else message_place(before)
         if before is not None and position is None:
             raise TurngateError("bad_cursor", "before: not a cursor or message id that this session gave")
+        if position:
+            self.feed.gaps.check(position[0], "before")
         seq, running = self.log.seq, self._running()
         waiting = [] if before else [turn for turn in self.state.turns if not turn.started]
         await self.flush()
@@ -100,11 +102,12 @@ class SessionQueries(SessionLifecycle):
         await self.flush()
         if seq > self.feed.seq:
             raise TurngateError("bad_cursor", f"after: the log ends at seq {self.feed.seq}; reload messages")
+        self.feed.gaps.check(seq, "after")
         return seq
 
     async def events(self, after: int, limit: int) -> tuple[list[bytes], int]:
         """A page of frames, cut short at about the size of the largest one, and the log's last `seq`."""
-        seq = self.feed.seq
+        after, seq = self.feed.gaps.skip(after), self.feed.seq
         if after == seq:
             return [], seq
         return await self.archive.read(after, min(limit, seq - after), MAX_MESSAGE_BYTES), seq

@@ -11,12 +11,13 @@ from turngate.protocol.ids import digest, is_id, new_id
 from turngate.sessions.fork import copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
-from turngate.sessions.log.archive import SESSION_KEYS, read_session
+from turngate.sessions.log.archive import SESSION_KEYS, decode_record, read_session
 from turngate.sessions.log.damage import DamagedSession, report_damage
 from turngate.sessions.log.feed import Closing
+from turngate.sessions.log.gaps import NO_GAPS, Gaps, add_gap
 from turngate.sessions.machine import choices
 from turngate.sessions.machine.outbox import CREATION_TAG
-from turngate.sessions.machine.records import Config, State
+from turngate.sessions.machine.records import GAPS, Config, State
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.session import Session
 from turngate.store.base import DamagedError, OwnedElsewhereError
@@ -154,6 +155,7 @@ class Registry:
 
     async def _add(self, caller: Caller, session: Session, key: str | None) -> str:
         session.log.save_config()
+        session.check_memory(session.log.size)
         async with self.resources.quotas.new_session(caller, session.log.size):
             self.resources.check_open()
             batch, leases_lost = session.log.take(session.epoch), self._leases_lost
@@ -196,18 +198,22 @@ class Registry:
         if epoch is None:
             raise no_such_session()
         try:
-            snapshot = await self._store.sessions.snapshot(session_id, SESSION_KEYS)
+            snapshot = await self._store.sessions.snapshot(session_id, (*SESSION_KEYS, GAPS))
             if snapshot is None or not snapshot.records:
                 raise no_such_session()
             config, state = await read_session(self._store, snapshot)
+            gaps = decode_record(snapshot.records[GAPS], Gaps) if GAPS in snapshot.records else NO_GAPS
         except DamagedError:
             report_damage(session_id)
             if (snapshot := await self._store.sessions.snapshot(session_id, ())) and snapshot.summary.open:
                 self.resources.journal.mark(damaged := DamagedSession(snapshot, epoch), urgent=True)
                 await self.resources.journal.flush(damaged)
             raise
+        seq = snapshot.seq
+        if snapshot.rollbacks != gaps.rollbacks:
+            gaps, seq = await add_gap(self.resources.journal, snapshot, epoch, gaps)
         session = Session(
-            self.resources, session_id, config, state, seq=snapshot.seq, epoch=epoch, on_closed=self._closed
+            self.resources, session_id, config, state, seq=seq, epoch=epoch, on_closed=self._closed, gaps=gaps
         )
         self._keep(session, leases_lost)
         return session

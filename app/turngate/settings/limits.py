@@ -43,6 +43,10 @@ class Limits(Section):
     requests_per_minute: Count = Field(1200, description="The most API calls from a user in a minute")
     sockets_per_user: Count = Field(64, description="The most WebSocket and SSE connections of a user")
     bytes_per_user: Count = Field(1_000_000_000, description="The most bytes that a user may store")
+    ephemeral_bytes: Count = Field(
+        256 * 1024 * 1024,
+        description="The most bytes that all ephemeral sessions together may keep in one node's memory",
+    )
     tokens_per_day: CountOrZero = Field(
         5_000_000,
         description="The most model tokens that a user may spend in a UTC day, checked before each model "

@@ -18,21 +18,27 @@ class _InMemory:
         self.epoch = epoch
         self.frames: list[bytes] = []
         self.records: dict[str, bytes] = {}
+        self.size = 0
         self._keys: list[str] = []
 
-    def apply(self, batch: Batch) -> None:
+    def apply(self, batch: Batch) -> int:
+        """Return the number of bytes by which the session grew."""
+        before = self.size
         if batch.first_seq > len(self.frames):
             self.frames += batch.frames
+            self.size += sum(map(len, batch.frames))
         for prefix in batch.drop:
             start, stop = self._span(*key_range(prefix))
             for key in self._keys[start:stop]:
-                del self.records[key]
+                self.size -= len(self.records.pop(key))
             del self._keys[start:stop]
-        for key in batch.records:
+        for key, value in batch.records.items():
             if key not in self.records:
                 insort(self._keys, key)
-        self.records.update(batch.records)
+            self.size += len(value) - len(self.records.get(key, b""))
+            self.records[key] = value
         self.summary = batch.summary or self.summary
+        return self.size - before
 
     def scan(self, prefix: str, limit: int, past: str | None, reverse: bool) -> list[tuple[str, bytes]]:
         places = range(*self._span(*key_range(prefix, past, reverse=reverse)))
@@ -55,6 +61,11 @@ class EphemeralRouter(SessionStore):
     def forget_all(self) -> None:
         """Free the memory once this node has lost its lease, which ends its ephemeral sessions."""
         self._memory.clear()
+        self.memory_bytes = 0
+
+    def _forget(self, session_id: str) -> None:
+        if session := self._memory.pop(session_id, None):
+            self.memory_bytes -= session.size
 
     async def create(self, batch: Batch, key: str | None) -> str:
         if not (batch.summary and batch.summary.ephemeral):
@@ -62,7 +73,7 @@ class EphemeralRouter(SessionStore):
         made = await self._durable.create(_without_text(batch), key)
         if made == batch.session_id and made not in self._memory:
             self._memory[made] = _InMemory(batch.summary, batch.epoch)
-            self._memory[made].apply(batch)
+            self.memory_bytes += self._memory[made].apply(batch)
         return made
 
     async def commit(self, batches: Sequence[Batch]) -> set[str]:
@@ -82,8 +93,8 @@ class EphemeralRouter(SessionStore):
         if durable:
             refused |= await self._durable.commit(durable)
         for session, batch in ephemeral:
-            if batch.session_id not in refused:
-                session.apply(batch)
+            if batch.session_id not in refused and batch.session_id in self._memory:
+                self.memory_bytes += session.apply(batch)
         return refused
 
     async def snapshot(self, session_id: str, keys: Sequence[str]) -> Snapshot | None:
@@ -113,12 +124,12 @@ class EphemeralRouter(SessionStore):
 
     async def delete(self, session_id: str) -> None:
         await self._durable.delete(session_id)
-        self._memory.pop(session_id, None)
+        self._forget(session_id)
 
     async def acquire(self, session_id: str) -> int | None:
         epoch = await self._durable.acquire(session_id)
         if epoch is None:
-            self._memory.pop(session_id, None)
+            self._forget(session_id)
         elif session := self._memory.get(session_id):
             session.epoch = epoch
         return epoch

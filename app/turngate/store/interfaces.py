@@ -15,6 +15,9 @@ from turngate.store.queries import SessionIndex, TokenStore, UsageStore
 class SessionStore(ABC):
     """Each session's log and records, and the right to write to them."""
 
+    memory_bytes: int = 0
+    """What ephemeral sessions keep in this node's memory."""
+
     @abstractmethod
     async def create(self, batch: Batch, key: str | None) -> str:
         """Store a new session, held by this node at `batch.epoch`, and return its id.

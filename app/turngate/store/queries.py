@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Protocol
 
+from turngate.protocol.errors import TurngateError
 from turngate.store import rows
 from turngate.store.base import OwnerUsage, Revocation, SessionSummary, UsageRow
 
@@ -18,6 +19,7 @@ _TOTALS = """
         (SELECT sum(tokens) FROM hourly_tokens WHERE owner = $1 AND hour >= $2),
         (SELECT sum(total_tokens) FROM ledger WHERE owner = $1 AND at >= $3 AND at < $4)
     FROM (SELECT 1) AS one LEFT JOIN holdings ON owner = $1"""
+_IN_LEDGER = "SELECT 1 FROM ledger WHERE position = $1"
 _REVOKE = """
     INSERT INTO revocations VALUES ($1, 1, $2)
     ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at"""
@@ -114,6 +116,10 @@ class UsageStore:
 
     async def ledger(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
         """Ledger rows with their positions, past position `after`. A row never appears behind a later one."""
+        if 0 < after <= await restored_at(self._fetch) and not await self._fetch(_IN_LEDGER, after):
+            raise TurngateError(
+                "bad_cursor", "cursor: a restore lost that entry; read the ledger from its start"
+            )
         values = _Values()
         query = (
             f"SELECT position, {rows.USAGE_COLUMNS} FROM ledger"

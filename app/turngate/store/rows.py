@@ -26,6 +26,10 @@ USAGE_COLUMNS = (
     " estimated"
 )
 
+COPIED_TABLES = ("settings", "revocations", "sessions", "log", "records", "ledger")
+"""Those that a backup needs. Triggers fill the others, or they describe running nodes."""
+_ESCAPE = "\uffff"
+
 MERGED_ROW_BYTES = 32 * 1024
 """Frames are gathered into rows of about this size, which is the most that a read wastes."""
 
@@ -70,6 +74,19 @@ def usage_values(row: UsageRow) -> Row:
 
 def to_usage(row: Row) -> UsageRow:
     return UsageRow(row[0], row[1], row[2], row[3], row[4], Usage(*row[5:9]), bool(row[9]))
+
+
+def escaped(value: Any) -> Any:
+    """PostgreSQL's text cannot hold NUL, and a user's name may."""
+    if type(value) is not str:
+        return value
+    return value.replace(_ESCAPE, _ESCAPE + "1").replace("\0", _ESCAPE + "0")
+
+
+def unescaped(value: Any) -> Any:
+    if type(value) is not str:
+        return value
+    return value.replace(_ESCAPE + "0", "\0").replace(_ESCAPE + "1", _ESCAPE)
 
 
 def first_whole_hour(since: float) -> int:

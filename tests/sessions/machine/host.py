@@ -6,6 +6,7 @@ import msgspec
 
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.log.archive import Archive, read_session
+from turngate.sessions.log.gaps import NO_GAPS
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.outbox import Outbox
@@ -55,7 +56,7 @@ class Host:
         self._config, self._limits, self._capabilities = config, limits, capabilities
         self._open_link, self._publish = open_link, publish
         self._store = MemoryStore(config)
-        self._archive = Archive(self._store, "session")
+        self._archive = Archive(self._store, "session", NO_GAPS)
         self.restart()
 
     def restart(self):

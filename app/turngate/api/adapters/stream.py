@@ -73,7 +73,7 @@ class TurnStream(EventStream):
         async with self._reading():
             async for event in self._session.replay(self._cursor):
                 turn.apply(event)
-                self._cursor += 1
+                self._cursor = event.seq
                 if turn.ending:
                     break
         return turn

@@ -16,6 +16,7 @@ from turngate.protocol.log_events import Item, LogEvent, SessionForked, TurnAcce
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import NOT_RUN, message_place
 from turngate.sessions.log import format1
+from turngate.sessions.log.gaps import Gaps
 from turngate.sessions.machine import records
 from turngate.sessions.machine.open_records import add_open_records
 from turngate.sessions.machine.records import Config, Cut, EndedTurn, HistoryEdit, Receipt, State
@@ -53,7 +54,8 @@ async def read_session(store: Store, snapshot: Snapshot) -> tuple[Config, State]
 
 
 class Archive:
-    def __init__(self, store: Store, session_id: str) -> None:
+    def __init__(self, store: Store, session_id: str, gaps: Gaps) -> None:
+        self.gaps = gaps
         self.bytes_read = 0
         """The size of all frames read so far. A user who makes it grow quickly is slowed down."""
         self._store = store
@@ -73,7 +75,7 @@ class Archive:
         return page
 
     async def events(self, after: int, until: int) -> AsyncIterator[LogEvent]:
-        while after < until:
+        while (after := self.gaps.skip(after)) < until:
             page = await self.read(after, min(until - after, _PAGE_FRAMES), _PAGE_BYTES)
             if not page:
                 raise TurngateError("not_found", "no such session")

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable
 from enum import IntEnum
 
+from turngate.sessions.log.gaps import Gaps
 from turngate.store.base import DamagedError, StoreError
 from turngate.store.interfaces import Store
 
@@ -43,10 +44,11 @@ class FeedClosedError(Exception):
 
 
 class Feed:
-    __slots__ = ("closed", "last_frame", "seq", "session_id", "store", "subscriptions")
+    __slots__ = ("closed", "gaps", "last_frame", "seq", "session_id", "store", "subscriptions")
 
-    def __init__(self, store: Store, session_id: str, seq: int) -> None:
+    def __init__(self, store: Store, session_id: str, seq: int, gaps: Gaps) -> None:
         self.store = store
+        self.gaps = gaps
         self.session_id = session_id
         self.seq = seq
         """The `seq` of the last frame that is stored."""
@@ -134,13 +136,14 @@ class Subscription:
         feed = self._feed
         await asyncio.sleep(0)  # SQLite answers without yielding, and a long replay must not hold the loop
         try:
-            limit = min(feed.seq - self.cursor, PAGE_FRAMES)
-            frames = await feed.store.sessions.read(feed.session_id, self.cursor, limit, BUFFER_BYTES)
+            after = feed.gaps.skip(self.cursor)
+            limit = min(feed.seq - after, PAGE_FRAMES)
+            frames = await feed.store.sessions.read(feed.session_id, after, limit, BUFFER_BYTES)
         except StoreError as error:
             raise FeedClosedError(Closing.TRY_AGAIN, error.detail) from None
         except DamagedError as error:
             raise FeedClosedError(Closing.DAMAGED, error.detail) from None
         if not frames and not feed.last_frame:
             raise FeedClosedError(*feed.closed or (Closing.NOT_FOUND, "the session was deleted"))
-        self.cursor += len(frames)
+        self.cursor = after + len(frames)
         return frames

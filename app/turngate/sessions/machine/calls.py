@@ -166,6 +166,11 @@ class Calls:
         for call in (*self._unchecked, *self.open()):
             self._cancel(call, reason)
 
+    def assume_claimed(self) -> None:
+        """After a restore, any open call may have been claimed and run since the backup."""
+        for call in self.open():
+            call.claim = call.claim or "unknown"
+
     def runtime_gone(self) -> None:
         """From now on results are kept, until the runtime of a resumed turn asks for them again."""
         self._unchecked.clear()

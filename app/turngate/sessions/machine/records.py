@@ -15,6 +15,8 @@ from turngate.protocol.usage import Usage
 
 CONFIG = "config"
 STATE = "state"
+GAPS = "gaps"
+"""The log's `Gaps`, if it has any."""
 OPEN = "open/"
 """The parts of a `State` that hold payloads. See `open_records.py`."""
 INPUT = "input/"

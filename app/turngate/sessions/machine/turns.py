@@ -159,6 +159,13 @@ class SessionMachine:
         self._emit(effects.SendTurn(content, turn.round))
         self.log.effects.extend(map(effects.SendSteer, self.state.unread_steers.values()))
 
+    def end_restored_turns(self, restored_seq: int) -> None:
+        """End the turns that were open in a backup. They may have gone on since, and must not run again."""
+        for turn in [turn for turn in reversed(self.state.turns) if turn.accepted_seq <= restored_seq]:
+            if turn is self.active:
+                self.calls.assume_claimed()
+            self.stop(turn, Ending("error", "the store was restored from a backup"))
+
     def recover(self) -> None:
         """Resume or end the turn that an earlier gateway left open."""
         self.calls.start_grace(again=True)

@@ -7,13 +7,13 @@ is cut at once; asyncpg's own pool would instead wait on the server to cancel th
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import asyncpg
 
 from turngate.store.base import StoreError
 from turngate.store.postgres.address import Address
-from turngate.store.rows import Row
+from turngate.store.rows import Row, escaped, unescaped
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -44,7 +44,6 @@ _SETTINGS = {
 _RAISE_SYNCHRONOUS_COMMIT = """
     SELECT set_config('synchronous_commit', $1, false)
     WHERE current_setting('synchronous_commit') = ANY ($2)"""
-_ESCAPE = "\uffff"
 
 
 async def connect(address: Address, name: str, *, synchronous: bool) -> Connection:
@@ -63,19 +62,6 @@ async def connect(address: Address, name: str, *, synchronous: bool) -> Connecti
         connection.terminate()
         raise
     return connection
-
-
-def escaped(value: Any) -> Any:
-    """PostgreSQL's text cannot hold NUL, and a user's name may."""
-    if type(value) is not str:
-        return value
-    return value.replace(_ESCAPE, _ESCAPE + "1").replace("\0", _ESCAPE + "0")
-
-
-def _unescaped(value: Any) -> Any:
-    if type(value) is not str:
-        return value
-    return value.replace(_ESCAPE + "0", "\0").replace(_ESCAPE + "1", _ESCAPE)
 
 
 class Connections:
@@ -104,7 +90,7 @@ class Connections:
                 self._cut_idle()
             raise StoreError from None
         self._last_failure = ""
-        return [tuple(map(_unescaped, record)) for record in records]
+        return [tuple(map(unescaped, record)) for record in records]
 
     async def _run(self, query: str, values: Sequence[object]) -> list[asyncpg.Record]:
         while self._idle and self._idle[-1].is_closed():

@@ -6,9 +6,8 @@ from itertools import chain, islice
 
 from turngate.protocol.errors import StartupError
 from turngate.store.postgres.address import Address
-from turngate.store.postgres.connections import escaped
 from turngate.store.postgres.setup import migrated
-from turngate.store.rows import Row, Table
+from turngate.store.rows import Row, Table, escaped
 
 COPY_ROWS = 2000
 STEP_TIMEOUT = 300.0
@@ -34,7 +33,7 @@ async def load(database_url: str, tables: list[Table]) -> int:
         await connection.execute(_BEGIN)
         ((running, used),) = await connection.fetch(_USED)
         if used:
-            raise StartupError(f"{address.name} already holds Turngate's data: move into an empty database")
+            raise StartupError(f"{address.name} already holds Turngate's data: name an empty database")
         if running:
             raise StartupError(f"a gateway is using {address.name}: stop it first")
         await connection.execute(_CLEAR)

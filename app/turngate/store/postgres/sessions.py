@@ -6,10 +6,10 @@ from turngate.store import rows
 from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.postgres import writes
-from turngate.store.postgres.connections import escaped
 from turngate.store.postgres.node import FREE, Node
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.queries import SessionIndex
+from turngate.store.rows import escaped
 
 _NUMBER = "(SELECT number FROM sessions WHERE id = $1)"
 _SNAPSHOT = f"""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from turngate.store import rows
 from turngate.store.base import Batch
-from turngate.store.postgres.connections import escaped
+from turngate.store.rows import escaped
 
 _NUMBER = "(SELECT numbers FROM held)[place]"
 _ALIVE = "EXISTS (SELECT FROM nodes WHERE id = $1)"

@@ -1,0 +1,92 @@
+"""A log that went back in time, by a restore or a power cut, as clients see it."""
+
+import shutil
+import subprocess
+import sys
+
+from tests.support.chat import Problem
+from tests.support.waiting import PATIENCE
+from turngate.protocol.transcript import MAY_HAVE_RUN
+
+
+def turngate(gateway, *arguments):
+    command = [sys.executable, "-m", "turngate", *arguments, "--data-dir", gateway.data_dir]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, cwd=gateway.data_dir)
+    assert done.returncode == 0, done.stderr
+
+
+async def whole_log(chat):
+    """The events by pages, after checking that a socket replays the same."""
+    events = []
+    while page := (await chat.get("/events", after=events[-1]["params"]["seq"] if events else 0))["events"]:
+        events += page
+    tab = await chat.tab(after=0)
+    while len(tab.events) < len(events):
+        await tab.next("turn/completed")
+    assert tab.events == events
+    return events
+
+
+async def test_a_restore_ends_open_turns_and_voids_tokens_and_lost_cursors(own_chat, provider, tmp_path):
+    chat = await own_chat()
+    gateway = chat.gateway
+    await gateway.create()
+    token, listing = await gateway.token("ann"), await gateway.get("/v1/sessions?limit=1")
+    request = await chat.ask("click")
+    await chat.queue("queued")
+    turngate(gateway, "backup", tmp_path / "backup")
+    saved = await chat.events()
+    await chat.call("tool/respond", requestId=request["requestId"], content="clicked")
+    await chat.say("lost", ifBusy="queue")
+    stale, message = (await chat.get())["seq"], (await chat.messages())[-1]["id"]
+    gateway.stop()
+    turngate(gateway, "restore", tmp_path / "backup")
+    asked = len(provider.requests)
+    gateway.start()
+
+    assert (await chat.get())["pending"] == []
+    await chat.say("anew", "word " * 50)
+    assert [request.prompt for request in provider.requests[asked:]] == ["anew"]
+    assert MAY_HAVE_RUN in provider.requests[-1].messages[-2]["content"]
+    events = await whole_log(chat)
+    kept, (marker, *rest) = events[: len(saved)], events[len(saved) :]
+    assert (kept, marker["method"], marker["params"]["cause"]) == (saved, "session/rolledBack", "restore")
+    endings = [event["params"]["stopReason"] for event in rest if event["method"] == "turn/completed"]
+    assert endings == ["error", "error", "completed"]
+    assert (await chat.problem("/events", after=stale)).kind == "bad_cursor"
+    assert (await chat.problem("/messages", before=message)).kind == "bad_cursor"
+    assert (
+        Problem(await gateway.request("GET", f"/v1/sessions?cursor={listing['nextCursor']}")).kind
+        == "bad_cursor"
+    )
+    assert (await gateway.request("GET", "/v1/sessions", token=token)).status_code == 401
+    cursor = (await gateway.get("/v1/sessions?limit=1"))["nextCursor"]
+    assert len((await gateway.get(f"/v1/sessions?cursor={cursor}"))["sessions"]) == 1
+
+
+async def test_the_numbers_of_deltas_that_a_power_cut_lost_are_not_used_again(own_chat, tmp_path):
+    chat = await own_chat()
+    gateway, tab = chat.gateway, await chat.tab()
+    turn_id, gate = await chat.hold()
+    on_disk = shutil.copytree(
+        gateway.data_dir, tmp_path / "on-disk", ignore=shutil.ignore_patterns("runtimes")
+    )
+    gate.open()
+    await tab.next("turn/completed")
+    gateway.kill()
+    shutil.copytree(on_disk, gateway.data_dir, dirs_exist_ok=True)
+    (gateway.data_dir / "store.lock").write_text("the id of an earlier boot")
+    gateway.start()
+
+    assert (await chat.ended(turn_id))["text"] == "so far "
+    await chat.say("again", "word " * 50)
+    (marker,) = [
+        event["params"] for event in await whole_log(chat) if event["method"] == "session/rolledBack"
+    ]
+    assert marker["cause"] == "power_cut"
+    for lost in (marker["afterSeq"] + 1, tab.seqs[-1], marker["seq"] - 1):
+        assert (await chat.problem("/events", after=lost)).kind == "bad_cursor"
+    gateway.stop()
+    gateway.start()
+    assert (await chat.get("/events", after=marker["afterSeq"]))["events"][0]["params"] == marker
+    assert (await chat.problem("/events", after=tab.seqs[-1])).kind == "bad_cursor"

@@ -16,8 +16,9 @@ from turngate.drivers.factory import make_driver
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.protocol.routing import OLLAMA
-from turngate.runtime.providers.base import Endpoint, ProviderError
+from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.client import api_module
+from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS

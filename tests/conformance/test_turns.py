@@ -76,7 +76,7 @@ async def test_usage_is_reported_for_each_request_and_done_has_the_last(runtime,
     await runtime.answer(turn)
     await runtime.finish(turn)
     first, last = (event["usage"] for event in turn.events("turn_usage"))
-    assert first.keys() == USAGE_KEYS
+    assert first.keys() - {"reasoning_tokens"} == USAGE_KEYS  # Only the built-in runtime counts those.
     assert [first[f"{kind}_tokens"] for kind in ("prompt", "completion", "total", "cached")] == [30, 4, 34, 8]
     assert last["total_tokens"] == 52
     assert turn.events("done") == [{"type": "done", "stop_reason": "stop", "usage": last}]

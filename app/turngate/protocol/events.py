@@ -19,6 +19,8 @@ class TokenUsage(msgspec.Struct):
     total_tokens: int | None = None
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    """The part of `completion_tokens` that went into reasoning."""
 
     def __add__(self, other: "TokenUsage") -> "TokenUsage":
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic import SecretStr
 
+from turngate.protocol.model_profiles import model_profile
+from turngate.protocol.model_settings import ModelSettings, check_model_settings
 from turngate.protocol.provider_config import ProviderConfig, ProviderSet
 from turngate.protocol.routing import DEMO_MODEL, OLLAMA, Route, find_route
 from turngate.settings.known_providers import KNOWN_PROVIDERS
@@ -31,6 +34,15 @@ class Catalog:
     def route(self, model: str) -> Route:
         """Raises `unknown_model` if no provider serves it."""
         return find_route(model, self._models)
+
+    def check_model_settings(self, model: str, settings: ModelSettings) -> None:
+        """Raises `unsupported`, with the setting's name, if the model or its provider cannot take one."""
+        route = self.route(model)
+        if provider := self.providers.get(route.provider):
+            profile = model_profile(route.provider, provider.api, provider.base_url, route.model)
+            if provider.max_output_tokens:
+                profile = replace(profile, max_output_tokens=provider.max_output_tokens)
+            check_model_settings(settings, profile, str(route))
 
     def export(self) -> ProviderSet:
         """The providers as the built-in runtime takes them, with their secrets in the clear."""

@@ -71,6 +71,7 @@ async def test_prompt_tokens_include_the_cache_and_counts_are_not_added_twice(ru
         "total_tokens": 107,
         "cached_tokens": 60,
         "cache_write_tokens": 0,
+        "reasoning_tokens": None,
     }
 
 

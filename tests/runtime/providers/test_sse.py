@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.runtime.providers.base import ProviderError
+from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.sse import EventSplitter
 
 DATA_LINE = st.text("a:é🙂\u2028\u0085\x0c", max_size=5).map(lambda middle: f"[{middle}]".encode())

@@ -20,7 +20,7 @@ from turngate.protocol.messages import (
 )
 from turngate.protocol.parts import images_of, text_of
 from turngate.runtime.agent.history import is_note, note
-from turngate.runtime.providers.base import ProviderError
+from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
 
 CHARACTERS_PER_TOKEN = 3

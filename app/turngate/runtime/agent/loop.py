@@ -13,7 +13,8 @@ from turngate.protocol.tools import Tool
 from turngate.runtime.agent import compaction
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.tool_executor import LocalTool, ToolExecutor
-from turngate.runtime.providers.base import Endpoint, ModelRequest, ProviderError
+from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
 from turngate.runtime.providers.sanitize import sanitize
 

@@ -8,7 +8,7 @@ from typing import Literal
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.log_events import StopReason
 from turngate.runtime.agent.loop import StepLimitError
-from turngate.runtime.providers.base import ProviderError
+from turngate.runtime.providers.errors import ProviderError
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,8 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.messages import AssistantMessage, Message, ReasoningPart, ToolCallPart, ToolMessage
 from turngate.protocol.parts import Content, ImagePart, as_parts
 from turngate.protocol.provider_apis import PROVIDER_APIS
-from turngate.runtime.providers.base import Endpoint, ModelRequest, count, stream_error
+from turngate.runtime.providers.base import Endpoint, ModelRequest, count
+from turngate.runtime.providers.errors import provider_error
 from turngate.runtime.providers.response import DraftCall, DraftText, ResponseBuilder
 from turngate.runtime.providers.sanitize import safe_name
 from turngate.runtime.providers.sse import decode_event
@@ -176,7 +177,7 @@ class Reader:
             if event.delta and (reason := event.delta.stop_reason):
                 self._response.finish_reason = _FINISH_REASONS.get(reason, reason)
         elif event.error or event.type == "error":
-            raise stream_error(event.error or data.decode(errors="replace"))
+            raise provider_error(event.error or data.decode(errors="replace"))
         return event.type == "message_stop"
 
     def _open(self, index: int, block: _Piece) -> None:

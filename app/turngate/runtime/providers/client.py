@@ -9,15 +9,9 @@ from typing import TYPE_CHECKING, Protocol, cast
 from turngate.protocol import events
 from turngate.protocol.backoff import backoff
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime.providers.base import (
-    ECHO_API,
-    Backpressure,
-    Endpoint,
-    ModelRequest,
-    ProviderError,
-    StreamReader,
-)
+from turngate.runtime.providers.base import ECHO_API, Backpressure, Endpoint, ModelRequest, StreamReader
 from turngate.runtime.providers.echo import stream_echo
+from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.provenance import provenance
 from turngate.runtime.providers.response import ResponseBuilder
 from turngate.runtime.providers.sanitize import without_earlier_images
@@ -115,6 +109,7 @@ class ModelClient:
         while True:
             body = _body(endpoint, request, quirks)
             response.reset()
+            response.adaptations = tuple(sorted(quirks))
             try:
                 closed = await self.http().stream(
                     api.url(endpoint),
@@ -125,7 +120,7 @@ class ModelClient:
                     backpressure,
                 )
                 if not closed and not response.finish_reason:
-                    raise ProviderError("the stream ended before the answer was complete", retryable=True)
+                    raise ProviderError("the stream ended before the answer was complete", "transient")
             except ProviderError as error:
                 if response.started:
                     raise

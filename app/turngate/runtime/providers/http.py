@@ -11,12 +11,11 @@ from functools import lru_cache
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
-from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.proxies import ProxyError, proxy_for
 from turngate.runtime.providers.aiohttp_internals import read_after_break
-from turngate.runtime.providers.base import Backpressure, ProviderError, StreamReader, words_of
+from turngate.runtime.providers.base import Backpressure, StreamReader
+from turngate.runtime.providers.errors import ProviderError, may_pass, provider_error
 from turngate.runtime.providers.sse import EventSplitter, UnreadableEvent
 from turngate.version import __version__
 
@@ -25,7 +24,6 @@ CLOSE_TIMEOUT = 0.1
 """How long the end of the body may follow the closing event, for the connection to be used again."""
 MAX_ERROR_BYTES = 64 * 1024
 
-_RETRIED_STATUSES = (408, 409, 429)
 _HEADERS = {
     "content-type": "application/json",
     "accept": "text/event-stream",
@@ -135,21 +133,11 @@ async def _refusal(response: aiohttp.ClientResponse) -> ProviderError:
     data = b""
     with contextlib.suppress(TimeoutError):
         data = await _rest(response.content, MAX_ERROR_BYTES)
-    try:
-        words = words_of(parse(data))
-    except TurngateError:
-        words = " ".join(data.decode(errors="replace").split()) or response.reason or ""
-    status = response.status
-    return ProviderError(
-        f"HTTP {status}: {words}" + (_CHECK_ADDRESS if status in (404, 405) else ""),
-        status=status,
-        retryable=_may_pass(status) and b"insufficient_quota" not in data,
-        retry_after=_retry_after(response.headers),
-    )
-
-
-def _may_pass(status: int) -> bool:
-    return status in _RETRIED_STATUSES or status >= 500
+    said = data.decode(errors="replace").strip() or response.reason or ""
+    error = provider_error(said, response.status, _retry_after(response.headers))
+    if response.status in (404, 405):
+        error.message += _CHECK_ADDRESS
+    return error
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -167,7 +155,7 @@ def _unreachable(error: Exception, silence: float, *, proxied: bool) -> Provider
     if isinstance(error, ProxyError):
         return ProviderError(str(error))
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return ProviderError(f"could not connect within {CONNECT_TIMEOUT:g} s", retryable=True)
+        return ProviderError(f"could not connect within {CONNECT_TIMEOUT:g} s", "transient")
     if isinstance(error, TimeoutError):
         return _silent(silence)
     if isinstance(error, aiohttp.ClientSSLError):
@@ -177,15 +165,15 @@ def _unreachable(error: Exception, silence: float, *, proxied: bool) -> Provider
         return ProviderError("its base_url, key or headers are not valid in an HTTP request")
     if isinstance(error, aiohttp.ClientHttpProxyError):
         refusal = f"the proxy refused to connect: HTTP {error.status}"
-        return ProviderError(refusal, retryable=_may_pass(error.status))
+        return ProviderError(refusal, "transient" if may_pass(error.status) else "fatal")
     failed = "could not connect to the proxy" if proxied else "could not connect"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return ProviderError(f"{failed}: its host name was not found", retryable=True)
+        return ProviderError(f"{failed}: its host name was not found", "transient")
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = os.strerror(error.errno) if error.errno else "no address answered"
-        return ProviderError(f"{failed}: {cause}", retryable=True)
-    return ProviderError("the connection ended without an HTTP answer", retryable=True)
+        return ProviderError(f"{failed}: {cause}", "transient")
+    return ProviderError("the connection ended without an HTTP answer", "transient")
 
 
 def _silent(silence: float) -> ProviderError:
-    return ProviderError(f"timed out: the stream was silent for {silence:g} s", retryable=True)
+    return ProviderError(f"timed out: the stream was silent for {silence:g} s", "transient")

@@ -11,7 +11,8 @@ from turngate.protocol.events import TokenUsage
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from turngate.protocol.parts import Part, TextPart, as_parts, images_of, text_of
-from turngate.runtime.providers.base import Endpoint, ModelRequest, count, stream_error
+from turngate.runtime.providers.base import Endpoint, ModelRequest, count
+from turngate.runtime.providers.errors import provider_error
 from turngate.runtime.providers.response import DraftCall, ResponseBuilder
 from turngate.runtime.providers.sse import decode_event
 
@@ -153,7 +154,7 @@ class Reader:
                 self._read(delta)
             response.finish_reason = choice.finish_reason or response.finish_reason
         if chunk.error or chunk.object == "error" or response.finish_reason == "error":
-            raise stream_error(chunk.error or chunk.message or "the stream ended with an error")
+            raise provider_error(chunk.error or chunk.message or "the stream ended with an error")
         return False
 
     def _read(self, delta: _Delta) -> None:

@@ -7,7 +7,7 @@ from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import AssistantMessage, AssistantPart, ReasoningPart, ToolCallPart
 from turngate.protocol.parts import TextPart
-from turngate.runtime.providers.base import ProviderError
+from turngate.runtime.providers.errors import ProviderError
 
 MAX_ANSWER_CHARACTERS = 8 * 1024 * 1024
 MAX_CALLS = 256
@@ -51,6 +51,11 @@ class ResponseBuilder:
         self.calls: list[DraftCall] = []
         self.provider_data: JsonObject | None = None
         self.finish_reason: str | None = None
+        """`stop`, `tool_calls`, `length`, `content_filter`, or a word of the provider's own."""
+        self.finish_detail: str | None = None
+        """The provider's explanation of a `length` or a `content_filter`."""
+        self.adaptations: tuple[str, ...] = ()
+        """How the request was changed to suit this server. `request_body` needs them for the exact body."""
         self.usage: events.TokenUsage | None = None
 
     @property

@@ -6,7 +6,7 @@ import msgspec
 
 from turngate.protocol.jsonio import scrub
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.runtime.providers.base import ProviderError
+from turngate.runtime.providers.errors import ProviderError
 
 T = TypeVar("T")
 

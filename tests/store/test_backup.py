@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from contextlib import closing
 
 import apsw
@@ -9,6 +10,8 @@ import pytest
 
 from tests.store.released.make import FOLDER
 from tests.store.samples import create, frames, read_all, used
+from turngate.access.caller import Caller
+from turngate.access.tokens import Tokens
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.store.backup import back_up, restore
 from turngate.store.base import Batch
@@ -127,3 +130,13 @@ async def test_a_backup_replaces_no_file_and_a_failed_one_leaves_none(open_store
     with pytest.raises(StartupError, match="session s is damaged"):
         await back_up(folder, None, tmp_path / "second")
     assert (file.read_text(), sorted(os.listdir(tmp_path))) == ("good", ["backup", "data"])
+
+
+async def test_a_restore_voids_the_jwts_that_were_issued_before_it(open_store, tmp_path):
+    await restore(tmp_path / "data", None, FOLDER / "format-1/store.db")
+    store = await open_store()
+    tokens, now = Tokens(store, await store.tokens.secret()), int(time.time())
+    with pytest.raises(TurngateError, match="before the store was restored"):
+        await tokens.check_current(Caller("zoe", issued_at=now - 600))
+    for issued_at in (now, 0):  # A JWT with no `iat` would otherwise be refused for ever.
+        await tokens.check_current(Caller("zoe", issued_at=issued_at))

@@ -53,5 +53,8 @@ class Tokens:
     async def check_current(self, caller: Caller) -> None:
         """Raises `unauthenticated` if the caller's token, of any kind, has expired or was revoked."""
         check_expiry(caller)
+        if caller.issued_at and caller.issued_at < self._store.restored_at // 1_000_000:
+            # The store no longer knows of the revocations that followed its backup.
+            raise TurngateError("unauthenticated", "the token was issued before the store was restored")
         if caller.user is not None:
             check_not_revoked(caller, await self._store.tokens.revocations([caller.user]))

@@ -73,8 +73,8 @@ def test_a_project_is_named_by_the_published_fnv_hash():
 
 @pytest.mark.parametrize("name", ["..", "../x", "/etc", "a/b"])
 def test_no_name_leads_out_of_the_data_folder(tmp_path, name):
-    assert Folders.of(tmp_path, name).root.resolve().parent == tmp_path / "runtimes"
-    assert Folders.of(tmp_path, "r", name).root.resolve().parent == tmp_path / "runtimes/r/owners"
+    assert Folders(tmp_path, name).root.resolve().parent == tmp_path / "runtimes"
+    assert Folders(tmp_path, "r", name).root.resolve().parent == tmp_path / "runtimes/r/owners"
 
 
 async def test_only_what_jan_accepts_is_sent(rig):
@@ -190,3 +190,9 @@ async def test_a_failed_handshake_is_explained_and_leaves_no_process(rig, mode, 
         await rig.start(rig.standin("--handshake", mode))
     assert not psutil.pid_exists(rig.launches()[0]["pid"])
     assert rig.losses == []
+
+
+async def test_a_folder_that_cannot_be_made_is_named(rig):
+    (rig.folder / "data").touch()
+    with pytest.raises(StartupError, match=r"cannot write .*data: File exists"):
+        await rig.start(rig.standin())

@@ -180,7 +180,7 @@ async def test_no_mix_of_waits_cancels_and_deaths_overbooks_a_process(start_pool
                 await asyncio.sleep(rng.random() / 500)
                 held.subtract([runtime, owner])
                 done[owner] += 1
-            rng.choice([handle.end_turn] * 4 + [handle.leave])()
+            rng.choice([handle.end_turn] * 4 + [handle.release])()
             assert len(pool.processes()) <= 4
         handle.release()
 

@@ -180,7 +180,7 @@ class Driver(ABC):
 
     def folders(self, owner: str | None) -> Folders:
         """With `builtins` each owner has folders of their own. Otherwise all owners share one set."""
-        return Folders.of(self.settings.data_dir, self.name, owner if self.config.builtins else None)
+        return Folders(self.settings.data_dir, self.name, owner if self.config.builtins else None)
 
     def preset_models(self) -> list[str]:
         """The models, as `provider/model`, that this runtime runs even if no caller names one."""

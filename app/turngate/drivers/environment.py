@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
@@ -20,38 +19,21 @@ _INHERITED = (
 )
 
 
-@dataclass(frozen=True)
 class Folders:
-    """Absolute paths under `<data_dir>/runtimes/<name>/`."""
+    """Absolute paths under `<data_dir>/runtimes/<name>/`: the runtime's shared folders, or one owner's."""
 
-    root: Path
-
-    @classmethod
-    def of(cls, data_dir: Path, runtime: str, owner: str | None = None) -> "Folders":
-        """The runtime's shared folders, or those of one owner."""
-        root = data_dir.absolute() / "runtimes" / quote(runtime, safe="").replace(".", "%2E")
-        return cls(root if owner is None else root / "owners" / digest(owner))
-
-    @property
-    def home(self) -> Path:
-        return self.root / "home"
-
-    @property
-    def workspace(self) -> Path:
-        return self.root / "workspace"
-
-    @property
-    def temporary(self) -> Path:
-        return self.root / "tmp"
+    def __init__(self, data_dir: Path, runtime: str, owner: str | None = None) -> None:
+        shared = data_dir.absolute() / "runtimes" / quote(runtime, safe="").replace(".", "%2E")
+        self.root = shared if owner is None else shared / "owners" / digest(owner)
+        self.home = self.root / "home"
+        self.workspace = self.root / "workspace"
+        self.temporary = self.root / "tmp"
 
     def create(self) -> None:
-        """Make them, for this OS user alone, or raise `StartupError`."""
-        try:
-            for folder in (self.root, self.home, self.workspace, self.temporary):
-                _make_private(folder)
-                folder.chmod(0o700)
-        except OSError as error:
-            raise StartupError(f"cannot create {error.filename}: {error.strerror}") from None
+        """Make the folders, for this OS user alone."""
+        for folder in (self.root, self.home, self.workspace, self.temporary):
+            _make_private(folder)
+            folder.chmod(0o700)
 
 
 def child_environment(folders: Folders, extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -74,18 +56,15 @@ def find_program(command: Sequence[str], advice: str) -> list[str]:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step, readable by this OS user alone, or raise `StartupError`."""
+    """Replace a file in one step, readable by this OS user alone."""
+    _make_private(path.parent)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
-        _make_private(path.parent)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-        try:
-            with open(descriptor, "w", encoding="utf-8") as file:
-                file.write(text)
-            os.replace(draft, path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-    except OSError as error:
-        raise StartupError(f"cannot write {path}: {error.strerror}") from None
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def _anchored(argument: str) -> str:

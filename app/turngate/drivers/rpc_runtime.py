@@ -61,8 +61,8 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
         return self._launched and not self._stopping and self.peer.alive
 
     async def start(self, on_lost: Callable[[str], None]) -> None:
-        launch = self._prepare()
         try:
+            launch = self._prepare()
             write_key_files(launch.key_files, self)
             self.peer = Peer(launch, self, self.rpc_timeout)
             self._launched = True
@@ -77,8 +77,12 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
                 f"the handshake with '{launch.command[0]}' failed: {cause}; "
                 f"the command must serve {self.protocol} on stdin and stdout"
             ) from None
-        except BaseException:
+        except BaseException as error:
             await self.stop()
+            if isinstance(error, OSError):
+                raise StartupError(
+                    f"cannot write {error.filename or 'its files'}: {error.strerror}"
+                ) from None
             raise
         self._on_lost = on_lost
 

@@ -39,6 +39,10 @@ class PoolRequest:
     overdue: bool = False
     granted: asyncio.Future[Runtime] = field(default_factory=asyncio.Future)
 
+    @property
+    def owner(self) -> str | None:
+        return self.assignment.owner
+
 
 class FairQueue:
     """Users take turns; each user's requests keep their order."""
@@ -47,7 +51,7 @@ class FairQueue:
         self._by_user: dict[str | None, dict[PoolRequest, None]] = {}
         self.turns = 0
         """How many of the requests are for turns."""
-        self.non_turns = 0
+        self.size = 0
 
     def __bool__(self) -> bool:
         return bool(self._by_user)
@@ -64,24 +68,20 @@ class FairQueue:
             users = with_more
 
     def add(self, request: PoolRequest) -> None:
-        self._by_user.setdefault(request.assignment.owner, {})[request] = None
-        self._count(request, 1)
+        self._by_user.setdefault(request.owner, {})[request] = None
+        self.size += 1
+        self.turns += request.turn
 
     def remove(self, request: PoolRequest, *, served: bool = False) -> None:
         """A user who was `served` goes to the back."""
-        user = request.assignment.owner
+        user = request.owner
         requests = self._by_user.get(user)
         if requests is None or request not in requests:
             return
         del requests[request]
-        self._count(request, -1)
+        self.size -= 1
+        self.turns -= request.turn
         if served or not requests:
             del self._by_user[user]
         if requests:
             self._by_user[user] = requests
-
-    def _count(self, request: PoolRequest, change: int) -> None:
-        if request.turn:
-            self.turns += change
-        else:
-            self.non_turns += change

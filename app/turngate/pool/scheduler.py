@@ -12,6 +12,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 
 from turngate.drivers.base import Driver
 from turngate.pool.queue import Assignment, FairQueue, PoolRequest
@@ -28,12 +29,14 @@ EVICTION_GRACE = 2.0
 START_ATTEMPTS = 3
 """After this many failed starts in a row, each failure refuses the requests that have no other process."""
 
+_load = attrgetter("turns", "sessions")
+
 
 class Scheduler:
     def __init__(self, name: str, driver: Driver, config: RuntimeSettings) -> None:
         self.name = name
         self._config = config
-        self._max_per_user = math.ceil(config.max_processes / 2)
+        self._per_user = math.ceil(config.max_processes / 2)
         self._running: Counter[str | None] = Counter()
         self._failures_seen = 0
         self._overdue: list[PoolRequest] = []
@@ -56,13 +59,14 @@ class Scheduler:
             self._serve(self.queue if only is None else [only])
         if self.closed or start_failed:
             for request in list(self.queue):
-                cannot_start = workers.failed_starts >= START_ATTEMPTS and not self._usable(
-                    request.assignment.owner
-                )
-                if self.closed or cannot_start:
+                gave_up = workers.failed_starts >= START_ATTEMPTS and not self._usable(request.owner)
+                if self.closed or gave_up:
                     self._refuse(request)
         for request in self._overdue:
-            self._refuse_if_overdue(request)
+            # It may go on waiting only for its process to start, which has a time limit of its own.
+            worker = request.assignment.worker
+            if self._over_share(request) or not worker or worker.state != "starting":
+                self._refuse(request)
         self._overdue = [request for request in self._overdue if not request.granted.done()]
         if not self.closed:
             self._keep_size()
@@ -102,7 +106,7 @@ class Scheduler:
         """Whether nothing could be granted, in which case a long queue need not be walked."""
         active = self.workers.active
         full = len(active) >= self._config.max_processes and all(worker.turns for worker in active)
-        return full and not self._concurrent and not self.queue.non_turns
+        return full and not self._concurrent and self.queue.turns == self.queue.size
 
     def _serve(self, requests: Iterable[PoolRequest]) -> None:
         served = []
@@ -110,24 +114,13 @@ class Scheduler:
             if self._saturated():
                 break
             if not request.granted.done() and (worker := self._find(request)):
-                self._grant(request, worker)
+                request.assignment.move(worker)
+                if request.turn:
+                    self._take_turn(request.assignment, worker)
+                request.granted.set_result(worker.runtime)
                 served.append(request)
         for request in served:
             self.queue.remove(request, served=request.turn)
-
-    def _refuse_if_overdue(self, request: PoolRequest) -> None:
-        """An overdue request goes on waiting only for its process to start, which has a limit of its own."""
-        worker = request.assignment.worker
-        if not request.granted.done() and (
-            self._over_share(request) or not worker or worker.state != "starting"
-        ):
-            self._refuse(request)
-
-    def _grant(self, request: PoolRequest, worker: Worker) -> None:
-        request.assignment.move(worker)
-        if request.turn:
-            self._take_turn(request.assignment, worker)
-        request.granted.set_result(worker.runtime)
 
     def _take_turn(self, assignment: Assignment, worker: Worker) -> None:
         assignment.turn_worker = worker
@@ -135,19 +128,18 @@ class Scheduler:
         self._running[assignment.owner] += 1
 
     def _refuse(self, request: PoolRequest) -> None:
+        if request.granted.done():
+            return
         self.queue.remove(request)
         if self.closed:
             cause = "is stopping"
         elif self._over_share(request):
-            cause = (
-                f"lets one user run {self._max_per_user} turns at once, and none ended within queue_timeout"
-            )
-        elif self.workers.failed_starts and not self._usable(request.assignment.owner):
+            cause = f"lets one user run {self._per_user} turns at once, and none ended within queue_timeout"
+        elif self.workers.failed_starts and not self._usable(request.owner):
             cause = "cannot start a process; the gateway's log says why"
         else:
             cause = "had no free process within queue_timeout"
-        if not request.granted.done():
-            request.granted.set_exception(TurngateError("unavailable", f"runtime '{self.name}' {cause}"))
+        request.granted.set_exception(TurngateError("unavailable", f"runtime '{self.name}' {cause}"))
 
     def _find(self, request: PoolRequest) -> Worker | None:
         """The process that can grant `request` now. If none can, the session may move to one that will."""
@@ -162,20 +154,15 @@ class Scheduler:
             return None
         if not request.turn:
             return own if own.ready else None
-        others = (
-            [worker for worker in self._usable(assignment.owner) if worker.ready]
-            if request.free_to_move
-            else []
-        )
-        best = min(others, key=lambda worker: (worker.turns, worker.sessions), default=None)
+        others = self._ready(request.owner) if request.free_to_move else []
+        best = min(others, key=_load, default=None)
         if self._concurrent:
             crowded = best is not None and own.turns >= max(BUSY_TURNS, best.turns + BUSY_TURNS // 2)
             return own if own.ready and not crowded else best
         if own.ready and not own.turns:
             return own
-        if not request.free_to_move or (
-            own.state == "starting" and own.sessions == 1 and not request.overdue
-        ):
+        starting_for_it = own.state == "starting" and own.sessions == 1 and not request.overdue
+        if starting_for_it or not request.free_to_move:
             return None
         if best is not None and not best.turns:
             return best
@@ -185,22 +172,20 @@ class Scheduler:
 
     def _choose(self, owner: str | None) -> Worker | None:
         """Pick a process for a session that has none."""
-        usable = self._usable(owner)
+        usable, ready = self._usable(owner), self._ready(owner)
         if self.workers.capabilities is None:
             if not self.workers.active:
                 self._start(owner)
             return None  # The handshake has yet to tell whether turns can share a process.
         if self._concurrent:
-            if not_busy := next(
-                (worker for worker in usable if worker.ready and worker.turns < BUSY_TURNS), None
-            ):
-                return not_busy
-        elif empty_worker := self._empty_worker(owner):
-            return empty_worker
+            free = next((worker for worker in ready if worker.turns < BUSY_TURNS), None)
+        else:
+            free = self._empty_worker(owner)
+        if free:
+            return free
         if usable:
-            if self._concurrent or self.workers.failed_starts:
-                usable = [worker for worker in usable if worker.ready] or usable
-            return min(usable, key=lambda worker: (worker.turns, worker.sessions))
+            prefer_ready = ready and (self._concurrent or self.workers.failed_starts)
+            return min(ready if prefer_ready else usable, key=_load)
         if self._config.builtins:
             self._make_room()
         return self._start(owner)
@@ -221,18 +206,21 @@ class Scheduler:
             return [worker for worker in self.workers.active if worker.owner == owner]
         return self.workers.active
 
+    def _ready(self, owner: str | None) -> list[Worker]:
+        return [worker for worker in self._usable(owner) if worker.ready]
+
     def _over_share(self, request: PoolRequest) -> bool:
-        return request.turn and self._over_user_share(request.assignment.owner)
+        return request.turn and self._over_user_share(request.owner)
 
     def _over_user_share(self, owner: str | None) -> bool:
-        return owner is not None and not self._concurrent and self._running[owner] >= self._max_per_user
+        return owner is not None and not self._concurrent and self._running[owner] >= self._per_user
 
     def _start(self, owner: str | None) -> Worker | None:
         if len(self.workers.active) >= self._config.max_processes:
             return None
         if not self._config.builtins:
             owner = None
-        elif owner is not None and len(self._usable(owner)) >= self._max_per_user:
+        elif owner is not None and len(self._usable(owner)) >= self._per_user:
             return None
         return self.workers.start(owner) if self._is_due(self.workers.not_before) else None
 

@@ -7,7 +7,6 @@ from typing import Any
 import tomli_w
 
 from turngate.drivers.environment import Folders, write_private
-from turngate.protocol.errors import StartupError
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.protocol.tools import BUILTIN_TOOLS
 from turngate.settings import Catalog, Settings
@@ -59,7 +58,4 @@ def project_slug(workspace: Path) -> str:
 def _detach_from_worktree(folders: Folders) -> None:
     """Under a linked git worktree Jan names a project after the main checkout, unless a `.git` is nearer."""
     if any((parent / ".git").is_file() for parent in folders.root.resolve().parents):
-        try:
-            (folders.root / ".git").mkdir(exist_ok=True)
-        except OSError as error:
-            raise StartupError(f"cannot create {error.filename}: {error.strerror}") from None
+        (folders.root / ".git").mkdir(exist_ok=True)

@@ -16,14 +16,8 @@ from turngate.rpc.peer import RpcError
 
 
 class PluginRuntime(OdaRuntime):
-    async def handshake(self) -> Capabilities:
-        token = self.files.create()
-        try:
-            await self.verify_lockdown(token)
-            await self.peer.request("turngate/close", {"sessionId": token})
-        finally:
-            await self.files.erase(token)
-        await self.initialize(self.routes.route(self.routes.first_model))
+    async def _end_probe(self, token: str) -> Capabilities:
+        await self.peer.request("turngate/close", {"sessionId": token})
         return Capabilities(concurrent_turns=True, resume=True, ephemeral=False)
 
     async def open(self, spec: SessionSpec) -> RuntimeSession:

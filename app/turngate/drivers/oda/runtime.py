@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Collection
 
+from turngate.drivers.base import Capabilities
 from turngate.drivers.oda.files import SessionFiles
 from turngate.drivers.oda.routes import PROBE_ROUTE, Routes
 from turngate.drivers.rpc_runtime import RpcRuntime
@@ -80,7 +82,21 @@ class OdaRuntime(RpcRuntime[JsonObject, Listener]):
         if became_idle := self._became_idle.get(token):
             await became_idle.wait()
 
-    async def verify_lockdown(self, token: str) -> None:
+    async def handshake(self) -> Capabilities:
+        token = self.files.create()
+        try:
+            await self._verify_lockdown(token)
+            capabilities = await self._end_probe(token)
+        finally:
+            await self.files.erase(token)
+        await self.initialize(self.routes.route(self.routes.first_model))
+        return capabilities
+
+    @abstractmethod
+    async def _end_probe(self, token: str) -> Capabilities:
+        """Finish with the session that `_verify_lockdown` opened, and say what this process can do."""
+
+    async def _verify_lockdown(self, token: str) -> None:
         """Run a turn on a route that reaches no model, and raise `StartupError` if it is offered any tool.
 
         Oda ignores a patch that does not apply, so only such a turn shows that its own tools are gone.

@@ -35,18 +35,13 @@ class StockRuntime(OdaRuntime):
         """Held from an `initialize` until the session that needs its model exists."""
         self.open_tokens: set[str] = set()
 
-    async def handshake(self) -> Capabilities:
-        token, can_resume = self.files.create(), False
+    async def _end_probe(self, token: str) -> Capabilities:
         self.open_tokens.add(token)
-        try:
-            await self.verify_lockdown(token)
-        finally:
-            await self.files.erase(token)
+        can_resume = False
         try:
             await self.peer.request("session/resume", {"sessionId": token})
         except RpcError as error:  # A runtime that has the method refuses to resume an open session.
             can_resume = "already open" in error.message
-        await self.initialize(self.routes.route(self.routes.first_model))
         return Capabilities(concurrent_turns=True, resume=can_resume, **dict.fromkeys(_MISSING, False))
 
     async def open(self, spec: SessionSpec) -> RuntimeSession:

@@ -1,16 +1,15 @@
 """Operator keys. A gateway that is given none makes one, and keeps it in its data folder."""
 
-import os
 import secrets
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
 from turngate.settings import Settings
 from turngate.settings.files import read_text
-from turngate.store.folder import make_data_folder, sync_folder
+from turngate.settings.values import MIN_OPERATOR_KEY_LENGTH
+from turngate.store.folder import make_data_folder, open_private, sync_file, sync_folder
 
 KEY_FILE = "operator.key"
-MIN_KEY_LENGTH = 16
 
 
 def key_file(settings: Settings) -> Path | None:
@@ -29,12 +28,12 @@ def operator_keys(settings: Settings, *, generate: bool) -> list[str]:
         if not path.exists():
             if not generate:
                 return []
-            _write_durably(path, f"tg_{secrets.token_hex(24)}\n")
+            _write_durably(path, f"tg_{secrets.token_hex(24)}")
     except OSError as error:
         raise StartupError(f"cannot keep an operator key in {path}: {error.strerror}") from None
     key = read_text(path).strip()
-    if len(key) < MIN_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
-        wanted = f"one key of at least {MIN_KEY_LENGTH} ASCII characters"
+    if len(key) < MIN_OPERATOR_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
+        wanted = f"one key of at least {MIN_OPERATOR_KEY_LENGTH} ASCII characters"
         raise StartupError(f"{path} must hold {wanted}; delete it to have a new one made")
     return [key]
 
@@ -44,9 +43,8 @@ def _write_durably(path: Path, text: str) -> None:
     make_data_folder(path.parent)
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
+    with open(draft, "x", opener=open_private) as file:
+        print(text, file=file, flush=True)
+        sync_file(file.fileno())
     draft.replace(path)
     sync_folder(path.parent)

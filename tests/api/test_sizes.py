@@ -96,7 +96,7 @@ async def test_a_body_that_stops_or_drips_is_given_up(impatient):
 
 async def test_headers_are_refused_before_their_end(gateway):
     async with sent(gateway, b"GET /healthz HTTP/1.1\r\nX-Long: " + b"x" * 70_000) as (reader, _):
-        assert await status(reader) == 400
+        assert await status(reader) == 431
 
 
 async def test_one_user_can_leave_only_so_many_bytes_unread(gateway, user, token):
@@ -149,7 +149,7 @@ async def test_one_user_can_keep_only_so_many_bytes_unanswered(gateway, user, to
     ],
     ids=["unclosed", "one level too deep", "too many values"],
 )
-async def test_json_of_a_costly_shape_is_refused_at_both_doors(gateway, token, value, cause):
+async def test_json_of_a_costly_shape_is_refused_on_both_transports(gateway, token, value, cause):
     text = f'{{"metadata": {value}}}'
     refused(await gateway.request("POST", "/v1/sessions", content=text, token=token), 413, "too_large", cause)
     async with gateway.socket((await gateway.create(token=token))["id"], token=token) as socket:

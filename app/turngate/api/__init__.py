@@ -1,1 +1,1 @@
-"""The doors: REST, the WebSocket, SSE and the front-end adapters. They parse, authorize, call and encode."""
+"""REST, the WebSocket, SSE and the front-end adapters. They parse, authorize, call and encode."""

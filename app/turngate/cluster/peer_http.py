@@ -1,4 +1,7 @@
-"""HTTP and WebSockets to other nodes. All of the cluster's use of aiohttp is here, its internals included."""
+"""HTTP and WebSockets to other nodes. All of the cluster's use of aiohttp is here, its internals included.
+
+Nodes always connect directly, whatever the proxy variables say, because their traffic holds conversations.
+"""
 
 import asyncio
 import contextlib

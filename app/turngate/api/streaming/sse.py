@@ -83,6 +83,7 @@ class EventStream(Response):
             except (TimeoutError, ClientDisconnect, FeedClosedError):
                 if connection := connection_of(scope):
                     connection.transport.abort()  # Closing it would wait for ever for its buffer to be read.
+                    await asyncio.sleep(0)  # The server must see the loss, or it logs an unfinished reply.
 
     async def _write_chunks(self) -> None:
         await self._write(_HEARTBEAT)  # Some proxies hold the headers back until there is a body.

@@ -52,10 +52,13 @@ class Gateway:
             self.cluster = self._build_cluster(secret)
             self.maintenance, self.listing = (
                 self.cluster.maintenance,
-                Listing(store, self.cluster.client.describe),
+                Listing(store, self.resources.presets, self.cluster.client.describe),
             )
         else:
-            self.maintenance, self.listing = Maintenance(self.registry), Listing(store)
+            self.maintenance, self.listing = (
+                Maintenance(self.registry),
+                Listing(store, self.resources.presets),
+            )
 
     def _build_cluster(self, secret: bytes) -> "Cluster":
         # These are imported here because a single node starts faster without their HTTP client.

@@ -16,6 +16,8 @@ class Caller:
     """For a minted token: how often its user's tokens had been revoked when it was made."""
     issued_at: float | None = None
     """For an application's JWT: its `iat`, or 0 if it has none."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    """From the token. They become the attributes of the sessions that this user creates."""
 
     @property
     def operator(self) -> bool:

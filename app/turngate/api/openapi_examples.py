@@ -29,6 +29,7 @@ EXAMPLES: dict[str, JsonObject] = {
         "activeTurnId": None,
         "advertised": [],
         "agent": None,
+        "attributes": {"tenant": "acme"},
         "createdAt": _AT,
         "ephemeral": False,
         "id": _SESSION_ID,

@@ -65,13 +65,14 @@ class Declaration(Body):
 
 ContentField = SkipValidation[str | list[TextPart | ImagePart]]
 Declarations = list[SkipValidation[Declaration]]
+AttributesField = dict[str, SkipValidation[str]] | None
 _CLOCK = {"name": "clock", "description": "The user's local time", "capability": "read"}
 
 
 class CreateSession(Body):
     model_config = example(title="Support chat", tools=[_CLOCK])
 
-    agent: Key | None = Field(None, description="A preset from `[agents]`.")
+    agent: Key | None = Field(None, description="A preset from `[agents]`. The operator's null means none.")
     runtime: Key | None = None
     model: Key | None = None
     system_prompt: str | None = None
@@ -84,6 +85,7 @@ class CreateSession(Body):
     title: Title | None = None
     metadata: dict[str, Any] | None = None
     owner: User | None = Field(None, description="Operator only.")
+    attributes: AttributesField = Field(None, description="Operator only. A user's come from their token.")
 
 
 class UpdateSession(Body):
@@ -91,6 +93,9 @@ class UpdateSession(Body):
 
     title: Title | None = None
     metadata: dict[str, Any] | None = Field(None, description="Replaces all that the caller may change.")
+    agent: Key | None = Field(None, description="Operator only. The preset to follow, or null for none.")
+    system_prompt: str | None = Field(None, description="Operator only. Null returns to the preset's.")
+    attributes: AttributesField = Field(None, description="Operator only. Replaces them all.")
 
 
 class SetModel(Body):

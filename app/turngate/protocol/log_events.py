@@ -112,6 +112,8 @@ class SessionUpdated(LogEvent, kw_only=True):
     tools: list[JsonObject] | UnsetType = UNSET
     title: str | UnsetType | None = UNSET
     metadata: JsonObject | UnsetType = UNSET
+    agent: str | UnsetType | None = UNSET
+    attributes: dict[str, str] | UnsetType = UNSET
 
 
 class SessionReset(LogEvent):

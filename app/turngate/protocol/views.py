@@ -65,6 +65,7 @@ class Request(View, frozen=True, kw_only=True):
     run_id: Annotated[str | None, Meta(description="The subagent that asks.")] = None
     session_id: Annotated[str, Meta(description="Only on `/v1/requests`.")] = ""
     owner: Annotated[str | None, Meta(description="Only on `/v1/requests`.")] = None
+    attributes: Annotated[dict[str, str], Meta(description="The session's. Only on `/v1/requests`.")] = {}
 
 
 class ServerRequest(Request, frozen=True, kw_only=True):
@@ -72,6 +73,7 @@ class ServerRequest(Request, frozen=True, kw_only=True):
 
     session_id: str
     owner: str | None
+    attributes: dict[str, str]
 
 
 class Tools(View, frozen=True, kw_only=True):
@@ -88,6 +90,7 @@ class Session(Tools, frozen=True, kw_only=True):
     status: SessionStatus
     title: str | None
     metadata: JsonObject
+    attributes: Annotated[dict[str, str], Meta(description="Only the operator controls them.")]
     owner: str | None
     active_turn_id: str | None
     pending: list[Request]

@@ -54,6 +54,8 @@ class TurnCommands(SessionQueries):
             self.machine.check_room(queue=queue)
             async with resources.quotas.new_turn(caller, size, running=lambda: self.active_turn is not None):
                 with self._step() as machine:
+                    if not machine.active:
+                        machine.configure(resources.presets.resolve(self.config))
                     turn = machine.accept(given, queue=queue, metered=not caller.operator)
                 logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
                 self._remember(key, Receipt(turn.id, request))

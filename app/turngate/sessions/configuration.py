@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from msgspec.structs import replace
+
 from turngate.access.caller import Caller
 from turngate.drivers.base import RuntimeSession
 from turngate.protocol import views
@@ -13,44 +15,39 @@ from turngate.protocol.log_events import SessionUpdated
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.commands import frame_size
 from turngate.sessions.machine import choices, records
+from turngate.sessions.machine.records import Config
 from turngate.sessions.queries import SessionQueries
 from turngate.sessions.views import tools_view
+
+_OPERATOR_SETTINGS = {"agent", "system_prompt", "attributes"}
 
 
 class ConfigCommands(SessionQueries):
     async def set_model(self, caller: Caller, model: str) -> views.Model:
-        catalog = self.resources.catalog
-        model = choices.choose_model(catalog, caller, model)
         choices.require((await self.capabilities()).model_change, "changing the model")
         async with self._changing(caller):
-            await self._tell_runtime(lambda loaded: loaded.set_model(str(catalog.route(model))))
-            self.config.model = model
-            self._updated(model=model)
-        return views.Model(model)
+            await self._configure(choices.choose_model(self.resources.catalog, self.config, caller, model))
+        return views.Model(self.config.model)
 
     async def set_tools(self, caller: Caller, declarations: list[Any]) -> views.Tools:
-        config = self.config
+        presets = self.resources.presets
         asked = check_tools(declarations)
         frame_size(asked, "tools")
         choices.require(not asked or (await self.capabilities()).tools, "host tools")
         async with self._changing(caller):
-            tools, locked = choices.choose_tools(config, caller, asked)
-            self.machine.require_idle()
-            if tools != config.tools:
-                await self._tell_runtime(lambda loaded: loaded.set_tools(tools))
-                self.machine.calls.forget_grants([tool.name for tool in config.tools if tool not in tools])
-                config.tools, config.locked_tools = tools, locked
-                self._updated(tools=tools_view(config).tools)
-            return tools_view(config)
+            current = presets.resolve_without_prompt(self.config)
+            await self._configure(choices.choose_tools(presets, current, caller, asked))
+            return tools_view(self.config)
 
     async def set_agui_tools(self, caller: Caller, declarations: list[Any]) -> None:
         """Replace the tools of earlier AG-UI runs. One that was declared any other way stays as it is."""
         asked = check_tools(declarations)
         earlier = await self.archive.record(records.AGUI_TOOLS, list[Tool]) or []
-        kept = {tool.name: tool for tool in self.config.tools if tool not in earlier}
+        current = self.resources.presets.for_view(self.config, self.state).tools
+        kept = {tool.name: tool for tool in current if tool not in earlier}
         own = [tool for tool in asked if tool.name not in kept]
         wanted = {tool.name: tool for tool in (*kept.values(), *own)}
-        if wanted != {tool.name: tool for tool in self.config.tools}:
+        if wanted != {tool.name: tool for tool in current}:
             await self.set_tools(caller, [tool.for_caller() for tool in wanted.values()])
             self.log.put(records.AGUI_TOOLS, own)
 
@@ -63,18 +60,34 @@ class ConfigCommands(SessionQueries):
             await self.flush()
             if forgotten and forgotten != self.state.resume:
                 await self.resources.erase(self.config.runtime, forgotten)
-            return tools_view(self.config)
+            return await self.tools()
 
     async def update(self, caller: Caller, changes: JsonObject) -> None:
-        """Set `title`, `metadata` or both."""
-        config = self.config
+        """Set `title` or `metadata`, or as the operator `agent`, `system_prompt` or `attributes`.
+
+        A turn under way goes on with what it began with.
+        """
+        presets = self.resources.presets
+        can = await self.capabilities() if changes.keys() & _OPERATOR_SETTINGS else None
         async with self._changing(caller):
+            config = replace(self.config, title=changes.get("title", self.config.title))
             if "metadata" in changes:
                 chosen = choices.choose_metadata(config, caller, changes["metadata"] or {})
                 config.metadata, config.locked_metadata = chosen
-            config.title = changes.get("title", config.title)
-            if changes:
-                self._updated(**{name: getattr(config, name) for name in changes})
+            resolved = config
+            if can:
+                config = choices.choose_operator_settings(presets.settings, config, caller, changes)
+                resolved = presets.resolve(config)
+                choices.check_supported(resolved, can)
+            self.machine.configure(config if self.active_turn else resolved)
+            if shown := changes.keys() - {"system_prompt"}:  # Users read the log, and never the prompt.
+                self.log.event(SessionUpdated(**{name: getattr(resolved, name) for name in shown}))
+
+    async def _configure(self, chosen: Config) -> None:
+        """Change the idle session's model or tools, unless its runtime refuses."""
+        config = self.resources.presets.resolve_without_prompt(chosen)
+        await self._tell_runtime(lambda _: self.runtime.update(config))
+        self.machine.configure(config)
 
     @asynccontextmanager
     async def _changing(self, caller: Caller) -> AsyncIterator[None]:
@@ -102,7 +115,3 @@ class ConfigCommands(SessionQueries):
         except TurngateError:
             self.runtime.unload()  # The process has a change that will not be stored.
             raise
-
-    def _updated(self, **changed: Any) -> None:
-        self.log.save_config()
-        self.log.event(SessionUpdated(**changed))

@@ -9,9 +9,11 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.sessions.log import format1
 from turngate.sessions.log.archive import SESSION_KEYS, read_session
 from turngate.sessions.log.damage import report_damage
 from turngate.sessions.machine.outbox import metadata_tag
+from turngate.sessions.presets import Presets
 from turngate.sessions.registry import no_such_session
 from turngate.sessions.views import session_view
 from turngate.store.base import DamagedError
@@ -24,8 +26,11 @@ DescribeElsewhere = Callable[[str, Caller], Awaitable[views.Session | None]]
 
 
 class Listing:
-    def __init__(self, store: Store, describe_elsewhere: DescribeElsewhere | None = None) -> None:
+    def __init__(
+        self, store: Store, presets: Presets, describe_elsewhere: DescribeElsewhere | None = None
+    ) -> None:
         self._store = store
+        self._presets = presets
         self._describe_elsewhere = describe_elsewhere
 
     async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> views.Session:
@@ -73,6 +78,8 @@ class Listing:
         config, state = await read_session(self._store, snapshot)
         if state.deleted:
             return None
+        format1.upgrade_config(config, self._presets)
+        config = self._presets.for_view(config, state)
         return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
 
 

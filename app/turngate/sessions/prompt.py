@@ -19,8 +19,14 @@ _INTRODUCTION = (
 _CLOSING_TAG = re.compile(r"</(?=\s*(?:recap|context)\b)", re.IGNORECASE)
 
 
-def compose(given: TurnInput, recap: str | None) -> Content:
-    notes = [_wrap(tag, text) for tag, text in (("recap", recap), ("context", given.context)) if text]
+def compose(given: TurnInput, recap: str | None, new_date: str | None = None) -> Content:
+    """`new_date` corrects the date in a system prompt that the runtime cannot replace."""
+    texts = {
+        "recap": recap,
+        "date": new_date and f"Today's date is now {new_date}.",
+        "context": given.context,
+    }
+    notes = [_wrap(tag, text) for tag, text in texts.items() if text]
     if not notes:
         return given.content
     return [*map(TextPart, notes), *as_parts(given.content)]

@@ -40,12 +40,13 @@ class SessionQueries(SessionLifecycle):
         return self.archive.bytes_read
 
     async def describe(self, caller: Caller) -> views.Session:
-        view = session_view(self.id, self.config, self.state, self.log.seq, operator=caller.operator)
+        config = self.resources.presets.for_view(self.config, self.state)
+        view = session_view(self.id, config, self.state, self.log.seq, operator=caller.operator)
         await self.flush()
         return view
 
     async def tools(self) -> views.Tools:
-        view = tools_view(self.config)
+        view = tools_view(self.resources.presets.for_view(self.config, self.state))
         await self.flush()
         return view
 

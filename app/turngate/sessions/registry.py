@@ -3,14 +3,13 @@
 import asyncio
 import time
 
-import msgspec
-
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
 from turngate.sessions.fork import copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
+from turngate.sessions.log import format1
 from turngate.sessions.log.archive import SESSION_KEYS, decode_record, read_session
 from turngate.sessions.log.damage import DamagedSession, report_damage
 from turngate.sessions.log.feed import Closing
@@ -82,8 +81,10 @@ class Registry:
     async def create(self, caller: Caller, asked: choices.NewSession, key: str | None) -> str:
         """Make a session, or find the one that `key` made before, and return its id."""
         resources = self.resources
-        config = choices.new_config(resources.settings, resources.catalog, caller, asked, time.time())
-        key = digest("create", caller.user or "", config.owner or "", key) if key else None
+        config = choices.new_config(resources.presets, caller, asked, time.time())
+        # One user may have tokens for several tenants, whose sessions must stay apart.
+        tenant = (digest(name, value) for name, value in sorted(caller.attributes))
+        key = digest("create", caller.user or "", config.owner or "", key, *tenant) if key else None
         request = config.creation_request = request_digest(asked) if key else None
         if key and (earlier := await self._store.index.created_with(key)):
             return await self._repeated(earlier, request)
@@ -92,7 +93,7 @@ class Registry:
         session = self._new(config)
         try:
             choices.check_supported(config, await session.capabilities())
-            config.own_tools = list((await session.runtime.load()).own_tools)
+            await session.runtime.load()
             return await self._add(caller, session, key)
         finally:
             await self._discard_unless_added(session)
@@ -106,7 +107,8 @@ class Registry:
         await self.resources.quotas.check_room(caller)
         async with source.lock:
             source.machine.require_idle()
-            config = msgspec.structs.replace(source.config, created_at=time.time(), creation_request=request)
+            config = choices.forked_config(self.resources.presets, source.config, caller, time.time())
+            config.creation_request = request
             session = self._new(config)
             await copy_conversation(source, session, before_turn_id)
         return await self._add(caller, session, key)
@@ -203,6 +205,7 @@ class Registry:
                 raise no_such_session()
             config, state = await read_session(self._store, snapshot)
             gaps = decode_record(snapshot.records[GAPS], Gaps) if GAPS in snapshot.records else NO_GAPS
+            format1.upgrade_config(config, self.resources.presets)
         except DamagedError:
             report_damage(session_id)
             if (snapshot := await self._store.sessions.snapshot(session_id, ())) and snapshot.summary.open:

@@ -17,6 +17,7 @@ from turngate.protocol.redact import Redactor
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.log.commit import Journal
 from turngate.sessions.metrics import Metrics
+from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Settings
 from turngate.store.interfaces import Store
 
@@ -45,6 +46,7 @@ class SharedResources:
         self.limits = settings.limits
         self.store = store
         self.catalog = Catalog(settings)
+        self.presets = Presets(settings, self.catalog)
         self.drivers = {name: make_driver(name, settings) for name in settings.runtimes}
         self.pools = {
             name: Pool(name, self.drivers[name], config, settings.limits)

@@ -8,6 +8,8 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
+from msgspec.structs import replace
+
 from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
@@ -16,7 +18,7 @@ from turngate.sessions import prompt
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
-from turngate.sessions.machine.records import Ending, OpenTurn, TurnInput
+from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources
 
@@ -66,6 +68,8 @@ class RuntimeClient:
         self._handle: PoolHandle | None = None
         self._process: Runtime | None = None
         self._session: RuntimeSession | None = None
+        self._given = machine.log.config
+        """The configuration that `_session` has, which is a copy once it is loaded."""
         self._starting: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
         self._queued: OpenTurn | None = None
@@ -100,6 +104,16 @@ class RuntimeClient:
                 if process.alive:
                     raise
         return await self._load_in(await self._pool_handle().acquire())
+
+    async def update(self, config: Config) -> None:
+        """Give the loaded session this model and these tools."""
+        session, given = self.loaded, self._given
+        if session and config.model != given.model:
+            await session.set_model(str(self._resources.catalog.route(config.model)))
+            given.model = config.model
+        if session and config.tools != given.tools:
+            await session.set_tools(config.tools)
+            given.tools = config.tools
 
     def schedule(self) -> None:
         """Act on a change of the active turn: give back the process, or find one."""
@@ -201,8 +215,12 @@ class RuntimeClient:
         if was_queued and turn.metered and log.config.owner is not None:
             await self._flush()  # The turns ahead of it may have used up the user's quotas.
             await self._resources.quotas.check_step(log.config.owner)
+        if not turn.started:
+            await self._resources.presets.refresh(log.config)
         if not self._wanted(turn):
             return True
+        if not turn.started:
+            self._machine.configure(self._resources.presets.resolve(log.config))
         handle, began, self._queued = self._pool_handle(), log.now(), turn
         process = await handle.begin_turn(free_to_move=self.can_unload)
         self._queued = None
@@ -239,15 +257,30 @@ class RuntimeClient:
         recap = state.recap_from and await prompt.recap(
             self._archive, state.recap_from, self._machine.log.seq
         )
-        return prompt.compose(given, recap or None)
+        date = self._machine.log.config.prompt_date
+        return prompt.compose(given, recap or None, None if date == self._given.prompt_date else date)
+
+    def _must_reopen(self, process: Runtime) -> bool:
+        """Whether the loaded session lacks a change that a runtime only takes when it opens a session."""
+        config, given = self._machine.log.config, self._given
+        loaded_prompt = given.system_prompt
+        if loaded_prompt and given.prompt_date and config.prompt_date and not self.can_unload:
+            # Reopening would lose the exact history, so the new date goes with each turn's input instead.
+            loaded_prompt = loaded_prompt.replace(given.prompt_date, config.prompt_date)
+        return (
+            config.system_prompt not in (given.system_prompt, loaded_prompt)
+            or config.subagents != given.subagents
+            or (config.model != given.model and not process.capabilities.model_change)
+        )
 
     async def _load_in(self, process: Runtime) -> RuntimeSession:
-        if self._session and self._process is process:
-            return self._session
+        if (loaded := self._session) and self._process is process and not self._must_reopen(process):
+            await self.update(self._machine.log.config)
+            return loaded
         if earlier := self._session:
             self._session = self._process = None
             await earlier.close()
-        config, state, can = self._machine.log.config, self._machine.state, process.capabilities
+        config, state, can = replace(self._machine.log.config), self._machine.state, process.capabilities
         history = None
         if state.memory == "history" and can.history:
             await self._flush()
@@ -256,9 +289,10 @@ class RuntimeClient:
         model = str(self._resources.catalog.route(config.model))
         spec = SessionSpec(model, config.system_prompt, config.tools, config.subagents, history or (), resume)
         session = await process.open(spec)
-        self._session, self._process = session, process
+        self._session, self._process, self._given = session, process, config
         if state.resume and state.resume != session.resume:
             self._resources.spawn(self._resources.erase(config.runtime, state.resume))
         if not self._stopped:
+            self._machine.log.config.own_tools = list(session.own_tools)
             self._machine.reopened(exact=history is not None or session.resumed, resume=session.resume)
         return session

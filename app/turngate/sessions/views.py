@@ -26,6 +26,7 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
         status="idle" if turn is None else "waiting" if pending else "running" if turn.started else "queued",
         title=config.title,
         metadata=config.metadata,
+        attributes=config.attributes,
         owner=config.owner,
         active_turn_id=turn.id if turn else None,
         pending=pending,
@@ -72,5 +73,5 @@ def request_view(state: State, call: Call) -> views.Request:
 
 def server_request_view(session_id: str, config: Config, state: State, call: Call) -> views.ServerRequest:
     fields = msgspec.structs.asdict(request_view(state, call))
-    fields.update(session_id=session_id, owner=config.owner)
+    fields.update(session_id=session_id, owner=config.owner, attributes=config.attributes)
     return views.ServerRequest(**fields)

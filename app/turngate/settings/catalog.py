@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 from pydantic import SecretStr
 
+from turngate.protocol.errors import TurngateError
 from turngate.protocol.model_profiles import model_profile
 from turngate.protocol.model_settings import ModelSettings, check_model_settings
 from turngate.protocol.provider_config import ProviderConfig, ProviderSet
@@ -43,6 +44,13 @@ class Catalog:
             if provider.max_output_tokens:
                 profile = replace(profile, max_output_tokens=provider.max_output_tokens)
             check_model_settings(settings, profile, str(route))
+
+    def is_listed(self, model: str) -> bool:
+        """Whether users may pick it."""
+        try:
+            return str(self.route(model)) in self.listed
+        except TurngateError:
+            return False
 
     def export(self) -> ProviderSet:
         """The providers as the built-in runtime takes them, with their secrets in the clear."""

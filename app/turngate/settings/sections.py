@@ -3,10 +3,11 @@
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.provider_apis import ApiName
+from turngate.protocol.template import check_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
 from turngate.settings.runtime_kinds import RuntimeKind
@@ -103,6 +104,11 @@ class Agent(Section):
     runtime: OptionalText = Field(None, description="The runtime's name. Unset, it is the default runtime")
     model: OptionalText = Field(None, description="The model. Unset, it is the default model")
     system_prompt: str | None = Field(None, description="The model's instructions, which users never see")
+    prompt_template: Annotated[str, AfterValidator(check_template)] | None = Field(
+        None,
+        description="In place of `system_prompt`: instructions in which `{{user}}`, `{{attributes.KEY}}` and "
+        "`{{date}}` are filled in for each turn",
+    )
     tools: Annotated[list[dict[str, Any]], Listed] = Field(
         [], description="The tools that the model may call, declared as in the [API](api.md)"
     )
@@ -126,6 +132,12 @@ class Agent(Section):
         for tool in checked:
             _check_parameters(tool)
         return tools
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        if self.system_prompt and self.prompt_template:
+            raise ValueError("system_prompt and prompt_template are both set; keep one of the two")
+        return self
 
 
 def _check_parameters(tool: Tool) -> None:

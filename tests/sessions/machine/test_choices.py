@@ -1,16 +1,18 @@
 import pytest
+from msgspec import UNSET
 
 from turngate.access.caller import OPERATOR, Caller
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.machine.choices import NewSession, new_config
+from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Settings
 
 ANN = Caller("ann")
 
 
-def create(caller, presets, agent=None, **auth):
+def create(caller, presets, agent=UNSET, **auth):
     settings = Settings(agents={name: {} for name in presets}, auth=auth)
-    return new_config(settings, Catalog(settings), caller, NewSession(agent=agent), 0).agent
+    return new_config(Presets(settings, Catalog(settings)), caller, NewSession(agent=agent), 0).agent
 
 
 def test_where_presets_exist_a_user_must_start_one():

@@ -23,7 +23,8 @@ async def create_session(
     context: Authorized, body: request_models.CreateSession | None = None, key: IdempotencyKey = None
 ) -> views.Session:
     """Users start a preset or the default; the operator may choose everything."""
-    session_id = await context.gateway.registry.create(context.caller, NewSession(**dict(body or ())), key)
+    asked = NewSession(**{name: getattr(body, name) for name in body.model_fields_set} if body else {})
+    session_id = await context.gateway.registry.create(context.caller, asked, key)
     return await context.gateway.listing.describe(session_id, context.caller)
 
 
@@ -57,8 +58,10 @@ async def get_session(context: InSession) -> views.Session:
 
 @router.route("PATCH", SESSION, Action.MANAGE)
 async def update_session(context: InSession, body: request_models.UpdateSession) -> views.Session:
-    """Sets the title, the metadata or both. Keys that the operator set are read-only to users."""
-    await context.session.update(context.caller, body.model_dump(exclude_unset=True))
+    """Sets the fields that are given. Metadata keys that the operator set are read-only to users."""
+    await context.session.update(
+        context.caller, {name: getattr(body, name) for name in body.model_fields_set}
+    )
     return await context.session.describe(context.caller)
 
 

@@ -1,16 +1,21 @@
-"""What a caller may choose for a session, and how that joins what the operator has fixed. No I/O."""
+"""What a caller may choose for a session. `sessions/presets.py` joins that with the preset. No I/O."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
 from turngate.access.caller import Caller
 from turngate.access.policy import may_use
 from turngate.drivers.base import Capabilities
+from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_METADATA_BYTES
 from turngate.protocol.tools import Tool, check_tools
-from turngate.sessions.machine.records import Config
+from turngate.sessions.machine.records import Choices, Config
+from turngate.sessions.presets import Presets
 from turngate.settings import Agent, Catalog, Settings
 
 DEFAULT_AGENT = "default"
@@ -21,7 +26,8 @@ DEFAULT_AGENT = "default"
 class NewSession:
     """None leaves a choice to the preset."""
 
-    agent: str | None = None
+    agent: str | UnsetType | None = UNSET
+    """The operator's None asks for no preset, even if there is a default one."""
     runtime: str | None = None
     model: str | None = None
     system_prompt: str | None = None
@@ -32,64 +38,108 @@ class NewSession:
     title: str | None = None
     metadata: JsonObject | None = None
     owner: str | None = None
+    attributes: JsonObject | None = None
 
 
-def new_config(settings: Settings, catalog: Catalog, caller: Caller, asked: NewSession, now: float) -> Config:
+def new_config(presets: Presets, caller: Caller, asked: NewSession, now: float) -> Config:
+    settings, catalog = presets.settings, presets.catalog
+    agent = asked.agent or None
+    if agent is None and DEFAULT_AGENT in settings.agents and not (caller.operator and asked.agent is None):
+        agent = DEFAULT_AGENT
     if not caller.operator:
         _check_user_may_ask(settings, asked)
-    agent = DEFAULT_AGENT if asked.agent is None and DEFAULT_AGENT in settings.agents else asked.agent
-    if agent is not None and agent not in settings.agents:
-        raise TurngateError("invalid_request", f"agent: there is no preset named '{agent}'")
+    _check_agent(settings, caller, agent)
     preset = Agent() if agent is None else settings.agents[agent]
     runtime = asked.runtime or preset.runtime or next(iter(settings.runtimes))
     if runtime not in settings.runtimes:
         raise TurngateError("invalid_request", f"runtime: there is no runtime named '{runtime}'")
     if not may_use(caller, settings.runtimes[runtime]):
         raise TurngateError("forbidden", f"runtime '{runtime}' serves the operator alone")
-    if asked.system_prompt is not None and not asked.system_prompt.strip():
-        raise TurngateError("invalid_request", "systemPrompt must not be blank; omit it instead")
 
-    model = preset.model or catalog.default_model
     config = Config(
         runtime,
-        model if asked.model is None else choose_model(catalog, caller, asked.model),
+        preset.model or catalog.default_model,
         now,
         owner=asked.owner if caller.operator else caller.user,
         agent=agent,
-        system_prompt=asked.system_prompt or preset.system_prompt,
-        subagents=preset.subagents if asked.subagents is None else asked.subagents,
-        permissions=asked.permissions or preset.permissions,
         ephemeral=bool(asked.ephemeral),
         title=asked.title,
-        tools=check_tools(preset.tools),
+        attributes=check_attributes(asked.attributes or {}) if caller.operator else dict(caller.attributes),
+        choices=Choices(
+            system_prompt=_check_prompt(asked.system_prompt),
+            subagents=asked.subagents,
+            permissions=asked.permissions,
+            preset_tools=not (caller.operator and asked.tools == []),
+        ),
+        format=2,
     )
-    config.locked_tools = [tool.name for tool in config.tools]
-    added = check_tools(asked.tools or [])
-    config.tools, config.locked_tools = choose_tools(config, caller, _joined(config.tools, added))
     config.metadata, config.locked_metadata = choose_metadata(config, caller, asked.metadata or {})
+    if asked.model is not None:
+        config = choose_model(catalog, config, caller, asked.model)
+    if asked.tools:
+        config = presets.resolve_without_prompt(config)
+        config = choose_tools(presets, config, caller, _joined(config.tools, check_tools(asked.tools)))
+    return presets.resolve(config)
+
+
+def forked_config(presets: Presets, source: Config, caller: Caller, now: float) -> Config:
+    """A user's fork may have no preset or model that they could not create a session with."""
+    config = replace(presets.resolve_without_prompt(source), created_at=now)
+    if not caller.operator:
+        _check_agent(presets.settings, caller, config.agent)
+        _check_listed(presets.catalog, config.model)
     return config
 
 
-def choose_model(catalog: Catalog, caller: Caller, model: str) -> str:
+def choose_model(catalog: Catalog, config: Config, caller: Caller, model: str) -> Config:
     model = model.strip()
-    route = catalog.route(model)
-    if not caller.operator and str(route) not in catalog.listed:
-        raise TurngateError("unknown_model", f"model '{model}' is not listed; see GET /v1/runtimes")
-    return model
+    catalog.route(model)
+    if not caller.operator:
+        _check_listed(catalog, model)
+    choices = replace(config.choices, model=model, unlisted_model=not catalog.is_listed(model))
+    return replace(config, choices=choices)
 
 
-def choose_tools(config: Config, caller: Caller, asked: list[Tool]) -> tuple[list[Tool], list[str]]:
-    """The tools after this caller sets `asked`, and the names of those that users cannot change."""
+def choose_tools(presets: Presets, config: Config, caller: Caller, asked: list[Tool]) -> Config:
+    """Set all the tools of a resolved `config`. One that is given as the preset has it stays the preset's."""
+    choices = config.choices
     locked = {tool.name: tool for tool in config.tools if tool.name in config.locked_tools}
-    if caller.operator:
-        users = [tool for tool in config.tools if tool.name not in locked]
-        return asked, [tool.name for tool in asked if tool not in users]
-    for tool in asked:
-        if locked.get(tool.name, tool) != tool:
-            raise TurngateError("forbidden", f"tool '{tool.name}' was set by the operator and is read-only")
-        if tool.executor == "server" and tool.name not in locked:
-            raise TurngateError("forbidden", f"only the operator may declare server tool '{tool.name}'")
-    return _joined(list(locked.values()), asked), list(locked)
+    if not caller.operator:
+        _check_user_tools(locked, asked)
+        declared = {name: approval for name, approval in choices.tools.items() if name in locked}
+        declared |= {tool.name: tool.approval for tool in asked if tool.name not in locked}
+        tools = _joined(list(locked.values()), [tool for tool in asked if tool.name not in locked])
+        return replace(config, tools=tools, choices=replace(choices, tools=declared))
+    offered = presets.tools(config)
+    users = [tool for tool in config.tools if tool.name not in locked]
+    declared = {tool.name: tool.approval for tool in asked if not _is_same(tool, offered.get(tool.name))}
+    choices = replace(
+        choices,
+        tools=declared,
+        removed_tools=choices.removed_tools.union(offered).difference(tool.name for tool in asked),
+        preset_tools=len(declared) < len(asked) or (choices.preset_tools and bool(asked or not offered)),
+    )
+    locked_names = [tool.name for tool in asked if tool not in users]
+    tools = [tool if tool.name in declared else offered[tool.name] for tool in asked]
+    return replace(config, tools=tools, locked_tools=locked_names, choices=choices)
+
+
+def choose_operator_settings(settings: Settings, config: Config, caller: Caller, asked: JsonObject) -> Config:
+    """Set any of `agent`, `system_prompt` and `attributes`."""
+    if not caller.operator:
+        raise TurngateError("forbidden", "only the operator may change agent, systemPrompt or attributes")
+    config = replace(config)
+    if "agent" in asked:
+        _check_agent(settings, caller, asked["agent"])
+        config.agent = asked["agent"]
+        config.choices = replace(config.choices, preset_tools=True, removed_tools=frozenset())
+    if "system_prompt" in asked:
+        if asked["system_prompt"] is None:
+            _check_agent(settings, caller, config.agent)  # A preset that is gone has no prompt to return to.
+        config.choices = replace(config.choices, system_prompt=_check_prompt(asked["system_prompt"]))
+    if "attributes" in asked:
+        config.choices = replace(config.choices, next_attributes=check_attributes(asked["attributes"] or {}))
+    return config
 
 
 def choose_metadata(config: Config, caller: Caller, asked: JsonObject) -> tuple[JsonObject, list[str]]:
@@ -120,11 +170,9 @@ def check_supported(config: Config, can: Capabilities) -> None:
 
 
 def _check_user_may_ask(settings: Settings, asked: NewSession) -> None:
-    if asked.owner is not None:
-        raise TurngateError("forbidden", "only the operator may set owner")
-    unnamed = asked.agent is None and DEFAULT_AGENT not in settings.agents
-    if unnamed and settings.agents and not settings.auth.custom_sessions:
-        raise TurngateError("forbidden", f"agent: users must start a preset ({', '.join(settings.agents)})")
+    for name, given in {"owner": asked.owner, "attributes": asked.attributes}.items():
+        if given is not None:
+            raise TurngateError("forbidden", f"only the operator may set {name}")
     custom = {
         "runtime": asked.runtime,
         "systemPrompt": asked.system_prompt,
@@ -136,7 +184,39 @@ def _check_user_may_ask(settings: Settings, asked: NewSession) -> None:
             raise TurngateError("forbidden", f"users may not choose {name}; start an agent preset instead")
 
 
+def _check_agent(settings: Settings, caller: Caller, agent: str | None) -> None:
+    if agent is not None and agent not in settings.agents:
+        raise TurngateError("invalid_request", f"agent: there is no preset named '{agent}'")
+    if agent is None and settings.agents and not (caller.operator or settings.auth.custom_sessions):
+        raise TurngateError("forbidden", f"agent: users must start a preset ({', '.join(settings.agents)})")
+
+
+def _check_listed(catalog: Catalog, model: str) -> None:
+    if not catalog.is_listed(model):
+        raise TurngateError("unknown_model", f"model '{model}' is not listed; see GET /v1/runtimes")
+
+
+def _check_prompt(prompt: str | None) -> str | None:
+    if prompt is not None and not prompt.strip():
+        raise TurngateError("invalid_request", "systemPrompt must not be blank; omit it instead")
+    return prompt
+
+
+def _check_user_tools(locked: dict[str, Tool], asked: list[Tool]) -> None:
+    for tool in asked:
+        if tool.name in locked and not _is_same(tool, locked[tool.name]):
+            raise TurngateError("forbidden", f"tool '{tool.name}' was set by the operator and is read-only")
+        if tool.executor == "server" and tool.name not in locked:
+            raise TurngateError("forbidden", f"only the operator may declare server tool '{tool.name}'")
+
+
+def _is_same(declared: Tool, other: Tool | None) -> bool:
+    """Only the fields that a caller can declare count."""
+    return other is not None and declared.for_caller() == other.for_caller()
+
+
 def _joined(first: list[Tool], second: list[Tool]) -> list[Tool]:
     """Both sets, the second winning by name, checked again as a whole."""
     by_name = {tool.name: tool for tool in (*first, *second)}
-    return check_tools([tool.for_caller() for tool in by_name.values()])
+    check_tools([tool.for_caller() for tool in by_name.values()])
+    return list(by_name.values())

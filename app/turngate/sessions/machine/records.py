@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Raw, Struct, field
 
+from turngate.protocol.attributes import Attributes
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import StopReason
 from turngate.protocol.parts import Content
@@ -40,8 +41,26 @@ def numbered(prefix: str, number: int) -> str:
     return f"{prefix}{number:016d}"
 
 
+class Choices(Struct, frozen=True, omit_defaults=True):
+    """What callers set on a session. None leaves a setting to the preset."""
+
+    model: str | None = None
+    unlisted_model: bool = False
+    """The operator chose a model that users could not pick, so it stays whatever is listed."""
+    system_prompt: str | None = None
+    subagents: bool | None = None
+    permissions: Literal["host", "jan"] | None = None
+    tools: dict[str, bool | None] = {}
+    """The names of those `Config.tools` that callers declared, each with its `approval` as declared."""
+    preset_tools: bool = True
+    removed_tools: frozenset[str] = frozenset()
+    """The preset's tools that the operator left out. With `preset_tools` off, all are left out."""
+    next_attributes: Attributes | None = None
+    """They replace `Config.attributes` when no turn is under way."""
+
+
 class Config(Struct, omit_defaults=True):
-    """What callers chose."""
+    """A session's settings, as `sessions/presets.py` last resolved them from its preset and its `choices`."""
 
     runtime: str
     model: str
@@ -61,6 +80,12 @@ class Config(Struct, omit_defaults=True):
     locked_tools: list[str] = []
     creation_request: str | None = None
     """The digest of the request that made the session, if that had an idempotency key."""
+    attributes: Attributes = {}
+    prompt_date: str | None = None
+    """The date that a template put into `system_prompt`."""
+    choices: Choices = Choices()
+    format: int = 1
+    """Format 1 stored no `choices`."""
 
 
 class Answer(Struct, rename="camel", omit_defaults=True):

@@ -6,6 +6,7 @@ consistent. The caller then runs the effects. Each accepted turn ends exactly on
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
@@ -17,7 +18,7 @@ from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.meter import BYTES_PER_TOKEN, Meter
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Cut, EndedTurn, Ending, HistoryEdit, OpenTurn, TurnInput
+from turngate.sessions.machine.records import Config, Cut, EndedTurn, Ending, HistoryEdit, OpenTurn, TurnInput
 from turngate.settings import Limits
 from turngate.store.base import UsageRow
 
@@ -132,6 +133,22 @@ class SessionMachine:
         self.log.touch()
 
     # From the session
+
+    def configure(self, new: Config) -> None:
+        """Take a resolved configuration while no turn is under way, and tell clients what has changed."""
+        config = self.log.config
+        if new == config:
+            config.tools = new.tools  # These are shared with the preset's other sessions.
+            return
+        changed: dict[str, Any] = {"model": new.model} if new.model != config.model else {}
+        if new.tools != config.tools:
+            self.calls.forget_grants([tool.name for tool in config.tools if tool not in new.tools])
+            changed["tools"] = [tool.for_caller() for tool in new.tools]
+        for name in Config.__struct_fields__:
+            setattr(config, name, getattr(new, name))
+        self.log.save_config()
+        if changed:
+            self.log.event(log_events.SessionUpdated(**changed))
 
     def reopened(self, *, exact: bool, resume: str | None) -> None:
         """The session is in a new process: with its `exact` history, or else with none."""

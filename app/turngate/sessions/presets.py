@@ -1,0 +1,139 @@
+"""Works out a session's model, prompt, tools and approvals from its preset and from what callers chose.
+
+`Config` holds the last result, and `Config.choices` what callers set. A session is resolved again before each
+turn and never during one, so a turn keeps what it began with, across a restart too.
+"""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.limits import MAX_TOOLS
+from turngate.protocol.template import fill_template, utc_date
+from turngate.protocol.tools import Tool, check_tools
+from turngate.sessions.machine.records import Config, State
+from turngate.settings import Agent, Catalog, Settings
+
+_NO_PRESET = Agent()
+
+
+class ToolSupplier(Protocol):
+    """Gives sessions more tools than their preset declares. They count as the preset's."""
+
+    async def refresh(self, config: Config) -> None:
+        """Bring `tools` up to date before a turn starts. It takes a bounded time, and does not raise."""
+
+    def tools(self, config: Config) -> Sequence[Tool]:
+        """The tools as last known. Every view of a session asks, so this must be quick."""
+
+
+class Presets:
+    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+        self.settings = settings
+        self.catalog = catalog
+        self.suppliers: list[ToolSupplier] = []
+        self._tools = {name: check_tools(agent.tools) for name, agent in settings.agents.items()}
+
+    def of(self, config: Config) -> Agent | None:
+        """The session's preset, an empty one if it names none, or None if its preset is gone."""
+        return _NO_PRESET if config.agent is None else self.settings.agents.get(config.agent)
+
+    async def refresh(self, config: Config) -> None:
+        for supplier in self.suppliers:
+            await supplier.refresh(config)
+
+    def tools(self, config: Config) -> dict[str, Tool]:
+        """What the session's preset offers, by name. If the preset is gone, what it last gave the session."""
+        if self.of(config) is None:
+            return {tool.name: tool for tool in config.tools if tool.name not in config.choices.tools}
+        tools = {tool.name: tool for tool in self._tools.get(config.agent or "", ())}
+        for supplier in self.suppliers:
+            for tool in supplier.tools(config):
+                tools.setdefault(tool.name, tool)
+        return tools
+
+    def resolve(self, config: Config) -> Config:
+        """The configuration for a turn that starts now. Raises `TurngateError` if none could start."""
+        resolved = self._with_prompt(self.resolve_without_prompt(config))
+        if len(resolved.tools) > MAX_TOOLS:
+            problem = (
+                f"with its preset's, the session has {len(resolved.tools)} tools; the most is {MAX_TOOLS}"
+            )
+            raise TurngateError("invalid_tools", problem)
+        return resolved
+
+    def resolve_without_prompt(self, config: Config) -> Config:
+        """The part of `resolve` that cannot fail."""
+        preset, choices = self.of(config), config.choices
+        resolved = replace(config, model=self._model(config, preset))
+        if choices.next_attributes is not None:
+            resolved.attributes = choices.next_attributes
+            resolved.choices = replace(choices, next_attributes=None)
+        if preset is not None:
+            resolved.subagents = preset.subagents if choices.subagents is None else choices.subagents
+            resolved.permissions = choices.permissions or preset.permissions
+            self._join_tools(resolved, preset)
+        return resolved
+
+    def for_view(self, config: Config, state: State) -> Config:
+        """What callers are shown: the next turn's configuration, but the tools of a turn under way."""
+        shown = self.resolve_without_prompt(config)
+        with contextlib.suppress(TurngateError):  # The next turn reports it.
+            shown = self._with_prompt(shown)
+        if state.turns and state.turns[0].started:
+            shown.tools, shown.permissions = config.tools, config.permissions
+        return shown
+
+    def _model(self, config: Config, preset: Agent | None) -> str:
+        """A user's session leaves a model that is no longer listed."""
+        choices, default = config.choices, (preset and preset.model) or self.catalog.default_model
+        model = choices.model or (default if config.agent and preset else config.model)
+        stays = config.owner is None or choices.unlisted_model or self.catalog.is_listed(model)
+        return model if stays else default
+
+    def _with_prompt(self, config: Config) -> Config:
+        preset, prompt, date = self.of(config), config.choices.system_prompt, None
+        if prompt is None:
+            if preset is None:
+                return config
+            prompt = preset.system_prompt
+            if preset.prompt_template:
+                date = utc_date(time.time())
+                try:
+                    prompt = fill_template(preset.prompt_template, config.owner, config.attributes, date)
+                except TurngateError as error:
+                    problem = f"the prompt of preset '{config.agent}' cannot be filled in: {error.detail}"
+                    raise TurngateError(error.kind, problem) from None
+        return replace(
+            config, system_prompt=prompt, prompt_date=date if date and date in (prompt or "") else None
+        )
+
+    def _join_tools(self, config: Config, preset: Agent) -> None:
+        """The operator's declaration replaces the preset's of the same name. A user's gives way to it."""
+        offered, choices = self.tools(config), config.choices
+        kept = offered.keys() - choices.removed_tools if choices.preset_tools else set()
+        tools = {name: tool for name, tool in offered.items() if name in kept}
+        declared, users = {}, set()
+        for tool in config.tools:
+            name, locked = tool.name, tool.name in config.locked_tools
+            if name in choices.tools and (locked or name not in kept):
+                declared[name] = approval = choices.tools[name]
+                if name in offered and approval in (None, False, True):
+                    approval = _required_approval(offered[name], preset) or approval
+                tools[name] = tool if approval == tool.approval else replace(tool, approval=approval)
+                if not locked:
+                    users.add(name)
+        config.tools, config.locked_tools = (
+            list(tools.values()),
+            [name for name in tools if name not in users],
+        )
+        config.choices = replace(choices, tools=declared)
+
+
+def _required_approval(tool: Tool, preset: Agent) -> bool:
+    by_default = preset.permissions == "jan" and tool.capability != "read"
+    return by_default if tool.approval is None else tool.approval

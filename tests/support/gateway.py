@@ -36,6 +36,7 @@ from websockets.asyncio.client import connect
 
 from tests.support.forked import Forked
 from tests.support.sockets import RpcError, Socket
+from tests.support.stdio import NO_CA_BUNDLE
 from tests.support.waiting import PATIENCE, until
 
 __all__ = ["KEY", "Gateway", "RpcError", "Socket", "provider_config"]
@@ -44,7 +45,7 @@ KEY = "operator-key-for-tests-0123456789"
 COMMAND = [sys.executable, "-m", "turngate"]
 OPERATOR = object()
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the CA bundle would cost more than a request
-_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SSL_CERT_FILE", "PYTHONPATH")
+_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "PYTHONPATH")
 
 
 def provider_config(provider, api="openai"):
@@ -88,7 +89,7 @@ class Gateway:
         """Start the process without waiting for it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "turngate.toml").write_text(tomli_w.dumps(self.config))
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | self.env
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | NO_CA_BUNDLE | self.env
         arguments = ["serve", "--port", str(self.port), "--data-dir", self.data_dir, *self.args]
         (self.folder / "stdout").write_text("")
         stdout = os.ttyname(self._terminal[1]) if self._terminal else self.folder / "stdout"

@@ -29,6 +29,9 @@ STDERR_TAIL_BYTES = 8 * 2**10
 EXIT_PATIENCE = 10
 HELLO = {"protocolVersion": 1, "clientInfo": {"name": "tests", "version": "1"}}
 
+NO_CA_BUNDLE = {"SSL_CERT_FILE": os.devnull}
+"""No test calls a public server, and loading the bundle is a quarter of a runtime's start-up."""
+
 
 class Runtime:
     """One process. With `home` it gets that as HOME and cwd, and nothing of our environment but PATH."""
@@ -40,7 +43,7 @@ class Runtime:
         self.home = home
         self._command = [str(word) for word in command]
         inherited = {"PATH": os.environ["PATH"], "HOME": str(home)} if home else os.environ
-        self._env = {**inherited, **(env or {})}
+        self._env = {**inherited, **NO_CA_BUNDLE, **(env or {})}
         self._ids = itertools.count(1)
         self._changed = asyncio.Event()
         self._reading = asyncio.Event()

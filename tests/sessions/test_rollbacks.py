@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.support.chat import Problem
+from tests.support.chat import Problem, said
 from tests.support.waiting import PATIENCE
 from turngate.protocol.transcript import MAY_HAVE_RUN
 
@@ -80,6 +80,10 @@ async def test_the_numbers_of_deltas_that_a_power_cut_lost_are_not_used_again(ow
 
     assert (await chat.ended(turn_id))["text"] == "so far "
     await chat.say("again", "word " * 50)
+    messages = await chat.messages()
+    assert [text.split()[0] for _, text in said(messages)] == ["go", "so", "again", "word"]
+    assert (await chat.get("/messages", before=messages[-1]["id"]))["messages"] == messages[:-1]
+    assert said(await (await chat.fork()).messages()) == said(messages)
     (marker,) = [
         event["params"] for event in await whole_log(chat) if event["method"] == "session/rolledBack"
     ]

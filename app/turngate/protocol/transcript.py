@@ -26,6 +26,9 @@ class ToolOutput(NamedTuple):
 NO_RESULT = ToolOutput("The call ended with no result.", True)
 DENIED = ToolOutput("The call was not approved.", True)
 
+_MAX_SEQ_DIGITS = 16
+"""After a power cut or a restore, `seq` is a time in microseconds."""
+
 
 def for_model(content: Content, is_error: bool) -> Content:
     """A tool's result as the model reads it."""
@@ -43,7 +46,7 @@ def message_id(first_seq: int, index: int) -> str:
 
 def message_place(name: str) -> tuple[int, int] | None:
     first_seq, _, index = name.removeprefix("m").partition(".")
-    if all(part.isascii() and part.isdigit() and len(part) < 16 for part in (first_seq, index)):
+    if all(part.isascii() and part.isdigit() and len(part) <= _MAX_SEQ_DIGITS for part in (first_seq, index)):
         return int(first_seq), int(index)
     return None
 

@@ -9,6 +9,7 @@ from tests.store.released.make import FOLDER, on_postgres, snapshot
 from tests.support.chat import Chat, configuration, said
 from tests.support.gateway import Gateway
 from tests.support.postgres import Postgres
+from turngate.store.backup import restore
 
 RELEASED_FORMATS = (1,)
 STORES = sorted(FOLDER.glob("*/store.*"))
@@ -74,3 +75,29 @@ async def test_it_opens_whole_and_carries_on(store, gateway, provider):
         assert (await finished.ask("pay"))["kind"] == "tool"
         assert provider.requests[-1].system == "Be terse."
         assert said(provider.requests[-1].messages)[:-1] == said(then["finished"]["messages"])
+
+
+async def test_a_dump_made_as_the_first_release_said_restores_whole(tmp_path, provider, monkeypatch):
+    store = FOLDER / "postgres-format-1/store.sql"
+    then = json.loads(store.with_name("shown.json").read_text())
+    with Postgres() as postgres:
+        old, new = postgres.new_database(), postgres.new_database()
+        postgres.run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-f", shutil.copy(store, postgres.folder), old)
+        postgres.run("pg_dump", "--format=custom", "--schema=turngate", "--file=backup.dump", old)
+        gateway = Gateway(tmp_path, on_postgres(configuration(provider), new))
+        with monkeypatch.context() as patch:
+            patch.setenv("PATH", str(postgres.programs))
+            await restore(gateway.data_dir, new, postgres.folder / "backup.dump")
+
+        with gateway:
+            for name in ("finished", "fork", "waiting"):
+                chat = Chat(gateway, provider, then[name]["session"]["id"])
+                assert (await chat.events())[: len(then[name]["events"])] == then[name]["events"]
+                await chat.say("More", "Done", ifBusy="queue")
+                now, before = said(await chat.messages()), said(then[name]["messages"])
+                assert [message for message in now if message in before] == before
+                assert now[-2:] == [("user", "More"), ("assistant", "Done")]
+            assert [request.prompt for request in provider.requests] == ["More"] * 3
+            assert len((await gateway.get("/v1/sessions?owner=ann&metadata.team=red"))["sessions"]) == 2
+            usage = (await gateway.get("/v1/usage"))["usage"]
+            assert as_far_as(then["usage"], usage[: len(then["usage"])]) == then["usage"]

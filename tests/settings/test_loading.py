@@ -47,7 +47,7 @@ def test_the_config_flag_beats_the_variable_which_beats_the_usual_file(load):
     assert load("port = 3", env).port == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_file_means_the_same_however_it_was_saved(load, encoding, line_end):
     settings = load(FILE.replace("\n", line_end).encode(encoding))
@@ -59,7 +59,7 @@ def test_a_file_that_cannot_be_read_is_named(refusal):
     assert "missing.toml: No such file" in refusal(config=Path("missing.toml"))
     assert "Is a directory" in refusal(config=Path("."))
     assert "save the file as UTF-8" in refusal(FILE.encode("cp1252"))
-    assert "save the file as UTF-8" in refusal("port = 1".encode("utf-16-le"))
+    assert "save the file as UTF-8" in refusal(b"port = 1\r\n" + "host = '::1'".encode("utf-16-le"))
     assert "'single quotes'" in refusal(r'data_dir = "C:\Users\ann"')
     assert "line 2" in refusal("port = 1\nmodel = main/small")
     assert "line 2" in refusal('port = 1\nmodel = """open\n')

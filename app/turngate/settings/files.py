@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-import math
+import json
 import os
 import re
 import tomllib
@@ -13,8 +13,6 @@ from typing import Any
 from turngate.protocol.errors import StartupError
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
-_ENCODINGS = ["utf_8", "utf_16", "utf_32"]
-"""Others could only be guessed at, and a wrong guess would silently change a prompt or a key."""
 
 
 def find_file(name: str) -> Path | None:
@@ -31,9 +29,10 @@ def find_file(name: str) -> Path | None:
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with its line ends as LF."""
-    from charset_normalizer import from_bytes  # slow to import, and many starts read no file
+    """The text of a file in UTF-8, UTF-16 or UTF-32, with its line ends as LF.
 
+    Other encodings could only be guessed at, and a wrong guess would silently change a prompt or a key.
+    """
     try:
         with path.expanduser().open("rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)
@@ -41,10 +40,10 @@ def read_text(path: Path) -> str:
         raise StartupError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     if len(raw) > MAX_FILE_BYTES:
         raise StartupError(f"{path} is larger than {MAX_FILE_BYTES} bytes")
-    text = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf).best()
-    if text is None or "\0" in str(text):
-        raise StartupError(f"{path} is not UTF-8 text; save the file as UTF-8")
-    return re.sub(r"\r\n?", "\n", str(text))
+    with contextlib.suppress(UnicodeDecodeError):
+        if "\0" not in (text := raw.decode(json.detect_encoding(raw))):
+            return re.sub(r"\r\n?", "\n", text)
+    raise StartupError(f"{path} is not UTF-8 text; save the file as UTF-8")
 
 
 def read_dotenv(path: Path) -> dict[str, str]:

@@ -20,18 +20,18 @@ class Nodes(ExitStack):
         self.database_url = postgres.new_database()
         self._count = 0
 
-    def start(self, limits=None, *, command=None, mounted_at="", **config):
+    def start(self, limits=None, *, command=None, env=None, host="127.0.0.1", mounted_at="", **config):
         port = free_port()
         config = {
             "database_url": self.database_url,
-            "node_url": f"http://127.0.0.1:{port}{mounted_at}",
+            "node_url": f"http://{host}:{port}{mounted_at}",
             "auth": {"api_keys": [KEY]},
             "limits": {"lease": LEASE, **(limits or {})},
             **config,
         }
         self._count += 1
         return self.enter_context(
-            Gateway(self.folder / f"node-{self._count}", config, port=port, command=command)
+            Gateway(self.folder / f"node-{self._count}", config, port=port, command=command, env=env)
         )
 
     def holder(self, session_id):

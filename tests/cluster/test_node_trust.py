@@ -5,8 +5,10 @@ import time
 import pytest
 
 from tests.support.gateway import KEY, Gateway
+from tests.support.ports import free_port
 from turngate.access.caller import OPERATOR, Caller
 from turngate.cluster.node_auth import HEADER, LIFETIME, NodeAuth, NodeRequest
+from turngate.protocol.proxies import is_loopback
 from turngate.store.factory import make_store
 
 REQUEST = NodeRequest(Caller("ann ✓", "ses_1", 5.0, 2), "GET", "/v1/sessions/ses_1", {"accept": "\xff"})
@@ -85,6 +87,17 @@ async def test_a_wrong_address_ends_in_a_refusal_and_never_a_loop(module_nodes, 
     assert detail in response.json()["detail"]
     assert entry.log.count(response.headers["x-request-id"]) < 40
     assert (await owner.turn(session_id, "still here"))["stopReason"] == "completed"
+
+
+async def test_conversations_between_nodes_go_through_no_proxy(nodes):
+    host = "0x7f000001"  # The resolver reads this as 127.0.0.1, and the proxy rules as another machine.
+    assert not is_loopback(host)
+    closed_proxy = f"http://127.0.0.1:{free_port()}"
+    entry = nodes.start(env={"HTTP_PROXY": closed_proxy, "ALL_PROXY": closed_proxy})
+    session_id = (await nodes.start(host=host).create())["id"]
+    assert (await entry.turn(session_id, "private"))["stopReason"] == "completed"
+    async with entry.socket(session_id) as socket:
+        assert socket.session["id"] == session_id
 
 
 async def test_the_address_of_a_node_needs_no_place_in_allowed_hosts(nodes):

@@ -22,7 +22,6 @@ from turngate.cluster.node_auth import HEADER, MISDIRECTED, MISDIRECTED_CLOSE_CO
 from turngate.cluster.peers import NotServedError, PeerExchange, Peers
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.proxies import ProxyError, proxy_for
 from turngate.sessions.log.feed import Closing, FeedClosedError
 from turngate.sessions.resources import SharedResources
 
@@ -119,12 +118,7 @@ class PeerHttp:
         async with (
             self._exchange(url) as exchange,
             self._client.request(
-                request.method,
-                address,
-                headers={HEADER: signed},
-                data=data,
-                allow_redirects=False,
-                proxy=proxy_for(url),
+                request.method, address, headers={HEADER: signed}, data=data, allow_redirects=False
             ) as response,
         ):
             self._check_signature(url, response.headers.get(HEADER), signed, response.status)
@@ -144,11 +138,7 @@ class PeerHttp:
         async with self._exchange(url) as exchange:
             try:
                 upstream = await self._client.ws_connect(
-                    address,
-                    headers={HEADER: signed},
-                    autoclose=False,
-                    max_msg_size=MAX_RELAYED_BYTES,
-                    proxy=proxy_for(url),
+                    address, headers={HEADER: signed}, autoclose=False, max_msg_size=MAX_RELAYED_BYTES
                 )
             except aiohttp.WSServerHandshakeError as error:
                 raise self._not_a_peer(url, error.status) from None
@@ -171,9 +161,8 @@ class PeerHttp:
         try:
             async with self._peers.exchange(url) as exchange:
                 yield exchange
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, ProxyError) as error:
-            cause = error if isinstance(error, ProxyError) else getattr(error, "strerror", None)
-            self._report(url, str(cause or "no answer"))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            self._report(url, getattr(error, "strerror", None) or "no answer")
             raise NotServedError("the session's node cannot be reached", may_have_run=False) from None
         except (aiohttp.ClientError, OSError):
             raise NotServedError(_NODE_GONE, may_have_run=True) from None

@@ -1,4 +1,4 @@
-"""The proxy variables, read in one way for every HTTP and WebSocket client in Turngate.
+"""The proxy variables, read in one way for every request that Turngate makes, except those between nodes.
 
 Each library reads them differently, so clients turn that off and pass on what `proxy_for` returns.
 """

@@ -2,8 +2,8 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-# "postgres,oda" adds the Oda runtime.
-ARG EXTRAS=postgres
+# "postgres,mcp,oda" adds the Oda runtime.
+ARG EXTRAS=postgres,mcp
 WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./
 COPY docker/install.sh docker/healthcheck.py docker/

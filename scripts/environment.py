@@ -46,11 +46,17 @@ def prepare(*parts: str) -> None:
 
 
 def prepare_for_development() -> None:
-    prepare("postgres", "dev")
+    prepare("postgres", "mcp", "dev")
     try:
         prepare("oda")
     except SetupError:
         print("Oda has builds for some platforms only; going on without it.", file=sys.stderr)
+
+
+def needed_extras(flags: "list[str]") -> "list[str]":
+    """The extras that `turngate serve` would need with these flags. Turngate must be installed."""
+    command = [str(PYTHON), "-P", "-m", "turngate.settings.extras", *flags]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout.split()
 
 
 def run(program: str, *arguments: str) -> NoReturn:

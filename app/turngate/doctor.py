@@ -20,9 +20,11 @@ from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.client import api_module
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
+from turngate.sessions.toolsets import ToolContext
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.store.factory import inspect_store
+from turngate.tools.mcp.factory import make_toolset
 
 PROVIDER_TIMEOUT = 15.0
 
@@ -64,6 +66,7 @@ async def _examine(settings: Settings) -> int:
         models = [route.model for route in routes if route.provider == name]
         if models or name != OLLAMA:
             checks[f"provider {name}"] = _check_provider(name, provider, models)
+    checks |= {f"mcp {name}": _check_mcp(name, settings) for name in settings.mcp}
     if settings.auth.jwks_url:
         checks["auth.jwks_url"] = _check_jwks(settings.auth.jwks_url)
     failures = 0
@@ -105,6 +108,24 @@ async def _check_jwks(url: str) -> _Finding:
     if not keys:
         return _Finding("FAIL", "it lists no public signing key, so no JWT would be accepted")
     return _Finding("ok", f"it lists {len(keys)} public signing key{'s' * (len(keys) > 1)}")
+
+
+async def _check_mcp(name: str, settings: Settings) -> _Finding:
+    """Lists the server's tools, and calls none. Each placeholder in its headers is filled with `doctor`."""
+    server, toolset = settings.mcp[name], make_toolset(name, settings)
+    attributes = {placeholder.removeprefix("attributes."): "doctor" for placeholder in server.placeholders}
+    try:
+        connection = await toolset.connect(ToolContext("doctor", attributes))
+        count, notes = len(connection.tools), [*map(connection.without_secrets, connection.lister.notes)]
+    finally:
+        await toolset.close()
+    if connection.failure:
+        as_whom = "; its headers' placeholders were filled with 'doctor'" if attributes else ""
+        return _Finding("FAIL", f"{connection.failure}{as_whom}")
+    if not any(name in agent.mcp for agent in settings.agents.values()):
+        notes.append(f'no preset names it; add mcp = ["{name}"] to one')
+    offers = f"it offers {count} tool{'s' * (count != 1)}"
+    return _Finding("note" if notes or not count else "ok", "; ".join([offers, *notes]))
 
 
 async def _check_runtime(name: str, settings: Settings) -> _Finding:

@@ -18,13 +18,17 @@ from turngate.sessions.listing import Listing
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.registry import Registry
-from turngate.sessions.resources import SharedResources
+from turngate.sessions.resources import SharedResources, ToolSource
 from turngate.settings import Settings
+from turngate.settings.mcp import source_name
 from turngate.store.factory import make_store
 from turngate.store.folder import make_data_folder
 from turngate.store.interfaces import Store
 from turngate.tools.checker import ArgumentChecker
+from turngate.tools.mcp.factory import make_toolset
+from turngate.tools.runner import ToolRunner
 from turngate.tools.server_requests import ServerRequests
+from turngate.tools.supplier import ToolsetSupplier
 
 if TYPE_CHECKING:
     from turngate.cluster.cluster import Cluster
@@ -43,10 +47,13 @@ class Gateway:
 
         self.argument_checker = ArgumentChecker()
         self.server_requests = ServerRequests()
-        tool_sources = [self.server_requests]
+        self.toolsets = {source_name(name): make_toolset(name, settings) for name in settings.mcp}
+        runner = ToolRunner(self.toolsets, lambda session_id: self.registry.resident[session_id])
+        tool_sources: list[ToolSource] = [self.server_requests, runner]
         self.resources = SharedResources(settings, store, tool_sources, self.argument_checker.check)
+        self.resources.presets.suppliers.append(ToolsetSupplier(self.resources.presets, self.toolsets))
         self.streams = Streams(self.resources)
-        self.registry = Registry(self.resources)
+        self.registry: Registry = Registry(self.resources)
         self.cluster: Cluster | None = None
         if store.shared:
             self.cluster = self._build_cluster(secret)
@@ -120,6 +127,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             stack.push_async_callback(gateway.cluster.http.close)
             resources.spawn(gateway.cluster.peers.watch())
         stack.push_async_callback(gateway.argument_checker.close)
+        for toolset in gateway.toolsets.values():
+            toolset.start()
+        stack.push_async_callback(_close_toolsets, gateway)
         stack.push_async_callback(_stop, resources)
         resources.spawn(resources.journal.run())
         resources.spawn(gateway.streams.watch())
@@ -133,6 +143,10 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         stack.push_async_callback(gateway.drain)
         await gateway.maintenance.take_over()
         yield gateway
+
+
+async def _close_toolsets(gateway: Gateway) -> None:
+    await asyncio.gather(*(toolset.close() for toolset in gateway.toolsets.values()))
 
 
 async def _stop(resources: SharedResources) -> None:

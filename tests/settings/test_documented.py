@@ -8,6 +8,7 @@ from pathlib import Path
 
 from turngate.settings import Provider, Settings
 from turngate.settings.keys import ANY_NAME, KEYS
+from turngate.settings.mcp import McpServer
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
@@ -26,11 +27,12 @@ def test_every_key_is_listed_with_its_default():
     named = {table: {ANY_NAME: {}} for table in ("runtimes", "agents")}
     values = Settings(**named).model_dump(mode="json")
     values["providers"][ANY_NAME] = Provider().model_dump(mode="json")
+    values["mcp"][ANY_NAME] = McpServer.model_construct().model_dump(mode="json")
     documented = documented_defaults()
     assert set(documented) == set(KEYS)
     for path, text in documented.items():
         default = reduce(dict.get, path, values)
-        assert (json.loads(text) if text else None) == (None if default in ("", []) else default), path
+        assert (json.loads(text) if text else None) == (None if default in ("", [], {}) else default), path
 
 
 def test_the_reference_is_current_and_describes_every_key():

@@ -23,16 +23,16 @@ def run(program, *arguments, cwd=NODE_PROJECT):
     return done.stdout
 
 
-def node_modules():
+def node_modules(project=NODE_PROJECT):
     """The folder of installed packages, brought up to date with the lock file."""
     need(shutil.which("node"), "Node is not installed")
-    modules = NODE_PROJECT / "node_modules"
+    modules = project / "node_modules"
     stamp = modules / ".lock-digest"
-    with (NODE_PROJECT / "package-lock.json").open("rb") as lock:
+    with (project / "package-lock.json").open("rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # parallel test workers share the folder
         digest = hashlib.file_digest(lock, "sha256").hexdigest()
         if not stamp.exists() or stamp.read_text() != digest:
-            run("npm", "ci", "--no-audit", "--no-fund")
+            run("npm", "ci", "--no-audit", "--no-fund", cwd=project)
             stamp.write_text(digest)
     return modules
 

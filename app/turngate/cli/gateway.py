@@ -33,9 +33,9 @@ def serve(
     serve(settings)
 
 
-@commands.command(short_help="Check the configuration, store, runtimes and providers.")
+@commands.command(short_help="Check the configuration, store, runtimes, providers and MCP servers.")
 def doctor(config: Config = None, data_dir: DataDir = None, model: Model = None) -> None:
-    """Check the configuration, the store, each runtime and each provider."""
+    """Check the configuration, the store, and each runtime, provider and MCP server."""
     from turngate.doctor import run_doctor
 
     raise typer.Exit(run_doctor(config, data_dir=data_dir, model=model))

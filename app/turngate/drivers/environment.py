@@ -36,11 +36,14 @@ class Folders:
             folder.chmod(0o700)
 
 
-def child_environment(folders: Folders, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+def inherited_environment() -> dict[str, str]:
     """Only what is on an allow-list is inherited, so no key or database address is."""
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return {"PATH": os.defpath} | {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
+def child_environment(folders: Folders, extra: Mapping[str, str] | None = None) -> dict[str, str]:
     own = {"HOME": str(folders.home), "TMPDIR": str(folders.temporary)}
-    return {"PATH": os.defpath, **inherited, **own, **(extra or {})}
+    return {**inherited_environment(), **own, **(extra or {})}
 
 
 def find_program(command: Sequence[str], advice: str) -> list[str]:

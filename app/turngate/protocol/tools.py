@@ -39,10 +39,12 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
     capability: Literal["read", "actuator"] | None = None
     executor: Literal["client", "server"] = "client"
     approval: bool | None = None
+    source: str | None = None
+    """The toolset that runs it inside the gateway. No caller can declare this."""
 
     def __eq__(self, other: object) -> bool:
         """The order of a schema's keys makes no difference."""
-        if not isinstance(other, Tool) or self.name != other.name:
+        if not isinstance(other, Tool) or (self.name, self.source) != (other.name, other.source):
             return False
         return encode(self) == encode(other) or self.for_caller() == other.for_caller()
 

@@ -31,6 +31,8 @@ SMALL_LINE_RESERVE = 1024 * 1024
 
 _SMALL_LINE_BYTES = 4096
 _STDERR_CHUNK_BYTES = 64 * 1024
+_STDERR_INTERVAL = 0.01
+"""Seconds between reads of stderr, so that a flood there slows the process and not the gateway."""
 _WATCHDOG = """trap '' TERM HUP INT; read _; rm -f -- "$@"; kill -s TERM 0; sleep 2; kill -s KILL 0"""
 
 
@@ -136,6 +138,8 @@ class Process:
 
     def _keep_tail(self, chunk: bytes) -> None:
         self._tail = (self._tail + chunk)[-STDERR_TAIL_BYTES:]
+        self._stderr.pause(True)
+        self._loop.call_later(_STDERR_INTERVAL, self._stderr.pause, False)
 
     def _await_exit(self) -> None:
         status = self._child.wait()

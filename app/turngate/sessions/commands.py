@@ -97,6 +97,12 @@ class TurnCommands(SessionQueries):
             machine.calls.claim(request_id, key, holder, operator=caller.operator)
         await self.flush()
 
+    async def expire_claim(self, request_id: str) -> None:
+        """The claim's holder will give no result. A `read` is free again, and any other call is `unknown`."""
+        with self._step() as machine:
+            machine.calls.expire_claim(request_id)
+        await self.flush()
+
     def release_claims(self, holder: Hashable) -> None:
         """A socket has closed. Its claims expire after `claim_grace`, unless another socket renews them."""
         self.machine.calls.holder_left(holder)

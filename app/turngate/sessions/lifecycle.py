@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from turngate.drivers.base import Capabilities
-from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
@@ -18,7 +17,7 @@ from turngate.sessions.machine import effects
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, Config, Ending, OpenTurn, State
 from turngate.sessions.machine.turns import SessionMachine
-from turngate.sessions.resources import SharedResources
+from turngate.sessions.resources import SharedResources, StoredRequest
 from turngate.sessions.runtime_client import RuntimeClient
 from turngate.sessions.views import server_request_view
 from turngate.store.base import Batch, UsageRow
@@ -62,7 +61,7 @@ class SessionLifecycle:
         self._turn_waiters: dict[str, asyncio.Event] = {}
         self._checks: list[asyncio.Task[None]] = []
         self._writing_bytes = 0
-        self._writing_requests: list[views.ServerRequest] | None = None
+        self._writing_requests: list[StoredRequest] | None = None
 
     # Life cycle
 
@@ -143,7 +142,7 @@ class SessionLifecycle:
             return self.log.take(self.epoch)
         self._set_timer(self.machine.deadline())
         self._writing_requests = [
-            server_request_view(self.id, self.config, self.state, call)
+            StoredRequest(server_request_view(self.id, self.config, self.state, call), call.source)
             for call in self.state.calls
             if call.executor == "server" and call.kind == "tool" and call.request_id
         ]

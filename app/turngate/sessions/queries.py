@@ -30,6 +30,11 @@ class SessionQueries(SessionLifecycle):
         """The turn that is running or about to. Like `open_calls`, it may not be stored yet."""
         return self.machine.active
 
+    @property
+    def leaving(self) -> bool:
+        """Whether a drain is about to hand the session over."""
+        return self.resources.draining and self.machine.portable
+
     def open_calls(self) -> list[Call]:
         """The calls that wait for a result or a decision."""
         return self.machine.calls.open()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import Context
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from msgspec import Raw
@@ -27,10 +27,16 @@ CheckArguments = Callable[[str, Raw, Raw], Awaitable[str | None]]
 """Takes an owner, a schema and a call's arguments, and returns what is wrong with the arguments."""
 
 
+class StoredRequest(NamedTuple):
+    view: ServerRequest
+    source: str | None
+    """The toolset that runs the call, or None if it is for a back end."""
+
+
 class ToolSource(Protocol):
     """Something that runs `server` tools. Like any client, it calls `Session.claim` and `Session.respond`."""
 
-    def update(self, session_id: str, requests: list[ServerRequest]) -> None:
+    def update(self, session_id: str, requests: list[StoredRequest]) -> None:
         """Take a session's open requests, which have been checked, approved and stored."""
 
 
@@ -76,7 +82,7 @@ class SharedResources:
             raise TurngateError("unavailable", "the gateway is shutting down", retry_after=1)
         self.journal.check()
 
-    def publish_requests(self, session_id: str, requests: list[ServerRequest]) -> None:
+    def publish_requests(self, session_id: str, requests: list[StoredRequest]) -> None:
         for source in self._tool_sources:
             source.update(session_id, requests)
 

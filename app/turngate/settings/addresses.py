@@ -34,6 +34,10 @@ def _http_url(text: str) -> str:
     return text
 
 
+def _secret_url(secret: SecretStr) -> SecretStr:
+    return SecretStr(_http_url(secret.get_secret_value().strip()))
+
+
 def _jwks_url(text: str) -> str:
     parts = urlsplit(_http_url(text))
     if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
@@ -97,6 +101,7 @@ def _path_prefix(text: str) -> str:
 JwksUrl = Annotated[Trimmed, AfterValidator(_jwks_url)]
 BaseUrl = Annotated[Trimmed, AfterValidator(_base_url)]
 ProviderUrl = Annotated[Trimmed, AfterValidator(_provider_url)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]
 Origin = Annotated[Trimmed, AfterValidator(_origin)]
 HostName = Annotated[Trimmed, AfterValidator(_host_name)]

@@ -10,7 +10,7 @@ from turngate.settings.schema import Settings
 
 KeyPath = tuple[str, ...]
 ANY_NAME = "NAME"
-"""Stands for the name of a provider, runtime or agent."""
+"""Stands for the name of a provider, runtime, agent or MCP server."""
 
 
 def _walk(section: type[BaseModel], prefix: KeyPath) -> Iterator[KeyPath]:

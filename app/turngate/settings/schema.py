@@ -14,6 +14,7 @@ from turngate.protocol.routing import OLLAMA, find_route
 from turngate.settings.addresses import BaseUrl, BindHost, DatabaseUrl, PathPrefix
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.limits import Limits
+from turngate.settings.mcp import McpServer, check_server_names
 from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
 from turngate.settings.values import AnyCase, BlankIsUnset, Folder, Name, OptionalText, Port, Section
 
@@ -55,10 +56,11 @@ class Settings(Section):
     providers: dict[Name, Provider] = Field({})
     runtimes: dict[Name, RuntimeSettings] = Field({}, validate_default=True)
     agents: dict[Name, Agent] = Field({})
+    mcp: dict[Name, McpServer] = Field({})
     auth: Auth = Auth()
     limits: Limits = Limits()
 
-    @field_validator("providers", "runtimes")
+    @field_validator("providers", "runtimes", "mcp")
     @classmethod
     def _distinct_names(cls, tables: dict[str, Any]) -> dict[str, Any]:
         if len({name.lower() for name in tables}) < len(tables):
@@ -92,6 +94,7 @@ class Settings(Section):
             if name.lower() == "default" != name:
                 raise ValueError(f"agents.{name}: write [agents.default], in lower case, or rename it")
             self._check_model(f"agents.{name}.model", agent.model)
+            check_server_names(f"agents.{name}.mcp", agent.mcp, self.mcp)
             if agent.runtime and agent.runtime not in self.runtimes:
                 known = ", ".join(self.runtimes)
                 raise ValueError(f"agents.{name}.runtime: no runtime '{agent.runtime}' (there is: {known})")

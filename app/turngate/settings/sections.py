@@ -10,6 +10,7 @@ from turngate.protocol.provider_apis import ApiName
 from turngate.protocol.template import check_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
+from turngate.settings.mcp import source_name
 from turngate.settings.runtime_kinds import RuntimeKind
 from turngate.settings.values import (
     AnyCase,
@@ -112,12 +113,20 @@ class Agent(Section):
     tools: Annotated[list[dict[str, Any]], Listed] = Field(
         [], description="The tools that the model may call, declared as in the [API](api.md)"
     )
+    mcp: Annotated[list[Text], Listed] = Field(
+        [], description="The names of the [MCP servers](guides/mcp.md) whose tools the model may call too"
+    )
     subagents: bool = Field(False, description="Let the model start subagents")
     permissions: Annotated[Literal["host", "jan"], AnyCase] = Field(
         "host",
         description="Which calls need approval. `host`: those of tools with `approval = true`. `jan`: also "
         'those of tools that leave `approval` unset and lack `capability = "read"`',
     )
+
+    @property
+    def toolsets(self) -> list[str]:
+        """The names of its toolsets, whose tools the gateway runs itself."""
+        return [source_name(server) for server in self.mcp]
 
     @field_validator("tools")
     @classmethod
@@ -130,7 +139,7 @@ class Agent(Section):
         except (TypeError, ValueError):
             raise ValueError("holds a date, nan or inf, which JSON cannot carry; quote it") from None
         for tool in checked:
-            _check_parameters(tool)
+            check_parameters(tool)
         return tools
 
     @model_validator(mode="after")
@@ -140,7 +149,7 @@ class Agent(Section):
         return self
 
 
-def _check_parameters(tool: Tool) -> None:
+def check_parameters(tool: Tool) -> None:
     """A provider would refuse every request that carries a broken schema."""
     import jsonschema_rs  # slow to import, and most configurations have no tools
 

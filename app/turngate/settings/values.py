@@ -87,7 +87,7 @@ def _name(text: str) -> str:
     return text
 
 
-def _refuse_placeholder(text: str) -> None:
+def refuse_placeholder(text: str) -> None:
     if _PLACEHOLDER.search(text):
         raise ValueError("is a placeholder, and nothing fills those in; set the value, or its variable")
 
@@ -96,7 +96,7 @@ def _key(secret: SecretStr) -> SecretStr:
     key = secret.get_secret_value().strip()
     if not key:
         raise ValueError("is empty; a key is one or more characters")
-    _refuse_placeholder(key)
+    refuse_placeholder(key)
     if not re.fullmatch(r"[!-~]+", key):
         raise ValueError("a key is ASCII characters, with no space or line break inside")
     return SecretStr(key)
@@ -120,7 +120,7 @@ def _folder(value: Any) -> Any:
         raise ValueError("holds a control character; a path with backslashes goes in 'single quotes'")
     if re.match(r"[A-Za-z]:[\\/]", text) and not Path(text).drive:
         raise ValueError("is a Windows path, and this system is not Windows")
-    _refuse_placeholder(text)
+    refuse_placeholder(text)
     try:
         return Path(text).expanduser()
     except RuntimeError:

@@ -1,1 +1,1 @@
-"""Tools inside the gateway: checking a call's arguments, and the sources that run `server` tools."""
+"""Tools inside the gateway: checking a call's arguments, and running `server` tools or passing them on."""

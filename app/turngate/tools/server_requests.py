@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from turngate.protocol.jsonio import encode
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.sessions.resources import StoredRequest
 
 
 class RequestWatch:
@@ -32,10 +33,10 @@ class ServerRequests:
         self._open: dict[str, dict[str, ServerRequest]] = {}
         self._watches: list[RequestWatch] = []
 
-    def update(self, session_id: str, requests: list[ServerRequest]) -> None:
+    def update(self, session_id: str, requests: list[StoredRequest]) -> None:
         """Take a session's stored requests. Those that are new, or free again, are sent out."""
         before = self._open.pop(session_id, {})
-        now = {request.request_id: request for request in requests}
+        now = {view.request_id: view for view, source in requests if source is None}
         if now:
             self._open[session_id] = now
         for watch in self._watches:

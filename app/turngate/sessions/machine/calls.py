@@ -4,6 +4,7 @@ A call has at most one open request at a time: first for permission, then for th
 is resolved exactly once, in `_resolve`, and a claim on a call that is not `read` is never given up.
 """
 
+import secrets
 from collections.abc import Hashable
 
 import msgspec
@@ -29,6 +30,9 @@ from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Answer, Call, RequestKind
 from turngate.settings import Limits
 
+GATEWAY_CLAIM_KEY = secrets.token_hex(32)
+"""The only key that claims or answers a call with a `source`. It never leaves this process."""
+
 _CALL_FIELDS = ("type", "request_id", "call_id", "tool_name", "args")
 _APPROVAL_FIELDS = {"capability": "run", "path": None, "prompt_kind": "mcp", "offers_always": True}
 
@@ -45,6 +49,11 @@ class Calls:
 
     def open(self) -> list[Call]:
         return [call for call in self._state.calls if call.request_id]
+
+    @property
+    def gateway_is_acting(self) -> bool:
+        """Whether the gateway itself is running a call that could not be run again."""
+        return any(call.source and call.claim and not call.read for call in self.open())
 
     # From the runtime
 
@@ -65,7 +74,7 @@ class Calls:
             return  # It was cancelled meanwhile.
         self._unchecked.remove(call)
         self._add(call)
-        call.executor, call.read = tool.executor, tool.capability == "read"
+        call.executor, call.source, call.read = tool.executor, tool.source, tool.capability == "read"
         by_default = self._log.config.permissions == "jan" and not call.read
         needs_approval = by_default if tool.approval is None else tool.approval
         if problem:
@@ -111,6 +120,9 @@ class Calls:
         else:
             self._holders.setdefault(request_id, set()).add(holder)
         self._log.save_state()
+
+    def expire_claim(self, request_id: str) -> None:
+        self._expire_claim(self._pending(request_id, "tool"))
 
     def holder_left(self, holder: Hashable) -> None:
         for holders in self._holders.values():
@@ -206,6 +218,8 @@ class Calls:
 
     def _tool_request(self, request_id: str, key: str | None, operator: bool) -> Call:
         call = self._pending(request_id, "tool")
+        if call.source and digest(key or "") != digest(GATEWAY_CLAIM_KEY):
+            raise TurngateError("forbidden", f"the gateway runs tool '{call.tool_name}' itself")
         if call.executor == "server" and not operator:
             raise TurngateError("forbidden", f"only the operator may run server tool '{call.tool_name}'")
         if call.claim is not None and (key is None or digest(key) != call.claim):

@@ -104,6 +104,7 @@ def choose_tools(presets: Presets, config: Config, caller: Caller, asked: list[T
     """Set all the tools of a resolved `config`. One that is given as the preset has it stays the preset's."""
     choices = config.choices
     locked = {tool.name: tool for tool in config.tools if tool.name in config.locked_tools}
+    _check_no_mcp_name(presets, config, asked)
     if not caller.operator:
         _check_user_tools(locked, asked)
         declared = {name: approval for name, approval in choices.tools.items() if name in locked}
@@ -208,6 +209,19 @@ def _check_user_tools(locked: dict[str, Tool], asked: list[Tool]) -> None:
             raise TurngateError("forbidden", f"tool '{tool.name}' was set by the operator and is read-only")
         if tool.executor == "server" and tool.name not in locked:
             raise TurngateError("forbidden", f"only the operator may declare server tool '{tool.name}'")
+
+
+def _check_no_mcp_name(presets: Presets, config: Config, asked: list[Tool]) -> None:
+    """No caller's tool may pass for one of an MCP server's, not even while that server is down."""
+    preset, offered = presets.of(config), presets.tools(config)
+    for tool in asked:
+        known = offered.get(tool.name)
+        if _is_same(tool, known) or (known and not known.source):
+            continue
+        for server in preset.mcp if preset else ():
+            if tool.name.startswith(f"{server}_"):
+                problem = f"names that start with '{server}_' belong to the preset's MCP server"
+                raise TurngateError("forbidden", f"tool '{tool.name}': {problem}")
 
 
 def _is_same(declared: Tool, other: Tool | None) -> bool:

@@ -15,7 +15,7 @@ from turngate.store.base import Batch
 
 _CALL, _STEER = OPEN + "call/", OPEN + "steer/"
 _CALL_PARTS = {
-    "/call": ("number", "call_id", "tool_name", "args", "extra", "own_prompt", "executor", "read"),
+    "/call": ("number", "call_id", "tool_name", "args", "extra", "own_prompt", "executor", "source", "read"),
     "/request": ("request_id", "kind", "opened_at", "expires_at", "claim", "by_socket", "lapses_at"),
     "/result": ("result",),
 }

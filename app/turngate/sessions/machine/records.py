@@ -114,6 +114,8 @@ class Call(Struct, omit_defaults=True, eq=False):
     own_prompt: bool = False
     """The runtime asks permission to use one of its own tools."""
     executor: Literal["client", "server"] = "client"
+    source: str | None = None
+    """The toolset that runs it inside the gateway."""
     read: bool = False
     request_id: str | None = None
     """The id by which clients know the open request, if there is one."""

@@ -57,7 +57,9 @@ class SessionMachine:
 
     @property
     def portable(self) -> bool:
-        """Whether nothing would be lost if the runtime went away now."""
+        """Whether nothing would be lost if the session left this gateway and its runtime now."""
+        if self.calls.gateway_is_acting:
+            return False
         return not self.attempt or (self._can_resume(self.state.turns[0]) and bool(self.calls.open()))
 
     def require_idle(self) -> None:

@@ -1,0 +1,1 @@
+"""MCP servers as toolsets. Only `factory.py` can be imported without the extra `mcp`."""

@@ -1,0 +1,101 @@
+"""Claims, runs and answers the calls of the tools that the gateway runs itself."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+
+from turngate.access.caller import OPERATOR
+from turngate.protocol.errors import TurngateError
+from turngate.sessions.machine.calls import GATEWAY_CLAIM_KEY
+from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.resources import StoredRequest
+from turngate.sessions.session import Session
+from turngate.sessions.toolsets import ToolContext, ToolError, Toolset
+
+logger = logging.getLogger(__name__)
+
+RETRY_DELAY = 0.1
+"""Seconds between looks at a store that fails, or at a session that is being handed over."""
+
+
+class ToolRunner:
+    """Keeps one task for each open request, and cancels it when the request is resolved or moves away."""
+
+    def __init__(self, toolsets: Mapping[str, Toolset], find_session: Callable[[str], Session]) -> None:
+        self._toolsets = toolsets
+        self._find_session = find_session
+        self._tasks: dict[str, dict[str, asyncio.Task[None]]] = {}
+
+    def update(self, session_id: str, requests: list[StoredRequest]) -> None:
+        before, now = self._tasks.pop(session_id, {}), {}
+        for view, source in requests:
+            if task := before.pop(view.request_id, None):
+                now[view.request_id] = task
+            elif source:
+                session = self._find_session(session_id)
+                work = _serve(self._toolsets.get(source), session, view.request_id)
+                now[view.request_id] = session.resources.spawn(work)
+        for task in before.values():
+            task.cancel()
+        if now:
+            self._tasks[session_id] = now
+
+
+async def _serve(toolset: Toolset | None, session: Session, request_id: str) -> None:
+    # A command is refused once the request has been resolved another way, or the session has left.
+    with contextlib.suppress(TurngateError):
+        if (call := _open_call(session, request_id)) and call.claim:
+            # The gateway that claimed it has gone. Only a `read` is still open after this.
+            await _stored(lambda: session.expire_claim(request_id))
+        if call := _open_call(session, request_id):
+            answer = await _run(toolset, session, request_id, call)
+            await _stored(lambda: _answer(session, request_id, answer))
+
+
+async def _run(toolset: Toolset | None, session: Session, request_id: str, call: Call) -> Answer | None:
+    """The call's result, or None if nobody can tell whether it has changed anything."""
+    config, run = session.config, None
+    try:
+        if toolset is None:
+            raise ToolError("it is no longer configured")
+        run = await toolset.prepare(ToolContext(config.owner, config.attributes, session.id), call)
+        while session.leaving:  # The next gateway will run it, and the drain need not wait.
+            await asyncio.sleep(RETRY_DELAY)
+        await _stored(lambda: session.claim(OPERATOR, request_id, GATEWAY_CLAIM_KEY))
+        return await run() if _open_call(session, request_id) else None
+    except ToolError as error:
+        reason, may_have_run = str(error), error.may_have_run
+    except TurngateError:
+        raise
+    except Exception:
+        logger.exception("a tool of %s failed", call.source, extra={"session_id": session.id})
+        reason, may_have_run = "an error in the gateway", run is not None
+    if may_have_run and not call.read:
+        return None
+    return Answer(f"tool '{call.tool_name}' {'failed' if may_have_run else 'was not run'}: {reason}", True)
+
+
+async def _answer(session: Session, request_id: str, answer: Answer | None) -> None:
+    if answer is None:
+        await session.expire_claim(request_id)
+        return
+    content, is_error, details = answer.content, answer.is_error, answer.details
+    await session.respond(
+        OPERATOR, request_id, content, is_error=is_error, details=details, key=GATEWAY_CLAIM_KEY
+    )
+
+
+def _open_call(session: Session, request_id: str) -> Call | None:
+    return next((call for call in session.open_calls() if call.request_id == request_id), None)
+
+
+async def _stored(command: Callable[[], Awaitable[None]]) -> None:
+    """Repeat a command while the store fails. The task is cancelled if the session leaves meanwhile."""
+    while True:
+        try:
+            return await command()
+        except TurngateError as error:
+            if error.kind != "unavailable":
+                raise
+        await asyncio.sleep(RETRY_DELAY)

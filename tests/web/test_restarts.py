@@ -1,6 +1,7 @@
 """Pages that stay open while the gateway stops and starts again."""
 
 import asyncio
+import shutil
 
 import pytest
 from playwright.async_api import expect
@@ -66,3 +67,29 @@ async def test_a_page_stops_reconnecting_to_a_damaged_session(new_tab, gateway):
     await asyncio.to_thread(change_store, gateway, "DELETE FROM records WHERE key = 'config'", tab.id)
     await tab.until("state.connection === 'closed' && state.error.message.includes('damaged')")
     await gateway.ok("DELETE", f"/v1/sessions/{tab.id}")
+
+
+async def cut_the_power(gateway, saved):
+    """Start the gateway again on the files that `saved` holds, as after a reboot."""
+    gateway.kill()
+    shutil.copytree(saved, gateway.data_dir, dirs_exist_ok=True)
+    (gateway.data_dir / "store.lock").write_text("the id of an earlier boot")
+    await asyncio.to_thread(gateway.start)
+
+
+async def test_the_console_follows_a_log_across_a_power_cut(console, gateway, provider, tmp_path):
+    provider.reply("Kept", gate := Gate(), " and lost", Gate())
+    await console.say("Go")
+    await expect(console.answers).to_have_text("Kept")
+    saved = shutil.copytree(gateway.data_dir, tmp_path / "saved", ignore=shutil.ignore_patterns("runtimes"))
+    gate.open()
+    await expect(console.answers).to_have_text("Kept and lost")
+
+    await cut_the_power(gateway, saved)
+
+    await expect(console.answers).to_have_text("Kept")
+    await console.exchange("Again", "Hello from the scripted model.")
+    await console.page.reload()
+    await expect(console.inputs).to_have_text(["Go", "Again"])
+    await console.page.get_by_role("tab", name="Events").click()
+    await expect(console.page.locator("#events")).to_contain_text("session/rolledBack")

@@ -116,14 +116,20 @@ function eventsView() {
     const view = current;
     if (!view.session || view.reading || !isShown("events-panel")) return;
     view.reading = true;
-    const after = view.frames.at(-1)?.params.seq ?? Math.max(0, view.session.seq - MAX_EVENTS_SHOWN);
-    try {
-      for await (const frame of view.session.events({ after })) {
-        if (view.frames.push(frame) > MAX_EVENTS_SHOWN) view.frames.shift();
-        render();
+    let after = view.frames.at(-1)?.params.seq ?? Math.max(0, view.session.seq - MAX_EVENTS_SHOWN);
+    while (view.reading) {
+      try {
+        for await (const frame of view.session.events({ after })) {
+          if (view.frames.push(frame) > MAX_EVENTS_SHOWN) view.frames.shift();
+          render();
+        }
+        return;
+      } catch (error) {
+        // After a power cut or a restore the log skips some numbers, so it is read from its start.
+        // For any other error the conversation shows why, and the next look at this tab goes on from here.
+        view.reading = error.kind === "bad_cursor" && (after > 0 || view.frames.length > 0);
+        if (view.reading) [view.frames, after] = [[], 0];
       }
-    } catch {
-      view.reading = false; // the conversation shows why; the next look at this tab goes on from here
     }
   }
 

@@ -69,7 +69,7 @@ def token_command(folder, *arguments, **env):
 
 async def test_the_token_command_uses_the_data_folder_or_the_variables(terminal, tmp_path):
     for user, done in (
-        ("demo", token_command(tmp_path, "--port", terminal.port, "--data-dir", terminal.data_dir)),
+        ("demo", token_command(tmp_path, "--data-dir", terminal.data_dir)),
         ("ann", token_command(tmp_path, "ann", TURNGATE_URL=terminal.url, TURNGATE_API_KEY=terminal.key)),
     ):
         assert (done.returncode, done.stderr) == (0, "")
@@ -82,3 +82,9 @@ def test_the_token_command_names_what_is_wrong_in_one_line_and_makes_nothing(ter
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
         assert cause in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_token_command_sends_the_folders_key_to_no_other_port(terminal, tmp_path):
+    done = token_command(tmp_path, "--port", free_port(), "--data-dir", terminal.data_dir)
+    assert done.returncode == 1
+    assert f"is for port {terminal.port}" in done.stderr

@@ -37,6 +37,13 @@ def test_a_key_is_chosen_only_for_its_own_address(monkeypatch, environment_url, 
     assert (default_key(gateway_url(given_url)) or "").strip() == expected
 
 
+@pytest.mark.parametrize(("noted", "sent_to"), [("9000\n", [9000]), ("80\n", [80]), ("\n", [80, 8787, 9000])])
+def test_the_local_key_goes_only_to_the_port_that_its_gateway_noted(tmp_path, noted, sent_to):
+    (tmp_path / ".turngate/operator.port").write_text(noted)
+    ports = [port for port in (80, 8787, 9000) if default_key(gateway_url(f"http://localhost:{port}"))]
+    assert ports == sent_to
+
+
 def test_a_bad_address_in_the_environment_is_named(monkeypatch):
     monkeypatch.setenv("TURNGATE_URL", "localhost:8787")
     with pytest.raises(ValueError, match="TURNGATE_URL"):

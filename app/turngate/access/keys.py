@@ -1,6 +1,7 @@
 """Operator keys. A gateway that is given none makes one, and keeps it in its data folder."""
 
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
@@ -20,7 +21,7 @@ def key_file(settings: Settings) -> Path | None:
 
 
 def operator_keys(settings: Settings, *, generate: bool) -> list[str]:
-    """With `generate`, a missing key file is made. Raises `StartupError`."""
+    """A starting gateway passes `generate`, which makes a missing key file. Raises `StartupError`."""
     path = key_file(settings)
     if path is None:
         return [key.get_secret_value() for key in settings.auth.api_keys]
@@ -31,11 +32,20 @@ def operator_keys(settings: Settings, *, generate: bool) -> list[str]:
             _write_durably(path, f"tg_{secrets.token_hex(24)}")
     except OSError as error:
         raise StartupError(f"cannot keep an operator key in {path}: {error.strerror}") from None
+    if generate:
+        note_port(settings, None)
     key = read_text(path).strip()
     if len(key) < MIN_OPERATOR_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
         wanted = f"one key of at least {MIN_OPERATOR_KEY_LENGTH} ASCII characters"
         raise StartupError(f"{path} must hold {wanted}; delete it to have a new one made")
     return [key]
+
+
+def note_port(settings: Settings, port: int | None) -> None:
+    """Tell local clients which port the generated key is for. A mounted gateway does not know its port."""
+    if path := key_file(settings):
+        with suppress(OSError), open(path.with_suffix(".port"), "w", opener=open_private) as file:
+            print(port or "", file=file)
 
 
 def _write_durably(path: Path, text: str) -> None:

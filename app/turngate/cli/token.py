@@ -19,7 +19,7 @@ commands = typer.Typer()
 def token(
     user: Annotated[str, typer.Argument(help="Whose token it is.")] = "demo",
     expires_in: Annotated[int, typer.Option(metavar="SECONDS", help="How long it works.")] = 86400,
-    port: Annotated[int | None, typer.Option(help="The gateway's port. Default: 8787.")] = None,
+    port: Annotated[int | None, typer.Option(help="The gateway's port, if it cannot be found.")] = None,
     config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
@@ -42,8 +42,9 @@ def token(
     try:
         if port is not None or not (url and key):
             settings = load_settings(config, port=port, data_dir=data_dir)
-            url = url if url and port is None else local_url(settings, settings.port)
-            key = key or _own_key(settings, url)
+            own_port = _own_port(settings)
+            url = url if url and port is None else local_url(settings, port or own_port)
+            key = key or _own_key(settings, own_port, url)
         print(asyncio.run(mint()))
     except ValueError as error:
         raise StartupError(f"check TURNGATE_URL and TURNGATE_API_KEY: {error}") from None
@@ -55,11 +56,22 @@ def token(
         raise StartupError(error.detail + advice.get(error.kind, "")) from None
 
 
-def _own_key(settings: "Settings", url: str) -> str:
-    """The key of the gateway that these settings describe. It is never sent to another machine."""
+def _own_port(settings: "Settings") -> int:
+    """The port of the gateway that these settings describe, which a flag of `serve` may have changed."""
+    from turngate.access.keys import key_file
+    from turngate.client.credentials import served_port
+
+    path = key_file(settings)
+    return (served_port(path) if path else None) or settings.port
+
+
+def _own_key(settings: "Settings", own_port: int, url: str) -> str:
+    """The key of the gateway that these settings describe. It is sent to no other machine or port."""
     from turngate.access.keys import operator_keys
     from turngate.protocol.proxies import is_loopback
 
-    host = urlsplit(url).hostname or ""
-    keys = operator_keys(settings, generate=False) if host == settings.host or is_loopback(host) else []
+    address, keys = urlsplit(url), operator_keys(settings, generate=False)
+    host = address.hostname or ""
+    if keys and not ((host == settings.host or is_loopback(host)) and address.port == own_port):
+        raise StartupError(f"the key found here is for port {own_port} of this machine; set TURNGATE_API_KEY")
     return keys[0] if keys else ""

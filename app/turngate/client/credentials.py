@@ -20,13 +20,22 @@ def gateway_url(given: str | None) -> httpx.URL:
 
 
 def default_key(url: httpx.URL) -> str | None:
-    """The environment's key goes only to the environment's address, and the local key only to loopback."""
+    """The environment's key goes only to the environment's address, and the local key to its own gateway."""
     key = os.environ.get("TURNGATE_API_KEY", "").strip()
     if key and url == httpx.URL(_environment_url().rstrip("/")):
         return key
-    if is_loopback(url.host) and LOCAL_KEY_FILE.is_file():
+    port = url.port or (443 if url.scheme == "https" else 80)
+    if is_loopback(url.host) and LOCAL_KEY_FILE.is_file() and served_port(LOCAL_KEY_FILE) in (None, port):
         return LOCAL_KEY_FILE.read_text("utf-8-sig")
     return None
+
+
+def served_port(key_file: Path) -> int | None:
+    """The port of the gateway that made this key, if it left a note. Another program may have any other."""
+    try:
+        return int(key_file.with_suffix(".port").read_text())
+    except (OSError, ValueError):
+        return None
 
 
 def _environment_url() -> str:

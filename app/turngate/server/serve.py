@@ -13,7 +13,7 @@ from collections.abc import Callable
 import uvloop
 
 from turngate import logs
-from turngate.access.keys import key_file
+from turngate.access.keys import key_file, note_port
 from turngate.api.app import create_app, running
 from turngate.api.streaming.connection import connection_timeout
 from turngate.protocol.errors import StartupError
@@ -59,7 +59,9 @@ async def _run(settings: Settings, listener: socket.socket) -> None:
         # Output that is not a terminal is likely to be kept in a log, so it never gets a sign-in code.
         offer_link = sys.stdout.isatty() and not settings.auth.keyless
         code = app.state.gateway.sign_in.new_code() if offer_link else None
-        print(_announcement(settings, listener.getsockname()[1], code), flush=True)
+        port = listener.getsockname()[1]
+        note_port(settings, port)
+        print(_announcement(settings, port, code), flush=True)
 
     async def drain(hurry: Callable[[], bool]) -> None:
         gateway = app.state.gateway

@@ -162,3 +162,12 @@ def test_the_signing_keys_are_fetched(doctor):
         code, lines = doctor(**config(keys))
     assert code == 1
     assert "not a key set" in lines["auth.jwks_url"]
+
+
+def test_sessions_whose_preset_is_gone_are_reported(doctor, start_gateway):
+    gateway = start_gateway({"agents": {"old": {}, "kept": {}}})
+    for agent in ("old", "kept"):
+        asyncio.run(gateway.create(agent=agent))
+    code, lines = doctor(data_dir=str(gateway.data_dir), agents={"kept": {}})
+    assert (code, lines["store"][:4]) == (0, "note")
+    assert "presets that are not configured (old)" in lines["store"]

@@ -20,10 +20,11 @@ from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.client import api_module
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
+from turngate.sessions.presets import missing_presets
 from turngate.sessions.toolsets import ToolContext
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS
-from turngate.store.factory import inspect_store
+from turngate.store.factory import inspect_agents, inspect_store
 from turngate.tools.mcp.factory import make_toolset
 
 PROVIDER_TIMEOUT = 15.0
@@ -100,7 +101,9 @@ async def _check_store(settings: Settings) -> _Finding:
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         return _Finding("FAIL", f"cannot use the data folder {folder}: {nearest} is not a writable folder")
     where = "PostgreSQL" if url else f"SQLite in {settings.data_dir}"
-    return _Finding("ok", f"{where}: {await inspect_store(settings.data_dir, url)}")
+    state = f"{where}: {await inspect_store(settings.data_dir, url)}"
+    warning = missing_presets(settings, await inspect_agents(settings.data_dir, url))
+    return _Finding("note", f"{state}; {warning}") if warning else _Finding("ok", state)
 
 
 async def _check_jwks(url: str) -> _Finding:

@@ -1,6 +1,7 @@
 """Builds the parts of one gateway, passes each its collaborators, and starts and stops them in order."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -17,6 +18,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.sessions.listing import Listing
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.maintenance import Maintenance
+from turngate.sessions.presets import missing_presets
 from turngate.sessions.registry import Registry
 from turngate.sessions.resources import SharedResources, ToolSource
 from turngate.settings import Settings
@@ -32,6 +34,8 @@ from turngate.tools.supplier import ToolsetSupplier
 
 if TYPE_CHECKING:
     from turngate.cluster.cluster import Cluster
+
+logger = logging.getLogger(__name__)
 
 
 class Gateway:
@@ -123,6 +127,8 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             make_data_folder(settings.data_dir)
         gateway = Gateway(settings, store, await store.tokens.secret())
         resources = gateway.resources
+        if warning := missing_presets(settings, await store.index.agents()):
+            logger.warning("%s", warning)
         if gateway.cluster:
             stack.push_async_callback(gateway.cluster.http.close)
             resources.spawn(gateway.cluster.peers.watch())

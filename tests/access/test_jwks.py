@@ -17,6 +17,7 @@ from tests.support.gateway import KEY, Gateway
 from tests.support.refusals import refused
 from turngate.access import jwks
 from turngate.protocol.errors import TurngateError
+from turngate.settings import Auth
 
 ISSUER, AUDIENCE = "https://login.example/", "agents"
 SECRET = "a shared secret that was published by mistake"
@@ -202,7 +203,7 @@ async def test_without_the_keys_no_such_token_gets_in_but_other_callers_do(start
 
 async def test_keys_are_not_trusted_past_their_age_while_the_server_is_away(keys, monkeypatch):
     keys.publish(published("rsa"))
-    checker = jwks.Jwks(keys.url, ISSUER, AUDIENCE)
+    checker = jwks.Jwks(keys.url, Auth(issuer=ISSUER, audience=AUDIENCE))
     await checker.verify(signed(), "rsa", "RS256")
     keys.answer = None
     assert (await checker.verify(signed(), "rsa", "RS256")).user == "ann"
@@ -212,7 +213,7 @@ async def test_keys_are_not_trusted_past_their_age_while_the_server_is_away(keys
 
 
 async def test_many_unknown_key_ids_share_one_fetch(keys):
-    checker, token = jwks.Jwks(keys.url, ISSUER, AUDIENCE), signed()
+    checker, token = jwks.Jwks(keys.url, Auth(issuer=ISSUER, audience=AUDIENCE)), signed()
     outcomes = await asyncio.gather(
         *(checker.verify(token, f"key-{number}", "RS256") for number in range(50)), return_exceptions=True
     )
@@ -226,7 +227,9 @@ async def test_a_redirect_is_followed_and_loopback_needs_no_proxy(keys, monkeypa
     )
     keys.publish(published("rsa"))
     keys.moved["/keys"] = "/new"
-    assert (await jwks.Jwks(keys.url, ISSUER, AUDIENCE).verify(signed(), "rsa", "RS256")).user == "ann"
+    assert (
+        await jwks.Jwks(keys.url, Auth(issuer=ISSUER, audience=AUDIENCE)).verify(signed(), "rsa", "RS256")
+    ).user == "ann"
 
 
 @pytest.mark.parametrize(
@@ -242,3 +245,29 @@ async def test_a_redirect_that_cannot_be_followed_is_explained(keys, monkeypatch
     keys.moved["/keys"] = target
     with pytest.raises(jwks.JwksError, match=cause):
         await jwks.fetch_keys(keys.url, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+
+@pytest.mark.parametrize("claim", ["azp", "client_id"])
+async def test_another_claim_may_name_the_audience(keys, claim):
+    keys.publish(published("rsa"))
+    checker = jwks.Jwks(keys.url, Auth(**config(keys)["auth"], audience_claim=claim))
+    for aud in (None, "an api"):
+        assert (await checker.verify(signed(aud=aud, **{claim: AUDIENCE}), "rsa", "RS256")).user == "ann"
+    for claims in ({}, {claim: "another application"}):
+        with pytest.raises(jwt.InvalidTokenError, match=claim):
+            await checker.verify(signed(**claims), "rsa", "RS256")
+
+
+async def test_named_claims_become_the_attributes_of_a_new_session(keys, start_gateway):
+    keys.publish(published("rsa"))
+    names = ["tenant", "org.id", "https://app.example/plan", "absent"]
+    gateway = start_gateway({"auth": config(keys)["auth"] | {"attribute_claims": names}})
+    token = signed(tenant="acme", org={"id": 42}, role="admin", **{names[2]: "gold"})
+    assert (await gateway.create(token=token))["attributes"] == {
+        "tenant": "acme",
+        "org.id": "42",
+        names[2]: "gold",
+    }
+    refused(
+        await ask(gateway, signed(tenant=["acme", "globex"])), 401, "unauthenticated", "attributes.tenant"
+    )

@@ -244,3 +244,17 @@ async def test_an_outage_is_ridden_out_for_as_long_as_patience_lasts(flaky, rela
     await until(lambda: relay.connections > before + 1)
     relay.refusing = False
     assert (await waiting).id == session.id
+
+
+async def test_presets_and_attributes(start_gateway):
+    gateway = start_gateway({"agents": {"default": {"prompt_template": "For {{attributes.tenant}}."}}})
+    async with Client(gateway.url, gateway.key) as client:
+        session = await client.create_session(agent=None, system_prompt="Mine.", attributes={"tenant": "a"})
+        assert (await session.update(title="Kept")).agent is None
+        info = await session.update(agent="default", system_prompt=None, attributes={"tenant": "b"})
+        assert (info.system_prompt, info.attributes) == ("For b.", {"tenant": "b"})
+        assert [found.id async for found in client.sessions(agent="default")] == [session.id]
+        token = await client.mint_token("ann", attributes={"tenant": "c"})
+        async with Client(gateway.url, token.token) as ann:
+            await (await ann.create_session()).ask("Hello")
+        assert [entry.attributes async for entry in client.usage()] == [{"tenant": "c"}]

@@ -144,8 +144,15 @@ def test_parameters_may_name_their_draft(draft):
         (with_parameters(properties={"a": {"type": "str"}}), "parameters.properties.a.type is not valid"),
         (with_parameters(required="a"), "parameters.required is not valid"),
         ({"auth": {"allowed_origins": ["null"]}}, "sandboxed"),
-        ({"auth": {"allowed_origins": ["*"]}}, "no wildcard"),
-        ({"auth": {"allowed_hosts": ["*.example"]}}, "no wildcard"),
+        ({"auth": {"allowed_origins": ["*"]}}, "wildcard only in front of a domain"),
+        *(
+            ({"auth": {"allowed_hosts": [host]}}, "wildcard only in front of a domain")
+            for host in ("*.example", "*app.example", "a.*.example", "*.*.app.example", "*.0.0.1")
+        ),
+        ({"host": "*.app.example"}, "no wildcard"),
+        ({"auth": {"attribute_claims": ["tenant"]}}, "needs jwks_url"),
+        ({"agents": {"a": {"prompt_template": "Hi {{name}}"}}}, "unknown placeholder"),
+        ({"agents": {"a": {"prompt_template": "Hi", "system_prompt": "Hi"}}}, "keep one"),
         ({"auth": {"allowed_hosts": ["a b"]}}, "a host name"),
         ({"database_url": "postgresql://h/d"}, "needs auth.api_keys or auth.jwks_url"),
         ({"host": "localhost:8080"}, "no port"),

@@ -89,7 +89,9 @@ class Gateway:
         """Start the process without waiting for it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "turngate.toml").write_text(tomli_w.dumps(self.config))
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | NO_CA_BUNDLE | self.env
+        # The client that fetches signing keys refuses an empty bundle.
+        bundle = {} if "jwks_url" in self.config.get("auth", {}) else NO_CA_BUNDLE
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | bundle | self.env
         arguments = ["serve", "--port", str(self.port), "--data-dir", self.data_dir, *self.args]
         (self.folder / "stdout").write_text("")
         stdout = os.ttyname(self._terminal[1]) if self._terminal else self.folder / "stdout"

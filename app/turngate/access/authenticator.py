@@ -11,8 +11,6 @@ from turngate.access.keys import KEY_FILE
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Settings
 
-MAX_TOKEN_LENGTH = 16 * 1024
-
 
 class Authenticator:
     def __init__(
@@ -29,7 +27,7 @@ class Authenticator:
         else:
             self._advice = f"the operator's key is in the file {KEY_FILE} in the gateway's data folder"
         self._minted = minted
-        self._jwks = auth.jwks_url and jwks.Jwks(auth.jwks_url, auth.issuer or "", auth.audience or "")
+        self._jwks = auth.jwks_url and jwks.Jwks(auth.jwks_url, auth)
 
     async def authenticate(self, token: str | None, *, local: bool = False) -> Caller:
         """`token` is None if none was sent. A `local` request came from this machine, through no proxy."""
@@ -53,7 +51,7 @@ class Authenticator:
         return caller
 
     async def _verify(self, token: str) -> Caller:
-        if len(token) > MAX_TOKEN_LENGTH:
+        if len(token) > tokens.MAX_TOKEN_LENGTH:
             raise jwt.InvalidTokenError
         header = jwt.get_unverified_header(token)
         if self._jwks and header.get("alg") in jwks.ALGORITHMS:

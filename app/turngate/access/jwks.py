@@ -12,9 +12,11 @@ import httpx
 import jwt
 
 from turngate.access.caller import MAX_USER_LENGTH, Caller
+from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import parse
+from turngate.protocol.jsonio import JsonObject, parse
 from turngate.protocol.proxies import is_loopback, proxy_for
+from turngate.settings import Auth
 
 logger = logging.getLogger(__name__)
 
@@ -46,10 +48,9 @@ class _Key(NamedTuple):
 
 
 class Jwks:
-    def __init__(self, url: str, issuer: str, audience: str) -> None:
+    def __init__(self, url: str, auth: Auth) -> None:
         self._url = url
-        self._issuer = issuer
-        self._audience = audience
+        self._auth = auth
         self._keys: list[_Key] = []
         self._fetched_at = self._tried_at = -math.inf
         self._fetching = asyncio.Lock()
@@ -64,20 +65,29 @@ class Jwks:
         return self._verify_with(last, token, algorithm)
 
     def _verify_with(self, key: _Key, token: str, algorithm: str) -> Caller:
+        auth, by_aud = self._auth, self._auth.audience_claim == "aud"
+        required = ["sub", "exp", "iss", auth.audience_claim]
         claims = jwt.decode(
             token,
             key.public,
             [key.algorithm or algorithm],
-            {"require": ["sub", "exp", "iss", "aud"], "enforce_minimum_key_length": True},
-            issuer=self._issuer,
-            audience=self._audience,
+            {"require": required, "verify_aud": by_aud, "enforce_minimum_key_length": True},
+            issuer=auth.issuer,
+            audience=auth.audience,
             leeway=CLOCK_SKEW,
         )
+        if not by_aud and claims[auth.audience_claim] != auth.audience:
+            raise jwt.InvalidAudienceError(f"its {auth.audience_claim} is not auth.audience")
         user = claims["sub"]
         if not 0 < len(user) <= MAX_USER_LENGTH or not user.isprintable():
             raise jwt.InvalidTokenError("its subject is not a usable name")
         expires_at = min(float(claims["exp"]), time.time() + LONGEST_LIFETIME)
-        return Caller(user, expires_at=expires_at, issued_at=float(claims.get("iat", 0)))
+        return Caller(
+            user,
+            expires_at=expires_at,
+            issued_at=float(claims.get("iat", 0)),
+            attributes=_attributes(claims, auth.attribute_claims),
+        )
 
     def _find(self, key_id: str | None) -> list[_Key]:
         """Several keys may share an id, and a token that names none may be from any key."""
@@ -104,6 +114,23 @@ class Jwks:
                 "unavailable", "the signing keys could not be fetched", retry_after=MIN_INTERVAL
             )
         raise jwt.InvalidTokenError("its signing key is not published")
+
+
+def _attributes(claims: JsonObject, names: list[str]) -> tuple[tuple[str, str], ...]:
+    """A claim that is absent, null or empty gives no attribute. Dots in a name also reach into objects."""
+    found = {}
+    for name in names:
+        value: Any = claims
+        for key in [name] if name in claims else name.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value not in (None, ""):
+            found[name] = str(value) if type(value) is int else value
+    try:
+        return tuple(check_attributes(found).items())
+    except TurngateError as error:
+        raise TurngateError(
+            "unauthenticated", f"a claim of the token is not usable: {error.detail}"
+        ) from None
 
 
 async def fetch_keys(url: str, tls: ssl.SSLContext) -> list[_Key]:

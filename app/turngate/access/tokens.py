@@ -7,10 +7,12 @@ import time
 import jwt
 
 from turngate.access.caller import Caller
+from turngate.protocol.attributes import Attributes
 from turngate.protocol.errors import TurngateError
 from turngate.store.base import Revocation
 from turngate.store.interfaces import Store
 
+MAX_TOKEN_LENGTH = 16 * 1024
 ALGORITHM = "HS256"
 _ISSUER = "turngate"
 
@@ -36,19 +38,25 @@ class Tokens:
         self._store = store
         self._key = hmac.digest(secret, b"tokens", "sha256")
 
-    async def mint(self, user: str, session_id: str | None, lifetime: float) -> tuple[str, float]:
+    async def mint(
+        self, user: str, session_id: str | None, lifetime: float, attributes: Attributes
+    ) -> tuple[str, float]:
         """A token, and when it expires."""
         revoked = (await self._store.tokens.revocations([user])).get(user)
         generation = revoked.generation if revoked else 0
         expires_at = math.ceil(time.time() + lifetime)
         claims = {"iss": _ISSUER, "sub": user, "sid": session_id, "gen": generation, "exp": expires_at}
-        return jwt.encode(claims, self._key, ALGORITHM), expires_at
+        token = jwt.encode({**claims, "attr": attributes} if attributes else claims, self._key, ALGORITHM)
+        if len(token) > MAX_TOKEN_LENGTH:
+            raise TurngateError("too_large", f"attributes: the token would be over {MAX_TOKEN_LENGTH} bytes")
+        return token, expires_at
 
     def verify(self, token: str) -> Caller:
         """Raises `jwt.InvalidTokenError` for one that is not ours or has expired."""
         options: jwt.types.Options = {"require": ["sub", "exp", "gen"]}
         claims = jwt.decode(token, self._key, [ALGORITHM], options, issuer=_ISSUER)
-        return Caller(claims["sub"], claims["sid"], claims["exp"], claims["gen"])
+        attributes = tuple(claims.get("attr", {}).items())
+        return Caller(claims["sub"], claims["sid"], claims["exp"], claims["gen"], attributes=attributes)
 
     async def check_current(self, caller: Caller) -> None:
         """Raises `unauthenticated` if the caller's token, of any kind, has expired or was revoked."""

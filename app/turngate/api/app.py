@@ -10,14 +10,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
-from turngate.access.authenticator import MAX_TOKEN_LENGTH
+from turngate.access.tokens import MAX_TOKEN_LENGTH
 from turngate.api.adapters import routes as adapters
 from turngate.api.middleware.authorization import AuthorizationMiddleware
 from turngate.api.middleware.body_reader import BodyMiddleware
 from turngate.api.middleware.dispatch import DispatchMiddleware
 from turngate.api.middleware.errors import ErrorMiddleware
 from turngate.api.middleware.node_signature import NodeSignatureMiddleware
-from turngate.api.middleware.origins import OriginMiddleware
+from turngate.api.middleware.origins import OriginMiddleware, wildcard_pattern
 from turngate.api.openapi import build_document
 from turngate.api.responses import problem, validation_error
 from turngate.api.rest import events, operator, sessions, site, tokens, turns
@@ -40,7 +40,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         Middleware(OriginMiddleware, settings=settings),
         Middleware(
             CORSMiddleware,
-            allow_origins=settings.auth.allowed_origins,
+            allow_origin_regex=wildcard_pattern(settings.auth.allowed_origins).pattern,
             allow_methods=["*"],
             allow_headers=["*"],
             expose_headers=["Retry-After", "X-Request-Id"],

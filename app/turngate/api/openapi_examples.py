@@ -69,6 +69,7 @@ EXAMPLES: dict[str, JsonObject] = {
     },
     "UsageEntry": {
         "at": _AT,
+        "attributes": {"tenant": "acme"},
         "cachedTokens": 0,
         "completionTokens": 9,
         "cursor": "17",

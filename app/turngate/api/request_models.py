@@ -166,3 +166,4 @@ class MintToken(Body):
     user: User
     session_id: Key | None = Field(None, description="Limit the token to this session of that user's.")
     expires_in: float | None = Field(TOKEN_LIFETIME, ge=1, le=86400)
+    attributes: AttributesField = Field(None, description="For the sessions that this token creates.")

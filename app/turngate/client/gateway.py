@@ -11,7 +11,7 @@ from msgspec import convert
 
 from turngate.client.credentials import default_key, gateway_url
 from turngate.client.session import Session
-from turngate.client.transport import Transport, new_key
+from turngate.client.transport import Transport, new_key, nullable
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.views import Request
 from turngate.protocol.views import Session as SessionInfo
@@ -63,7 +63,7 @@ class Client:
     async def create_session(
         self,
         *,
-        agent: str | None = None,
+        agent: str | msgspec.UnsetType | None = msgspec.UNSET,
         runtime: str | None = None,
         model: str | None = None,
         system_prompt: str | None = None,
@@ -74,10 +74,12 @@ class Client:
         title: str | None = None,
         metadata: JsonObject | None = None,
         owner: str | None = None,
+        attributes: Mapping[str, str] | None = None,
         idempotency_key: str | None = None,
     ) -> Session:
+        """With no `agent`, the default preset applies. The operator's `agent=None` asks for no preset."""
         body = {
-            "agent": agent,
+            "agent": nullable(agent),
             "runtime": runtime,
             "model": model,
             "systemPrompt": system_prompt,
@@ -88,6 +90,7 @@ class Client:
             "title": title,
             "metadata": metadata,
             "owner": owner,
+            "attributes": None if attributes is None else dict(attributes),
         }
         created = await self._call("POST", "/v1/sessions", body, idempotency_key=idempotency_key or new_key())
         return self.session(created["id"])
@@ -100,12 +103,15 @@ class Client:
         self,
         *,
         owner: str | None = None,
+        agent: str | None = None,
         metadata: Mapping[str, str] | None = None,
         page_size: int | None = None,
     ) -> AsyncGenerator[SessionInfo]:
         """Most recently active first, through every page."""
         wanted = {f"metadata.{key}": value for key, value in (metadata or {}).items()}
-        async for entry in self._pages("sessions", {"owner": owner, "limit": page_size, **wanted}):
+        async for entry in self._pages(
+            "sessions", {"owner": owner, "agent": agent, "limit": page_size, **wanted}
+        ):
             yield convert(entry, SessionInfo)
 
     async def usage(self, *, owner: str | None = None) -> AsyncGenerator[UsageRecord]:
@@ -122,10 +128,23 @@ class Client:
                 return
 
     async def mint_token(
-        self, user: str, *, session_id: str | None = None, expires_in: int | None = None
+        self,
+        user: str,
+        *,
+        session_id: str | None = None,
+        expires_in: int | None = None,
+        attributes: Mapping[str, str] | None = None,
     ) -> Token:
-        """A token for that user's browser, limited to one session if `session_id` is given."""
-        body = {"user": user, "sessionId": session_id, "expiresIn": expires_in}
+        """A token for that user's browser, limited to one session if `session_id` is given.
+
+        Sessions that are created with it get `attributes`.
+        """
+        body = {
+            "user": user,
+            "sessionId": session_id,
+            "expiresIn": expires_in,
+            "attributes": None if attributes is None else dict(attributes),
+        }
         minted = await self._call("POST", "/v1/tokens", body)
         return convert({"token": minted["token"], "expires_at": minted["expiresAt"]}, Token)
 

@@ -1,14 +1,14 @@
 """One session."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Literal
 
-from msgspec import convert
+from msgspec import UNSET, UnsetType, convert
 
 from turngate.client.errors import TurnError
 from turngate.client.event_stream import Event, stream_events
-from turngate.client.transport import Transport, new_key, segment
+from turngate.client.transport import Transport, new_key, nullable, segment
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import JsonContent
@@ -34,8 +34,23 @@ class Session:
     async def info(self) -> SessionInfo:
         return convert(await self._call("GET", self._path), SessionInfo)
 
-    async def update(self, *, title: str | None = None, metadata: JsonObject | None = None) -> SessionInfo:
-        body = {"title": title, "metadata": metadata}
+    async def update(
+        self,
+        *,
+        title: str | None = None,
+        metadata: JsonObject | None = None,
+        agent: str | UnsetType | None = UNSET,
+        system_prompt: str | UnsetType | None = UNSET,
+        attributes: Mapping[str, str] | None = None,
+    ) -> SessionInfo:
+        """The last three are the operator's. `system_prompt=None` returns to the preset's."""
+        body = {
+            "title": title,
+            "metadata": metadata,
+            "agent": nullable(agent),
+            "systemPrompt": nullable(system_prompt),
+            "attributes": None if attributes is None else dict(attributes),
+        }
         return convert(await self._call("PATCH", self._path, body), SessionInfo)
 
     async def delete(self) -> None:

@@ -19,6 +19,7 @@ from turngate.rpc.lines import LineSplitter
 MAX_FRAME_BYTES = 2 * MAX_MESSAGE_BYTES
 """The largest message that the gateway accepts, with room for what it wraps around one."""
 
+_NULL = object()
 _KIND_OF_STATUS: dict[int, ErrorKind] = {
     401: "unauthenticated",
     403: "forbidden",
@@ -60,8 +61,14 @@ def error_from_response(status: int, body: bytes, retry_after: str = "") -> Turn
     return error
 
 
+def nullable(value: object) -> object:
+    """For a field of a body in which null has a meaning: None is sent, and `UNSET` is left out."""
+    return _NULL if value is None else None if value is msgspec.UNSET else value
+
+
 def _without_none(values: Mapping[str, Any] | None) -> JsonObject:
-    return {key: value for key, value in (values or {}).items() if value is not None}
+    given = (values or {}).items()
+    return {key: None if value is _NULL else value for key, value in given if value is not None}
 
 
 class Transport:

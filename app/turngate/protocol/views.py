@@ -205,6 +205,7 @@ class UsageEntry(Usage, frozen=True, kw_only=True):
     model: str
     at: Time
     estimated: bool
+    attributes: Annotated[dict[str, str], Meta(description="The session's, during that turn.")]
     cursor: Annotated[str, Meta(description="Pass as `cursor` to read on from here, now or later.")]
 
 

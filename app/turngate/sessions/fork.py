@@ -6,6 +6,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import SessionForked
+from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import EndedTurn, Ending
@@ -21,6 +22,8 @@ async def copy_conversation(source: Session, fork: Session, before_turn_id: str 
     kept, left_out = await _messages(source, before_turn_id)
     messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
     fork.log.event(SessionForked(source=source.id, messages=messages))
+    if page_tools := await source.archive.record(records.AGUI_TOOLS, list[Tool]):
+        fork.log.put(records.AGUI_TOOLS, page_tools)
     if not messages:
         return
     fork.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))

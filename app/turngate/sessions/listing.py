@@ -41,7 +41,13 @@ class Listing:
         return view
 
     async def list(
-        self, caller: Caller, owner: str | None, metadata: Mapping[str, str], cursor: str | None, limit: int
+        self,
+        caller: Caller,
+        owner: str | None,
+        metadata: Mapping[str, str],
+        cursor: str | None,
+        limit: int,
+        agent: str | None,
     ) -> views.SessionPage:
         if not caller.operator and owner not in (None, caller.user):
             raise TurngateError("forbidden", "only the operator may list another owner's sessions")
@@ -49,7 +55,7 @@ class Listing:
         suffix = f"~{self._store.restored_at}" if self._store.restored_at else ""  # A restore voids cursors.
         past = None if cursor is None else _parse_cursor(cursor, suffix)
         summaries = await self._store.index.summaries(
-            owner=caller.user or owner, tags=tags, past=past, limit=limit + 1
+            owner=caller.user or owner, tags=tags, past=past, limit=limit + 1, agent=agent
         )
         page: list[views.Session] = []
         size = listed = 0

@@ -21,6 +21,17 @@ from turngate.settings import Agent, Catalog, Settings
 _NO_PRESET = Agent()
 
 
+def missing_presets(settings: Settings, in_use: Sequence[str]) -> str | None:
+    """What to tell the operator if sessions name presets that the settings lack."""
+    missing = [name for name in in_use if name not in settings.agents]
+    if not missing:
+        return None
+    return (
+        f"sessions use presets that are not configured ({', '.join(missing)}), and keep the prompt and tools "
+        "that they last had; list them with GET /v1/sessions?agent=NAME, and move each with PATCH {agent}"
+    )
+
+
 class ToolSupplier(Protocol):
     """Gives sessions more tools than their preset declares. They count as the preset's."""
 

@@ -10,9 +10,11 @@ from turngate.protocol.proxies import is_loopback
 from turngate.settings.values import Trimmed
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_WILDCARD = re.compile(r"\*\.(localhost|([\w-]+\.)+[a-z][\w-]*)\.?")
+_WILDCARD_RULE = "takes a wildcard only in front of a domain of your own, as in *.app.example"
 
 
-def _split_url(text: str, expected: str) -> tuple[SplitResult, str, int | None]:
+def _split_url(text: str, expected: str, *, wildcard: bool = False) -> tuple[SplitResult, str, int | None]:
     """The parts of an address, its host as a browser would send it, and its port."""
     try:
         parts = urlsplit(text)
@@ -20,9 +22,9 @@ def _split_url(text: str, expected: str) -> tuple[SplitResult, str, int | None]:
         port = parts.port
     except ValueError:
         raise ValueError(f"must be {expected}") from None
-    if "*" in host:
-        raise ValueError("takes no wildcard; list each one")
-    if not re.fullmatch(r"[\w.:%-]+", host) or " " in text or not text.isprintable():
+    if "*" in host and not (wildcard and _WILDCARD.fullmatch(host)):
+        raise ValueError(_WILDCARD_RULE if wildcard else "takes no wildcard")
+    if not re.fullmatch(r"[\w.:%*-]+", host) or " " in text or not text.isprintable():
         raise ValueError(f"must be {expected}")
     return parts, host, port
 
@@ -65,7 +67,7 @@ def _database_url(secret: SecretStr) -> SecretStr:
 
 def _origin(text: str) -> str:
     expected = "an origin such as https://app.example"
-    parts, host, port = _split_url(text if "://" in text else f"//{text}", expected)
+    parts, host, port = _split_url(text if "://" in text else f"//{text}", expected, wildcard=True)
     if host == "null":
         raise ValueError("cannot be 'null', which any sandboxed page can claim")
     is_local = host in ("localhost", "127.0.0.1", "::1") or host.endswith(".localhost")
@@ -74,14 +76,14 @@ def _origin(text: str) -> str:
     return f"{scheme}://{authority}" + ("" if port in (None, _DEFAULT_PORTS.get(scheme)) else f":{port}")
 
 
-def _split_host(text: str) -> tuple[SplitResult, str, int | None]:
+def _split_host(text: str, *, wildcard: bool = False) -> tuple[SplitResult, str, int | None]:
     if "://" not in text:
         text = f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}"
-    return _split_url(text, "a host name or an IP address")
+    return _split_url(text, "a host name or an IP address", wildcard=wildcard)
 
 
 def _host_name(text: str) -> str:
-    return _split_host(text)[1].rstrip(".")
+    return _split_host(text, wildcard=True)[1].rstrip(".")
 
 
 def _bind_host(text: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from turngate.protocol.attributes import KEY, KEY_RULE, MAX_ATTRIBUTES
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.provider_apis import ApiName
 from turngate.protocol.template import check_template
@@ -182,12 +183,14 @@ class Auth(Section):
     )
     allowed_origins: Annotated[list[Origin], Listed] = Field(
         [],
-        description="The sites whose pages may call the gateway, besides its own, with no wildcards. A path "
+        description="The sites whose pages may call the gateway, besides its own. "
+        "`https://*.app.example` means every subdomain. A path "
         "is dropped. With no scheme, `https` is meant, or `http` for loopback",
     )
     allowed_hosts: Annotated[list[HostName], Listed] = Field(
         [],
-        description="The names that a request's `Host` header may have, on any port. Unset, a gateway on "
+        description="The names that a request's `Host` header may have, on any port. "
+        "`*.app.example` means every subdomain. Unset, a gateway on "
         "loopback takes loopback names, and any other takes all",
     )
     jwks_url: Annotated[JwksUrl | None, BlankIsUnset] = Field(
@@ -196,7 +199,16 @@ class Auth(Section):
         "are then accepted, with `sub` as the user. Needs `issuer` and `audience`",
     )
     issuer: OptionalText = Field(None, description="The exact `iss` that those JWTs must have")
-    audience: OptionalText = Field(None, description="The `aud` that those JWTs must have")
+    audience: OptionalText = Field(None, description="The value that their `audience_claim` must have")
+    audience_claim: Annotated[Literal["aud", "azp", "client_id"], AnyCase] = Field(
+        "aud",
+        description="The claim that names your application: `aud`, `azp` (Clerk) or `client_id` (Cognito)",
+    )
+    attribute_claims: Annotated[list[Text], Listed] = Field(
+        [],
+        description="The claims of those JWTs that become the [attributes](guides/agents.md#tenants) of the "
+        "sessions that a user creates. `org.id` reaches into an object",
+    )
     custom_sessions: bool = Field(
         False,
         description="Let users start a session without a preset, and choose its `runtime`, `systemPrompt`, "
@@ -207,6 +219,12 @@ class Auth(Section):
     def _check(self) -> Self:
         if self.jwks_url and not (self.issuer and self.audience):
             raise ValueError("jwks_url needs issuer and audience, or other applications' tokens would pass")
+        if self.attribute_claims and not self.jwks_url:
+            raise ValueError(
+                "attribute_claims needs jwks_url; a minted token gets attributes when it is made"
+            )
+        if len(self.attribute_claims) > MAX_ATTRIBUTES or not all(map(KEY.fullmatch, self.attribute_claims)):
+            raise ValueError(f"attribute_claims takes up to {MAX_ATTRIBUTES} names, each of {KEY_RULE}")
         if self.keyless and self.api_keys:
             raise ValueError("keyless would let callers in without the api_keys; keep only one of the two")
         return self

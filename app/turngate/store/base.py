@@ -1,6 +1,7 @@
 """What goes into a store and comes out of it, and the errors that it raises."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -54,6 +55,7 @@ class SessionSummary:
     """Digests of its metadata entries."""
     ephemeral: bool = False
     """Its frames and records stay in this process's memory, and it is gone once the process is."""
+    agent: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,7 @@ class UsageRow:
     at: float
     usage: Usage
     estimated: bool
+    attributes: Mapping[str, str] = field(default_factory=dict)
 
 
 class Batch(Struct, gc=False):

@@ -1,11 +1,14 @@
 """Choosing a store."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
 from turngate.store.interfaces import Store
+from turngate.store.queries import AGENTS_IN_USE
+from turngate.store.rows import Row
 from turngate.store.sqlite import files
 from turngate.store.sqlite.migrations import MIGRATIONS
 from turngate.store.sqlite.store import SqliteStore
@@ -39,6 +42,23 @@ async def inspect_store(data_dir: Path, database_url: str | None) -> str:
     if version == 0:
         return "empty; the next start sets it up"
     return f"format {version}" + ("; the next start migrates it" if version < len(MIGRATIONS) else "")
+
+
+async def inspect_agents(data_dir: Path, database_url: str | None) -> list[str]:
+    """The presets that sessions name, read like `inspect_store`. A store of format 1 cannot tell."""
+    found: Sequence[Row] = ()
+    if database_url:
+        require_asyncpg()
+        from turngate.store.postgres import address, setup
+
+        async with setup.connected(server := address.Address(database_url)) as connection:
+            if await setup.read_format(connection, server) > 1:
+                found = await connection.fetch(AGENTS_IN_USE)
+    elif (path := data_dir / files.DATABASE_FILE).exists():
+        with files.explaining_failures(path), closing(files.connect_read_only(path)) as reader:
+            if files.read_format(reader, path) > 1:
+                found = reader.execute(AGENTS_IN_USE).fetchall()
+    return [agent for (agent,) in found]
 
 
 def require_asyncpg() -> None:

@@ -19,6 +19,14 @@ _TOTALS = """
         (SELECT sum(tokens) FROM hourly_tokens WHERE owner = $1 AND hour >= $2),
         (SELECT sum(total_tokens) FROM ledger WHERE owner = $1 AND at >= $3 AND at < $4)
     FROM (SELECT 1) AS one LEFT JOIN holdings ON owner = $1"""
+AGENTS_IN_USE = """
+    WITH RECURSIVE used (agent) AS (
+        SELECT min(agent) FROM sessions WHERE agent IS NOT NULL
+        UNION ALL
+        SELECT (SELECT min(agent) FROM sessions WHERE agent > used.agent) FROM used WHERE agent IS NOT NULL
+    )
+    SELECT agent FROM used WHERE agent IS NOT NULL"""
+"""Takes one step in the index for each name, however many sessions there are."""
 _IN_LEDGER = "SELECT 1 FROM ledger WHERE position = $1"
 _REVOKE = """
     INSERT INTO revocations VALUES ($1, 1, $2)
@@ -61,8 +69,18 @@ class SessionIndex(ABC):
         found = await self._fetch("SELECT id FROM sessions WHERE create_key = $1", key)
         return found[0][0] if found else None
 
+    async def agents(self) -> list[str]:
+        """The presets that sessions name."""
+        return [agent for (agent,) in await self._fetch(AGENTS_IN_USE)]
+
     async def summaries(
-        self, *, owner: str | None, tags: Sequence[str], past: tuple[float, str] | None, limit: int
+        self,
+        *,
+        owner: str | None,
+        tags: Sequence[str],
+        past: tuple[float, str] | None,
+        limit: int,
+        agent: str | None = None,
     ) -> list[SessionSummary]:
         """Sessions with all of `tags`, by falling `(updated_at, id)`. `owner=None` means everyone's.
 
@@ -81,6 +99,10 @@ class SessionIndex(ABC):
             conditions.append(f"({matching}) = {len(wanted)}")
         if owner is not None:
             conditions.append(f"s.owner = {values.mark(owner)}")
+        if agent is not None:
+            # An owner has fewer sessions than a preset, and an expression keeps the preset's index unused.
+            column = "s.agent" if owner is None else "s.agent || ''"
+            conditions.append(f"{column} = {values.mark(agent)}")
         if past is not None:
             conditions.append(f"({updated}, {name}) < ({values.mark(*past)})")
         query = (

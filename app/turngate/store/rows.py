@@ -20,10 +20,10 @@ class Table(NamedTuple):
     rows: Iterator[Row]
 
 
-SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral"
+SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral, agent"
 USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
-    " estimated"
+    " estimated, attributes"
 )
 
 COPIED_TABLES = ("settings", "revocations", "sessions", "log", "records", "ledger")
@@ -57,23 +57,31 @@ def summary_values(summary: SessionSummary) -> Row:
         bounded(summary.live_tokens),
         tags,
         summary.ephemeral,
+        summary.agent,
     )
+
+
+def changing_values(summary: SessionSummary) -> Row:
+    """The columns from `updated_at` to `tags`, and `agent`. The others never change."""
+    return *summary_values(summary)[2:7], summary.agent
 
 
 def to_summary(row: Row) -> SessionSummary:
-    return SessionSummary(
-        row[0], row[1], row[2], bool(row[3]), row[4], row[5], tuple(jsonio.decode(row[6])), bool(row[7])
-    )
+    tags = tuple(jsonio.decode(row[6]))
+    return SessionSummary(row[0], row[1], row[2], bool(row[3]), row[4], row[5], tags, bool(row[7]), row[8])
 
 
 def usage_values(row: UsageRow) -> Row:
     used = row.usage
     counts = used.prompt_tokens, used.completion_tokens, used.total_tokens, used.cached_tokens
-    return row.owner, row.session_id, row.turn_id, row.model, row.at, *map(bounded, counts), row.estimated
+    ids, attributes = (row.owner, row.session_id, row.turn_id), jsonio.encode(row.attributes).decode()
+    return *ids, row.model, row.at, *map(bounded, counts), row.estimated, attributes
 
 
 def to_usage(row: Row) -> UsageRow:
-    return UsageRow(row[0], row[1], row[2], row[3], row[4], Usage(*row[5:9]), bool(row[9]))
+    return UsageRow(
+        row[0], row[1], row[2], row[3], row[4], Usage(*row[5:9]), bool(row[9]), jsonio.decode(row[10])
+    )
 
 
 def escaped(value: Any) -> Any:

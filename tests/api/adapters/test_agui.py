@@ -130,3 +130,12 @@ async def test_a_continuation_sends_no_snapshot_and_the_end_has_the_usage(new_ch
         *("RUN_STARTED", "TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END", "RUN_FINISHED")
     ]
     assert seen.responses[1][-1]["usage"][0]["totalTokens"] == 30
+
+
+async def test_a_fork_follows_its_pages_tools(new_chat, provider):
+    chat = await new_chat()
+    await (await chat.page()).send("one", tools=[tool("a")])
+    source, chat.id = chat.id, (await chat.post("/fork"))["id"]
+    chat.path = chat.path.replace(source, chat.id)
+    await (await chat.page()).send("two", tools=[tool("b")])
+    assert provider.requests[-1].tools == ["host__b"]

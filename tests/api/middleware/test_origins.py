@@ -111,3 +111,23 @@ async def test_a_mounted_gateway_checks_the_host_by_the_address_that_was_called(
             return (await client.get("http://shop.example/docs")).status_code
 
     assert (await on_port_of("127.0.0.1"), await on_port_of("192.0.2.1")) == (403, 200)
+
+
+async def test_a_wildcard_admits_subdomains_and_nothing_that_only_looks_like_one(start_gateway):
+    auth = {"allowed_hosts": ["*.App.example"], "allowed_origins": ["https://*.app.example"]}
+    gateway = start_gateway({"auth": auth})
+
+    async def preflight(origin):
+        response = await gateway.request("OPTIONS", "/v1/sessions", headers={"Origin": origin, **PREFLIGHT})
+        return response.status_code, response.headers.get("access-control-allow-origin")
+
+    for host in ("acme.app.example", "eu.acme.app.example"):
+        assert (await with_host(gateway, f"{host}:8443")).status_code == 200
+        assert await preflight(f"https://{host}") == (200, f"https://{host}")
+    assert await upgrade(gateway, (await gateway.create())["id"], origin="https://acme.app.example") == "open"
+    lookalikes = ("app.example", ".app.example", "*.app.example", "myapp.example", "a.app-example")
+    for host in (*lookalikes, "a.app.example.other.example", "other.example/.app.example"):
+        refused(await with_host(gateway, host), 403, "forbidden", "allowed_hosts")
+        assert await preflight(f"https://{host}") == (403, None)
+    for origin in ("http://acme.app.example", "https://acme.app.example:8443"):
+        assert await preflight(origin) == (403, None)

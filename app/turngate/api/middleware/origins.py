@@ -1,6 +1,7 @@
 """Where a request may come from: the Host and Origin checks, and the path prefix. WebSockets included."""
 
-from collections.abc import Awaitable
+import re
+from collections.abc import Awaitable, Iterable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -24,9 +25,11 @@ class OriginMiddleware(RequestMiddleware):
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         super().__init__(app)
         self._settings = settings
-        self._hosts = set(settings.auth.allowed_hosts)
+        hosts = list(settings.auth.allowed_hosts)
         if settings.node_url:  # Other nodes call this one by that name.
-            self._hosts.add(_host_and_port("//" + urlsplit(settings.node_url).netloc)[0])
+            hosts.append(_host_and_port("//" + urlsplit(settings.node_url).netloc)[0])
+        self._hosts = wildcard_pattern(hosts)
+        self._origins = wildcard_pattern(settings.auth.allowed_origins)
 
     def handle(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if (prefix := self._settings.root_path) and not scope.get("root_path"):
@@ -46,9 +49,9 @@ class OriginMiddleware(RequestMiddleware):
     def _refusal(self, scope: Scope, path: str) -> str | None:
         headers = Headers(scope=scope)
         (host, port), origin = _host_and_port("//" + headers.get("host", "")), headers.get("origin")
-        if self._checks_host(scope) and not (host in self._hosts or is_loopback(host)):
+        if self._checks_host(scope) and not (self._hosts.fullmatch(host) or is_loopback(host)):
             return "this Host is not allowed; list it in auth.allowed_hosts"
-        if origin is None or origin in self._settings.auth.allowed_origins or path == "/client.js":
+        if origin is None or self._origins.fullmatch(origin) or path == "/client.js":
             return None
         origin_host, origin_port = _host_and_port(origin)
         default = _DEFAULT_PORTS.get(origin.partition(":")[0])
@@ -64,6 +67,12 @@ class OriginMiddleware(RequestMiddleware):
         local_address = (scope.get("server") or ("",))[0]
         on_loopback = is_loopback(self._settings.host) and is_loopback(local_address)
         return on_loopback or bool(self._settings.auth.allowed_hosts)
+
+
+def wildcard_pattern(allowed: Iterable[str]) -> re.Pattern[str]:
+    """For `fullmatch` on a host or an origin. A `*` stands for one or more whole labels of a host name."""
+    labels = r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)*"
+    return re.compile("|".join(re.escape(name).replace(r"\*", labels) for name in allowed) or "(?!)")
 
 
 def is_local(scope: Scope) -> bool:

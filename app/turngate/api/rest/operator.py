@@ -82,6 +82,7 @@ def _usage_entry(position: int, row: UsageRow) -> views.UsageEntry:
         model=row.model,
         at=views.encoded_time(row.at),
         estimated=row.estimated,
+        attributes=dict(row.attributes),
         cursor=str(position),
         **msgspec.structs.asdict(row.usage),
     )

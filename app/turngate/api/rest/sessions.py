@@ -15,7 +15,7 @@ from turngate.sessions.machine.choices import NewSession
 router = Router("Sessions")
 
 MAX_METADATA_FILTERS = 16
-_LIST_PARAMETERS = ("limit", "cursor", "owner")
+_LIST_PARAMETERS = ("limit", "cursor", "owner", "agent")
 
 
 @router.route("POST", "/v1/sessions", Action.OWN, status=201, retry=Retry.WITH_IDEMPOTENCY_KEY)
@@ -35,6 +35,7 @@ async def list_sessions(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     cursor: str | None = None,
     owner: Annotated[str | None, Query(**request_models.USER_RULES)] = None,
+    agent: Annotated[str | None, Query(**request_models.USER_RULES)] = None,
 ) -> views.SessionPage:
     """Most recently active first. `metadata.KEY=VALUE` keeps the sessions that have that entry."""
     metadata = {}
@@ -47,7 +48,9 @@ async def list_sessions(
     if len(metadata) > MAX_METADATA_FILTERS:
         raise TurngateError("invalid_request", f"metadata: at most {MAX_METADATA_FILTERS} filters")
     async with context.reading():
-        return await context.gateway.listing.list(context.caller, owner, metadata, cursor or None, limit)
+        return await context.gateway.listing.list(
+            context.caller, owner, metadata, cursor or None, limit, agent
+        )
 
 
 @router.route("GET", SESSION, Action.READ)

@@ -12,6 +12,7 @@ from turngate.api.context import running_gateway
 from turngate.api.rest.common import Authorized
 from turngate.api.routing import Router
 from turngate.protocol import views
+from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
 
 router = Router("Operation")
@@ -24,7 +25,8 @@ async def mint_token(context: Authorized, body: request_models.MintToken) -> vie
     if body.session_id is not None and await gateway.registry.owner(body.session_id) != body.user:
         raise TurngateError("invalid_request", "sessionId: that session's owner is not this user")
     lifetime = body.expires_in or request_models.TOKEN_LIFETIME
-    token, expires_at = await gateway.tokens.mint(body.user, body.session_id, lifetime)
+    attributes = check_attributes(body.attributes or {})
+    token, expires_at = await gateway.tokens.mint(body.user, body.session_id, lifetime, attributes)
     return views.Token(token, views.encoded_time(expires_at))
 
 

@@ -136,4 +136,5 @@ class Outbox:
             live_tokens=sum((turn.usage + turn.estimate).total_tokens for turn in state.turns[:1]),
             tags=(*(metadata_tag(key, value) for key, value in config.metadata.items()), *creation),
             ephemeral=config.ephemeral,
+            agent=config.agent,
         )

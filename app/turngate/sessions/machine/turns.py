@@ -318,7 +318,16 @@ class SessionMachine:
         ending = Ending(reason, error, retryable)
         ended = EndedTurn(turn.id, turn.accepted_seq, turn.first_seq or log.seq, log.seq, ending, turn.usage)
         config, usage, estimated = log.config, turn.usage + turn.estimate, turn.estimate.total_tokens > 0
-        billed = UsageRow(config.owner, log.session_id, turn.id, config.model, log.now(), usage, estimated)
+        billed = UsageRow(
+            config.owner,
+            log.session_id,
+            turn.id,
+            config.model,
+            log.now(),
+            usage,
+            estimated,
+            config.attributes,
+        )
         log.drop(records.INPUT + turn.id)
         log.put(records.TURN + turn.id, ended)
         if turn.started:

@@ -160,10 +160,24 @@ MIGRATIONS = (
         RETURN true;
     END $$;
     """,
-    """
+    r"""
     ALTER TABLE revocations ADD COLUMN at float8 NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN power_cuts integer NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN restores integer NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN agent text COLLATE "C";
+    -- PostgreSQL's JSON functions would fail on a NUL in a title, or on one damaged record. So this takes the
+    -- escaped backslashes and quotes out of the record, and matches the fields that it always starts with.
+    ALTER TABLE sessions DISABLE TRIGGER sessions_changed;
+    UPDATE sessions SET agent = found.agent FROM (
+        SELECT session, substring(
+            replace(replace(encode(substring(value FOR 8192), 'escape'), '\\\\', ''), '\\"', '')
+            FROM '^\{"runtime":"[^"]*","model":"[^"]*","created_at":[^,]*,'
+                '(?:"owner":"[^"]*",)?"agent":"([^"]*)"'
+        ) AS agent FROM records WHERE key = 'config'
+    ) AS found WHERE found.session = number AND found.agent IS NOT NULL;
+    ALTER TABLE sessions ENABLE TRIGGER sessions_changed;
+    CREATE INDEX sessions_by_agent ON sessions (agent, updated_at, id) WHERE agent IS NOT NULL;
+    ALTER TABLE ledger ADD COLUMN attributes text NOT NULL DEFAULT '{}';
     INSERT INTO settings VALUES ('restored_at', '0');
     """,
 )

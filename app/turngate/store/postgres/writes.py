@@ -28,7 +28,7 @@ _HOLD = f"""held AS MATERIALIZED (
 )"""
 _MAKE = f"""made AS (
     INSERT INTO sessions (node, {rows.SUMMARY_COLUMNS}, create_key, epoch)
-    SELECT $1, @, @, @, @, @, @, @, @, @, @ WHERE {_ALIVE}
+    SELECT $1, @, @, @, @, @, @, @, @, @, @, @ WHERE {_ALIVE}
     ON CONFLICT DO NOTHING RETURNING number
 ), held AS MATERIALIZED (SELECT ARRAY[coalesce((SELECT number FROM made), 0)] numbers, ARRAY[0] seqs)"""
 _APPEND = f"""appended AS (
@@ -49,16 +49,18 @@ _RECORD = f"""recorded AS (
 )"""
 _SUMMARY = f"""summarized AS (
     UPDATE sessions s
-    SET updated_at = r.updated_at, open = r.open, size = r.size, live_tokens = r.live_tokens, tags = r.tags
-    FROM unnest(@::int[], @::text[], @::float8[], @::boolean[], @::bigint[], @::bigint[], @::text[])
-        AS r (place, id, updated_at, open, size, live_tokens, tags)
+    SET updated_at = r.updated_at, open = r.open, size = r.size, live_tokens = r.live_tokens, tags = r.tags,
+        agent = r.agent
+    FROM unnest(
+        @::int[], @::text[], @::float8[], @::boolean[], @::bigint[], @::bigint[], @::text[], @::text[]
+    ) AS r (place, id, updated_at, open, size, live_tokens, tags, agent)
     WHERE s.id = ANY (ARRAY[r.id]) AND {_NUMBER} > 0
 )"""
 _BILL = f"""billed AS (
     INSERT INTO ledger ({rows.USAGE_COLUMNS}) SELECT {rows.USAGE_COLUMNS}
     FROM unnest(
         @::int[], @::text[], @::text[], @::text[], @::text[], @::float8[],
-        @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::boolean[]
+        @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::boolean[], @::text[]
     ) AS r (place, {rows.USAGE_COLUMNS})
     WHERE {_NUMBER} > 0 ON CONFLICT DO NOTHING
 )"""
@@ -90,7 +92,7 @@ def commit(node: int, batches: Sequence[Batch]) -> Write:
     write = Write(node, _HOLD, *zip(*places, strict=True))
     _add_contents(write, batches)
     summaries = [
-        (place, batch.session_id, *rows.summary_values(batch.summary)[2:7])
+        (place, batch.session_id, *rows.changing_values(batch.summary))
         for place, batch in enumerate(batches, start=1)
         if batch.summary
     ]

@@ -13,7 +13,7 @@ from turngate.protocol.errors import StartupError
 from turngate.store.base import DamagedError, FolderInUseError
 from turngate.store.folder import make_data_folder, open_private, sync_file
 from turngate.store.rows import refuse_newer_format
-from turngate.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS
+from turngate.store.sqlite.migrations import APPLICATION_ID, MIGRATIONS, agent_in_config
 
 DATABASE_FILE = "store.db"
 LOCK_FILE = "store.lock"
@@ -130,6 +130,7 @@ def migrate(connection: apsw.Connection, path: Path) -> int:
     version = read_format(connection, path)
     if connection.pragma("journal_mode", "WAL") != "wal":
         raise StartupError(f"{path} cannot use a write-ahead log: put the data folder on a local disk")
+    connection.create_scalar_function("agent_in_config", agent_in_config, 2)
     with connection:
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
             connection.execute(

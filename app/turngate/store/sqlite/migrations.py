@@ -1,6 +1,26 @@
 """The file's format. Entry `n` takes format `n` to `n + 1`; a released entry never changes."""
 
+from typing import Any
+
+import msgspec
+
+from turngate.store.base import DamagedError
+from turngate.store.sqlite.keys import Cipher
+
 APPLICATION_ID = int.from_bytes(b"Tgat")
+
+
+class _Config(msgspec.Struct):
+    agent: str | None = None
+
+
+def agent_in_config(key: Any, sealed: Any) -> str | None:
+    """An SQL function for format 2, since records are encrypted. A damaged one must not stop the others."""
+    try:
+        return msgspec.json.decode(Cipher(key).open(sealed), type=_Config).agent
+    except (DamagedError, TypeError, ValueError):
+        return None
+
 
 MIGRATIONS = (
     """
@@ -104,6 +124,13 @@ MIGRATIONS = (
     ALTER TABLE revocations ADD COLUMN at REAL NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN power_cuts INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN restores INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE sessions ADD COLUMN agent TEXT;
+    UPDATE sessions SET agent = (
+        SELECT agent_in_config(keys.key, value) FROM records, keys
+        WHERE session = sessions.number AND records.key = 'config' AND keys.slot = sessions.slot
+    );
+    CREATE INDEX sessions_by_agent ON sessions (agent, updated_at, id) WHERE agent IS NOT NULL;
+    ALTER TABLE ledger ADD COLUMN attributes TEXT NOT NULL DEFAULT '{}';
     INSERT INTO settings VALUES ('restored_at', CAST('0' AS BLOB));
     """,
 )

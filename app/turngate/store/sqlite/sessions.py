@@ -12,10 +12,11 @@ from turngate.store.sqlite.log import Appending, Log, Stored
 from turngate.store.sqlite.sweeper import Sweeper
 
 _ADD_SESSION = (
-    f"INSERT INTO sessions ({rows.SUMMARY_COLUMNS}, create_key, slot) VALUES ({', '.join('?' * 10)})"
+    f"INSERT INTO sessions ({rows.SUMMARY_COLUMNS}, create_key, slot) VALUES ({', '.join('?' * 11)})"
 )
 _SET_SUMMARY = (
-    "UPDATE sessions SET updated_at = ?, open = ?, size = ?, live_tokens = ?, tags = ? WHERE number = ?"
+    "UPDATE sessions SET updated_at = ?, open = ?, size = ?, live_tokens = ?, tags = ?, agent = ?"
+    " WHERE number = ?"
 )
 _DROP_RECORDS = "DELETE FROM records WHERE session = ? AND key >= ? AND key < ?"
 _SET_RECORD = (
@@ -27,7 +28,7 @@ _ADD_USAGE = f"""
             (SELECT coalesce(max(position), 0) FROM ledger),
             (SELECT CAST(value AS INTEGER) FROM settings WHERE name = 'restored_at')
         ),
-        {", ".join("?" * 10)}
+        {", ".join("?" * 11)}
     ) ON CONFLICT DO NOTHING"""
 
 
@@ -114,7 +115,7 @@ class SqliteSessions(SessionStore):
             for key, value in batch.records.items():
                 self._sql.execute(_SET_RECORD, (session.number, key, session.cipher.seal(value)))
             if batch.summary:
-                self._sql.execute(_SET_SUMMARY, (*rows.summary_values(batch.summary)[2:7], session.number))
+                self._sql.execute(_SET_SUMMARY, (*rows.changing_values(batch.summary), session.number))
             for used in batch.usage:
                 self._sql.execute(_ADD_USAGE, rows.usage_values(used))
 

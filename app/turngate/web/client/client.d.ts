@@ -22,7 +22,8 @@ export type Token = string | { token: string; expiresAt?: string };
 
 export interface SessionOptions {
   tools?: Tools;
-  agent?: string;
+  /** A preset. From the operator, null means none, even if there is a default one. */
+  agent?: string | null;
   runtime?: string;
   model?: string;
   systemPrompt?: string;
@@ -32,6 +33,8 @@ export interface SessionOptions {
   title?: string;
   metadata?: Record<string, unknown>;
   owner?: string;
+  /** Operator only. A user's sessions get them from the token. */
+  attributes?: Record<string, string>;
 }
 
 /** One gateway, as one caller. */
@@ -47,6 +50,7 @@ export interface SessionQuery {
   limit?: number;
   cursor?: string;
   owner?: string;
+  agent?: string;
   metadata?: Record<string, string>;
 }
 
@@ -72,7 +76,7 @@ export interface Session {
   /** Replace this page's tools. While a turn runs, the model learns of them when it has ended. */
   setTools(tools: Tools): Promise<void>;
   setModel(model: string): Promise<void>;
-  update(changes: { title?: string; metadata?: Record<string, unknown> }): Promise<void>;
+  update(changes: SessionChanges): Promise<void>;
   /** Empty the conversation. */
   reset(): Promise<void>;
   /** Copy the conversation, or its part before one turn. Open the copy with `openSession`. */
@@ -82,6 +86,16 @@ export interface Session {
   delete(): Promise<void>;
   /** Disconnect, and abort this page's running tools. The turn goes on. */
   close(): void;
+}
+
+/** Only the operator may change `agent`, `systemPrompt` or `attributes`. They apply from the next turn. */
+export interface SessionChanges {
+  title?: string;
+  metadata?: Record<string, unknown>;
+  agent?: string | null;
+  /** Null returns to the preset's. */
+  systemPrompt?: string | null;
+  attributes?: Record<string, string>;
 }
 
 export interface SendOptions {
@@ -109,7 +123,9 @@ export interface State {
   /** The user whose session it is, or null for one of the operator's own. */
   readonly owner: string | null;
   readonly model: string;
+  readonly agent: string | null;
   readonly metadata: Record<string, unknown>;
+  readonly attributes: Record<string, string>;
   readonly tools: readonly ToolDeclaration[];
   readonly usage: Usage;
 }
@@ -225,6 +241,7 @@ export interface SessionInfo {
   advertised: string[];
   title: string | null;
   metadata: Record<string, unknown>;
+  attributes: Record<string, string>;
   owner: string | null;
   activeTurnId: string | null;
   pending: PendingRequest[];

@@ -27,7 +27,9 @@ export async function connect({ url, token, sessionId, remember, ...options } = 
  * @param {Http} http @param {T.SessionOptions} options @param {string} [idempotencyKey] @returns {Promise<string>} */
 async function postSession(http, { tools = {}, ...options }, idempotencyKey) {
   // A preset may declare these tools itself; opening the session adds only those that it lacks.
-  const body = options.agent ? options : { ...options, tools: declarations(tools, []) };
+  const declared = options.agent ? [] : declarations(tools, []);
+  // From the operator, an empty list would leave out the default preset's tools.
+  const body = declared.length ? { ...options, tools: declared } : options;
   return (await http.request("POST", "v1/sessions", body, idempotencyKey)).id;
 }
 

@@ -55,11 +55,30 @@ def test_a_code_expires(monkeypatch):
 
 def test_a_consoles_token_expires_and_ends_with_the_key():
     sign_in = SignIn(b"secret", [KEY])
-    token, expires_at = sign_in.redeem(sign_in.new_code())
+    token, expires_at = sign_in.mint(0)
     caller = SignIn(b"secret", [KEY]).verify(token)
     assert (caller.operator, caller.expires_at) == (True, expires_at)
     with pytest.raises(jwt.InvalidSignatureError):
         SignIn(b"secret", [KEY + "2"]).verify(token)
+    with pytest.raises(jwt.InvalidSignatureError):
+        SignIn(b"the new secret of a restored store", [KEY]).verify(token)
+
+
+async def test_signing_out_ends_the_links_token_for_good_and_no_other(start_gateway):
+    gateway = start_gateway(terminal=True)
+
+    async def follow_link():
+        return (await redeem(gateway, gateway.link.partition("#code=")[2])).json()["token"]
+
+    token, users = await follow_link(), await gateway.token("ann")
+    async with gateway.socket((await gateway.create())["id"], token=token) as socket:
+        await gateway.ok("DELETE", "/v1/sign-in", token=token)
+        assert await socket.closed() == 4401
+    gateway.kill()
+    gateway.start()
+    refused(await gateway.request("GET", "/v1/sessions", token=token), 401, "unauthenticated", "revoked")
+    for other in (users, gateway.key, await follow_link()):
+        await gateway.get("/v1/sessions", token=other)
 
 
 def token_command(folder, *arguments, **env):

@@ -86,6 +86,18 @@ async def test_a_reply_and_its_events_wait_for_the_sync_while_other_sessions_str
     await reply
 
 
+async def test_no_token_is_made_from_a_revocation_that_is_not_on_the_disk(gateway):
+    async with gateway.syncs_held() as sync_began:
+        revoking = asyncio.create_task(gateway.ok("DELETE", "/v1/tokens?user=bob"))
+        await sync_began()
+        minting = asyncio.create_task(gateway.token("bob"))
+        for _ in range(3):
+            await gateway.token("never revoked")
+        assert not minting.done()
+    await revoking
+    await gateway.get("/v1/sessions", token=await minting)
+
+
 async def test_with_synchronous_commits_deltas_wait_too_but_the_event_loop_does_not(
     tmp_path, new_chat, provider
 ):

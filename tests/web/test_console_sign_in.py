@@ -39,6 +39,31 @@ async def test_the_printed_link_signs_in_once_and_leaves_no_trace(context, brows
         await expect(late.box).to_be_visible()
 
 
+async def test_signing_out_revokes_the_links_token(context, start_gateway):
+    gateway = start_gateway(terminal=True)
+    console = await open_console(context, gateway.link)
+    await expect(console.box).to_be_visible()
+    stored = "Object.values(localStorage).filter((value) => value.startsWith('ey'))"
+    (token,) = set(await console.page.evaluate(stored))
+    await gateway.get("/v1/usage", token=token)
+
+    await console.button("Sign out").click()
+
+    async def is_refused():
+        return (await gateway.request("GET", "/v1/usage", token=token)).status_code == 401
+
+    await until(is_refused)
+    await expect(console.button("Sign in")).to_be_visible()
+    assert await console.page.evaluate(stored) == []
+
+
+async def test_a_user_is_offered_only_the_agents_that_they_may_start(context, gateway, mint):
+    console = await open_console(context, gateway.url)
+    await console.sign_in((await mint("newcomer"))["token"])
+    await expect(console.page.locator("#target:visible option")).to_have_text(["Agent: helpdesk"])
+    await console.exchange("Hello", "Hello from the scripted model.")
+
+
 async def test_signing_out_reaches_every_tab(console, context, network):
     second, away = [await open_console(context, f"{network.url}/") for _ in range(2)]
     for each in (second, away):

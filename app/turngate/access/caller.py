@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 MAX_USER_LENGTH = 256
+SIGN_IN_LINK = ""
+"""The name under which tokens from the sign-in link are revoked. No user can have it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,10 @@ class Caller:
     @property
     def operator(self) -> bool:
         return self.user is None
+
+    @property
+    def revocation_name(self) -> str:
+        return SIGN_IN_LINK if self.user is None else self.user
 
     @property
     def revocable(self) -> bool:

@@ -31,15 +31,20 @@ class SignIn:
         self._code, self._code_expires_at = code.encode(), time.time() + CODE_LIFETIME
         return code
 
-    def redeem(self, code: str) -> tuple[str, float]:
-        """A token with the operator's rights, and when it expires."""
+    def redeem(self, code: str) -> None:
+        """Use the code up, or raise `unauthenticated`."""
         if time.time() >= self._code_expires_at or not hmac.compare_digest(code.encode(), self._code):
             advice = f"restart the gateway for a new one, or use a key from auth.api_keys or {KEY_FILE}"
             raise TurngateError("unauthenticated", f"this sign-in link was used or has expired; {advice}")
         self._code_expires_at = 0.0
+
+    def mint(self, generation: int) -> tuple[str, float]:
+        """A token with the operator's rights, and when it expires."""
         expires_at = math.ceil(time.time() + TOKEN_LIFETIME)
-        return jwt.encode({"exp": expires_at}, self._key, ALGORITHM, {"kid": KEY_ID}), expires_at
+        claims = {"exp": expires_at, "gen": generation}
+        return jwt.encode(claims, self._key, ALGORITHM, {"kid": KEY_ID}), expires_at
 
     def verify(self, token: str) -> Caller:
         """Raises `jwt.InvalidTokenError` for one that is not ours or has expired."""
-        return Caller(expires_at=jwt.decode(token, self._key, [ALGORITHM], {"require": ["exp"]})["exp"])
+        claims = jwt.decode(token, self._key, [ALGORITHM], {"require": ["exp", "gen"]})
+        return Caller(expires_at=claims["exp"], generation=claims["gen"])

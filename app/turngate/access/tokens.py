@@ -23,7 +23,7 @@ def check_expiry(caller: Caller) -> None:
 
 
 def check_not_revoked(caller: Caller, revocations: dict[str, Revocation]) -> None:
-    revoked = revocations.get(caller.user or "")
+    revoked = revocations.get(caller.revocation_name)
     if revoked is None:
         return
     if caller.generation is not None and caller.generation < revoked.generation:
@@ -42,14 +42,22 @@ class Tokens:
         self, user: str, session_id: str | None, lifetime: float, attributes: Attributes
     ) -> tuple[str, float]:
         """A token, and when it expires."""
-        revoked = (await self._store.tokens.revocations([user])).get(user)
-        generation = revoked.generation if revoked else 0
+        generation = await self.generation(user)
         expires_at = math.ceil(time.time() + lifetime)
         claims = {"iss": _ISSUER, "sub": user, "sid": session_id, "gen": generation, "exp": expires_at}
         token = jwt.encode({**claims, "attr": attributes} if attributes else claims, self._key, ALGORITHM)
         if len(token) > MAX_TOKEN_LENGTH:
             raise TurngateError("too_large", f"attributes: the token would be over {MAX_TOKEN_LENGTH} bytes")
         return token, expires_at
+
+    async def generation(self, name: str) -> int:
+        """How often the tokens of that name have been revoked."""
+        revoked = (await self._store.tokens.revocations([name])).get(name)
+        if revoked is None:
+            return 0
+        # If a power cut took this revocation back, a token of its generation would outlive the next one.
+        await self._store.sync()
+        return revoked.generation
 
     def verify(self, token: str) -> Caller:
         """Raises `jwt.InvalidTokenError` for one that is not ours or has expired."""
@@ -64,5 +72,5 @@ class Tokens:
         if caller.issued_at and caller.issued_at < self._store.restored_at // 1_000_000:
             # The store no longer knows of the revocations that followed its backup.
             raise TurngateError("unauthenticated", "the token was issued before the store was restored")
-        if caller.user is not None:
-            check_not_revoked(caller, await self._store.tokens.revocations([caller.user]))
+        if caller.revocable:
+            check_not_revoked(caller, await self._store.tokens.revocations([caller.revocation_name]))

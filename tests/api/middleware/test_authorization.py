@@ -57,6 +57,7 @@ ROUTES = {
     "POST /v1/tokens":                       ("idle", {"user": "x"},  401, 401, 403, 403, 403, 403, 201),
     "DELETE /v1/tokens":                              ("idle", None,  401, 401, 403, 403, 403, 403, 204),
     "POST /v1/sign-in":                      ("idle", {"code": "x"},  401, 401, 401, 401, 401, 401, 401),
+    "DELETE /v1/sign-in":                             ("idle", None,  401, 401, 403, 403, 403, 403, 204),
     "GET /metrics":                                   ("idle", None,  401, 401, 403, 403, 403, 403, 200),
     "GET /healthz":                                   ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /readyz":                                    ("idle", None,  200, 200, 200, 200, 200, 200, 200),

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Query, Request
 
+from turngate.access.caller import SIGN_IN_LINK
 from turngate.access.policy import Action
 from turngate.api import request_models
 from turngate.api.context import running_gateway
@@ -46,5 +47,14 @@ async def revoke_tokens(
 @router.route("POST", "/v1/sign-in", Action.OPEN, max_body=1024)
 async def sign_in(request: Request, body: request_models.SignIn) -> views.Token:
     """Trades the code in the link that `turngate serve` prints for a token with the operator's rights."""
-    token, expires_at = running_gateway(request.scope).sign_in.redeem(body.code)
+    gateway = running_gateway(request.scope)
+    gateway.sign_in.redeem(body.code)
+    token, expires_at = gateway.sign_in.mint(await gateway.tokens.generation(SIGN_IN_LINK))
     return views.Token(token, views.encoded_time(expires_at))
+
+
+@router.route("DELETE", "/v1/sign-in", Action.OPERATE, status=204)
+async def sign_out(context: Authorized) -> None:
+    """Revokes every token that a sign-in link has given so far, and ends the streams that use them."""
+    await context.gateway.store.tokens.revoke(SIGN_IN_LINK)
+    await context.gateway.streams.end_revoked()

@@ -97,8 +97,8 @@ class Streams:
         if not streams:
             return
         try:
-            users = {stream.caller.user or "" for stream in streams}
-            revocations = await self._resources.store.tokens.revocations(list(users))
+            names = {stream.caller.revocation_name for stream in streams}
+            revocations = await self._resources.store.tokens.revocations(list(names))
         except StoreError:
             self._check_revocations = True
             return

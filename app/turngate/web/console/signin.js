@@ -7,6 +7,11 @@ import { inTab, onDevice } from "./storage.js";
 const SIGN_IN_TIMEOUT_MS = 30_000;
 /** Signing out gives this item a new value on the device, which voids the key that any tab holds. */
 const LAST_SIGN_OUT = "last-sign-out";
+/** The token that the sign-in link gave. It is kept apart from the key, which a typed one may replace. */
+const LINK_TOKEN = "link-token";
+const SIGN_IN_URL = new URL("../v1/sign-in", import.meta.url);
+
+let linkToken;
 
 const linkedCode = () => /^#code=([\w.~-]*)/.exec(location.hash)?.[1];
 const lastSignOut = (storage = onDevice) => storage.get(LAST_SIGN_OUT) ?? "";
@@ -17,6 +22,7 @@ addEventListener("hashchange", () => linkedCode() !== undefined && location.relo
 /** Resolves once the gateway accepts a key. `dropKey` is for when it stops accepting that key. */
 export async function signIn() {
   const link = await redeemLink();
+  if (link.token) onDevice.set(LINK_TOKEN, (linkToken = link.token));
   let key = link.token ?? storedKey();
   let storage = link.token ? onDevice : null;
   let problem = link.problem;
@@ -45,8 +51,15 @@ export async function signIn() {
   }
 }
 
-/** Sign out every tab of this browser. */
+/** Sign out every tab of this browser, and have the gateway revoke the link's token. */
 export function signOut() {
+  const token = onDevice.get(LINK_TOKEN) ?? linkToken;
+  if (token) {
+    // `keepalive` lets the request outlive this page. If it fails, the token lasts until it expires.
+    const headers = { Authorization: `Bearer ${token}` };
+    fetch(SIGN_IN_URL, { method: "DELETE", headers, keepalive: true }).catch(() => {});
+  }
+  onDevice.remove(LINK_TOKEN);
   inTab.remove("key");
   onDevice.remove("key");
   onDevice.set(LAST_SIGN_OUT, String(Date.now()));
@@ -59,7 +72,7 @@ async function redeemLink() {
   if (code === undefined) return {};
   clearFragment();
   try {
-    const response = await fetch(new URL("../v1/sign-in", import.meta.url), {
+    const response = await fetch(SIGN_IN_URL, {
       method: "POST",
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify({ code }),

@@ -6,13 +6,13 @@ import { byId, h } from "./dom.js";
 export function setUpPickers({ runtimes, agents, defaultModel }, isOperator, onPick) {
   const [model, target] = [byId("model"), byId("target")];
   const listed = [...new Set([defaultModel, ...runtimes.flatMap(({ models }) => models)])];
-  // A user may be refused a runtime by name and, where there are presets, a session without one.
+  // A user is not offered what may be refused: a runtime by name or, where there are presets, none of them.
   const others = isOperator ? runtimes.slice(1) : [];
   const presets = agents.map(({ name }) => [`Agent: ${name}`, { agent: name }]);
-  const presetsFirst = !isOperator && !agents.some(({ name }) => name === "default");
-  const unnamed = ["Default agent", {}];
+  const needsPreset = !isOperator && agents.length > 0 && !agents.some(({ name }) => name === "default");
   const targets = [
-    ...(presetsFirst ? [...presets, unnamed] : [unnamed, ...presets]),
+    ...(needsPreset ? [] : [["Default agent", {}]]),
+    ...presets,
     ...others.map(({ name }) => [`Runtime: ${name}`, { runtime: name }]),
   ];
   let draftModel = defaultModel;
@@ -42,7 +42,7 @@ export function setUpPickers({ runtimes, agents, defaultModel }, isOperator, onP
     if (model.value !== shown) model.value = shown;
     model.disabled = locked;
     model.hidden = isDraft && !choice().model;
-    target.hidden = !isDraft || targets.length === 1;
+    target.hidden = !isDraft || (targets.length === 1 && !needsPreset);
   }
 
   return { choice, show };

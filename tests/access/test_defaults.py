@@ -96,11 +96,13 @@ async def test_with_none_configured_it_makes_a_key_and_keeps_it(start_gateway, h
 
 
 async def test_nothing_in_the_data_folder_is_open_to_other_os_users(start_gateway, tmp_path, provider):
-    (tmp_path / "gateway-1" / "data").mkdir(mode=0o755, parents=True)
+    (tmp_path / "gateway-1" / "data").mkdir(parents=True)
+    (tmp_path / "gateway-1" / "data").chmod(0o755)
     gateway = start_gateway(provider_config(provider))
     await gateway.turn((await gateway.create())["id"], "hello")
     modes = {path.name: path.stat().st_mode for path in (gateway.data_dir, *gateway.data_dir.rglob("*"))}
     assert {"data", "store.db", "workspace"} <= modes.keys()
+    assert stat.S_IMODE(modes.pop("data")) == 0o755  # The gateway did not make it.
     assert [name for name, mode in modes.items() if mode & 0o077] == []
 
 

@@ -54,7 +54,7 @@ class Gateway:
         self.toolsets = {source_name(name): make_toolset(name, settings) for name in settings.mcp}
         runner = ToolRunner(self.toolsets, lambda session_id: self.registry.resident[session_id])
         tool_sources: list[ToolSource] = [self.server_requests, runner]
-        self.resources = SharedResources(settings, store, tool_sources, self.argument_checker.check)
+        self.resources = SharedResources(settings, store, tool_sources, self.argument_checker)
         self.resources.presets.suppliers.append(ToolsetSupplier(self.resources.presets, self.toolsets))
         self.streams = Streams(self.resources)
         self.registry: Registry = Registry(self.resources)

@@ -85,7 +85,7 @@ class FakeRequest:
 
 
 async def run(function, **args):
-    return await Handler(function, needs_approval=False)(FakeRequest(args))
+    return await Handler(function, approval=False, timeout=1)(FakeRequest(args))
 
 
 def schema_of(function):

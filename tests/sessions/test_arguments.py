@@ -6,13 +6,19 @@ import tracemalloc
 import msgspec
 import pytest
 
+from tests.support.chat import Problem
 from tests.support.provider import Call
+from turngate.protocol.json_schema import check
 from turngate.protocol.tools import Tool, check_tools
 
 COUNT = {"$defs": {"n": {"type": "integer"}}, "properties": {"n": {"$ref": "#/$defs/n"}}}
 EITHER = {"properties": {"n": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}}
-LOOK_AHEAD = {"properties": {"n": {"anyOf": [{"type": "integer"}]}, "s": {"pattern": "(?=a)b"}}}
+LOOK_AHEAD = {"properties": {"n": {"anyOf": [{"type": "integer"}]}, "s": {"pattern": "^(?!a)"}}}
+TUPLE = {"properties": {"n": {"type": "integer"}, "pair": {"items": [{"type": "string"}]}}}
 MALFORMED = {"properties": {"n": {"type": "integer", "required": True}}}
+ZOD_EMAIL = (
+    r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"
+)
 
 
 def doubling(levels):
@@ -21,7 +27,7 @@ def doubling(levels):
     return {"$defs": steps | {f"d{levels}": {"type": "object"}}, "$ref": "#/$defs/d0"}
 
 
-@pytest.mark.parametrize("schema", [COUNT, EITHER, LOOK_AHEAD, MALFORMED])
+@pytest.mark.parametrize("schema", [COUNT, EITHER, LOOK_AHEAD, TUPLE])
 async def test_the_model_is_told_what_is_wrong_and_nobody_is_asked(gateway, new_chat, provider, schema):
     chat = await new_chat(gateway, tools=[{"name": "count", "parameters": schema, "approval": True}])
     await chat.say("count", Call("count", {"n": "many"}))
@@ -31,10 +37,33 @@ async def test_the_model_is_told_what_is_wrong_and_nobody_is_asked(gateway, new_
     assert (await chat.ask("count", {"n": 3, "s": "x"}))["args"] == {"n": 3, "s": "x"}
 
 
-async def test_a_file_that_a_schema_refers_to_is_not_read(gateway, new_chat, tmp_path):
+async def test_a_schema_that_cannot_be_enforced_is_refused_when_it_is_declared(gateway, chat, tmp_path):
     (nothing := tmp_path / "nothing.json").write_text("false")
-    chat = await new_chat(gateway, tools=[{"name": "count", "parameters": {"$ref": nothing.as_uri()}}])
-    assert (await chat.ask("count", {"n": 3}))["kind"] == "tool"
+    for schema in (MALFORMED, {"$ref": nothing.as_uri()}, {"$ref": "#/$defs/gone"}, {"pattern": "("}):
+        tools = [{"name": "count", "parameters": schema}]
+        created = Problem(await gateway.request("POST", "/v1/sessions", {"tools": tools}))
+        for refusal in (created, await chat.refused("session/tools/set", tools=tools)):
+            assert (refusal.kind, "'count' parameters are not" in refusal.message) == ("invalid_tools", True)
+
+
+def test_a_stored_schema_that_cannot_be_enforced_keeps_the_first_releases_check():
+    assert check(MALFORMED, {"n": 3}) is None
+    assert check(MALFORMED, {"n": "many"}) == "/n: expected integer, got string"
+
+
+async def test_a_pattern_with_look_arounds_is_enforced(gateway, new_chat, provider):
+    schema = {"properties": {"to": {"pattern": ZOD_EMAIL}}}
+    chat = await new_chat(gateway, tools=[{"name": "mail", "parameters": schema}])
+    await chat.say("go", Call("mail", {"to": "ann..lee@example.com"}))
+    assert "do not match its schema: /to: " in provider.requests[-1].results[0]
+    assert (await chat.ask("mail", {"to": "ann.lee@example.com"}))["kind"] == "tool"
+
+
+async def test_a_pattern_that_backtracks_for_ever_does_not_pass_under_not(gateway, new_chat, provider):
+    schema = {"properties": {"s": {"not": {"pattern": r"^(?:(a*)*\1b|a*)$"}}}}
+    chat = await new_chat(gateway, tools=[{"name": "t", "parameters": schema}])
+    await chat.say("go", Call("t", {"s": "a" * 200}))
+    assert "do not match its schema" in provider.requests[-1].results[0]
 
 
 async def test_a_check_that_would_never_end_is_a_refusal_and_holds_up_nobody(gateway, new_chat, provider):

@@ -6,6 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validat
 from pydantic.alias_generators import to_camel
 
 from turngate.access.caller import MAX_USER_LENGTH
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.limits import MAX_REASON_LENGTH
+from turngate.protocol.log_events import RequestAnswer
+from turngate.protocol.tools import Approval
 
 MAX_KEY_LENGTH = 256
 TOKEN_LIFETIME = 900
@@ -18,6 +22,7 @@ USER_RULES: dict[str, Any] = {
     "pattern": r"^[^\x00-\x1f\x7f]+$",
 }
 User = Annotated[str, Field(**USER_RULES)]
+Reason = Annotated[str, Field(max_length=MAX_REASON_LENGTH)]
 Title = Annotated[str, Field(max_length=1024)]
 
 
@@ -60,7 +65,12 @@ class Declaration(Body):
     parameters: dict[str, Any] | None = Field(None, description="A JSON Schema of the arguments.")
     capability: Literal["read", "actuator"] | None = Field(None, description="`read` may safely run twice.")
     executor: Literal["client", "server"] = Field("client", description="Only the operator runs `server`.")
-    approval: bool | None = Field(None, description="Ask a person before each call.")
+    approval: Approval | None = Field(
+        None, description="Ask a person before a call. With `always`, `allow_always` counts as `allow_once`."
+    )
+    timeout: float | None = Field(
+        None, gt=0, description="Seconds for a call to be answered. A user's is capped by `tool_timeout`."
+    )
 
 
 ContentField = SkipValidation[str | list[TextPart | ImagePart]]
@@ -93,6 +103,9 @@ class UpdateSession(Body):
 
     title: Title | None = None
     metadata: dict[str, Any] | None = Field(None, description="Replaces all that the caller may change.")
+    allowed_tools: Annotated[list[str], Field(fail_fast=True)] | None = Field(
+        None, description="Those of the session's `allowedTools` to keep."
+    )
     agent: Key | None = Field(None, description="Operator only. The preset to follow, or null for none.")
     system_prompt: str | None = Field(None, description="Operator only. Null returns to the preset's.")
     attributes: AttributesField = Field(None, description="Operator only. Replaces them all.")
@@ -139,6 +152,10 @@ class Claim(Body):
     model_config = example(claimKey="0b6c1f0e7a2d4c59")
 
     claim_key: Key = Field(description="Random, and new for each execution.")
+    approval: Approval | None = Field(
+        None,
+        description="What the handler needs. A call without it goes to a person, and the claim fails.",
+    )
 
 
 class ToolAnswer(Body):
@@ -154,6 +171,15 @@ class PermissionAnswer(Body):
     model_config = example(decision="allow_once")
 
     decision: Literal["allow_once", "allow_always", "deny"]
+    args: dict[str, Any] | None = Field(None, description="Run these arguments, which must fit the schema.")
+    reason: Reason | None = Field(None, description="The model reads it.")
+
+    def answer(self) -> RequestAnswer:
+        if self.decision == "deny" and self.args is not None:
+            raise TurngateError("invalid_request", "args: a call that is denied cannot be edited")
+        return RequestAnswer(
+            decision=self.decision, args=self.args, reason=(self.reason or "").strip() or None
+        )
 
 
 class SignIn(Body):

@@ -13,6 +13,7 @@ from turngate.client.arguments import Arguments
 from turngate.client.parameters import read_parameters
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import JsonContent
+from turngate.protocol.tools import Approval
 from turngate.protocol.views import Request
 
 RESULT_NOT_SENT = "the tool ran, but its result could not be sent"
@@ -28,10 +29,11 @@ class ToolResult:
 
 
 class Handler:
-    def __init__(self, function: Callable[..., Any], *, needs_approval: bool) -> None:
+    def __init__(self, function: Callable[..., Any], *, approval: Approval, timeout: float) -> None:
         parameters = read_parameters(function)
         self.arguments = Arguments(parameters)
-        self.needs_approval = needs_approval
+        self.approval = approval
+        self.timeout = timeout
         self._function = function
         self._request_names = [each.name for each in parameters if each.source == "request"]
 

@@ -17,7 +17,7 @@ from turngate.client.retry import LONGEST_DELAY, Backoff, is_outage
 from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.tools import check_tools
+from turngate.protocol.tools import Approval, check_tools
 from turngate.protocol.views import Request
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _SETTLED_ELSEWHERE = ("claimed", "not_pending", "not_found")
 
 
 class ServerTools:
-    """At most `concurrency` calls run at once, each for at most `timeout` seconds."""
+    """At most `concurrency` calls run at once, each for at most `timeout` seconds or its tool's own."""
 
     def __init__(self, *, concurrency: int = 16, timeout: float = 300) -> None:
         if concurrency < 1:
@@ -45,12 +45,13 @@ class ServerTools:
         name: str | None = None,
         description: str | None = None,
         capability: Literal["read", "actuator"] | None = None,
-        approval: bool | None = None,
+        approval: Approval | None = None,
+        timeout: float | None = None,
     ) -> Callable[[Function], Function]:
         """Register a function. Its name, docstring and annotations make the declaration."""
 
         def register(function: Function) -> Function:
-            handler = Handler(function, needs_approval=bool(approval))
+            handler = Handler(function, approval=approval or False, timeout=timeout or self._timeout)
             declaration = {
                 "name": name or function.__name__,
                 "description": description or inspect.getdoc(function),
@@ -58,6 +59,7 @@ class ServerTools:
                 "capability": capability,
                 "executor": "server",
                 "approval": approval,
+                "timeout": timeout,
             }
             checked = check_tools([*self.declarations, declaration])[-1]
             self.declarations.append(checked.for_caller())
@@ -113,18 +115,22 @@ class ServerTools:
     async def _check_approval(self, session: Session, request: Request) -> ToolResult | None:
         """The gateway asks for approval by the session's declaration, which may be older than the handler."""
         name = request.tool_name
-        if not self._handlers[name].needs_approval:
+        if not (needed := self._handlers[name].approval):
             return None
-        if any(tool["name"] == name and tool.get("approval") for tool in (await session.info()).tools):
-            return None
-        reason = "it needs approval, but this session declares it without"
+        info = await session.info()
+        for tool in check_tools([each for each in info.tools if each["name"] == name]):
+            if tool.needs_approval(info.permissions) in (needed, "always"):
+                return None
+        kind = "approval of every call" if needed == "always" else "approval"
+        reason = f"it needs {kind}, but this session declares it without"
         logger.error("tool %s was not run: %s", name, reason, extra=_ids(request))
         return ToolResult(f"the tool was not run: {reason}", is_error=True)
 
     async def _run(self, request: Request) -> ToolResult:
+        handler = self._handlers[request.tool_name]
         try:
-            async with asyncio.timeout(self._timeout) as limit:
-                return await self._handlers[request.tool_name](request)
+            async with asyncio.timeout(handler.timeout) as limit:
+                return await handler(request)
         except ToolError as error:
             return ToolResult(str(error), is_error=True)
         except Exception:

@@ -12,6 +12,7 @@ from turngate.client.transport import Transport, new_key, nullable, segment
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import JsonContent
+from turngate.protocol.tools import Approval
 from turngate.protocol.views import MessagePage, Tools, Turn
 from turngate.protocol.views import Session as SessionInfo
 
@@ -39,6 +40,7 @@ class Session:
         *,
         title: str | None = None,
         metadata: JsonObject | None = None,
+        allowed_tools: list[str] | None = None,
         agent: str | UnsetType | None = UNSET,
         system_prompt: str | UnsetType | None = UNSET,
         attributes: Mapping[str, str] | None = None,
@@ -47,6 +49,7 @@ class Session:
         body = {
             "title": title,
             "metadata": metadata,
+            "allowedTools": allowed_tools,
             "agent": nullable(agent),
             "systemPrompt": nullable(system_prompt),
             "attributes": None if attributes is None else dict(attributes),
@@ -162,16 +165,26 @@ class Session:
         """End that turn, or else the running one."""
         await self._call("POST", f"{self._path}/interrupt", {"turnId": turn_id}, repeatable=bool(turn_id))
 
-    async def decide(self, request_id: str, decision: Decision) -> None:
-        """Answer a permission request."""
-        await self._call(
-            "POST", f"{self._path}/permission-requests/{segment(request_id)}", {"decision": decision}
-        )
+    async def decide(
+        self,
+        request_id: str,
+        decision: Decision,
+        *,
+        args: JsonObject | None = None,
+        reason: str | None = None,
+    ) -> None:
+        """Answer a permission request. `args` replace the call's, and the model reads `reason`."""
+        body = {"decision": decision, "args": args, "reason": reason}
+        await self._call("POST", f"{self._path}/permission-requests/{segment(request_id)}", body)
 
-    async def claim(self, request_id: str) -> str:
-        """Win the right to run a tool call, and return the key to answer with. Raises if another has it."""
+    async def claim(self, request_id: str, *, approval: Approval | None = None) -> str:
+        """Win the right to run a tool call, and return the key to answer with. Raises if another has it.
+
+        With `approval`, a call that nobody has approved is put to a person, and this raises `not_pending`.
+        """
         key = new_key()
-        await self._call("POST", f"{self._path}/tool-requests/{segment(request_id)}/claim", {"claimKey": key})
+        body = {"claimKey": key, "approval": approval}
+        await self._call("POST", f"{self._path}/tool-requests/{segment(request_id)}/claim", body)
         return key
 
     async def answer(

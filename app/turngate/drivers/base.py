@@ -126,6 +126,9 @@ class RuntimeSession(ABC):
     def interrupt(self) -> None:
         """End the turn. The sink gets `ended`, or `lost` if the runtime is silent for `rpc_timeout`."""
 
+    def edit_call(self, request_id: str, args: msgspec.Raw) -> None:  # noqa: B027
+        """Put these arguments in the model's history, if the runtime can. `respond_tool` follows at once."""
+
     def respond_tool(  # noqa: B027
         self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
     ) -> None:

@@ -1,17 +1,15 @@
 """Checks a call's arguments against the whole of JSON Schema.
 
 Users write schemas, and a small one can take for ever: references multiply the work, and patterns compile
-to large programs. So only `is_quickly_valid` runs in the gateway. Every other check runs in a process of its
-own, `python -m turngate.protocol.json_schema`, which the kernel ends once a check has used its CPU time.
+to large programs. So only the two quick checks run in the gateway. Every other check runs in a process of
+its own, `python -m turngate.protocol.json_schema`, which the kernel ends once a check has used its CPU time.
 """
 
 import contextlib
-import operator
 import re
 import resource
 import signal
 import sys
-from functools import reduce
 from typing import Any
 
 from msgspec import Raw
@@ -43,41 +41,66 @@ def is_quickly_valid(schema: Raw, arguments: Raw) -> bool:
         return False
 
 
+def is_quickly_enforceable(schema: Raw) -> bool:
+    """Whether `schema_problem` finds nothing and that is cheap to tell."""
+    cheap = len(schema) <= QUICK_SCHEMA_BYTES and not _COSTLY_KEYWORD.search(schema)
+    return cheap and schema_problem(decode(schema)) is None
+
+
+def schema_problem(schema: Any) -> str | None:
+    """Why arguments cannot be checked against this schema, or None."""
+    try:
+        _compile(schema)
+    except ValueError as error:
+        return _describe(error)
+    return None
+
+
+def refusal(tool_name: str, problem: str) -> str:
+    return f"host tool '{tool_name[:200]}' parameters are not a valid, self-contained JSON Schema: {problem}"
+
+
 def check(schema: Any, arguments: Any) -> str | None:
-    """The first thing wrong with the arguments, as `<JSON pointer>: <reason>`, or None.
+    """The first thing wrong with the arguments, as `<JSON pointer>: <reason>`, or None."""
+    try:
+        validator = _compile(schema)
+    except ValueError:
+        # Such a schema is refused when it is declared, but the first release stored them. Its sessions
+        # keep that release's check, which skips what it cannot read.
+        from turngate.protocol.arguments import mismatch
 
-    What cannot be enforced is ignored, so that the tool can still be called.
-    """
-    while True:
-        try:
-            return _first_problem(_compile(schema), arguments)
-        except ValueError as error:
-            if not _remove_pattern(schema, getattr(error, "instance_path", [])):
-                break
-    # The schema is malformed, or refers to another document. Jan's subset skips what it cannot read.
-    from turngate.protocol.arguments import mismatch
-
-    return mismatch(arguments, schema)
+        return mismatch(arguments, schema)
+    try:
+        validator.validate(arguments)
+    except ValueError as error:
+        return _describe(error)
+    return None
 
 
 def _compile(schema: Any) -> Any:
+    """Patterns with look-arounds or back-references backtrack, so only the limit of CPU time bounds them.
+
+    The library's own limit is out of reach, since under `not` a pattern that met it would count as a pass.
+    """
     import jsonschema_rs
 
-    linear_time = jsonschema_rs.RegexOptions(size_limit=MAX_PATTERN_BYTES)
-    return jsonschema_rs.validator_for(
-        schema, offline=True, validate_formats=False, pattern_options=linear_time
-    )
-
-
-def _first_problem(validator: Any, arguments: Any) -> str | None:
-    import jsonschema_rs
-
+    if "//json-schema.org/draft" not in str(schema.get("$schema")):  # Then the latest draft applies.
+        schema = {key: value for key, value in schema.items() if key != "$schema"}
+    patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=2**40, size_limit=MAX_PATTERN_BYTES)
+    options: dict[str, Any] = {"offline": True, "validate_formats": False, "pattern_options": patterns}
     try:
-        validator.validate(arguments)
-    except jsonschema_rs.ValidationError as error:
-        steps = (str(step).replace("~", "~0").replace("/", "~1") for step in error.instance_path)
-        return f"/{_shortened('/'.join(steps))}: {_shortened(error.message)}"
-    return None
+        return jsonschema_rs.validator_for(schema, **options)
+    except ValueError:
+        if "$schema" in schema or b'"prefixItems":' in encode(schema):
+            raise
+        # TypeBox and others name no draft, and write a tuple as drafts before 2020-12 did: `items: [...]`.
+        return jsonschema_rs.Draft201909Validator(schema, **options)
+
+
+def _describe(error: ValueError) -> str:
+    path = getattr(error, "instance_path", ())
+    steps = (str(step).replace("~", "~0").replace("/", "~1") for step in path)
+    return f"/{_shortened('/'.join(steps))}: {_shortened(getattr(error, 'message', str(error)))}"
 
 
 def _shortened(text: str) -> str:
@@ -85,24 +108,17 @@ def _shortened(text: str) -> str:
     return text if len(text) <= 2 * _MAX_QUOTED else f"{text[:_MAX_QUOTED]} [...] {text[-_MAX_QUOTED:]}"
 
 
-def _remove_pattern(schema: Any, path: list[str | int]) -> bool:
-    """Remove the keyword at `path` if it is a pattern: one that needs backtracking, or is too large."""
-    with contextlib.suppress(LookupError, TypeError):
-        if path[-1] == "pattern":
-            del reduce(operator.getitem, path[:-1], schema)["pattern"]
-            return True
-    return False
-
-
 def _serve() -> None:
-    """Answer each line `[schema, arguments]` with a line that holds the problem, or null."""
+    """Answer each line, `[schema, arguments]` or `[schema]`, with a line that holds the problem or null."""
     with contextlib.suppress(ValueError):  # macOS refuses this limit.
         resource.setrlimit(resource.RLIMIT_AS, (MAX_PROCESS_BYTES, MAX_PROCESS_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     check({}, {})  # Importing the library must not count against the first check.
     for line in sys.stdin.buffer:
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # Its signal ends the process.
-        sys.stdout.buffer.write(encode(check(*decode(line))) + b"\n")
+        schema, *arguments = decode(line)
+        problem = check(schema, *arguments) if arguments else schema_problem(schema)
+        sys.stdout.buffer.write(encode(problem) + b"\n")
         sys.stdout.buffer.flush()
 
 

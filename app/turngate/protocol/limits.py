@@ -11,6 +11,10 @@ MAX_TOOL_NAME_LENGTH = 1024
 MAX_TOOLS_BYTES = 1024 * 1024
 """A session's declarations together. They stay in memory, and go out with every view of it."""
 
+MAX_EDIT_BYTES = 1024 * 1024
+"""The arguments in a decision. The model is told them together with the call's result."""
+MAX_REASON_LENGTH = 4096
+
 MAX_METADATA_BYTES = 16 * 1024
 MAX_QUEUED_TURNS = 32
 

@@ -15,7 +15,7 @@ from turngate.protocol.usage import Usage
 
 StopReason = Literal["completed", "interrupted", "error"]
 Decision = Literal["allow_once", "allow_always", "deny"]
-Outcome = Literal["answered", "cancelled", "timeout", "unknown"]
+Outcome = Literal["answered", "cancelled", "timeout", "unknown", "superseded"]
 E = TypeVar("E")
 
 
@@ -84,18 +84,23 @@ class ToolReleased(TurnScoped, kw_only=True):
 
 
 class RequestAnswer(msgspec.Struct, rename="camel", omit_defaults=True):
-    """A permission request is answered with `decision`, and a tool request with the other fields."""
+    """A permission request is answered with the last three fields, and a tool request with the others."""
 
     content: Content | None = None
     is_error: bool | None = None
     details: JsonObject | None = None
     decision: Decision | None = None
+    args: JsonObject | None = None
+    """The arguments that replace the call's. In the log, only if they differ."""
+    reason: str | None = None
 
 
 class RequestResolved(TurnScoped, kw_only=True):
     """A request is closed. `answer` is the tool's result or the `decision`, if it was answered.
 
-    The outcome is `unknown` if a client claimed a tool that is not `read` and gave no result.
+    The outcome is `unknown` if a client claimed a tool that is not `read` and gave no result. It is
+    `superseded` if a tool request gave way to a permission request for the same call. A decision that has
+    `args` replaces the call's arguments.
     """
 
     method = "request/resolved"
@@ -112,6 +117,7 @@ class SessionUpdated(LogEvent, kw_only=True):
     tools: list[JsonObject] | UnsetType = UNSET
     title: str | UnsetType | None = UNSET
     metadata: JsonObject | UnsetType = UNSET
+    allowed_tools: list[str] | UnsetType = UNSET
     agent: str | UnsetType | None = UNSET
     attributes: dict[str, str] | UnsetType = UNSET
 

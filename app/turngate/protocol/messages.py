@@ -109,3 +109,17 @@ def unanswered_calls(messages: Sequence[Message]) -> list[ToolCallPart]:
             return [call for call in calls if call.id not in answered]
         answered.add(message.tool_call_id)
     return []
+
+
+def replace_arguments(messages: list[Message], call_id: str, arguments: str) -> None:
+    """Change one call of the last model round."""
+    for index in reversed(range(len(messages))):
+        if isinstance(answer := messages[index], AssistantMessage):
+            parts = [
+                msgspec.structs.replace(part, arguments=arguments)
+                if isinstance(part, ToolCallPart) and part.id == call_id
+                else part
+                for part in answer.parts
+            ]
+            messages[index] = msgspec.structs.replace(answer, parts=parts)
+            return

@@ -153,7 +153,9 @@ class TurnReducer:
         elif call.needs_approval:
             if event.outcome == "timeout" or answer.decision == "deny":
                 self._set_output(call, DENIED)
-        elif event.outcome != "timeout":  # After a timeout, the runtime reports the result.
+            elif answer.args is not None:
+                call.args = answer.args
+        elif event.outcome in ("answered", "unknown"):  # After a timeout, the runtime reports the result.
             call.answered = True
             given = ToolOutput(answer.content or "", bool(answer.is_error))
             self._set_output(call, given if event.outcome == "answered" else ToolOutput(MAY_HAVE_RUN, True))

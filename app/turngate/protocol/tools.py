@@ -1,9 +1,9 @@
-"""Host tool declarations: Jan's rules, the names a model sees, and the gateway's two extra fields."""
+"""Host tool declarations: Jan's rules, the names a model sees, and the gateway's extra fields."""
 
 import hashlib
 import re
 import unicodedata
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -21,24 +21,28 @@ SUBAGENT_TOOLS = ("dispatch_subagent", "message_subagent", "stop_subagent", "lis
 RESERVED_NAMES = frozenset((*BUILTIN_TOOLS, *SUBAGENT_TOOLS, "create_subagent", "await_subagent"))
 
 _JAN_FIELDS = ("name", "description", "parameters", "capability")
-_GATEWAY_FIELDS = (*_JAN_FIELDS, "executor", "approval")
+_GATEWAY_FIELDS = (*_JAN_FIELDS, "executor", "approval", "timeout")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_-]{1,58}")
 _MAPPED_STEM_LENGTH = 49
 
+Approval = bool | Literal["always"]
+"""With `"always"`, a person is asked even after `allow_always`."""
+MAX_TOOL_TIMEOUT = 365 * 86400
 
-_NO_PARAMETERS = msgspec.Raw(b'{"type":"object","properties":{}}')
+NO_PARAMETERS = msgspec.Raw(b'{"type":"object","properties":{}}')
 
 
 class Tool(msgspec.Struct, frozen=True, eq=False):
-    """One checked declaration. `executor` and `approval` are the gateway's, and never reach a runtime."""
+    """One checked declaration. The fields from `executor` on are the gateway's, and never reach a runtime."""
 
     name: str
     description: str = ""
-    schema: msgspec.Raw = msgspec.field(default=_NO_PARAMETERS, name="parameters")
+    schema: msgspec.Raw = msgspec.field(default=NO_PARAMETERS, name="parameters")
     """It stays encoded, so that an idle session takes no more memory than its quota counts."""
     capability: Literal["read", "actuator"] | None = None
     executor: Literal["client", "server"] = "client"
-    approval: bool | None = None
+    approval: Approval | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=MAX_TOOL_TIMEOUT)] | None = None
     source: str | None = None
     """The toolset that runs it inside the gateway. No caller can declare this."""
 
@@ -62,6 +66,10 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
     @property
     def advertised(self) -> str:
         return advertised_name(self.name)
+
+    def needs_approval(self, permissions: str) -> Approval:
+        """`permissions` is the session's, which decides for a tool that does not say."""
+        return permissions == "jan" and self.capability != "read" if self.approval is None else self.approval
 
     def spec(self) -> JsonObject:
         """The tool as a model sees it."""

@@ -94,6 +94,7 @@ class Session(Tools, frozen=True, kw_only=True):
     owner: str | None
     active_turn_id: str | None
     pending: list[Request]
+    allowed_tools: Annotated[list[str], Meta(description="The tools that were given `allow_always`.")]
     seq: Annotated[int, Meta(description="The last event that this reflects.")]
     usage: Usage
     subagents: bool

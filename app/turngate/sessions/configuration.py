@@ -34,6 +34,10 @@ class ConfigCommands(SessionQueries):
         asked = check_tools(declarations)
         frame_size(asked, "tools")
         choices.require(not asked or (await self.capabilities()).tools, "host tools")
+        # A page sends back the tools that it found, so a schema that is stored already is not refused.
+        known = {tool.name: tool for tool in presets.resolve_without_prompt(self.config).tools}
+        new = [tool for tool in asked if tool != known.get(tool.name)]
+        await self.resources.checker.check_schemas(self.config.owner or self.id, new)
         async with self._changing(caller):
             current = presets.resolve_without_prompt(self.config)
             await self._configure(choices.choose_tools(presets, current, caller, asked))
@@ -63,7 +67,7 @@ class ConfigCommands(SessionQueries):
             return await self.tools()
 
     async def update(self, caller: Caller, changes: JsonObject) -> None:
-        """Set `title` or `metadata`, or as the operator `agent`, `system_prompt` or `attributes`.
+        """Set `title`, `metadata`, `allowed_tools`, or the operator's settings.
 
         A turn under way goes on with what it began with.
         """
@@ -79,8 +83,11 @@ class ConfigCommands(SessionQueries):
                 config = choices.choose_operator_settings(presets.settings, config, caller, changes)
                 resolved = presets.resolve(config)
                 choices.check_supported(resolved, can)
+            if "allowed_tools" in changes:
+                self.machine.calls.keep_grants(changes["allowed_tools"] or [])
             self.machine.configure(config if self.active_turn else resolved)
-            if shown := changes.keys() - {"system_prompt"}:  # Users read the log, and never the prompt.
+            # Users read the log, and never the prompt. `keep_grants` has logged its own change.
+            if shown := changes.keys() - {"system_prompt", "allowed_tools"}:
                 self.log.event(SessionUpdated(**{name: getattr(resolved, name) for name in shown}))
 
     async def _configure(self, chosen: Config) -> None:

@@ -30,7 +30,7 @@ async def copy_conversation(source: Session, fork: Session, before_turn_id: str 
     if source.state.memory == "history" and source.state.recap_from is None:
         _, edits = await source.archive.history()
         for edit in takewhile(lambda edit: edit.turn_id not in left_out, edits):
-            fork.machine.edit_history(edit)
+            fork.log.edit_history(edit)
     if fork.state.history_edits:
         fork.state.memory = "history"
     else:

@@ -197,7 +197,9 @@ class SessionLifecycle:
                     self.runtime.send(effect)
 
     async def _check_arguments(self, call: Call, tool: Tool) -> None:
-        problem = await self.resources.check_arguments(self.config.owner or self.id, tool.schema, call.args)
+        problem = await self.resources.checker.check_arguments(
+            self.config.owner or self.id, tool.schema, call.args
+        )
         self.machine.calls.checked(call, tool, problem)
         self.run_effects()
 

@@ -133,8 +133,8 @@ class Presets:
             name, locked = tool.name, tool.name in config.locked_tools
             if name in choices.tools and (locked or name not in kept):
                 declared[name] = approval = choices.tools[name]
-                if name in offered and approval in (None, False, True):
-                    approval = _required_approval(offered[name], preset) or approval
+                if name in offered and approval != "always":
+                    approval = offered[name].needs_approval(preset.permissions) or approval
                 tools[name] = tool if approval == tool.approval else replace(tool, approval=approval)
                 if not locked:
                     users.add(name)
@@ -143,8 +143,3 @@ class Presets:
             [name for name in tools if name not in users],
         )
         config.choices = replace(choices, tools=declared)
-
-
-def _required_approval(tool: Tool, preset: Agent) -> bool:
-    by_default = preset.permissions == "jan" and tool.capability != "read"
-    return by_default if tool.approval is None else tool.approval

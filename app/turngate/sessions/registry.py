@@ -92,6 +92,8 @@ class Registry:
         await resources.quotas.check_room(caller)
         session = self._new(config)
         try:
+            declared = [tool for tool in config.tools if tool.name in config.choices.tools]
+            await resources.checker.check_schemas(config.owner or session.id, declared)
             choices.check_supported(config, await session.capabilities())
             await session.runtime.load()
             return await self._add(caller, session, key)

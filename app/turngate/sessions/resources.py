@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from contextvars import Context
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -14,6 +14,7 @@ from turngate.drivers.factory import make_driver
 from turngate.pool import Pool
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.redact import Redactor
+from turngate.protocol.tools import Tool
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.log.commit import Journal
 from turngate.sessions.metrics import Metrics
@@ -23,8 +24,13 @@ from turngate.store.interfaces import Store
 
 logger = logging.getLogger(__name__)
 
-CheckArguments = Callable[[str, Raw, Raw], Awaitable[str | None]]
-"""Takes an owner, a schema and a call's arguments, and returns what is wrong with the arguments."""
+
+class Checker(Protocol):
+    """Checks against JSON Schemas, in such a way that one owner's cannot hold up another's."""
+
+    async def check_arguments(self, owner: str, schema: Raw, arguments: Raw) -> str | None: ...
+
+    async def check_schemas(self, owner: str, tools: Iterable[Tool]) -> None: ...
 
 
 class StoredRequest(NamedTuple):
@@ -46,7 +52,7 @@ class SharedResources:
         settings: Settings,
         store: Store,
         tool_sources: Sequence[ToolSource],
-        check_arguments: CheckArguments,
+        checker: Checker,
     ) -> None:
         self.settings = settings
         self.limits = settings.limits
@@ -62,7 +68,7 @@ class SharedResources:
         self.journal = Journal(store, self.metrics, self._pause)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
         self.quotas = Quotas(store, settings.limits)
-        self.check_arguments = check_arguments
+        self.checker = checker
         self._tool_sources = tool_sources
         providers = self.catalog.providers.values()
         keys = [*settings.auth.api_keys, *(provider.api_key for provider in providers)]

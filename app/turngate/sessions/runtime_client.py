@@ -43,6 +43,8 @@ def send_message(
             to.steer(text)
         case effects.SendInterrupt():
             to.interrupt()
+        case effects.SendEdit(runtime_id, args):
+            to.edit_call(runtime_id, args)
         case effects.SendResult(runtime_id, result):
             to.respond_tool(runtime_id, result.content, result.is_error, result.details)
         case effects.SendDecision(runtime_id, decision):

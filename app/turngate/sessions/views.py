@@ -3,6 +3,7 @@
 import msgspec
 
 from turngate.protocol import views
+from turngate.sessions.machine.approvals import allowed_tools
 from turngate.sessions.machine.records import Call, Config, EndedTurn, OpenTurn, State
 
 
@@ -30,6 +31,7 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
         owner=config.owner,
         active_turn_id=turn.id if turn else None,
         pending=pending,
+        allowed_tools=allowed_tools(state),
         seq=seq,
         usage=state.usage + turn.usage if turn else state.usage,
         subagents=config.subagents,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from turngate.protocol import json_schema
 from turngate.protocol.attributes import KEY, KEY_RULE, MAX_ATTRIBUTES
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.provider_apis import ApiName
@@ -166,6 +167,8 @@ def check_parameters(tool: Tool) -> None:
         raise ValueError(f"tool '{tool.name}': {place} is not valid JSON Schema: {error.message}") from None
     except jsonschema_rs.ReferencingError:
         raise ValueError(f"tool '{tool.name}': $schema names no known draft of JSON Schema") from None
+    if problem := json_schema.schema_problem(schema):
+        raise ValueError(json_schema.refusal(tool.name, problem))
 
 
 class Auth(Section):

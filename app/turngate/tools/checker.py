@@ -1,4 +1,4 @@
-"""The processes that run those checks of arguments which may be slow. They start when first needed."""
+"""Checks schemas and arguments. Checks that may be slow run in processes, which start when first needed."""
 
 import asyncio
 import contextlib
@@ -7,11 +7,14 @@ import os
 import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import Iterable
 
 from msgspec import Raw
 
 from turngate.protocol import json_schema
+from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import decode
+from turngate.protocol.tools import NO_PARAMETERS, Tool
 from turngate.store.quotas import OwnerLocks
 
 logger = logging.getLogger(__name__)
@@ -27,21 +30,40 @@ class ArgumentChecker:
         self._slots = asyncio.Semaphore(MAX_PROCESSES)
         self._idle: list[Process] = []
 
-    async def check(self, owner: str, schema: Raw, arguments: Raw) -> str | None:
-        """The first thing wrong with the arguments, or None. An owner uses one process at a time."""
+    async def check_arguments(self, owner: str, schema: Raw, arguments: Raw) -> str | None:
+        """The first thing wrong with the arguments, or None."""
+        if json_schema.is_quickly_valid(schema, arguments):
+            return None
+        try:
+            return await self._run(owner, b"[%b,%b]\n" % (schema, arguments))
+        except TurngateError:
+            return "/: they could not be checked"
+
+    async def check_schemas(self, owner: str, tools: Iterable[Tool]) -> None:
+        """Raise `invalid_tools` if the arguments of one of these tools could not be checked in full."""
+        for tool in tools:
+            if tool.schema == NO_PARAMETERS:
+                continue
+            if json_schema.is_quickly_enforceable(tool.schema):
+                await asyncio.sleep(0)  # Many quick checks in a row would hold up other sessions.
+            elif problem := await self._run(owner, b"[%b]\n" % tool.schema):
+                raise TurngateError("invalid_tools", json_schema.refusal(tool.name, problem))
+
+    async def _run(self, owner: str, request: bytes) -> str | None:
+        """An owner uses one process at a time."""
         async with self._owners.hold(owner), self._slots:
             self._idle = [process for process in self._idle if process.returncode is None]
             process = None
             try:
                 process = self._idle.pop() if self._idle else await _start()
-                problem = await _ask(process, b"[%b,%b]\n" % (schema, arguments))
+                problem = await _ask(process, request)
                 self._idle.append(process)
                 return problem
             except (EOFError, OSError, RuntimeError) as error:
                 if process and await _stop(process) == -signal.SIGPROF:
                     return "/: too large to check"
-                logger.warning("the check of a tool call's arguments failed: %r", error)
-                return "/: they could not be checked"
+                logger.warning("a check against a tool's schema failed: %r", error)
+                raise TurngateError("unavailable", "the schema could not be checked") from None
             except asyncio.CancelledError:
                 if process:
                     await _stop(process)

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from turngate.access.caller import OPERATOR
 from turngate.protocol.errors import TurngateError
-from turngate.sessions.machine.calls import GATEWAY_CLAIM_KEY
 from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.requests import GATEWAY_CLAIM_KEY
 from turngate.sessions.resources import StoredRequest
 from turngate.sessions.session import Session
 from turngate.sessions.toolsets import ToolContext, ToolError, Toolset

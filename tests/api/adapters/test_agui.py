@@ -61,18 +61,14 @@ async def test_a_run_cannot_change_or_drop_the_sessions_own_tools(new_chat, oper
     assert (await chat.gateway.get(chat.path))["tools"] == before
 
 
-async def test_a_tool_that_asks_for_approval_is_refused_if_the_session_would_not_ask(new_chat):
+async def test_a_tool_that_needs_approval_asks_though_the_session_would_not(new_chat, provider):
+    provider.reply(Call("click"))
     guarded = [tool("click", metadata={"approval": True})]
-    chat = await new_chat({"name": "click"})
-    seen = await (await chat.page(click=OK)).send("go", tools=guarded)
-    assert "'click' asks for approval" in seen.error
-    assert await chat.logged("turn/accepted") == []
-
-    for asking in (
-        await new_chat({"name": "click", "approval": True}),
-        await new_chat({"name": "click"}, permissions="jan"),
-    ):
-        assert (await (await asking.page()).send("go", tools=guarded)).error is None
+    page = await (await new_chat({"name": "click"})).page(click=OK)
+    seen = await page.send("go", tools=guarded)
+    assert (seen.approvals, seen.ran) == ([["click", {}]], [])
+    seen = await page.decide(True)
+    assert (seen.ran, seen.calls) == ([["click", {}]], [["click", {}, "ok"]])
 
 
 async def test_a_server_call_is_not_shown_unfinished_to_a_page_with_a_tool_of_its_name(new_chat, provider):

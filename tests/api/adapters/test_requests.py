@@ -121,12 +121,13 @@ async def test_a_posted_result_cannot_stand_in_for_an_approval_or_a_server_tool(
 
 
 ARGS = {"order": 7301948265510034177, "sum": 1}
+SUM = {"properties": {"sum": {"type": "number"}}, "required": ["sum"]}
 AS_A_PAGE_READS_THEM = {"sum": 1.0, "order": 7301948265510034000}
 
 
-async def test_an_approval_with_edited_arguments_is_refused_and_runs_nothing(new_chat, post, provider, kind):
+async def test_an_edit_must_fit_the_schema_and_keeps_a_large_integer(new_chat, post, provider, kind):
     provider.reply(Call("pay", ARGS))
-    chat = await new_chat({"name": "pay", "approval": True})
+    chat = await new_chat({"name": "pay", "approval": True, "parameters": SUM})
     events = events_in((await post(chat, message("user", "go"))).text)
     [asked] = await chat.gateway.pending(chat.id)
 
@@ -140,11 +141,11 @@ async def test_an_approval_with_edited_arguments_is_refused_and_runs_nothing(new
         part["approval"] = {"id": asked["requestId"], "approved": True}
         return post(chat, {"id": asked["turnId"], "role": "assistant", "parts": [part]})
 
-    for edited in (ARGS | {"sum": 2}, ARGS | {"sum": True}, ARGS | {"note": None}, {}):
+    for edited in (ARGS | {"sum": True}, {}, "text"):
         response = await approve(edited)
-        assert (response.status_code, "changes its arguments" in response.text) == (422, True)
+        assert response.status_code == 422
         assert await chat.gateway.pending(chat.id) == [asked]
 
-    assert (await approve(AS_A_PAGE_READS_THEM)).status_code == 200
-    [request] = await chat.gateway.pending(chat.id)
-    assert (request["kind"], request["args"]) == ("tool", ARGS)
+    assert (await approve(AS_A_PAGE_READS_THEM | {"sum": 2})).status_code == 200
+    [request] = await chat.logged("item/tool_request")
+    assert request["event"]["args"] == ARGS | {"sum": 2}

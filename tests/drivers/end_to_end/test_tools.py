@@ -1,5 +1,7 @@
 """Browser tools, approvals and subagents, alike on each runtime that has them."""
 
+import json
+
 import pytest
 
 from tests.drivers.end_to_end.media import image_part, png
@@ -66,6 +68,30 @@ async def test_a_call_waits_for_approval_and_a_denial_is_told_to_the_model(subje
     assert request["call_id"] == prompt["call_id"]
     denied, clicked = provider.requests[-1].results
     assert ("denied by user" in denied, clicked) == (True, "clicked")
+
+
+@pytest.mark.parametrize("model", ["main/small", "claude/opus"])
+async def test_an_edit_reaches_the_tool_and_the_model_and_no_integer_is_rounded(subject, provider, model):
+    tools = [{"name": "pay", "approval": True}]
+    if await subject.lacks("tools", tools=tools):
+        return
+    original = {"order": 7301948265510034177, "sum": 500}
+    edited = original | {"sum": 5}
+    provider.reply(Call("pay", original))
+    async with subject.chat(model=model, tools=tools) as socket:
+        await socket.call("turn/start", input="Pay.")
+        prompt = (await socket.next("item/permission_request"))["event"]
+        assert prompt["args"] == original
+        await socket.call(
+            "permission/respond", requestId=prompt["request_id"], decision="allow_once", args=edited
+        )
+        request = await claim(socket)
+        await socket.call("tool/respond", requestId=request["request_id"], content="paid")
+        assert (await socket.next("turn/completed"))["stopReason"] == "completed"
+    _, asked, result, _ = await subject.gateway.messages(socket.session["id"])
+    text = asked["tool_calls"][0]["function"]["arguments"]
+    assert (request["args"], json.loads(text), result["content"]) == (edited, edited, "paid")
+    assert text in provider.requests[-1].results[0]
 
 
 async def test_bad_arguments_and_unknown_tools_reach_no_client(subject, provider):

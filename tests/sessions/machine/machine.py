@@ -10,6 +10,7 @@ from tests.sessions.machine.host import Host
 from tests.sessions.machine.scripted_link import DELEGATE, OWN, READ, ScriptedLink
 from tests.sessions.machine.witness import Witness
 from turngate.drivers.base import Capabilities
+from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine.records import Answer, Config, TurnInput
 from turngate.settings import Limits
@@ -23,7 +24,7 @@ RUNTIMES = {
     "no-interrupt": Capabilities(interrupt=False),
 }
 
-_CALLS = st.sampled_from(["click", "click", READ, "pay", "click", READ, OWN, DELEGATE, "undeclared"])
+_CALLS = st.sampled_from(["click", "pay", READ, "pay", "click", READ, OWN, DELEGATE, "undeclared"])
 _TABS = st.sampled_from(["first tab", "second tab", None])
 """None is a caller over REST."""
 _PICKS = st.integers(0, 3)
@@ -128,9 +129,16 @@ class SessionScenario(RuleBasedStateMachine):
         self.host.command(lambda: self.host.machine.calls.answer(request_id, answer, key, operator=False))
 
     @asked
-    @happening(pick=_PICKS, decision=st.sampled_from(["allow_once", "deny", "allow_always"]))
-    def decide(self, pick, decision):
-        self.host.command(lambda: self.host.machine.calls.decide(self._request(pick), decision))
+    @happening(
+        pick=_PICKS, decision=st.sampled_from(["allow_once", "deny", "allow_always"]), edit=st.booleans()
+    )
+    def decide(self, pick, decision, edit):
+        request_id = self._request(pick)
+        request, args = self.witness.requests[request_id], None
+        if edit and decision != "deny" and request["tool_name"] != OWN:
+            args = request["args"] | {"edit": next(self.numbers)}
+        answer = RequestAnswer(decision=decision, args=args)
+        self.host.command(lambda: self.host.machine.calls.decide({request_id: answer}))
 
     @asked
     @happening(tab=_TABS.filter(bool))
@@ -167,6 +175,7 @@ class SessionScenario(RuleBasedStateMachine):
         history = host.history()
         self.witness.check_settled()
         self.witness.check_history(history)
+        self.witness.check_edits(history)
 
     def teardown(self):
         if sys.exception() is None:

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
+from msgspec import Raw
 
 from tests.sessions.machine.machine import RUNTIMES, SessionScenario
 from turngate.sessions.machine.calls import Calls
@@ -40,12 +41,18 @@ def release_any_claim(self, call):
     call.claim, call.by_socket, call.lapses_at = None, False, None
 
 
-def drop_the_cut(self, edit, edit_history=SessionMachine.edit_history):
+def drop_the_cut(self, edit, edit_history=Outbox.edit_history):
     if edit.cut is None:
         edit_history(self, edit)
 
 
+def edit_only_the_call(self, call, args):
+    call.args, call.edited = Raw(args), True
+
+
 BREAKS = [
+    (Calls, "_edit", lambda self, call, args: None, "an unedited call is offered"),
+    (Calls, "_edit", edit_only_the_call, "the history has an unedited call"),
     (Outbox, "event", skip_a_seq, "does not follow the last one|seq has a gap"),
     (SessionMachine, "deadline", lambda self: None, "a turn has no ending"),
     (Calls, "cancel_all", lambda self, reason: None, "a request has no resolution"),
@@ -53,7 +60,7 @@ BREAKS = [
     (Calls, "_tool_request", lambda self, id, *_: self._pending(id, "tool"), "run twice"),
     (Calls, "_expire_claim", release_any_claim, "run twice|not resolved as unknown"),
     (Calls, "_asked_before", lambda self, asked: None, "offered twice"),
-    (SessionMachine, "edit_history", drop_the_cut, "does not have one result"),
+    (Outbox, "edit_history", drop_the_cut, "does not have one result"),
     (Calls, "results", lambda self: {}, "did not run|does not reach the model"),
 ]
 

@@ -6,6 +6,7 @@ Each call that the model makes has its own number in `args.n`, whatever ids it i
 import json
 
 from tests.support.provider_formats import OpenAI
+from turngate.protocol.jsonio import encode
 
 
 class Witness:
@@ -19,6 +20,7 @@ class Witness:
         self._ended = set()
         self._runners = {}
         self._approved = set()
+        self._edits = {}
         self._answers = {}
         self._steers = {}
         self._read = set()
@@ -68,6 +70,12 @@ class Witness:
             if number := numbers.pop(message.get("tool_call_id"), None):
                 self._check_result(number, message["content"])
 
+    def check_edits(self, history):
+        """A stored history has each call as it was last edited."""
+        for call in (call for message in history for call in message.get("tool_calls", ())):
+            args = json.loads(call["function"]["arguments"])
+            assert args == self._edits.get(args["n"], args), "the history has an unedited call"
+
     def check_settled(self):
         assert not self.turns, "a turn has no ending"
 
@@ -75,6 +83,9 @@ class Witness:
         if number in self._runners:
             assert not result.endswith(("was run", "was run.")), "the model is told that a call did not run"
         if number in self._answers:
+            if number in self._edits:
+                note, _, result = result.partition("\n")
+                assert encode(self._edits[number]).decode() in note, "the model is not told of an edit"
             assert result == self._answers[number], "a stored answer does not reach the model"
 
     def _completed(self, params):
@@ -90,8 +101,10 @@ class Witness:
     def _requested(self, request):
         if request["type"] == "tool_request" and request["tool_name"] == "pay":
             assert self._approved & {"pay", request["args"]["n"]}, "a call runs without its approval"
-        asked = (request["type"], request["args"])
-        earlier = [(other["type"], other["args"]) for other in self.requests.values()]
+        number = request["args"]["n"]
+        assert request["args"] == self._edits.get(number, {"n": number}), "an unedited call is offered"
+        asked = (request["type"], number)
+        earlier = [(other["type"], other["args"]["n"]) for other in self.requests.values()]
         assert asked not in earlier, "a call is offered twice"
         self.requests[request["request_id"]] = request
         self.open.append(request["request_id"])
@@ -105,6 +118,8 @@ class Witness:
             self._answers[number] = answer["content"]
         elif answer.get("decision", "deny") != "deny":
             self._approved.add(number)
+            if "args" in answer:
+                self._edits[number] = answer["args"]
             if answer["decision"] == "allow_always":
                 self._approved.add(request["tool_name"])
         elif request["type"] == "tool_request" and number in self._runners:

@@ -1,17 +1,19 @@
 """The interface that each chat protocol implements, and what the implementations share."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from turngate.api.adapters.sse_events import sse_event
+from turngate.api.request_models import PermissionAnswer
 from turngate.protocol.content import check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
-from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.limits import MAX_REASON_LENGTH
+from turngate.protocol.log_events import Decision, RequestAnswer, TurnCompleted
 from turngate.protocol.parts import Content, TextPart
 from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.tools import Approval
 from turngate.protocol.transcript import StreamedText, ToolCall, ToolOutput
 
 
@@ -50,7 +52,11 @@ class Adapter(ABC):
     def posted_output(self, call: ToolCall) -> ToolOutput | None: ...
 
     @abstractmethod
-    def posted_decision(self, call: ToolCall) -> Decision | None: ...
+    def posted_decision(self, call: ToolCall) -> RequestAnswer | None: ...
+
+    def needs_approval(self, tool_name: str) -> Approval:
+        """What the page's own handler needs, whatever the session declares."""
+        return False
 
     async def declare_tools(self) -> None:
         """Runs before a new turn starts. It raises `turn_active` if a change needs an idle session."""
@@ -93,16 +99,15 @@ def turn_id_in(name: str) -> str | None:
     return turn_id if turn_id.startswith("turn_") and is_id(turn_id) else None
 
 
-def refuse_edited_args(call: ToolCall, approved_args: Any) -> None:
-    """Someone who approves a call with other arguments has not approved the ones that would run."""
-    if approved_args is not None and _canonical(approved_args) != _canonical(call.args):
-        detail = f"the approval of '{call.name}' changes its arguments; approve them as they are, or deny it"
-        raise TurngateError("invalid_request", detail)
-
-
-def _canonical(value: Any) -> str:
-    """Numbers are compared as JavaScript holds them, because a page rounds large integers on reading."""
-    return json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
+def read_decision(decision: Decision, args: Any = None, reason: Any = None) -> RequestAnswer:
+    """A posted decision, held to the rules of the REST route."""
+    if args is not None and not isinstance(args, dict):
+        raise TurngateError("invalid_request", "the edited arguments of a call must be an object")
+    if reason is not None and not (isinstance(reason, str) and len(reason) <= MAX_REASON_LENGTH):
+        raise TurngateError(
+            "invalid_request", f"reason: must be text of at most {MAX_REASON_LENGTH} characters"
+        )
+    return PermissionAnswer(decision=decision, args=args, reason=reason).answer()
 
 
 def user_content(content: str | list[Any]) -> Content:

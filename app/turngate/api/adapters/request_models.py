@@ -27,8 +27,13 @@ class AguiPart(Lenient):
     source: AguiSource | None = None
 
 
+class AguiFunction(Lenient):
+    arguments: str | None = None
+
+
 class AguiToolCall(Lenient):
     id: str
+    function: AguiFunction | None = None
 
 
 class AguiMessage(Lenient):
@@ -44,7 +49,9 @@ class AguiTool(Lenient):
     name: str
     description: str | None = None
     parameters: Any = Field(None, description="A JSON Schema of the arguments.")
-    metadata: dict[str, Any] | None = Field(None, description="May hold `capability` and `approval`.")
+    metadata: dict[str, Any] | None = Field(
+        None, description="May hold `capability`, `approval` and `timeout`."
+    )
 
 
 class AguiContext(Lenient):
@@ -55,7 +62,10 @@ class AguiContext(Lenient):
 class AguiResume(Lenient):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
-    payload: Any = Field(None, description='`{"approved": true}` or `{"decision": "allow_always"}`.')
+    payload: Any = Field(
+        None,
+        description='`{"approved": true}` or `{"decision": "allow_always"}`, and `editedArgs`, `reason`.',
+    )
 
 
 _HELLO: dict[str, Any] = {"id": "1", "role": "user"}
@@ -81,6 +91,7 @@ class AguiRun(Lenient):
 class ChatApproval(Lenient):
     id: str
     approved: bool | None = None
+    reason: str | None = None
 
 
 class ChatPart(Lenient):

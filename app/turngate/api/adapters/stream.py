@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator
 from turngate.api.adapters.base import Adapter, Prompt, turn_id_in
 from turngate.api.context import RequestContext
 from turngate.api.streaming.sse import EventStream
+from turngate.protocol.edits import unsafe_integers
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.frames import decode_event
 from turngate.protocol.ids import digest
@@ -48,7 +49,8 @@ class TurnStream(EventStream):
             if adapter.prompt and adapter.prompt.content != turn.input:
                 raise TurngateError("invalid_request", f"messages: the last one was edited; {FORK_INSTEAD}")
             await self._submit_outputs(turn)
-            await self._submit_decisions(turn)
+            if await self._submit_decisions(turn):
+                self._turn = await self._replay(turn_id)  # The response begins from the edited calls.
         elif adapter.prompt:
             self._turn = await self._seek(await self._start_turn(adapter.prompt, running_id))
         elif anchor is not None:
@@ -117,12 +119,15 @@ class TurnStream(EventStream):
                     self._caller, call.request_id, content, is_error=is_error, key=key
                 )
 
-    async def _submit_decisions(self, turn: TurnReducer) -> None:
-        # All are read first, so that a request that is refused has decided nothing.
+    async def _submit_decisions(self, turn: TurnReducer) -> bool:
+        """Returns whether one of them had arguments."""
         asked = [call for call in turn.pending.values() if call.needs_approval and self._open_request(call)]
-        for call, decision in [(call, self._adapter.posted_decision(call)) for call in asked]:
-            if decision and self._open_request(call):
-                await self._session.decide(call.request_id, decision)
+        answers = {
+            call.request_id: answer for call in asked if (answer := self._adapter.posted_decision(call))
+        }
+        if answers:
+            await self._session.decide(answers)
+        return any(answer.args is not None for answer in answers.values())
 
     async def _follow(self) -> AsyncGenerator[bytes]:
         adapter, turn = self._adapter, self._turn
@@ -171,9 +176,10 @@ class TurnStream(EventStream):
             if call.needs_approval:
                 to_approve.append(call)
             elif claimable and not call.on_server:
-                self._stream.unread.exempt()
-                await self._session.claim(self._caller, call.request_id, self._claim_key)
-                to_run.append(call)
+                if await self._claim(call):
+                    to_run.append(call)
+                else:
+                    running_elsewhere = True  # The response goes on, to show what becomes of the call.
             else:
                 self._adapter.on_running_elsewhere(call)
                 running_elsewhere = True
@@ -185,3 +191,20 @@ class TurnStream(EventStream):
         else:
             return False
         return True
+
+    async def _claim(self, call: ToolCall) -> bool:
+        """Claim a call for the page. Returns False if the page must not run it as it is."""
+        session, key = self._session, self._claim_key
+        self._stream.unread.exempt()
+        try:
+            await session.claim(
+                self._caller, call.request_id, key, None, self._adapter.needs_approval(call.name)
+            )
+        except TurngateError as error:
+            if error.kind != "not_pending":
+                raise
+            return False
+        if number := next(unsafe_integers(call.args), None):
+            refusal = f"the tool was not run: a web page cannot read {number} exactly. Pass it as a string"
+            await session.respond(self._caller, call.request_id, refusal, is_error=True, key=key)
+        return number is None

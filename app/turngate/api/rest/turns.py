@@ -87,7 +87,7 @@ async def claim_tool_request(
     context: InSession, request_id: RequestId, body: request_models.Claim
 ) -> views.Done:
     """Run the tool only if this succeeds. The claim lasts until `tool_timeout`."""
-    await context.session.claim(context.caller, request_id, body.claim_key)
+    await context.session.claim(context.caller, request_id, body.claim_key, None, body.approval or False)
     return views.Done()
 
 
@@ -104,6 +104,6 @@ async def answer_tool_request(
 async def answer_permission_request(
     context: InSession, request_id: RequestId, body: request_models.PermissionAnswer
 ) -> views.Done:
-    """`allow_always` lasts for that tool in this session."""
-    await context.session.decide(request_id, body.decision)
+    """`allow_always` lasts for that tool in this session, and allows its other waiting calls."""
+    await context.session.decide({request_id: body.answer()})
     return views.Done()

@@ -63,7 +63,9 @@ class SocketClient:
 
     async def claim(self, params: _Claim) -> None:
         session = self.context.session
-        await session.claim(self.context.caller, params.request_id, params.claim_key, self)
+        await session.claim(
+            self.context.caller, params.request_id, params.claim_key, self, params.approval or False
+        )
         still_open = {call.request_id for call in session.open_calls()}
         self.claim_keys = {request: key for request, key in self.claim_keys.items() if request in still_open}
         self.claim_keys[params.request_id] = params.claim_key
@@ -74,7 +76,7 @@ class SocketClient:
         self.claim_keys.pop(params.request_id, None)
 
     async def decide(self, params: _PermissionAnswer) -> None:
-        await self.context.session.decide(params.request_id, params.decision)
+        await self.context.session.decide({params.request_id: params.answer()})
 
     async def set_model(self, params: request_models.SetModel) -> Result:
         return await self.context.session.set_model(self.context.caller, params.model)

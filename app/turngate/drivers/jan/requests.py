@@ -70,6 +70,8 @@ class Requests:
         self._early_timer: asyncio.TimerHandle | None = None
         self._open: set[str] = set()
         """Jan's answers name no session, so only an id that this turn was given is ever sent."""
+        self.edits: dict[str, msgspec.Raw] = {}
+        """By request id, the edited arguments to send with its result."""
 
     def on_event(self, tag: str, raw: msgspec.Raw) -> None:
         if tag == "tool_request":
@@ -115,7 +117,9 @@ class Requests:
                 self._peer.call("tool/respond", params, self._fail_if_undelivered)
 
         if self._take(request_id):
-            params = {"requestId": request_id, "content": content, "isError": is_error}
+            params: JsonObject = {"requestId": request_id, "content": content, "isError": is_error}
+            if request_id in self.edits:
+                params["args"] = self.edits.pop(request_id)
             self._peer.call("tool/respond", params | ({"details": details} if details else {}), answered)
 
     def respond_permission(self, request_id: str, decision: str) -> None:

@@ -102,6 +102,10 @@ class JanSession(RuntimeSession):
         if self._turn is not None:
             self._turn.interrupt()
 
+    def edit_call(self, request_id: str, args: msgspec.Raw) -> None:
+        if self._turn is not None and self._runtime.capabilities.history:
+            self._turn.requests.edits[request_id] = args
+
     def respond_tool(
         self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
     ) -> None:

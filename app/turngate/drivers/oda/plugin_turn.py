@@ -87,7 +87,8 @@ class PluginTurn(OdaTurn):
         self._calls[str(request_id)] = _OpenCall(request_id, agent, params["callId"])
         request = {"type": "tool_request", "request_id": str(request_id), "call_id": params["callId"]}
         run = {"run_id": self._subagents[agent]["run_id"]} if agent in self._subagents else {}
-        self._emit({**request, "tool_name": tool.name, "args": params["args"], **run})
+        args = self._translators.get(agent, self._main).exact_arguments(params["callId"], params["args"])
+        self._emit({**request, "tool_name": tool.name, "args": args, **run})
 
     def _begin_subagent(self, agent: str, name: str, task: str) -> None:
         label = self._subagents[agent] = {"run_id": f"sub-{name}-{agent.partition('.')[2]}", "name": name}

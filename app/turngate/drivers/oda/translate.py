@@ -6,6 +6,7 @@ Only what is named here passes: Oda's own events also carry the system prompt an
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from turngate.protocol.edits import same_arguments
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, parse
 
@@ -31,6 +32,8 @@ class Translator:
         self._streamed = False
         self._attempt_failed = False
         self._started_calls: set[str] = set()
+        self._written: dict[str, list[str]] = {}
+        """By call id, the pieces of its arguments as the model wrote them."""
         self._usage: JsonObject | None = None
         self._stop_reason = "stop"
         self.failure: Failure | None = None
@@ -38,6 +41,8 @@ class Translator:
         """By call id: the `details` of a host tool's answer, kept until Oda reports its result."""
 
     def delta(self, chunk: JsonObject) -> None:
+        if chunk["type"] not in _DELTA_TAGS:
+            self._written.setdefault(chunk["id"], []).append(chunk["argumentsDelta"])
         if self._rewind is None:
             return
         self._streamed = True
@@ -72,12 +77,18 @@ class Translator:
             case "turn/end":
                 self._turn_end(data["reason"])
 
+    def exact_arguments(self, call_id: str, reported: object) -> object:
+        """Oda reads arguments in JavaScript, which rounds large integers. The model's own text has them."""
+        written = _arguments("".join(self._written.get(call_id, ())))
+        return written if same_arguments(reported, written) else reported
+
     def done(self) -> JsonObject:
         return {"type": "done", "stop_reason": self._stop_reason, "usage": self._usage}
 
     def _begin_attempt(self) -> None:
         self._streamed = self._attempt_failed = False
         self._started_calls.clear()
+        self._written.clear()
 
     def _compaction(self, phase: str) -> None:
         reason = "context_overflow" if self._attempt_failed else "preflight"
@@ -104,7 +115,7 @@ class Translator:
         for block in blocks:
             if block["type"] == "tool-call" and not data.get("interrupted"):
                 self._start_call(block["id"], block["name"])
-                args = _arguments(block["arguments"])
+                args = self.exact_arguments(block["id"], _arguments(block["arguments"]))
                 self._emit({"type": "tool_call", "id": block["id"], "name": block["name"], "args": args})
 
     def _result(self, message: JsonObject) -> None:

@@ -6,8 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from turngate.protocol import events
-from turngate.protocol.jsonio import encode
-from turngate.protocol.messages import AssistantMessage, Message, SystemMessage, unanswered_calls
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.messages import (
+    AssistantMessage,
+    Message,
+    SystemMessage,
+    replace_arguments,
+    unanswered_calls,
+)
 from turngate.protocol.parts import TextPart
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent import compaction
@@ -83,7 +89,7 @@ class Agent:
         self._streaming: ResponseBuilder | None = None
         self.history = list(history)
         self.tool_executor = ToolExecutor(
-            context, tools, subagents.tools if subagents else (), emit, self._record, run_id
+            context, tools, subagents.tools if subagents else (), emit, self._record, self._edit_call, run_id
         )
 
     def resume_calls(self) -> None:
@@ -130,6 +136,10 @@ class Agent:
         if self._streaming and self._streaming.text:
             self._record(AssistantMessage([TextPart(self._streaming.text)]))
         self._streaming = None
+
+    def _edit_call(self, call_id: str, args: JsonObject) -> None:
+        """The listener is not told, because the host made this change and knows of it."""
+        replace_arguments(self.history, call_id, encode(args).decode())
 
     def _record(self, message: Message) -> None:
         self.history.append(message)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from turngate.protocol.errors import TurngateError
@@ -17,6 +17,8 @@ class ToolAnswer:
     content: Content
     is_error: bool = False
     details: JsonObject | None = None
+    args: JsonObject | None = field(default=None, kw_only=True)
+    """The arguments that the tool ran with, if the host changed them."""
 
 
 class PendingRequests(Generic[T]):

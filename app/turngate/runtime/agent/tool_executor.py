@@ -43,6 +43,7 @@ class ToolExecutor:
         local_tools: Sequence[LocalTool],
         emit: events.Emit,
         record: Callable[[Message], None],
+        edit_call: Callable[[str, JsonObject], None],
         run_id: str | None,
     ) -> None:
         self._context = context
@@ -50,6 +51,7 @@ class ToolExecutor:
         self._local = {tool.spec["function"]["name"]: tool for tool in local_tools}
         self._emit = emit
         self._record = record
+        self._edit_call = edit_call
         self._run_id = run_id
         self._open: list[_Call] = []
         self._answers: asyncio.Queue[tuple[_Call, ToolAnswer]] = asyncio.Queue()
@@ -141,6 +143,8 @@ class ToolExecutor:
         return None if self._context.runtime.strict else call.id
 
     def _finish(self, call: _Call, answer: ToolAnswer) -> None:
+        if answer.args is not None:
+            self._edit_call(call.id, answer.args)
         self._open = [other for other in self._open if other is not call]
         message = (error_result if answer.is_error else ToolMessage)(call.id, answer.content)
         self._record(message)

@@ -133,6 +133,8 @@ class Archive:
             if edit.replace:
                 messages = []
             messages += edit.messages
+            if edit.arguments:
+                _replace_arguments(messages, edit.arguments)
             edits.append(edit)
         return messages, edits
 
@@ -176,6 +178,15 @@ class Archive:
         if text := reducer.text():
             added.append({"role": "assistant", "content": text})
         return added + [{"role": "user", "content": steer} for steer in cut.steers]
+
+
+def _replace_arguments(history: list[JsonObject], arguments: dict[str, str]) -> None:
+    for message in reversed(history):
+        if message.get("role") == "assistant":
+            for call in message.get("tool_calls") or ():
+                if call["id"] in arguments:
+                    call["function"]["arguments"] = arguments[call["id"]]
+            return
 
 
 def _unanswered(history: list[JsonObject]) -> list[str]:

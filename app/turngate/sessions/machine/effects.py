@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import Raw
+
 from turngate.protocol.log_events import Decision, StopReason
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
@@ -24,6 +26,12 @@ class SendSteer:
 
 class SendInterrupt:
     pass
+
+
+@dataclass
+class SendEdit:
+    runtime_id: str
+    args: Raw
 
 
 @dataclass
@@ -74,7 +82,7 @@ class ReportTiming:
     seconds: float
 
 
-RuntimeMessage = SendTurn | SendSteer | SendInterrupt | SendResult | SendDecision
+RuntimeMessage = SendTurn | SendSteer | SendInterrupt | SendEdit | SendResult | SendDecision
 Effect = (
     RuntimeMessage | ScheduleTurn | DropRuntime | CheckArguments | CheckQuotas | ReportEnding | ReportTiming
 )

@@ -57,6 +57,8 @@ class RuntimeListener:
             self._delta_templates[tag] = self._log.item_template(self._turn.id, tag)
             self.event(tag, raw)
         else:
+            if tag == "tool_result" and (notes := self._machine.calls.sent_notes):
+                raw = _without_note(decode(raw), notes)
             self._log.delta(self._log.item_template(self._turn.id, tag), raw)
         self._run_effects()
 
@@ -147,3 +149,11 @@ class RuntimeListener:
             self._turn.estimate += meter.take()
             meter.prompt_tokens = state.context_tokens if meter is self._meter else 0
             self._machine.round_started()
+
+
+def _without_note(result: JsonObject, notes: dict[str, str]) -> bytes:
+    """Clients get a result as its tool gave it, so that one in JSON can still be parsed."""
+    if (note := notes.pop(str(result.get("id")), None)) and isinstance(result.get("content"), str):
+        before, _, after = result["content"].partition(note)
+        result["content"] = before + after.removeprefix("\n")
+    return encode(result)

@@ -16,7 +16,11 @@ from turngate.store.base import Batch
 _CALL, _STEER = OPEN + "call/", OPEN + "steer/"
 _CALL_PARTS = {
     "/call": ("number", "call_id", "tool_name", "args", "extra", "own_prompt", "executor", "source", "read"),
-    "/request": ("request_id", "kind", "opened_at", "expires_at", "claim", "by_socket", "lapses_at"),
+    "/request": (
+        *("request_id", "kind", "opened_at", "expires_at", "claim", "by_socket", "lapses_at"),
+        *("always_asks", "approved", "edited"),
+    ),
+    "/reason": ("reason",),
     "/result": ("result",),
 }
 """The fields of a `Call`, grouped by when they change. Each group is a record."""

@@ -87,6 +87,12 @@ class Outbox:
         data = self.save_state().records[key] = encode(value)
         self.size += len(data)
 
+    def edit_history(self, edit: records.HistoryEdit) -> None:
+        if edit.replace:
+            self.state.history_base = self.state.history_edits
+        self.put(records.numbered(records.HISTORY, self.state.history_edits), edit)
+        self.state.history_edits += 1
+
     def drop(self, prefix: str) -> None:
         batch = self.save_state()
         batch.drop.append(prefix)

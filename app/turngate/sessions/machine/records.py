@@ -11,7 +11,7 @@ from turngate.protocol.attributes import Attributes
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import StopReason
 from turngate.protocol.parts import Content
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Approval, Tool
 from turngate.protocol.usage import Usage
 
 CONFIG = "config"
@@ -31,7 +31,7 @@ HISTORY = "history/"
 IDEMPOTENCY = "idempotency/"
 """+ a key's digest: a `Receipt`."""
 ANSWERED = "answered/"
-"""+ request id: the digest of the claim key that answered it."""
+"""+ request id: the digest of the claim key that answered it, or of the edit that decided it."""
 AGUI_TOOLS = "agui-tools"
 """The `Tool`s that AG-UI runs declared, and so may change or withdraw."""
 
@@ -50,7 +50,7 @@ class Choices(Struct, frozen=True, omit_defaults=True):
     system_prompt: str | None = None
     subagents: bool | None = None
     permissions: Literal["host", "jan"] | None = None
-    tools: dict[str, bool | None] = {}
+    tools: dict[str, Approval | None] = {}
     """The names of those `Config.tools` that callers declared, each with its `approval` as declared."""
     preset_tools: bool = True
     removed_tools: frozenset[str] = frozenset()
@@ -117,6 +117,14 @@ class Call(Struct, omit_defaults=True, eq=False):
     source: str | None = None
     """The toolset that runs it inside the gateway."""
     read: bool = False
+    always_asks: bool = False
+    """An earlier `allow_always` does not cover it."""
+    approved: bool = False
+    """A person allowed this very call."""
+    edited: bool = False
+    """That person replaced `args`."""
+    reason: str | None = None
+    """What that person said in allowing it."""
     request_id: str | None = None
     """The id by which clients know the open request, if there is one."""
     kind: RequestKind = "tool"
@@ -232,3 +240,5 @@ class HistoryEdit(Struct, omit_defaults=True):
     messages: list[JsonObject] = []
     replace: bool = False
     cut: Cut | None = None
+    arguments: dict[str, str] = {}
+    """By call id, new arguments for calls in the model's latest answer."""

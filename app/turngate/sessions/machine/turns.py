@@ -120,6 +120,7 @@ class SessionMachine:
         self.require_idle()
         self._forget_history()
         self.state.recap_from = None
+        self.calls.keep_grants([])
         self.log.drop(records.ORDER)
         self.log.event(log_events.SessionReset())
         self.log.touch()
@@ -230,13 +231,7 @@ class SessionMachine:
                 del unread[next(seq for seq, text in unread.items() if text == message["content"])]
         self.input_acknowledged()
         turn.history_seq = self.log.seq
-        self.edit_history(edit)
-
-    def edit_history(self, edit: HistoryEdit) -> None:
-        if edit.replace:
-            self.state.history_base = self.state.history_edits
-        self.log.put(records.numbered(records.HISTORY, self.state.history_edits), edit)
-        self.state.history_edits += 1
+        self.log.edit_history(edit)
 
     def runtime_ended(self, ending: Ending) -> None:
         turn = self.state.turns[0]
@@ -268,7 +263,7 @@ class SessionMachine:
             cut = Cut(
                 turn.history_seq, self.log.seq, self.calls.results(), [*self.state.unread_steers.values()]
             )
-            self.edit_history(HistoryEdit(turn.id, cut=cut))
+            self.log.edit_history(HistoryEdit(turn.id, cut=cut))
         self._needs_recap(turn)
         self._end(turn, turn.stopping or Ending("error", f"the runtime was lost: {reason}", retryable=True))
 

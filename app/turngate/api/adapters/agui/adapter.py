@@ -3,21 +3,30 @@
 from typing import Any
 
 from turngate.api.adapters.agui.messages import content_of, history, message_id, result_message, turn_messages
-from turngate.api.adapters.base import Adapter, Prompt, refuse_edited_args, turn_id_in, user_content
+from turngate.api.adapters.base import Adapter, Prompt, read_decision, turn_id_in, user_content
 from turngate.api.adapters.request_models import AguiRun, AguiTool
 from turngate.api.adapters.sse_events import agui_failure
 from turngate.api.context import RequestContext
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.log_events import RequestAnswer, TurnCompleted
 from turngate.protocol.parts import TextPart, as_parts
 from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.tools import Approval
 from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
 
 _CHAT_ROLES = ("user", "assistant", "tool", "reasoning")
 _CONTENT = {"text": "TEXT_MESSAGE_CONTENT", "reasoning": "REASONING_MESSAGE_CONTENT"}
 _CLOSING = {"text": ["TEXT_MESSAGE_END"], "reasoning": ["REASONING_MESSAGE_END", "REASONING_END"]}
-_APPROVAL = {"type": "object", "properties": {"approved": {"type": "boolean"}}, "required": ["approved"]}
+_APPROVAL = {
+    "type": "object",
+    "properties": {
+        "approved": {"type": "boolean"},
+        "editedArgs": {"type": "object"},
+        "reason": {"type": "string"},
+    },
+    "required": ["approved"],
+}
 
 
 class AguiAdapter(Adapter):
@@ -54,33 +63,30 @@ class AguiAdapter(Adapter):
             return ToolOutput([TextPart(error), *as_parts(content)], True)
         return ToolOutput(error or content, bool(error))
 
-    def posted_decision(self, call: ToolCall) -> Decision | None:
+    def posted_decision(self, call: ToolCall) -> RequestAnswer | None:
         if (entry := self._resume.get(call.request_id)) is None:
             return None
         payload = entry.payload if isinstance(entry.payload, dict) else {"approved": entry.payload}
         approved, named = payload.get("approved"), payload.get("decision")
         if entry.status == "cancelled" or approved is False or named == "deny":
-            return "deny"
+            return read_decision("deny", reason=payload.get("reason"))
         if approved is not True and named not in ("allow_once", "allow_always"):
             detail = 'resume: payload must be {"approved": true} or {"approved": false}'
             raise TurngateError("invalid_request", detail)
-        for key in ("editedArgs", "args"):
-            refuse_edited_args(call, payload.get(key))
-        return "allow_always" if named == "allow_always" else "allow_once"
+        args = payload.get("args") if payload.get("editedArgs") is None else payload["editedArgs"]
+        return read_decision(
+            "allow_always" if named == "allow_always" else "allow_once", args, payload.get("reason")
+        )
+
+    def needs_approval(self, tool_name: str) -> Approval:
+        asked = [
+            _declaration(tool)["approval"] for tool in self._run.tools or () if tool.name.strip() == tool_name
+        ]
+        return "always" if "always" in asked else any(asked)
 
     async def declare_tools(self) -> None:
-        session = self._context.session
-        await session.set_agui_tools(
-            self._context.caller, [_declaration(tool) for tool in self._run.tools or ()]
-        )
-        # A tool that the session got another way keeps its declaration, which may not ask for approval.
-        guarded = {tool.name for tool in self._run.tools or () if _declaration(tool)["approval"]}
-        for tool in session.config.tools:
-            by_default = session.config.permissions == "jan" and tool.capability != "read"
-            asks = by_default if tool.approval is None else tool.approval
-            if tool.name in guarded and tool.executor == "client" and not asks:
-                detail = f"tools: '{tool.name}' asks for approval, but the session declares it without"
-                raise TurngateError("invalid_tools", detail)
+        declarations = [_declaration(tool) for tool in self._run.tools or ()]
+        await self._context.session.set_agui_tools(self._context.caller, declarations)
 
     async def start(self, turn: TurnReducer | None) -> None:
         self._emit("RUN_STARTED", **self._ids)
@@ -156,7 +162,7 @@ class AguiAdapter(Adapter):
         self._buffer.append(agui_failure(message, code))
 
     def _client_has(self, messages: list[JsonObject]) -> bool:
-        """Whether the client has exactly this text of the turn, and all of these calls."""
+        """Whether the client has exactly this text of the turn, and these calls with these arguments."""
         held = {
             message.id: message.content
             for message in self._run.messages
@@ -164,7 +170,16 @@ class AguiAdapter(Adapter):
         }
         logged = {message["id"]: message.get("content") for message in messages if message["role"] != "tool"}
         same_text = all((held.get(name) or None) == logged.get(name) for name in held | logged)
-        return same_text and _calls_in(messages) <= self._sent_calls
+        posted = {
+            call.id: call.function and call.function.arguments
+            for message in self._run.messages
+            for call in message.tool_calls or ()
+        }
+        return same_text and all(
+            call["id"] in posted and posted[call["id"]] in (None, call["function"]["arguments"])
+            for message in messages
+            for call in message.get("toolCalls", ())
+        )
 
     def _emit_call(self, call: ToolCall) -> None:
         self._close_message()
@@ -202,5 +217,5 @@ def _interrupt(call: ToolCall) -> JsonObject:
 
 
 def _declaration(tool: AguiTool) -> JsonObject:
-    extra = {key: (tool.metadata or {}).get(key) for key in ("capability", "approval")}
+    extra = {key: (tool.metadata or {}).get(key) for key in ("capability", "approval", "timeout")}
     return {"name": tool.name, "description": tool.description, "parameters": tool.parameters or None} | extra

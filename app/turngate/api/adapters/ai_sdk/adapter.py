@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from turngate.api.adapters.ai_sdk.content import content_to_output, input_parts, output_to_content
-from turngate.api.adapters.base import Adapter, Prompt, refuse_edited_args, user_content
+from turngate.api.adapters.base import Adapter, Prompt, read_decision, user_content
 from turngate.api.adapters.request_models import ChatMessage, ChatPart
 from turngate.api.adapters.sse_events import DONE, ai_sdk_failure
+from turngate.protocol.edits import same_arguments
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
-from turngate.protocol.log_events import Decision, TurnCompleted
+from turngate.protocol.log_events import RequestAnswer, TurnCompleted
 from turngate.protocol.parts import text_of
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
@@ -51,14 +52,14 @@ class AiSdkAdapter(Adapter):
             return ToolOutput(output_to_content(part.output), False)
         return ToolOutput(part.error_text or "the tool failed", True)
 
-    def posted_decision(self, call: ToolCall) -> Decision | None:
+    def posted_decision(self, call: ToolCall) -> RequestAnswer | None:
         part = self._posted.get(call.id)
         if not (part and part.approval and part.approval.id == call.request_id):
             return None
         if part.approval.approved:
-            refuse_edited_args(call, part.input)
-            return "allow_once"
-        return None if part.approval.approved is None else "deny"
+            edited = part.input is not None and not same_arguments(part.input, call.args)
+            return read_decision("allow_once", part.input if edited else None, part.approval.reason)
+        return None if part.approval.approved is None else read_decision("deny", reason=part.approval.reason)
 
     async def start(self, turn: TurnReducer | None) -> None:
         self._emit("start", **({"messageId": turn.turn_id} if turn else {}))
@@ -81,7 +82,7 @@ class AiSdkAdapter(Adapter):
         if call.output is None or (held and _has_output(held)):
             return
         # The client would never post again if a denied call were still marked as its own to run.
-        if held is None or call.denied:
+        if not self._holds(call) or call.denied:
             self._show(call)
         ran = {"toolCallId": call.id, "providerExecuted": True}
         if call.denied and held and held.approval and held.approval.approved is False:
@@ -92,7 +93,7 @@ class AiSdkAdapter(Adapter):
             self._emit("tool-output-available", **ran, output=content_to_output(call.output.content))
 
     def on_running_elsewhere(self, call: ToolCall) -> None:
-        if call.id not in self._held:
+        if not self._holds(call):
             self._show(call)
 
     def request_calls(self, calls: list[ToolCall]) -> None:
@@ -121,6 +122,11 @@ class AiSdkAdapter(Adapter):
     def fail(self, message: str, code: str) -> None:
         self._close_step()
         self._buffer.append(ai_sdk_failure(message))
+
+    def _holds(self, call: ToolCall) -> bool:
+        """Whether the client has the call with the arguments that it now has."""
+        held = self._held.get(call.id)
+        return held is not None and (held.input is None or same_arguments(held.input, call.args))
 
     def _show(self, call: ToolCall) -> None:
         """Show a call that the client must not run."""

@@ -182,7 +182,7 @@ class RpcMethods:
     def tool_respond(self, params: p.ToolRespond) -> JsonObject:
         content = check_content(params.content, "tool_result", allow_empty=True)
         self._runtime.tool_requests.answer(
-            params.request_id, ToolAnswer(content, params.is_error, params.details)
+            params.request_id, ToolAnswer(content, params.is_error, params.details, args=params.args)
         )
         return {}
 

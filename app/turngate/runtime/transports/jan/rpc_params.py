@@ -89,10 +89,13 @@ class PermissionRespond(_Params):
 
 
 class ToolRespond(_Params):
+    """`args` is an extension: the arguments that were run, which replace the call's in the history."""
+
     request_id: str
     content: str | list[Any]
     is_error: bool = False
     details: JsonObject | None = None
+    args: JsonObject | None = None
 
 
 class TurnCompleted(msgspec.Struct, rename="camel", omit_defaults=True):

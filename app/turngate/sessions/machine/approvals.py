@@ -1,0 +1,132 @@
+"""Asking a person whether a call may run, and acting on the decision. No I/O."""
+
+from collections.abc import Mapping
+
+from msgspec import Raw
+
+from turngate.protocol.edits import edited_arguments
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.log_events import Decision, RequestAnswer, SessionUpdated
+from turngate.protocol.tools import Approval, Tool
+from turngate.sessions.machine.effects import SendDecision, SendSteer
+from turngate.sessions.machine.records import Answer, Call, HistoryEdit, State
+from turngate.sessions.machine.requests import Requests
+
+_PROMPT_FIELDS = {"capability": "run", "path": None, "prompt_kind": "mcp"}
+
+
+class Approvals(Requests):
+    def read_edit(self, request_id: str, args: JsonObject) -> tuple[Tool, JsonObject] | None:
+        """The tool and the arguments to check against its schema, or None if `args` change nothing."""
+        call = self._pending(request_id, "permission")
+        if (edited := edited_arguments(call.args, args)) is None:
+            return None
+        if call.own_prompt or (tool := self._tool(call.tool_name)) is None:
+            detail = f"args: '{call.tool_name}' is the runtime's own tool, whose calls cannot be edited"
+            raise TurngateError("unsupported", detail)
+        return tool, edited
+
+    def decide(self, answers: Mapping[str, RequestAnswer]) -> None:
+        """Take decisions by request id: all of them or none. Their `args` must have been checked."""
+        decided = [
+            (self._pending(request_id, "permission"), answer) for request_id, answer in answers.items()
+        ]
+        for call, answer in decided:
+            self._decide(call, answer)
+        # This comes last, so that `allow_always` cannot overtake an edit or a denial that came with it.
+        for call in self.open():
+            if call.kind == "permission" and self._is_granted(call):
+                self._resolve(call, "answered", RequestAnswer(decision="allow_once"))
+                self._allow(call)
+
+    def require_approval(self, request_id: str, key: str, approval: Approval, *, operator: bool) -> None:
+        """A client's handler needs `approval`. If the call has not had it, ask now, and refuse the claim."""
+        call = self._tool_request(request_id, key, operator)
+        granted = approval != "always" and self._is_granted(call)
+        if approval and not (call.approved or granted):
+            if call.claim is not None:
+                raise TurngateError("claimed", "this request was claimed without being approved")
+            self._resolve(call, "superseded")
+            call.always_asks = approval == "always"
+            self._ask(call)
+            raise TurngateError("not_pending", "this call was not approved, so it now waits for a decision")
+
+    def forget_grants(self, tool_names: list[str]) -> None:
+        """A tool whose declaration changes must be allowed again."""
+        stale = {_grant(Call("", name)) for name in tool_names}
+        self._set_grants([grant for grant in self._state.always_allowed if grant not in stale])
+
+    def keep_grants(self, tool_names: list[str]) -> None:
+        """Shorten the list of tools that are always allowed. Only a decision adds to it."""
+        if added := set(tool_names) - set(allowed_tools(self._state)):
+            detail = f"allowedTools: '{min(added)[:200]}' is not in the list, which only allow_always adds to"
+            raise TurngateError("invalid_request", detail)
+        self._set_grants(
+            [grant for grant in self._state.always_allowed if _granted_name(grant) in tool_names]
+        )
+
+    def _is_granted(self, call: Call) -> bool:
+        return not call.always_asks and _grant(call) in self._state.always_allowed
+
+    def _ask(self, call: Call) -> None:
+        self._open(call, "permission", call.extra | _PROMPT_FIELDS | {"offers_always": not call.always_asks})
+
+    def _decide(self, call: Call, answer: RequestAnswer) -> None:
+        self._resolve(call, "answered", answer)
+        if call.own_prompt and answer.reason and call.runtime_id:
+            # A runtime's own prompt takes only a decision, so the reason goes as a message.
+            self._log.effects.append(SendSteer(f"About your call of '{call.tool_name}': {answer.reason}"))
+        if answer.decision not in ("allow_once", "allow_always"):
+            self._deny(call, f"denied by user: {answer.reason}" if answer.reason else "denied by user")
+            return
+        call.approved, call.reason = True, answer.reason
+        if answer.args is not None:
+            self._edit(call, encode(answer.args))
+        if answer.decision == "allow_always" and not call.always_asks and not self._is_granted(call):
+            self._set_grants([*self._state.always_allowed, _grant(call)])
+        self._allow(call)
+
+    def _edit(self, call: Call, args: bytes) -> None:
+        """The stored history changes in the same commit, so a restored session never has the original."""
+        call.args, call.edited = Raw(args), True
+        if self._state.memory == "history" and not call.extra.get("run_id"):
+            self._log.edit_history(HistoryEdit(self._turn_id, arguments={call.call_id: args.decode()}))
+
+    def _allow(self, call: Call) -> None:
+        if call.own_prompt:
+            self._state.calls.remove(call)
+            # The runtime is never told `allow_always`, because it could not be made to forget that.
+            self._send_decision(call, "allow_once")
+        else:
+            self._open(call, "tool", call.extra)
+
+    def _deny(self, call: Call, why: str) -> None:
+        if call.own_prompt:
+            self._state.calls.remove(call)
+            self._send_decision(call, "deny")
+        else:
+            self._finish(call, Answer(f"tool '{call.tool_name}' {why}", True))
+
+    def _send_decision(self, call: Call, decision: Decision) -> None:
+        if call.runtime_id:
+            self._log.effects.append(SendDecision(call.runtime_id, decision))
+
+    def _set_grants(self, grants: list[str]) -> None:
+        if grants != self._state.always_allowed:
+            self._state.always_allowed = grants
+            self._log.event(SessionUpdated(allowed_tools=allowed_tools(self._state)))
+
+
+def allowed_tools(state: State) -> list[str]:
+    """The names of the tools that were given `allow_always`."""
+    return list(dict.fromkeys(map(_granted_name, state.always_allowed)))
+
+
+def _grant(call: Call) -> str:
+    """What `allow_always` remembers. A host tool cannot borrow a grant made to one of the runtime's own."""
+    return f"{'own' if call.own_prompt else 'host'}:{call.tool_name}"
+
+
+def _granted_name(grant: str) -> str:
+    return grant.partition(":")[2]

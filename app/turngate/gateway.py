@@ -136,6 +136,8 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         for toolset in gateway.toolsets.values():
             toolset.start()
         stack.push_async_callback(_close_toolsets, gateway)
+        if resources.title_model:
+            stack.push_async_callback(resources.title_model.close)
         stack.push_async_callback(_stop, resources)
         resources.spawn(resources.journal.run())
         resources.spawn(gateway.streams.watch())

@@ -74,7 +74,9 @@ class ConfigCommands(SessionQueries):
         presets = self.resources.presets
         can = await self.capabilities() if changes.keys() & _OPERATOR_SETTINGS else None
         async with self._changing(caller):
-            config = replace(self.config, title=changes.get("title", self.config.title))
+            config = replace(self.config)
+            if "title" in changes:
+                config.title, config.choices = changes["title"], replace(config.choices, title=True)
             if "metadata" in changes:
                 chosen = choices.choose_metadata(config, caller, changes["metadata"] or {})
                 config.metadata, config.locked_metadata = chosen

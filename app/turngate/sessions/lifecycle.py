@@ -10,6 +10,7 @@ from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
+from turngate.sessions.auto_title import AutoTitle
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
@@ -60,6 +61,7 @@ class SessionLifecycle:
         self._timer_at: float | None = None
         self._turn_waiters: dict[str, asyncio.Event] = {}
         self._checks: list[asyncio.Task[None]] = []
+        self._auto_title: AutoTitle | None = None
         self._writing_bytes = 0
         self._writing_requests: list[StoredRequest] | None = None
 
@@ -94,6 +96,8 @@ class SessionLifecycle:
             self._refusal = TurngateError("not_found" if gone else "unavailable", reason)
             self.machine.detach()
             self._cancel_checks()
+            if self._auto_title:
+                self._auto_title.cancel()
             self.runtime.stop()
             self._set_timer(None)
 
@@ -213,6 +217,17 @@ class SessionLifecycle:
         logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": billed.turn_id})
         if waiter := self._turn_waiters.pop(billed.turn_id, None):
             waiter.set()
+        if stop_reason == "completed" and self.config.title is None:
+            self._start_title(billed.turn_id)
+
+    def _start_title(self, turn_id: str) -> None:
+        model, preset = self.resources.title_model, self.resources.presets.of(self.config)
+        if model and preset and preset.auto_title and not self.resources.draining:
+            if self._auto_title is None:
+                self._auto_title = AutoTitle(
+                    self.resources, model, self.log, self.archive, self.lock, self.flush
+                )
+            self._auto_title.turn_completed(turn_id)
 
     def _wake(self, urgent: bool) -> None:
         if self._journaled:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Coroutine, Iterable, Sequence
 from contextvars import Context
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from msgspec import Raw
@@ -21,6 +21,9 @@ from turngate.sessions.metrics import Metrics
 from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Settings
 from turngate.store.interfaces import Store
+
+if TYPE_CHECKING:
+    from turngate.sessions.title_model import TitleModel
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +77,11 @@ class SharedResources:
         keys = [*settings.auth.api_keys, *(provider.api_key for provider in providers)]
         hosts = {urlsplit(provider.base_url).hostname for provider in providers}
         self.redact = Redactor((key.get_secret_value() for key in keys if key), filter(None, hosts))
+        self.title_model: TitleModel | None = None
+        if any(agent.auto_title for agent in settings.agents.values()):
+            from turngate.sessions import title_model  # The providers' code would slow every start-up.
+
+            self.title_model = title_model.TitleModel(self.catalog, self.redact)
         self.draining = False
         self.tasks: set[asyncio.Task[None]] = set()
 

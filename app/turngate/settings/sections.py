@@ -119,6 +119,9 @@ class Agent(Section):
         [], description="The names of the [MCP servers](guides/mcp.md) whose tools the model may call too"
     )
     subagents: bool = Field(False, description="Let the model start subagents")
+    auto_title: bool = Field(
+        False, description="Have the model [give a title](guides/agents.md#titles) to a session that has none"
+    )
     permissions: Annotated[Literal["host", "jan"], AnyCase] = Field(
         "host",
         description="Which calls need approval. `host`: those of tools with `approval = true`. `jan`: also "

@@ -1,14 +1,13 @@
 """Choosing a store."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from turngate.protocol.errors import StartupError
 from turngate.store.interfaces import Store
 from turngate.store.queries import AGENTS_IN_USE
-from turngate.store.rows import Row
 from turngate.store.sqlite import files
 from turngate.store.sqlite.migrations import MIGRATIONS
 from turngate.store.sqlite.store import SqliteStore
@@ -46,7 +45,7 @@ async def inspect_store(data_dir: Path, database_url: str | None) -> str:
 
 async def inspect_agents(data_dir: Path, database_url: str | None) -> list[str]:
     """The presets that sessions name, read like `inspect_store`. A store of format 1 cannot tell."""
-    found: Sequence[Row] = ()
+    found: list[Any] = []
     if database_url:
         require_asyncpg()
         from turngate.store.postgres import address, setup
@@ -58,7 +57,7 @@ async def inspect_agents(data_dir: Path, database_url: str | None) -> list[str]:
         with files.explaining_failures(path), closing(files.connect_read_only(path)) as reader:
             if files.read_format(reader, path) > 1:
                 found = reader.execute(AGENTS_IN_USE).fetchall()
-    return [agent for (agent,) in found]
+    return [row[0] for row in found]
 
 
 def require_asyncpg() -> None:

@@ -55,6 +55,8 @@ class Choices(Struct, frozen=True, omit_defaults=True):
     preset_tools: bool = True
     removed_tools: frozenset[str] = frozenset()
     """The preset's tools that the operator left out. With `preset_tools` off, all are left out."""
+    title: bool = False
+    """A caller has set or cleared the title, so `auto_title` leaves it alone."""
     next_attributes: Attributes | None = None
     """They replace `Config.attributes` when no turn is under way."""
 
@@ -83,6 +85,8 @@ class Config(Struct, omit_defaults=True):
     attributes: Attributes = {}
     prompt_date: str | None = None
     """The date that a template put into `system_prompt`."""
+    title_attempts: int = 0
+    """How often `auto_title` has asked the model."""
     choices: Choices = Choices()
     format: int = 1
     """Format 1 stored no `choices`."""

@@ -14,8 +14,9 @@ class _Config(msgspec.Struct):
     agent: str | None = None
 
 
-def agent_in_config(key: Any, sealed: Any) -> str | None:
+def agent_in_config(*arguments: Any) -> str | None:
     """An SQL function for format 2, since records are encrypted. A damaged one must not stop the others."""
+    key, sealed = arguments
     try:
         return msgspec.json.decode(Cipher(key).open(sealed), type=_Config).agent
     except (DamagedError, TypeError, ValueError):

@@ -17,6 +17,7 @@ from turngate.drivers.key_files import remove_leftover_key_files
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.listing import Listing
 from turngate.sessions.log.feed import Closing
+from turngate.sessions.log.format1_config import load_preset_digests
 from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.registry import Registry
@@ -127,7 +128,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             make_data_folder(settings.data_dir)
         gateway = Gateway(settings, store, await store.tokens.secret())
         resources = gateway.resources
-        if warning := missing_presets(settings, await store.index.agents()):
+        presets_in_use = await store.index.agents()
+        await load_preset_digests(resources.presets, store.settings, presets_in_use)
+        if warning := missing_presets(settings, presets_in_use):
             logger.warning("%s", warning)
         if gateway.cluster:
             stack.push_async_callback(gateway.cluster.http.close)

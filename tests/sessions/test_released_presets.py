@@ -59,9 +59,12 @@ async def test_they_ask_for_an_approval_that_their_preset_has_since_gained(gatew
         assert (ledger[0]["attributes"], ledger[-1]["attributes"]) == ({}, {"tenant": "acme"})
         assert len((await gateway.get("/v1/sessions?agent=support"))["sessions"]) == 3
 
-        gateway.stop()
-        gateway.config["agents"] = {"support": {"system_prompt": "Be brief."}}
-        gateway.start()
-        plain, custom = await chats["plain"].get(), await chats["custom"].get()
-        assert (plain["systemPrompt"], custom["systemPrompt"]) == ("Be brief.", "My own.")
-        assert "host__look" not in plain["advertised"]
+
+async def test_one_that_is_not_read_until_a_later_deployment_still_follows(gateway):
+    with gateway:
+        pass
+    gateway.config["agents"] = {"support": {"system_prompt": "Be brief.", "model": "main/larger"}}
+    with gateway:
+        custom, plain = (await gateway.get("/v1/sessions?agent=support"))["sessions"]
+    assert (plain["systemPrompt"], custom["systemPrompt"]) == ("Be brief.", "My own.")
+    assert (plain["model"], "host__look" in plain["advertised"]) == ("main/larger", False)

@@ -5,7 +5,7 @@ import pytest
 from turngate.access.caller import OPERATOR, Caller
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import check_tools
-from turngate.sessions.machine.choices import NewSession, choose_tools, new_config
+from turngate.sessions.machine.choices import NewSession, choose_tools, forked_config, new_config
 from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Settings
 
@@ -54,6 +54,16 @@ def test_tools_that_are_read_and_put_back_still_follow_and_removed_ones_stay_out
     for emptied in (create(first, tools=[]), put(first, create(first), [])):
         assert later.resolve(emptied).tools == []
         assert tools(later.resolve(put(first, emptied, [PAY])))[0] == ("pay", "Mine", None)
+
+
+def test_a_user_cannot_fork_a_session_whose_preset_has_become_the_operators_alone():
+    config = create(presets(), ANN)
+    runtimes = {"default": {}, "shell": {"builtins": True}}
+    settings = Settings(runtimes=runtimes, agents={"default": {"runtime": "shell"}})
+    deployed = Presets(settings, Catalog(settings))
+    assert forked_config(deployed, config, OPERATOR, 1).runtime == "default"
+    with pytest.raises(TurngateError, match="operator alone"):
+        forked_config(deployed, config, ANN, 1)
 
 
 def test_a_deployment_that_a_session_cannot_follow_stops_its_turns_with_the_cause():

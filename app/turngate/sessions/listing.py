@@ -9,9 +9,9 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.sessions.log import format1
 from turngate.sessions.log.archive import SESSION_KEYS, read_session
 from turngate.sessions.log.damage import report_damage
+from turngate.sessions.log.format1_config import upgrade_config
 from turngate.sessions.machine.outbox import metadata_tag
 from turngate.sessions.presets import Presets
 from turngate.sessions.registry import no_such_session
@@ -84,7 +84,7 @@ class Listing:
         config, state = await read_session(self._store, snapshot)
         if state.deleted:
             return None
-        format1.upgrade_config(config, self._presets)
+        upgrade_config(config, self._presets)
         config = self._presets.for_view(config, state)
         return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
 

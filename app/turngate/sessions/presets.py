@@ -47,6 +47,8 @@ class Presets:
         self.settings = settings
         self.catalog = catalog
         self.suppliers: list[ToolSupplier] = []
+        self.format1_digests: dict[str | None, set[str]] = {}
+        """By preset, for `log/format1_config.py`."""
         self._tools = {name: check_tools(agent.tools) for name, agent in settings.agents.items()}
 
     def of(self, config: Config) -> Agent | None:

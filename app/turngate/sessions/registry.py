@@ -9,10 +9,10 @@ from turngate.protocol.ids import digest, is_id, new_id
 from turngate.sessions.fork import copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
-from turngate.sessions.log import format1
 from turngate.sessions.log.archive import SESSION_KEYS, decode_record, read_session
 from turngate.sessions.log.damage import DamagedSession, report_damage
 from turngate.sessions.log.feed import Closing
+from turngate.sessions.log.format1_config import upgrade_config
 from turngate.sessions.log.gaps import NO_GAPS, Gaps, add_gap
 from turngate.sessions.machine import choices
 from turngate.sessions.machine.outbox import CREATION_TAG
@@ -207,7 +207,7 @@ class Registry:
                 raise no_such_session()
             config, state = await read_session(self._store, snapshot)
             gaps = decode_record(snapshot.records[GAPS], Gaps) if GAPS in snapshot.records else NO_GAPS
-            format1.upgrade_config(config, self.resources.presets)
+            upgrade_config(config, self.resources.presets)
         except DamagedError:
             report_damage(session_id)
             if (snapshot := await self._store.sessions.snapshot(session_id, ())) and snapshot.summary.open:

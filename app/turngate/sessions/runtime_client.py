@@ -295,6 +295,9 @@ class RuntimeClient:
         if state.resume and state.resume != session.resume:
             self._resources.spawn(self._resources.erase(config.runtime, state.resume))
         if not self._stopped:
-            self._machine.log.config.own_tools = list(session.own_tools)
+            if (own_tools := list(session.own_tools)) != config.own_tools:
+                self._machine.log.config.own_tools = own_tools
+                if state.turns:  # Otherwise the session is new, and is about to be stored.
+                    self._machine.log.save_config()
             self._machine.reopened(exact=history is not None or session.resumed, resume=session.resume)
         return session

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
 from turngate.store.base import Batch, Snapshot
-from turngate.store.queries import SessionIndex, TokenStore, UsageStore
+from turngate.store.queries import SessionIndex, StoredSettings, TokenStore, UsageStore
 
 
 class SessionStore(ABC):
@@ -117,6 +117,7 @@ class Store(ABC):
     quotas: QuotaStore
     usage: UsageStore
     tokens: TokenStore
+    settings: StoredSettings
     shared: bool = False
     """Whether other nodes use it too."""
     restored_at: int = 0

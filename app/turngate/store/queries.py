@@ -152,6 +152,22 @@ class UsageStore:
         return [(row[0], rows.to_usage(row[1:])) for row in await self._fetch_synced(query, *values)]
 
 
+class StoredSettings:
+    """Named values that are written once, and are the same on every node."""
+
+    def __init__(self, fetch: RunSql, write: RunSql) -> None:
+        self._fetch = fetch
+        self._write = write
+
+    async def get(self, name: str) -> bytes | None:
+        found = await self._fetch("SELECT value FROM settings WHERE name = $1", name)
+        return bytes(found[0][0]) if found else None
+
+    async def add(self, name: str, value: bytes) -> None:
+        """A name that has a value keeps it."""
+        await self._write("INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING", name, value)
+
+
 class TokenStore:
     """The secret that signs tokens, and whose tokens have been revoked."""
 

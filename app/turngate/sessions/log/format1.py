@@ -2,9 +2,7 @@
 
 import msgspec
 
-from turngate.sessions.machine.records import Choices, Config, State
-from turngate.sessions.presets import Presets
-from turngate.settings import Agent
+from turngate.sessions.machine.records import State
 
 
 class _Turn(msgspec.Struct):
@@ -13,24 +11,6 @@ class _Turn(msgspec.Struct):
 
 class _State(msgspec.Struct):
     turns: list[_Turn]
-
-
-def upgrade_config(config: Config, presets: Presets) -> None:
-    """Format 1 copied the preset into the session. Whatever differs from the preset now is the caller's."""
-    if config.format > 1:
-        return
-    preset = presets.of(config)
-    offered = presets.tools(config) if preset else {}
-    preset = preset or Agent()
-    config.format = 2
-    config.choices = Choices(
-        model=None if config.model == (preset.model or presets.catalog.default_model) else config.model,
-        system_prompt=None if config.system_prompt == preset.system_prompt else config.system_prompt,
-        subagents=None if config.subagents == preset.subagents else config.subagents,
-        # A stored "host" never counts as a choice, because it would waive the approvals of a "jan" preset.
-        permissions="jan" if config.permissions == "jan" != preset.permissions else None,
-        tools={tool.name: tool.approval for tool in config.tools if tool != offered.get(tool.name)},
-    )
 
 
 def upgrade_state(state: State, data: bytes) -> None:

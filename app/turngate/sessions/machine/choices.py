@@ -50,14 +50,8 @@ def new_config(presets: Presets, caller: Caller, asked: NewSession, now: float) 
         _check_user_may_ask(settings, asked)
     _check_agent(settings, caller, agent)
     preset = Agent() if agent is None else settings.agents[agent]
-    runtime = asked.runtime or preset.runtime or next(iter(settings.runtimes))
-    if runtime not in settings.runtimes:
-        raise TurngateError("invalid_request", f"runtime: there is no runtime named '{runtime}'")
-    if not may_use(caller, settings.runtimes[runtime]):
-        raise TurngateError("forbidden", f"runtime '{runtime}' serves the operator alone")
-
     config = Config(
-        runtime,
+        _choose_runtime(settings, caller, asked.runtime or preset.runtime or next(iter(settings.runtimes))),
         preset.model or catalog.default_model,
         now,
         owner=asked.owner if caller.operator else caller.user,
@@ -88,6 +82,10 @@ def forked_config(presets: Presets, source: Config, caller: Caller, now: float) 
     if not caller.operator:
         _check_agent(presets.settings, caller, config.agent)
         _check_listed(presets.catalog, config.model)
+        if config.agent is not None:
+            _choose_runtime(
+                presets.settings, caller, presets.settings.agents[config.agent].runtime or config.runtime
+            )
     return config
 
 
@@ -190,6 +188,14 @@ def _check_agent(settings: Settings, caller: Caller, agent: str | None) -> None:
         raise TurngateError("invalid_request", f"agent: there is no preset named '{agent}'")
     if agent is None and settings.agents and not (caller.operator or settings.auth.custom_sessions):
         raise TurngateError("forbidden", f"agent: users must start a preset ({', '.join(settings.agents)})")
+
+
+def _choose_runtime(settings: Settings, caller: Caller, runtime: str) -> str:
+    if runtime not in settings.runtimes:
+        raise TurngateError("invalid_request", f"runtime: there is no runtime named '{runtime}'")
+    if not may_use(caller, settings.runtimes[runtime]):
+        raise TurngateError("forbidden", f"runtime '{runtime}' serves the operator alone")
+    return runtime
 
 
 def _check_listed(catalog: Catalog, model: str) -> None:

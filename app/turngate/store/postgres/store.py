@@ -13,7 +13,7 @@ from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.postgres.sessions import PostgresIndex, PostgresSessions
 from turngate.store.postgres.setup import migrated
 from turngate.store.postgres.sweeper import Sweeper
-from turngate.store.queries import TokenStore, UsageStore, restored_at
+from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
 
 CLOSE_TIMEOUT = 5.0
 
@@ -30,6 +30,7 @@ class PostgresStore(Store):
         self.sessions = sessions = EphemeralRouter(PostgresSessions(node, self.index, self._sweeper))
         self.usage = UsageStore(node.pool.fetch, node.pool.fetch)
         self.tokens = TokenStore(node.pool.fetch, node.pool.fetch)
+        self.settings = StoredSettings(node.pool.fetch, node.pool.fetch)
         node.on_lease_lost += [quotas.rejoined, sessions.forget_all]
         self._upkeep: list[asyncio.Task[None]] = []
 

@@ -8,7 +8,7 @@ from turngate.store import rows
 from turngate.store.base import Batch, StoreError
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Nodes, Store
-from turngate.store.queries import TokenStore, UsageStore, restored_at
+from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
 from turngate.store.quotas import LocalQuotas
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
@@ -26,6 +26,7 @@ class SqliteStore(Store):
         self.quotas = LocalQuotas()
         self.usage = UsageStore(database.fetch, database.fetch_synced)
         self.tokens = TokenStore(database.fetch, database.execute)
+        self.settings = StoredSettings(database.fetch, database.execute)
 
     async def open(self) -> None:
         await self._database.open(self._recover)

@@ -14,10 +14,8 @@ from turngate.access.jwks import JwksError, fetch_keys
 from turngate.drivers.base import Runtime, SessionSpec
 from turngate.drivers.factory import make_driver
 from turngate.protocol.errors import StartupError, TurngateError
-from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.protocol.routing import OLLAMA
 from turngate.runtime.providers.base import Endpoint
-from turngate.runtime.providers.client import api_module
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
 from turngate.sessions.presets import missing_presets
@@ -157,16 +155,15 @@ async def _try_session(runtime: Runtime, kind: str, catalog: Catalog) -> _Findin
 
 async def _check_provider(name: str, provider: Provider, models: list[str]) -> _Finding:
     """Spends no tokens. Some servers list models to anyone, so the key is tried on an empty request too."""
-    base = PROVIDER_APIS[provider.api].versioned_url(provider.base_url)
-    address = str(httpx.URL(base).copy_with(userinfo=b""))
-    mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
     key = provider.api_key.get_secret_value() if provider.api_key else None
-    api, endpoint = api_module(provider.api), Endpoint(name, "", provider.api, provider.base_url, key)
-    client, headers = HttpClient(), api.headers(endpoint)
+    endpoint = Endpoint(name, "", provider.api, provider.base_url, key, provider.header_values())
+    address = str(httpx.URL(endpoint.url("")).copy_with(userinfo=b""))
+    mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
+    client, headers = HttpClient(), endpoint.request_headers()
     try:
         async with asyncio.timeout(PROVIDER_TIMEOUT):
-            listing_status, listing = await client.fetch(f"{base}/models", headers, PROVIDER_TIMEOUT)
-            status, _ = await client.fetch(api.url(endpoint), headers, PROVIDER_TIMEOUT, b"{}")
+            listing_status, listing = await client.fetch(endpoint.url("/models"), headers, PROVIDER_TIMEOUT)
+            status, _ = await client.fetch(endpoint.url(), headers, PROVIDER_TIMEOUT, b"{}")
     except (ProviderError, TimeoutError) as error:
         cause = str(error) or f"no answer in {PROVIDER_TIMEOUT:g} s"
         return _Finding("FAIL", f"cannot reach {address} ({cause}); start the server, or {mend_address}")

@@ -26,12 +26,12 @@
 
 Pieces: Text, Reasoning, Call, Bulk, Usage, NoUsage, Finish, HttpError, StreamError, Cut, Raw, Gate and
 Pause, each described in `provider_pieces.py`. A reply reports 10 prompt and 5 completion tokens unless
-it says otherwise. The same pieces serve `POST /v1/chat/completions` and Anthropic's `POST /v1/messages`;
+it says otherwise. The same pieces serve `POST /v1/chat/completions`, `/v1/responses` and `/v1/messages`;
 a request without `stream` gets the reply's text whole. `GET /v1/models` lists `models`.
 
 It is as strict as a real provider. Unless each tool call has exactly one result right after it and each
 result has a call, the answer is 400, no reply is used up, and the reason is added to `violations`. So is
-an exception from `respond`.
+an exception from `respond`. Set `vendor`, as to "mistral", to add its rules from `provider_rules.py`.
 """
 
 import asyncio
@@ -41,7 +41,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from tests.support.provider_formats import Anthropic, OpenAI
+from tests.support.provider_formats import Anthropic, OpenAI, Responses
 from tests.support.provider_pieces import (
     Bulk,
     Call,
@@ -57,6 +57,7 @@ from tests.support.provider_pieces import (
     Text,
     Usage,
 )
+from tests.support.provider_rules import faults as faults_in
 
 __all__ = [
     "DEFAULT_ANSWER", "MODEL", "Bulk", "Call", "Cut", "Finish", "Gate", "HttpError", "NoUsage", "Pause",
@@ -65,7 +66,7 @@ __all__ = [
 
 MODEL = "scripted"
 DEFAULT_ANSWER = "Hello from the scripted model."
-FORMATS = {"/v1/chat/completions": OpenAI, "/v1/messages": Anthropic}
+FORMATS = {"/v1/chat/completions": OpenAI, "/v1/messages": Anthropic, "/v1/responses": Responses}
 MAX_BODY_BYTES = 256 * 2**20
 BULK_WRITE_BYTES = 32 * 2**10
 RAW_WRITE_GAP = 0.01  # seconds; lets the client read each raw write on its own
@@ -75,17 +76,18 @@ def text_of(content):
     """The text of a message's content, be it a string, parts or None."""
     if isinstance(content, str):
         return content
-    return "\n".join(part["text"] for part in content or [] if part["type"] == "text")
+    return "\n".join(part["text"] for part in content or [] if part["type"].endswith("text"))
 
 
 @dataclass
 class Request:
-    """One model request as it arrived. The properties read both APIs alike."""
+    """One model request as it arrived. The properties read all APIs alike."""
 
     path: str
     headers: dict  # names in lower case
     body: dict
     raw: bytes = field(repr=False)
+    query: str = ""
     abandoned: bool = False  # the client hung up before the reply's end
 
     @property
@@ -94,7 +96,15 @@ class Request:
 
     @property
     def messages(self):
-        return self.body["messages"]
+        """On the Responses API, the messages and the tool results among its items."""
+        if "input" not in self.body:
+            return self.body["messages"]
+        roles = {"function_call": "assistant", "function_call_output": "tool"}
+        return [
+            {"role": roles[item["type"]], "content": item.get("output")} if "call_id" in item else item
+            for item in self.body["input"]
+            if item.get("type") != "reasoning"
+        ]
 
     def texts(self, role):
         """The text of each message of that role that has any."""
@@ -103,7 +113,9 @@ class Request:
 
     @property
     def system(self):
-        return text_of(self.body.get("system")) or "\n".join(self.texts("system"))
+        return text_of(self.body.get("system") or self.body.get("instructions")) or "\n".join(
+            self.texts("system")
+        )
 
     @property
     def prompt(self):
@@ -137,6 +149,8 @@ class Provider:
     def __init__(self, respond=None, *, key=None, models=(MODEL,), record=True):
         self.respond = respond
         self.key = key
+        self.vendor = None
+        self.pages = {}  # JSON to answer other requests with, by path; a function is called for it
         self.models = list(models)
         self.requests = []
         self.listings = []
@@ -167,7 +181,7 @@ class Provider:
         """Forget the script and the records, between tests that share the server."""
         with self._lock:
             self._queue.clear()
-        self.respond = None
+        self.respond, self.vendor, self.pages = None, None, {}
         self.requests, self.listings, self.violations = [], [], []
 
     def jan_table(self, api_type="openai"):
@@ -177,9 +191,11 @@ class Provider:
 
     async def _listen(self):
         app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app.add_routes(
-            [web.get("/v1/models", self._list), *(web.post(path, self._complete) for path in FORMATS)]
-        )
+        for path in FORMATS:
+            app.router.add_post(path, self._complete)
+        app.router.add_post("/openai/{deployment:(deployments/[^/]+/)?}{path:.+}", self._complete)  # Azure's
+        app.router.add_get("/v1/models", self._list)
+        app.router.add_route("*", "/{page:props|api/ps|api/generate}", self._page)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
@@ -191,7 +207,14 @@ class Provider:
             return None
         return web.json_response(api.error("Incorrect API key provided", "invalid_api_key"), status=401)
 
+    async def _page(self, http):
+        if (page := self.pages.get(http.path)) is None:
+            raise web.HTTPNotFound
+        return web.json_response(page() if callable(page) else page)
+
     async def _list(self, http):
+        if http.path in self.pages:
+            return await self._page(http)
         headers = {name.lower(): value for name, value in http.headers.items()}
         if self._record:
             self.listings.append(headers)
@@ -202,15 +225,16 @@ class Provider:
         )
 
     async def _complete(self, http):
-        api, raw = FORMATS[http.path], await http.read()
+        path = "/v1/" + http.match_info.get("path", http.path).lstrip("/").removeprefix("v1/")
+        api, raw = FORMATS[path], await http.read()
         headers = {name.lower(): value for name, value in http.headers.items()}
         try:
-            request = Request(http.path, headers, json.loads(raw), raw)
+            request = Request(http.path, headers, json.loads(raw), raw, http.query_string)
             if self._record:
                 self.requests.append(request)
             if (refusal := self._refuse_key(headers, api)) is not None:
                 return refusal
-            faults = list(api.faults(request.body))
+            faults = list(faults_in(http.path, request.body, self.vendor))
             pieces = [] if faults else self._choose(request)
         except Exception as error:
             faults = [f"the request is malformed, or the script failed on it: {error!r}"]
@@ -243,11 +267,12 @@ def _listed(reply):
 
 async def _play(http, request, api, pieces):
     usage, reason = Usage(), "tool_calls" if any(isinstance(piece, Call) for piece in pieces) else "stop"
+    detail = None
     for piece in pieces:
         if isinstance(piece, Usage | NoUsage):
             usage = piece if isinstance(piece, Usage) else None
         elif isinstance(piece, Finish):
-            reason = piece.reason
+            reason, detail = piece.reason, piece.detail
     pieces = [piece for piece in pieces if not isinstance(piece, Usage | NoUsage | Finish)]
     encoder = api(request.body, usage)
 
@@ -255,9 +280,9 @@ async def _play(http, request, api, pieces):
         await _wait(pieces.pop(0))
     first = pieces[0] if pieces else None
     if isinstance(first, HttpError):
-        return web.json_response(
-            api.error(first.message, first.code), status=first.status, headers=first.headers
-        )
+        body = first.body or api.error(first.message, first.code)
+        text = body if isinstance(body, str) else json.dumps(body)
+        return web.json_response(text=text, status=first.status, headers=first.headers)
     if not request.body.get("stream"):
         chunks = (chunk for piece in pieces if isinstance(piece, Text | Bulk) for chunk in piece.chunks)
         return web.json_response(encoder.whole("".join(chunks)))
@@ -275,7 +300,7 @@ async def _play(http, request, api, pieces):
         if isinstance(piece, StreamError):
             return response
     if not (pieces and isinstance(pieces[-1], Raw)):
-        await response.write(encoder.end(reason))
+        await response.write(encoder.end(reason, detail))
     return response
 
 

@@ -20,7 +20,7 @@ class Text:
 
 
 class Reasoning:
-    """Reasoning text, one delta for each chunk. On Anthropic's API the block ends with `SIGNATURE`."""
+    """Reasoning text, one delta for each chunk. Where the API signs or encrypts it, that is `SIGNATURE`."""
 
     SIGNATURE = "scripted-signature"
 
@@ -70,11 +70,13 @@ class Call:
 
 @dataclass
 class Usage:
-    """The reply's usage, wherever it stands in the reply. `prompt` includes `cached`."""
+    """The reply's usage, wherever it stands in the reply. `prompt` includes `cached` and `cache_write`."""
 
     prompt: int = 10
     completion: int = 5
     cached: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
 
 
 class NoUsage:
@@ -86,6 +88,7 @@ class Finish:
     """The finish reason, in OpenAI's words (`length`), in place of `stop` or `tool_calls`."""
 
     reason: str
+    detail: str | None = None
 
 
 @dataclass
@@ -96,6 +99,7 @@ class HttpError:
     message: str = "the scripted provider failed"
     headers: dict | None = None
     code: str | None = None
+    body: object = None  # JSON data or text that is sent in place of the API's own error object
 
 
 @dataclass

@@ -45,7 +45,7 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
         self.turns: dict[str, Turn] = {}
         """The running turns, by the runtime's own session id."""
         self._prepare = prepare
-        self._keys = [each.api_key.get_secret_value() for each in settings.providers.values() if each.api_key]
+        self._keys = [secret for provider in settings.providers.values() for secret in provider.secrets()]
         self._launched = self._stopping = False
         self._on_lost: Callable[[str], None] | None = None
 

@@ -11,8 +11,15 @@ _PATTERNS = (
     (re.compile(r"(?i)\b[a-z][a-z0-9+]{1,15}://[^\s\"'<>)]+"), "[address]"),
     (re.compile(r"\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\](?::\d+)?"), "[address]"),
     (re.compile(r"(?i)\b(?:localhost|[a-z][\w-]{0,62}(?:\.[\w-]{1,63}){1,8}):\d{2,5}\b"), "[address]"),
-    (re.compile(r"(?<![\w/\]])(?:~?/[\w.@+-]+){2,}/?|\b[A-Za-z]:\\[^\s\"']+"), "[path]"),
+    # The path of an API, such as /v1/responses, gives nothing away and tells the reader what to change.
+    (re.compile(r"(?<![\w/\]])(?!/v1/|/openai/v1\b)(?:~?/[\w.@+-]+){2,}/?|\b[A-Za-z]:\\[^\s\"']+"), "[path]"),
 )
+
+
+def secrets_of(api_key: str | None, header_values: Iterable[str]) -> list[str]:
+    """What a provider may quote back. That includes the token of a header such as `Bearer <token>`."""
+    values = [value for value in (api_key, *header_values) if value]
+    return values + [value.rpartition(" ")[2] for value in values if " " in value]
 
 
 def hide_keys(text: str, keys: Iterable[str]) -> str:

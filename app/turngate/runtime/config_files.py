@@ -7,16 +7,18 @@ import msgspec
 from pydantic import ValidationError
 
 from turngate.protocol.errors import StartupError
+from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.runtime.config import RuntimeConfig
 from turngate.settings import Catalog, Provider, Settings, load_settings
 from turngate.settings.files import read_toml
+
+_API_NAMES = {api.jan_name: name for name, api in PROVIDER_APIS.items()}
 
 
 class _JanProvider(msgspec.Struct):
     """Keys that only Jan knows are passed over, so its own file can be used as it is."""
 
     api_type: str = "openai"
-    headers: dict[str, str] = {}
 
 
 class _JanFile(msgspec.Struct):
@@ -43,18 +45,14 @@ def load_config(config: Path | None) -> RuntimeConfig:
 
 
 def _from_jan(file: _JanFile) -> RuntimeConfig:
-    providers, headers = {}, {}
+    providers = {}
     for name, table in sorted(file.providers.items()):
         own = msgspec.convert(table, _JanProvider)
         providers[name] = {key: table[key] for key in table.keys() & Provider.model_fields.keys()}
-        providers[name]["api"] = own.api_type
-        headers[name] = own.headers
+        providers[name]["api"] = _API_NAMES.get(own.api_type, own.api_type)
     checked = Settings.model_validate({"providers": providers}).providers
     listed = (f"{name}/{model}" for name, provider in checked.items() for model in provider.models)
-    config = _from_settings(Settings(providers=checked, model=file.default_model or next(listed, None)))
-    for name, own_headers in headers.items():
-        config.provider_set.providers[name].headers.update(own_headers)
-    return config
+    return _from_settings(Settings(providers=checked, model=file.default_model or next(listed, None)))
 
 
 def _from_settings(settings: Settings, *, from_flag: bool = False) -> RuntimeConfig:

@@ -74,9 +74,10 @@ class SharedResources:
         self.checker = checker
         self._tool_sources = tool_sources
         providers = self.catalog.providers.values()
-        keys = [*settings.auth.api_keys, *(provider.api_key for provider in providers)]
+        keys = [key.get_secret_value() for key in settings.auth.api_keys]
+        keys += [secret for provider in providers for secret in provider.secrets()]
         hosts = {urlsplit(provider.base_url).hostname for provider in providers}
-        self.redact = Redactor((key.get_secret_value() for key in keys if key), filter(None, hosts))
+        self.redact = Redactor(keys, filter(None, hosts))
         self.title_model: TitleModel | None = None
         if any(agent.auto_title for agent in settings.agents.values()):
             from turngate.sessions import title_model  # The providers' code would slow every start-up.

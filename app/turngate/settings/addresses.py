@@ -55,7 +55,9 @@ def _base_url(text: str) -> str:
 
 def _provider_url(text: str) -> str:
     """Providers' manuals often show the whole endpoint, so that is what gets pasted."""
-    return text and re.sub(r"/chat/completions$|(?<=/v1)/messages$", "", _base_url(text))
+    base = re.sub(r"\?api-version=[\w.-]+$", "", text)  # Azure's addresses end in this.
+    endpoint = r"/chat/completions$|/responses$|(?<=/v1)/messages$"
+    return text and re.sub(endpoint, "", _base_url(base)) + text.removeprefix(base)
 
 
 def _database_url(secret: SecretStr) -> SecretStr:

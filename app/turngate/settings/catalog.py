@@ -63,4 +63,6 @@ class Catalog:
 
 
 def _revealed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _revealed(each) for key, each in value.items()}
     return value.get_secret_value() if isinstance(value, SecretStr) else value

@@ -12,9 +12,15 @@ class KnownProvider(NamedTuple):
     """The variable with which the vendor's own tools are pointed at another address."""
     api: str = "openai"
 
+    def api_at(self, base_url: str) -> str:
+        """Many servers take OpenAI's name and variables, and most of those speak only chat completions."""
+        return "openai" if self.api == "responses" and base_url.lower() != self.base_url else self.api
+
 
 KNOWN_PROVIDERS = {
-    "openai": KnownProvider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "openai": KnownProvider(
+        "https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL", api="responses"
+    ),
     "anthropic": KnownProvider(
         "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", api="anthropic"
     ),

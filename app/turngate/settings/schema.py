@@ -123,8 +123,11 @@ class Settings(Section):
 def _with_defaults(name: str, provider: Provider) -> Provider:
     """The address follows from the name alone, so that no key goes to a vendor whose API it merely shares."""
     if known := KNOWN_PROVIDERS.get(name.lower()):
-        api = provider.api if "api" in provider.model_fields_set else known.api
-        return provider.model_copy(update={"api": api, "base_url": provider.base_url or known.base_url})
+        filled = provider.model_copy(update={"base_url": provider.base_url or known.base_url})
+        if "api" not in provider.model_fields_set:
+            filled.api = known.api_at(filled.base_url)
+            filled.model_fields_set.discard("api")  # Jan is given only an API that the operator chose.
+        return filled
     if not provider.base_url:
         raise ValueError(f"'{name}' needs a base_url; only these have one: {', '.join(KNOWN_PROVIDERS)}")
     return provider

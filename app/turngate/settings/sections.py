@@ -9,10 +9,13 @@ from turngate.protocol import json_schema
 from turngate.protocol.attributes import KEY, KEY_RULE, MAX_ATTRIBUTES
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.provider_apis import ApiName
+from turngate.protocol.provider_config import DEFAULT_MAX_ATTEMPTS
+from turngate.protocol.redact import secrets_of
 from turngate.protocol.template import check_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
 from turngate.settings.mcp import source_name
+from turngate.settings.provider_values import ExtraBody, ProviderHeaders
 from turngate.settings.runtime_kinds import RuntimeKind
 from turngate.settings.values import (
     AnyCase,
@@ -35,8 +38,8 @@ class Provider(Section):
 
     api: Annotated[ApiName, AnyCase] = Field(
         "openai",
-        description="The API that it speaks: `openai` (chat completions) or `anthropic`, which is the "
-        "default for the provider of that name",
+        description="The API that it speaks: `openai` (chat completions), `responses` (OpenAI's Responses) "
+        "or `anthropic`. A [known provider](#known-providers) has its own default",
     )
     base_url: ProviderUrl = Field(
         "",
@@ -47,6 +50,12 @@ class Provider(Section):
     api_key_env: OptionalText = Field(
         None, description="The name of the variable that holds the key, read when `api_key` is unset"
     )
+    headers: ProviderHeaders = Field(
+        {}, description="HTTP headers to add to each request. They are as secret as a key. Not for Oda"
+    )
+    extra_body: ExtraBody = Field(
+        {}, description="Fields to add to each request, such as `service_tier`. Not for Jan or Oda"
+    )
     models: Annotated[list[Text], Listed] = Field(
         [],
         description="The model ids that users may pick, besides the default model and those of presets. "
@@ -56,12 +65,39 @@ class Provider(Section):
     stream_timeout: Duration = Field(
         120, description="The seconds for which a model may stay silent before its request fails. Not for Jan"
     )
-    max_attempts: Count = Field(4, description="How many times a model request is tried. Not for Jan")
+    max_attempts: Count = Field(
+        DEFAULT_MAX_ATTEMPTS,
+        description="How many times a model request is tried. Ten take about a minute. Not for Jan",
+    )
     context_window: Count | None = Field(
         None,
         description="How many tokens its models can read. With it, a long conversation is summarised before "
-        "the provider refuses it. Not for Jan",
+        "the provider refuses it. Unset, llama.cpp, vLLM and Ollama are asked. Not for Jan",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _api_of_pasted_address(cls, given: Any) -> Any:
+        address = str(given.get("base_url")) if isinstance(given, dict) else ""
+        pasted = address.strip().partition("?")[0].rstrip("/").endswith("/responses")
+        return {"api": "responses", **given} if pasted else given
+
+    def unsupported(self, keys: set[str]) -> list[str]:
+        """Those of `keys` that are set, for a runtime that cannot apply them or add a path before a query."""
+        query = ["base_url with ?api-version (use the address that ends in /openai/v1)"]
+        return [
+            *self.model_dump(include=keys, exclude_defaults=True),
+            *(query if "?" in self.base_url else ()),
+        ]
+
+    def header_values(self) -> dict[str, str]:
+        return {name: value.get_secret_value() for name, value in self.headers.items()}
+
+    def secrets(self) -> list[str]:
+        """What no log and no error may show."""
+        return secrets_of(
+            self.api_key.get_secret_value() if self.api_key else None, self.header_values().values()
+        )
 
 
 class RuntimeSettings(Section):

@@ -46,6 +46,7 @@ async def test_a_round_with_images_reasoning_and_results_has_the_apis_shapes(run
         "model": "m",
         "max_tokens": 8192,
         "stream": True,
+        "cache_control": {"type": "ephemeral"},
         "system": "Be brief.",
         "tools": [{"name": "host__look", "description": "Looks.", "input_schema": schema}],
         "messages": [

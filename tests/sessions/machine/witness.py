@@ -5,7 +5,7 @@ Each call that the model makes has its own number in `args.n`, whatever ids it i
 
 import json
 
-from tests.support.provider_formats import OpenAI
+from tests.support.provider_rules import faults
 from turngate.protocol.jsonio import encode
 
 
@@ -59,7 +59,9 @@ class Witness:
         self._read |= {message["content"] for message in history if message["role"] == "user"}
 
     def check_history(self, history):
-        assert not list(OpenAI.faults({"messages": history})), "a call does not have one result"
+        assert not list(faults("/v1/chat/completions", {"messages": history})), (
+            "a call does not have one result"
+        )
         said = [message["content"] for message in history if message["role"] == "user"]
         assert len(said) == len(set(said)), "the model is told an input or a steer twice"
         numbers = {}

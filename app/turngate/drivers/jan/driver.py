@@ -14,7 +14,7 @@ from turngate.rpc.process import Launch
 from turngate.settings import Catalog
 
 _QUIET = {"JAN_CLI_NO_UPDATE_CHECK": "1", "JAN_AGENT_ENABLE_TELEMETRY": "0", "OTEL_SDK_DISABLED": "true"}
-_NOT_FOR_JAN = {"context_window", "max_attempts", "max_output_tokens", "stream_timeout"}
+_NOT_FOR_JAN = {"context_window", "extra_body", "max_attempts", "max_output_tokens", "stream_timeout"}
 
 
 class BuiltinDriver(Driver):
@@ -71,7 +71,7 @@ class JanDriver(Driver):
         """Refuse a model whose provider has a limit that Jan would ignore."""
         name = model.partition("/")[0]
         provider = self.settings.providers.get(name)
-        if provider and (ignored := provider.model_dump(include=_NOT_FOR_JAN, exclude_defaults=True)):
+        if provider and (ignored := provider.unsupported(_NOT_FOR_JAN)):
             named = ", ".join(f"providers.{name}.{key}" for key in ignored)
             raise TurngateError(
                 "unsupported", f"Jan cannot apply {named}; remove that, or give Jan a provider without it"

@@ -25,7 +25,10 @@ def config_file(folders: Folders, settings: Settings) -> dict[Path, str]:
         table = providers[name] = {"base_url": api.versioned_url(provider.base_url), "models": models}
         if provider.api_key is not None:
             table["api_key"] = provider.api_key.get_secret_value()
-        if api.jan_name:
+        if provider.headers:
+            table["headers"] = provider.header_values()
+        # Jan drops images on the Responses API, so by default it reaches OpenAI through chat completions.
+        if api.jan_name and (provider.api != "responses" or "api" in provider.model_fields_set):
             table["api_type"] = api.jan_name
     config = {
         "default_model": str(catalog.route(catalog.default_model)),

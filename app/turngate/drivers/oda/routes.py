@@ -33,6 +33,12 @@ class Routes:
             raise TurngateError("unknown_model", f"Oda cannot serve {DEMO_MODEL}; {advice}")
         chosen = self._catalog.route(model)
         provider = self._catalog.providers[chosen.provider]
+        # Oda takes headers only in a file, where no secret may stand.
+        if ignored := provider.unsupported({"extra_body", "headers"}):
+            named = ", ".join(f"providers.{chosen.provider}.{key}" for key in ignored)
+            raise TurngateError(
+                "unsupported", f"Oda cannot apply {named}; remove that, or give Oda a provider without it"
+            )
         if provider.api != "openai" and self._level != self._effort:
             levels = ", ".join(_EFFORT_LEVELS)
             raise TurngateError(

@@ -1,14 +1,20 @@
-"""What every provider API is given."""
+"""What a model is asked, where it is reached, and what the module of a provider API defines."""
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import Message
 from turngate.protocol.model_profiles import ModelProfile, model_profile
 from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.provider_apis import PROVIDER_APIS
+
+if TYPE_CHECKING:
+    from turngate.runtime.providers.response import ResponseBuilder
+    from turngate.runtime.providers.sse import EventReader
 
 Backpressure = Callable[[], Awaitable[None]]
 """Awaited after each piece of a stream. It returns once the client has room for more."""
@@ -28,6 +34,7 @@ class Endpoint:
     base_url: str = ""
     api_key: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    extra_body: JsonObject = field(default_factory=dict, repr=False)
     max_output_tokens: int | None = None
     context_window: int | None = None
     stream_timeout: float = math.inf
@@ -37,6 +44,14 @@ class Endpoint:
     @property
     def profile(self) -> ModelProfile:
         return model_profile(self.provider, self.api, self.base_url, self.model)
+
+    def url(self, path: str | None = None) -> str:
+        """The address of `path`, such as `/models`. Without one, it is where the model is asked."""
+        return PROVIDER_APIS[self.api].url(self.base_url, path)
+
+    def request_headers(self) -> dict[str, str]:
+        own = {name.lower(): value for name, value in self.headers.items()}
+        return api_module(self.api).headers(self) | own
 
 
 @dataclass(frozen=True)
@@ -52,13 +67,46 @@ class ModelRequest:
     """The JSON Schema that the answer should follow. The caller checks that it does."""
 
 
-class StreamReader(Protocol):
-    """Turns the events of one response into a `ResponseBuilder`."""
+@dataclass(frozen=True)
+class PreparedRequest:
+    """A request that has been fitted to one model's profile. An API's module only has to spell it."""
 
-    def feed(self, data: bytes) -> bool:
-        """Read one event's data; true if it closes the stream. Raises `ProviderError` for an error event."""
+    model: str
+    profile: ModelProfile
+    system: str
+    messages: Sequence[Message]
+    functions: Sequence[JsonObject]
+    """Each tool's `name`, `description` and `parameters`."""
+    settings: ModelSettings
+    output_format: Literal["strict", "schema", "object", "none"]
+    output_schema: JsonObject | None
+    cache_key: str | None
 
 
-def count(value: Any) -> int | None:
-    """A token count, or None for whatever else a provider put in its place."""
-    return int(value) if type(value) in (int, float) and value >= 0 else None
+class ApiModule(Protocol):
+    Reader: Callable[["ResponseBuilder"], "EventReader[Any]"]
+
+    def headers(self, endpoint: Endpoint) -> dict[str, str]: ...
+
+    def body(self, request: PreparedRequest) -> JsonObject: ...
+
+
+def api_module(name: str) -> ApiModule:
+    """The module for a name in `PROVIDER_APIS`."""
+    return cast("ApiModule", import_module(f"turngate.runtime.providers.{name}"))
+
+
+def present(**fields: Any) -> JsonObject:
+    """The fields that have a value. Some servers refuse a null."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def count(usage: Any, *paths: str) -> int | None:
+    """The first token count at one of these dotted paths. Providers also put other things in their place."""
+    for path in paths:
+        value = usage
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if type(value) in (int, float) and value >= 0:
+            return int(value)
+    return None

@@ -1,15 +1,100 @@
 """The exact body of a request. Nothing here does I/O, so the gateway can work out what a round sent."""
 
+import hashlib
 from collections.abc import Sequence
+from typing import Any, Literal
 
-from turngate.protocol.jsonio import JsonObject
-from turngate.runtime.providers.base import ECHO_API, Endpoint, ModelRequest
-from turngate.runtime.providers.client import api_module
-from turngate.runtime.providers.openai import chat_body
+from msgspec.structs import replace
+
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.model_profiles import ModelProfile
+from turngate.protocol.model_settings import ModelSettings, NamedTool
+from turngate.protocol.parts import text_of
+from turngate.runtime.providers.adaptations import adapted
+from turngate.runtime.providers.base import ECHO_API, Endpoint, ModelRequest, PreparedRequest, api_module
+from turngate.runtime.providers.provenance import chat_form
+from turngate.runtime.providers.sanitize import with_call_ids, without_earlier_images
+from turngate.runtime.providers.schemas import strict_schema, tool_function
+from turngate.runtime.providers.signed_reasoning import without_stale_reasoning
+
+OUTPUT_INSTRUCTION = "Give your final answer as JSON that follows this JSON Schema, with no other text:"
 
 
 def request_body(endpoint: Endpoint, request: ModelRequest, adaptations: Sequence[str] = ()) -> JsonObject:
     """`adaptations` are those of `ResponseBuilder.adaptations`."""
     if endpoint.api == ECHO_API:
-        return chat_body(endpoint, request)
-    return api_module(endpoint.api).body(endpoint, request, frozenset(adaptations))
+        return chat_form(endpoint, request)
+    prepared = _prepare(endpoint, request, adapted(endpoint.profile, adaptations))
+    return _merged(api_module(endpoint.api).body(prepared), endpoint.extra_body)
+
+
+def _prepare(endpoint: Endpoint, request: ModelRequest, profile: ModelProfile) -> PreparedRequest:
+    system, *messages = without_stale_reasoning(endpoint, request, profile)
+    if not profile.earlier_images:
+        messages = without_earlier_images(messages)
+    settings = _settings(endpoint, request.settings)
+    functions = [tool_function(spec["function"], profile) for spec in request.tools]
+    if not profile.tool_choice_by_name:
+        # Such a server ignores a choice that it does not know, so the choice is made by what is offered.
+        if isinstance(chosen := settings.tool_choice, NamedTool):
+            functions = [function for function in functions if function["name"] == chosen.name]
+            settings = replace(settings, tool_choice="required")
+        elif chosen == "none":
+            functions = []
+    if not functions:
+        settings = replace(settings, tool_choice=None)
+    if endpoint.context_window:
+        room = min(profile.default_output_tokens, max(endpoint.context_window // 4, 1))
+        profile = replace(profile, default_output_tokens=room)
+
+    may_call = bool(functions) and settings.tool_choice != "none"
+    output_format, schema = _output_format(request.output_schema, profile, may_call)
+    instructions = [text_of(system.content)]
+    if request.output_schema is not None and output_format != "strict":
+        instructions.append(f"{OUTPUT_INSTRUCTION}\n{encode(request.output_schema).decode()}")
+    return PreparedRequest(
+        model=endpoint.model,
+        profile=profile,
+        system="\n\n".join(filter(None, instructions)),
+        messages=with_call_ids(messages, profile.call_id, unique=profile.unique_call_ids),
+        functions=functions,
+        settings=settings,
+        output_format=output_format,
+        output_schema=schema,
+        cache_key=_cache_key(request) if profile.caching == "key" else None,
+    )
+
+
+def _settings(endpoint: Endpoint, given: ModelSettings) -> ModelSettings:
+    """The provider's own `max_output_tokens` is both the default and the most that a request may ask for."""
+    caps = [cap for cap in (given.max_output_tokens, endpoint.max_output_tokens) if cap]
+    effort: Any = given.reasoning_effort or endpoint.reasoning_effort
+    return replace(given, max_output_tokens=min(caps, default=None), reasoning_effort=effort)
+
+
+def _output_format(
+    schema: JsonObject | None, profile: ModelProfile, may_call: bool
+) -> tuple[Literal["strict", "schema", "object", "none"], JsonObject | None]:
+    """Providers enforce only a schema whose root is an object."""
+    if not schema or schema.get("type") != "object" or (may_call and not profile.output_format_with_tools):
+        return "none", None
+    if profile.output_format != "strict":
+        return profile.output_format, schema
+    strict = strict_schema(schema)
+    return ("strict", strict) if strict else ("schema", schema)
+
+
+def _cache_key(request: ModelRequest) -> str:
+    """Requests with one key go to the machine that holds their common beginning."""
+    return hashlib.sha256(f"{request.session_id}/{request.run_id}".encode()).hexdigest()[:32]
+
+
+def _merged(body: JsonObject, extra: JsonObject) -> JsonObject:
+    """Add the provider's `extra_body`. Objects are merged, and what the request itself sets is kept."""
+    result = dict(body)
+    for key, value in extra.items():
+        if isinstance(value, dict) and isinstance(body.get(key), dict):
+            result[key] = _merged(body[key], value)
+        else:
+            result.setdefault(key, value)
+    return result

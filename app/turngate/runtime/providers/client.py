@@ -1,55 +1,39 @@
 """Asks a model for one answer: picks the API, retries what may pass, and adapts to what a server refuses."""
 
 import asyncio
-import dataclasses
-from collections.abc import Callable, Set
-from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, cast
+import time
+from functools import partial
+from typing import TYPE_CHECKING
 
 from turngate.protocol import events
 from turngate.protocol.backoff import backoff
-from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime.providers.base import ECHO_API, Backpressure, Endpoint, ModelRequest, StreamReader
+from turngate.protocol.jsonio import encode
+from turngate.protocol.model_profiles import is_hosted
+from turngate.protocol.redact import secrets_of
+from turngate.runtime.providers import adaptations
+from turngate.runtime.providers.base import ECHO_API, Backpressure, Endpoint, ModelRequest, api_module
+from turngate.runtime.providers.bodies import request_body
+from turngate.runtime.providers.context_window import ask_context_window
 from turngate.runtime.providers.echo import stream_echo
-from turngate.runtime.providers.errors import ProviderError
+from turngate.runtime.providers.errors import NoServerError, ProviderError
 from turngate.runtime.providers.provenance import provenance
 from turngate.runtime.providers.response import ResponseBuilder
-from turngate.runtime.providers.sanitize import without_earlier_images
+from turngate.runtime.providers.signed_reasoning import origin
 
 if TYPE_CHECKING:
     from turngate.runtime.providers.http import HttpClient
 
 FIRST_DELAY = 0.5
-MAX_DELAY = 8.0
+MAX_DELAY = 15.0
 MAX_RETRY_AFTER = 60.0
 """A provider that asks for a longer wait fails the turn at once."""
+MAX_RETRY_SECONDS = 300.0
+"""No attempt follows once this long has passed since the first, as it has after a few timeouts."""
+MAX_ATTEMPTS_WITH_NO_SERVER = 4
+CONTEXT_WINDOW_SECONDS = 300.0
+"""How long a server's word on its context window is trusted. It may be restarted with another."""
 MAX_ERROR_LENGTH = 2000
 
-
-class ApiModule(Protocol):
-    """What the module of a provider API defines."""
-
-    QUIRKS: tuple[str, ...]
-    """Words that a refusal may hold. `body` is given those that were seen, and adapts the request."""
-    LASTING_QUIRKS: tuple[str, ...]
-    """The quirks that describe the server rather than one conversation, and so are remembered."""
-    Reader: Callable[[ResponseBuilder], StreamReader]
-
-    def url(self, endpoint: Endpoint) -> str: ...
-
-    def headers(self, endpoint: Endpoint) -> dict[str, str]: ...
-
-    def body(self, endpoint: Endpoint, request: ModelRequest, quirks: Set[str]) -> JsonObject: ...
-
-
-def api_module(name: str) -> ApiModule:
-    """The module for a name in `PROVIDER_APIS`."""
-    return cast("ApiModule", import_module(f"turngate.runtime.providers.{name}"))
-
-
-_REFUSALS = (400, 404, 415, 422, 500)
-_IMAGE_QUIRK = "image"
-"""One image that a model cannot take, or cannot decode, must not fail every later turn."""
 _MIN_SECRET_LENGTH = 8
 """A shorter key is a placeholder, such as `none`, and hiding it would garble the provider's words."""
 
@@ -57,7 +41,8 @@ _MIN_SECRET_LENGTH = 8
 class ModelClient:
     def __init__(self) -> None:
         self._http: HttpClient | None = None
-        self._quirks: dict[tuple[str, str], frozenset[str]] = {}
+        self._adaptations: dict[tuple[str, str], tuple[str, ...]] = {}
+        self._windows: dict[tuple[str, str], tuple[float, asyncio.Task[int | None]]] = {}
 
     def http(self) -> "HttpClient":
         """Made on first use, because aiohttp is slow to load and `demo/echo` does without it."""
@@ -68,8 +53,27 @@ class ModelClient:
         return self._http
 
     async def close(self) -> None:
+        for _, asking in self._windows.values():
+            asking.cancel()
         if self._http:
             await self._http.close()
+
+    async def context_window(self, endpoint: Endpoint) -> int | None:
+        """The configured window, or else the one that a self-hosted server reports."""
+        if endpoint.context_window or endpoint.api == ECHO_API or is_hosted(endpoint.base_url):
+            return endpoint.context_window
+        key, now = (endpoint.provider, endpoint.model), time.monotonic()
+        self._windows = {each: entry for each, entry in self._windows.items() if entry[0] > now}
+        if key not in self._windows:
+            self._windows[key] = now + CONTEXT_WINDOW_SECONDS, asyncio.create_task(self._ask_window(endpoint))
+        return await asyncio.shield(self._windows[key][1])
+
+    async def _ask_window(self, endpoint: Endpoint) -> int | None:
+        try:
+            return await ask_context_window(self.http(), endpoint)
+        except ProviderError:
+            self._windows.pop((endpoint.provider, endpoint.model), None)
+            return None  # The request that follows reports the cause.
 
     async def complete(
         self,
@@ -81,6 +85,7 @@ class ModelClient:
     ) -> None:
         """Stream the answer into `response`, or raise `ProviderError` and leave there what had come."""
         emit(provenance(endpoint, request))
+        response.tool_names = {tool["function"]["name"] for tool in request.tools}
         try:
             if endpoint.api == ECHO_API:
                 await stream_echo(request, response, backpressure)
@@ -89,6 +94,7 @@ class ModelClient:
         except ProviderError as error:
             error.message = _safe_message(endpoint, error)
             raise
+        response.mark_signed_reasoning(partial(origin, endpoint, request))
         if response.usage:
             emit(events.TurnUsage(response.usage))
 
@@ -100,59 +106,52 @@ class ModelClient:
         emit: events.Emit,
         backpressure: Backpressure,
     ) -> None:
-        api = api_module(endpoint.api)
-        headers = {"x-client-request-id": f"jan-{request.session_id}", **api.headers(endpoint)}
-        headers |= {name.lower(): value for name, value in endpoint.headers.items()}
+        url, reader = endpoint.url(), api_module(endpoint.api).Reader
+        headers = {"x-client-request-id": f"jan-{request.session_id}", **endpoint.request_headers()}
         key = endpoint.provider, endpoint.model
-        quirks = self._quirks.get(key, frozenset())
-        attempt = 1
+        applied = self._adaptations.get(key, ())
+        body = encode(request_body(endpoint, request, applied))
+        attempt, deadline = 1, time.monotonic() + MAX_RETRY_SECONDS
         while True:
-            body = _body(endpoint, request, quirks)
             response.reset()
-            response.adaptations = tuple(sorted(quirks))
+            response.adaptations = applied
             try:
                 closed = await self.http().stream(
-                    api.url(endpoint),
-                    headers,
-                    body,
-                    endpoint.stream_timeout,
-                    api.Reader(response),
-                    backpressure,
+                    url, headers, body, endpoint.stream_timeout, reader(response), backpressure
                 )
                 if not closed and not response.finish_reason:
                     raise ProviderError("the stream ended before the answer was complete", "transient")
             except ProviderError as error:
                 if response.started:
                     raise
-                adapted = quirks | _named_quirks(endpoint, error)
-                if adapted != quirks and _body(endpoint, request, adapted) != body:
-                    quirks = adapted
+                if adapted := _adapt(endpoint, request, applied, body, error):
+                    applied, body = adapted
                     continue
-                delay = _delay(attempt, error)
-                if not error.retryable or attempt >= endpoint.max_attempts or delay > MAX_RETRY_AFTER:
+                delay, most = _delay(attempt, error), endpoint.max_attempts
+                if isinstance(error, NoServerError):
+                    most = min(most, MAX_ATTEMPTS_WITH_NO_SERVER)
+                too_late = delay > MAX_RETRY_AFTER or time.monotonic() > deadline
+                if not error.retryable or attempt >= most or too_late:
                     raise
-                reason = _safe_message(endpoint, error)
-                emit(events.Retry(attempt, endpoint.max_attempts, round(delay * 1000), reason))
+                emit(events.Retry(attempt, most, round(delay * 1000), _safe_message(endpoint, error)))
                 await asyncio.sleep(delay)
                 attempt += 1
             else:
-                if lasting := quirks.intersection(api.LASTING_QUIRKS):
-                    self._quirks[key] = lasting
+                if lasting := adaptations.lasting(applied):
+                    self._adaptations[key] = lasting
                 return
 
 
-def _body(endpoint: Endpoint, request: ModelRequest, quirks: frozenset[str]) -> bytes:
-    if _IMAGE_QUIRK in quirks:
-        request = dataclasses.replace(request, messages=without_earlier_images(request.messages))
-    return encode(api_module(endpoint.api).body(endpoint, request, quirks))
-
-
-def _named_quirks(endpoint: Endpoint, error: ProviderError) -> set[str]:
-    if error.status not in _REFUSALS or error.overflow:
-        return set()
-    return {
-        quirk for quirk in (*api_module(endpoint.api).QUIRKS, _IMAGE_QUIRK) if quirk in error.message.lower()
-    }
+def _adapt(
+    endpoint: Endpoint, request: ModelRequest, applied: tuple[str, ...], refused: bytes, error: ProviderError
+) -> tuple[tuple[str, ...], bytes] | None:
+    """Add the first adaptation that may answer the error and makes a difference. Also gives the new body."""
+    for name in adaptations.candidates(error):
+        if name not in applied:
+            body = encode(request_body(endpoint, request, (*applied, name)))
+            if body != refused:
+                return (*applied, name), body
+    return None
 
 
 def _delay(attempt: int, error: ProviderError) -> float:
@@ -164,7 +163,7 @@ def _delay(attempt: int, error: ProviderError) -> float:
 def _safe_message(endpoint: Endpoint, error: ProviderError) -> str:
     """The error with the provider's name, and without any key that the provider quoted back."""
     text = error.message
-    for secret in (endpoint.api_key or "", *endpoint.headers.values()):
+    for secret in secrets_of(endpoint.api_key, endpoint.headers.values()):
         if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "[hidden]")
     return f"provider '{endpoint.provider}': {text[:MAX_ERROR_LENGTH]}"

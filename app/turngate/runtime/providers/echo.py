@@ -20,9 +20,8 @@ async def stream_echo(request: ModelRequest, response: ResponseBuilder, backpres
     text = _own_text(last.content) if isinstance(last, UserMessage) else text_of(last.content)
     if isinstance(last, UserMessage) and (command := _CALL.fullmatch(text)):
         name, arguments = _split(command[1], command[2])
-        offered = {tool["function"]["name"] for tool in request.tools}
         call = response.add_call(None)
-        response.name_call(call, name if name in offered else advertised_name(name))
+        response.name_call(call, name if name in response.tool_names else advertised_name(name))
         response.add_arguments(call, arguments or "{}")
         response.finish_reason = "tool_calls"
     else:

@@ -67,6 +67,10 @@ class ProviderError(Exception):
         return self.kind == "refused"
 
 
+class NoServerError(ProviderError):
+    """Nothing listens at the provider's address, which is more often a wrong address than an outage."""
+
+
 def may_pass(status: int) -> bool:
     return status in _TRANSIENT_STATUSES or (status >= 500 and status != 501)
 
@@ -78,7 +82,7 @@ def provider_error(error: Any, status: int | None = None, retry_after: float | N
     code = " ".join(value.lower() for value in values if isinstance(value, str))
     words = _words(error)
     message = f"HTTP {status}: {words}" if status else words
-    status = status or next((int(v) for v in values if re.fullmatch(r"[45]\d\d", str(v))), None)
+    status = status or next((int(str(v)) for v in values if re.fullmatch(r"[45]\d\d", str(v))), None)
     kind = _kind(status, code, words)
     parameters = [each["param"].lower() for each in layers if isinstance(each.get("param"), str)]
     if retry_after is None:

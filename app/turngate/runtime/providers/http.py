@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
+from typing import Any
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -14,15 +15,17 @@ from aiohttp.http import HttpProcessingError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.proxies import ProxyError, proxy_for
 from turngate.runtime.providers.aiohttp_internals import read_after_break
-from turngate.runtime.providers.base import Backpressure, StreamReader
-from turngate.runtime.providers.errors import ProviderError, may_pass, provider_error
-from turngate.runtime.providers.sse import EventSplitter, UnreadableEvent
+from turngate.runtime.providers.base import Backpressure
+from turngate.runtime.providers.errors import NoServerError, ProviderError, may_pass, provider_error
+from turngate.runtime.providers.sse import EventReader, EventSplitter, UnreadableEvent
 from turngate.version import __version__
 
 CONNECT_TIMEOUT = 15.0
 CLOSE_TIMEOUT = 0.1
 """How long the end of the body may follow the closing event, for the connection to be used again."""
 MAX_ERROR_BYTES = 64 * 1024
+KEEP_ALIVE_FACTOR = 2
+"""A stream that sends only comments may do so for this many times as long as it may be silent."""
 
 _HEADERS = {
     "content-type": "application/json",
@@ -51,7 +54,7 @@ class HttpClient:
         headers: Mapping[str, str],
         body: bytes,
         silence: float,
-        reader: StreamReader,
+        reader: EventReader[Any],
         backpressure: Backpressure,
     ) -> bool:
         """Feed the response to `reader`. True if its closing event came; false if it just stopped."""
@@ -59,9 +62,11 @@ class HttpClient:
             if response.status != 200:
                 raise await _refusal(response)
             try:
-                return await _read(response.content, reader, backpressure)
+                return await _read(response.content, reader, backpressure, silence * KEEP_ALIVE_FACTOR)
             except TimeoutError:
                 raise _silent(silence) from None
+            finally:
+                reader.close()
 
     async def fetch(
         self, url: str, headers: Mapping[str, str], silence: float, body: bytes | None = None
@@ -92,20 +97,28 @@ class HttpClient:
             raise _unreachable(error, silence, proxied=proxy is not None) from None
 
 
-async def _read(content: aiohttp.StreamReader, reader: StreamReader, backpressure: Backpressure) -> bool:
-    splitter = EventSplitter()
-    chunk = await _next_chunk(content)
-    if chunk.lstrip().startswith((b"{", b"<")):  # one JSON document, or a proxy's page
-        return reader.feed(chunk + await _rest(content, MAX_MESSAGE_BYTES))
-    while chunk:
-        closed = any(map(reader.feed, splitter.feed(chunk)))
+async def _read(
+    content: aiohttp.StreamReader, reader: EventReader[Any], backpressure: Backpressure, patience: float
+) -> bool:
+    splitter, blank, idle_since = EventSplitter(), True, 0.0
+    while chunk := await _next_chunk(content):
+        if blank and (start := chunk.lstrip()):
+            blank = False
+            if start.startswith((b"{", b"[", b"<")):  # one JSON document, or a proxy's page
+                return reader.feed(start + await _rest(content, MAX_MESSAGE_BYTES))
+        if not (found := splitter.feed(chunk)):
+            idle_since = idle_since or time.monotonic()
+            if time.monotonic() - idle_since > patience:
+                raise ProviderError(f"timed out: only keep-alives came for {patience:g} s", "transient")
+            continue
+        idle_since = 0.0
+        closed = any(map(reader.feed, found))
         await backpressure()
         if closed:
             with contextlib.suppress(OSError, aiohttp.ClientError, HttpProcessingError):
                 async with asyncio.timeout(CLOSE_TIMEOUT):
                     await content.wait_eof()
             return True
-        chunk = await _next_chunk(content)
     try:
         return any(map(reader.feed, splitter.finish()))
     except UnreadableEvent:
@@ -168,10 +181,10 @@ def _unreachable(error: Exception, silence: float, *, proxied: bool) -> Provider
         return ProviderError(refusal, "transient" if may_pass(error.status) else "fatal")
     failed = "could not connect to the proxy" if proxied else "could not connect"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return ProviderError(f"{failed}: its host name was not found", "transient")
+        return NoServerError(f"{failed}: its host name was not found", "transient")
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = os.strerror(error.errno) if error.errno else "no address answered"
-        return ProviderError(f"{failed}: {cause}", "transient")
+        return NoServerError(f"{failed}: {cause}", "transient")
     return ProviderError("the connection ended without an HTTP answer", "transient")
 
 

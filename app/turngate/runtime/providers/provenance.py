@@ -6,19 +6,35 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from turngate.protocol.chat_form import standard_fields
 from turngate.protocol.events import ImageDigest, RequestProvenance
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import Message, ToolMessage
 from turngate.protocol.parts import images_of
 from turngate.protocol.provider_apis import PROVIDER_APIS
-from turngate.runtime.providers.base import Endpoint, ModelRequest
-from turngate.runtime.providers.openai import chat_body
+from turngate.runtime.providers.base import Endpoint, ModelRequest, present
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
+def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
+    """The request as a plain chat completion, before it is adapted to an API or a server."""
+    settings = request.settings
+    return present(
+        model=endpoint.model,
+        messages=[standard_fields(message) for message in request.messages],
+        tools=request.tools or None,
+        tool_choice=msgspec.to_builtins(settings.tool_choice),
+        temperature=settings.temperature,
+        top_p=settings.top_p,
+        max_tokens=settings.max_output_tokens or endpoint.max_output_tokens,
+        reasoning_effort=settings.reasoning_effort or endpoint.reasoning_effort,
+        output_schema=request.output_schema,
+    )
+
+
 def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
-    """The record of `request` in chat form, before it is adapted to an API or a server."""
-    body = _canonical(chat_body(endpoint, request))
+    body = _canonical(chat_form(endpoint, request))
     api = PROVIDER_APIS.get(endpoint.api)
     return RequestProvenance(
         session_id=request.session_id,

@@ -1,17 +1,28 @@
 """A model's answer as it streams in. Each piece is reported at once, and kept for the history."""
 
 import secrets
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import AssistantMessage, AssistantPart, ReasoningPart, ToolCallPart
 from turngate.protocol.parts import TextPart
+from turngate.protocol.tools import advertised_name
 from turngate.runtime.providers.errors import ProviderError
 
 MAX_ANSWER_CHARACTERS = 8 * 1024 * 1024
 MAX_CALLS = 256
 MAX_PARTS = 4096
+MAX_DETAIL_CHARACTERS = 2000
+
+_FINISH_REASONS = {
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "end", "eos"), "stop"),
+    **dict.fromkeys(("tool_calls", "tool_use", "function_call"), "tool_calls"),
+    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "sensitive", "safety", "recitation"), "content_filter"),
+    **dict.fromkeys(("prohibited_content", "blocklist", "spii", "guardrail_intervened"), "content_filter"),
+}
 
 
 @dataclass
@@ -41,6 +52,8 @@ class ResponseBuilder:
 
     def __init__(self, emit: events.Emit) -> None:
         self._emit = emit
+        self.tool_names: Collection[str] = ()
+        """The tools that the request offers."""
         self.reset()
 
     def reset(self) -> None:
@@ -48,6 +61,7 @@ class ResponseBuilder:
         self._reasoning, self._text = DraftText(ReasoningPart), DraftText(TextPart)
         self._parts: list[DraftText | DraftCall] = [self._reasoning, self._text]
         self._size = 0
+        self._refusal = ""
         self.calls: list[DraftCall] = []
         self.provider_data: JsonObject | None = None
         self.finish_reason: str | None = None
@@ -78,7 +92,9 @@ class ResponseBuilder:
         return self._reasoning
 
     def add_text(self, text: str) -> None:
-        self.count_size(len(text))
+        self._size += len(text)
+        if self._size > MAX_ANSWER_CHARACTERS:
+            raise _too_long()
         self._text.fragments.append(text)
         self._emit(events.Token(text))
 
@@ -86,6 +102,11 @@ class ResponseBuilder:
         self.count_size(len(text))
         self._reasoning.fragments.append(text)
         self._emit(events.Reasoning(text))
+
+    def add_refusal(self, text: str) -> None:
+        """What a model says in place of an answer. It is shown, and also becomes the finish detail."""
+        self._refusal = (self._refusal + text)[:MAX_DETAIL_CHARACTERS]
+        self.add_text(text)
 
     def add_call(self, call_id: str | None) -> DraftCall:
         """Begin a call. It gets an id of ours if the provider gave none, or gave one twice."""
@@ -97,9 +118,17 @@ class ResponseBuilder:
         self._add_part(self.calls[-1])
         return self.calls[-1]
 
+    def offered_name(self, name: str) -> str:
+        """A model often calls a tool by the name in its prompt, without the prefix that we added."""
+        if name in self.tool_names or not name:
+            return name
+        bare = name.removeprefix("functions.")
+        meant = [n for n in self.tool_names if n in (bare, advertised_name(bare)) or n.endswith(f"__{bare}")]
+        return meant[0] if len(meant) == 1 else name
+
     def name_call(self, call: DraftCall, name: str) -> None:
-        call.name = name
-        self._emit(events.ToolCallStarted(call.id, name))
+        call.name = self.offered_name(name)
+        self._emit(events.ToolCallStarted(call.id, call.name))
         if call.fragments:
             self._emit(events.ToolCallArgsDelta(call.id, call.arguments))
 
@@ -112,7 +141,26 @@ class ResponseBuilder:
     def count_size(self, characters: int) -> None:
         self._size += characters
         if self._size > MAX_ANSWER_CHARACTERS:
-            raise ProviderError(f"the model's answer is longer than {MAX_ANSWER_CHARACTERS} characters")
+            raise _too_long()
+
+    def finish(self, reason: str, detail: str | None = None) -> None:
+        """Record why the model stopped, given in any provider's words. No call of a refused answer runs."""
+        self.finish_reason = (
+            "content_filter" if self._refusal else _FINISH_REASONS.get(reason.lower(), reason)
+        )
+        if self.finish_reason in ("length", "content_filter"):
+            detail = self._refusal or detail or reason
+            self.finish_detail = None if detail == self.finish_reason else detail[:MAX_DETAIL_CHARACTERS]
+        if self.finish_reason == "content_filter":
+            self._parts = [part for part in self._parts if isinstance(part, DraftText)]
+            self.calls = []
+
+    def mark_signed_reasoning(self, origin: Callable[[], JsonObject]) -> None:
+        drafts = (part for part in self._parts if isinstance(part, DraftText) and part.kind is ReasoningPart)
+        if signed := [draft.provider_data for draft in drafts if draft.provider_data]:
+            fields = origin()
+            for data in signed:
+                data.update(fields)
 
     def message(self) -> AssistantMessage:
         """The answer so far, without its empty parts."""
@@ -133,3 +181,7 @@ class ResponseBuilder:
         """No arguments means `{}`, unless the model ran out of tokens before it could write them."""
         cut_off = self.finish_reason == "length" and call is self.calls[-1]
         return call.arguments if cut_off or call.arguments.strip() else "{}"
+
+
+def _too_long() -> ProviderError:
+    return ProviderError(f"the model's answer is longer than {MAX_ANSWER_CHARACTERS} characters")

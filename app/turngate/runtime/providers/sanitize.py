@@ -1,5 +1,6 @@
 """Makes a conversation acceptable to a strict provider, whatever a model or a client once put in it."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 
@@ -23,7 +24,7 @@ _IMAGE_PLACEHOLDER = TextPart("(an image that this model does not accept)")
 
 
 def safe_name(name: str) -> str:
-    """`name` in the alphabet and length that providers accept for tool names and call ids."""
+    """`name` in the alphabet and length that providers accept for tool names."""
     return _NOT_IN_NAMES.sub("_", name)[:_MAX_NAME_LENGTH] or "_"
 
 
@@ -45,6 +46,34 @@ def sanitize(messages: Sequence[Message]) -> list[Message]:
         elif message.content:
             result.append(message)
     return result + [error_result(call_id, UNANSWERED) for call_id in waiting]
+
+
+def with_call_ids(messages: Sequence[Message], pattern: str, *, unique: bool) -> list[Message]:
+    """Replace each call id that does not fit `pattern` or, if they must be unique, that was used before.
+
+    The new id is nine letters and digits, which every provider takes. It is the same in every request.
+    """
+    fits = re.compile(pattern).fullmatch
+    ids: dict[str, str] = {}
+    used: set[str] = set()
+
+    def renamed(call: ToolCallPart) -> ToolCallPart:
+        new = call.id
+        while not fits(new) or (unique and new in used):
+            new = hashlib.sha256(f"{len(used)} {new}".encode()).hexdigest()[:9]
+        used.add(new)
+        ids[call.id] = new
+        return replace(call, id=new)
+
+    result: list[Message] = []
+    for message in messages:
+        if isinstance(message, AssistantMessage):
+            parts = [renamed(part) if isinstance(part, ToolCallPart) else part for part in message.parts]
+            message = replace(message, parts=parts)
+        elif isinstance(message, ToolMessage):
+            message = replace(message, tool_call_id=ids.get(message.tool_call_id, message.tool_call_id))
+        result.append(message)
+    return result
 
 
 def without_earlier_images(messages: Sequence[Message]) -> list[Message]:

@@ -35,7 +35,10 @@ async def start(tmp_path, provider):
 async def test_a_tool_round_trip(start, provider, config):
     runtime = await start(config)
     extended = config is None
-    assert runtime.capabilities == Capabilities(extended, extended, extended)
+    models = ("model_settings", "fallback_models", "output_schema", "newest_context", "model_requests")
+    assert runtime.capabilities == Capabilities(
+        extended, extended, extended, **dict.fromkeys(models, extended)
+    )
     session = await runtime.open(SessionSpec(MODEL, "Be brief.", [Tool("clock")], subagents=True))
     provider.reply(Call("clock"))
     provider.reply("It is noon.")

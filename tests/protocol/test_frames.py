@@ -30,6 +30,8 @@ def test_released_logs_decode_whole_and_the_gateways_events_encode_as_they_were(
         event = decode_event(encode(frame))
         again = json.loads(encode_event(event))
         assert (again["method"], event.seq) == (frame["method"], frame["params"]["seq"])
+        if usage := frame["params"].get("usage"):
+            usage |= {"reasoningTokens": 0, "cacheWriteTokens": 0}
         assert isinstance(event.event, events.Event) if isinstance(event, Item) else again == frame
 
 

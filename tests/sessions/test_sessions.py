@@ -24,7 +24,18 @@ async def test_a_session_needs_no_body(gateway):
         "status": "idle",
         "metadata": {},
         "seq": 0,
-        "usage": dict.fromkeys(("promptTokens", "completionTokens", "totalTokens", "cachedTokens"), 0),
+        "usage": dict.fromkeys(
+            (
+                "promptTokens",
+                "completionTokens",
+                "totalTokens",
+                "cachedTokens",
+                "reasoningTokens",
+                "cacheWriteTokens",
+            ),
+            0,
+        ),
+        "modelSettings": {},
     }
     assert {name: session[name] for name in expected} == expected
     assert datetime.fromisoformat(session["createdAt"]).tzinfo == UTC

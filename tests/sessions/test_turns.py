@@ -12,7 +12,9 @@ async def test_wait_answers_with_the_ended_turn(chat, door, provider):
     provider.reply(Text("It is ", "cold."), Usage(prompt=30, completion=4, cached=8))
     turn = await door.call("turn/start", input="Weather?", wait=True)
     usage = {"promptTokens": 30, "completionTokens": 4, "totalTokens": 34, "cachedTokens": 8}
+    usage |= {"reasoningTokens": 0, "cacheWriteTokens": 0}
     ending = {"stopReason": "completed", "error": None, "retryable": False, "usage": usage}
+    ending |= {"finishReason": "stop", "finishDetail": None, "model": "main/scripted"}
     assert turn == {"turnId": turn["turnId"], "status": "ended", "text": "It is cold.", **ending}
     assert await chat.get(f"/turns/{turn['turnId']}") == turn
 

@@ -141,9 +141,9 @@ class Runtime:
             "sessionId"
         ]
 
-    async def start_turn(self, session_id, content):
+    async def start_turn(self, session_id, content, **params):
         start = len(self.frames)
-        result = await self.call("turn/start", sessionId=session_id, input=content)
+        result = await self.call("turn/start", sessionId=session_id, input=content, **params)
         return Turn(self, session_id, result["turnId"], start)
 
     async def run_turn(self, session_id, content):

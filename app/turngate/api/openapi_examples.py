@@ -4,7 +4,14 @@ from turngate.protocol.jsonio import JsonObject
 
 _AT = "2026-03-02T14:05:09.120Z"
 _SESSION_ID, _TURN_ID = "ses_5d0c3b7a9e1f4c62b8a07d3e6f19c254", "turn_a41f9c07d2e85b36c190f7e4b8d2035a"
-_USAGE = {"promptTokens": 310, "completionTokens": 9, "totalTokens": 319, "cachedTokens": 0}
+_USAGE = {
+    "promptTokens": 310,
+    "completionTokens": 9,
+    "totalTokens": 319,
+    "cachedTokens": 0,
+    "reasoningTokens": 0,
+    "cacheWriteTokens": 0,
+}
 
 EXAMPLES: dict[str, JsonObject] = {
     "Problem": {
@@ -35,6 +42,7 @@ EXAMPLES: dict[str, JsonObject] = {
         "id": _SESSION_ID,
         "metadata": {"order": 1042},
         "model": "demo/echo",
+        "modelSettings": {"temperature": 0.2},
         "owner": "user-42",
         "pending": [],
         "permissions": "host",
@@ -46,16 +54,19 @@ EXAMPLES: dict[str, JsonObject] = {
         "toolSpecs": [],
         "tools": [],
         "updatedAt": _AT,
-        "usage": {"cachedTokens": 0, "completionTokens": 9, "promptTokens": 310, "totalTokens": 319},
+        "usage": _USAGE,
     },
     "Turn": {
         "error": None,
+        "finishDetail": None,
+        "finishReason": "stop",
+        "model": "demo/echo",
         "retryable": False,
         "status": "ended",
         "stopReason": "completed",
         "text": "It is five past two.",
         "turnId": _TURN_ID,
-        "usage": {"cachedTokens": 0, "completionTokens": 9, "promptTokens": 310, "totalTokens": 319},
+        "usage": _USAGE,
     },
     "Frame": {
         "jsonrpc": "2.0",
@@ -70,15 +81,12 @@ EXAMPLES: dict[str, JsonObject] = {
     "UsageEntry": {
         "at": _AT,
         "attributes": {"tenant": "acme"},
-        "cachedTokens": 0,
-        "completionTokens": 9,
+        **_USAGE,
         "cursor": "17",
         "estimated": False,
         "model": "demo/echo",
         "owner": "user-42",
-        "promptTokens": 310,
         "sessionId": _SESSION_ID,
-        "totalTokens": 319,
         "turnId": _TURN_ID,
     },
 }

@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
 from turngate.access.caller import MAX_USER_LENGTH
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_REASON_LENGTH
 from turngate.protocol.log_events import RequestAnswer
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.tools import Approval
 
 MAX_KEY_LENGTH = 256
@@ -73,6 +75,15 @@ class Declaration(Body):
     )
 
 
+def _model_settings_schema() -> dict[str, Any]:
+    """Pydantic takes no reference to a schema that it did not make, so the one reference is written out."""
+    _, schemas = msgspec.json.schema_components([ModelSettings])
+    choices = schemas["ModelSettings"]["properties"]["toolChoice"]["anyOf"]
+    choices[:] = [schemas["NamedTool"] if "$ref" in choice else choice for choice in choices]
+    return dict(schemas["ModelSettings"])
+
+
+ModelSettingsField = Annotated[dict[str, Any], WithJsonSchema(_model_settings_schema())] | None
 ContentField = SkipValidation[str | list[TextPart | ImagePart]]
 Declarations = list[SkipValidation[Declaration]]
 AttributesField = dict[str, SkipValidation[str]] | None
@@ -85,6 +96,7 @@ class CreateSession(Body):
     agent: Key | None = Field(None, description="A preset from `[agents]`. The operator's null means none.")
     runtime: Key | None = None
     model: Key | None = None
+    model_settings: ModelSettingsField = None
     system_prompt: str | None = None
     tools: Declarations | None = None
     subagents: bool | None = None
@@ -106,6 +118,7 @@ class UpdateSession(Body):
     allowed_tools: Annotated[list[str], Field(fail_fast=True)] | None = Field(
         None, description="Those of the session's `allowedTools` to keep."
     )
+    model_settings: ModelSettingsField = Field(None, description="Replaces those of the session itself.")
     agent: Key | None = Field(None, description="Operator only. The preset to follow, or null for none.")
     system_prompt: str | None = Field(None, description="Operator only. Null returns to the preset's.")
     attributes: AttributesField = Field(None, description="Operator only. Replaces them all.")
@@ -131,7 +144,9 @@ class StartTurn(Body):
     model_config = example(input="Hello", wait=True)
 
     input: ContentField
-    context: str | None = Field(None, description="For the model; the transcript does not show it.")
+    context: str | None = Field(None, description="For the model alone. It replaces the last; empty clears.")
+    model_settings: ModelSettingsField = None
+    output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema for the Turn's `output`.")
     if_busy: Literal["reject", "queue"] | None = None
     idempotency_key: Key | None = None
     wait: bool | None = Field(None, description="Answer only when the turn has ended.")
@@ -164,6 +179,7 @@ class ToolAnswer(Body):
     content: ContentField
     is_error: bool | None = None
     details: dict[str, Any] | None = Field(None, description="For clients; the model never sees it.")
+    context: str | None = Field(None, description="Replaces the context, as a turn's does.")
     claim_key: Key | None = None
 
 

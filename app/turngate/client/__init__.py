@@ -7,6 +7,7 @@ from turngate.client.handlers import ToolResult
 from turngate.client.server_tools import ServerTools
 from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.model_settings import ModelSettings, NamedTool
 from turngate.protocol.usage import Usage
 from turngate.protocol.views import (
     MessagePage,
@@ -21,6 +22,8 @@ __all__ = [
     "Client",
     "Event",
     "MessagePage",
+    "ModelSettings",
+    "NamedTool",
     "Request",
     "ServerTools",
     "Session",

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import convert
 
 from turngate.client.credentials import default_key, gateway_url
-from turngate.client.session import Session
+from turngate.client.session import Session, Settings
 from turngate.client.transport import Transport, new_key, nullable
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.views import Request
@@ -66,6 +66,7 @@ class Client:
         agent: str | msgspec.UnsetType | None = msgspec.UNSET,
         runtime: str | None = None,
         model: str | None = None,
+        model_settings: Settings | None = None,
         system_prompt: str | None = None,
         tools: Sequence[JsonObject] | None = None,
         subagents: bool | None = None,
@@ -82,6 +83,7 @@ class Client:
             "agent": nullable(agent),
             "runtime": runtime,
             "model": model,
+            "modelSettings": model_settings,
             "systemPrompt": system_prompt,
             "tools": None if tools is None else list(tools),
             "subagents": subagents,

@@ -26,6 +26,8 @@ class ToolResult:
     content: JsonContent
     details: JsonObject | None = None
     is_error: bool = False
+    context: str | None = None
+    """Replaces the session's context."""
 
 
 class Handler:
@@ -54,7 +56,7 @@ def _to_result(value: Any) -> ToolResult:
         return ToolResult(value)
     try:
         if isinstance(value, ToolResult):
-            return ToolResult(_to_data(value.content), _to_data(value.details), value.is_error)
+            return ToolResult(_to_data(value.content), _to_data(value.details), value.is_error, value.context)
         return ToolResult(json.dumps(_to_data(value), ensure_ascii=False))
     except Exception as error:
         # Only the exception's type is told, as its text may hold secrets.

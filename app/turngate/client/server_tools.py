@@ -143,9 +143,9 @@ class ServerTools:
 async def _answer(session: Session, request: Request, key: str, result: ToolResult) -> None:
     answer = partial(session.answer, request.request_id, claim_key=key)
     try:
-        await answer(result.content, is_error=result.is_error, details=result.details)
+        await answer(result.content, is_error=result.is_error, details=result.details, context=result.context)
     except TurngateError as error:
-        if error.kind not in ("too_large", "invalid_request", "quota"):
+        if error.kind not in ("too_large", "invalid_request", "quota", "unsupported"):
             raise
         await answer(f"{RESULT_NOT_SENT}: {error}", is_error=True)
 

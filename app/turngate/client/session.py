@@ -2,20 +2,25 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType, convert
+from msgspec.structs import replace
 
 from turngate.client.errors import TurnError
 from turngate.client.event_stream import Event, stream_events
+from turngate.client.output import OutputType
 from turngate.client.transport import Transport, new_key, nullable, segment
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
-from turngate.protocol.views import MessagePage, Tools, Turn
+from turngate.protocol.views import MessagePage, ModelRequest, ModelRequests, Tools, Turn
 from turngate.protocol.views import Session as SessionInfo
 
+Settings = ModelSettings | JsonObject
+"""A dict has the keys of the API, such as `topP`."""
 IfBusy = Literal["reject", "queue"]
 Decision = Literal["allow_once", "allow_always", "deny"]
 
@@ -41,6 +46,7 @@ class Session:
         title: str | None = None,
         metadata: JsonObject | None = None,
         allowed_tools: list[str] | None = None,
+        model_settings: Settings | None = None,
         agent: str | UnsetType | None = UNSET,
         system_prompt: str | UnsetType | None = UNSET,
         attributes: Mapping[str, str] | None = None,
@@ -50,6 +56,7 @@ class Session:
             "title": title,
             "metadata": metadata,
             "allowedTools": allowed_tools,
+            "modelSettings": model_settings,
             "agent": nullable(agent),
             "systemPrompt": nullable(system_prompt),
             "attributes": None if attributes is None else dict(attributes),
@@ -87,12 +94,21 @@ class Session:
         input: JsonContent,
         *,
         context: str | None = None,
+        model_settings: Settings | None = None,
+        output_schema: JsonObject | None = None,
         if_busy: IfBusy = "reject",
         idempotency_key: str | None = None,
     ) -> Turn:
         """Returns once the turn is accepted."""
         key = idempotency_key or new_key()
-        body = {"input": input, "context": context, "ifBusy": if_busy, "idempotencyKey": key}
+        body = {
+            "input": input,
+            "context": context,
+            "modelSettings": model_settings,
+            "outputSchema": output_schema,
+            "ifBusy": if_busy,
+            "idempotencyKey": key,
+        }
         return convert(await self._call("POST", f"{self._path}/turns", body), Turn)
 
     async def ask(
@@ -100,18 +116,42 @@ class Session:
         input: JsonContent,
         *,
         context: str | None = None,
+        model_settings: Settings | None = None,
+        output_schema: JsonObject | None = None,
+        output_type: Any = None,
         if_busy: IfBusy = "reject",
         idempotency_key: str | None = None,
     ) -> Turn:
-        """Run a turn to its end. Raises `TurnError` if it fails."""
-        turn = await self.start_turn(input, context=context, if_busy=if_busy, idempotency_key=idempotency_key)
-        return _raise_if_failed(await self.wait(turn.turn_id))
+        """Run a turn to its end. Raises `TurnError` if it fails.
+
+        With `output_type`, the turn's `output` is a value of that type.
+        """
+        if output_type is not None and output_schema is not None:
+            raise TypeError("give output_type or output_schema, not both")
+        typed = None if output_type is None else OutputType(output_type)
+        turn = await self.start_turn(
+            input,
+            context=context,
+            model_settings=model_settings,
+            output_schema=typed.schema if typed else output_schema,
+            if_busy=if_busy,
+            idempotency_key=idempotency_key,
+        )
+        turn = _raise_if_failed(await self.wait(turn.turn_id))
+        if typed is None or turn.stop_reason != "completed":
+            return turn
+        try:
+            return replace(turn, output=typed.convert(turn.output))
+        except ValueError as error:
+            raise TurnError(f"the output does not fit output_type: {error}", turn) from error
 
     async def stream(
         self,
         input: JsonContent,
         *,
         context: str | None = None,
+        model_settings: Settings | None = None,
+        output_schema: JsonObject | None = None,
         if_busy: IfBusy = "reject",
         allow_rewind: bool = False,
     ) -> AsyncGenerator[Event]:
@@ -122,7 +162,14 @@ class Session:
         with `allow_rewind`.
         """
         seq = (await self.info()).seq
-        turn_id = (await self.start_turn(input, context=context, if_busy=if_busy)).turn_id
+        turn = await self.start_turn(
+            input,
+            context=context,
+            model_settings=model_settings,
+            output_schema=output_schema,
+            if_busy=if_busy,
+        )
+        turn_id = turn.turn_id
         last_text_seq = 0
         async with aclosing(self._rest_of_turn(turn_id, seq)) as events:
             async for event in events:
@@ -138,6 +185,15 @@ class Session:
 
     async def turn(self, turn_id: str) -> Turn:
         return convert(await self._call("GET", f"{self._path}/turns/{segment(turn_id)}"), Turn)
+
+    async def model_requests(self, turn_id: str) -> list[ModelRequest]:
+        """What that turn sent to its models. For the operator only."""
+        path, found, cursor = f"{self._path}/turns/{segment(turn_id)}/model-requests", [], None
+        while True:
+            page = convert(await self._call("GET", path, query={"cursor": cursor}), ModelRequests)
+            found += page.requests
+            if (cursor := page.next_cursor) is None:
+                return found
 
     async def wait(self, turn_id: str) -> Turn:
         """The turn, once it has ended, whether or not it failed."""
@@ -195,8 +251,15 @@ class Session:
         claim_key: str | None = None,
         is_error: bool = False,
         details: JsonObject | None = None,
+        context: str | None = None,
     ) -> None:
-        body = {"content": content, "isError": is_error, "details": details, "claimKey": claim_key}
+        body = {
+            "content": content,
+            "isError": is_error,
+            "details": details,
+            "context": context,
+            "claimKey": claim_key,
+        }
         await self._call("POST", f"{self._path}/tool-requests/{segment(request_id)}", body)
 
 

@@ -19,6 +19,7 @@ from turngate.drivers.environment import Folders
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.settings import Catalog, Settings
 
 StopReason = Literal["completed", "interrupted", "error"]
@@ -45,6 +46,13 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
     system_prompt: bool = True
     subagents: bool = True
     images: bool = True
+    model_settings: bool = False
+    fallback_models: bool = False
+    output_schema: bool = False
+    newest_context: bool = False
+    """It shows the model only the newest context. Any other runtime gets each as part of a turn's input."""
+    model_requests: bool = False
+    """It reports the body of each model request, in `model_request_sent` events."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,8 @@ class SessionSpec:
     """The messages after the system prompt, for a runtime with `history`. They may exceed one frame."""
     resume: str | None = None
     """An earlier `RuntimeSession.resume`. If its files are missing, the session opens empty."""
+    known_pieces: Sequence[str] = ()
+    """The `landmarks` of the last model request, for a runtime with `model_requests`."""
 
 
 class TurnSink(Protocol):
@@ -112,9 +122,9 @@ class RuntimeSession(ABC):
         """Unload the session. A running turn is stopped, and its sink gets no more calls. Never raises."""
 
     @abstractmethod
-    def start_turn(self, content: Content, sink: TurnSink) -> None: ...
+    def start_turn(self, content: Content, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None: ...
 
-    def continue_turn(self, step: int, sink: TurnSink) -> None:
+    def continue_turn(self, step: int, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None:
         """Resume a turn after round `step`, from a history that ends in tool calls or their results."""
         sink.ended("error", "this runtime cannot continue a turn")
 
@@ -130,9 +140,17 @@ class RuntimeSession(ABC):
         """Put these arguments in the model's history, if the runtime can. `respond_tool` follows at once."""
 
     def respond_tool(  # noqa: B027
-        self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
+        self,
+        request_id: str,
+        content: Content,
+        is_error: bool,
+        details: JsonObject | None,
+        context: str | None = None,
     ) -> None:
-        """Answer a `tool_request`, on a runtime with `tools`."""
+        """Answer a `tool_request`, on a runtime with `tools`, or an `output_check`.
+
+        Only a runtime with `newest_context` is given a `context`.
+        """
 
     def respond_permission(self, request_id: str, decision: str) -> None:  # noqa: B027
         """Answer one of the runtime's own permission prompts. Most runtimes have none."""

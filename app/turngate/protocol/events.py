@@ -244,10 +244,11 @@ class AgentMessage(Event, rename={"sender": "from"}):
 
 
 class Done(Event):
-    """The turn succeeded. `usage` is that of the last request only."""
+    """The turn succeeded. `usage` is that of the last request only. `detail` explains a cut or a refusal."""
 
     stop_reason: str
     usage: TokenUsage | None
+    detail: str | None = None
 
 
 class Error(Event):
@@ -255,6 +256,16 @@ class Error(Event):
 
     code: str
     message: str
+
+
+class OutputCheck(Event):
+    """The host must check a final answer against the output schema, and respond as it does to a tool request.
+
+    Only a host that gave a schema gets this, and the gateway does not log it.
+    """
+
+    request_id: str
+    output: msgspec.Raw
 
 
 TurnEvent = (

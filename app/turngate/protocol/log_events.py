@@ -10,10 +10,12 @@ from msgspec import UNSET, UnsetType
 
 from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import Content
 from turngate.protocol.usage import Usage
 
 StopReason = Literal["completed", "interrupted", "error"]
+FinishReason = Literal["stop", "length", "content_filter"]
 Decision = Literal["allow_once", "allow_always", "deny"]
 Outcome = Literal["answered", "cancelled", "timeout", "unknown", "superseded"]
 E = TypeVar("E")
@@ -60,13 +62,21 @@ class TurnRewound(TurnScoped, kw_only=True):
 
 
 class TurnCompleted(TurnScoped, kw_only=True):
-    """The turn has ended. Every accepted turn gets exactly one, after all its requests are resolved."""
+    """The turn has ended. Every accepted turn gets exactly one, after all its requests are resolved.
+
+    A `finishReason` of `length` or `content_filter` means that the answer is not whole. `output` is present
+    if the turn had an `outputSchema` and completed.
+    """
 
     method = "turn/completed"
     stop_reason: StopReason
     error: str | None
     retryable: bool
     usage: Usage
+    finish_reason: FinishReason | UnsetType | None = UNSET
+    finish_detail: str | UnsetType | None = UNSET
+    model: str | UnsetType | None = UNSET
+    output: Any = UNSET
 
 
 class ToolClaimed(TurnScoped, kw_only=True):
@@ -118,6 +128,7 @@ class SessionUpdated(LogEvent, kw_only=True):
     title: str | UnsetType | None = UNSET
     metadata: JsonObject | UnsetType = UNSET
     allowed_tools: list[str] | UnsetType = UNSET
+    model_settings: ModelSettings | UnsetType = UNSET
     agent: str | UnsetType | None = UNSET
     attributes: dict[str, str] | UnsetType = UNSET
 

@@ -62,6 +62,10 @@ class TurnReducer:
             found.append({"id": message_id(first_seq, index), **entry.to_chat(), **place, **partial})
         if self.ending and self.ending.stop_reason != "completed":
             found[-1].update(stopReason=self.ending.stop_reason, error=self.ending.error)
+        if self.ending and self.ending.finish_reason:
+            found[-1].update(
+                finishReason=self.ending.finish_reason, finishDetail=self.ending.finish_detail or None
+            )
         return found
 
     def text(self) -> str:

@@ -13,7 +13,8 @@ from msgspec import Meta
 from turngate.protocol.clock import iso
 from turngate.protocol.errors import ErrorKind
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import StopReason
+from turngate.protocol.log_events import FinishReason, StopReason
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.usage import Usage
 
 Time = Annotated[datetime, Meta(tz=True)]
@@ -87,6 +88,7 @@ class Session(Tools, frozen=True, kw_only=True):
     agent: str | None
     runtime: str
     model: str
+    model_settings: ModelSettings
     status: SessionStatus
     title: str | None
     metadata: JsonObject
@@ -126,6 +128,20 @@ class Turn(View, frozen=True, kw_only=True):
     retryable: bool
     text: Annotated[str, Meta(description="What the model has said, with a blank line between its messages.")]
     usage: Usage
+    finish_reason: Annotated[FinishReason | None, Meta(description="Why the model ended its last answer.")]
+    finish_detail: Annotated[str | None, Meta(description="The provider's explanation.")]
+    model: Annotated[str | None, Meta(description="The model of its last round.")]
+    output: Annotated[Any, Meta(description="The answer, parsed, once it has passed `outputSchema`.")] = None
+
+
+class ModelRequest(View, frozen=True):
+    model: str
+    body: Annotated[JsonObject, Meta(description="As it was sent, but with a name in place of each image.")]
+
+
+class ModelRequests(View, frozen=True):
+    requests: list[ModelRequest]
+    next_cursor: Annotated[str | None, Meta(description="If there are more: pass it as `cursor`.")] = None
 
 
 class Message(TypedDict):
@@ -144,6 +160,8 @@ class Message(TypedDict):
     partial: NotRequired[Annotated[bool, Meta(description="The model is still writing it.")]]
     stopReason: NotRequired[Annotated[StopReason, Meta(description="Its turn was cut short here.")]]
     error: NotRequired[str | None]
+    finishReason: NotRequired[Annotated[FinishReason, Meta(description="On the last message of a turn.")]]
+    finishDetail: NotRequired[str | None]
 
 
 class QueuedTurn(View, frozen=True):

@@ -16,13 +16,14 @@ from turngate.protocol.content import check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import JsonObject, encode, too_deep
-from turngate.protocol.limits import MAX_EDIT_BYTES, MAX_MESSAGE_BYTES
+from turngate.protocol.limits import MAX_EDIT_BYTES, MAX_MESSAGE_BYTES, MAX_OUTPUT_SCHEMA_BYTES
 from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.messages import MAX_ARGUMENT_DEPTH
 from turngate.protocol.parts import images_of
 from turngate.protocol.tools import Approval
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
+from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import Answer, Receipt, TurnInput
 from turngate.sessions.prompt import RECAP_BYTES
 from turngate.sessions.queries import SessionQueries
@@ -41,11 +42,14 @@ class TurnCommands(SessionQueries):
         content: Any,
         *,
         context: str | None = None,
+        model_settings: JsonObject | None = None,
+        output_schema: JsonObject | None = None,
         queue: bool = False,
         key: str | None = None,
     ) -> views.Turn:
         """Accept a turn, or find the one that `key` started before, and return it."""
-        given = TurnInput(check_content(content, "input"), context)
+        settings = choices.choose_model_settings(self.resources.settings, caller, model_settings)
+        given = TurnInput(check_content(content, "input"), context, settings, output_schema)
         size = frame_size(given, "input", reserve=2 * RECAP_BYTES)
         if images_of(given.content):
             choices.require((await self.capabilities()).images, "images")
@@ -57,6 +61,7 @@ class TurnCommands(SessionQueries):
             resources.check_open()
             self.check_memory(size)
             self.machine.check_room(queue=queue)
+            await self._check_options(given)
             async with resources.quotas.new_turn(caller, size, running=lambda: self.active_turn is not None):
                 with self._step() as machine:
                     if not machine.active:
@@ -131,9 +136,12 @@ class TurnCommands(SessionQueries):
         *,
         is_error: bool = False,
         details: JsonObject | None = None,
+        context: str | None = None,
         key: str | None = None,
     ) -> None:
-        answer = Answer(check_content(content, "content", allow_empty=True), is_error, details)
+        answer = Answer(check_content(content, "content", allow_empty=True), is_error, details, context)
+        if context is not None:
+            choices.require((await self.capabilities()).newest_context, "a context in a tool's answer")
         frame_size(answer, "content")
         try:
             with self._step() as machine:
@@ -188,6 +196,20 @@ class TurnCommands(SessionQueries):
             return False
         await self.flush()
         return await self.archive.record(records.ANSWERED + request_id, str) == receipt
+
+    async def _check_options(self, given: TurnInput) -> None:
+        """Refuse now what would fail the turn. What the session itself asks was checked when it was set."""
+        if given.model_settings is None and given.output_schema is None and given.context != "":
+            return
+        resources, can = self.resources, await self.capabilities()
+        config = resources.presets.resolve_without_prompt(self.config)
+        turn_options(resources.catalog, config, self.state, can, given, 0)
+        if given.output_schema is not None:
+            schema = Raw(encode(given.output_schema))
+            if len(schema) > MAX_OUTPUT_SCHEMA_BYTES:
+                raise TurngateError("too_large", f"outputSchema is over {MAX_OUTPUT_SCHEMA_BYTES} bytes")
+            if problem := await resources.checker.schema_problem(config.owner or self.id, schema):
+                raise TurngateError("invalid_request", f"outputSchema: {problem}")
 
     def _remember(self, key: str | None, receipt: Receipt) -> None:
         if key:

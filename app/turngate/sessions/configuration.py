@@ -15,6 +15,7 @@ from turngate.protocol.log_events import SessionUpdated
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.commands import frame_size
 from turngate.sessions.machine import choices, records
+from turngate.sessions.machine.model_choices import check_models
 from turngate.sessions.machine.records import Config
 from turngate.sessions.queries import SessionQueries
 from turngate.sessions.views import tools_view
@@ -24,9 +25,12 @@ _OPERATOR_SETTINGS = {"agent", "system_prompt", "attributes"}
 
 class ConfigCommands(SessionQueries):
     async def set_model(self, caller: Caller, model: str) -> views.Model:
-        choices.require((await self.capabilities()).model_change, "changing the model")
+        catalog, can = self.resources.catalog, await self.capabilities()
+        choices.require(can.model_change, "changing the model")
         async with self._changing(caller):
-            await self._configure(choices.choose_model(self.resources.catalog, self.config, caller, model))
+            chosen = choices.choose_model(catalog, self.config, caller, model)
+            check_models(catalog, self.resources.presets.resolve_without_prompt(chosen), can)
+            await self._configure(chosen)
         return views.Model(self.config.model)
 
     async def set_tools(self, caller: Caller, declarations: list[Any]) -> views.Tools:
@@ -67,12 +71,12 @@ class ConfigCommands(SessionQueries):
             return await self.tools()
 
     async def update(self, caller: Caller, changes: JsonObject) -> None:
-        """Set `title`, `metadata`, `allowed_tools`, or the operator's settings.
+        """Set `title`, `metadata`, `allowed_tools`, `model_settings`, or the operator's settings.
 
         A turn under way goes on with what it began with.
         """
         presets = self.resources.presets
-        can = await self.capabilities() if changes.keys() & _OPERATOR_SETTINGS else None
+        can = await self.capabilities() if changes.keys() & {*_OPERATOR_SETTINGS, "model_settings"} else None
         async with self._changing(caller):
             config = replace(self.config)
             if "title" in changes:
@@ -81,10 +85,20 @@ class ConfigCommands(SessionQueries):
                 chosen = choices.choose_metadata(config, caller, changes["metadata"] or {})
                 config.metadata, config.locked_metadata = chosen
             resolved = config
-            if can:
+            if "model_settings" in changes:
+                own = choices.choose_model_settings(
+                    presets.settings,
+                    caller,
+                    changes["model_settings"],
+                    replacing=config.choices.model_settings,
+                )
+                config.choices = replace(config.choices, model_settings=own)
+            if changes.keys() & _OPERATOR_SETTINGS:
                 config = choices.choose_operator_settings(presets.settings, config, caller, changes)
+            if can:
                 resolved = presets.resolve(config)
                 choices.check_supported(resolved, can)
+                check_models(presets.catalog, resolved, can)
             if "allowed_tools" in changes:
                 self.machine.calls.keep_grants(changes["allowed_tools"] or [])
             self.machine.configure(config if self.active_turn else resolved)

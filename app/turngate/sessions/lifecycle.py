@@ -10,6 +10,7 @@ from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
+from turngate.protocol.usage import Usage
 from turngate.sessions.auto_title import AutoTitle
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
@@ -21,7 +22,7 @@ from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources, StoredRequest
 from turngate.sessions.runtime_client import RuntimeClient
 from turngate.sessions.views import server_request_view
-from turngate.store.base import Batch, UsageRow
+from turngate.store.base import Batch
 
 logger = logging.getLogger(__name__)
 
@@ -191,10 +192,12 @@ class SessionLifecycle:
                     self.machine.calls.checked(call, tool, None)
                 case effects.CheckArguments(call, tool):
                     self._checks.append(self.resources.spawn(self._check_arguments(call, tool)))
+                case effects.CheckOutput():
+                    self._checks.append(self.resources.spawn(self._check_output(effect)))
                 case effects.CheckQuotas(turn, owner):
                     self.resources.spawn(self._check_quotas(turn, owner))
-                case effects.ReportEnding(stop_reason, billed):
-                    self._report_ending(stop_reason, billed)
+                case effects.ReportEnding(stop_reason, turn_id, billed):
+                    self._report_ending(stop_reason, turn_id, billed)
                 case effects.ReportTiming(name, seconds):
                     self.resources.metrics.observe(name, seconds)
                 case _:
@@ -207,18 +210,25 @@ class SessionLifecycle:
         self.machine.calls.checked(call, tool, problem)
         self.run_effects()
 
+    async def _check_output(self, check: effects.CheckOutput) -> None:
+        problem = await self.resources.checker.check_arguments(
+            self.config.owner or self.id, check.schema, check.output
+        )
+        self.machine.output_checked(check, problem)
+        self.run_effects()
+
     def _cancel_checks(self) -> None:
         while self._checks:
             self._checks.pop().cancel()
 
-    def _report_ending(self, stop_reason: str, billed: UsageRow) -> None:
+    def _report_ending(self, stop_reason: str, turn_id: str, billed: Usage) -> None:
         self.mark_used()
-        self.resources.metrics.turn_ended(self.config.runtime, stop_reason, billed.usage)
-        logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": billed.turn_id})
-        if waiter := self._turn_waiters.pop(billed.turn_id, None):
+        self.resources.metrics.turn_ended(self.config.runtime, stop_reason, billed)
+        logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": turn_id})
+        if waiter := self._turn_waiters.pop(turn_id, None):
             waiter.set()
         if stop_reason == "completed" and self.config.title is None:
-            self._start_title(billed.turn_id)
+            self._start_title(turn_id)
 
     def _start_title(self, turn_id: str) -> None:
         model, preset = self.resources.title_model, self.resources.presets.of(self.config)

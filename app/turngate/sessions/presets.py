@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_TOOLS
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.template import fill_template, utc_date
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.machine.records import Config, State
@@ -89,7 +90,10 @@ class Presets:
         if preset is not None:
             resolved.subagents = preset.subagents if choices.subagents is None else choices.subagents
             resolved.permissions = choices.permissions or preset.permissions
+            resolved.model_settings = preset.model_settings.as_struct()
+            resolved.fallback_models = preset.fallback_models
             self._join_tools(resolved, preset)
+        resolved.model_settings |= choices.model_settings or ModelSettings()
         return resolved
 
     def for_view(self, config: Config, state: State) -> Config:

@@ -1,12 +1,10 @@
 """What a runtime is given as a turn's input: the user's words, behind a recap and the page's context."""
 
-import re
-
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import Content, TextPart, as_parts, load_content, text_of
+from turngate.protocol.tagged_text import wrap
 from turngate.protocol.transcript import message_place
 from turngate.sessions.log.archive import Archive
-from turngate.sessions.machine.records import TurnInput
 
 RECAP_BYTES = 24 * 1024
 """About six thousand tokens: the newest messages that fit."""
@@ -16,20 +14,19 @@ _INTRODUCTION = (
     "This is a record of earlier parts of this conversation, which you may no longer have. "
     "The tool calls in it are over: do not repeat them. Answer the message that follows it."
 )
-_CLOSING_TAG = re.compile(r"</(?=\s*(?:recap|context)\b)", re.IGNORECASE)
 
 
-def compose(given: TurnInput, recap: str | None, new_date: str | None = None) -> Content:
+def compose(content: Content, recap: str | None, context: str | None, new_date: str | None = None) -> Content:
     """`new_date` corrects the date in a system prompt that the runtime cannot replace."""
     texts = {
         "recap": recap,
         "date": new_date and f"Today's date is now {new_date}.",
-        "context": given.context,
+        "context": context,
     }
-    notes = [_wrap(tag, text) for tag, text in texts.items() if text]
+    notes = [wrap(tag, text) for tag, text in texts.items() if text]
     if not notes:
-        return given.content
-    return [*map(TextPart, notes), *as_parts(given.content)]
+        return content
+    return [*map(TextPart, notes), *as_parts(content)]
 
 
 async def recap(archive: Archive, from_seq: int, seq: int) -> str | None:
@@ -60,8 +57,3 @@ def _line(message: JsonObject) -> str:
         text += " (the turn was cut short here)"
     # Indented, so that no line of a message can pass for the start of another.
     return f"{message['role']}: " + text.replace("\n", "\n  ")
-
-
-def _wrap(tag: str, text: str) -> str:
-    inert = _CLOSING_TAG.sub(r"<\\/", text)
-    return f"<{tag}>\n{inert}\n</{tag}>"

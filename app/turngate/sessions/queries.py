@@ -15,8 +15,10 @@ from turngate.protocol.parts import text_of
 from turngate.protocol.transcript import message_place
 from turngate.sessions.idempotency import key_reused
 from turngate.sessions.lifecycle import SessionLifecycle
+from turngate.sessions.log import model_requests
 from turngate.sessions.log.feed import Subscription, Take
 from turngate.sessions.machine import records
+from turngate.sessions.machine.choices import require
 from turngate.sessions.machine.records import Call, EndedTurn, Ending, OpenTurn
 from turngate.sessions.views import session_view, tools_view, turn_view
 
@@ -69,7 +71,22 @@ class SessionQueries(SessionLifecycle):
         else:
             span = await self.ended_turn(turn_id)
             view = turn_view(span)
-        return msgspec.structs.replace(view, text=(await self.archive.reduce(span)).text()) if span else view
+        if span is None:
+            return view
+        reduced = await self.archive.reduce(span)
+        output = reduced.ending.output if reduced.ending else None
+        return msgspec.structs.replace(
+            view, text=reduced.text(), output=None if output is msgspec.UNSET else output
+        )
+
+    async def model_requests(self, turn_id: str, cursor: str | None) -> views.ModelRequests:
+        """The bodies of a turn's model requests that have ended, in about one message's bytes."""
+        accepted_seq = await self.accepted_seq(turn_id)
+        require((await self.capabilities()).model_requests, "model-requests")
+        await self.flush()
+        return await model_requests.read_page(
+            self.archive, accepted_seq, whole_number(cursor or "0", "cursor")
+        )
 
     async def accepted_seq(self, turn_id: str) -> int:
         """The `seq` of a turn's first event. Raises `not_found`."""

@@ -15,6 +15,7 @@ from turngate.sessions.log.feed import Closing
 from turngate.sessions.log.format1_config import upgrade_config
 from turngate.sessions.log.gaps import NO_GAPS, Gaps, add_gap
 from turngate.sessions.machine import choices
+from turngate.sessions.machine.model_choices import check_models
 from turngate.sessions.machine.outbox import CREATION_TAG
 from turngate.sessions.machine.records import GAPS, Config, State
 from turngate.sessions.resources import SharedResources
@@ -94,7 +95,9 @@ class Registry:
         try:
             declared = [tool for tool in config.tools if tool.name in config.choices.tools]
             await resources.checker.check_schemas(config.owner or session.id, declared)
-            choices.check_supported(config, await session.capabilities())
+            can = await session.capabilities()
+            choices.check_supported(config, can)
+            check_models(resources.catalog, config, can)
             await session.runtime.load()
             return await self._add(caller, session, key)
         finally:

@@ -14,10 +14,13 @@ from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.parts import Content
+from turngate.protocol.turn_options import TurnOptions
 from turngate.sessions import prompt
+from turngate.sessions.log import model_requests
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
+from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources
@@ -35,10 +38,10 @@ def send_message(
     to: RuntimeSession, message: effects.RuntimeMessage, new_sink: Callable[[], RuntimeListener]
 ) -> None:
     match message:
-        case effects.SendTurn(None, after_round):
-            to.continue_turn(after_round, new_sink())
-        case effects.SendTurn(content) if content is not None:
-            to.start_turn(content, new_sink())
+        case effects.SendTurn(None, after_round, options):
+            to.continue_turn(after_round, new_sink(), options)
+        case effects.SendTurn(content, _, options) if content is not None:
+            to.start_turn(content, new_sink(), options)
         case effects.SendSteer(text):
             to.steer(text)
         case effects.SendInterrupt():
@@ -46,7 +49,7 @@ def send_message(
         case effects.SendEdit(runtime_id, args):
             to.edit_call(runtime_id, args)
         case effects.SendResult(runtime_id, result):
-            to.respond_tool(runtime_id, result.content, result.is_error, result.details)
+            to.respond_tool(runtime_id, result.content, result.is_error, result.details, result.context)
         case effects.SendDecision(runtime_id, decision):
             to.respond_permission(runtime_id, decision)
 
@@ -229,25 +232,23 @@ class RuntimeClient:
         self._resources.metrics.observe("queue", log.now() - began)
         try:
             await self._load_in(process)
-            content = await self._input(turn, process) if self._wanted(turn) else None
+            request = await self._input(turn, process) if self._wanted(turn) else None
         except TurngateError:
             if process.alive or not retry:
                 raise
             handle.end_turn()
             return False
-        if self._wanted(turn) and self._session:
-            self._machine.attach(process.capabilities, content)
+        if request and self._wanted(turn) and self._session:
+            self._machine.attach(process.capabilities, *request)
             self._run_effects()
         elif turn.input_acknowledged:
             self.unload()  # It was restored without the `Cut` that ended the turn.
         return True
 
-    async def _input(self, turn: OpenTurn, process: Runtime) -> Content | None:
-        """The turn's input, or None if the turn is to be resumed."""
-        state = self._machine.state
-        if turn.input_acknowledged:
-            if process.capabilities.continue_turns and state.memory == "history":
-                return None
+    async def _input(self, turn: OpenTurn, process: Runtime) -> tuple[Content | None, TurnOptions]:
+        """The turn's input, or None if the turn is to be resumed, and its options."""
+        config, state, can = self._machine.log.config, self._machine.state, process.capabilities
+        if turn.input_acknowledged and not (can.continue_turns and state.memory == "history"):
             raise TurngateError("unavailable", "the runtime was lost, and this one cannot continue a turn")
         cached, self.cached_input = self.cached_input, None
         given = cached[1] if cached and cached[0] == turn.id else None
@@ -256,11 +257,17 @@ class RuntimeClient:
         given = given or await self._archive.record(records.INPUT + turn.id, TurnInput)
         if given is None:
             raise TurngateError("not_found", "the turn has ended")
+        rounds_left = max(self._resources.limits.steps_per_turn - turn.steps, 1)
+        options = turn_options(self._resources.catalog, config, state, can, given, rounds_left)
+        if turn.input_acknowledged:
+            return None, options.after_first_round()
+        context = None if can.newest_context else given.context
+        state.context_in_input |= bool(context)
         recap = state.recap_from and await prompt.recap(
             self._archive, state.recap_from, self._machine.log.seq
         )
-        date = self._machine.log.config.prompt_date
-        return prompt.compose(given, recap or None, None if date == self._given.prompt_date else date)
+        date = None if config.prompt_date == self._given.prompt_date else config.prompt_date
+        return prompt.compose(given.content, recap or None, context, date), options
 
     def _must_reopen(self, process: Runtime) -> bool:
         """Whether the loaded session lacks a change that a runtime only takes when it opens a session."""
@@ -289,7 +296,10 @@ class RuntimeClient:
             history, _ = await self._archive.history(state.history_base)
         resume = state.resume if state.memory == "files" and can.resume else None
         model = str(self._resources.catalog.route(config.model))
-        spec = SessionSpec(model, config.system_prompt, config.tools, config.subagents, history or (), resume)
+        known = await model_requests.landmarks(self._archive) if state.model_requests else ()
+        spec = SessionSpec(
+            model, config.system_prompt, config.tools, config.subagents, history or (), resume, known
+        )
         session = await process.open(spec)
         self._session, self._process, self._given = session, process, config
         if state.resume and state.resume != session.resume:

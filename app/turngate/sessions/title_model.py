@@ -8,13 +8,14 @@ from collections.abc import Callable
 import msgspec
 
 from turngate.protocol.messages import SystemMessage, UserMessage
+from turngate.protocol.token_estimate import estimate_tokens
 from turngate.protocol.usage import Usage
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import ModelRequest
 from turngate.runtime.providers.client import ModelClient
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
-from turngate.sessions.machine.meter import BYTES_PER_TOKEN, Meter, reported_usage
+from turngate.sessions.machine.meter import Meter, reported_usage
 from turngate.settings import Catalog
 
 logger = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class TitleRequest:
         if self.response.usage:
             return reported_usage(msgspec.structs.asdict(self.response.usage)), False
         meter = Meter()
-        meter.prompt_tokens = self._prompt_bytes // BYTES_PER_TOKEN
+        meter.prompt_tokens = estimate_tokens(self._prompt_bytes)
         meter.answer_bytes = len(self.response.text.encode())
         return meter.take(failed=self.failed), True
 

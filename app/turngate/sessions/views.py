@@ -24,6 +24,7 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
         agent=config.agent,
         runtime=config.runtime,
         model=config.model,
+        model_settings=config.model_settings,
         status="idle" if turn is None else "waiting" if pending else "running" if turn.started else "queued",
         title=config.title,
         metadata=config.metadata,
@@ -45,7 +46,7 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
 
 
 def turn_view(turn: OpenTurn | EndedTurn) -> views.Turn:
-    """Its text is empty, because that has to be read from the log."""
+    """It lacks its text and its output, because those have to be read from the log."""
     ending = turn.ending if isinstance(turn, EndedTurn) else None
     return views.Turn(
         turn_id=turn.id,
@@ -55,6 +56,9 @@ def turn_view(turn: OpenTurn | EndedTurn) -> views.Turn:
         retryable=bool(ending and ending.retryable),
         text="",
         usage=turn.usage,
+        finish_reason=ending.finish_reason if ending else None,
+        finish_detail=ending.finish_detail if ending else None,
+        model=turn.model,
     )
 
 

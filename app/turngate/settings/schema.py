@@ -98,7 +98,25 @@ class Settings(Section):
             if agent.runtime and agent.runtime not in self.runtimes:
                 known = ", ".join(self.runtimes)
                 raise ValueError(f"agents.{name}.runtime: no runtime '{agent.runtime}' (there is: {known})")
+            self._check_model_settings(f"agents.{name}", agent)
         return self
+
+    def _check_model_settings(self, key: str, agent: Agent) -> None:
+        from turngate.settings.catalog import Catalog  # It imports this module.
+
+        asked = agent.model_dump(include={"model_settings", "fallback_models"}, exclude_defaults=True)
+        if not asked:
+            return
+        if (kind := self.runtimes[agent.runtime or next(iter(self.runtimes))].kind) != "builtin":
+            raise ValueError(f"{key}.{next(iter(asked))}: a runtime of kind '{kind}' cannot apply this")
+        catalog = Catalog(self)
+        for model in agent.fallback_models:
+            self._check_model(f"{key}.fallback_models", model)
+        for model in (agent.model or catalog.default_model, *agent.fallback_models):
+            try:
+                catalog.check_model_settings(model, agent.model_settings.as_struct())
+            except TurngateError as error:
+                raise ValueError(f"{key}.model_settings: {error.detail}") from None
 
     def _check_model(self, key: str, model: str | None) -> None:
         if model is None:

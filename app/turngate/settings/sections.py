@@ -1,13 +1,17 @@
 """The tables `[providers.NAME]`, `[runtimes.NAME]`, `[agents.NAME]` and `[auth]`."""
 
 import json
+import re
 from typing import Annotated, Any, Literal, Self
 
+import msgspec
 from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic.alias_generators import to_camel, to_snake
 
 from turngate.protocol import json_schema
 from turngate.protocol.attributes import KEY, KEY_RULE, MAX_ATTRIBUTES
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.model_settings import ModelSettings, ReasoningEffort
 from turngate.protocol.provider_apis import ApiName
 from turngate.protocol.provider_config import DEFAULT_MAX_ATTEMPTS
 from turngate.protocol.redact import secrets_of
@@ -26,6 +30,7 @@ from turngate.settings.values import (
     Duration,
     Key,
     Listed,
+    Number,
     OperatorKeys,
     OptionalText,
     Section,
@@ -134,6 +139,31 @@ class RuntimeSettings(Section):
         return self
 
 
+class AgentModelSettings(Section):
+    """How a preset's model is asked to answer. A session and a turn may override each of these."""
+
+    temperature: Number | None = Field(None, description="From 0 to 2")
+    top_p: Number | None = Field(None, description="Over 0, and at most 1")
+    max_output_tokens: Count | None = Field(None, description="The most tokens in one answer")
+    reasoning_effort: Annotated[ReasoningEffort | None, AnyCase] = Field(
+        None, description="How long a reasoning model thinks"
+    )
+    tool_choice: Annotated[Literal["auto", "none", "required"] | dict[str, str] | None, AnyCase] = Field(
+        None, description='`auto`, `none`, `required` or `{ name = "TOOL" }`'
+    )
+
+    def as_struct(self) -> ModelSettings:
+        return msgspec.convert({to_camel(name): value for name, value in self}, ModelSettings)
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        try:
+            self.as_struct()
+        except msgspec.ValidationError as error:
+            raise ValueError(re.sub(r"`\$\.(\w+)", lambda key: f"`{to_snake(key[1])}", str(error))) from None
+        return self
+
+
 class Agent(Section):
     """A preset: the settings of a session that is created with `{"agent": "NAME"}`.
 
@@ -153,6 +183,13 @@ class Agent(Section):
     )
     mcp: Annotated[list[Text], Listed] = Field(
         [], description="The names of the [MCP servers](guides/mcp.md) whose tools the model may call too"
+    )
+    model_settings: AgentModelSettings = Field(
+        AgentModelSettings(),
+        description="How the model is asked to answer",
+    )
+    fallback_models: Annotated[list[Text], Listed] = Field(
+        [], description="Models that are tried in order, for one round, when the model fails"
     )
     subagents: bool = Field(False, description="Let the model start subagents")
     auto_title: bool = Field(

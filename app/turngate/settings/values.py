@@ -142,6 +142,7 @@ Command = Annotated[list[str], BeforeValidator(_split_command), AfterValidator(_
 Folder = Annotated[Path, BeforeValidator(_folder)]
 
 _Number = BeforeValidator(_no_boolean)
+Number = Annotated[float, Field(allow_inf_nan=False), _Number]
 Port = Annotated[int, Field(ge=0, le=65535), _Number]
 Count = Annotated[int, Field(gt=0, lt=2**63), _Number]
 CountOrZero = Annotated[int, Field(ge=0, lt=2**63), _Number]

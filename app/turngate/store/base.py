@@ -60,7 +60,7 @@ class SessionSummary:
 
 @dataclass(frozen=True, slots=True)
 class UsageRow:
-    """One turn in the ledger. Written once for each `turn_id`, and kept when its session is deleted."""
+    """What one model used in one turn. It is written once, and kept when its session is deleted."""
 
     owner: str | None
     session_id: str

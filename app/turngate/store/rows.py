@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from msgspec.structs import astuple
+
 from turngate.protocol import jsonio
 from turngate.protocol.errors import StartupError
 from turngate.protocol.usage import Usage
@@ -23,7 +25,7 @@ class Table(NamedTuple):
 SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral, agent"
 USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
-    " estimated, attributes"
+    " reasoning_tokens, cache_write_tokens, estimated, attributes"
 )
 
 COPIED_TABLES = ("settings", "revocations", "sessions", "log", "records", "ledger")
@@ -72,15 +74,14 @@ def to_summary(row: Row) -> SessionSummary:
 
 
 def usage_values(row: UsageRow) -> Row:
-    used = row.usage
-    counts = used.prompt_tokens, used.completion_tokens, used.total_tokens, used.cached_tokens
+    counts = astuple(row.usage)
     ids, attributes = (row.owner, row.session_id, row.turn_id), jsonio.encode(row.attributes).decode()
     return *ids, row.model, row.at, *map(bounded, counts), row.estimated, attributes
 
 
 def to_usage(row: Row) -> UsageRow:
     return UsageRow(
-        row[0], row[1], row[2], row[3], row[4], Usage(*row[5:9]), bool(row[9]), jsonio.decode(row[10])
+        row[0], row[1], row[2], row[3], row[4], Usage(*row[5:11]), bool(row[11]), jsonio.decode(row[12])
     )
 
 

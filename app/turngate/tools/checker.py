@@ -44,10 +44,15 @@ class ArgumentChecker:
         for tool in tools:
             if tool.schema == NO_PARAMETERS:
                 continue
-            if json_schema.is_quickly_enforceable(tool.schema):
-                await asyncio.sleep(0)  # Many quick checks in a row would hold up other sessions.
-            elif problem := await self._run(owner, b"[%b]\n" % tool.schema):
+            if problem := await self.schema_problem(owner, tool.schema):
                 raise TurngateError("invalid_tools", json_schema.refusal(tool.name, problem))
+
+    async def schema_problem(self, owner: str, schema: Raw) -> str | None:
+        """Why nothing could be checked in full against this schema, or None."""
+        if not json_schema.is_quickly_enforceable(schema):
+            return await self._run(owner, b"[%b]\n" % schema)
+        await asyncio.sleep(0)  # Many quick checks in a row would hold up other sessions.
+        return None
 
     async def _run(self, owner: str, request: bytes) -> str | None:
         """An owner uses one process at a time."""

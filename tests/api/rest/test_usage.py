@@ -5,7 +5,14 @@ from tests.support.gateway import KEY
 from tests.support.provider import Call, Gate, HttpError, NoUsage, Usage
 from tests.support.refusals import refused
 
-COUNTS = ("promptTokens", "completionTokens", "totalTokens", "cachedTokens")
+COUNTS = (
+    "promptTokens",
+    "completionTokens",
+    "totalTokens",
+    "cachedTokens",
+    "reasoningTokens",
+    "cacheWriteTokens",
+)
 
 
 async def ledger(gateway, owner):
@@ -20,7 +27,11 @@ async def test_a_turn_is_one_entry_that_sums_its_rounds_and_outlives_the_session
         turn = await gateway.turn(session_id, user, token=token, idempotencyKey="once")
     await gateway.ok("POST", f"/v1/sessions/{session_id}/fork", token=token)
     (entry,) = await ledger(gateway, user)
-    assert [entry[name] for name in COUNTS] == [turn["usage"][name] for name in COUNTS] == [300, 30, 330, 100]
+    assert (
+        [entry[name] for name in COUNTS]
+        == [turn["usage"][name] for name in COUNTS]
+        == [300, 30, 330, 100, 0, 0]
+    )
     about = {"sessionId": session_id, "turnId": turn["turnId"], "model": "main/scripted", "estimated": False}
     assert about.items() <= entry.items()
     await gateway.ok("DELETE", f"/v1/sessions/{session_id}", token=token)

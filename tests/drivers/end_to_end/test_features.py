@@ -39,6 +39,8 @@ async def test_a_turn_streams_and_is_kept(subject, provider, model):
         "completionTokens": 4,
         "totalTokens": 34,
         "cachedTokens": 20,
+        "reasoningTokens": 0,
+        "cacheWriteTokens": 0,
     }
     messages = await subject.gateway.messages(socket.session["id"])
     assert said(messages) == [("user", "count"), ("assistant", "one\u2028two three")]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runtime.bench import LOOK, both_apis, shared_loop
+from tests.runtime.bench import IMAGE, LOOK, both_apis, shared_loop, text
 from tests.support.provider import Call, Gate, HttpError
 
 pytestmark = shared_loop
@@ -141,3 +141,25 @@ async def test_a_replacement_past_one_line_comes_as_a_replace_and_then_appends(r
     changes = [frame["params"] for frame in turn.frames if frame["method"] == "history/changed"]
     assert [change["replace"] for change in changes] == [False, True, False, False]
     assert runtime.history(session)[:-1] == provider.requests[-1].messages[1:]
+
+
+async def test_the_running_turns_input_and_the_context_outlast_its_tool_rounds(runtime, provider):
+    rounds = iter(range(12))
+
+    def respond(request):
+        if len(request.raw) > CONTEXT_BYTES or is_summary(request) or next(rounds, None) is None:
+            return small_model(request)
+        return ["x" * 3000, Call("nothing")]
+
+    provider.respond = respond
+    history = [{"role": "user", "content": "hi", "context": "the shop"}, *exchanges(1)[1:]]
+    turn = await runtime.ask(await runtime.session(history=history), [text("Paint this door."), IMAGE])
+    assert len(phases(turn)) >= 4
+    _, summary, question, *_ = provider.requests[-1].messages
+    assert ("the shop" in str(summary), question["content"]) == (True, [text("Paint this door."), IMAGE])
+
+
+async def test_a_known_context_window_holds_for_a_script_of_one_token_a_character(runtime, provider):
+    history = [{"role": role, "content": "漢" * 300} for role in ("user", "assistant") * 5]
+    await runtime.ask(await runtime.session(model="small/m", history=history))
+    assert max(str(request.messages).count("漢") for request in provider.requests) < 2000

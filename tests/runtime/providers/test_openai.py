@@ -80,10 +80,7 @@ async def test_a_call_cut_off_by_the_token_limit_is_not_run(runtime, provider, a
     provider.reply(sse(delta(tool_calls=[piece(arguments, "look", index=0, id="a")]), delta("length")))
     turn = await runtime.ask(await runtime.session(LOOK))
     assert turn.events("tool_request") == []
-    assert provider.requests[-1].results == [
-        "ERROR: arguments for host tool 'look' are not a valid JSON object"
-    ]
-    assert provider.requests[-1].messages[2]["tool_calls"][0]["function"]["arguments"] == "{}"
+    assert (len(provider.requests), turn.events("done")[0]["stop_reason"]) == (1, "length")
 
 
 async def test_a_made_up_tool_name_does_not_spoil_later_requests(runtime, provider):

@@ -34,10 +34,10 @@ class ScriptedLink(RuntimeSession):
     async def reset(self): ...
     async def close(self): ...
 
-    def start_turn(self, content, sink):
+    def start_turn(self, content, sink, options):
         self._begin(sink, [{"role": "user", "content": content}], [])
 
-    def continue_turn(self, step, sink):
+    def continue_turn(self, step, sink, options):
         assert self.capabilities.continue_turns
         last = self._history[-1]
         assert last["role"] != "assistant" or "tool_calls" in last, "there is nothing to continue"
@@ -53,7 +53,7 @@ class ScriptedLink(RuntimeSession):
     def interrupt(self):
         self._commands.append(lambda: self._unwind("interrupted"))
 
-    def respond_tool(self, request_id, content, is_error, details):
+    def respond_tool(self, request_id, content, is_error, details, context):
         self._commands.append(
             lambda: self._answered(request_id, f"ERROR: {content}" if is_error else content)
         )

@@ -22,7 +22,6 @@ class Prompt(NamedTuple):
 
     id: str
     content: Content
-    context: str | None
 
 
 class Adapter(ABC):
@@ -37,6 +36,8 @@ class Adapter(ABC):
 
     def __init__(self) -> None:
         self.prompt: Prompt | None = None
+        self.context: str | None = None
+        """The page's context. It goes with the prompt, or else with the results of the page's tools."""
         self.anchor_id: str | None = None
         """The posted message or call that identifies the turn to follow. None means the running turn."""
         self._buffer: list[bytes] = []

@@ -97,7 +97,7 @@ class TurnStream(EventStream):
         turn = await session.start_turn(
             self._caller,
             prompt.content,
-            context=prompt.context,
+            context=self._adapter.context,
             queue=bool(old),
             key=_MESSAGE_KEY + prompt.id,
         )
@@ -111,12 +111,14 @@ class TurnStream(EventStream):
 
     async def _submit_outputs(self, turn: TurnReducer) -> None:
         key = self._claim_key
+        # These clients post their context with every request, whether or not the runtime can take it.
+        context = self._adapter.context if (await self._session.capabilities()).newest_context else None
         for call in turn.pending.values():
             request = self._open_request(call)
             if request and request.claim == digest(key) and (output := self._adapter.posted_output(call)):
                 content, is_error = output
                 await self._session.respond(
-                    self._caller, call.request_id, content, is_error=is_error, key=key
+                    self._caller, call.request_id, content, is_error=is_error, context=context, key=key
                 )
 
     async def _submit_decisions(self, turn: TurnReducer) -> bool:

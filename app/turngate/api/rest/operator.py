@@ -60,7 +60,7 @@ async def list_usage(
     cursor: str | None = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
 ) -> views.UsagePage:
-    """One entry for each turn that ran, oldest first. Entries never change, and outlive their session."""
+    """An entry for each model of each turn, oldest first. Entries never change, and outlive sessions."""
     rows = await context.gateway.store.usage.ledger(owner, whole_number(cursor or "0", "cursor"), limit + 1)
     entries = [_usage_entry(position, row) for position, row in rows[:limit]]
     return views.UsagePage(entries, entries[-1].cursor if len(rows) > limit else None)

@@ -22,7 +22,13 @@ async def accept_turn(
 ) -> views.Turn:
     queue, key = body.if_busy == "queue", body.idempotency_key or key
     return await context.session.start_turn(
-        context.caller, body.input, context=body.context, queue=queue, key=key
+        context.caller,
+        body.input,
+        context=body.context,
+        model_settings=body.model_settings,
+        output_schema=body.output_schema,
+        queue=queue,
+        key=key,
     )
 
 
@@ -38,7 +44,13 @@ async def answer_tool(
 ) -> None:
     is_error, details = bool(body.is_error), body.details
     await context.session.respond(
-        context.caller, request_id, body.content, is_error=is_error, details=details, key=key
+        context.caller,
+        request_id,
+        body.content,
+        is_error=is_error,
+        details=details,
+        context=body.context,
+        key=key,
     )
 
 
@@ -64,6 +76,14 @@ async def start_turn(
 async def get_turn(context: InSession, turn_id: Annotated[str, Path(alias="turnId")]) -> views.Turn:
     """Its status, and its text and usage so far."""
     return await read_turn(context, turn_id)
+
+
+@router.route("GET", SESSION + "/turns/{turnId}/model-requests", Action.OPERATE)
+async def list_model_requests(
+    context: InSession, turn_id: Annotated[str, Path(alias="turnId")], cursor: str | None = None
+) -> views.ModelRequests:
+    """What the turn sent to its models, in the order in which the requests ended."""
+    return await context.session.model_requests(turn_id, cursor)
 
 
 @router.route("POST", SESSION + "/steer", Action.TAKE_PART)

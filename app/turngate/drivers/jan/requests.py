@@ -22,7 +22,7 @@ EARLY_REQUEST_WAIT = 1.0
 """Seconds that a subagent's request waits for its `tool_call` event, which may arrive after it."""
 
 _CALL_TAGS = frozenset(("tool_call", "tool_result", "permission_request"))
-REQUEST_TAGS = _CALL_TAGS | {"tool_request", "tool_request_cancelled", "subagent"}
+REQUEST_TAGS = _CALL_TAGS | {"tool_request", "tool_request_cancelled", "subagent", "output_check"}
 
 
 class _Event(msgspec.Struct):
@@ -30,6 +30,7 @@ class _Event(msgspec.Struct):
 
     type: str = ""
     id: str = ""
+    request_id: str = ""
     name: str = ""
     run_id: str | None = None
     args: msgspec.Raw = msgspec.Raw(b"null")
@@ -80,6 +81,8 @@ class Requests:
         if tag == "tool_request_cancelled":
             self._release_early()
         outer = _decode_event(raw)
+        if tag == "output_check":
+            self._open.add(outer.request_id)
         run_id, event = (outer.run_id, outer.event) if tag == "subagent" and outer.event else (None, outer)
         kind = event.type if event is not outer else tag
         if kind == "permission_request":
@@ -107,7 +110,12 @@ class Requests:
         self._open.clear()
 
     def respond_tool(
-        self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
+        self,
+        request_id: str,
+        content: Content,
+        is_error: bool,
+        details: JsonObject | None,
+        context: str | None = None,
     ) -> None:
         def answered(_: Any, failure: Failure | None) -> None:
             if failure is not None and not _not_pending(failure):
@@ -118,9 +126,13 @@ class Requests:
 
         if self._take(request_id):
             params: JsonObject = {"requestId": request_id, "content": content, "isError": is_error}
-            if request_id in self.edits:
-                params["args"] = self.edits.pop(request_id)
-            self._peer.call("tool/respond", params | ({"details": details} if details else {}), answered)
+            optional = {
+                "details": details or None,
+                "context": context,
+                "args": self.edits.pop(request_id, None),
+            }
+            params |= {name: value for name, value in optional.items() if value is not None}
+            self._peer.call("tool/respond", params, answered)
 
     def respond_permission(self, request_id: str, decision: str) -> None:
         if self._take(request_id):

@@ -16,6 +16,7 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import HOST_PREFIX, Tool
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, RpcError
 
 HISTORY_PIECE_BYTES = MAX_MESSAGE_BYTES // 8
@@ -52,6 +53,8 @@ class JanSession(RuntimeSession):
         }
         if spec.system_prompt and spec.system_prompt.strip():
             params["systemPrompt"] = spec.system_prompt
+        if self._runtime.capabilities.model_requests:
+            params["knownPieces"] = spec.known_pieces
         started = await self._start(params)
         self._id, self._tools = started.session_id, spec.tools
         # Jan gives the names of its own tools, but not their schemas.
@@ -85,14 +88,14 @@ class JanSession(RuntimeSession):
             self._turn.discard(then=archive)
         await closed.wait()
 
-    def start_turn(self, content: Content, sink: TurnSink) -> None:
-        self._begin(sink, "turn/start", {"input": content})
+    def start_turn(self, content: Content, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None:
+        self._begin(sink, "turn/start", {"input": content}, options)
 
-    def continue_turn(self, step: int, sink: TurnSink) -> None:
+    def continue_turn(self, step: int, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None:
         if self._runtime.capabilities.continue_turns:
-            self._begin(sink, "turn/continue", {"step": step})
+            self._begin(sink, "turn/continue", {"step": step}, options)
         else:
-            super().continue_turn(step, sink)
+            super().continue_turn(step, sink, options)
 
     def steer(self, text: str) -> None:
         if self._turn is not None:
@@ -107,21 +110,26 @@ class JanSession(RuntimeSession):
             self._turn.requests.edits[request_id] = args
 
     def respond_tool(
-        self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
+        self,
+        request_id: str,
+        content: Content,
+        is_error: bool,
+        details: JsonObject | None,
+        context: str | None = None,
     ) -> None:
         if self._turn is not None:
-            self._turn.requests.respond_tool(request_id, content, is_error, details)
+            self._turn.requests.respond_tool(request_id, content, is_error, details, context)
 
     def respond_permission(self, request_id: str, decision: str) -> None:
         if self._turn is not None:
             self._turn.requests.respond_permission(request_id, decision)
 
-    def _begin(self, sink: TurnSink, method: str, params: JsonObject) -> None:
+    def _begin(self, sink: TurnSink, method: str, params: JsonObject, options: TurnOptions) -> None:
         if self._turn is not None:
             asyncio.get_running_loop().call_soon(sink.ended, "error", "a turn is still running", True)
             return
         self._turn = JanTurn(self._runtime, self._id, self._tools, sink, self._forget_turn)
-        self._turn.begin(method, params)
+        self._turn.begin(method, params, options)
 
     def _forget_turn(self) -> None:
         self._turn = None

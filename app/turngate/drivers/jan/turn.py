@@ -20,6 +20,7 @@ from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import BUSY, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.tools import Tool
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, OnReply, RpcError
 
 BUSY_RETRIES = 40
@@ -85,14 +86,16 @@ class JanTurn:
         self._failure: str | None = None
         self._completion = Notification()
         self._held_done: msgspec.Raw | None = None
+        self._options = NO_OPTIONS
         self._last_step = 0
         self._earlier_steps = 0
         self.requests = Requests(runtime.peer, tools, lambda tag, raw: self.sink.event(tag, raw), self.fail)
         runtime.attach(session_id, self)
 
-    def begin(self, method: str, params: JsonObject) -> None:
+    def begin(self, method: str, params: JsonObject, options: TurnOptions) -> None:
+        self._options = options
         self._last_step = params.get("step", 0)
-        self._start(method, params, BUSY_RETRIES)
+        self._start(method, params | _as_params(options), BUSY_RETRIES)
 
     def steer(self, text: str) -> None:
         self._unread_steers.append(_Steer(text))
@@ -229,7 +232,8 @@ class JanTurn:
         self._phase = _Phase.STARTING
         self._held_done = None
         self._earlier_steps = self._last_step
-        self._start("turn/start", {"input": self._unread_steers.pop(0).text}, BUSY_RETRIES)
+        params = {"input": self._unread_steers.pop(0).text} | _as_params(self._options.after_first_round())
+        self._start("turn/start", params, BUSY_RETRIES)
 
     def _record_unread(self) -> None:
         messages = [{"role": "user", "content": self._unread_steers.pop(0).text}]
@@ -259,3 +263,8 @@ class JanTurn:
         self._runtime.detach(self._session_id)
         for callback in self._on_over:
             callback()
+
+
+def _as_params(options: TurnOptions) -> JsonObject:
+    """Jan refuses parameters that it does not know."""
+    return {} if options == NO_OPTIONS else {"options": options}

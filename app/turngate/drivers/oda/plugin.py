@@ -12,6 +12,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import RpcError
 
 
@@ -40,13 +41,18 @@ class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
         await self._change("turngate/tools", tools=_declare(tools))
         self._tools = tools
 
-    def start_turn(self, content: Content, sink: TurnSink) -> None:
+    def start_turn(self, content: Content, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None:
         own_names = [spec["function"]["name"] for spec in self.own_tools]
         self._turn = PluginTurn(self._runtime, self.resume, sink, self._tools, own_names)
         self._turn.start(content)
 
     def respond_tool(
-        self, request_id: str, content: Content, is_error: bool, details: JsonObject | None
+        self,
+        request_id: str,
+        content: Content,
+        is_error: bool,
+        details: JsonObject | None,
+        context: str | None = None,
     ) -> None:
         if turn := self._running_turn:
             turn.respond(request_id, content, is_error, details)

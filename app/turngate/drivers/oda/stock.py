@@ -19,6 +19,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import Launch
 from turngate.settings import Settings
@@ -112,7 +113,7 @@ class StockSession(OdaSession[StockRuntime, StockTurn]):
         if tools:
             raise _unsupported("host tools")
 
-    def start_turn(self, content: Content, sink: TurnSink) -> None:
+    def start_turn(self, content: Content, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None:
         self._turn = StockTurn(self._runtime, self.resume, sink, partial(self._prompt, self.resume))
         self._turn.start(content)
 

@@ -1,7 +1,7 @@
 """Shortens a conversation that no longer fits its model: a summary, then the newest messages.
 
-Sizes are in characters, since no tokenizer is at hand. Every budget is a share of a size that is known to
-be too large, so nothing depends on knowing the model's context.
+Sizes are in UTF-8 bytes, as in `token_estimate.py`. Every budget is a share of a size that is known to be
+too large, so nothing depends on knowing the model's context.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,13 +19,13 @@ from turngate.protocol.messages import (
     role_of,
 )
 from turngate.protocol.parts import images_of, text_of
+from turngate.protocol.token_estimate import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
+from turngate.runtime.agent.conversation import is_input
 from turngate.runtime.agent.history import is_note, note
+from turngate.runtime.agent.model_view import CONTEXT, field_of, render, with_field
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
 
-CHARACTERS_PER_TOKEN = 3
-"""On the safe side for prose, and about right for JSON and code."""
-IMAGE_CHARACTERS = 1500 * CHARACTERS_PER_TOKEN
 MAX_PIECES = 8
 """Summary requests for one compaction. Of a longer conversation, the middle is left out."""
 MIN_PIECE = 1000
@@ -42,8 +42,9 @@ Ask = Callable[[list[Message]], Awaitable[ResponseBuilder]]
 
 def size_of(messages: Sequence[Message]) -> int:
     images = sum(len(images_of(message.content)) for message in messages)
-    reasoning = sum(len(m.reasoning) for m in messages if isinstance(m, AssistantMessage))
-    return sum(len(_line(message)) for message in messages) + reasoning + images * IMAGE_CHARACTERS
+    reasoning = sum(len(m.reasoning.encode()) for m in messages if isinstance(m, AssistantMessage))
+    text = sum(len(_line(render(message)).encode()) for message in messages)
+    return text + reasoning + images * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
 
 
 @dataclass(frozen=True)
@@ -51,28 +52,44 @@ class CompactionPlan:
     older: list[Message]
     """To be summarized. Empty if cutting down tool results is all there is to do."""
     newer: list[Message]
+    start: int
+    """Where the running turn begins in the new history."""
     piece: int
     """How much one summary request may hold, at first."""
 
+    def history(self, summary: str) -> list[Message]:
+        if not self.older:
+            return self.newer
+        message = note(f"{_HEADLINE}\n{summary}")
+        contexts = filter(None, (field_of(older, CONTEXT) for older in self.older))
+        if context := next(contexts, None):
+            message = with_field(message, CONTEXT, context)
+        return [message, *self.newer]
 
-def plan(messages: list[Message], too_large: int) -> CompactionPlan | None:
-    """How to get well below `too_large`, or None if only the user's newest message is left to cut."""
+
+def plan(messages: list[Message], start: int, too_large: int) -> CompactionPlan | None:
+    """How to get resolved messages well below `too_large`, or None if there is nothing left to cut.
+
+    What the user has sent in the running turn, which begins at `start`, is kept as it is.
+    """
     budget = too_large // 4
     starts = [index for index, message in enumerate(messages) if not isinstance(message, ToolMessage)]
     cut = starts.pop() if starts else 0
     kept = size_of(messages[cut:])
-    for start in reversed(starts[1:]):
-        kept += size_of(messages[start:cut])
+    for earlier in reversed(starts[1:]):
+        kept += size_of(messages[earlier:cut])
         if kept > budget:
             break
-        cut = start
-    older, newer = messages[:cut], messages[cut:]
-    shortened = _with_short_results(newer, max(budget, MIN_PIECE))
-    if len(older) == 1 and is_note(older[0], _HEADLINE):
-        older, shortened, newer = [], older + shortened, messages
-    if not older and shortened == newer:
-        return None
-    return CompactionPlan(older, shortened, max(too_large // 2, MIN_PIECE))
+        cut = earlier
+    pinned = [message for message in messages[start:cut] if is_input(message)]
+    older = [m for index, m in enumerate(messages[:cut]) if index < start or not is_input(m)]
+    shortened = _with_short_results(messages[cut:], max(budget, MIN_PIECE))
+    piece = max(too_large // 2, MIN_PIECE)
+    if any(not is_note(message, _HEADLINE) for message in older):
+        return CompactionPlan(older, pinned + shortened, 1 + max(start - cut, 0), piece)
+    return (
+        None if shortened == messages[cut:] else CompactionPlan([], messages[:cut] + shortened, start, piece)
+    )
 
 
 def _with_short_results(messages: list[Message], budget: int) -> list[Message]:
@@ -96,7 +113,8 @@ async def summarize(work: CompactionPlan, ask: Ask) -> tuple[str, TokenUsage | N
     while rest and left:
         rest = _clip(rest, piece * left)
         so_far = f"Summary of what came before:\n{_clip(summary, piece // 2)}\n\n" if summary else ""
-        prompt = f"{so_far}<conversation>\n{rest[:piece]}\n</conversation>"
+        head = rest.encode()[:piece].decode(errors="ignore")
+        prompt = f"{so_far}<conversation>\n{head}\n</conversation>"
         try:
             response = await ask([SystemMessage(_INSTRUCTION), UserMessage(prompt)])
         except ProviderError as error:
@@ -104,15 +122,11 @@ async def summarize(work: CompactionPlan, ask: Ask) -> tuple[str, TokenUsage | N
                 raise
             piece = max(piece // 2, MIN_PIECE)
             continue
-        summary = response.text.strip() or f"{summary}\n{rest[:piece]}"
+        summary = response.text.strip() or f"{summary}\n{head}"
         if response.usage:
             usage = response.usage + (usage or TokenUsage())
-        rest, left = rest[piece:], left - 1
+        rest, left = rest[len(head) :], left - 1
     return _clip(summary, piece // 2), usage
-
-
-def summary_message(summary: str) -> Message:
-    return note(f"{_HEADLINE}\n{summary}")
 
 
 def _line(message: Message) -> str:
@@ -122,9 +136,10 @@ def _line(message: Message) -> str:
 
 
 def _clip(text: str, limit: int) -> str:
-    """At most `limit` characters: the start and the end, with a mark between them."""
-    if len(text) <= limit:
+    """At most `limit` bytes: the start and the end, with a mark between them."""
+    data = text.encode()
+    if len(data) <= limit:
         return text
-    mark = "\n[… left out to fit the model's context …]\n"
+    mark = "\n[… left out to fit the model's context …]\n".encode()
     half = max((limit - len(mark)) // 2, 1)
-    return f"{text[:half]}{mark}{text[-half:]}"
+    return (data[:half] + mark + data[-half:]).decode(errors="ignore")

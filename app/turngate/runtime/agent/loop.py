@@ -2,35 +2,27 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from turngate.protocol import events
-from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import (
-    AssistantMessage,
-    Message,
-    SystemMessage,
-    replace_arguments,
-    unanswered_calls,
-)
-from turngate.protocol.parts import TextPart
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, unanswered_calls
 from turngate.protocol.tools import Tool
-from turngate.runtime.agent import compaction
+from turngate.runtime.agent.conversation import Conversation
+from turngate.runtime.agent.history import note
+from turngate.runtime.agent.model_caller import ModelCaller
+from turngate.runtime.agent.model_view import REFUSED, with_field
+from turngate.runtime.agent.output import MAX_MENDS, output_problem
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.tool_executor import LocalTool, ToolExecutor
-from turngate.runtime.providers.base import Endpoint, ModelRequest
-from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
-from turngate.runtime.providers.sanitize import sanitize
 
 MAX_UNREAD = 1024
-MAX_COMPACTIONS_PER_STEP = 4
-PREFLIGHT_SHARE = 0.85
-"""How full a known context window may get before the history is compacted."""
-
-HistoryListener = Callable[[list[Message], bool], None]
-"""Is given the messages that were appended to the history or, if the flag is true, that replaced it."""
+CUT_SHORT = ("length", "content_filter")
+"""The finish reasons of an answer that is not whole."""
 
 
 class StepLimitError(Exception):
@@ -71,131 +63,95 @@ class Agent:
         context: TurnContext,
         *,
         system_prompt: str,
-        history: Sequence[Message],
+        conversation: Conversation,
         tools: Sequence[Tool],
         inbox: Inbox,
         emit: events.Emit,
-        on_history: HistoryListener = lambda messages, replace: None,
         subagents: Subagents | None = None,
         run_id: str | None = None,
     ) -> None:
         self._context = context
-        self._system = SystemMessage(system_prompt)
+        self._conversation = conversation
         self._inbox = inbox
         self._emit = emit
-        self._on_history = on_history
         self._subagents = subagents
         self._run_id = run_id
-        self._streaming: ResponseBuilder | None = None
-        self.history = list(history)
+        self._mends = 0
         self.tool_executor = ToolExecutor(
-            context, tools, subagents.tools if subagents else (), emit, self._record, self._edit_call, run_id
+            context,
+            tools,
+            subagents.tools if subagents else (),
+            emit,
+            conversation.record,
+            conversation.edit_call,
+            run_id,
         )
+        self.model = ModelCaller(context, conversation, system_prompt, self.tool_executor.specs, emit, run_id)
 
     def resume_calls(self) -> None:
         """Make `run` begin with the calls that the history leaves unanswered."""
-        self.tool_executor.accept(unanswered_calls(self.history), announce=False)
+        self._conversation.resume()
+        self.tool_executor.accept(unanswered_calls(self._conversation.history), announce=False)
 
     async def run(self, step: int = 0) -> ResponseBuilder:
         """Run from round `step + 1` to the final answer. The inbox is empty when this returns."""
-        session = self._context.session
-        max_steps = session.max_subagent_steps if self._run_id else session.max_steps
         while True:
             await self.tool_executor.run()
             self.read_inbox()
-            if step >= max_steps > 0:
-                raise StepLimitError(
-                    f"reached the {max_steps}-turn limit while the model was still calling tools"
-                )
             step += 1
-            self._emit(events.Step(step, max_steps))
-            endpoint = session.endpoint or self._context.runtime.config.endpoint(session.model)
-            response = await self._request_answer(endpoint)
-            message = response.message()
-            self._streaming = None
-            self._record(message)
-            if response.calls:
-                self.tool_executor.accept(message.tool_calls, announce=True)
+            self._begin_round(step)
+            response = await self.model.answer(step)
+            message = self._message(response)
+            self._conversation.record(message)
+            if calls := message.tool_calls:
+                self.tool_executor.accept(calls, announce=True)
                 await asyncio.sleep(0)  # A round that needs no I/O must still let other turns run.
             elif not self._inbox.unread:
-                if not (self._subagents and self._subagents.has_active):
+                if self._subagents and self._subagents.has_active:
+                    self._emit(events.Parked())
+                    await self._inbox.arrived.wait()
+                    continue
+                await self._check_output(response)
+                if not self._inbox.unread:
                     return response
-                self._emit(events.Parked())
-                await self._inbox.arrived.wait()
 
     def read_inbox(self) -> None:
         self._inbox.arrived.clear()
         while self._inbox.unread:
             message, on_read = self._inbox.unread.popleft()
-            self._record(message)
+            self._conversation.record(message)
             if on_read:
                 self._emit(on_read)
 
-    def keep_partial_text(self) -> None:
-        """Record what the model had said when it was cut off. Half-written calls are dropped."""
-        if self._streaming and self._streaming.text:
-            self._record(AssistantMessage([TextPart(self._streaming.text)]))
-        self._streaming = None
+    def _begin_round(self, step: int) -> None:
+        context = self._context
+        max_steps = context.session.max_subagent_steps if self._run_id else context.session.max_steps
+        if step > max_steps > 0:
+            raise StepLimitError(
+                f"reached the {max_steps}-turn limit while the model was still calling tools"
+            )
+        # A subagent must leave more rounds than it has taken, so the others can finish however long it loops.
+        if self._run_id and 0 < context.options.max_rounds <= context.rounds + step:
+            raise StepLimitError(f"it used up its share of the turn's model rounds, after {step - 1}")
+        context.rounds += 1
+        self._emit(events.Step(step, max_steps))
 
-    def _edit_call(self, call_id: str, args: JsonObject) -> None:
-        """The listener is not told, because the host made this change and knows of it."""
-        replace_arguments(self.history, call_id, encode(args).decode())
+    def _message(self, response: ResponseBuilder) -> AssistantMessage:
+        """No call of an answer that was cut short is run: the model had not finished deciding on them."""
+        message = response.message()
+        if response.finish_reason not in CUT_SHORT or self._context.runtime.strict:
+            return message
+        message = replace(message, parts=[p for p in message.parts if not isinstance(p, ToolCallPart)])
+        return with_field(message, REFUSED, True) if response.finish_reason == "content_filter" else message
 
-    def _record(self, message: Message) -> None:
-        self.history.append(message)
-        self._on_history([message], False)
-
-    async def _request_answer(self, endpoint: Endpoint) -> ResponseBuilder:
-        if endpoint.context_window:
-            window = endpoint.context_window * compaction.CHARACTERS_PER_TOKEN * PREFLIGHT_SHARE
-            room = int(window) - compaction.size_of([self._system]) - len(encode(self.tool_executor.specs))
-            if compaction.size_of(self.history) > room > 0:
-                await self._compact(endpoint, "preflight", room)
-        compactions = 0
-        while True:
-            self._streaming = response = ResponseBuilder(self._emit)
-            messages = [self._system, *sanitize(self.history)]
-            request = ModelRequest(self._context.session.id, messages, self.tool_executor.specs, self._run_id)
-            try:
-                return await self._complete(endpoint, request, response)
-            except ProviderError as error:
-                compactions += 1
-                if not error.overflow or response.started or compactions > MAX_COMPACTIONS_PER_STEP:
-                    raise
-                if not await self._compact(endpoint, "context_overflow", compaction.size_of(self.history)):
-                    raise
-
-    async def _complete(
-        self, endpoint: Endpoint, request: ModelRequest, response: ResponseBuilder
-    ) -> ResponseBuilder:
-        await self._context.runtime.models.complete(
-            endpoint, request, response, self._emit, self._context.backpressure
-        )
-        return response
-
-    async def _compact(self, endpoint: Endpoint, reason: events.CompactionReason, too_large: int) -> bool:
-        """True if the history was shortened. If the summary fails, the history stays as it was."""
-
-        async def ask(messages: list[Message]) -> ResponseBuilder:
-            request = ModelRequest(self._context.session.id, messages, run_id=self._run_id)
-            return await self._complete(endpoint, request, ResponseBuilder(lambda event: None))
-
-        work = compaction.plan(self.history, too_large)
-        if work is None:
-            return False
-        self._emit(events.Compaction("started", reason))
-        try:
-            summary, usage = await compaction.summarize(work, ask)
-        except ProviderError:
-            self._emit(events.Compaction("failed", reason))
-            if reason == "preflight":
-                return False  # The size was only an estimate, so the request may still pass.
-            raise
-        self.history = [compaction.summary_message(summary), *work.newer] if work.older else work.newer
-        self._on_history(self.history, True)
-        estimate = compaction.size_of(work.older) // compaction.CHARACTERS_PER_TOKEN
-        report = events.CompactionReport(
-            endpoint.model, (usage and usage.prompt_tokens) or estimate, summary, usage
-        )
-        self._emit(events.Compaction("finished", reason, len(work.older), report if work.older else None))
-        return True
+    async def _check_output(self, response: ResponseBuilder) -> None:
+        """If the answer does not follow the turn's output schema, ask the model to mend it."""
+        if self._run_id or self._context.options.output_schema is None or response.finish_reason in CUT_SHORT:
+            return
+        if problem := await output_problem(self._context, response.text):
+            self._mends += 1
+            if self._mends > MAX_MENDS:
+                detail = f"the answer does not match outputSchema after {self._mends} attempts: {problem}"
+                raise TurngateError("invalid_request", detail)
+            advice = "Answer again, with only the corrected JSON."
+            self._inbox.put(note(f"Your answer does not match the JSON Schema: {problem}\n{advice}"))

@@ -19,6 +19,7 @@ class ToolAnswer:
     details: JsonObject | None = None
     args: JsonObject | None = field(default=None, kw_only=True)
     """The arguments that the tool ran with, if the host changed them."""
+    context: str | None = None
 
 
 class PendingRequests(Generic[T]):

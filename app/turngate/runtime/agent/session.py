@@ -10,6 +10,9 @@ from turngate.protocol.messages import Message
 from turngate.protocol.provider_config import ProviderSet
 from turngate.protocol.routing import DEMO_MODEL
 from turngate.protocol.tools import Tool
+from turngate.protocol.turn_options import TurnOptions
+from turngate.runtime.agent.conversation import Conversation
+from turngate.runtime.agent.request_log import RequestLog
 from turngate.runtime.agent.requests import PendingRequests, ToolAnswer
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Backpressure, Endpoint
@@ -67,6 +70,8 @@ class AgentSession:
     max_subagent_steps: int = 0
     endpoint: Endpoint | None = None
     """If set, it is used in place of what the configuration says of `model`."""
+    request_log: RequestLog | None = None
+    """Set if the host keeps the body of each model request."""
     turns: int = 0
     id: str = field(default_factory=new_uuid)
 
@@ -76,7 +81,7 @@ class AgentSession:
         return self.permissions == "all_but_reads" and tool.capability != "read"
 
 
-@dataclass(frozen=True)
+@dataclass
 class TurnContext:
     """What the main agent and the subagents of one turn share."""
 
@@ -85,4 +90,8 @@ class TurnContext:
     emit: Emit
     """Emits an event as it is, without the wrapper that a subagent's own events get."""
     backpressure: Backpressure
+    options: TurnOptions
+    conversation: Conversation
+    """The main agent's."""
+    rounds: int = 0
     always_allowed: set[str] = field(default_factory=set)

@@ -11,8 +11,9 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import UserMessage
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent import subagent_tools
+from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import note
-from turngate.runtime.agent.loop import Agent, Inbox
+from turngate.runtime.agent.loop import CUT_SHORT, Agent, Inbox
 from turngate.runtime.agent.outcome import failure
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import TurnContext
@@ -106,7 +107,7 @@ class SubagentManager:
         agent = Agent(
             self._context,
             system_prompt=DEFINITIONS[kind].system_prompt,
-            history=(),
+            conversation=Conversation(),
             tools=self._tools(job.get("allowed_tools")),
             inbox=inbox,
             emit=emit,
@@ -146,7 +147,12 @@ class SubagentManager:
     async def _run_child(self, child: _Child) -> None:
         error = None
         try:
-            report = (await child.agent.run()).text
+            response = await child.agent.run()
+            report = response.text
+            if response.finish_reason in CUT_SHORT:
+                report += (
+                    f"\n(This report is not complete: the model stopped for `{response.finish_reason}`.)"
+                )
         except Exception as cause:
             report = error = failure(cause, self._context.session.id).error or ""
             self._withdraw(child, child.agent.tool_executor.withdraw())
@@ -197,6 +203,7 @@ class SubagentManager:
 
 
 def _cancel(child: _Child) -> list[str]:
+    child.agent.model.report_request()
     if child.runner:
         child.runner.cancel()
     return child.agent.tool_executor.withdraw()

@@ -147,6 +147,8 @@ class ToolExecutor:
             self._edit_call(call.id, answer.args)
         self._open = [other for other in self._open if other is not call]
         message = (error_result if answer.is_error else ToolMessage)(call.id, answer.content)
+        if answer.context is not None:
+            self._context.conversation.new_context = answer.context
         self._record(message)
         self._emit(events.ToolResult(call.id, text_of(message.content), answer.is_error))
         if answer.details is not None:

@@ -12,6 +12,8 @@ from turngate.protocol.chat_form import to_chat
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import Message, SystemMessage, UserMessage
 from turngate.protocol.parts import Content
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
+from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import is_note
 from turngate.runtime.agent.loop import Agent, Inbox
 from turngate.runtime.agent.outcome import TurnOutcome, failure
@@ -36,7 +38,13 @@ class TurnListener(Protocol):
 
 
 class AgentTurn:
-    def __init__(self, runtime: RuntimeContext, session: AgentSession, listener: TurnListener) -> None:
+    def __init__(
+        self,
+        runtime: RuntimeContext,
+        session: AgentSession,
+        listener: TurnListener,
+        options: TurnOptions = NO_OPTIONS,
+    ) -> None:
         self._session = session
         self._listener = listener
         self._strict = runtime.strict
@@ -45,17 +53,20 @@ class AgentTurn:
         self._task: asyncio.Task[None] | None = None
         self._snapshot_history = list(session.history)
         """The input and the last snapshot. Under `--strict`, a turn that does not succeed keeps only this."""
-        context = TurnContext(runtime, session, self._emit, listener.backpressure)
+        self._options = options
+        self._conversation = Conversation(session.history, self._history_changed)
+        context = TurnContext(
+            runtime, session, self._emit, listener.backpressure, options, self._conversation
+        )
         self.inbox = Inbox()
         self._subagents = SubagentManager(context, self.inbox)
         self._agent = Agent(
             context,
             system_prompt=session.system_prompt,
-            history=session.history,
+            conversation=self._conversation,
             tools=session.tools,
             inbox=self.inbox,
             emit=self._emit,
-            on_history=self._history_changed,
             subagents=self._subagents if session.subagents else None,
         )
 
@@ -67,6 +78,9 @@ class AgentTurn:
     def start(self, content: Content) -> None:
         """The first event follows once the caller has yielded, so its reply can go first."""
         message = UserMessage(content)
+        if not self._strict:
+            message = self._conversation.input_for(content, after_error=self._options.after_error)
+        self._conversation.new_context = self._options.context
         self._snapshot_history.append(message)
         self.inbox.put(message)
         self._task = asyncio.create_task(self._run(0))
@@ -100,14 +114,16 @@ class AgentTurn:
             self._emit(events.Error("error", outcome.error or ""))
         else:
             outcome = TurnOutcome("completed")
-            self._snapshot(self._agent.history[:-1])
-            self._session.history = self._agent.history
-            self._emit(events.Done(response.finish_reason or "stop", response.usage))
+            self._snapshot(self._conversation.history[:-1])
+            self._session.history = self._conversation.history
+            detail = None if self._strict else response.finish_detail
+            self._emit(events.Done(response.finish_reason or "stop", response.usage, detail))
         self._end(outcome)
 
     def _stop_work(self, reason: events.CancelReason) -> None:
         """Stop all work, and leave a history that a strict provider accepts."""
         agent, subagents, keep = self._agent, self._subagents, not self._strict
+        agent.model.report_request()
         if self._task:
             self._task.cancel()
         if keep:
@@ -118,9 +134,9 @@ class AgentTurn:
         if keep:
             subagents.report_cancelled(TURN_ENDED)
             agent.tool_executor.fail_open_calls()
-            agent.keep_partial_text()
+            agent.model.keep_partial_text()
             agent.read_inbox()
-        self._session.history = list(agent.history) if keep else self._snapshot_history
+        self._session.history = list(self._conversation.history) if keep else self._snapshot_history
 
     def _end(self, outcome: TurnOutcome) -> None:
         if not self.ended:
@@ -136,7 +152,7 @@ class AgentTurn:
         if self._listener.follows_history and not self._silent:
             self._listener.history(messages, replace)
         elif replace or is_note(messages[0]):
-            self._snapshot(self._agent.history)
+            self._snapshot(self._conversation.history)
 
     def _snapshot(self, messages: list[Message]) -> None:
         self._snapshot_history = list(messages)

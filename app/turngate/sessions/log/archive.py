@@ -1,7 +1,7 @@
 """Reading a session back from the store: its frames, turns, messages and history."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import TypeVar
 
 import msgspec
@@ -127,7 +127,7 @@ class Archive:
         messages: list[JsonObject] = []
         edits = []
         past = records.numbered(records.HISTORY, base - 1) if base else None
-        async for edit in self._scan(records.HISTORY, HistoryEdit, past):
+        async for edit in self.scan(records.HISTORY, HistoryEdit, past):
             if edit.cut:
                 edit = HistoryEdit(edit.turn_id, await self._complete_cut(messages, edit.turn_id, edit.cut))
             if edit.replace:
@@ -143,7 +143,7 @@ class Archive:
             yield running
             until = min(until, running.first_seq)  # It may have ended since, and be stored too.
         past = records.numbered(records.ORDER, until)
-        async for turn in self._scan(records.ORDER, EndedTurn, past, reverse=True):
+        async for turn in self.scan(records.ORDER, EndedTurn, past, reverse=True):
             yield turn
 
     async def _messages(self, turn: EndedTurn) -> list[JsonObject]:
@@ -151,9 +151,10 @@ class Archive:
             return (await self.reduce(turn)).messages(turn.first_seq)
         return (await self.event(1, SessionForked)).messages
 
-    async def _scan(
+    async def scan(
         self, prefix: str, kind: type[T], past: str | None, reverse: bool = False
-    ) -> AsyncIterator[T]:
+    ) -> AsyncGenerator[T]:
+        """The records under `prefix` in key order, beginning after the key `past`."""
         while True:
             page = await self._store.sessions.scan(
                 self._id, prefix, limit=_PAGE_RECORDS, past=past, reverse=reverse
@@ -171,6 +172,8 @@ class Archive:
             {"role": "tool", "tool_call_id": call_id, "content": cut.results.get(call_id, NOT_RUN)}
             for call_id in _unanswered(history)
         ]
+        if added and cut.context is not None:
+            added[-1]["context"] = cut.context
         reducer = TurnReducer(turn_id)
         async for event in self.events(cut.text_after, cut.text_until):
             if isinstance(event.event if isinstance(event, Item) else event, Token | TurnRewound):

@@ -106,6 +106,11 @@ class Calls(Approvals, Claims):
         found = ((c.call_id, with_note(c, c.result)) for c in self._state.calls if c.result)
         return {call_id: for_model(result.content, result.is_error) for call_id, result in found}
 
+    def newest_context(self) -> str | None:
+        """The context that came with one of those results."""
+        contexts = (call.result.context for call in reversed(self._state.calls) if call.result)
+        return next((context for context in contexts if context is not None), None)
+
     def _asked_before(self, asked: Call) -> Call | None:
         """The call that a resumed turn asks for again."""
         if asked.extra.get("run_id"):

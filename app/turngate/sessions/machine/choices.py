@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_METADATA_BYTES
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.machine.records import Choices, Config
 from turngate.sessions.presets import Presets
@@ -39,6 +41,7 @@ class NewSession:
     metadata: JsonObject | None = None
     owner: str | None = None
     attributes: JsonObject | None = None
+    model_settings: JsonObject | None = None
 
 
 def new_config(presets: Presets, caller: Caller, asked: NewSession, now: float) -> Config:
@@ -63,6 +66,7 @@ def new_config(presets: Presets, caller: Caller, asked: NewSession, now: float) 
             system_prompt=_check_prompt(asked.system_prompt),
             subagents=asked.subagents,
             permissions=asked.permissions,
+            model_settings=choose_model_settings(settings, caller, asked.model_settings),
             preset_tools=not (caller.operator and asked.tools == []),
         ),
         format=2,
@@ -87,6 +91,19 @@ def forked_config(presets: Presets, source: Config, caller: Caller, now: float) 
                 presets.settings, caller, presets.settings.agents[config.agent].runtime or config.runtime
             )
     return config
+
+
+def choose_model_settings(
+    settings: Settings, caller: Caller, asked: Any, *, replacing: ModelSettings | None = None
+) -> ModelSettings | None:
+    """Read a caller's `modelSettings`. The result is None if they set nothing."""
+    try:
+        chosen = msgspec.convert({} if asked is None else asked, ModelSettings)
+    except msgspec.ValidationError as error:
+        raise TurngateError("invalid_request", f"modelSettings: {str(error)[:300]}") from None
+    if chosen != (replacing or ModelSettings()) and not (caller.operator or settings.auth.custom_sessions):
+        raise TurngateError("forbidden", "users may not choose modelSettings; start an agent preset instead")
+    return None if chosen == ModelSettings() else chosen
 
 
 def choose_model(catalog: Catalog, config: Config, caller: Caller, model: str) -> Config:

@@ -7,8 +7,9 @@ from msgspec import Raw
 from turngate.protocol.log_events import Decision, StopReason
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
+from turngate.protocol.turn_options import TurnOptions
+from turngate.protocol.usage import Usage
 from turngate.sessions.machine.records import Answer, Call, OpenTurn
-from turngate.store.base import UsageRow
 
 
 @dataclass
@@ -17,6 +18,7 @@ class SendTurn:
 
     content: Content | None
     after_round: int
+    options: TurnOptions
 
 
 @dataclass
@@ -63,6 +65,15 @@ class CheckArguments:
 
 
 @dataclass
+class CheckOutput:
+    """Check the final answer, and report the outcome to `SessionMachine.output_checked`."""
+
+    runtime_id: str
+    schema: Raw
+    output: Raw
+
+
+@dataclass
 class CheckQuotas:
     """A user's turn has begun another round. Stop it if the user is over a quota."""
 
@@ -73,7 +84,8 @@ class CheckQuotas:
 @dataclass
 class ReportEnding:
     stop_reason: StopReason
-    billed: UsageRow
+    turn_id: str
+    billed: Usage
 
 
 @dataclass
@@ -84,5 +96,12 @@ class ReportTiming:
 
 RuntimeMessage = SendTurn | SendSteer | SendInterrupt | SendEdit | SendResult | SendDecision
 Effect = (
-    RuntimeMessage | ScheduleTurn | DropRuntime | CheckArguments | CheckQuotas | ReportEnding | ReportTiming
+    RuntimeMessage
+    | ScheduleTurn
+    | DropRuntime
+    | CheckArguments
+    | CheckOutput
+    | CheckQuotas
+    | ReportEnding
+    | ReportTiming
 )

@@ -5,15 +5,27 @@ from collections.abc import Callable
 import msgspec
 
 from turngate.drivers.base import DELTA_TAGS
+from turngate.protocol.events import OutputCheck
 from turngate.protocol.jsonio import JsonObject, decode, encode
-from turngate.protocol.log_events import Item, StopReason, TurnRewound
-from turngate.sessions.machine.effects import ReportTiming
+from turngate.protocol.log_events import FinishReason, Item, StopReason, TurnRewound
+from turngate.protocol.model_requests import ModelRequestSent
+from turngate.sessions.machine import records
+from turngate.sessions.machine.effects import CheckOutput, ReportTiming
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
 from turngate.sessions.machine.records import Ending, HistoryEdit
 from turngate.sessions.machine.turns import SessionMachine
 
-_ERROR_FIELDS = {"error": "message", "retry": "reason", "subagent_end": "error"}
+_ERROR_FIELDS = {"error": "message", "retry": "reason", "subagent_end": "error", "done": "detail"}
 """The fields that may quote a provider's error, from which secrets are removed."""
+_FINISH_REASONS: dict[str, FinishReason] = {
+    "stop": "stop",
+    "tool_calls": "stop",
+    "length": "length",
+    "budget_exceeded": "length",
+    "content_filter": "content_filter",
+}
+"""By the `stop_reason` of a `done` event. Any other word becomes the detail of an unknown reason."""
+_MAX_DETAIL_LENGTH = 2000
 _REQUEST_TAGS = ("tool_request", "tool_request_cancelled", "permission_request")
 _PARSED_TAGS = frozenset(
     (
@@ -37,6 +49,7 @@ class RuntimeListener:
         self._delta_templates = machine.attempt.delta_templates
         self._meter = machine.attempt.meters[None]
         self._round_seq = machine.log.seq
+        self._finish: tuple[FinishReason | None, str | None] = None, None
 
     def event(self, tag: str, raw: bytes | msgspec.Raw) -> None:
         """Every token passes through here, so a delta is counted and logged without being parsed."""
@@ -56,6 +69,12 @@ class RuntimeListener:
                 )
             self._delta_templates[tag] = self._log.item_template(self._turn.id, tag)
             self.event(tag, raw)
+        elif tag == "model_request_sent":
+            self._keep_request(msgspec.json.decode(raw, type=ModelRequestSent))
+        elif tag == "output_check":
+            check = msgspec.json.decode(raw, type=OutputCheck)
+            schema = msgspec.Raw(encode(self._attempt.options.output_schema))
+            self._log.effects.append(CheckOutput(check.request_id, schema, check.output.copy()))
         else:
             if tag == "tool_result" and (notes := self._machine.calls.sent_notes):
                 raw = _without_note(decode(raw), notes)
@@ -72,7 +91,7 @@ class RuntimeListener:
 
     def ended(self, stop_reason: StopReason, error: str | None = None, retryable: bool = False) -> None:
         if self._current:
-            self._machine.runtime_ended(Ending(stop_reason, error, retryable))
+            self._machine.runtime_ended(Ending(stop_reason, error, retryable, *self._finish))
             self._run_effects()
 
     def lost(self, reason: str) -> None:
@@ -105,6 +124,15 @@ class RuntimeListener:
             self._track_progress(tag, event)
             self._count_tokens(tag, event, self._meter)
 
+    def _keep_request(self, sent: ModelRequestSent) -> None:
+        for name, piece in sent.pieces.items():
+            self._log.put(records.BODY_PIECE + name, piece)
+        if sent.request:
+            state = self._machine.state
+            state.model_requests += 1
+            prefix = records.numbered(records.MODEL_REQUEST, self._turn.accepted_seq)
+            self._log.put(records.numbered(prefix, state.model_requests), sent.request)
+
     def _request(self, tag: str, event: JsonObject, wrapper: JsonObject | None) -> None:
         calls, turn = self._machine.calls, self._turn
         if turn.stopping:
@@ -124,9 +152,16 @@ class RuntimeListener:
         turn, run_id = self._turn, str(event.get("run_id"))
         if tag == "step":
             turn.round, turn.in_tools, self._round_seq = turn.round + 1, False, self._log.seq
+            self._attempt.output = None
             self._machine.calls.forget()
             if not self._attempt.capabilities.history:
                 self._machine.state.unread_steers.clear()  # The driver sees to it that they are read.
+        elif tag == "done":
+            word = str(event.get("stop_reason") or "stop")
+            detail = event.get("detail") or (
+                None if word in ("tool_calls", *_FINISH_REASONS.values()) else word
+            )
+            self._finish = _FINISH_REASONS.get(word), str(detail)[:_MAX_DETAIL_LENGTH] if detail else None
         elif tag in ("subagent_queued", "subagent_start") and run_id not in turn.subagents:
             turn.subagents.append(run_id)
         elif tag == "subagent_end" and run_id in turn.subagents:
@@ -136,17 +171,20 @@ class RuntimeListener:
     def _count_tokens(self, tag: str, event: JsonObject, meter: Meter) -> None:
         state = self._machine.state
         if tag in DELTA_TAGS:
-            meter.answer_bytes += len(str(event.get("text") or event.get("delta") or ""))
+            meter.answer_bytes += len(str(event.get("text") or event.get("delta") or "").encode())
         elif tag == "request_provenance":
             meter.prompt_tokens = request_tokens(event)
+            model = f"{event.get('provider')}/{event.get('model')}"
+            meter.fallback = model if model in self._attempt.options.fallback_models else None
+            if meter is self._meter:
+                self._turn.model = meter.fallback or self._log.config.model
         elif tag == "turn_usage" and (usage := reported_usage(event.get("usage"))).total_tokens:
-            meter.take()
-            self._turn.usage += usage
+            meter.charge(self._turn, usage)
             if meter is self._meter:
                 state.context_tokens = usage.total_tokens
             self._log.touch()
         elif tag == "step":
-            self._turn.estimate += meter.take()
+            meter.charge(self._turn)
             meter.prompt_tokens = state.context_tokens if meter is self._meter else 0
             self._machine.round_started()
 

@@ -9,7 +9,8 @@ from msgspec import Raw, Struct, field
 
 from turngate.protocol.attributes import Attributes
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import StopReason
+from turngate.protocol.log_events import FinishReason, StopReason
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Approval, Tool
 from turngate.protocol.usage import Usage
@@ -32,6 +33,10 @@ IDEMPOTENCY = "idempotency/"
 """+ a key's digest: a `Receipt`."""
 ANSWERED = "answered/"
 """+ request id: the digest of the claim key that answered it, or of the edit that decided it."""
+MODEL_REQUEST = "model-request/"
+"""+ numbered by its turn's `accepted_seq`, and numbered again in the session: a `SentRequest`."""
+BODY_PIECE = "body-piece/"
+"""+ its name: a `BodyPiece`."""
 AGUI_TOOLS = "agui-tools"
 """The `Tool`s that AG-UI runs declared, and so may change or withdraw."""
 
@@ -57,6 +62,7 @@ class Choices(Struct, frozen=True, omit_defaults=True):
     """The preset's tools that the operator left out. With `preset_tools` off, all are left out."""
     title: bool = False
     """A caller has set or cleared the title, so `auto_title` leaves it alone."""
+    model_settings: ModelSettings | None = None
     next_attributes: Attributes | None = None
     """They replace `Config.attributes` when no turn is under way."""
 
@@ -87,6 +93,8 @@ class Config(Struct, omit_defaults=True):
     """The date that a template put into `system_prompt`."""
     title_attempts: int = 0
     """How often `auto_title` has asked the model."""
+    model_settings: ModelSettings = ModelSettings()
+    fallback_models: list[str] = []
     choices: Choices = Choices()
     format: int = 1
     """Format 1 stored no `choices`."""
@@ -96,6 +104,7 @@ class Answer(Struct, rename="camel", omit_defaults=True):
     content: Content
     is_error: bool
     details: JsonObject | None = None
+    context: str | None = None
 
 
 RequestKind = Literal["tool", "permission"]
@@ -146,6 +155,8 @@ class Ending(Struct, omit_defaults=True):
     stop_reason: StopReason
     error: str | None = None
     retryable: bool = False
+    finish_reason: FinishReason | None = None
+    finish_detail: str | None = None
 
 
 class OpenTurn(Struct, omit_defaults=True):
@@ -177,11 +188,17 @@ class OpenTurn(Struct, omit_defaults=True):
     usage: Usage = Usage()
     estimate: Usage = Usage()
     """For the rounds of which the provider reported nothing."""
+    fallback_tokens: dict[str, Usage] = {}
+    """The part of `usage` and `estimate` that went to each fallback model."""
+    model: str | None = None
+    """The model of the main agent's latest round."""
 
 
 class TurnInput(Struct, omit_defaults=True):
     content: Content
     context: str | None = None
+    model_settings: ModelSettings | None = None
+    output_schema: JsonObject | None = None
 
 
 class Receipt(Struct):
@@ -200,6 +217,7 @@ class EndedTurn(Struct, omit_defaults=True):
     last_seq: int
     ending: Ending
     usage: Usage = Usage()
+    model: str | None = None
 
 
 Memory = Literal["none", "history", "files", "process"]
@@ -228,6 +246,10 @@ class State(Struct, omit_defaults=True):
     recap_from: int | None = None
     """The runtime does not know the conversation from this `seq` on; the next input tells it."""
     deleted: bool = False
+    last_turn_failed: bool = False
+    context_in_input: bool = False
+    """A runtime without `newest_context` was given a context, which it will never forget."""
+    model_requests: int = 0
 
 
 class Cut(Struct, omit_defaults=True):
@@ -237,6 +259,8 @@ class Cut(Struct, omit_defaults=True):
     text_until: int
     results: dict[str, Content] = {}
     steers: list[str] = []
+    context: str | None = None
+    """The newest that came with one of `results`."""
 
 
 class HistoryEdit(Struct, omit_defaults=True):

@@ -8,17 +8,30 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.protocol.parts import Content, text_of
+from turngate.protocol.token_estimate import estimate_tokens
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.calls import Calls
-from turngate.sessions.machine.meter import BYTES_PER_TOKEN, Meter
+from turngate.sessions.machine.meter import Meter, tokens_by_model
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Config, Cut, EndedTurn, Ending, HistoryEdit, OpenTurn, TurnInput
+from turngate.sessions.machine.records import (
+    Answer,
+    Config,
+    Cut,
+    EndedTurn,
+    Ending,
+    HistoryEdit,
+    OpenTurn,
+    TurnInput,
+)
 from turngate.settings import Limits
 from turngate.store.base import UsageRow
 
@@ -32,8 +45,11 @@ INTERRUPTED = Ending("interrupted")
 class Attempt:
     """The active turn's time on one runtime process."""
 
-    def __init__(self, capabilities: Capabilities) -> None:
+    def __init__(self, capabilities: Capabilities, options: TurnOptions) -> None:
         self.capabilities = capabilities
+        self.options = options
+        self.output: msgspec.Raw | None = None
+        """The latest round's answer, if it has passed the output schema."""
         self.meters: defaultdict[str | None, Meter] = defaultdict(Meter)
         """By a subagent's `run_id`. The main agent's key is None."""
         self.delta_templates: dict[str, bytes] = {}
@@ -167,16 +183,19 @@ class SessionMachine:
             state.resume = resume
             self.log.save_state()
 
-    def attach(self, capabilities: Capabilities, content: Content | None) -> None:
+    def attach(
+        self, capabilities: Capabilities, content: Content | None, options: TurnOptions = NO_OPTIONS
+    ) -> None:
         """Give the active turn to a runtime: with its input, or with None to resume it."""
         turn = self.state.turns[0]
         if not turn.started:
             turn.started, turn.deadline = True, self.log.now() + self._limits.turn_timeout
             self.log.event(log_events.TurnStarted(turn_id=turn.id))
-            self.state.context_tokens += len(text_of(content).encode()) // BYTES_PER_TOKEN
+            self.state.context_tokens += estimate_tokens(len(text_of(content).encode()))
+            turn.model = self.log.config.model
         turn.can_continue = capabilities.continue_turns and capabilities.history
-        self.attempt = Attempt(capabilities)
-        self._emit(effects.SendTurn(content, turn.round))
+        self.attempt = Attempt(capabilities, options)
+        self._emit(effects.SendTurn(content, turn.round, options))
         self.log.effects.extend(map(effects.SendSteer, self.state.unread_steers.values()))
 
     def end_restored_turns(self, restored_seq: int) -> None:
@@ -198,7 +217,7 @@ class SessionMachine:
         if self.attempt:
             self.attempt.delta_templates.clear()
             for meter in self.attempt.meters.values():
-                self.state.turns[0].estimate += meter.take(failed=failed)
+                meter.charge(self.state.turns[0], failed=failed)
         self.attempt = None
         self.calls.runtime_gone()
 
@@ -233,14 +252,28 @@ class SessionMachine:
         turn.history_seq = self.log.seq
         self.log.edit_history(edit)
 
+    def output_checked(self, check: effects.CheckOutput, problem: str | None) -> None:
+        if self.attempt:
+            self.attempt.output = None if problem else check.output
+            self._emit(effects.SendResult(check.runtime_id, Answer(problem or "", problem is not None)))
+
     def runtime_ended(self, ending: Ending) -> None:
-        turn = self.state.turns[0]
+        turn, attempt = self.state.turns[0], self.attempt
+        output = attempt.output if attempt and ending.stop_reason == "completed" else None
+        if (
+            attempt
+            and attempt.options.output_schema is not None
+            and ending.stop_reason == "completed"
+            and output is None
+        ):
+            error = f"there is no output: the answer was stopped (finishReason is {ending.finish_reason})"
+            ending = msgspec.structs.replace(ending, stop_reason="error", error=error)
         self.detach(failed=ending.stop_reason == "error" and not turn.stopping)
         if turn.stopping and ending.stop_reason != "completed":
             ending = turn.stopping
         if ending.stop_reason != "completed" and (self.state.memory == "process" or turn.steered):
             self._needs_recap(turn)
-        self._end(turn, ending)
+        self._end(turn, ending, output)
 
     def runtime_lost(self, reason: str) -> None:
         """The active turn has no runtime any more, if it had one. Resume it elsewhere, or end it."""
@@ -263,6 +296,7 @@ class SessionMachine:
             cut = Cut(
                 turn.history_seq, self.log.seq, self.calls.results(), [*self.state.unread_steers.values()]
             )
+            cut.context = self.calls.newest_context()
             self.log.edit_history(HistoryEdit(turn.id, cut=cut))
         self._needs_recap(turn)
         self._end(turn, turn.stopping or Ending("error", f"the runtime was lost: {reason}", retryable=True))
@@ -292,9 +326,10 @@ class SessionMachine:
     def _forget_history(self) -> None:
         state = self.state
         state.memory, state.history_edits, state.history_base, state.context_tokens = "none", 0, 0, 0
+        state.context_in_input = False
         self.log.drop(records.HISTORY)
 
-    def _end(self, turn: OpenTurn, ending: Ending) -> None:
+    def _end(self, turn: OpenTurn, ending: Ending, output: msgspec.Raw | None = None) -> None:
         log, state = self.log, self.state
         was_active = turn is self.active
         if was_active:
@@ -304,34 +339,47 @@ class SessionMachine:
         error = self.redact(ending.error or "the turn failed") if reason == "error" else None
         log.event(
             log_events.TurnCompleted(
-                turn_id=turn.id, stop_reason=reason, error=error, retryable=retryable, usage=turn.usage
+                turn_id=turn.id,
+                stop_reason=reason,
+                error=error,
+                retryable=retryable,
+                usage=turn.usage,
+                finish_reason=ending.finish_reason,
+                finish_detail=ending.finish_detail,
+                model=turn.model,
+                output=msgspec.UNSET if output is None else output,
             )
         )
         state.turns.remove(turn)
         state.usage += turn.usage
 
-        ending = Ending(reason, error, retryable)
-        ended = EndedTurn(turn.id, turn.accepted_seq, turn.first_seq or log.seq, log.seq, ending, turn.usage)
-        config, usage, estimated = log.config, turn.usage + turn.estimate, turn.estimate.total_tokens > 0
-        billed = UsageRow(
-            config.owner,
-            log.session_id,
-            turn.id,
-            config.model,
-            log.now(),
-            usage,
-            estimated,
-            config.attributes,
+        ending = msgspec.structs.replace(ending, error=error)
+        ended = EndedTurn(
+            turn.id, turn.accepted_seq, turn.first_seq or log.seq, log.seq, ending, turn.usage, turn.model
         )
         log.drop(records.INPUT + turn.id)
         log.put(records.TURN + turn.id, ended)
         if turn.started:
             log.put(records.numbered(records.ORDER, turn.first_seq), ended)
             batch = log.save_state()
-            batch.usage.append(billed)
+            config, estimated = log.config, turn.estimate.total_tokens > 0
+            for model, used in tokens_by_model(turn, config.model).items():
+                batch.usage.append(
+                    UsageRow(
+                        config.owner,
+                        log.session_id,
+                        turn.id,
+                        model,
+                        log.now(),
+                        used,
+                        estimated,
+                        config.attributes,
+                    )
+                )
+            state.last_turn_failed = reason == "error"
             batch.settled = (turn.first_seq, log.seq)
         log.touch()
-        self._emit(effects.ReportEnding(reason, billed))
+        self._emit(effects.ReportEnding(reason, turn.id, turn.usage + turn.estimate))
         if was_active:
             if following := self.active:
                 following.first_seq = log.seq + 1

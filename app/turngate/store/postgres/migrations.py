@@ -179,5 +179,10 @@ MIGRATIONS = (
     CREATE INDEX sessions_by_agent ON sessions (agent, updated_at, id) WHERE agent IS NOT NULL;
     ALTER TABLE ledger ADD COLUMN attributes text NOT NULL DEFAULT '{}';
     INSERT INTO settings VALUES ('restored_at', '0');
+    ALTER TABLE ledger
+        ADD COLUMN reasoning_tokens bigint NOT NULL DEFAULT 0,
+        ADD COLUMN cache_write_tokens bigint NOT NULL DEFAULT 0,
+        DROP CONSTRAINT ledger_turn_id_key,
+        ADD UNIQUE (turn_id, model);
     """,
 )

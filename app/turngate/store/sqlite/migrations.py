@@ -131,7 +131,34 @@ MIGRATIONS = (
         WHERE session = sessions.number AND records.key = 'config' AND keys.slot = sessions.slot
     );
     CREATE INDEX sessions_by_agent ON sessions (agent, updated_at, id) WHERE agent IS NOT NULL;
-    ALTER TABLE ledger ADD COLUMN attributes TEXT NOT NULL DEFAULT '{}';
     INSERT INTO settings VALUES ('restored_at', CAST('0' AS BLOB));
+
+    -- A turn has a row for each model that it used. SQLite changes a constraint only by copying the table.
+    CREATE TABLE new_ledger (
+        position INTEGER PRIMARY KEY,
+        owner TEXT,
+        session_id TEXT NOT NULL,
+        turn_id TEXT NOT NULL,
+        model TEXT NOT NULL,
+        at REAL NOT NULL,
+        prompt_tokens INTEGER NOT NULL,
+        completion_tokens INTEGER NOT NULL,
+        total_tokens INTEGER NOT NULL,
+        cached_tokens INTEGER NOT NULL,
+        estimated INTEGER NOT NULL,
+        reasoning_tokens INTEGER NOT NULL DEFAULT 0,
+        cache_write_tokens INTEGER NOT NULL DEFAULT 0,
+        attributes TEXT NOT NULL DEFAULT '{}',
+        UNIQUE (turn_id, model)
+    );
+    INSERT INTO new_ledger SELECT *, 0, 0, '{}' FROM ledger;
+    DROP TABLE ledger;
+    ALTER TABLE new_ledger RENAME TO ledger;
+    CREATE INDEX ledger_by_owner ON ledger (owner, position) WHERE owner IS NOT NULL;
+    CREATE INDEX ledger_by_time ON ledger (owner, at, total_tokens) WHERE owner IS NOT NULL;
+    CREATE TRIGGER ledger_added AFTER INSERT ON ledger WHEN new.owner IS NOT NULL BEGIN
+        INSERT INTO hourly_tokens VALUES (new.owner, CAST(new.at / 3600 AS INTEGER), new.total_tokens)
+        ON CONFLICT (owner, hour) DO UPDATE SET tokens = tokens + excluded.tokens;
+    END;
     """,
 )

@@ -28,7 +28,7 @@ _ADD_USAGE = f"""
             (SELECT coalesce(max(position), 0) FROM ledger),
             (SELECT CAST(value AS INTEGER) FROM settings WHERE name = 'restored_at')
         ),
-        {", ".join("?" * 11)}
+        {", ".join("?" * 13)}
     ) ON CONFLICT DO NOTHING"""
 
 

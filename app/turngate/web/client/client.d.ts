@@ -26,6 +26,7 @@ export interface SessionOptions {
   agent?: string | null;
   runtime?: string;
   model?: string;
+  modelSettings?: ModelSettings;
   systemPrompt?: string;
   subagents?: boolean;
   permissions?: "jan" | "host";
@@ -36,6 +37,19 @@ export interface SessionOptions {
   /** Operator only. A user's sessions get them from the token. */
   attributes?: Record<string, string>;
 }
+
+/** A turn's settings override its session's, and those its preset's, key by key. */
+export interface ModelSettings {
+  temperature?: number;
+  topP?: number;
+  maxOutputTokens?: number;
+  reasoningEffort?: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+  /** A call is forced only in a turn's first round. */
+  toolChoice?: "auto" | "none" | "required" | { name: string };
+}
+
+/** With `"length"` or `"content_filter"`, the answer is not whole. */
+export type FinishReason = "stop" | "length" | "content_filter";
 
 /** One gateway, as one caller. */
 export class Turngate {
@@ -92,6 +106,8 @@ export interface Session {
 export interface SessionChanges {
   title?: string;
   metadata?: Record<string, unknown>;
+  /** Replaces the session's own. */
+  modelSettings?: ModelSettings | null;
   agent?: string | null;
   /** Null returns to the preset's. */
   systemPrompt?: string | null;
@@ -101,8 +117,11 @@ export interface SessionChanges {
 export interface SendOptions {
   /** Files, blobs or `data:` URLs. */
   images?: Iterable<Blob | string>;
-  /** Text for the model that the transcript does not show as the user's. */
+  /** Where things stand now, for the model alone. It replaces the last one, and `""` clears that. */
   context?: string;
+  modelSettings?: ModelSettings;
+  /** A JSON Schema that the answer must follow. The turn's `output` is then the parsed answer. */
+  outputSchema?: Record<string, unknown>;
   /** Default: `"queue"`. */
   ifBusy?: "queue" | "reject";
   /** Default: a random one, which covers resends by this page. */
@@ -123,6 +142,7 @@ export interface State {
   /** The user whose session it is, or null for one of the operator's own. */
   readonly owner: string | null;
   readonly model: string;
+  readonly modelSettings: ModelSettings;
   readonly agent: string | null;
   readonly metadata: Record<string, unknown>;
   readonly attributes: Record<string, string>;
@@ -146,6 +166,9 @@ export interface Message {
   /** Set on the last message of a turn that did not complete. */
   readonly stopReason?: "interrupted" | "error";
   readonly error?: string | null;
+  /** Set on the last message of a turn whose model ended its answer. */
+  readonly finishReason?: FinishReason;
+  readonly finishDetail?: string | null;
 }
 
 export interface ToolCall {
@@ -186,6 +209,8 @@ export interface ToolContext {
   requestId: string;
   /** Attach data to the result that pages see and the model does not. */
   setDetails(details: Record<string, unknown>): void;
+  /** Send a new context with the result, as after a tool that moves to another page. */
+  setContext(context: string): void;
 }
 
 export interface ToolDeclaration extends Omit<Tool, "run"> {
@@ -220,6 +245,13 @@ export interface Turn {
   /** What the model said, with a blank line between its messages. */
   text: string;
   usage: Usage;
+  finishReason: FinishReason | null;
+  /** The provider's explanation. */
+  finishDetail: string | null;
+  /** The model of its last round. */
+  model: string | null;
+  /** The parsed answer, once it has passed `outputSchema`. */
+  output?: unknown;
 }
 
 export interface Usage {
@@ -227,6 +259,8 @@ export interface Usage {
   completionTokens: number;
   totalTokens: number;
   cachedTokens: number;
+  reasoningTokens: number;
+  cacheWriteTokens: number;
 }
 
 export type SessionStatus = "idle" | "queued" | "running" | "waiting";
@@ -236,6 +270,7 @@ export interface SessionInfo {
   agent: string | null;
   runtime: string;
   model: string;
+  modelSettings: ModelSettings;
   status: SessionStatus;
   tools: ToolDeclaration[];
   advertised: string[];

@@ -29,6 +29,15 @@ export function withCall(message, id, changes) {
   return { ...message, toolCalls };
 }
 
+/** What a turn's last message says of how the turn ended.
+ * @param {Json} source a stored message, or the params of `turn/completed` @returns {Partial<T.Message>} */
+export function endingOf({ stopReason = "completed", error = null, finishReason, finishDetail = null }) {
+  return {
+    ...(stopReason !== "completed" && { stopReason, error }),
+    ...(finishReason && { finishReason, finishDetail }),
+  };
+}
+
 /** Each tool message becomes part of its call. `orphans` are those whose calls are on an older page.
  * @param {Json[]} entries in OpenAI's chat form @param {DeclaredName} declaredName */
 export function readStored(entries, declaredName) {
@@ -37,7 +46,7 @@ export function readStored(entries, declaredName) {
   /** @type {Json[]} */
   const orphans = [];
   for (const entry of entries) {
-    const ending = entry.stopReason && { stopReason: entry.stopReason, error: entry.error ?? null };
+    const ending = endingOf(entry);
     if (entry.role === "tool") {
       const index = messages.findLastIndex((message) => hasCall(message, entry.tool_call_id));
       const { text, images } = splitContent(entry.content);

@@ -111,7 +111,7 @@ export class SessionState {
         this.pending.delete(requestId);
         break;
       case "session/updated":
-        for (const field of ["model", "title", "metadata", "tools", "agent", "attributes"]) {
+        for (const field of ["model", "modelSettings", "title", "metadata", "tools", "agent", "attributes"]) {
           if (field in params) Object.assign(this.info, { [field]: params[field] });
         }
     }
@@ -127,7 +127,7 @@ export class SessionState {
 
   /** @param {readonly T.PendingRequest[]} previous the approvals of the last snapshot @returns {T.State} */
   #takeSnapshot(previous) {
-    const { title, owner, agent, model, metadata, attributes, tools, usage } = this.info;
+    const { title, owner, agent, model, modelSettings, metadata, attributes, tools, usage } = this.info;
     const approvals = [...this.pending.values()].filter(({ kind }) => kind === "permission");
     const unchanged =
       approvals.length === previous.length && approvals.every((each, index) => each === previous[index]);
@@ -139,7 +139,7 @@ export class SessionState {
       status: this.pending.size ? "waiting" : this.runningTurnId ? "running" : notRunning,
       connection: this.connection,
       error: this.error,
-      ...{ title, owner, agent, model, metadata, attributes, tools, usage },
+      ...{ title, owner, agent, model, modelSettings, metadata, attributes, tools, usage },
     };
   }
 }
@@ -152,5 +152,7 @@ function addUsage(total, more) {
     completionTokens: sum("completionTokens"),
     totalTokens: sum("totalTokens"),
     cachedTokens: sum("cachedTokens"),
+    reasoningTokens: sum("reasoningTokens"),
+    cacheWriteTokens: sum("cacheWriteTokens"),
   };
 }

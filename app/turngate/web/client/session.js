@@ -96,7 +96,8 @@ export class LiveSession {
   }
 
   /** @param {string | T.ContentPart[]} input @param {T.SendOptions} options @returns {Promise<T.Turn>} */
-  async send(input, { images = [], context, ifBusy = "queue", idempotencyKey = randomKey() } = {}) {
+  async send(input, { images = [], ifBusy = "queue", idempotencyKey = randomKey(), ...options } = {}) {
+    const { context, modelSettings, outputSchema } = options;
     const attached = [...images];
     const reading = this.#lastInput.then(() => inputWithImages(input, attached));
     this.#lastInput = reading.catch(() => {});
@@ -104,7 +105,14 @@ export class LiveSession {
     const starting = reading.then((content) => {
       withdraw = this.#state.transcript.showSending(content);
       this.#state.publish();
-      return this.#socket.call("turn/start", { input: content, context, ifBusy, idempotencyKey });
+      return this.#socket.call("turn/start", {
+        input: content,
+        context,
+        modelSettings,
+        outputSchema,
+        ifBusy,
+        idempotencyKey,
+      });
     });
     this.#lastTurnId = starting.then(({ turnId }) => turnId).catch(() => null);
     try {
@@ -151,7 +159,7 @@ export class LiveSession {
     await this.#socket.call("session/model/set", { model });
   }
 
-  /** @param {{title?: string, metadata?: Record<string, unknown>}} changes */
+  /** @param {Parameters<T.Session["update"]>[0]} changes */
   async update(changes) {
     await this.#http.request("PATCH", this.#path, changes);
   }
@@ -234,9 +242,29 @@ export class LiveSession {
     this.#state.apply(frame);
     for (const reader of this.#readers) reader.push(frame);
     if (method === "turn/completed") {
-      const { turnId = "", stopReason, error, usage } = params;
+      const {
+        turnId = "",
+        stopReason,
+        error,
+        usage,
+        finishReason = null,
+        finishDetail = null,
+        model = null,
+      } = params;
+      const output = "output" in params && { output: params.output };
       const text = transcript.answerOf(turnId);
-      this.#results.resolve({ turnId, status: "ended", stopReason, error, usage, text });
+      this.#results.resolve({
+        turnId,
+        status: "ended",
+        stopReason,
+        error,
+        usage,
+        text,
+        finishReason,
+        finishDetail,
+        model,
+        ...output,
+      });
     } else if (method === "session/updated" && params.tools && params.seq > info.seq) {
       // The event lacks the names under which the model sees the new tools.
       this.#socket.call("session/tools/get", {}).then(

@@ -61,7 +61,7 @@ export class ToolRunner {
       stop.signal.throwIfAborted();
       const answer = await runTool(run, args, requestId, stop.signal);
       await call("tool/respond", answer).catch((error) => {
-        if (!isKind(error, "invalid_request", "too_large")) throw error;
+        if (!isKind(error, "invalid_request", "too_large", "unsupported")) throw error;
         return call("tool/respond", {
           content: `the tool ran, but its result was refused: ${error.message}`,
           isError: true,
@@ -85,13 +85,14 @@ export class ToolRunner {
 async function runTool(run, args, requestId, cancelled) {
   const stop = new AbortController();
   const abort = () => stop.abort();
-  /** @type {{details?: Json}} */
+  /** @type {{details?: Json, context?: string}} */
   const extra = {};
   const setDetails = (/** @type {Json} */ details) =>
     void (extra.details = JSON.parse(JSON.stringify(details)));
+  const setContext = (/** @type {string} */ context) => void (extra.context = context);
   cancelled.addEventListener("abort", abort);
   try {
-    const result = await run(args, { signal: stop.signal, requestId, setDetails });
+    const result = await run(args, { signal: stop.signal, requestId, setDetails, setContext });
     const content = await resultContent(result).catch((error) => {
       throw new Error(`the tool ran, but its result could not be sent: ${error.message}`);
     });

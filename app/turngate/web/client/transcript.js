@@ -3,7 +3,7 @@
 
 import { splitContent } from "./content.js";
 import { randomKey } from "./http.js";
-import { hasCall, newCall, readStored, userMessage, withCall } from "./messages.js";
+import { endingOf, hasCall, newCall, readStored, userMessage, withCall } from "./messages.js";
 
 /** @import * as T from "./client.js" */
 /** @import {Json} from "./json.js" */
@@ -111,7 +111,7 @@ export class Transcript {
       case "turn/rewound":
         return this.#rewind(params.afterSeq);
       case "turn/completed":
-        return this.#complete(turnId, params.stopReason, params.error);
+        return this.#complete(turnId, endingOf(params));
       case "item/step":
         return this.#endRound();
       case "item/token":
@@ -180,14 +180,13 @@ export class Transcript {
     if (input) this.#replace(this.#queue, input);
   }
 
-  /** @param {string} turnId @param {T.Turn["stopReason"]} stopReason @param {string | null} error */
-  #complete(turnId, stopReason, error) {
-    this.#dequeue(turnId, stopReason === "error");
+  /** @param {string} turnId @param {Partial<T.Message>} ending */
+  #complete(turnId, ending) {
+    this.#dequeue(turnId, ending.stopReason === "error");
     // A queued turn can end while another turn is still writing.
     if ((this.#draft() ?? this.#steers[0])?.turnId === turnId) this.#endRound();
     const last = this.#history.findLast((message) => message.turnId === turnId);
-    if (last && stopReason !== "completed")
-      this.#replace(this.#history, last, { ...last, stopReason, error });
+    if (last) this.#replace(this.#history, last, { ...last, ...ending });
   }
 
   /** Change the answer being written, or begin one.

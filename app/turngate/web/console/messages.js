@@ -21,6 +21,10 @@ const CALL_BADGES = {
   done: ["Done", "good"],
   error: ["Failed", "bad"],
 };
+const UNFINISHED_LABELS = {
+  length: "The answer was cut off at the model's limit",
+  content_filter: "The model's provider stopped this answer",
+};
 const UNSTARTED_LABELS = { sending: "Sending…", queued: "Queued" };
 
 /** Returns a function that shows a snapshot. `actions` has `edit(message)`, `cancel(message)` and `decide`. */
@@ -48,13 +52,22 @@ function messageView(role, actions) {
     shown = { message, approvals };
     element.dataset.status = message.status;
     body.update(message, approvals);
-    const failed = message.stopReason === "error";
-    const stopped = message.stopReason ? "Stopped" : (UNSTARTED_LABELS[message.status] ?? "");
-    setText(ending, failed ? `The turn failed: ${message.error}` : stopped);
-    ending.classList.toggle("failed", failed);
+    setText(ending, endingText(message));
+    ending.classList.toggle(
+      "failed",
+      message.stopReason === "error" || message.finishReason in UNFINISHED_LABELS,
+    );
     ending.hidden = !ending.textContent;
   };
   return { element, update };
+}
+
+function endingText({ stopReason, error, finishReason, finishDetail, status }) {
+  if (stopReason) return stopReason === "error" ? `The turn failed: ${error}` : "Stopped";
+  const unfinished = UNFINISHED_LABELS[finishReason];
+  return unfinished
+    ? [unfinished, finishDetail].filter(Boolean).join(": ")
+    : (UNSTARTED_LABELS[status] ?? "");
 }
 
 function userBody(actions) {

@@ -44,10 +44,10 @@ class AguiAdapter(Adapter):
         self._sent_calls = {call.id for message in run.messages for call in message.tool_calls or ()}
         self._sent_results = set(self._results)
         self._resume = {entry.interrupt_id: entry for entry in run.resume or ()}
+        self.context = "\n".join(f"{entry.description}: {entry.value}" for entry in run.context or ()) or None
         posted = [message for message in run.messages if message.role in _CHAT_ROLES]
         if posted and posted[-1].role == "user":
-            notes = "\n".join(f"{entry.description}: {entry.value}" for entry in run.context or ())
-            self.prompt = Prompt(posted[-1].id, user_content(content_of(posted[-1])), notes or None)
+            self.prompt = Prompt(posted[-1].id, user_content(content_of(posted[-1])))
         # An application chooses the ids of its tool messages, so the id of the call is used for those.
         for message in reversed(posted):
             name = message.tool_call_id or message.id
@@ -154,8 +154,15 @@ class AguiAdapter(Adapter):
             "outputTokens": used.completion_tokens,
             "totalTokens": used.total_tokens,
             "cachedInputTokens": used.cached_tokens,
+            "reasoningTokens": used.reasoning_tokens,
+            "cacheWriteInputTokens": used.cache_write_tokens,
         }
-        self._end({"type": "success" if ending.stop_reason == "completed" else "cancelled"}, usage=[usage])
+        result = {"finishReason": ending.finish_reason or None, "finishDetail": ending.finish_detail or None}
+        self._end(
+            {"type": "success" if ending.stop_reason == "completed" else "cancelled"},
+            usage=[usage],
+            result=result,
+        )
 
     def fail(self, message: str, code: str) -> None:
         self._close_message()

@@ -23,13 +23,14 @@ class AiSdkAdapter(Adapter):
     def __init__(self, messages: Sequence[ChatMessage] = (), context: str | None = None) -> None:
         """With no messages it replays the running turn."""
         super().__init__()
+        self.context = context
         answers = [message for message in messages[-2:] if message.role == "assistant"]
         parts = answers[-1].parts if answers else []
         self._posted = {part.tool_call_id: part for part in parts if part.tool_call_id}
         if messages:
             self.anchor_id = messages[-1].id
         if messages and messages[-1].role == "user":
-            self.prompt = Prompt(messages[-1].id, user_content(input_parts(messages[-1].parts)), context)
+            self.prompt = Prompt(messages[-1].id, user_content(input_parts(messages[-1].parts)))
             parts = []
         # A continuation adds to the message that the client holds, so it skips what that message has.
         self._held_text = {
@@ -117,7 +118,13 @@ class AiSdkAdapter(Adapter):
         if ending and ending.stop_reason == "interrupted":
             self._end("abort")
         else:
-            self._end("finish", finishReason="stop")
+            reason = (ending.finish_reason or "other") if ending else "stop"
+            detail = (
+                {"messageMetadata": {"finishDetail": ending.finish_detail}}
+                if ending and ending.finish_detail
+                else {}
+            )
+            self._end("finish", finishReason=reason.replace("_", "-"), **detail)
 
     def fail(self, message: str, code: str) -> None:
         self._close_step()

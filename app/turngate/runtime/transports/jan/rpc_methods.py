@@ -14,7 +14,9 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision
 from turngate.protocol.messages import AssistantMessage
 from turngate.protocol.tools import check_tools
+from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.runtime.agent.history import check_history
+from turngate.runtime.agent.request_log import RequestLog
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.transports.jan import rpc_params as p
@@ -24,6 +26,7 @@ from turngate.runtime.transports.stdio import StdoutWriter
 
 _UNKNOWN = "unknown sessionId"
 _BAD_START = "session/start requires cwd and supported options"
+_BAD_TURN = "turn/start requires sessionId and input"
 _BAD_STEER = "turn/steer requires an active session and nonempty input"
 _NO_TURN = "no active turn for sessionId"
 _BAD_PERMISSION = "permission/respond requires an active turn and requestId"
@@ -69,7 +72,7 @@ class RpcMethods:
             raise _busy("another turn is active; retry after turn/completed")
 
     def session_start(self, params: p.SessionStart) -> JsonObject:
-        if self._runtime.strict and params.history is not msgspec.UNSET:
+        if self._runtime.strict and (params.history, params.known_pieces) != (msgspec.UNSET, msgspec.UNSET):
             raise RpcError(_BAD_START)
         if not os.path.isdir(params.cwd):
             raise RpcError("cwd is not a directory")
@@ -82,6 +85,7 @@ class RpcMethods:
             permissions="none" if params.permissions == "host" else "all_but_reads",
             system_prompt=params.system_prompt or DEFAULT_SYSTEM_PROMPT,
             history=check_history(params.history or ()),
+            request_log=None if params.known_pieces is msgspec.UNSET else RequestLog(params.known_pieces),
         )
         self._sessions[session.id] = session
         return {"sessionId": session.id, "model": session.model, **_view(session)}
@@ -100,7 +104,9 @@ class RpcMethods:
 
     def session_fork(self, params: p.SessionId) -> JsonObject:
         source = self._not_busy(params)
-        fork = dataclasses.replace(source, id=new_uuid(), history=list(source.history), turns=0)
+        fork = dataclasses.replace(
+            source, id=new_uuid(), history=list(source.history), turns=0, request_log=None
+        )
         self._sessions[fork.id] = fork
         return {"sessionId": fork.id}
 
@@ -135,6 +141,8 @@ class RpcMethods:
 
     def turn_start(self, params: p.TurnStart) -> JsonObject:
         session = self._ready_for_turn(params)
+        if self._runtime.strict and params.options:
+            raise RpcError(_BAD_TURN)
         given = params.input
         if isinstance(given, dict) and given.get("type") == "user" and not self._runtime.strict:
             given = given.get("content", given.get("text"))
@@ -143,7 +151,7 @@ class RpcMethods:
         content = check_content(given, "user")
         if self._runtime.strict and self._output.unwritten_lines > STRICT_QUEUE:
             raise _busy("RPC output queue is full; retry after draining notifications")
-        running = self._new_turn(session)
+        running = self._new_turn(session, params.options or NO_OPTIONS)
         running.turn.start(content)
         return {"turnId": running.id}
 
@@ -152,7 +160,7 @@ class RpcMethods:
         last = session.history[-1] if session.history else None
         if last is None or (isinstance(last, AssistantMessage) and not last.tool_calls):
             raise RpcError("nothing to continue: the history is empty or ends in a final answer")
-        running = self._new_turn(session)
+        running = self._new_turn(session, params.options or NO_OPTIONS)
         running.turn.resume(params.step)
         return {"turnId": running.id}
 
@@ -182,7 +190,8 @@ class RpcMethods:
     def tool_respond(self, params: p.ToolRespond) -> JsonObject:
         content = check_content(params.content, "tool_result", allow_empty=True)
         self._runtime.tool_requests.answer(
-            params.request_id, ToolAnswer(content, params.is_error, params.details, args=params.args)
+            params.request_id,
+            ToolAnswer(content, params.is_error, params.details, params.context, args=params.args),
         )
         return {}
 
@@ -206,11 +215,12 @@ class RpcMethods:
             raise _busy("another turn is active; retry after turn/completed")
         return self._session(params)
 
-    def _new_turn(self, session: AgentSession) -> RpcTurn:
+    def _new_turn(self, session: AgentSession, options: TurnOptions) -> RpcTurn:
         self._running[session.id] = running = RpcTurn(
             self._runtime,
             session,
             self._output,
+            options,
             follows_history=self._follows_history,
             min_seconds=self._min_turn_seconds,
             on_ended=lambda: self._running.pop(session.id),
@@ -240,7 +250,7 @@ METHODS = {
         p.ModelSet, RpcMethods.model_set, "session/model/set requires sessionId and model"
     ),
     "session/reset": Method(p.SessionId, RpcMethods.session_reset, "session/reset requires sessionId"),
-    "turn/start": Method(p.TurnStart, RpcMethods.turn_start, "turn/start requires sessionId and input"),
+    "turn/start": Method(p.TurnStart, RpcMethods.turn_start, _BAD_TURN),
     "turn/steer": Method(p.TurnSteer, RpcMethods.turn_steer, _BAD_STEER),
     "turn/interrupt": Method(p.SessionId, RpcMethods.turn_interrupt, _NO_TURN),
     "permission/respond": Method(p.PermissionRespond, RpcMethods.permission_respond, _BAD_PERMISSION),

@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import StopReason
+from turngate.protocol.turn_options import TurnOptions
 
 _NonEmpty = Annotated[str, msgspec.Meta(min_length=1)]
 
@@ -29,7 +30,10 @@ class Initialize(_Params):
 
 
 class SessionStart(_Params):
-    """`history` is an extension: earlier messages in OpenAI chat form, without the system prompt."""
+    """`history` is an extension: earlier messages in OpenAI chat form, without the system prompt.
+
+    So is `knownPieces`. It asks for `item/model_request_sent`, without the pieces that it names.
+    """
 
     cwd: str
     model: str | None = None
@@ -40,6 +44,7 @@ class SessionStart(_Params):
     system_prompt: str | None = None
     permissions: Literal["jan", "host"] = "jan"
     history: list[Any] | UnsetType = UNSET
+    known_pieces: list[str] | UnsetType = UNSET
 
 
 class NoParams(msgspec.Struct):
@@ -66,15 +71,18 @@ class TurnStart(SessionId):
     """`input` is text, or an array of `text` and `image_url` parts.
 
     As an extension it may also be a stream-json `user` record, which is how Jan's ADK sends images.
+    `options` is an extension too.
     """
 
     input: Any
+    options: TurnOptions | UnsetType = UNSET
 
 
 class TurnContinue(SessionId):
     """`step` is the last round that the history holds; the turn goes on with the next."""
 
     step: Annotated[int, msgspec.Meta(ge=0)]
+    options: TurnOptions | UnsetType = UNSET
 
 
 class TurnSteer(SessionId):
@@ -89,13 +97,17 @@ class PermissionRespond(_Params):
 
 
 class ToolRespond(_Params):
-    """`args` is an extension: the arguments that were run, which replace the call's in the history."""
+    """`args` is an extension: the arguments that were run, which replace the call's in the history.
+
+    So is `context`, which replaces the session's context.
+    """
 
     request_id: str
     content: str | list[Any]
     is_error: bool = False
     details: JsonObject | None = None
     args: JsonObject | None = None
+    context: str | None = None
 
 
 class TurnCompleted(msgspec.Struct, rename="camel", omit_defaults=True):

@@ -22,7 +22,13 @@ from turngate.version import __version__
 MAX_FRAME_DEPTH = 2 * MAX_JSON_DEPTH
 """Above a gateway's own limit, because its frames wrap what its callers sent."""
 
-_EXTENSIONS = {"concurrentTurns": True, "history": True, "continue": True}
+_EXTENSIONS = dict.fromkeys(
+    (
+        *("concurrentTurns", "history", "continue"),
+        *("modelSettings", "fallbackModels", "outputSchema", "newestContext", "modelRequests"),
+    ),
+    True,
+)
 _KINDS_WITH_DATA = ("invalid_tools", "not_pending")
 
 

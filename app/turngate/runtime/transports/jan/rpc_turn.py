@@ -10,6 +10,7 @@ from turngate.protocol.chat_form import to_chat
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.messages import Message
+from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.agent.turn import AgentTurn
@@ -31,6 +32,7 @@ class RpcTurn:
         runtime: RuntimeContext,
         session: AgentSession,
         output: StdoutWriter,
+        options: TurnOptions,
         *,
         follows_history: bool,
         min_seconds: float,
@@ -46,7 +48,7 @@ class RpcTurn:
         self._loop = asyncio.get_running_loop()
         self._earliest_end = self._loop.time() + min_seconds
         self._unreported: TurnOutcome | None = None
-        self.turn = AgentTurn(runtime, session, self)
+        self.turn = AgentTurn(runtime, session, self, options)
 
     def interrupt(self, reason: events.CancelReason) -> None:
         """`turn/completed` has been written when this returns, also if the turn had just ended by itself."""

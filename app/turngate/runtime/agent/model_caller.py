@@ -1,0 +1,217 @@
+"""Gets one round's answer: from a fallback model, a shorter history or a mended one, if that is needed."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from turngate.protocol import events
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.messages import AssistantMessage, Message, SystemMessage
+from turngate.protocol.model_settings import ModelSettings, NamedTool
+from turngate.protocol.parts import TextPart
+from turngate.protocol.token_estimate import BYTES_PER_TOKEN, estimate_tokens
+from turngate.protocol.tools import advertised_name
+from turngate.runtime.agent import compaction
+from turngate.runtime.agent.conversation import Conversation
+from turngate.runtime.agent.model_view import REFUSED, Withheld
+from turngate.runtime.agent.refusals import find_refused, may_be_about_content
+from turngate.runtime.agent.session import TurnContext
+from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.bodies import request_body
+from turngate.runtime.providers.errors import ProviderError
+from turngate.runtime.providers.response import ResponseBuilder
+
+MAX_COMPACTIONS_PER_STEP = 4
+PREFLIGHT_SHARE = 0.65
+"""The estimated share of a known context window at which the history is compacted.
+
+It leaves room for the answer, and for JSON and code, which take a third more tokens than the estimate.
+"""
+PROBE_TOKENS = 256
+PROBE_ATTEMPTS = 2
+
+
+class ModelCaller:
+    def __init__(
+        self,
+        context: TurnContext,
+        conversation: Conversation,
+        system_prompt: str,
+        tools: Sequence[JsonObject],
+        emit: events.Emit,
+        run_id: str | None,
+    ) -> None:
+        self._context = context
+        self._conversation = conversation
+        self._system = SystemMessage(system_prompt)
+        self._tools = tools
+        self._emit = emit
+        self._run_id = run_id
+        self._streaming: ResponseBuilder | None = None
+        self._refused = False
+        self._report_request: Callable[[], None] | None = None
+
+    async def answer(self, step: int) -> ResponseBuilder:
+        """If every model fails, this raises the first one's error, with the words of the others."""
+        config, session = self._context.runtime.config, self._context.session
+        models = [session.model, *self._context.options.fallback_models]
+        errors: list[ProviderError] = []
+        for model in models:
+            if errors:
+                self._emit(events.Retry(len(errors), len(models), 0, errors[-1].message))
+            endpoint = (None if errors else session.endpoint) or config.endpoint(model)
+            self._streaming = None
+            try:
+                response = await self._answer_from(endpoint, self._settings(step))
+            except ProviderError as error:
+                if self._streaming and self._streaming.started:
+                    self._refused = may_be_about_content(error)
+                    raise
+                errors.append(error)
+            else:
+                self._streaming, self._conversation.follows_failure = None, False
+                return response
+        errors[0].message = "; then ".join(error.message for error in errors)
+        raise errors[0]
+
+    def report_request(self) -> None:
+        """Report the body of the request that is ending. Only then is it known how it was adapted."""
+        report, self._report_request = self._report_request, None
+        if report:
+            report()
+
+    def keep_partial_text(self) -> None:
+        """Record what the model had said when it was cut off. Half-written calls are dropped."""
+        if self._streaming and self._streaming.text:
+            fields = {REFUSED: True} if self._refused else None
+            self._conversation.record(AssistantMessage([TextPart(self._streaming.text)], fields))
+        self._streaming = None
+
+    def _settings(self, step: int) -> ModelSettings:
+        options = self._context.options if step == 1 else self._context.options.after_first_round()
+        settings = options.model_settings or ModelSettings()
+        if self._run_id or not self._tools:
+            return replace(settings, tool_choice=None)
+        if isinstance(settings.tool_choice, NamedTool):
+            return replace(settings, tool_choice=NamedTool(advertised_name(settings.tool_choice.name)))
+        return settings
+
+    async def _answer_from(self, endpoint: Endpoint, settings: ModelSettings) -> ResponseBuilder:
+        """If the previous turn failed as well, a refusal starts a search of the history for its cause."""
+        conversation = self._conversation
+        if not conversation.follows_failure:
+            return await self._answer_that_fits(endpoint, settings)
+        # An answer that is refused after it has begun cannot be repeated, so then the search comes first.
+        searched = conversation.refused_twice and not await self._accepts(endpoint, ())
+        if searched:
+            conversation.withhold(await self._find_refused(endpoint) or ())
+        try:
+            response = await self._answer_that_fits(endpoint, settings)
+        except ProviderError as error:
+            if searched or (self._streaming and self._streaming.started) or not may_be_about_content(error):
+                raise
+            if (refused := await self._find_refused(endpoint)) is None:
+                raise
+        else:
+            if searched or response.started or response.finish_reason != "content_filter":
+                return response
+            if (refused := await self._find_refused(endpoint)) is None:
+                return response
+        conversation.withhold(refused)
+        return await self._answer_that_fits(endpoint, settings)
+
+    async def _answer_that_fits(self, endpoint: Endpoint, settings: ModelSettings) -> ResponseBuilder:
+        if window := endpoint.context_window:
+            fixed = compaction.size_of([self._system]) + len(encode(self._tools))
+            room = int(window * BYTES_PER_TOKEN * PREFLIGHT_SHARE) - fixed
+            if self._size(endpoint) > room > 0:
+                await self._compact(endpoint, "preflight", room)
+        compactions = 0
+        while True:
+            self._streaming = response = ResponseBuilder(self._emit)
+            try:
+                return await self._complete(endpoint, self._request(endpoint, settings), response)
+            except ProviderError as error:
+                compactions += 1
+                if not error.overflow or response.started or compactions > MAX_COMPACTIONS_PER_STEP:
+                    raise
+                if not await self._compact(endpoint, "context_overflow", self._size(endpoint)):
+                    raise
+
+    async def _find_refused(self, endpoint: Endpoint) -> list[Withheld] | None:
+        model, conversation = _name(endpoint), self._conversation
+        earlier = conversation.resolved(model)[: conversation.start]
+        refused = await find_refused(earlier, model, lambda without: self._accepts(endpoint, without))
+        # If the provider now refuses everything, the search has learnt nothing of the history.
+        return refused if not refused or await self._accepts(endpoint, refused) else None
+
+    async def _accepts(self, endpoint: Endpoint, without: Sequence[Withheld]) -> bool:
+        """Send a probe, whose answer nobody sees."""
+        endpoint = dataclasses.replace(endpoint, max_attempts=min(endpoint.max_attempts, PROBE_ATTEMPTS))
+        request = self._request(endpoint, ModelSettings(max_output_tokens=PROBE_TOKENS), without)
+        try:
+            response = await self._complete(endpoint, request, ResponseBuilder(lambda event: None))
+        except ProviderError as error:
+            if may_be_about_content(error):
+                return False
+            raise
+        return response.finish_reason != "content_filter"
+
+    def _request(
+        self, endpoint: Endpoint, settings: ModelSettings, without: Sequence[Withheld] = ()
+    ) -> ModelRequest:
+        messages = [self._system, *self._conversation.for_model(_name(endpoint), without)]
+        schema = None if self._run_id else self._context.options.output_schema
+        return ModelRequest(self._context.session.id, messages, self._tools, self._run_id, settings, schema)
+
+    def _size(self, endpoint: Endpoint) -> int:
+        return compaction.size_of(self._conversation.resolved(_name(endpoint)))
+
+    async def _complete(
+        self, endpoint: Endpoint, request: ModelRequest, response: ResponseBuilder
+    ) -> ResponseBuilder:
+        context = self._context
+        if log := context.session.request_log:
+            self._report_request = lambda: log.report(
+                _name(endpoint),
+                request_body(endpoint, request, response.adaptations),
+                request.messages,
+                context.emit,
+            )
+        try:
+            await context.runtime.models.complete(
+                endpoint, request, response, self._emit, context.backpressure
+            )
+        finally:
+            self.report_request()
+        return response
+
+    async def _compact(self, endpoint: Endpoint, reason: events.CompactionReason, too_large: int) -> bool:
+        """True if the history was shortened. If the summary fails, the history stays as it was."""
+
+        async def ask(messages: list[Message]) -> ResponseBuilder:
+            request = ModelRequest(self._context.session.id, messages, run_id=self._run_id)
+            return await self._complete(endpoint, request, ResponseBuilder(lambda event: None))
+
+        conversation = self._conversation
+        work = compaction.plan(conversation.resolved(_name(endpoint)), conversation.start, too_large)
+        if work is None:
+            return False
+        self._emit(events.Compaction("started", reason))
+        try:
+            summary, usage = await compaction.summarize(work, ask)
+        except ProviderError:
+            self._emit(events.Compaction("failed", reason))
+            if reason == "preflight":
+                return False  # The size was only an estimate, so the request may still pass.
+            raise
+        conversation.replace(work.history(summary), work.start)
+        read = (usage and usage.prompt_tokens) or estimate_tokens(compaction.size_of(work.older))
+        report = events.CompactionReport(endpoint.model, read, summary, usage)
+        self._emit(events.Compaction("finished", reason, len(work.older), report if work.older else None))
+        return True
+
+
+def _name(endpoint: Endpoint) -> str:
+    return f"{endpoint.provider}/{endpoint.model}"

@@ -1,0 +1,79 @@
+"""Reports each request's body to the gateway, without repeating what an earlier request held.
+
+Each list in a body, and each long value, becomes a chain of pieces. A piece is named by a hash of its content
+and of the piece before it. Two requests that begin alike therefore share those pieces.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import Raw
+
+from turngate.protocol.events import Emit
+from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.messages import Message
+from turngate.protocol.model_requests import BodyPiece, ModelRequestSent, SentRequest
+from turngate.protocol.parts import images_of
+
+MAX_INLINE_BYTES = 200
+MAX_PIECE_BYTES = MAX_MESSAGE_BYTES // 3
+"""A larger piece is replaced by its size. Pieces go out in events of up to twice this."""
+
+
+class RequestLog:
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = set(known)
+        """Pieces that the gateway has, together with all the pieces before them."""
+
+    def report(self, model: str, body: JsonObject, messages: Sequence[Message], emit: Emit) -> None:
+        request = SentRequest(model, {}, {}, [])
+        new: dict[str, BodyPiece] = {}
+        for key, value in body.items():
+            if isinstance(value, list | tuple) and value:
+                request.body[key], request.chains[key] = [], self._chain(value, request, new)
+            elif len(encode(value)) > MAX_INLINE_BYTES:
+                request.body[key], request.chains[key] = None, self._chain([value], request, new)
+            else:
+                request.body[key] = value
+        images = {image.base64 for message in messages for image in images_of(message.content)}
+        batch: dict[str, BodyPiece] = {}
+        size = 0
+        for name, piece in new.items():
+            if size > MAX_PIECE_BYTES:
+                emit(ModelRequestSent(batch))
+                batch, size = {}, 0
+            batch[name] = BodyPiece(piece.previous, _shortened(bytes(piece.value), images))
+            size += len(batch[name].value)
+        emit(ModelRequestSent(batch, request))
+        self._known.update(new)
+
+    def _chain(self, values: Sequence[Any], request: SentRequest, new: dict[str, BodyPiece]) -> str:
+        """Add the pieces that the gateway lacks to `new`, and return the name of the last piece."""
+        names, encoded = [""], [encode(value) for value in values]
+        for data in encoded:
+            names.append(hashlib.sha256(names[-1].encode() + data).hexdigest()[:24])
+        for index in reversed(range(len(encoded))):
+            if names[index + 1] in self._known:
+                self._known.update(names[1 : index + 1])
+                break
+            new[names[index + 1]] = BodyPiece(names[index], Raw(encoded[index]))
+        request.landmarks += [names[-(2**power)] for power in range(len(encoded).bit_length())]
+        return names[-1]
+
+
+def _shortened(value: bytes, images: Iterable[str]) -> Raw:
+    for image in images:
+        if len(image) < len(value):
+            data = image.encode()
+            for before in (b"base64,", b'"data":"'):
+                if (inline := before + data + b'"') in value:
+                    value = value.replace(inline, before + _name(data) + b'"')
+    return Raw(value if len(value) <= MAX_PIECE_BYTES else encode(f"<{len(value)} bytes, too large to keep>"))
+
+
+def _name(image: bytes) -> bytes:
+    data = base64.b64decode(image)
+    return f"<image of {len(data)} bytes, sha256 {hashlib.sha256(data).hexdigest()}>".encode()

@@ -7,6 +7,7 @@ import pytest
 from tests.support import mcp_server, shared_provider
 from tests.support.chat import Chat
 from tests.support.mcp_server import HttpMcpServer
+from tests.tools.rig import Rig
 
 model_server, provider = shared_provider.model_server, shared_provider.provider
 
@@ -43,3 +44,16 @@ async def new_chat(provider):
     for chat in chats:
         if chat.gateway.process.poll() is None:
             await chat.gateway.request("DELETE", chat.path)
+
+
+@pytest.fixture
+async def new_rig():
+    rigs = []
+
+    def new(**settings):
+        rigs.append(Rig(**settings))
+        return rigs[-1]
+
+    yield new
+    for rig in rigs:
+        await rig.toolset.close()

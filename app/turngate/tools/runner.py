@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -80,10 +81,13 @@ async def _answer(session: Session, request_id: str, answer: Answer | None) -> N
     if answer is None:
         await session.expire_claim(request_id)
         return
-    content, is_error, details = answer.content, answer.is_error, answer.details
-    await session.respond(
-        OPERATOR, request_id, content, is_error=is_error, details=details, key=GATEWAY_CLAIM_KEY
-    )
+    respond = functools.partial(session.respond, OPERATOR, request_id, key=GATEWAY_CLAIM_KEY)
+    try:
+        await respond(answer.content, is_error=answer.is_error, details=answer.details)
+    except TurngateError as error:
+        if error.kind in ("unavailable", "not_pending", "not_found"):
+            raise
+        await respond(f"the tool ran, but its result cannot be used: {error.detail}", is_error=True)
 
 
 def _open_call(session: Session, request_id: str) -> Call | None:

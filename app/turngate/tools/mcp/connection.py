@@ -92,7 +92,7 @@ class Connection:
                 result = types.CallToolResult(content=[types.TextContent(text=error.message)], is_error=True)
             else:
                 failure = explain(error)
-                if failure.disconnects:
+                if failure.disconnects and self.calls == 1:  # Other calls may still get their results.
                     self._fail(failure.reason)
                 reason = self.without_secrets(self.failure or failure.reason)[:_MAX_REASON_LENGTH]
                 raise ToolError(reason, may_have_run=failure.may_have_run) from None

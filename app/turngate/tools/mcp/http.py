@@ -37,7 +37,9 @@ async def http_transport(url: str, headers: Mapping[str, str], meter: OutputMete
     """Each has a client of its own, so no cookie passes from one set of headers to another."""
 
     async def on_response(response: httpx2.Response) -> None:
-        _check(response)
+        if error := _error_of(response):
+            error.request = response.request
+            raise error
         response.stream = _MeteredStream(response, meter)
 
     client = httpx2.AsyncClient(
@@ -66,18 +68,19 @@ def _is_plain_loopback(url: str) -> bool:
     return target.scheme == "http" and is_loopback(target.host)
 
 
-def _check(response: httpx2.Response) -> None:
+def _error_of(response: httpx2.Response) -> ResponseError | None:
     """The package reports every status alike, but the status says whether a tool may have run."""
     request, status = response.request, response.status_code
     if response.headers.get("content-encoding", "identity") != "identity":
-        raise ResponseError("it compressed a response, though it was asked not to")
+        return ResponseError("it compressed a response, though it was asked not to")
     # A server from before `server/discover` may answer that with any error.
     if request.method != "POST" or request.headers.get("mcp-method") == "server/discover":
-        return
+        return None
     if status in (400, 404) and MCP_SESSION_ID in request.headers:
-        raise ResponseError(f"it ended the MCP session (HTTP {status})", refused=True, session_lost=True)
+        return ResponseError(f"it ended the MCP session (HTTP {status})", refused=True, session_lost=True)
     if status in _REFUSALS or status >= 500:
-        raise ResponseError(f"it answered HTTP {status}", refused=status < 500)
+        return ResponseError(f"it answered HTTP {status}", refused=status < 500)
+    return None
 
 
 class _MeteredStream(httpx2.AsyncByteStream):

@@ -3,6 +3,7 @@
 The one in the `mcp` package reads lines of any length, and its process survives a gateway that is killed.
 """
 
+import asyncio
 import contextlib
 import math
 import os
@@ -52,14 +53,13 @@ async def stdio_transport(
         async for item in unsent:
             process.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
-    async def report_exit(what: str) -> None:
-        """The client first reads the queued messages, so a result sent just before the exit counts."""
-        while to_read.statistics().current_buffer_used:
-            await anyio.sleep(0)
-        on_failure(f"it {what}", process.stderr_tail)
-
     def on_exit(what: str) -> None:
-        tasks.start_soon(report_exit, what)
+        """The client first reads the queued messages, so a result sent just before the exit counts."""
+        queue, loop = to_read.statistics(), asyncio.get_running_loop()
+        if queue.current_buffer_used and queue.open_receive_streams:
+            loop.call_soon(on_exit, what)
+        else:
+            loop.call_soon(on_failure, f"it {what}", process.stderr_tail)
 
     # Package runners such as npx and uvx keep their settings and their cache under HOME.
     own = {name: os.environ[name] for name in ("HOME", "TMPDIR") if name in os.environ}

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,9 @@ import tomli_w
 
 from tests.access.test_jwks import KeyServer, config, published
 from tests.support import jan_standin
+from tests.support.ports import free_port
 from tests.support.provider import Provider
+from tests.tools.rig import scripted, tool
 from turngate.doctor import run_doctor
 from turngate.store.factory import make_store
 
@@ -171,3 +174,26 @@ def test_sessions_whose_preset_is_gone_are_reported(doctor, start_gateway):
     code, lines = doctor(data_dir=str(gateway.data_dir), agents={"kept": {}})
     assert (code, lines["store"][:4]) == (0, "note")
     assert "presets that are not configured (old)" in lines["store"]
+
+
+def test_each_mcp_server_is_asked_for_its_tools(doctor, tmp_path):
+    servers = {
+        "good": scripted(tmp_path / "good.json"),
+        "unused": scripted(tmp_path / "unused.json", tools=[tool("a"), tool("b"), tool("")]),
+        "exits": scripted(tmp_path / "exits.json", on_list="sys.exit(os.environ['A'])") | {"env": {"A": KEY}},
+        "down": {"url": f"http://127.0.0.1:{free_port()}/{KEY}", "headers": {"A": "{{attributes.tenant}}"}},
+    }
+    code, lines = doctor(mcp=servers, agents={"a": {"mcp": ["good"]}})
+    assert code == 1
+    assert lines["mcp good"] == "ok    mcp good: it offers 1 tool"
+    assert re.fullmatch(
+        r"note .*it offers 2 tools; tool '' is left out.*no preset names it.*", lines["mcp unused"]
+    )
+    assert lines["mcp exits"] == "FAIL  mcp exits: it exited with status 1; its stderr ends: [key]"
+    assert lines["mcp down"].startswith("FAIL  mcp down: it cannot be reached (Connection refused)")
+
+
+def test_a_missing_mcp_extra_says_what_to_install(doctor, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp_types", None)
+    code, lines = doctor(mcp={"crm": {"command": "x"}})
+    assert code == 1 and "pip install '.[mcp]'" in lines["mcp crm"]

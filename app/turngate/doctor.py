@@ -23,6 +23,7 @@ from turngate.sessions.toolsets import ToolContext
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.store.factory import inspect_agents, inspect_store
+from turngate.tools.checker import ArgumentChecker
 from turngate.tools.mcp.factory import make_toolset
 
 PROVIDER_TIMEOUT = 15.0
@@ -113,13 +114,15 @@ async def _check_jwks(url: str) -> _Finding:
 
 async def _check_mcp(name: str, settings: Settings) -> _Finding:
     """Lists the server's tools, and calls none. Each placeholder in its headers is filled with `doctor`."""
-    server, toolset = settings.mcp[name], make_toolset(name, settings)
+    server, checker = settings.mcp[name], ArgumentChecker()
+    toolset = make_toolset(name, settings, checker)
     attributes = {placeholder.removeprefix("attributes."): "doctor" for placeholder in server.placeholders}
     try:
         connection = await toolset.connect(ToolContext("doctor", attributes))
         count, notes = len(connection.tools), [*map(connection.without_secrets, connection.lister.notes)]
     finally:
         await toolset.close()
+        await checker.close()
     if connection.failure:
         as_whom = "; its headers' placeholders were filled with 'doctor'" if attributes else ""
         return _Finding("FAIL", f"{connection.failure}{as_whom}")

@@ -52,7 +52,9 @@ class Gateway:
 
         self.argument_checker = ArgumentChecker()
         self.server_requests = ServerRequests()
-        self.toolsets = {source_name(name): make_toolset(name, settings) for name in settings.mcp}
+        self.toolsets = {
+            source_name(name): make_toolset(name, settings, self.argument_checker) for name in settings.mcp
+        }
         runner = ToolRunner(self.toolsets, lambda session_id: self.registry.resident[session_id])
         tool_sources: list[ToolSource] = [self.server_requests, runner]
         self.resources = SharedResources(settings, store, tool_sources, self.argument_checker)

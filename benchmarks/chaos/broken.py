@@ -4,12 +4,15 @@ import sys
 from unittest.mock import patch
 
 from turngate.cli import main
+from turngate.protocol.jsonio import JsonObject
 from turngate.rpc import process
 from turngate.sessions.log.feed import Subscription
 from turngate.sessions.machine.calls import Calls
-from turngate.sessions.machine.records import Call
+from turngate.sessions.machine.records import Answer, Call
+from turngate.tools.mcp.connection import Connection
 
 _catch_up = Subscription._catch_up
+_call = Connection.call
 
 
 def _grant_every_claim(self: Calls, request_id: str, key: str | None, operator: bool) -> Call:
@@ -21,7 +24,18 @@ async def _replay_from_one_too_late(self: Subscription) -> list[bytes]:
     return frames[1:] or frames
 
 
+def _ignore_the_edit(self: Calls, call: Call, args: bytes) -> None:
+    pass
+
+
+async def _send_twice(self: Connection, name: str, arguments: JsonObject) -> Answer:
+    await _call(self, name, arguments)
+    return await _call(self, name, arguments)
+
+
 BREAKS = {
+    "edits": (Calls, "_edit", _ignore_the_edit),
+    "mcp": (Connection, "call", _send_twice),
     "claims": (Calls, "_tool_request", _grant_every_claim),
     "replay": (Subscription, "_catch_up", _replay_from_one_too_late),
     "watchdog": (process, "_WATCHDOG", ("sleep", "600")),

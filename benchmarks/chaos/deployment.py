@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 
 from benchmarks.chaos.ledger import Ledger
+from benchmarks.chaos.model import MCP_SERVER
 from tests.support.gateway import KEY, Gateway, provider_config
 from tests.support.nginx import nginx
 from tests.support.ports import free_port
@@ -38,8 +39,9 @@ class Deployment(contextlib.AsyncExitStack):
         self._ledger = ledger
         self._orphan_checks: list[asyncio.Task[None]] = []
 
-    async def start(self, folder: Path, provider: Any, count: int, broken: str | None) -> None:
+    async def start(self, folder: Path, provider: Any, mcp_url: str, count: int, broken: str | None) -> None:
         config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": LIMITS}
+        config |= {"mcp": {MCP_SERVER: {"url": mcp_url}}, "agents": {"default": {"mcp": [MCP_SERVER]}}}
         command = [sys.executable, "-m", "benchmarks.chaos.broken", broken] if broken else None
         if count > 1:
             self._postgres = self.enter_context(Postgres())

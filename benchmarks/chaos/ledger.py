@@ -16,6 +16,10 @@ class View:
     frames: list[Json] = field(default_factory=list)
     reloaded: bool = False
 
+    def actuator_ran(self, args: Json) -> None:
+        self.actuator_runs[args["tag"]] += 1
+        self.sums.append((args["tag"], args["sum"]))
+
     @property
     def cursor(self) -> int:
         return int(self.frames[-1]["params"]["seq"]) if self.frames else self.after
@@ -29,6 +33,12 @@ class Ledger:
     turns_with_calls: set[str] = field(default_factory=set)
     actuator_runs: Counter[str] = field(default_factory=Counter)
     """By the tag that the model put in the call's arguments, which is also the call's id."""
+    edited: set[str] = field(default_factory=set)
+    """The calls that the tabs approve only with other arguments, by tag."""
+    sums: list[tuple[str, int]] = field(default_factory=list)
+    """The tag and the `sum` argument of each run of an actuator."""
+    mcp_runs: int = 0
+    """How many of `actuator_runs` were the MCP server's."""
     answers: dict[str, str] = field(default_factory=dict)
     """Those that the gateway acknowledged, by tag."""
     results: dict[str, str] = field(default_factory=dict)
@@ -39,6 +49,10 @@ class Ledger:
     turns_hit: int = 0
     """Turns under way, summed over the kills."""
     orphans: list[str] = field(default_factory=list)
+
+    def actuator_ran(self, args: Json) -> None:
+        self.actuator_runs[args["tag"]] += 1
+        self.sums.append((args["tag"], args["sum"]))
 
     @property
     def turns_under_way(self) -> int:

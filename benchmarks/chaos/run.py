@@ -16,6 +16,7 @@ from benchmarks.chaos.lines import HEADERS, HttpLine, Line, RefusedError, Socket
 from benchmarks.chaos.model import TOOLS, Model
 from benchmarks.chaos.tab import Tab
 from benchmarks.chaos.verdict import Verdict, judge
+from tests.support.mcp_server import HttpMcpServer, recorded
 from tests.support.provider import Provider
 
 INTERRUPTED_SHARE = 0.05
@@ -38,9 +39,9 @@ class Plan:
 
 async def run(plan: Plan, folder: Path) -> Verdict:
     ledger = Ledger()
-    with Provider(Model(ledger), record=False) as provider:
+    with Provider(Model(ledger), record=False) as provider, HttpMcpServer(folder / "mcp-calls") as mcp:
         async with Deployment(ledger) as deployment, _http() as http, contextlib.AsyncExitStack() as stack:
-            await deployment.start(folder, provider, plan.nodes, plan.broken)
+            await deployment.start(folder, provider, mcp.url, plan.nodes, plan.broken)
             sessions = {}
             for number in range(plan.sessions):
                 session_id = (await deployment.nodes[number % plan.nodes].create(tools=TOOLS))["id"]
@@ -53,6 +54,10 @@ async def run(plan: Plan, folder: Path) -> Verdict:
                     stack.push_async_callback(tab.close)
             await _Play(plan, ledger).run(deployment, list(sessions.values()))
             logs = {name: await _final_log(deployment, name, tabs) for name, tabs in sessions.items()}
+    for call in recorded(mcp.record):
+        if call.get("tool") == "pay":
+            ledger.actuator_ran(call["args"])
+            ledger.mcp_runs += 1
     return judge(ledger, logs, provider.violations)
 
 

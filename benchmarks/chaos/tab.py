@@ -9,9 +9,9 @@ from typing import Any
 
 from benchmarks.chaos.ledger import Json, Ledger, View
 from benchmarks.chaos.lines import BROKEN, RETRY_DELAY, Line, RefusedError, insist
-from benchmarks.chaos.model import READ
+from benchmarks.chaos.model import EDITED_SUM, LONGEST_TOOL_RUN, MCP_SERVER, READ
 
-LONGEST_TOOL_RUN = 0.5
+EDITED_SHARE = 0.5
 RELOAD_REPLAY = 100
 """A reloaded page asks for this many events again, old tool requests among them."""
 
@@ -44,7 +44,7 @@ class Tab:
     def _load(self, after: int) -> None:
         self.view = View(self._session_id, after)
         self._ledger.views.append(self.view)
-        self._requests: dict[str, tuple[str, str]] = {}
+        self._requests: dict[str, tuple[str, Json]] = {}
         self._handled: set[str] = set()
         self._following = self._spawn(self._follow(None))
 
@@ -85,20 +85,28 @@ class Tab:
     def _asked(self, kind: str, request_id: str, tool: str, args: Json) -> None:
         if request_id not in self._handled:
             self._handled.add(request_id)
-            self._requests[request_id] = tool, args["tag"]
+            self._requests[request_id] = tool, args
             self._spawn(self._run(request_id) if kind == "tool" else self._approve(request_id))
 
     async def _approve(self, request_id: str) -> None:
         await asyncio.sleep(self._chance.uniform(0, LONGEST_TOOL_RUN))
-        await self._granted("permission/respond", {"requestId": request_id, "decision": "allow_once"})
+        _, args = self._requests[request_id]
+        decision: Json = {"requestId": request_id, "decision": "allow_once"}
+        if random.Random(f"edit {args['tag']}").random() < EDITED_SHARE:  # Both tabs decide alike.
+            self._ledger.edited.add(args["tag"])
+            decision["args"] = args | {"sum": EDITED_SUM}
+        await self._granted("permission/respond", decision)
 
     async def _run(self, request_id: str) -> None:
-        tool, tag = self._requests[request_id]
+        tool, args = self._requests[request_id]
+        if tool.startswith(MCP_SERVER):
+            return
+        tag = args["tag"]
         claim = {"requestId": request_id, "claimKey": secrets.token_hex(16)}
         if not await self._granted("tool/claim", claim):
             return
         if tool != READ:
-            self._ledger.actuator_runs[tag] += 1
+            self._ledger.actuator_ran(args)
         await asyncio.sleep(self._chance.uniform(0, LONGEST_TOOL_RUN))
         content = f"{tag} gave {secrets.token_hex(4)}"
         if await self._granted("tool/respond", claim | {"content": content}):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from benchmarks.chaos.ledger import Json, Ledger, View
-from benchmarks.chaos.model import whole_text
+from benchmarks.chaos.model import EDITED_SUM, MODELS_SUM, whole_text
 
 EXAMPLES = 3
 FAULTS = (
@@ -12,6 +12,7 @@ FAULTS = (
     "events doubled",
     "events changed or out of order",
     "actuators run twice",
+    "calls run with unapproved arguments",
     "turns without an ending",
     "turns started or ended twice",
     "requests without one resolution",
@@ -38,9 +39,11 @@ class Verdict:
         ledger = self.ledger
         hit = ledger.turns_hit / max(ledger.kills.total(), 1)
         delivered = sum(len(view.frames) for view in ledger.views)
+        edited = len(ledger.edited & ledger.actuator_runs.keys())
         lines = [
             f"turns: {_tally(self.endings)}; {len(ledger.turns_with_calls)} reached a tool call",
-            f"requests: {_tally(self.outcomes)}; {ledger.actuator_runs.total()} actuator runs",
+            f"requests: {_tally(self.outcomes)}",
+            f"actuator runs: {ledger.actuator_runs.total()} ({ledger.mcp_runs} on the MCP server, {edited} edited)",
             f"events: {self.events} stored, {delivered} delivered",
             f"kills: {_tally(ledger.kills)}; on average {hit:.0f} turns under way",
         ]
@@ -115,12 +118,17 @@ def _check_requests(verdict: Verdict, by_method: dict[str, list[Json]]) -> None:
     stored = {params.get("answer", {}).get("content") for params in resolved}
     faults["answers lost"] += [answer for answer in verdict.ledger.answers.values() if answer not in stored]
     faults["actuators run twice"] += _repeated(verdict.ledger.actuator_runs)
+    for tag, amount in verdict.ledger.sums:
+        if amount != (EDITED_SUM if tag in verdict.ledger.edited else MODELS_SUM):
+            faults["calls run with unapproved arguments"].append(f"{tag}: sum {amount}")
 
 
 def _check_results(verdict: Verdict) -> None:
     """The model gets the acknowledged answer, and is never told that an actuator which ran did not."""
     ledger = verdict.ledger
-    for tag, result in ledger.results.items():
+    for tag, whole in ledger.results.items():
+        # The result of an edited call comes after a line that tells the model of the edit.
+        result = whole.split("\n")[-1] if tag in ledger.edited else whole
         honest = not ledger.actuator_runs[tag] or result.startswith(tag) or "may have run" in result
         if result != ledger.answers.get(tag, result) or not honest:
             verdict.faults["wrong results given to the model"].append(f"{tag}: {result}")

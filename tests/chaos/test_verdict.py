@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from benchmarks.chaos.ledger import Ledger, View
-from benchmarks.chaos.model import whole_text
+from benchmarks.chaos.model import MODELS_SUM, whole_text
 from benchmarks.chaos.verdict import judge
 
 ANSWER = "call_1 gave 7"
@@ -24,7 +24,7 @@ def faults(events=SOUND, spoil=lambda ledger: None):
         for seq, (method, params) in enumerate(events, 1)
     ]
     ledger = Ledger([View("session", 0, copy.deepcopy(log))], {"hello": "turn"})
-    ledger.actuator_runs["call_1"] = 1
+    ledger.actuator_ran({"tag": "call_1", "sum": MODELS_SUM})
     ledger.answers["call_1"] = ledger.results["call_1"] = ANSWER
     spoil(ledger)
     return [name for name, found in judge(ledger, {"session": log}, []).faults.items() if found]
@@ -58,6 +58,7 @@ def test_a_faulty_log_is_noticed(events, fault):
         (lambda ledger: ledger.views[0].frames.reverse(), "events changed or out of order"),
         (lambda ledger: ledger.views[0].frames[1].update(method="other"), "events changed or out of order"),
         (lambda ledger: ledger.actuator_runs.update(["call_1"]), "actuators run twice"),
+        (lambda ledger: ledger.edited.add("call_1"), "calls run with unapproved arguments"),
         (lambda ledger: ledger.results.update(call_1="call_1 gave 8"), "wrong results given to the model"),
         (
             lambda ledger: (ledger.answers.clear(), ledger.results.update(call_1="it was not run")),

@@ -57,3 +57,4 @@ async def new_rig():
     yield new
     for rig in rigs:
         await rig.toolset.close()
+        await rig.checker.close()

@@ -9,6 +9,7 @@ from msgspec import Raw
 from turngate.sessions.machine.records import Call
 from turngate.sessions.toolsets import ToolContext
 from turngate.settings.mcp import McpServer
+from turngate.tools.checker import ArgumentChecker
 from turngate.tools.mcp.toolset import McpToolset
 
 ANN = ToolContext("ann", {})
@@ -28,7 +29,8 @@ def scripted(file, **script):
 
 class Rig:
     def __init__(self, **settings):
-        self.toolset = McpToolset("s", McpServer(**{"list_timeout": 60, **settings}), call_timeout=60)
+        self.checker = ArgumentChecker()
+        self.toolset = McpToolset("s", McpServer(**{"list_timeout": 60, **settings}), 60, self.checker)
 
     async def names(self, context=ANN):
         """The tools that a turn would start with."""

@@ -57,6 +57,16 @@ async def test_an_actuator_waits_for_approval(gateway, new_chat, record, decisio
     assert len(record()) == runs
 
 
+async def test_an_edited_approval_runs_the_edit(gateway, new_chat, record):
+    chat = await new_chat(gateway, "http")
+    request = await chat.ask("http_pay", {"sum": 500})
+    await chat.call(
+        "permission/respond", requestId=request["requestId"], decision="allow_once", args={"sum": 5}
+    )
+    await chat.ended(request["turnId"])
+    assert [call["args"] for call in record()] == [{"sum": 5}]
+
+
 async def test_the_settings_choose_the_tools_and_their_approval(gateway, new_chat, provider):
     await (await new_chat(gateway, "trusted")).say("go", Call("trusted_pay", {"tag": "a"}))
     assert provider.requests[-1].tools == ["host__ship", "host__trusted_pay"]

@@ -95,9 +95,12 @@ async def test_the_everything_server_over_http(gateway, chat, provider):
         Call("demo_get-resource-reference", {}),
         Call("demo_get-sum", {"a": "two"}),
     ]
+    for number, call in enumerate(calls):
+        call.id = f"call_{number}"
     provider.reply(*calls)
     assert (await chat.say("go"))["stopReason"] == "completed"
-    total, weather, link, embedded, refusal = provider.requests[-1].results
+    results = {message.get("tool_call_id"): message["content"] for message in provider.requests[-1].messages}
+    total, weather, link, embedded, refusal = (results[call.id] for call in calls)
     assert total == "The sum of 2 and 3 is 5."
     assert "[resource link]" in link and "[resource demo://" in embedded
     assert "do not match its schema" in refusal

@@ -95,6 +95,7 @@ async def test_bad_tools_are_left_out_one_by_one(new_rig, script, caplog):
         tool("good"),
         tool("text", inputSchema={"type": "string"}),
         tool("invalid", inputSchema={"properties": {"a": {"type": "nonsense"}}}),
+        tool("dangling", inputSchema={"properties": {"a": {"$ref": "#/$defs/missing"}}}),
         tool("huge", description="x" * 70_000),
         {"name": "schemaless"},
         {"name": ["list"]},

@@ -217,7 +217,7 @@ class Agent(Section):
         except (TypeError, ValueError):
             raise ValueError("holds a date, nan or inf, which JSON cannot carry; quote it") from None
         for tool in checked:
-            check_parameters(tool)
+            _check_parameters(tool)
         return tools
 
     @model_validator(mode="after")
@@ -227,7 +227,7 @@ class Agent(Section):
         return self
 
 
-def check_parameters(tool: Tool) -> None:
+def _check_parameters(tool: Tool) -> None:
     """A provider would refuse every request that carries a broken schema."""
     import jsonschema_rs  # slow to import, and most configurations have no tools
 

@@ -44,8 +44,8 @@ class Connection:
 
     def __init__(
         self,
-        name: str,
         settings: McpServer,
+        lister: ToolLister,
         headers: Mapping[str, str],
         call_timeout: float,
         on_change: Callable[["Connection"], None],
@@ -60,7 +60,7 @@ class Connection:
         self.listing_since = time.monotonic()
         self.up_to_date = asyncio.Event()
         """Clear while the list is being read. It is set for good once the connection is closed."""
-        self.lister = ToolLister(name, settings)
+        self.lister = lister
         self._settings = settings
         self._headers = headers
         self._call_timeout = call_timeout

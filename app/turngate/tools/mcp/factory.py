@@ -4,17 +4,18 @@ import importlib.util
 from typing import TYPE_CHECKING
 
 from turngate.protocol.errors import StartupError
+from turngate.sessions.resources import Checker
 from turngate.settings import Settings
 
 if TYPE_CHECKING:
     from turngate.tools.mcp.toolset import McpToolset
 
 
-def make_toolset(name: str, settings: Settings) -> "McpToolset":
+def make_toolset(name: str, settings: Settings, checker: Checker) -> "McpToolset":
     if importlib.util.find_spec("mcp_types") is None:
         raise StartupError(
             f"mcp.{name} needs the `mcp` extra; in Turngate's folder, run: pip install '.[mcp]'"
         )
     from turngate.tools.mcp.toolset import McpToolset
 
-    return McpToolset(name, settings.mcp[name], settings.limits.tool_timeout)
+    return McpToolset(name, settings.mcp[name], settings.limits.tool_timeout, checker)

@@ -1,5 +1,6 @@
 """Reads a server's list of tools, and makes declarations of those that can be offered to a model."""
 
+import hashlib
 from typing import Any
 
 import msgspec
@@ -9,8 +10,8 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_TOOLS
 from turngate.protocol.tools import Tool, check_tools
+from turngate.sessions.resources import Checker
 from turngate.settings.mcp import McpServer, source_name
-from turngate.settings.sections import check_parameters
 from turngate.tools.mcp import limits
 from turngate.tools.supplier import MAX_SUPPLIED_BYTES
 
@@ -29,13 +30,30 @@ class _ListedTool(msgspec.Struct, rename="camel"):
     annotations: JsonObject | None = None
 
 
+class SchemaCache:
+    """Remembers the schemas that have passed, since lists are read often and a check may take a process."""
+
+    def __init__(self, checker: Checker) -> None:
+        self._checker = checker
+        self._passed: set[bytes] = set()
+
+    async def check(self, tool: Tool) -> None:
+        key = hashlib.sha256(tool.schema).digest()
+        if key not in self._passed:
+            await self._checker.check_schemas(tool.source or "", [tool])
+            if len(self._passed) >= limits.MAX_LISTED_TOOLS:
+                self._passed.clear()
+            self._passed.add(key)
+
+
 class ToolLister:
     """The client's middleware for `tools/list`.
 
     It sees each page before the `mcp` package does, which would refuse a whole page for one bad entry.
     """
 
-    def __init__(self, name: str, settings: McpServer) -> None:
+    def __init__(self, name: str, settings: McpServer, schemas: SchemaCache) -> None:
+        self._schemas = schemas
         self._name = name
         self._settings = settings
         self._tools: dict[str, Tool] = {}
@@ -69,9 +87,9 @@ class ToolLister:
         self._listed += len(entries)
         if self._listed > limits.MAX_LISTED_TOOLS:
             raise ListingError(f"it lists more than {limits.MAX_LISTED_TOOLS} tools")
-        return result | {"tools": [usable for entry in entries if (usable := self._add(entry))]}
+        return result | {"tools": [usable for entry in entries if (usable := await self._add(entry))]}
 
-    def _add(self, entry: Any) -> JsonObject | None:
+    async def _add(self, entry: Any) -> JsonObject | None:
         """Keep the entry's declaration, and return as much of the entry as the package needs."""
         name = entry.get("name") if isinstance(entry, dict) else None
         if self._settings.tools is not None and name not in self._settings.tools:
@@ -79,6 +97,7 @@ class ToolLister:
         try:
             listed = msgspec.convert(entry, _ListedTool)
             tool = self._declaration(listed)
+            await self._schemas.check(tool)
         except (ValueError, TurngateError) as error:
             self._note(f"tool {str(name)[:80]!r} is left out: {error}")
             return None
@@ -106,7 +125,8 @@ class ToolLister:
             "approval": not read_only if approval is None else approval,
         }
         (tool,) = check_tools([declaration])
-        check_parameters(tool)
+        if tool.parameters["type"] != "object":
+            raise ValueError("the type of its schema is not 'object'")
         return msgspec.structs.replace(tool, source=source_name(self._name))
 
     def _note(self, text: str) -> None:

@@ -12,11 +12,13 @@ from turngate.protocol.backoff import backoff
 from turngate.protocol.jsonio import decode
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.resources import Checker
 from turngate.sessions.toolsets import ToolContext, ToolError
 from turngate.settings.mcp import McpServer
 from turngate.tools.mcp.connection import Connection
 from turngate.tools.mcp.headers import Headers, render_headers
 from turngate.tools.mcp.limits import MAX_CONNECTIONS
+from turngate.tools.mcp.listing import SchemaCache, ToolLister
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +43,8 @@ class _Slot:
 class McpToolset:
     """Sessions share a connection only if their headers are the same, so lists and cookies stay apart."""
 
-    def __init__(self, name: str, settings: McpServer, call_timeout: float) -> None:
+    def __init__(self, name: str, settings: McpServer, call_timeout: float, checker: Checker) -> None:
+        self._schemas = SchemaCache(checker)
         self._name = name
         self._settings = settings
         self._call_timeout = call_timeout
@@ -133,7 +136,8 @@ class McpToolset:
         return slot
 
     def _open(self, headers: Headers, failures: int) -> _Slot:
-        connection = Connection(self._name, self._settings, dict(headers), self._call_timeout, self._report)
+        lister = ToolLister(self._name, self._settings, self._schemas)
+        connection = Connection(self._settings, lister, dict(headers), self._call_timeout, self._report)
         task = asyncio.create_task(connection.run(), context=Context())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -38,7 +38,7 @@ BREAKS = {
     "mcp": (Connection, "call", _send_twice),
     "claims": (Calls, "_tool_request", _grant_every_claim),
     "replay": (Subscription, "_catch_up", _replay_from_one_too_late),
-    "watchdog": (process, "_WATCHDOG", ("sleep", "600")),
+    "watchdog": (process, "_WATCHDOG", "sleep 600"),
 }
 
 if __name__ == "__main__":

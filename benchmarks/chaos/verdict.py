@@ -43,7 +43,7 @@ class Verdict:
         lines = [
             f"turns: {_tally(self.endings)}; {len(ledger.turns_with_calls)} reached a tool call",
             f"requests: {_tally(self.outcomes)}",
-            f"actuator runs: {ledger.actuator_runs.total()} ({ledger.mcp_runs} on the MCP server, {edited} edited)",
+            f"actuator runs: {ledger.actuator_runs.total()} ({ledger.mcp_runs} by MCP, {edited} edited)",
             f"events: {self.events} stored, {delivered} delivered",
             f"kills: {_tally(ledger.kills)}; on average {hit:.0f} turns under way",
         ]

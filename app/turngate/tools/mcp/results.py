@@ -1,7 +1,10 @@
 """Turns an MCP tool's result into content that every model and runtime takes."""
 
+import base64
+import contextlib
 from collections.abc import Sequence
 
+import charset_normalizer
 from mcp import types
 
 from turngate.protocol.content import check_content
@@ -51,10 +54,19 @@ def _to_part(block: types.ContentBlock) -> Part:
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
             return TextPart(f"[resource {resource.uri}]\n{resource.text}")
         case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-            if blob.mime_type and blob.mime_type.startswith("image/"):
-                return _image(blob.mime_type, blob.blob)
-            return TextPart(f"[resource {blob.uri} was left out: it is binary ({blob.mime_type})]")
+            return _blob(blob)
     return TextPart(f"[{block.type} content was left out]")
+
+
+def _blob(blob: types.BlobResourceContents) -> Part:
+    media_type = blob.mime_type or "no type"
+    if media_type.startswith("image/"):
+        return _image(media_type, blob.blob)
+    if media_type.startswith(("text/", "application/json")):
+        with contextlib.suppress(ValueError):
+            if text := charset_normalizer.from_bytes(base64.b64decode(blob.blob)).best():
+                return TextPart(f"[resource {blob.uri}]\n{text}")
+    return TextPart(f"[resource {blob.uri} was left out: it is binary ({media_type})]")
 
 
 def _image(media_type: str, data: str) -> ImagePart:

@@ -47,10 +47,10 @@ async def test_one_stream_gives_the_open_and_then_the_new_server_requests_of_all
     await asking(gateway, user)
     earlier = await asking(gateway, user, executor="server")
     async with gateway.sse("/v1/requests") as stream:
-        assert await next_of(stream, user, other) == earlier | {"owner": user}
+        assert await next_of(stream, user, other) == earlier | {"owner": user, "attributes": {}}
         await asking(gateway, other)
         later = await asking(gateway, other, executor="server")
-        assert await next_of(stream, user, other) == later | {"owner": other}
+        assert await next_of(stream, user, other) == later | {"owner": other, "attributes": {}}
     assert (later["toolName"], later["args"], later["executor"]) == ("pay", {"sum": 5}, "server")
 
 

@@ -262,3 +262,24 @@ async def test_bad_input_is_refused_by_name_and_the_session_goes_on(new_tab, net
 
     await tab.send("Still here")
     assert (await tab.texts())[0] == "Still here"
+
+
+async def test_the_operator_moves_a_session_to_a_preset_and_changes_its_attributes(new_tab, gateway):
+    tab = await new_tab(agent=None, attributes={"tenant": "acme"})
+    assert await tab.value("[state.agent, state.attributes]") == [None, {"tenant": "acme"}]
+
+    await tab.run("await session.update({agent: 'helpdesk', attributes: {tenant: 'globex'}})")
+
+    await tab.until("state.agent === 'helpdesk' && state.attributes.tenant === 'globex'")
+    assert await tab.value("state.tools.map(({name}) => name)") == ["lookup"]
+    operator = f"new client.Turngate({{url: '{gateway.url}', token: '{KEY}'}})"
+    listed = await tab.value(f"{operator}.listSessions({{agent: 'helpdesk'}})")
+    assert listed["sessions"][0]["id"] == tab.id
+
+
+async def test_an_operators_page_with_no_tools_gets_the_default_presets(new_tab, start_gateway, origin):
+    auth = {"api_keys": [KEY], "allowed_origins": [origin]}
+    tab = await new_tab(
+        via=start_gateway({"auth": auth, "agents": {"default": {"tools": [{"name": "look"}]}}})
+    )
+    assert await tab.value("state.tools.map(({name}) => name)") == ["look"]

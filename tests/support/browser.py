@@ -13,12 +13,15 @@ from tests.support.needs import need
 from tests.support.waiting import PATIENCE
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+HEADLESS_SHELL = "chromium-headless-shell"
+"""The same engine for a third of the CPU time. Tests of the back/forward cache use the full browser."""
 
 
 @asynccontextmanager
 async def chromium(*, back_forward_cache=False):
     """A headless browser: the one that TURNGATE_TEST_CHROMIUM names, or the first on PATH."""
-    found = os.environ.get("TURNGATE_TEST_CHROMIUM") or next(filter(None, map(shutil.which, PROGRAMS)), None)
+    programs = PROGRAMS if back_forward_cache else (HEADLESS_SHELL, *PROGRAMS)
+    found = os.environ.get("TURNGATE_TEST_CHROMIUM") or next(filter(None, map(shutil.which, programs)), None)
     path = need(found, "Chromium is not installed")
     expect.set_options(timeout=PATIENCE * 1000)
     left_out = ["--disable-back-forward-cache"] if back_forward_cache else []

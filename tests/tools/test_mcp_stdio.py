@@ -17,6 +17,21 @@ TEXT = "result = {'content': [{'type': 'text', 'text': %s}]}"
 NOTIFY = "send(method='notifications/tools/list_changed')"
 
 
+GROWING_SERVER = """
+from mcp.server.mcpserver import Context, MCPServer
+
+server = MCPServer("growing")
+
+@server.tool()
+async def act(context: Context) -> str:
+    server.add_tool(lambda: "new", name="new")
+    await context.notify_tools_changed()
+    return context.protocol_version
+
+server.run()
+"""
+
+
 @pytest.fixture
 def script(tmp_path):
     return lambda **script: scripted(tmp_path / "script.json", **script)
@@ -30,6 +45,7 @@ def script(tmp_path):
         (f"while True: {NOTIFY}", "more than 10000 lines"),
         ("while True: send(id=1, method='ping')", "more than 10000 lines"),
         ("while True: sys.stdout.write('x' * 65536)", "a message of more than 8388608 bytes"),
+        ("result['tools'] = [[]] * 300_000", "a message whose JSON has more than 250000 values"),
         ("result['nextCursor'] = 'more'", "more than 100 pages"),
         ("result['tools'] = [7] * 10001", "it lists more than 10000 tools"),
         ("result['tools'] = [{'name': f't{n}', 'inputSchema': {}} for n in range(5000)]", "in mcp.s.tools"),
@@ -113,6 +129,18 @@ async def test_chosen_tools_are_found_among_thousands(new_rig, script, caplog):
     rig = new_rig(**script(tools=[tool(f"t{n}") for n in range(5000)]), tools="t4999, typo")
     assert await rig.names() == ["s_t4999"]
     assert "it has no usable tool 'typo'" in caplog.text
+
+
+async def test_a_change_is_followed_in_the_revision_with_subscriptions(new_rig, monkeypatch):
+    monkeypatch.setattr(connection, "LIST_MAX_AGE", 600)
+    rig = new_rig(command=[sys.executable, "-c", GROWING_SERVER])
+    assert await rig.names() == ["s_act"]
+    assert (await rig.call()).content == "2026-07-28"
+
+    async def has_grown():
+        return await rig.names() == ["s_act", "s_new"]
+
+    await until(has_grown)
 
 
 async def test_a_reported_change_is_followed(new_rig, script):

@@ -122,7 +122,7 @@ class McpServer(Section):
         found = [*values, *(word for value in values for word in _PLACEHOLDER.sub(" ", value).split())]
         if self.url:
             url = urlsplit(self.url.get_secret_value())
-            found += [url.password or "", *(value for _, value in parse_qsl(url.query))]
+            found += [url.password or "", url.path, *(value for _, value in parse_qsl(url.query))]
         return [text for text in found if len(text) >= _SHORTEST_SECRET]
 
 

@@ -16,7 +16,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from turngate.drivers.environment import find_program, inherited_environment
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import NotJsonError, TurngateError
 from turngate.protocol.jsonio import parse
 from turngate.rpc.lines import LineSplitter, Oversized
 from turngate.rpc.process import Launch, Process
@@ -42,11 +42,14 @@ async def stdio_transport(
             if isinstance(line, Oversized):
                 on_failure(f"it sent a message of more than {MAX_RESPONSE_BYTES} bytes", "")
                 return
-            # Lines that are not messages are skipped, since many servers print a banner or a log here.
-            with contextlib.suppress(
-                ValueError, TurngateError, anyio.BrokenResourceError, anyio.ClosedResourceError
-            ):
+            try:
                 message = jsonrpc_message_adapter.validate_python(parse(line), by_name=False)
+            except (NotJsonError, ValueError):
+                continue  # Many servers print a banner or a log here.
+            except TurngateError as error:
+                on_failure(f"it sent a message whose {error.detail}", "")
+                return
+            with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 received.send_nowait(SessionMessage(message))
 
     async def write() -> None:

@@ -16,10 +16,6 @@ class View:
     frames: list[Json] = field(default_factory=list)
     reloaded: bool = False
 
-    def actuator_ran(self, args: Json) -> None:
-        self.actuator_runs[args["tag"]] += 1
-        self.sums.append((args["tag"], args["sum"]))
-
     @property
     def cursor(self) -> int:
         return int(self.frames[-1]["params"]["seq"]) if self.frames else self.after

@@ -246,8 +246,9 @@ async def test_a_value_that_json_cannot_hold_costs_only_itself():
     }
 
 
-async def test_a_result_that_cannot_be_encoded_at_all_still_says_that_the_tool_ran():
-    cycle = []
-    cycle.append(cycle)
-    assert "the tool ran" in (await run(lambda: cycle)).content
-    assert "the tool ran" in (await run(lambda: {(1, 2): 3})).content
+async def test_a_cycle_or_an_odd_key_does_not_cost_the_rest_of_the_result():
+    cycle = {"paid": 7301948265510034177, (1, 2): 3}
+    cycle["all"] = [cycle, 1]
+    result = await run(lambda: cycle)
+    expected = {"paid": 7301948265510034177, "[1, 2]": 3, "all": ["<cycle: not JSON>", 1]}
+    assert (json.loads(result.content), result.is_error) == (expected, False)

@@ -10,6 +10,8 @@ from tests.support.chat import Problem
 from tests.support.provider import Call
 from turngate.protocol.json_schema import check
 from turngate.protocol.tools import Tool, check_tools
+from turngate.sessions.machine.records import Config
+from turngate.sessions.views import tools_view
 
 COUNT = {"$defs": {"n": {"type": "integer"}}, "properties": {"n": {"$ref": "#/$defs/n"}}}
 EITHER = {"properties": {"n": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}}
@@ -99,6 +101,16 @@ def test_a_kept_schema_takes_no_more_memory_than_its_text():
     tracemalloc.stop()
     assert size < 2 * len(text)
     assert kept[0] == kept[1]
+
+
+def test_a_view_of_a_session_does_not_decode_its_schemas():
+    tools = check_tools([{"name": "t", "parameters": {"enum": [{"a": n} for n in range(60_000)]}}])
+    tracemalloc.start()
+    view = tools_view(Config("default", "model", 0, tools=tools))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(tools[0].schema)
+    assert msgspec.json.decode(msgspec.json.encode(view))["tools"] == [tools[0].for_caller()]
 
 
 def test_the_order_of_a_schemas_keys_does_not_make_another_tool():

@@ -80,9 +80,14 @@ async def test_a_tab_that_was_offline_catches_up_with_a_tools_picture(new_tab, p
         ("() => { throw new Error('no such button'); }", "ERROR: no such button"),
         ("() => new Blob(['x'], {type: 'image/tiff'})", "ERROR: the tool ran, but its result was refused"),
         ("() => 'x'.repeat(17 * 2 ** 20)", "ERROR: the tool ran, but its result was refused"),
-        ("() => { const loop = {}; return Object.assign(loop, {loop}); }", "ERROR: Converting circular"),
+        ("() => { const loop = {}; return Object.assign(loop, {loop}); }", '{"loop":"<cycle: not JSON>"}'),
+        ("() => { throw {message: 'declined'}; }", "ERROR: declined"),
+        (
+            "() => ({id: 7301948265510034177n, by: new Map([['a', new Set([1])]]), sent: new Response('x')})",
+            '{"id":7301948265510034177,"by":{"a":[1]},"sent":{"status":200,',
+        ),
     ],
-    ids=["nothing", "throws", "bad image", "too large", "not JSON"],
+    ids=["nothing", "throws", "bad image", "too large", "cycle", "throws an object", "not JSON"],
 )
 async def test_whatever_a_tool_does_the_model_gets_an_answer(new_tab, provider, tool, told):
     call_then_repeat(provider, "act")
@@ -211,14 +216,54 @@ async def test_a_late_tab_sees_the_open_approval_and_its_answer_clears_it_everyw
     await early.run("await session.deny(argument)", approval["requestId"])  # too late, and no error
 
 
+async def test_an_edit_runs_with_its_large_integer_exact_and_a_late_edit_is_told_so(new_tab, provider):
+    provider.reply(Call("pay", {"order": 7301948265510034177, "sum": 500}))
+    run = "async ({order, sum}) => (await ran(`${order} ${sum}`), 'paid')"
+    tab = await new_tab(f"tools: {{pay: {{approval: 'always', timeout: 30, run: {run}}}}}", remember="edit")
+    await tab.start("Pay")
+    asked = await tab.until("window.asked = state.approvals[0]")
+    assert asked["argsJson"] == '{"order":7301948265510034177,"sum":500}'
+
+    await tab.run("await session.approve(asked.requestId, {args: {...asked.args, sum: 5}})")
+
+    await tab.ending()
+    assert tab.runs == ["7301948265510034177 5"]
+    assert (await tab.refusal("session.approve(asked.requestId, {args: {sum: 6}})"))["kind"] == "not_pending"
+    live = await tab.transcript()
+    assert (live[1]["toolCalls"][0]["args"]["sum"], live[1]["toolCalls"][0]["result"]) == (5, "paid")
+    await tab.reload()
+    assert await tab.transcript() == live
+
+
+async def test_a_page_whose_tool_needs_approval_asks_though_a_later_page_declared_it_without(
+    new_tab, provider
+):
+    call_then_repeat(provider, "submit")
+    careful = await new_tab("tools: {submit: {approval: true, run: async () => (await ran(1), 'sent')}}")
+    other = await new_tab("tools: {submit: {description: 'Send', run: () => ran(1)}}", sessionId=careful.id)
+    await other.run("session.close()")
+    await careful.start("Go")
+
+    request_id = await careful.until("state.approvals[0]?.requestId")
+    assert careful.runs == []
+    await careful.run("await session.approve(argument, {always: true})", request_id)
+
+    assert ((await careful.ending())["text"], careful.runs) == ("sent", [1])
+    assert await careful.value("state.allowedTools") == ["submit"]
+    await careful.run("await session.update({allowedTools: []})")
+    await careful.until("state.allowedTools.length === 0")
+
+
 async def test_a_denied_call_does_not_run(new_tab, provider):
     call_then_repeat(provider, "pay")
     tab = await new_tab("tools: {pay: {approval: true, run: () => ran(1)}}")
     await tab.start("Pay")
 
-    await tab.run("await session.deny(argument)", await tab.until("state.approvals[0]?.requestId"))
+    await tab.run(
+        "await session.deny(argument, {reason: 'Too dear'})", await tab.until("state.approvals[0]?.requestId")
+    )
 
-    assert "denied" in (await tab.ending())["text"]
+    assert "denied by user: Too dear" in (await tab.ending())["text"]
     assert tab.runs == []
 
 

@@ -282,3 +282,30 @@ async def test_on_a_phone_nothing_overflows_and_the_panes_are_drawers(console, p
     await page.get_by_role("link", name="New session").tap()
     await expect(page.get_by_role("navigation")).to_be_hidden()
     await expect(page.get_by_role("button", name="Draw a sunset")).to_be_visible()
+
+
+async def test_an_approval_can_be_edited_and_shows_large_integers_exactly(console, provider, api):
+    page = console.page
+    provider.reply(Call("pay", {"order": 7301948265510034177}))
+    body = {"title": "Edited", "tools": [{"name": "pay", "approval": "always"}]}
+    path = f"/v1/sessions/{(await api.post('/v1/sessions', json=body)).json()['id']}"
+    await page.get_by_role("link", name="Edited").click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text("Edited")
+    await console.say("Pay")
+    await expect(page.locator(".approval")).to_contain_text("7301948265510034177")
+    await expect(console.button("Always allow")).to_have_count(0)
+
+    await page.locator(".approval").get_by_role("button", name="Edit").click()
+    await page.get_by_label("Reason", exact=True).fill("The next one")
+    for text in ("null", '{"order": 7301948265510034178}'):
+        await page.get_by_label("Arguments", exact=True).fill(text)
+        await console.button("Allow once").press("Enter")
+
+    async def tool_requests():
+        return [each for each in (await api.get(path)).json()["pending"] if each["kind"] == "tool"]
+
+    [request] = await until(tool_requests)
+    assert request["args"] == {"order": 7301948265510034178}
+    await api.post(f"{path}/tool-requests/{request['requestId']}", json={"content": "paid"})
+    await until(lambda: provider.requests[-1].results)
+    assert "The next one" in provider.requests[-1].results[0]

@@ -1,10 +1,11 @@
 """Calling a Python function as a tool, and turning what it returns into a result."""
 
 import asyncio
+import contextlib
+import dataclasses
 import inspect
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -19,7 +20,7 @@ from turngate.protocol.views import Request
 RESULT_NOT_SENT = "the tool ran, but its result could not be sent"
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ToolResult:
     """Return it from a tool to answer with content parts, or with `details` that only clients see."""
 
@@ -63,14 +64,35 @@ def _to_result(value: Any) -> ToolResult:
         return ToolResult(f"{RESULT_NOT_SENT} as JSON ({type(error).__name__})", is_error=True)
 
 
-def _to_data(value: Any) -> Any:
+def _to_data(value: Any, parents: tuple[Any, ...] = ()) -> Any:
     """The value in JSON's own types. NaN and the infinities become strings."""
-    plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_describe)
-    return json.loads(json.dumps(plain), parse_constant=str)
+    if any(value is parent for parent in parents):
+        return "<cycle: not JSON>"
+    with contextlib.suppress(Exception):
+        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_describe)
+        return json.loads(json.dumps(plain), parse_constant=str)
+    # Something inside cannot be encoded, so each member is tried alone.
+    parents = (*parents, value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_to_data(member, parents) for member in value]
+    if (members := _members(value)) is None:
+        return f"<{type(value).__name__}: not JSON>"
+    return {str(_to_data(key, parents)): _to_data(member, parents) for key, member in members.items()}
+
+
+def _members(value: Any) -> Mapping[Any, Any] | None:
+    """A Pydantic model is not taken apart, since only its own serializer knows which fields are secret."""
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value if isinstance(value, Mapping) else None
 
 
 def _describe(value: Any) -> Any:
     """Stands in for a value that msgspec cannot encode. A `repr` is not used, as it may hold secrets."""
     if serializer := getattr(value, "__pydantic_serializer__", None):
         return serializer.to_python(value, mode="json", fallback=_describe)
+    if isinstance(value, Mapping):
+        return dict(value)
     return f"<{type(value).__name__}: not JSON>"

@@ -71,21 +71,23 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
         """`permissions` is the session's, which decides for a tool that does not say."""
         return permissions == "jan" and self.capability != "read" if self.approval is None else self.approval
 
-    def spec(self) -> JsonObject:
-        """The tool as a model sees it."""
-        function = {"name": self.advertised, "description": self.description, "parameters": self.parameters}
+    def spec(self, *, encoded: bool = False) -> JsonObject:
+        """The tool as a model sees it. With `encoded`, its schema is not decoded."""
+        schema = self.schema if encoded else self.parameters
+        function = {"name": self.advertised, "description": self.description, "parameters": schema}
         return {"type": "function", "function": function}
 
     def for_runtime(self) -> JsonObject:
         """Jan's declaration."""
         return self._fields(_JAN_FIELDS)
 
-    def for_caller(self) -> JsonObject:
-        """The declaration as `PUT /tools` takes it."""
-        return self._fields(_GATEWAY_FIELDS)
+    def for_caller(self, *, encoded: bool = False) -> JsonObject:
+        """The declaration as `PUT /tools` takes it. With `encoded`, its schema is not decoded."""
+        return self._fields(_GATEWAY_FIELDS, encoded)
 
-    def _fields(self, names: tuple[str, ...]) -> JsonObject:
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+    def _fields(self, names: tuple[str, ...], encoded: bool = False) -> JsonObject:
+        values = (getattr(self, "schema" if encoded and name == "parameters" else name) for name in names)
+        return {name: value for name, value in zip(names, values, strict=True) if value is not None}
 
 
 def advertised_name(name: str) -> str:

@@ -8,9 +8,10 @@ from turngate.sessions.machine.records import Call, Config, EndedTurn, OpenTurn,
 
 
 def tools_view(config: Config) -> views.Tools:
-    specs = [*config.own_tools, *(tool.spec() for tool in config.tools)]
+    """Schemas stay encoded. Decoded, those of one page of sessions could take gigabytes."""
+    specs = [*config.own_tools, *(tool.spec(encoded=True) for tool in config.tools)]
     return views.Tools(
-        tools=[tool.for_caller() for tool in config.tools],
+        tools=[tool.for_caller(encoded=True) for tool in config.tools],
         advertised=[spec["function"]["name"] for spec in specs],
         tool_specs=specs,
     )

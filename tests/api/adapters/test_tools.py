@@ -158,6 +158,38 @@ async def test_a_client_tool_waits_for_approval(new_chat, provider, approved):
     assert (shown, told) == ("ok", "ok") if approved else shown and "denied by user" in told
 
 
+async def test_an_edit_runs_and_a_denials_reason_reaches_the_model(new_chat, provider):
+    provider.reply(Call("click", {"x": 1}), Call("click", {"x": 2}))
+    page = await (await new_chat(CLICK | APPROVAL)).page(click=OK)
+    await page.send("go")
+    await page.decideWith(approved=True, editedArgs={"x": 9})
+    seen = await page.decideWith(approved=False, reason="Once is enough")
+
+    assert (seen.error, seen.ran, seen.calls[0]) == (None, [["click", {"x": 9}]], ["click", {"x": 9}, "ok"])
+    edited, denied = provider.requests[-1].results
+    assert ('{"x":9}' in edited, "Once is enough" in denied) == (True, True)
+
+
+async def test_a_page_that_approves_too_late_shows_the_edit_that_ran(new_chat, provider):
+    provider.reply(Call("refund", {"sum": 500}))
+    chat = await new_chat(REFUND | APPROVAL)
+    page = await chat.page()
+    await page.send("go")
+    [asked] = await chat.gateway.pending(chat.id)
+    await chat.post(
+        f"/permission-requests/{asked['requestId']}", {"decision": "allow_once", "args": {"sum": 5}}
+    )
+    await chat.serve("sent")
+    assert (await page.decide(True)).calls == [["refund", {"sum": 5}, "sent"]]
+
+
+async def test_a_page_is_not_given_an_integer_that_it_would_round(new_chat, provider):
+    provider.reply(Call("click", {"id": 7301948265510034177}))
+    seen = await (await (await new_chat(CLICK)).page(click=OK)).send("go")
+    assert (seen.ran, seen.error) == ([], None)
+    assert "7301948265510034177 exactly" in provider.requests[-1].results[0]
+
+
 async def test_a_server_tool_waits_for_approval(new_chat, provider):
     provider.reply(Call("click"), Call("refund", {"order": 7}))
     provider.reply("Refunded.")

@@ -38,6 +38,11 @@ export class AguiPage extends Page {
     await this.post({ resume: this.agent.pendingInterrupts.map(entry) });
   }
 
+  async decideWith(payload) {
+    const [{ id }] = this.agent.pendingInterrupts;
+    await this.post({ resume: [{ interruptId: id, status: "resolved", payload }] });
+  }
+
   async answer(result) {
     this.addResult(this.unanswered.shift(), result);
     await this.post();

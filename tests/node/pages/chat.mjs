@@ -42,6 +42,17 @@ export async function chatPage(packageName) {
       return this.settle(this.chat.sendMessage({ text, files, messageId }, { body }));
     }
 
+    async decideWith({ editedArgs, ...decision }) {
+      const [{ approval, toolCallId }] = this.asked();
+      const edit = (part) =>
+        editedArgs && part.toolCallId === toolCallId ? { ...part, input: editedArgs } : part;
+      this.chat.messages = this.chat.messages.map((message) => ({
+        ...message,
+        parts: message.parts.map(edit),
+      }));
+      await this.settle(this.chat.addToolApprovalResponse({ id: approval.id, ...decision }));
+    }
+
     async decide(...approvals) {
       for (const [i, { approval }] of this.asked().entries()) {
         await this.settle(this.chat.addToolApprovalResponse({ id: approval.id, approved: approvals[i] }));

@@ -85,8 +85,9 @@ export interface Session {
   steer(text: string, options?: Pick<SendOptions, "idempotencyKey">): Promise<void>;
   /** End the turn named, or else the running one, or else the one being sent. Does nothing when there is none. */
   stop(turnId?: string): Promise<void>;
-  approve(requestId: string, options?: { always?: boolean }): Promise<void>;
-  deny(requestId: string): Promise<void>;
+  /** The first decision from any tab counts. With `args`, this rejects if it was not the first. */
+  approve(requestId: string, options?: ApproveOptions): Promise<void>;
+  deny(requestId: string, options?: Pick<ApproveOptions, "reason">): Promise<void>;
   /** Replace this page's tools. While a turn runs, the model learns of them when it has ended. */
   setTools(tools: Tools): Promise<void>;
   setModel(model: string): Promise<void>;
@@ -112,6 +113,15 @@ export interface SessionChanges {
   /** Null returns to the preset's. */
   systemPrompt?: string | null;
   attributes?: Record<string, string>;
+}
+
+export interface ApproveOptions {
+  /** Do not ask again for this tool in this session. */
+  always?: boolean;
+  /** Run the call with these arguments, which must fit the tool's schema. A BigInt is sent exactly. */
+  args?: Record<string, unknown>;
+  /** The model reads it. */
+  reason?: string;
 }
 
 export interface SendOptions {
@@ -147,6 +157,8 @@ export interface State {
   readonly metadata: Record<string, unknown>;
   readonly attributes: Record<string, string>;
   readonly tools: readonly ToolDeclaration[];
+  /** The tools that were approved with `always`. */
+  readonly allowedTools: readonly string[];
   readonly usage: Usage;
 }
 
@@ -192,14 +204,17 @@ export interface Tool<Args = any> {
   parameters?: Record<string, unknown>;
   /** A `"read"` call runs again if its page goes away; any other never does. */
   capability?: "read" | "actuator";
-  /** Ask a person before each call. */
-  approval?: boolean;
+  /** Ask a person before a call. With `"always"`, an approval never lasts beyond that call. */
+  approval?: boolean | "always";
+  /** Seconds for a call to be answered. A user's is capped by the gateway's `tool_timeout`. */
+  timeout?: number;
   run: ToolFunction<Args>;
 }
 
 /**
  * Return text, an image `Blob`, an array of both, or anything else to be sent as JSON.
  * What it throws reaches the model as an error result.
+ * In `args`, an integer too large for a number is a BigInt.
  */
 export type ToolFunction<Args = any> = (args: Args, context: ToolContext) => unknown;
 
@@ -225,6 +240,8 @@ export interface PendingRequest {
   callId: string;
   toolName: string;
   args: unknown;
+  /** In `approvals`: the arguments as JSON, with the large integers that `args` has rounded. */
+  argsJson?: string;
   claimed: boolean;
   /** Set when a subagent asks. */
   runId?: string;
@@ -274,6 +291,7 @@ export interface SessionInfo {
   status: SessionStatus;
   tools: ToolDeclaration[];
   advertised: string[];
+  allowedTools: string[];
   title: string | null;
   metadata: Record<string, unknown>;
   attributes: Record<string, string>;

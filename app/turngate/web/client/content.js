@@ -1,6 +1,7 @@
 // Text and images, to and from the content parts of the API.
 
 import { TurngateError } from "./errors.js";
+import { resultText } from "./results.js";
 
 /** @import * as T from "./client.js" */
 
@@ -8,11 +9,11 @@ export const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
 
 /** @param {unknown} result @returns {Promise<string | T.ContentPart[]>} */
 export async function resultContent(result) {
-  const asText = (/** @type {unknown} */ value) =>
-    typeof value === "string" ? value : (JSON.stringify(value) ?? "Done.");
   const items = [result].flat();
-  if (!items.some((item) => item instanceof Blob)) return asText(result);
-  return Promise.all(items.map((item) => (item instanceof Blob ? imagePart(item) : textPart(asText(item)))));
+  if (!items.some((item) => item instanceof Blob)) return resultText(result);
+  return Promise.all(
+    items.map((item) => (item instanceof Blob ? imagePart(item) : textPart(resultText(item)))),
+  );
 }
 
 /** @param {string | T.ContentPart[]} input @param {(Blob | string)[]} images */

@@ -58,7 +58,7 @@ export class DeclarationSync {
 export function declarations(tools, declared) {
   const byName = new Map(declared.map((declaration) => [declaration.name, declaration]));
   for (const [name, tool] of Object.entries(tools)) {
-    const { run, description, parameters, capability, approval, ...others } =
+    const { run, description, parameters, capability, approval, timeout, ...others } =
       typeof tool === "function" ? { run: tool } : { ...tool };
     if (typeof run !== "function") {
       throw new TurngateError(
@@ -69,10 +69,11 @@ export function declarations(tools, declared) {
     // A misspelt `approval` must not let a call through unasked.
     const [unknown] = Object.keys(others);
     if (unknown) {
-      const known = "description, parameters, capability, approval and run";
+      const known = "description, parameters, capability, approval, timeout and run";
       throw new TurngateError("invalid_tools", `tool "${name}" has "${unknown}"; a tool takes ${known}`);
     }
-    if (byName.has(name) && (description ?? parameters ?? capability ?? approval) === undefined) continue;
+    if (byName.has(name) && (description ?? parameters ?? capability ?? approval ?? timeout) === undefined)
+      continue;
     // The gateway's defaults are spelt out so that an unchanged tool compares equal to the stored one.
     byName.set(name, {
       name,
@@ -81,6 +82,7 @@ export function declarations(tools, declared) {
       executor: "client",
       capability,
       approval,
+      timeout,
     });
   }
   return [...byName.values()];

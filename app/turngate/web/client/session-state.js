@@ -1,5 +1,6 @@
 // What the page knows of a session, kept up to date from its events, and the snapshots made from that.
 
+import { withExactIntegers, writeJson } from "./json.js";
 import { Transcript } from "./transcript.js";
 
 /** @import * as T from "./client.js" */
@@ -44,7 +45,7 @@ export class SessionState {
   /** @param {T.SessionInfo} info */
   attach(info) {
     this.info = info;
-    this.pending = new Map(info.pending.map((request) => [request.requestId, request]));
+    this.pending = new Map(info.pending.map((request) => [request.requestId, withArgsJson(request)]));
     this.runningTurnId = info.status === "running" || info.status === "waiting" ? info.activeTurnId : null;
     this.connection = "open";
     this.transcript.learnNames(info);
@@ -111,7 +112,7 @@ export class SessionState {
         this.pending.delete(requestId);
         break;
       case "session/updated":
-        for (const field of ["model", "modelSettings", "title", "metadata", "tools", "agent", "attributes"]) {
+        for (const field of ["model", "modelSettings", "title", "metadata", "tools", "allowedTools", "agent", "attributes"]) {
           if (field in params) Object.assign(this.info, { [field]: params[field] });
         }
     }
@@ -122,12 +123,12 @@ export class SessionState {
     const { request_id: requestId, call_id: callId, tool_name: toolName, args } = event;
     const kind = event.type === "tool_request" ? "tool" : "permission";
     const request = { requestId, turnId, callId, toolName, args, claimed: false, ...(runId && { runId }) };
-    this.pending.set(requestId, { ...request, kind });
+    this.pending.set(requestId, withArgsJson({ ...request, kind }));
   }
 
   /** @param {readonly T.PendingRequest[]} previous the approvals of the last snapshot @returns {T.State} */
   #takeSnapshot(previous) {
-    const { title, owner, agent, model, modelSettings, metadata, attributes, tools, usage } = this.info;
+    const { title, owner, agent, model, modelSettings, metadata, attributes, tools, allowedTools, usage } = this.info;
     const approvals = [...this.pending.values()].filter(({ kind }) => kind === "permission");
     const unchanged =
       approvals.length === previous.length && approvals.every((each, index) => each === previous[index]);
@@ -139,8 +140,18 @@ export class SessionState {
       status: this.pending.size ? "waiting" : this.runningTurnId ? "running" : notRunning,
       connection: this.connection,
       error: this.error,
-      ...{ title, owner, agent, model, modelSettings, metadata, attributes, tools, usage },
+      ...{ title, owner, agent, model, modelSettings, metadata, attributes, tools, allowedTools, usage },
     };
+  }
+}
+
+/** @param {T.PendingRequest} request @returns {T.PendingRequest} */
+function withArgsJson(request) {
+  if (request.kind !== "permission") return request;
+  try {
+    return { ...request, argsJson: writeJson(withExactIntegers(request.args)) };
+  } catch {
+    return request;
   }
 }
 

@@ -136,14 +136,19 @@ export class LiveSession {
     if (target) await this.#socket.call("turn/interrupt", { turnId: target });
   }
 
-  /** @param {string} requestId */
-  approve(requestId, { always = false } = {}) {
-    return this.#decide(requestId, always ? "allow_always" : "allow_once");
+  /** @param {string} requestId @param {T.ApproveOptions} options */
+  async approve(requestId, { always = false, args, reason } = {}) {
+    const decision = always ? "allow_always" : "allow_once";
+    const sent = this.#socket.call("permission/respond", { requestId, decision, args, reason });
+    // A person whose edit came too late must learn that it is not what runs.
+    await (args == null ? sent.catch(ignoring("not_pending")) : sent);
   }
 
-  /** @param {string} requestId */
-  deny(requestId) {
-    return this.#decide(requestId, "deny");
+  /** @param {string} requestId @param {{reason?: string}} options */
+  async deny(requestId, { reason } = {}) {
+    await this.#socket
+      .call("permission/respond", { requestId, decision: "deny", reason })
+      .catch(ignoring("not_pending"));
   }
 
   /** @param {T.Tools} tools */
@@ -193,11 +198,6 @@ export class LiveSession {
 
   close() {
     this.#end(null);
-  }
-
-  /** @param {string} requestId @param {string} decision */
-  async #decide(requestId, decision) {
-    await this.#socket.call("permission/respond", { requestId, decision }).catch(ignoring("not_pending"));
   }
 
   /** The log no longer has this page's cursor, so the ends of awaited turns will not be replayed either. */

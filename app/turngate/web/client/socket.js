@@ -3,6 +3,7 @@
 import { MAX_MESSAGE_BYTES } from "./content.js";
 import { isKind, TurngateError } from "./errors.js";
 import { backoff, FIRST_BACKOFF_MS, MAX_BACKOFF_MS, pause } from "./backoff.js";
+import { readJson, writeJson } from "./json.js";
 
 /** @import * as T from "./client.js" */
 /** @import {Json} from "./json.js" */
@@ -102,7 +103,7 @@ export class SessionSocket {
   async #request(method, params, repeatable, signal) {
     this.#closed.signal.throwIfAborted();
     const id = ++this.#lastId;
-    const text = JSON.stringify({ jsonrpc: "2.0", id, method, params });
+    const text = writeJson({ jsonrpc: "2.0", id, method, params });
     if (text.length * 3 > MAX_MESSAGE_BYTES && new Blob([text]).size > MAX_MESSAGE_BYTES) {
       throw new TurngateError(
         "too_large",
@@ -139,7 +140,7 @@ export class SessionSocket {
     const escaped = token.replace(/[^\w.~+-]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
     const offered = token ? ["turngate.v1", `bearer.${escaped}`] : ["turngate.v1"];
     this.#socket = new WebSocket(url.href.replace(/^http/, "ws"), offered);
-    this.#socket.onmessage = ({ data }) => this.#onFrames([JSON.parse(data)].flat());
+    this.#socket.onmessage = ({ data }) => this.#onFrames([readJson(data)].flat());
     this.#socket.onclose = ({ code, reason }) => this.#onClose(code, reason);
     this.#token = token;
     this.#watchForSilence(false);

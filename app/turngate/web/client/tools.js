@@ -3,6 +3,8 @@
 import { resultContent } from "./content.js";
 import { isKind } from "./errors.js";
 import { randomKey } from "./http.js";
+import { withExactIntegers } from "./json.js";
+import { errorText, toData } from "./results.js";
 
 /** @import * as T from "./client.js" */
 /** @import {Json} from "./json.js" */
@@ -36,7 +38,7 @@ export class ToolRunner {
         ({ name, executor }) => name === request.toolName && executor === "server",
       );
       if (tool && free && !onServer)
-        this.#execute(request, typeof tool === "function" ? tool : tool.run.bind(tool));
+        this.#execute(request, typeof tool === "function" ? { run: tool } : tool);
     }
   }
 
@@ -49,17 +51,18 @@ export class ToolRunner {
     }
   }
 
-  /** @param {T.PendingRequest} request @param {T.ToolFunction} run */
-  async #execute({ requestId, args }, run) {
+  /** @param {T.PendingRequest} request @param {T.Tool} tool */
+  async #execute({ requestId, args }, tool) {
     const claimKey = randomKey();
     const stop = new AbortController();
     const call = (/** @type {string} */ method, params = {}) =>
       this.#socket.call(method, { requestId, claimKey, ...params }, stop.signal);
     this.#running.set(requestId, { claimKey, stop });
     try {
-      await call("tool/claim");
+      // Another page may have declared this tool without approval. If so, this makes the gateway ask.
+      await call("tool/claim", { approval: tool.approval });
       stop.signal.throwIfAborted();
-      const answer = await runTool(run, args, requestId, stop.signal);
+      const answer = await runTool(tool.run.bind(tool), args, requestId, stop.signal);
       await call("tool/respond", answer).catch((error) => {
         if (!isKind(error, "invalid_request", "too_large", "unsupported")) throw error;
         return call("tool/respond", {
@@ -88,17 +91,17 @@ async function runTool(run, args, requestId, cancelled) {
   /** @type {{details?: Json, context?: string}} */
   const extra = {};
   const setDetails = (/** @type {Json} */ details) =>
-    void (extra.details = JSON.parse(JSON.stringify(details)));
+    void (extra.details = toData(details));
   const setContext = (/** @type {string} */ context) => void (extra.context = context);
   cancelled.addEventListener("abort", abort);
   try {
-    const result = await run(args, { signal: stop.signal, requestId, setDetails, setContext });
+    const result = await run(withExactIntegers(args), { signal: stop.signal, requestId, setDetails, setContext });
     const content = await resultContent(result).catch((error) => {
       throw new Error(`the tool ran, but its result could not be sent: ${error.message}`);
     });
     return { content, ...extra };
   } catch (error) {
-    return { content: error instanceof Error ? error.message : String(error), isError: true, ...extra };
+    return { content: errorText(error), isError: true, ...extra };
   } finally {
     cancelled.removeEventListener("abort", abort);
   }

@@ -28,7 +28,7 @@ export class Transcript {
   #orphans = [];
   /** @type {Map<string, string>} Declared names by advertised name. */
   #names = new Map();
-  /** @type {Map<string, string>} The call that each open tool request is for. */
+  /** @type {Map<string, string>} The call that each open request is for. */
   #callIds = new Map();
   /** @type {Map<string, Partial<T.ToolCall>>} How this round's requests ended, by call. */
   #outcomes = new Map();
@@ -131,6 +131,7 @@ export class Transcript {
             : { ...draft, toolCalls: [...draft.toolCalls, call] },
         );
       }
+      case "item/permission_request":
       case "item/tool_request":
         if (!event.run_id) this.#callIds.set(event.request_id, event.call_id);
         return;
@@ -159,6 +160,8 @@ export class Transcript {
     if (!callId) return;
     if (outcome === "unknown") this.#outcomes.set(callId, MAY_HAVE_RUN);
     if (outcome !== "answered" || !answer) return;
+    if (answer.args) this.#updateCall(turnId, callId, { args: answer.args });
+    if (answer.decision) return;
     const { text, images } = splitContent(answer.content);
     this.#outcomes.set(callId, answer.isError ? failure(text) : { status: "done", result: text });
     if (images.length) this.#updateCall(turnId, callId, { images });

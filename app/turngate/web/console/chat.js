@@ -138,12 +138,12 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     });
   }
 
-  function decide(requestId, decision) {
+  function decide(requestId, decision, options) {
     focusMessageBox();
     attempt(() =>
       decision === "deny"
-        ? session.deny(requestId)
-        : session.approve(requestId, { always: decision === "always" }),
+        ? session.deny(requestId, options)
+        : session.approve(requestId, { ...options, always: decision === "always" }),
     );
   }
 

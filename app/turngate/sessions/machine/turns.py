@@ -162,7 +162,7 @@ class SessionMachine:
         changed: dict[str, Any] = {"model": new.model} if new.model != config.model else {}
         if new.tools != config.tools:
             self.calls.forget_grants([tool.name for tool in config.tools if tool not in new.tools])
-            changed["tools"] = [tool.for_caller() for tool in new.tools]
+            changed["tools"] = [tool.for_caller(encoded=True) for tool in new.tools]
         for name in Config.__struct_fields__:
             setattr(config, name, getattr(new, name))
         self.log.save_config()

@@ -105,6 +105,8 @@ export interface Session {
 
 /** Only the operator may change `agent`, `systemPrompt` or `attributes`. They apply from the next turn. */
 export interface SessionChanges {
+  /** Those of `allowedTools` to keep. */
+  allowedTools?: readonly string[];
   title?: string;
   metadata?: Record<string, unknown>;
   /** Replaces the session's own. */

@@ -112,7 +112,16 @@ export class SessionState {
         this.pending.delete(requestId);
         break;
       case "session/updated":
-        for (const field of ["model", "modelSettings", "title", "metadata", "tools", "allowedTools", "agent", "attributes"]) {
+        for (const field of [
+          "model",
+          "modelSettings",
+          "title",
+          "metadata",
+          "tools",
+          "allowedTools",
+          "agent",
+          "attributes",
+        ]) {
           if (field in params) Object.assign(this.info, { [field]: params[field] });
         }
     }
@@ -128,7 +137,8 @@ export class SessionState {
 
   /** @param {readonly T.PendingRequest[]} previous the approvals of the last snapshot @returns {T.State} */
   #takeSnapshot(previous) {
-    const { title, owner, agent, model, modelSettings, metadata, attributes, tools, allowedTools, usage } = this.info;
+    const { title, owner, agent, model, modelSettings, metadata, attributes, tools, allowedTools, usage } =
+      this.info;
     const approvals = [...this.pending.values()].filter(({ kind }) => kind === "permission");
     const unchanged =
       approvals.length === previous.length && approvals.every((each, index) => each === previous[index]);

@@ -90,12 +90,16 @@ async function runTool(run, args, requestId, cancelled) {
   const abort = () => stop.abort();
   /** @type {{details?: Json, context?: string}} */
   const extra = {};
-  const setDetails = (/** @type {Json} */ details) =>
-    void (extra.details = toData(details));
+  const setDetails = (/** @type {Json} */ details) => void (extra.details = toData(details));
   const setContext = (/** @type {string} */ context) => void (extra.context = context);
   cancelled.addEventListener("abort", abort);
   try {
-    const result = await run(withExactIntegers(args), { signal: stop.signal, requestId, setDetails, setContext });
+    const result = await run(withExactIntegers(args), {
+      signal: stop.signal,
+      requestId,
+      setDetails,
+      setContext,
+    });
     const content = await resultContent(result).catch((error) => {
       throw new Error(`the tool ran, but its result could not be sent: ${error.message}`);
     });

@@ -45,6 +45,7 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     edit: withoutRepeats((message) => attempt(() => editInFork(message))),
     cancel: withoutRepeats(({ turnId }) => void attempt(() => session.stop(turnId))),
     decide,
+    offersAlways,
   });
   const composer = setUpComposer({
     send,
@@ -136,6 +137,10 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
       toEnd();
       await (await target).send(text, { images });
     });
+  }
+
+  function offersAlways(toolName) {
+    return state.tools.find(({ name }) => name === toolName)?.approval !== "always";
   }
 
   function decide(requestId, decision, options) {

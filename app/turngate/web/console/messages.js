@@ -34,7 +34,7 @@ export function conversationView(actions) {
     ({ message }) => message.id,
     ({ message }) => messageView(message.role, actions),
   );
-  const showApprovals = approvalsView(actions.decide);
+  const showApprovals = approvalsView(actions.decide, actions.offersAlways);
   return ({ messages, approvals }) => {
     showMessages(messages.map((message) => ({ message, approvals })));
     showApprovals(approvals);

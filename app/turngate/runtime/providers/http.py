@@ -62,11 +62,11 @@ class HttpClient:
             if response.status != 200:
                 raise await _refusal(response)
             try:
-                return await _read(response.content, reader, backpressure, silence * KEEP_ALIVE_FACTOR)
+                closed = await _read(response.content, reader, backpressure, silence * KEEP_ALIVE_FACTOR)
             except TimeoutError:
                 raise _silent(silence) from None
-            finally:
-                reader.close()
+            reader.close()
+            return closed
 
     async def fetch(
         self, url: str, headers: Mapping[str, str], silence: float, body: bytes | None = None

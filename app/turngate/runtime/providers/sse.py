@@ -92,7 +92,7 @@ class EventReader(ABC, Generic[T]):
         return self.read(event)
 
     def close(self) -> None:
-        """Called once the stream has ended, in whatever way."""
+        """Called once the stream has ended, unless it failed or was cancelled."""
         if self._held:
             self._release(self._held, b"")
         self.flush()

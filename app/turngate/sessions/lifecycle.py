@@ -198,6 +198,9 @@ class SessionLifecycle:
                     self.resources.spawn(self._check_quotas(turn, owner))
                 case effects.ReportEnding(stop_reason, turn_id, billed):
                     self._report_ending(stop_reason, turn_id, billed)
+                case effects.ReportRetry(turn_id, cause):
+                    ids = {"session_id": self.id, "turn_id": turn_id}
+                    logger.warning("a model request is tried again: %s", cause, extra=ids)
                 case effects.ReportTiming(name, seconds):
                     self.resources.metrics.observe(name, seconds)
                 case _:

@@ -185,6 +185,7 @@ async def test_a_passing_provider_failure_is_retried_and_announced(subject, prov
         assert "busy now" in (await socket.next("item/retry"))["event"]["reason"]
         assert (await socket.next("turn/completed"))["stopReason"] == "completed"
     assert (socket.text, socket.all("turn/rewound")) == ("at last", [])
+    assert "busy now" in subject.gateway.log
 
 
 async def test_a_conversation_past_the_context_is_compacted_and_the_summary_counted(subject, provider):

@@ -89,6 +89,14 @@ class ReportEnding:
 
 
 @dataclass
+class ReportRetry:
+    """A model request failed and is tried again. `cause` holds no secret."""
+
+    turn_id: str
+    cause: str
+
+
+@dataclass
 class ReportTiming:
     name: str
     seconds: float
@@ -103,5 +111,6 @@ Effect = (
     | CheckOutput
     | CheckQuotas
     | ReportEnding
+    | ReportRetry
     | ReportTiming
 )

@@ -10,7 +10,7 @@ from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.log_events import FinishReason, Item, StopReason, TurnRewound
 from turngate.protocol.model_requests import ModelRequestSent
 from turngate.sessions.machine import records
-from turngate.sessions.machine.effects import CheckOutput, ReportTiming
+from turngate.sessions.machine.effects import CheckOutput, ReportRetry, ReportTiming
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
 from turngate.sessions.machine.records import Ending, HistoryEdit
 from turngate.sessions.machine.turns import SessionMachine
@@ -114,6 +114,8 @@ class RuntimeListener:
             return
         if tag in _ERROR_FIELDS and isinstance(inner.get(field := _ERROR_FIELDS[tag]), str):
             inner[field] = self._machine.redact(inner[field])
+        if tag == "retry":
+            self._log.effects.append(ReportRetry(self._turn.id, str(inner.get("reason"))))
         if nested and tag not in _PARSED_TAGS:
             self._log.delta(self._log.item_template(self._turn.id, "subagent"), encode(event))
         else:

@@ -198,3 +198,10 @@ async def test_user_messages_are_joined_for_a_template_that_needs_roles_to_alter
     history = [{"role": "user", "content": "one"}]
     await runtime.ask(await runtime.session(model="openai/gemma", history=history), "two")
     assert provider.requests[-1].messages[1:] == [{"role": "user", "content": [text("one"), text("two")]}]
+
+
+async def test_a_history_is_compacted_to_the_window_that_the_server_reports(runtime, provider):
+    provider.pages = {"/v1/models": {"data": [{"id": "narrow", "max_model_len": 2000}]}}
+    history = [{"role": role, "content": "word " * 500} for role in ("user", "assistant") * 3]
+    turn = await runtime.ask(await runtime.session(model="openai/narrow", history=history))
+    assert turn.events("compaction")[0]["reason"] == "preflight"

@@ -122,7 +122,7 @@ class ModelCaller:
         return await self._answer_that_fits(endpoint, settings)
 
     async def _answer_that_fits(self, endpoint: Endpoint, settings: ModelSettings) -> ResponseBuilder:
-        if window := endpoint.context_window:
+        if window := await self._context.runtime.models.context_window(endpoint):
             fixed = compaction.size_of([self._system]) + len(encode(self._tools))
             room = int(window * BYTES_PER_TOKEN * PREFLIGHT_SHARE) - fixed
             if self._size(endpoint) > room > 0:

@@ -18,7 +18,7 @@ START_TIMEOUT = 60
 
 @contextmanager
 def llama_server(log):
-    """Gives its `base_url`. One thread and no sampling make every run give the same answers."""
+    """Gives its `base_url`. It does not sample, and uses one thread so that other tests can run beside it."""
     program, model = FOLDER / "llama" / "bin" / "llama-server", FOLDER / "model.gguf"
     need(
         program.exists() and model.exists(), "the test model is not installed; run scripts/install-test-model"

@@ -21,6 +21,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from tests.support.files import PNG, upload
 from turngate.api.app import create_app
 from turngate.api.websocket.methods import METHODS
 from turngate.protocol.errors import ErrorKind
@@ -105,6 +106,8 @@ async def live_ids(gateway, name):
     tools = [{"name": "go", "approval": "permission" in name or "stream" in name}]
     ids = {"id": (await gateway.create(owner="ann", tools=tools))["id"]}
     ids["turnId"] = (await gateway.turn(ids["id"], "hello"))["turnId"]
+    if "{fileId}" in name:
+        ids |= await upload(gateway, ids["id"], "a.png", PNG)
     if name.startswith("GET") or any(word in name for word in ("requests", "steer", "interrupt")):
         await gateway.turn(ids["id"], "/call go {}", wait=False)
         ids["requestId"] = (await gateway.pending(ids["id"]))[0]["requestId"]

@@ -29,6 +29,16 @@ def test_importing_the_client_loads_none_of_the_server():
     assert not {"fastapi", "uvicorn", "aiohttp", "pydantic", "turngate.sessions"} & set(loaded)
 
 
+async def test_a_file_is_uploaded_sent_and_downloaded(client, tmp_path):
+    session, path = await client.create_session(), tmp_path / "größe & more.csv"
+    path.write_bytes(data := "Größe,3\r\n".encode("utf-16"))
+    file = await session.upload(path)
+    assert (file.filename, file.media_type, file.size) == (path.name, "text/plain", len(data))
+    assert "Größe,3" in (await session.ask([file.part])).text
+    assert await session.download(file.file_id) == data
+    assert "'a.bin' is not text" in (await refused(session.upload(bytes(9), filename="a.bin"))).detail
+
+
 async def test_a_session_from_creation_to_deletion(client, user):
     session = await client.create_session(owner=user, title="first", metadata={"page": "a&b"})
     await session.update(title="second")

@@ -6,6 +6,7 @@ import pytest
 from websockets.asyncio.client import connect
 
 from tests.cluster.nodes import CLICK, answer_path, waiting_turn
+from tests.support.files import download, upload
 from tests.support.gateway import KEY
 from tests.support.metrics import metric
 from tests.support.waiting import until
@@ -25,6 +26,15 @@ def entry(module_nodes, owner):
     return module_nodes.start(
         LIMITS, root_path="/agents", auth={"api_keys": [KEY], "allowed_origins": [PAGE]}
     )
+
+
+async def test_a_file_goes_up_and_down_through_another_node(owner, entry):
+    session_id, data = (await owner.create())["id"], "größer ✓\n".encode() * 100_000
+    file = await upload(entry, session_id, "a+b &%ü.txt", data)
+    reply, direct = await download(entry, session_id, file), await download(owner, session_id, file)
+    assert (file["filename"], reply.content) == ("a+b &%ü.txt", data)
+    assert reply.headers["content-disposition"] == direct.headers["content-disposition"]
+    assert reply.headers["content-security-policy"] == direct.headers["content-security-policy"]
 
 
 async def test_rest_drives_a_turn_with_a_tool(module_nodes, owner, entry):

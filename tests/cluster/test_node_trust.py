@@ -14,9 +14,9 @@ from turngate.store.factory import make_store
 REQUEST = NodeRequest(Caller("ann ✓", "ses_1", 5.0, 2), "GET", "/v1/sessions/ses_1", {"accept": "\xff"})
 
 
-def test_a_signature_is_good_for_one_method_and_path_once_and_for_a_while(monkeypatch):
+async def test_a_signature_is_good_for_one_method_and_path_once_and_for_a_while(monkeypatch):
     auth, now = NodeAuth(b"secret"), time.time()
-    signed, late = auth.sign(REQUEST), auth.sign(REQUEST)
+    signed, late = await auth.sign(REQUEST), await auth.sign(REQUEST)
     assert auth.verify(signed, "DELETE", REQUEST.path) is None
     assert auth.verify(signed, "GET", "/v1/sessions/ses_2") is None
     assert NodeAuth(b"another").verify(signed, "GET", REQUEST.path) is None
@@ -37,7 +37,7 @@ def entry(module_nodes):
 
 
 async def test_a_signature_of_another_cluster_is_no_credential(entry):
-    headers = {HEADER: NodeAuth(b"another").sign(NodeRequest(OPERATOR, "GET", "/v1/sessions"))}
+    headers = {HEADER: await NodeAuth(b"another").sign(NodeRequest(OPERATOR, "GET", "/v1/sessions"))}
     response = await entry.request("GET", "/v1/sessions", token=None, headers=headers)
     assert response.status_code == 401
     assert HEADER not in response.headers
@@ -52,7 +52,7 @@ async def test_a_signature_covers_the_query_and_the_body(module_nodes, entry):
     await store.close()
     path = f"/v1/sessions/{(await entry.create())['id']}"
     for query, title, status in (("", "signed", 200), ("", "changed", 401), ("?more", "signed", 401)):
-        headers = {HEADER: auth.sign(NodeRequest(OPERATOR, "PATCH", path), b"", b'{"title": "signed"}')}
+        headers = {HEADER: await auth.sign(NodeRequest(OPERATOR, "PATCH", path), b"", b'{"title": "signed"}')}
         response = await entry.request("PATCH", path + query, {"title": title}, token=None, headers=headers)
         assert response.status_code == status
     assert (await entry.get(path))["title"] == "signed"

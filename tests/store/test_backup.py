@@ -25,6 +25,8 @@ async def fill(store):
     )
     await store.sessions.commit([Batch("s", 1, 401, frames(401, 2), usage=[used("t", 5, owner=OWNER)])])
     await create(store, "deleted", log=frames(1, 2))
+    for session_id in ("s", "deleted"):
+        await store.sessions.write_file(session_id, f"file of {session_id}", [("0", b"\0\\\xff")])
     await store.sessions.delete("deleted")
     await store.tokens.revoke(OWNER)
 
@@ -33,6 +35,7 @@ async def contents(store):
     return [
         await read_all(store, "s"),
         await store.sessions.get("s", "k"),
+        (await store.sessions.read_file("s", "file of s", "0")).hex(),
         await store.index.summaries(owner=OWNER, tags=["t"], past=None, limit=9),
         await store.usage.totals(OWNER, 0),
         await store.usage.ledger(None, 0, 9),

@@ -29,6 +29,7 @@ async def source(open_store):
             open=name == "a",
         )
         await store.sessions.commit([Batch(name, 1, 501, frames(501, 1), usage=[used(name, 5, owner=OWNER)])])
+        await store.sessions.write_file(name, f"file of {name}", [("0", b"\0\xff")])
     await store.sessions.delete("deleted")
     await store.tokens.revoke(OWNER)
     return store
@@ -41,6 +42,7 @@ async def everything(store):
             for name in ("a", "deleted", "b")
         ],
         [await store.index.summaries(owner=OWNER, tags=tags, past=None, limit=9) for tags in ([], ["b"])],
+        (await store.sessions.read_file("b", "file of b", "0")).hex(),
         await store.index.created_with("b"),
         await store.index.orphans("", 9),
         await store.usage.totals(OWNER, 0),

@@ -99,6 +99,20 @@ async def test_images_and_context_reach_the_model_in_the_order_sent(new_tab, pro
     assert (first["text"], first["images"]) == ("What is this?", [PNG_URL])
 
 
+async def test_files_go_in_an_input_and_in_a_result(new_tab, provider):
+    provider.reply(Call("export"))
+    tab = await new_tab('tools: {export: () => new File(["out"], "b.csv")}')
+
+    await tab.run("""await session.send("Read it", {files: [new File(["in"], "a ü.txt")]});""")
+
+    assert '<file name="a ü.txt">\nin' in provider.requests[0].prompt
+    assert provider.requests[1].results == ['<file name="b.csv">\nout\n</file>']
+    asked, answer, _ = await tab.transcript()
+    (given,), (returned,) = asked["files"], answer["toolCalls"][0]["files"]
+    assert (given["filename"], given["mediaType"], returned["size"]) == ("a ü.txt", "text/plain", 3)
+    assert await tab.value(f"session.download('{returned['fileId']}').then((blob) => blob.text())") == "out"
+
+
 async def test_earlier_pages_join_up_even_between_a_call_and_its_result(new_tab, context, provider):
     provider.respond = lambda request: "Done" if request.results else [Call("look"), Call("look")]
     await context.route(

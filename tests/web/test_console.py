@@ -125,21 +125,29 @@ async def test_a_denial_and_a_failure_are_shown(console, provider):
     await expect(console.page.locator("html")).to_have_attribute("data-theme", "system")
 
 
-async def test_an_image_is_attached_and_a_wrong_file_is_refused_by_name(console, provider):
+async def test_files_are_attached_and_a_wrong_one_is_refused_by_name(console, provider):
     files = [
         {"name": "dot.png", "mimeType": "image/png", "buffer": PNG},
         {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"notes"},
+        {"name": "a.zip", "mimeType": "application/zip", "buffer": bytes(9)},
     ]
     async with console.page.expect_file_chooser() as choosing:
-        await console.button("Attach images").click()
+        await console.button("Attach files").click()
     await (await choosing.value).set_files(files)
-    await expect(console.problem).to_contain_text("notes.txt is not")
+    await console.box.press("Enter")
+    await expect(console.problem).to_contain_text("'a.zip' is not")
+    await console.button("Remove a.zip").click()
     provider.reply("A dot.")
 
     await console.exchange("What is it?", "A dot.")
 
     assert PNG_URL.encode() in provider.requests[0].raw
     await expect(console.page.get_by_alt_text("An image that the user attached")).to_be_visible()
+    assert '<file name="notes.txt">\nnotes' in provider.requests[0].prompt
+    async with console.page.expect_download() as downloading:
+        await console.button("Download notes.txt").click()
+    saved = await downloading.value
+    assert (saved.suggested_filename, (await saved.path()).read_bytes()) == ("notes.txt", b"notes")
 
 
 async def test_a_message_that_cannot_be_sent_goes_back_in_the_box(console, network):

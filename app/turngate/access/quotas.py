@@ -44,6 +44,16 @@ class Quotas:
             await self.check_room(caller, size)
             yield
 
+    @asynccontextmanager
+    async def new_file(self, caller: Caller, size: int) -> AsyncIterator[None]:
+        """Store the session's new size inside the block."""
+        if caller.user is None:
+            yield
+            return
+        async with self._store.quotas.exclusive(caller.user):
+            self._check_bytes(await self._usage_today(caller.user), size)
+            yield
+
     async def check_room(self, caller: Caller, size: int = 0) -> None:
         """Whether the user may have one more session."""
         if caller.user is not None:

@@ -10,15 +10,16 @@ from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
 
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from turngate.api.context import CONTEXT, RequestContext
-from turngate.api.responses import JsonResponse, accept_socket, close_socket
+from turngate.api.responses import DownloadResponse, JsonResponse, accept_socket, close_socket
 from turngate.api.routing import route_path
 from turngate.api.streaming.sse import EventStream
 from turngate.cluster.node_auth import MISDIRECTED, MISDIRECTED_CLOSE_CODE, NodeRequest
-from turngate.cluster.peers import PeerExchange
+from turngate.cluster.peers import NotServedError, PeerExchange
 from turngate.logs import current_request
 from turngate.sessions.log.feed import FeedClosedError
 
@@ -46,13 +47,21 @@ async def forward(url: str, scope: Scope, receive: Receive, send: Send) -> None:
                     await close_socket(send, ending.code, ending.reason)
         return
 
-    response: Response
-    async with http.request(url, request, query, context.body) as reply:
-        if reply.events:
-            response = _ForwardedEvents(context, reply.events, reply.exchange)
-            response.raw_headers = reply.headers
-            await response(scope, receive, send)
-            return
+    response: Response | None = None
+    try:
+        async with http.request(url, request, query, context.body) as reply:
+            if reply.events:
+                response = _ForwardedEvents(context, reply.events, reply.exchange)
+            elif reply.download:
+                response = DownloadResponse(reply.download)
+            if response:
+                response.raw_headers = reply.headers
+                await response(scope, receive, send)
+                return
+    except NotServedError:
+        if isinstance(response, DownloadResponse):
+            raise ClientDisconnect from None  # The download has begun, so it can only be cut short.
+        raise
     response = JsonResponse(reply.body, reply.status)
     response.raw_headers = reply.headers
     await response(scope, receive, send)

@@ -44,7 +44,7 @@ def example(**fields: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
-# These four describe their JSON for the OpenAPI document. `turngate.protocol` checks it, in Jan's words.
+# These describe their JSON for the OpenAPI document. `turngate.protocol` checks it, in Jan's words.
 
 
 class TextPart(Body):
@@ -59,6 +59,19 @@ class ImageUrl(Body):
 class ImagePart(Body):
     type: Literal["image_url"]
     image_url: ImageUrl = Field(alias="image_url")
+
+
+class FileReference(Body):
+    """Give `file_id`, or `filename` and `file_data`."""
+
+    file_id: str | None = Field(None, alias="file_id", description="Of a file uploaded to this session.")
+    filename: str | None = None
+    file_data: str | None = Field(None, alias="file_data", description="A `data:` URL.")
+
+
+class FilePart(Body):
+    type: Literal["file"]
+    file: FileReference
 
 
 class Declaration(Body):
@@ -84,7 +97,7 @@ def _model_settings_schema() -> dict[str, Any]:
 
 
 ModelSettingsField = Annotated[dict[str, Any], WithJsonSchema(_model_settings_schema())] | None
-ContentField = SkipValidation[str | list[TextPart | ImagePart]]
+ContentField = SkipValidation[str | list[TextPart | ImagePart | FilePart]]
 Declarations = list[SkipValidation[Declaration]]
 AttributesField = dict[str, SkipValidation[str]] | None
 _CLOCK = {"name": "clock", "description": "The user's local time", "capability": "read"}

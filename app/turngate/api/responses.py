@@ -1,12 +1,14 @@
-"""JSON replies, and errors in the forms that HTTP and WebSockets give them."""
+"""JSON replies, downloads, and errors in the forms that HTTP and WebSockets give them."""
 
+import asyncio
 import math
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from turngate.access.admission import REQUEST_BYTES
 from turngate.protocol import views
@@ -19,6 +21,8 @@ HELD_BYTES = "turngate.held_bytes"
 """The key of the request's `HeldBytes` in its scope."""
 PROBLEM_TYPE = "application/problem+json"
 SUBPROTOCOL = "turngate.v1"
+_DOWNLOAD_BYTES = 1024 * 1024
+"""What a download counts against its caller: a chunk, and the buffers that it passes through."""
 _MAX_NAMED_FAULTS = 3
 _MAX_CLOSE_REASON_BYTES = 123
 
@@ -50,6 +54,22 @@ class JsonResponse(Response):
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         await send({"type": "http.response.body", "body": self.body, "more_body": True})
         await send({"type": "http.response.body"})  # The server waits here until its buffer has drained.
+
+
+class DownloadResponse(StreamingResponse):
+    """Sends one chunk at a time, and gives up on a client that takes none for `stall_timeout`."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope[HELD_BYTES].add(_DOWNLOAD_BYTES)
+
+        async def send_in_time(message: Message) -> None:
+            try:
+                async with asyncio.timeout(scope["app"].state.settings.limits.stall_timeout):
+                    await send(message)
+            except TimeoutError:
+                raise ClientDisconnect from None
+
+        await super().__call__(scope, receive, send_in_time)
 
 
 def problem(error: TurngateError, headers: Mapping[str, str] | None = None) -> Response:

@@ -10,6 +10,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.model_settings import ModelSettings, NamedTool
 from turngate.protocol.usage import Usage
 from turngate.protocol.views import (
+    File,
     MessagePage,
     Request,
     Tools,
@@ -21,6 +22,7 @@ from turngate.protocol.views import UsageEntry as UsageRecord
 __all__ = [
     "Client",
     "Event",
+    "File",
     "MessagePage",
     "ModelSettings",
     "NamedTool",

@@ -1,7 +1,10 @@
 """One session."""
 
+import asyncio
+import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType, convert
@@ -16,7 +19,8 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
-from turngate.protocol.views import MessagePage, ModelRequest, ModelRequests, Tools, Turn
+from turngate.protocol.uploads import MAX_FILE_BYTES
+from turngate.protocol.views import File, MessagePage, ModelRequest, ModelRequests, Tools, Turn
 from turngate.protocol.views import Session as SessionInfo
 
 Settings = ModelSettings | JsonObject
@@ -84,6 +88,20 @@ class Session:
         """The newest page, oldest first. Pass its `next_cursor` as `before` for the page before it."""
         page = await self._call("GET", f"{self._path}/messages", query={"before": before, "limit": limit})
         return convert(page, MessagePage)
+
+    async def upload(self, file: bytes | str | os.PathLike[str], *, filename: str | None = None) -> File:
+        """Store a file, given as its bytes or its path. Put the result's `part` in an input or a result."""
+        data = file if isinstance(file, bytes) else await asyncio.to_thread(_read_start, file)
+        filename = filename or ("file" if isinstance(file, bytes) else Path(file).name)
+        if len(data) > MAX_FILE_BYTES:
+            raise TurngateError("too_large", f"'{filename}' is over the {MAX_FILE_BYTES} byte cap")
+        return convert(
+            await self._call("POST", f"{self._path}/files", data, query={"filename": filename}), File
+        )
+
+    async def download(self, file_id: str) -> bytes:
+        data: bytes = await self._call("GET", f"{self._path}/files/{segment(file_id)}", returns_json=False)
+        return data
 
     def events(self, *, after: int | None = None) -> AsyncGenerator[Event]:
         """Events after that `seq`, or from when iteration begins, until the session is deleted."""
@@ -261,6 +279,11 @@ class Session:
             "claimKey": claim_key,
         }
         await self._call("POST", f"{self._path}/tool-requests/{segment(request_id)}", body)
+
+
+def _read_start(path: str | os.PathLike[str]) -> bytes:
+    with Path(path).expanduser().open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
 
 
 def _raise_if_failed(turn: Turn) -> Turn:

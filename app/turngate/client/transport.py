@@ -104,12 +104,13 @@ class Transport:
         self,
         method: str,
         path: str,
-        body: Mapping[str, Any] | None = None,
+        body: Mapping[str, Any] | bytes | None = None,
         *,
         query: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
         repeatable: bool = True,
         done_if: ErrorKind | None = None,
+        returns_json: bool = True,
     ) -> Any:
         """Values that are None are left out. Only a `repeatable` call is sent again after a failure.
 
@@ -117,7 +118,9 @@ class Transport:
         """
         headers = _without_none({"Idempotency-Key": idempotency_key})
         content = None
-        if body is not None:
+        if isinstance(body, bytes):
+            content, headers["Content-Type"] = body, "application/octet-stream"
+        elif body is not None:
             content, headers["Content-Type"] = to_json(_without_none(body)), "application/json"
             if len(content) > MAX_MESSAGE_BYTES:
                 raise TurngateError("too_large", f"the body is over the {MAX_MESSAGE_BYTES} byte cap")
@@ -127,14 +130,14 @@ class Transport:
         backoff = None
         while True:
             try:
-                return await self._send(request)
+                return await self._send(request, returns_json)
             except TurngateError as error:
                 if backoff and error.kind == done_if:
                     return None
                 backoff = backoff or Backoff(self.retry_timeout if repeatable else 0)
                 await backoff.pause_or_raise(error)
 
-    async def _send(self, request: httpx.Request) -> Any:
+    async def _send(self, request: httpx.Request, returns_json: bool) -> Any:
         try:
             response = await self._http.send(request)
         except httpx.RequestError as error:
@@ -142,6 +145,8 @@ class Transport:
                 self.mark_reached()  # The request may have been served, and only its reply lost.
             raise self.unreachable(error) from error
         await self._check(response)
+        if not returns_json:
+            return response.content
         try:
             return decode(response.content) if response.content else None
         except ValueError:

@@ -4,6 +4,7 @@ The node that a client reaches authenticates it, and the signed request names th
 travels between nodes. A signature is good for one request, once, for a short while.
 """
 
+import asyncio
 import base64
 import hashlib
 import hmac
@@ -13,6 +14,7 @@ import time
 import msgspec
 
 from turngate.access.caller import Caller
+from turngate.protocol.uploads import CHUNK_BYTES
 
 HEADER = "x-turngate-node"
 """Holds the signed request, or the signature of an HTTP reply. On a socket, that is the first message."""
@@ -34,8 +36,8 @@ class NodeRequest(msgspec.Struct, frozen=True):
     """It only asks how a session is listed, which does not count as using the session."""
     content_digest: str = ""
 
-    def covers(self, query: bytes, body: bytes) -> bool:
-        return self.content_digest == _content_digest(query, body)
+    async def covers(self, query: bytes, body: bytes) -> bool:
+        return self.content_digest == await _content_digest(query, body)
 
 
 class NodeAuth:
@@ -44,8 +46,8 @@ class NodeAuth:
         self._used: dict[int, set[int]] = {}
         """The nonces of accepted requests that could still be valid, grouped by when they were signed."""
 
-    def sign(self, request: NodeRequest, query: bytes = b"", body: bytes = b"") -> str:
-        request = msgspec.structs.replace(request, content_digest=_content_digest(query, body))
+    async def sign(self, request: NodeRequest, query: bytes = b"", body: bytes = b"") -> str:
+        request = msgspec.structs.replace(request, content_digest=await _content_digest(query, body))
         text = base64.urlsafe_b64encode(
             msgspec.json.encode((time.time(), secrets.randbits(63), request))
         ).decode()
@@ -84,7 +86,10 @@ class NodeAuth:
         return hmac.digest(self._key, f"{purpose} {text}".encode(), "sha256").hex()
 
 
-def _content_digest(query: bytes, body: bytes) -> str:
+async def _content_digest(query: bytes, body: bytes) -> str:
     digest = hashlib.sha256(query + b"\n")
-    digest.update(body)
+    if len(body) > CHUNK_BYTES:
+        await asyncio.to_thread(digest.update, body)
+    else:
+        digest.update(body)
     return digest.hexdigest()

@@ -5,7 +5,6 @@ Nodes always connect directly, whatever the proxy variables say, because their t
 
 import asyncio
 import contextlib
-import io
 import logging
 import math
 import socket
@@ -22,6 +21,7 @@ from turngate.cluster.node_auth import HEADER, MISDIRECTED, MISDIRECTED_CLOSE_CO
 from turngate.cluster.peers import NotServedError, PeerExchange, Peers
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.uploads import chunks_of
 from turngate.sessions.log.feed import Closing, FeedClosedError
 from turngate.sessions.resources import SharedResources
 
@@ -56,6 +56,8 @@ class PeerReply:
     body: bytes = b""
     events: AsyncGenerator[bytes] | None = None
     """Set instead of `body` for an event stream. Raises `FeedClosedError` if it breaks off."""
+    download: AsyncIterator[bytes] | None = None
+    """Set instead of `body` for a file."""
 
 
 @dataclass(slots=True)
@@ -113,12 +115,16 @@ class PeerHttp:
     async def request(
         self, url: str, request: NodeRequest, query: bytes = b"", body: bytes = b""
     ) -> AsyncIterator[PeerReply]:
-        address, signed = self._prepare(url, request, query, body)
-        data = io.BytesIO(body) if body else None
+        address, signed = await self._prepare(url, request, query, body)
+        length = {"Content-Length": str(len(body))} if body else {}
         async with (
             self._exchange(url) as exchange,
             self._client.request(
-                request.method, address, headers={HEADER: signed}, data=data, allow_redirects=False
+                request.method,
+                address,
+                headers={HEADER: signed, **length},
+                data=_in_chunks(body) if body else None,
+                allow_redirects=False,
             ) as response,
         ):
             self._check_signature(url, response.headers.get(HEADER), signed, response.status)
@@ -129,12 +135,14 @@ class PeerHttp:
             ]
             if response.content_type == "text/event-stream":
                 yield PeerReply(exchange, response.status, headers, events=_whole_events(response))
+            elif "Content-Disposition" in response.headers:
+                yield PeerReply(exchange, response.status, headers, download=response.content.iter_any())
             else:
                 yield PeerReply(exchange, response.status, headers, await response.read())
 
     @contextlib.asynccontextmanager
     async def websocket(self, url: str, request: NodeRequest, query: bytes) -> AsyncIterator[PeerSocket]:
-        address, signed = self._prepare(url, request, query, b"")
+        address, signed = await self._prepare(url, request, query, b"")
         async with self._exchange(url) as exchange:
             try:
                 upstream = await self._client.ws_connect(
@@ -167,11 +175,12 @@ class PeerHttp:
         except (aiohttp.ClientError, OSError):
             raise NotServedError(_NODE_GONE, may_have_run=True) from None
 
-    def _prepare(self, url: str, request: NodeRequest, query: bytes, body: bytes) -> tuple[URL, str]:
+    async def _prepare(self, url: str, request: NodeRequest, query: bytes, body: bytes) -> tuple[URL, str]:
         base, quoted = URL(url), quote(query, safe="%&=+")
         prefix = base.raw_path.rstrip("/") or quote(self._resources.settings.root_path)
         target = prefix + quote(request.path) + (f"?{quoted}" if quoted else "")
-        return URL(str(base.origin()) + target, encoded=True), self._auth.sign(request, quoted.encode(), body)
+        signed = await self._auth.sign(request, quoted.encode(), body)
+        return URL(str(base.origin()) + target, encoded=True), signed
 
     def _check_signature(self, url: str, signature: object, signed: str, status: int) -> None:
         if not self._auth.is_reply_signature(signature, signed):
@@ -202,6 +211,12 @@ class PeerHttp:
             if hasattr(socket, name):
                 made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         return made
+
+
+async def _in_chunks(body: bytes) -> AsyncIterator[memoryview]:
+    """Given the bytes or a `BytesIO`, aiohttp would copy a large body whole."""
+    for chunk in chunks_of(body):
+        yield chunk
 
 
 async def _whole_events(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes]:

@@ -46,6 +46,8 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
     system_prompt: bool = True
     subagents: bool = True
     images: bool = True
+    pdfs: bool = False
+    """It takes a `PdfPart`. Any other runtime is given a PDF's text."""
     model_settings: bool = False
     fallback_models: bool = False
     output_schema: bool = False

@@ -38,6 +38,8 @@ class ModelProfile(msgspec.Struct, frozen=True, kw_only=True):
     """Which signed or encrypted reasoning goes back. Some signatures cover all that came before them."""
     earlier_images: bool = True
     """Whether the images of earlier turns are sent."""
+    pdfs: bool = False
+    """Whether it takes a PDF as it is. Otherwise it is sent the PDF's text."""
     call_id: str = ".{1,128}"
     """The pattern of the call ids that it takes."""
     unique_call_ids: bool = False
@@ -171,6 +173,11 @@ _RULES = (
     _rule(r"deepseek-v4", vendor="together", forced_calls="never"),
     _rule(vendor="xai", output_format_with_tools=True, extra_content=False),
     _rule(r"grok-4\.[56]", vendor="xai", efforts=_THREE),
+    # PDFs. Other servers of the same models and APIs mostly refuse them.
+    _rule(rf"gpt-4(o|\.)(?!.*(audio|search))|(?!o[13]-mini){_OPENAI_REASONER}", vendor="openai", pdfs=True),
+    _rule(r"gpt-4(o|\.)|gpt-[5-9]", vendor="azure", api="responses", pdfs=True),
+    _rule(r"claude(?!-3-(haiku|opus|sonnet))", vendor="anthropic", api="anthropic", pdfs=True),
+    _rule(r"claude|gemini|gpt-(4o|4\.|[5-9])", vendor="openrouter", api="openai", pdfs=True),
     _rule(vendor="ollama", reasoning_field="reasoning", reasoning_required=False, forced_calls="never"),
     _rule(vendor="ollama", tool_choice_by_name=False),
     _rule(vendor="llamacpp", tool_choice_by_name=False),

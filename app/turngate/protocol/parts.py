@@ -39,7 +39,47 @@ class ImagePart(msgspec.Struct, frozen=True, tag="image_url"):
         return self.url.partition(",")[2]
 
 
-Part = TextPart | ImagePart
+class FileReference(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A caller gives `file_id`, or `filename` and `file_data`. The log has all but `file_data`."""
+
+    file_id: str | None = None
+    filename: str | None = None
+    media_type: str | None = None
+    size: int | None = None
+    file_data: str | None = None
+
+    @property
+    def is_image(self) -> bool:
+        return (self.media_type or "").startswith("image/")
+
+
+class FilePart(msgspec.Struct, frozen=True, tag="file"):
+    """One of the session's files. A runtime is never given this part, but the file's content."""
+
+    file: FileReference
+
+
+class PdfPart(msgspec.Struct, frozen=True, tag="pdf"):
+    """A PDF in a base64 `data:` URL, for a runtime with the capability `pdfs`. Callers cannot send it."""
+
+    filename: str
+    url: str
+    pages: int
+    text: str
+    """What a model that takes no PDF reads instead."""
+
+    @property
+    def base64(self) -> str:
+        return self.url.partition(",")[2]
+
+    @property
+    def openai_fields(self) -> JsonObject:
+        """OpenAI goes by the name's extension as well as by the bytes."""
+        name = self.filename[:-4] if self.filename.lower().endswith(".pdf") else self.filename
+        return {"filename": f"{name}.pdf", "file_data": self.url}
+
+
+Part = TextPart | ImagePart | FilePart | PdfPart
 Content = str | list[Part]
 JsonContent = str | list[JsonObject]
 """Content as plain JSON, which is how the Python client's users give it."""
@@ -59,9 +99,21 @@ def images_of(content: Content) -> list[ImagePart]:
     return [part for part in as_parts(content) if isinstance(part, ImagePart)]
 
 
+def media_of(content: Content) -> list[ImagePart | PdfPart]:
+    return [part for part in as_parts(content) if isinstance(part, ImagePart | PdfPart)]
+
+
+def files_of(content: Content) -> list[FilePart]:
+    return [part for part in as_parts(content) if isinstance(part, FilePart)]
+
+
 def text_of(content: Content | None) -> str:
-    """The text parts joined by line feeds, or `(image)` where there are only images."""
+    """The texts and the names of files, joined by line feeds, or `(image)` where there are only images."""
     if content is None or isinstance(content, str):
         return content or ""
-    texts = [part.text for part in content if isinstance(part, TextPart)]
+    texts = [
+        f"(file: {part.file.filename})" if isinstance(part, FilePart) else part.text
+        for part in content
+        if not isinstance(part, ImagePart)
+    ]
     return "\n".join(texts) if texts or not content else "(image)"

@@ -51,6 +51,18 @@ class Problem(View, frozen=True):
     retryable: bool
 
 
+class File(View, frozen=True):
+    file_id: str
+    filename: str
+    media_type: Annotated[str, Meta(description="Read from the bytes. Text of any kind is `text/plain`.")]
+    size: int
+
+    @property
+    def part(self) -> JsonObject:
+        """The content part that puts this file in an input or a tool's result."""
+        return {"type": "file", "file": {"file_id": self.file_id}}
+
+
 class Request(View, frozen=True, kw_only=True):
     """An open tool call, or a question whether to allow one."""
 

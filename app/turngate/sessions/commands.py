@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from turngate.access.caller import Caller
 from turngate.protocol import views
-from turngate.protocol.content import check_content
+from turngate.protocol.content import check_caller_content, check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import JsonObject, encode, too_deep
@@ -21,12 +21,12 @@ from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.messages import MAX_ARGUMENT_DEPTH
 from turngate.protocol.parts import images_of
 from turngate.protocol.tools import Approval
+from turngate.sessions.file_commands import FileCommands
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import Answer, Receipt, TurnInput
 from turngate.sessions.prompt import RECAP_BYTES
-from turngate.sessions.queries import SessionQueries
 from turngate.sessions.views import turn_view
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ _ENVELOPE_BYTES = 1024
 """Room for the JSON-RPC frame around what a caller sends."""
 
 
-class TurnCommands(SessionQueries):
+class TurnCommands(FileCommands):
     async def start_turn(
         self,
         caller: Caller,
@@ -49,8 +49,10 @@ class TurnCommands(SessionQueries):
     ) -> views.Turn:
         """Accept a turn, or find the one that `key` started before, and return it."""
         settings = choices.choose_model_settings(self.resources.settings, caller, model_settings)
-        given = TurnInput(check_content(content, "input"), context, settings, output_schema)
-        size = frame_size(given, "input", reserve=2 * RECAP_BYTES)
+        content = check_caller_content(content, "input")
+        content, file_bytes = await self._accept_files(caller, content, is_input=True)
+        given = TurnInput(content, context, settings, output_schema)
+        size = frame_size(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
         if images_of(given.content):
             choices.require((await self.capabilities()).images, "images")
         resources = self.resources
@@ -139,10 +141,12 @@ class TurnCommands(SessionQueries):
         context: str | None = None,
         key: str | None = None,
     ) -> None:
-        answer = Answer(check_content(content, "content", allow_empty=True), is_error, details, context)
+        content = check_caller_content(content, "content", allow_empty=True)
+        content, file_bytes = await self._accept_files(caller, content, is_input=False)
+        answer = Answer(content, is_error, details, context)
         if context is not None:
             choices.require((await self.capabilities()).newest_context, "a context in a tool's answer")
-        frame_size(answer, "content")
+        frame_size(answer, "content", reserve=file_bytes)
         try:
             with self._step() as machine:
                 machine.calls.answer(request_id, answer, key, operator=caller.operator)

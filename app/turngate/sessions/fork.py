@@ -2,10 +2,13 @@
 
 from itertools import takewhile
 
+from msgspec import to_builtins
+
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import SessionForked
+from turngate.protocol.parts import ImagePart, as_parts, load_content
 from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
 from turngate.sessions.machine import records
@@ -13,7 +16,7 @@ from turngate.sessions.machine.records import EndedTurn, Ending
 from turngate.sessions.session import Session
 
 _MAX_COPIED_BYTES = MAX_MESSAGE_BYTES - 1024
-"""`session/forked` carries every message, and must fit in a frame."""
+"""`session/forked` carries every message, and must fit in a frame. If need be its images become files."""
 
 
 async def copy_conversation(source: Session, fork: Session, before_turn_id: str | None) -> None:
@@ -41,16 +44,30 @@ async def _messages(source: Session, before_turn_id: str | None) -> tuple[list[J
     """The messages to keep, and the turns to leave out."""
     kept: list[JsonObject] = []
     left_out: set[str] = set()
-    size = 0
+    size, inline_images = 0, True
     async for message in source.archive.newest_first(None, source.log.seq):
         turn_id = message["turnId"]
         if before_turn_id is not None and (before_turn_id not in left_out or turn_id == before_turn_id):
             left_out.add(turn_id)
             continue
-        kept.append(message)
-        size += len(encode(message))
+        kept.append(message if inline_images else await _with_image_files(source, message))
+        size += len(encode(kept[-1]))
+        if size > _MAX_COPIED_BYTES and inline_images:
+            kept, inline_images = [await _with_image_files(source, each) for each in kept], False
+            size = sum(len(encode(each)) for each in kept)
         if size > _MAX_COPIED_BYTES:
             raise TurngateError("too_large", f"the conversation is over {MAX_MESSAGE_BYTES} bytes")
     if before_turn_id is not None and before_turn_id not in left_out:
         raise TurngateError("not_found", "beforeTurnId: no such turn in this conversation")
     return kept[::-1], left_out
+
+
+async def _with_image_files(source: Session, message: JsonObject) -> JsonObject:
+    """The message with file parts in place of its inline images."""
+    if not isinstance(message["content"], list):
+        return message
+    parts = [
+        (await source.files.add_inline_image(part)).part if isinstance(part, ImagePart) else part
+        for part in as_parts(load_content(message["content"]))
+    ]
+    return message | {"content": to_builtins(parts)}

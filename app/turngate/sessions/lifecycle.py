@@ -12,6 +12,7 @@ from turngate.protocol.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
 from turngate.protocol.usage import Usage
 from turngate.sessions.auto_title import AutoTitle
+from turngate.sessions.files import SessionFiles
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
@@ -51,7 +52,10 @@ class SessionLifecycle:
         self.machine = SessionMachine(self.log, resources.limits, resources.redact)
         self.feed = Feed(resources.store, session_id, seq, gaps)
         self.archive = Archive(resources.store, session_id, gaps)
-        self.runtime = RuntimeClient(resources, self.machine, self.archive, self.flush, self.run_effects)
+        self.files = SessionFiles(self)
+        self.runtime = RuntimeClient(
+            resources, self.machine, self.archive, self.files, self.flush, self.run_effects
+        )
         self.lock = asyncio.Lock()
         """Held by commands that wait between checking the state and changing it."""
         self.used_at = time.monotonic()

@@ -116,7 +116,10 @@ class Registry:
             config.creation_request = request
             session = self._new(config)
             await copy_conversation(source, session, before_turn_id)
-        return await self._add(caller, session, key)
+        async with source.files.lock:
+            source.check()
+            session.files.count(source.state.file_bytes)
+            return await self._add(caller, session, key, files_from=source.id)
 
     async def delete(self, session: Session) -> None:
         if not session.state.deleted:
@@ -129,7 +132,8 @@ class Registry:
         await session.runtime.wait_until_idle()
         if session.state.resume:
             await self.resources.erase(session.config.runtime, session.state.resume)
-        await self._store.sessions.delete(session.id)
+        async with session.files.lock:
+            await self._store.sessions.delete(session.id)
         session.close(Closing.NOT_FOUND, _DELETED)
 
     async def delete_damaged(self, session_id: str) -> None:
@@ -160,12 +164,15 @@ class Registry:
         state = State(config.created_at)
         return Session(self.resources, new_id("ses"), config, state, seq=0, epoch=1, on_closed=self._closed)
 
-    async def _add(self, caller: Caller, session: Session, key: str | None) -> str:
+    async def _add(
+        self, caller: Caller, session: Session, key: str | None, files_from: str | None = None
+    ) -> str:
         session.log.save_config()
         session.check_memory(session.log.size)
-        async with self.resources.quotas.new_session(caller, session.log.size):
+        async with self.resources.quotas.new_session(caller, session.log.size + session.state.file_bytes):
             self.resources.check_open()
             batch, leases_lost = session.log.take(session.epoch), self._leases_lost
+            batch.files_from = files_from
             stored_id = await self._store.sessions.create(batch, key)
         if stored_id != session.id:
             return await self._repeated(stored_id, session.config.creation_request)

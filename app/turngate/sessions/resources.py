@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from turngate.access.quotas import Quotas
 from turngate.drivers.factory import make_driver
+from turngate.files.inspector import FileInspector
 from turngate.pool import Pool
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.redact import Redactor
@@ -72,6 +73,7 @@ class SharedResources:
         self.metrics = Metrics(self.pools)
         self.journal = Journal(store, self.metrics, self._pause)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
+        self.file_inspector = FileInspector()
         self.quotas = Quotas(store, settings.limits)
         self.checker = checker
         self._tool_sources = tool_sources

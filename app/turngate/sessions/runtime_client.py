@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,6 +17,8 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.parts import Content
 from turngate.protocol.turn_options import TurnOptions
 from turngate.sessions import prompt
+from turngate.sessions.file_relay import FileRelay
+from turngate.sessions.files import SessionFiles
 from turngate.sessions.log import model_requests
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import effects, records
@@ -60,6 +63,7 @@ class RuntimeClient:
         resources: SharedResources,
         machine: SessionMachine,
         archive: Archive,
+        files: SessionFiles,
         flush: Callable[[], Awaitable[None]],
         run_effects: Callable[[], None],
     ) -> None:
@@ -68,6 +72,8 @@ class RuntimeClient:
         self._resources = resources
         self._machine = machine
         self._archive = archive
+        self._files = files
+        self._relay: FileRelay | None = None
         self._flush = flush
         self._run_effects = run_effects
         self._handle: PoolHandle | None = None
@@ -96,8 +102,9 @@ class RuntimeClient:
         return self._starting is not None
 
     def send(self, message: effects.RuntimeMessage) -> None:
-        if self._session:
-            send_message(self._session, message, lambda: RuntimeListener(self._machine, self._run_effects))
+        if (session := self._session) and (relay := self._relay):
+            new_sink = partial(RuntimeListener, self._machine, self._run_effects, relay.sent)
+            relay.send(message, lambda ready: send_message(session, ready, new_sink))
 
     async def load(self) -> RuntimeSession:
         """Put the session in a process without starting a turn."""
@@ -138,6 +145,8 @@ class RuntimeClient:
         """Close the session in its process, stopping any turn there. `release` also gives up the process."""
         session, handle = self._session, self._handle
         self._session = self._process = None
+        if self._relay:
+            self._relay.cancel()
         if release:
             self._handle = None
         if session or (release and handle):
@@ -233,6 +242,8 @@ class RuntimeClient:
         try:
             await self._load_in(process)
             request = await self._input(turn, process) if self._wanted(turn) else None
+            if request and request[0] and self._relay:
+                request = await self._relay.expander.content(request[0]), request[1]
         except TurngateError:
             if process.alive or not retry:
                 raise
@@ -290,10 +301,11 @@ class RuntimeClient:
             self._session = self._process = None
             await earlier.close()
         config, state, can = replace(self._machine.log.config), self._machine.state, process.capabilities
-        history = None
+        history, relay = None, FileRelay(self._resources, self._files, self._machine.log.config, can)
         if state.memory == "history" and can.history:
             await self._flush()
             history, _ = await self._archive.history(state.history_base)
+            history = await relay.expander.history(history)
         resume = state.resume if state.memory == "files" and can.resume else None
         model = str(self._resources.catalog.route(config.model))
         known = await model_requests.landmarks(self._archive) if state.model_requests else ()
@@ -301,6 +313,7 @@ class RuntimeClient:
             model, config.system_prompt, config.tools, config.subagents, history or (), resume, known
         )
         session = await process.open(spec)
+        self._relay = relay
         self._session, self._process, self._given = session, process, config
         if state.resume and state.resume != session.resume:
             self._resources.spawn(self._resources.erase(config.runtime, state.resume))

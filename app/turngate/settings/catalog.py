@@ -52,6 +52,18 @@ class Catalog:
         except TurngateError:
             return False
 
+    def takes_pdfs(self, model: str) -> bool:
+        route = self.route(model)
+        provider = self.providers.get(route.provider)
+        return bool(
+            provider and model_profile(route.provider, provider.api, provider.base_url, route.model).pdfs
+        )
+
+    def file_text_bytes(self, model: str, limit: int) -> int:
+        """The most text that a message's files may give the model. Most tokens are two bytes or more."""
+        provider = self.providers.get(self.route(model).provider)
+        return min(limit, (provider and provider.context_window) or limit)
+
     def export(self) -> ProviderSet:
         """The providers as the built-in runtime takes them, with their secrets in the clear."""
         fields = set(ProviderConfig.__struct_fields__)

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from turngate.protocol.uploads import MAX_FILE_TEXT_BYTES
 from turngate.settings.values import Count, CountOrZero, Days, Duration, DurationOrZero, Section
 
 
@@ -36,6 +37,12 @@ class Limits(Section):
     stall_timeout: Duration = Field(30, description="A client that reads nothing for this long is dropped")
     lease: Duration = Field(
         10, description="In a cluster, other nodes take over the sessions of one that is silent for this long"
+    )
+    file_text_bytes: Count = Field(
+        200_000,
+        le=MAX_FILE_TEXT_BYTES,
+        description="The most text that the files of one message give the model. The rest is cut, and the "
+        "model is told. It is at most a byte for each token of the provider's `context_window`",
     )
     sessions_per_user: Count = Field(1000, description="The most sessions that a user may keep")
     running_turns_per_user: Count = Field(8, description="The most turns that a user may run at once")

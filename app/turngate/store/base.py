@@ -1,12 +1,15 @@
 """What goes into a store and comes out of it, and the errors that it raises."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.usage import Usage
+
+FileChunks = Iterable[tuple[str, bytes | memoryview]]
+"""The pieces of a file, each with a name. Each is written in one step, so none should be large."""
 
 
 class StoreError(TurngateError):
@@ -24,6 +27,11 @@ class DamagedError(TurngateError):
             "unavailable", "this session's stored data is damaged: restore a backup, or delete it"
         )
         self.status, self.retryable = 500, False
+
+
+class SessionGoneError(TurngateError):
+    def __init__(self) -> None:
+        super().__init__("not_found", "no such session")
 
 
 class FolderInUseError(StartupError):
@@ -91,6 +99,8 @@ class Batch(Struct, gc=False):
     """The first and last `seq` of a turn that ended: a hint that its rows may be merged, now or later."""
     after_gap: bool = False
     """The numbers before `first_seq` are left out on purpose. See `Rollbacks`."""
+    files_from: str | None = None
+    """For a new session: the session whose files it shares. That one must not be deleted meanwhile."""
 
 
 @dataclass(frozen=True, slots=True)

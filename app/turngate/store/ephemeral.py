@@ -1,4 +1,4 @@
-"""Keeps ephemeral sessions' frames and records in memory, in front of a durable store.
+"""Keeps ephemeral sessions' frames, records and files in memory, in front of a durable store.
 
 Their summaries, create keys and usage still go to the durable store, so that listing, quotas and forwarding
 see them. It purges those summaries once their process is gone.
@@ -7,9 +7,21 @@ see them. It purges those summaries once their process is gone.
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 
-from turngate.store.base import Batch, SessionSummary, Snapshot
+from turngate.store.base import Batch, FileChunks, SessionSummary, Snapshot
 from turngate.store.interfaces import SessionStore
 from turngate.store.rows import Page, key_range
+
+
+class _File:
+    """Its bytes count once, however many sessions share it."""
+
+    def __init__(self) -> None:
+        self.chunks: dict[str, bytes | memoryview] = {}
+        self.sessions = 1
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.chunks.values()))
 
 
 class _InMemory:
@@ -18,6 +30,7 @@ class _InMemory:
         self.epoch = epoch
         self.frames: list[bytes] = []
         self.records: dict[str, bytes] = {}
+        self.files: dict[str, _File] = {}
         self.size = 0
         self._keys: list[str] = []
 
@@ -66,6 +79,9 @@ class EphemeralRouter(SessionStore):
     def _forget(self, session_id: str) -> None:
         if session := self._memory.pop(session_id, None):
             self.memory_bytes -= session.size
+            for file in session.files.values():
+                file.sessions -= 1
+                self.memory_bytes -= 0 if file.sessions else file.size
 
     async def create(self, batch: Batch, key: str | None) -> str:
         if not (batch.summary and batch.summary.ephemeral):
@@ -74,6 +90,10 @@ class EphemeralRouter(SessionStore):
         if made == batch.session_id and made not in self._memory:
             self._memory[made] = _InMemory(batch.summary, batch.epoch)
             self.memory_bytes += self._memory[made].apply(batch)
+            if source := self._memory.get(batch.files_from or ""):
+                self._memory[made].files = dict(source.files)
+                for file in source.files.values():
+                    file.sessions += 1
         return made
 
     async def commit(self, batches: Sequence[Batch]) -> set[str]:
@@ -121,6 +141,22 @@ class EphemeralRouter(SessionStore):
         if session := self._memory.get(session_id):
             return session.scan(prefix, limit, past, reverse)
         return await self._durable.scan(session_id, prefix, limit=limit, past=past, reverse=reverse)
+
+    async def write_file(self, session_id: str, file_id: str, chunks: FileChunks) -> None:
+        session = self._memory.get(session_id)
+        if session is None:
+            await self._durable.write_file(session_id, file_id, chunks)
+        elif file_id not in session.files:
+            file = session.files[file_id] = _File()
+            file.chunks.update(chunks)
+            self.memory_bytes += file.size
+
+    async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
+        session = self._memory.get(session_id)
+        if session is None:
+            return await self._durable.read_file(session_id, file_id, name)
+        chunk = session.files[file_id].chunks.get(name) if file_id in session.files else None
+        return None if chunk is None else bytes(chunk)
 
     async def delete(self, session_id: str) -> None:
         await self._durable.delete(session_id)

@@ -8,12 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
-from turngate.store.base import Batch, Snapshot
+from turngate.store.base import Batch, FileChunks, Snapshot
 from turngate.store.queries import SessionIndex, StoredSettings, TokenStore, UsageStore
 
 
 class SessionStore(ABC):
-    """Each session's log and records, and the right to write to them."""
+    """Each session's log, records and files, and the right to write to them."""
 
     memory_bytes: int = 0
     """What ephemeral sessions keep in this node's memory."""
@@ -53,8 +53,22 @@ class SessionStore(ABC):
         """Records under `prefix` in bytewise key order, or the reverse, beginning just past key `past`."""
 
     @abstractmethod
+    async def write_file(self, session_id: str, file_id: str, chunks: FileChunks) -> None:
+        """Store the chunks in order. Only one session ever writes a `file_id`, and it may do so again.
+
+        After a failure the first chunks may be there. Raises `SessionGoneError`.
+        """
+
+    @abstractmethod
+    async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
+        """One chunk, or None unless the session wrote the file or shares it through `Batch.files_from`."""
+
+    @abstractmethod
     async def delete(self, session_id: str) -> None:
-        """Gone for every caller at once; its bytes are erased within a minute, or by `close`."""
+        """Gone for every caller at once; its bytes are erased within a minute, or by `close`.
+
+        So are the files that no other session has.
+        """
 
     @abstractmethod
     async def acquire(self, session_id: str) -> int | None:

@@ -28,7 +28,16 @@ USAGE_COLUMNS = (
     " reasoning_tokens, cache_write_tokens, estimated, attributes"
 )
 
-COPIED_TABLES = ("settings", "revocations", "sessions", "log", "records", "ledger")
+COPIED_TABLES = (
+    "settings",
+    "revocations",
+    "sessions",
+    "log",
+    "records",
+    "ledger",
+    "session_files",
+    "file_chunks",
+)
 """Those that a backup needs. Triggers fill the others, or they describe running nodes."""
 _ESCAPE = "\uffff"
 

@@ -1,12 +1,9 @@
 """Checks schemas and arguments. Checks that may be slow run in processes, which start when first needed."""
 
 import asyncio
-import contextlib
 import logging
-import os
 import signal
-import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import Process
 from collections.abc import Iterable
 
 from msgspec import Raw
@@ -15,6 +12,7 @@ from turngate.protocol import json_schema
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import decode
 from turngate.protocol.tools import NO_PARAMETERS, Tool
+from turngate.rpc.python_process import start_module, stop_process
 from turngate.store.quotas import OwnerLocks
 
 logger = logging.getLogger(__name__)
@@ -60,33 +58,23 @@ class ArgumentChecker:
             self._idle = [process for process in self._idle if process.returncode is None]
             process = None
             try:
-                process = self._idle.pop() if self._idle else await _start()
+                process = self._idle.pop() if self._idle else await start_module(json_schema.__name__)
                 problem = await _ask(process, request)
                 self._idle.append(process)
                 return problem
             except (EOFError, OSError, RuntimeError) as error:
-                if process and await _stop(process) == -signal.SIGPROF:
+                if process and await stop_process(process) == -signal.SIGPROF:
                     return "/: too large to check"
                 logger.warning("a check against a tool's schema failed: %r", error)
                 raise TurngateError("unavailable", "the schema could not be checked") from None
             except asyncio.CancelledError:
                 if process:
-                    await _stop(process)
+                    await stop_process(process)
                 raise
 
     async def close(self) -> None:
         while self._idle:
-            await _stop(self._idle.pop())
-
-
-async def _start() -> Process:
-    """The process gets none of the gateway's secrets, and exits when the gateway's end of its pipe closes."""
-    command = (sys.executable, "-P", "-m", json_schema.__name__)
-    libraries = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
-    environment = libraries | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment, start_new_session=True
-    )
+            await stop_process(self._idle.pop())
 
 
 async def _ask(process: Process, request: bytes) -> str | None:
@@ -96,9 +84,3 @@ async def _ask(process: Process, request: bytes) -> str | None:
     async with asyncio.timeout(TIMEOUT):
         problem: str | None = decode(await process.stdout.readuntil())
     return problem
-
-
-async def _stop(process: Process) -> int:
-    with contextlib.suppress(ProcessLookupError):
-        process.kill()
-    return await process.wait()

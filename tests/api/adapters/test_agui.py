@@ -3,6 +3,7 @@
 import pytest
 
 from tests.api.adapters.pages import PIXEL
+from tests.support.files import data_url, download
 from tests.support.provider import Call, Reasoning
 
 OK = {"output": "ok"}
@@ -99,6 +100,15 @@ async def test_a_cancelled_interrupt_is_a_denial(new_chat, provider):
     seen = await page.post(resume=[{"interruptId": interrupt["id"], "status": "cancelled"}])
     assert seen.ran == []
     assert "denied" in provider.requests[-1].results[0]
+
+
+async def test_a_loaded_conversation_names_its_files(new_chat, provider):
+    chat = await new_chat()
+    await (await chat.page()).send("go", image=data_url(b"a,b", "text/csv"), filename="a.csv")
+    page = await chat.page()
+    document = (await page.rejoin()).messages[0]["content"][0]
+    assert (document["type"], document["metadata"]) == ("document", {"filename": "a.csv"})
+    assert (await download(chat.gateway, chat.id, {"fileId": document["source"]["value"]})).text == "a,b"
 
 
 async def test_a_run_with_no_messages_loads_the_conversation(new_chat, provider):

@@ -38,6 +38,12 @@ def post(kind):
     return post
 
 
+async def test_a_message_with_a_file_can_be_posted_again(new_chat, post, provider):
+    chat, url = await new_chat(), "data:text/plain,hello"
+    replies = [await post(chat, picture(each)) for each in (url, url, url + "!")]
+    assert ([reply.status_code for reply in replies], len(provider.requests)) == ([200, 200, 422], 1)
+
+
 async def test_a_bad_body_is_refused_with_its_cause(new_chat, post):
     chat = await new_chat()
     for messages, cause in [
@@ -47,9 +53,9 @@ async def test_a_bad_body_is_refused_with_its_cause(new_chat, post):
         ([message("user", "hi") | {"content": {"a": 1}, "parts": []}], "content"),
         ([user({"type": "text"}, {"type": "text"})], "needs a string 'text'"),
         ([user({"type": "audio"}, {"type": "audio"})], "unsupported content part 'audio'"),
-        ([user({"type": "image"}, {"type": "file"})], "an image part"),
+        ([user({"type": "image"}, {"type": "file"})], "a file part"),
         ([picture("file.png")], "data: URL"),
-        ([picture("data:application/pdf;base64,AAAA")], "unsupported image type"),
+        ([picture("data:application/pdf;base64,AAAA")], "'file' is not text"),
         ([message("user", "hi"), message("assistant", "hello", "2")], "must end with a new user message"),
         ([message("assistant", "hello", ANOTHER_TURN)], "must end with a new user message"),
     ]:

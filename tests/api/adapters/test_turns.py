@@ -3,6 +3,7 @@
 import pytest
 
 from tests.api.adapters.pages import PIXEL
+from tests.support.files import data_url, tagged
 from tests.support.provider import Bulk, Call, Cut, Gate, HttpError, Reasoning, Text
 
 
@@ -36,6 +37,13 @@ async def test_reasoning_is_kept_apart_from_text(new_chat, provider):
     gate.open()
     seen = await sending
     assert (seen.reasoning, seen.text, seen.error) == ("Let me see. Sure?", "Four.", None)
+
+
+async def test_a_text_file_labelled_as_an_image_reaches_the_model_as_text(new_chat, provider):
+    page = await (await new_chat()).page()
+    seen = await page.send("What is this?", image=data_url(b"fourteen bytes", "image/png"), filename="a.png")
+    assert seen.error is None
+    assert provider.requests[0].prompt == tagged("a.png", "fourteen bytes") + "\nWhat is this?"
 
 
 async def test_an_image_reaches_the_model(new_chat, provider):

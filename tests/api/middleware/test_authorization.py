@@ -8,6 +8,7 @@ import httpx
 import pytest
 from starlette.responses import PlainTextResponse
 
+from tests.support.files import PNG, upload
 from tests.support.gateway import KEY, RpcError
 from tests.support.refusals import refused, upgrade
 from tests.support.waiting import until
@@ -46,6 +47,8 @@ ROUTES = {
                                          ("tool", {"content": "ok"},  401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/permission-requests/{{requestId}}":
                                        ("ask", {"decision": "deny"},  401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/files":                                ("idle", HELLO, 401, 401, 404, 404, 201, 201, 201),
+    f"GET {S}/files/{{fileId}}":                      ("file", None,  401, 401, 404, 404, 200, 200, 200),
     f"GET {S}/messages":                              ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"GET {S}/events":                                ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/agui":                                 ("idle", AGUI,  401, 401, 404, 404, 200, 200, 200),
@@ -102,7 +105,9 @@ async def prepare(gateway, state, caller, expired, user):
     owner = "ann" if caller == "expired" else user
     session_id = (await gateway.create(owner=owner, tools=[{"name": "go", "approval": state == "ask"}]))["id"]
     ids = {"id": session_id}
-    if state != "idle":
+    if state == "file":
+        ids |= await upload(gateway, session_id, "a.png", PNG)
+    elif state != "idle":
         await gateway.turn(session_id, "/call go {}", wait=False)
         (request,) = await gateway.pending(session_id)
         ids |= {"turnId": request["turnId"], "requestId": request["requestId"]}

@@ -5,6 +5,7 @@ import pytest
 from tests.drivers.end_to_end import table
 from tests.drivers.end_to_end.media import files_with, image_part, png
 from tests.drivers.end_to_end.subject import PROVIDER_KEY, said
+from tests.support.files import inline, pdf, tagged
 from tests.support.provider import Finish, Gate, HttpError, Reasoning, Text, Usage
 from tests.support.waiting import until
 
@@ -139,6 +140,12 @@ async def test_an_image_reaches_the_model(subject, provider, model):
     assert provider.requests[-1].raw.count(b"base64") == 1
     assert str(subject.gateway.data_dir).encode() not in provider.requests[-1].raw
     assert (await subject.gateway.messages(session))[0]["content"] == content
+
+
+async def test_text_and_a_pdf_reach_the_model_as_text(subject, provider):
+    await subject.say(await subject.create(), [inline("a.csv", b"1,2"), inline("b.pdf", pdf("total 7"))])
+    assert tagged("a.csv", "1,2") in provider.requests[-1].prompt
+    assert tagged("b.pdf", "[page 1]\ntotal 7") in provider.requests[-1].prompt
 
 
 async def test_an_ephemeral_session_leaves_no_file(subject):

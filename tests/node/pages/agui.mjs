@@ -15,12 +15,12 @@ export class AguiPage extends Page {
     });
   }
 
-  async send(text, { image, ...parameters } = {}) {
+  async send(text, { image, filename, ...parameters } = {}) {
     const [, mimeType, value] = image?.match(/^data:(.*);base64,(.*)/) ?? [];
     const source = { type: "data", mimeType, value };
     const content = image
       ? [
-          { type: "image", source },
+          { type: "image", source, ...(filename && { metadata: { filename } }) },
           { type: "text", text },
         ]
       : text;

@@ -37,8 +37,8 @@ export async function chatPage(packageName) {
       });
     }
 
-    send(text, { image, messageId, ...body } = {}) {
-      const files = image ? [{ type: "file", mediaType: "image/png", url: image }] : [];
+    send(text, { image, filename, messageId, ...body } = {}) {
+      const files = image ? [{ type: "file", mediaType: "image/png", filename, url: image }] : [];
       return this.settle(this.chat.sendMessage({ text, files, messageId }, { body }));
     }
 

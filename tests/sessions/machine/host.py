@@ -11,6 +11,7 @@ from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import State, TurnInput
+from turngate.sessions.machine.sent_files import SentFiles
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.runtime_client import send_message
 from turngate.store.base import SessionSummary, Snapshot
@@ -137,7 +138,11 @@ class Host:
                 case effects.CheckArguments(call, tool):
                     self._checks.append((call, tool))
                 case _ if isinstance(effect, effects.RuntimeMessage):
-                    send_message(self.link, effect, lambda: RuntimeListener(self.machine, self.run_effects))
+                    send_message(
+                        self.link,
+                        effect,
+                        lambda: RuntimeListener(self.machine, self.run_effects, SentFiles()),
+                    )
 
 
 def _ignore(_): ...

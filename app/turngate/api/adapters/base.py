@@ -6,12 +6,12 @@ from typing import Any, ClassVar, NamedTuple
 
 from turngate.api.adapters.sse_events import sse_event
 from turngate.api.request_models import PermissionAnswer
-from turngate.protocol.content import check_content
+from turngate.protocol.content import check_caller_content, labelled_image
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.limits import MAX_REASON_LENGTH
 from turngate.protocol.log_events import Decision, RequestAnswer, TurnCompleted
-from turngate.protocol.parts import Content, TextPart
+from turngate.protocol.parts import Content, FilePart, FileReference, Part, TextPart
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.tools import Approval
 from turngate.protocol.transcript import StreamedText, ToolCall, ToolOutput
@@ -111,9 +111,17 @@ def read_decision(decision: Decision, args: Any = None, reason: Any = None) -> R
     return PermissionAnswer(decision=decision, args=args, reason=reason).answer()
 
 
+def posted_file(source: str | None, filename: Any) -> Part:
+    """A page's attachment, given as a `data:` URL or as the id of one of the session's files."""
+    if source and is_id(source):
+        return FilePart(FileReference(source))
+    name = filename if isinstance(filename, str) else None
+    return labelled_image(source or "") or FilePart(FileReference(filename=name, file_data=source))
+
+
 def user_content(content: str | list[Any]) -> Content:
     """Check a prompt's content, and turn a lone text part into plain text."""
-    checked = check_content(content, "the last message")
+    checked = check_caller_content(content, "the last message")
     if isinstance(checked, list) and len(checked) == 1 and isinstance(checked[0], TextPart):
         return checked[0].text
     return checked

@@ -16,15 +16,16 @@ class Lenient(BaseModel):
 
 
 class AguiSource(Lenient):
-    type: str = Field(description="`data`, or `url` with a `data:` URL.")
+    type: str = Field(description="`data`, `url` with a `data:` URL, or `file` with a `fileId`.")
     value: str
     mime_type: str | None = None
 
 
 class AguiPart(Lenient):
-    type: str = Field(description="`text` or `image`.")
+    type: str = Field(description="`text`, `image` or `document`.")
     text: str | None = None
     source: AguiSource | None = None
+    metadata: Any = Field(None, description="May hold a `filename`.")
 
 
 class AguiFunction(Lenient):
@@ -97,7 +98,8 @@ class ChatApproval(Lenient):
 class ChatPart(Lenient):
     type: str = Field(description="In a user's message, `text` or `file`.")
     text: str | None = None
-    url: str | None = Field(None, description="An image, as a `data:` URL.")
+    url: str | None = Field(None, description="A file, as a `data:` URL or as its `fileId`.")
+    filename: str | None = None
     tool_call_id: str | None = None
     state: str | None = None
     input: Any = None

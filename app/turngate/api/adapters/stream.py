@@ -46,7 +46,10 @@ class TurnStream(EventStream):
             turn_id = turn_id_in(anchor) or await self._session.turn_for_key(_MESSAGE_KEY + anchor)
         if turn_id is not None:
             turn = self._turn = await self._replay(turn_id)
-            if adapter.prompt and adapter.prompt.content != turn.input:
+            posted = adapter.prompt and await self._session.with_references(
+                self._caller, adapter.prompt.content
+            )
+            if posted and posted != turn.input:
                 raise TurngateError("invalid_request", f"messages: the last one was edited; {FORK_INSTEAD}")
             await self._submit_outputs(turn)
             if await self._submit_decisions(turn):

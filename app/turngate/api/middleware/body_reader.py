@@ -29,7 +29,7 @@ class BodyMiddleware(RequestMiddleware):
             body = await _read(scope, receive, held) if scope.get("method") in _WITH_BODY else b""
             if context is None:
                 await parse_body(scope, body)
-            elif context.from_node and not context.from_node.covers(scope["query_string"], body):
+            elif context.from_node and not await context.from_node.covers(scope["query_string"], body):
                 raise TurngateError(
                     "unauthenticated", "the query or body is not the one that the node signed"
                 )

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage
-from turngate.protocol.parts import Content, ImagePart, Part, TextPart, as_parts, images_of
+from turngate.protocol.parts import Content, ImagePart, Part, PdfPart, TextPart, as_parts, images_of
 from turngate.protocol.tagged_text import unwrap, wrap
 
 CONTEXT, WITHHELD, REFUSED = "context", "withheld", "refused"
@@ -89,11 +89,17 @@ def _without(message: Message, part: str, unanswered: bool) -> Message:
         return AssistantMessage([] if part == "resent" else [TextPart(_NO_TEXT)])
     content: Content = ""
     if part == "images":
-        content = [_NO_IMAGE if isinstance(p, ImagePart) else p for p in as_parts(message.content or [])]
+        content = [_as_text(p) for p in as_parts(message.content or [])]
     elif part == "text" and not (unanswered and isinstance(message, UserMessage)):
         images = images_of(message.content)
         content = [TextPart(_NO_TEXT), *images] if images else _NO_TEXT
     return replace(message, content=content)
+
+
+def _as_text(part: Part) -> Part:
+    if isinstance(part, PdfPart):
+        return TextPart(part.text)
+    return _NO_IMAGE if isinstance(part, ImagePart) else part
 
 
 def _unwrapped(tag: str, part: Part) -> str | None:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
 from turngate.protocol.messages import AssistantMessage, Message
-from turngate.protocol.parts import images_of
+from turngate.protocol.parts import media_of
 from turngate.runtime.agent.model_view import CONTEXT, REFUSED, Withheld, field_of
 from turngate.runtime.providers.errors import ProviderError
 
@@ -60,5 +60,5 @@ def _suspects(earlier: Sequence[Message], model: str) -> list[list[Withheld]]:
         [part for part in texts if part.position <= last_answer],
         [part for part in texts if part.position > last_answer],
         [Withheld(i, "context") for i, message in enumerate(earlier) if field_of(message, CONTEXT)],
-        [Withheld(i, "images", model) for i, message in enumerate(earlier) if images_of(message.content)],
+        [Withheld(i, "images", model) for i, message in enumerate(earlier) if media_of(message.content)],
     ]

@@ -16,7 +16,7 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.messages import Message
 from turngate.protocol.model_requests import BodyPiece, ModelRequestSent, SentRequest
-from turngate.protocol.parts import images_of
+from turngate.protocol.parts import media_of
 
 MAX_INLINE_BYTES = 200
 MAX_PIECE_BYTES = MAX_MESSAGE_BYTES // 3
@@ -38,7 +38,7 @@ class RequestLog:
                 request.body[key], request.chains[key] = None, self._chain([value], request, new)
             else:
                 request.body[key] = value
-        images = {image.base64 for message in messages for image in images_of(message.content)}
+        images = {part.base64 for message in messages for part in media_of(message.content)}
         batch: dict[str, BodyPiece] = {}
         size = 0
         for name, piece in new.items():
@@ -76,4 +76,5 @@ def _shortened(value: bytes, images: Iterable[str]) -> Raw:
 
 def _name(image: bytes) -> bytes:
     data = base64.b64decode(image)
-    return f"<image of {len(data)} bytes, sha256 {hashlib.sha256(data).hexdigest()}>".encode()
+    kind = "PDF" if b"%PDF-" in data[:1024] else "image"
+    return f"<{kind} of {len(data)} bytes, sha256 {hashlib.sha256(data).hexdigest()}>".encode()

@@ -5,7 +5,7 @@ from itertools import groupby
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.messages import AssistantMessage, Message, ReasoningPart, ToolCallPart, ToolMessage
 from turngate.protocol.model_settings import MIN_THINKING_BUDGET, NamedTool, ToolChoice
-from turngate.protocol.parts import Content, ImagePart, as_parts
+from turngate.protocol.parts import Content, ImagePart, PdfPart, as_parts, text_of
 from turngate.runtime.providers.anthropic_stream import Reader
 from turngate.runtime.providers.base import Endpoint, PreparedRequest, present
 
@@ -116,6 +116,9 @@ def _blocks(content: Content) -> list[JsonObject]:
         if isinstance(part, ImagePart):
             source = {"type": "base64", "media_type": part.media_type, "data": part.base64}
             blocks.append({"type": "image", "source": source})
-        elif part.text.strip():
-            blocks.append({"type": "text", "text": part.text})
+        elif isinstance(part, PdfPart):
+            source = {"type": "base64", "media_type": "application/pdf", "data": part.base64}
+            blocks.append({"type": "document", "source": source, "title": part.filename})
+        elif (text := text_of([part])).strip():
+            blocks.append({"type": "text", "text": text})
     return blocks

@@ -13,7 +13,7 @@ from turngate.protocol.parts import text_of
 from turngate.runtime.providers.adaptations import adapted
 from turngate.runtime.providers.base import ECHO_API, Endpoint, ModelRequest, PreparedRequest, api_module
 from turngate.runtime.providers.provenance import chat_form
-from turngate.runtime.providers.sanitize import with_call_ids, without_earlier_images
+from turngate.runtime.providers.sanitize import with_call_ids, with_pdfs_as_text, without_earlier_images
 from turngate.runtime.providers.schemas import strict_schema, tool_function
 from turngate.runtime.providers.signed_reasoning import without_stale_reasoning
 
@@ -30,6 +30,7 @@ def request_body(endpoint: Endpoint, request: ModelRequest, adaptations: Sequenc
 
 def _prepare(endpoint: Endpoint, request: ModelRequest, profile: ModelProfile) -> PreparedRequest:
     system, *messages = without_stale_reasoning(endpoint, request, profile)
+    messages = with_pdfs_as_text(messages, native=profile.pdfs)
     if not profile.earlier_images:
         messages = without_earlier_images(messages)
     settings = _settings(endpoint, request.settings)

@@ -7,7 +7,7 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from turngate.protocol.model_profiles import ModelProfile
 from turngate.protocol.model_settings import NamedTool
-from turngate.protocol.parts import Part, TextPart, as_parts, images_of, text_of
+from turngate.protocol.parts import Part, PdfPart, TextPart, as_parts, media_of, text_of
 from turngate.runtime.providers.base import Endpoint, PreparedRequest, present
 from turngate.runtime.providers.openai_stream import Reader
 
@@ -64,6 +64,9 @@ def _response_format(request: PreparedRequest) -> JsonObject | None:
 def _message(message: Message, profile: ModelProfile) -> JsonObject:
     fields = standard_fields(message)
     if not isinstance(message, AssistantMessage):
+        for index, part in enumerate(as_parts(message.content)):
+            if isinstance(part, PdfPart):
+                fields["content"][index] = {"type": "file", "file": part.openai_fields}
         return fields
     # Kimi takes an empty string for a missing field.
     reasoning = fields.pop("reasoning_content", " " if profile.reasoning_required else None)
@@ -80,7 +83,7 @@ def _message(message: Message, profile: ModelProfile) -> JsonObject:
 
 
 def _with_images_after_results(messages: Sequence[Message]) -> list[Message]:
-    """Tool messages take only text, so their images go in a user message after the round's last result."""
+    """Tool messages take only text, so their images and PDFs follow the round's last result as a user's."""
     result: list[Message] = []
     images: list[Part] = []
     for message in messages:
@@ -88,9 +91,12 @@ def _with_images_after_results(messages: Sequence[Message]) -> list[Message]:
             result.append(UserMessage(images))
             images = []
         if isinstance(message, ToolMessage) and isinstance(message.content, list):
-            if found := images_of(message.content):
+            if found := media_of(message.content):
                 images += [TextPart(f"From tool call {message.tool_call_id}:"), *found]
-            message = ToolMessage(message.tool_call_id, text_of(message.content))
+            parts = [
+                TextPart(f"(file: {p.filename})") if isinstance(p, PdfPart) else p for p in message.content
+            ]
+            message = ToolMessage(message.tool_call_id, text_of(parts))
         result.append(message)
     return [*result, UserMessage(images)] if images else result
 

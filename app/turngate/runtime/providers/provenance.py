@@ -13,6 +13,7 @@ from turngate.protocol.messages import Message, ToolMessage
 from turngate.protocol.parts import images_of
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import Endpoint, ModelRequest, present
+from turngate.runtime.providers.sanitize import with_pdfs_as_text
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -22,7 +23,7 @@ def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
     settings = request.settings
     return present(
         model=endpoint.model,
-        messages=[standard_fields(message) for message in request.messages],
+        messages=[standard_fields(message) for message in with_pdfs_as_text(request.messages, native=False)],
         tools=request.tools or None,
         tool_choice=msgspec.to_builtins(settings.tool_choice),
         temperature=settings.temperature,

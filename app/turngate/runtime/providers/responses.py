@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import AssistantMessage, Message, ReasoningPart, ToolCallPart, ToolMessage
 from turngate.protocol.model_settings import NamedTool
-from turngate.protocol.parts import Content, ImagePart, images_of, text_of
+from turngate.protocol.parts import Content, ImagePart, Part, PdfPart, media_of, text_of
 from turngate.runtime.providers.base import PreparedRequest, present
 from turngate.runtime.providers.openai import headers
 from turngate.runtime.providers.responses_stream import Reader
@@ -48,21 +48,22 @@ def _items(message: Message) -> Iterator[JsonObject]:
     if isinstance(message, AssistantMessage):
         yield from _answer_items(message)
     elif isinstance(message, ToolMessage):
-        output = _content(message.content) if images_of(message.content) else text_of(message.content)
+        output = _content(message.content) if media_of(message.content) else text_of(message.content)
         yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": output}
     else:
         yield {"role": "user", "content": _content(message.content)}
 
 
 def _content(content: Content) -> str | list[JsonObject]:
-    if isinstance(content, str):
-        return content
-    return [
-        {"type": "input_image", "image_url": part.url, "detail": "auto"}
-        if isinstance(part, ImagePart)
-        else {"type": "input_text", "text": part.text}
-        for part in content
-    ]
+    return content if isinstance(content, str) else [_part(part) for part in content]
+
+
+def _part(part: Part) -> JsonObject:
+    if isinstance(part, ImagePart):
+        return {"type": "input_image", "image_url": part.url, "detail": "auto"}
+    if isinstance(part, PdfPart):
+        return {"type": "input_file", **part.openai_fields}
+    return {"type": "input_text", "text": text_of([part])}
 
 
 def _answer_items(message: AssistantMessage) -> list[JsonObject]:

@@ -14,12 +14,15 @@ from turngate.protocol.messages import (
     UserMessage,
     error_result,
 )
-from turngate.protocol.parts import ImagePart, TextPart
+from turngate.protocol.parts import ImagePart, Part, PdfPart, TextPart
+from turngate.protocol.uploads import MAX_NATIVE_PDF_PAGES
 
 UNANSWERED = "the turn ended before this call was answered; it may or may not have run"
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _MAX_NAME_LENGTH = 64
+_MAX_PDF_CHARACTERS = 20_000_000
+"""Of base64 in one request. The smallest limit on a whole request is Anthropic's 32 MB."""
 _IMAGE_PLACEHOLDER = TextPart("(an image that this model does not accept)")
 
 
@@ -74,6 +77,30 @@ def with_call_ids(messages: Sequence[Message], pattern: str, *, unique: bool) ->
             message = replace(message, tool_call_id=ids.get(message.tool_call_id, message.tool_call_id))
         result.append(message)
     return result
+
+
+def with_pdfs_as_text(messages: Sequence[Message], *, native: bool) -> list[Message]:
+    """Replace each PDF with its text. With `native`, only those for which the request has no room left.
+
+    The earliest PDFs get the room, so that a new one does not change how the conversation begins.
+    """
+    pages, characters = (MAX_NATIVE_PDF_PAGES, _MAX_PDF_CHARACTERS) if native else (0, 0)
+
+    def accepted(part: Part) -> Part:
+        nonlocal pages, characters
+        if not isinstance(part, PdfPart):
+            return part
+        if part.pages > pages or len(part.url) > characters:
+            return TextPart(part.text)
+        pages, characters = pages - part.pages, characters - len(part.url)
+        return part
+
+    return [
+        replace(message, content=[*map(accepted, message.content)])
+        if isinstance(message, UserMessage | ToolMessage) and isinstance(message.content, list)
+        else message
+        for message in messages
+    ]
 
 
 def without_earlier_images(messages: Sequence[Message]) -> list[Message]:

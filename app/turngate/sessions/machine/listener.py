@@ -13,6 +13,7 @@ from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import CheckOutput, ReportRetry, ReportTiming
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
 from turngate.sessions.machine.records import Ending, HistoryEdit
+from turngate.sessions.machine.sent_files import SentFiles
 from turngate.sessions.machine.turns import SessionMachine
 
 _ERROR_FIELDS = {"error": "message", "retry": "reason", "subagent_end": "error", "done": "detail"}
@@ -39,10 +40,13 @@ _PARSED_TAGS = frozenset(
 class RuntimeListener:
     """The `TurnSink` of the machine's current attempt. Once that is over, it ignores whatever still comes."""
 
-    def __init__(self, machine: SessionMachine, run_effects: Callable[[], None]) -> None:
+    def __init__(
+        self, machine: SessionMachine, run_effects: Callable[[], None], sent_files: SentFiles
+    ) -> None:
         assert machine.attempt is not None
         self._machine = machine
         self._run_effects = run_effects
+        self._sent_files = sent_files
         self._attempt = machine.attempt
         self._turn = machine.state.turns[0]
         self._log = machine.log
@@ -78,11 +82,14 @@ class RuntimeListener:
         else:
             if tag == "tool_result" and (notes := self._machine.calls.sent_notes):
                 raw = _without_note(decode(raw), notes)
+            if tag == "tool_result" and self._sent_files.texts:
+                raw = encode(self._sent_files.in_result(decode(raw)))
             self._log.delta(self._log.item_template(self._turn.id, tag), raw)
         self._run_effects()
 
     def history(self, messages: list[JsonObject], replace: bool) -> None:
         if self._current:
+            messages = self._sent_files.in_history(messages)
             self._machine.history_reported(HistoryEdit(self._turn.id, messages, replace))
 
     def rewind(self) -> None:
@@ -116,6 +123,8 @@ class RuntimeListener:
             inner[field] = self._machine.redact(inner[field])
         if tag == "retry":
             self._log.effects.append(ReportRetry(self._turn.id, str(inner.get("reason"))))
+        if tag == "tool_result":
+            self._sent_files.in_result(inner)
         if nested and tag not in _PARSED_TAGS:
             self._log.delta(self._log.item_template(self._turn.id, "subagent"), encode(event))
         else:

@@ -229,6 +229,8 @@ class State(Struct, omit_defaults=True):
 
     updated_at: float
     size: int = 0
+    file_bytes: int = 0
+    """The part of `size` that its files take."""
     usage: Usage = Usage()
     turns: list[OpenTurn] = []
     """The first is the active one."""

@@ -22,5 +22,7 @@ async def export(database_url: str) -> AsyncGenerator[tuple[str, dict[str, Any]]
         if not await read_format(connection, address):
             raise StartupError(f"{address.name} holds no Turngate store")
         for table in COPIED_TABLES:
+            if not await connection.fetchval("SELECT to_regclass($1) IS NOT NULL", table):
+                continue
             async for row in connection.cursor(f"TABLE {table}", timeout=STEP_TIMEOUT):
                 yield table, {name: unescaped(value) for name, value in row.items()}

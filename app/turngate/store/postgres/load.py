@@ -16,7 +16,7 @@ _BEGIN = "BEGIN; LOCK TABLE nodes, settings, revocations, sessions, ledger; DELE
 _USED = """
     SELECT EXISTS (TABLE live_nodes),
         EXISTS (TABLE sessions) OR EXISTS (TABLE ledger) OR EXISTS (TABLE revocations)"""
-_CLEAR = "TRUNCATE nodes, log, records, erasing"
+_CLEAR = "TRUNCATE nodes, log, records, erasing, file_chunks, erasing_files"
 _COMMIT = """
     SELECT setval(pg_get_serial_sequence('sessions', 'number'), max(number)) FROM sessions;
     SELECT setval('ledger_positions', greatest(

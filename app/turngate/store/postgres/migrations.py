@@ -184,5 +184,22 @@ MIGRATIONS = (
         ADD COLUMN cache_write_tokens bigint NOT NULL DEFAULT 0,
         DROP CONSTRAINT ledger_turn_id_key,
         ADD UNIQUE (turn_id, model);
+
+    CREATE TABLE session_files (session bigint, file text COLLATE "C", PRIMARY KEY (session, file));
+    CREATE INDEX session_files_by_file ON session_files (file);
+    CREATE TABLE file_chunks (
+        file text COLLATE "C", name text COLLATE "C", value bytea NOT NULL, PRIMARY KEY (file, name)
+    );
+    CREATE TABLE erasing_files (session bigint, file text COLLATE "C", PRIMARY KEY (session, file));
+    CREATE FUNCTION release_files() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        WITH released AS (
+            DELETE FROM turngate.session_files WHERE session = ANY (ARRAY(SELECT number FROM old_rows))
+            RETURNING session, file
+        )
+        INSERT INTO turngate.erasing_files TABLE released;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER session_files_removed AFTER DELETE ON sessions REFERENCING OLD TABLE AS old_rows
+        EXECUTE FUNCTION release_files();
     """,
 )

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from turngate.store import rows
-from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError
+from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
-from turngate.store.postgres import writes
+from turngate.store.postgres import file_chunks, writes
 from turngate.store.postgres.node import FREE, Node
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.queries import SessionIndex
@@ -114,6 +114,12 @@ class PostgresSessions(SessionStore):
         )
         found = await self._fetch(query, session_id, *rows.key_range(prefix, past, reverse=reverse), limit)
         return [(key, value) for key, value in found]
+
+    async def write_file(self, session_id: str, file_id: str, chunks: FileChunks) -> None:
+        await file_chunks.write_file(self._node.pool, session_id, file_id, chunks)
+
+    async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
+        return await file_chunks.read_file(self._node.pool, session_id, file_id, name)
 
     async def delete(self, session_id: str) -> None:
         if await self._fetch(_DELETE, self._node.id, session_id):

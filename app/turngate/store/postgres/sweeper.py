@@ -5,6 +5,7 @@ from collections import deque
 from contextlib import suppress
 
 from turngate.store.base import StoreError
+from turngate.store.postgres.file_chunks import ERASE_FILES
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.rows import MERGED_ROW_BYTES
@@ -85,8 +86,9 @@ class Sweeper:
             pass
 
     async def erase(self) -> None:
-        while await self._node.pool.fetch(_ERASE):
-            pass
+        for step in (_ERASE, ERASE_FILES):
+            while await self._node.pool.fetch(step):
+                pass
 
     async def keep_merging(self) -> None:
         while True:

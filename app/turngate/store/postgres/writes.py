@@ -31,6 +31,10 @@ _MAKE = f"""made AS (
     SELECT $1, @, @, @, @, @, @, @, @, @, @, @ WHERE {_ALIVE}
     ON CONFLICT DO NOTHING RETURNING number
 ), held AS MATERIALIZED (SELECT ARRAY[coalesce((SELECT number FROM made), 0)] numbers, ARRAY[0] seqs)"""
+_SHARE_FILES = """shared AS (
+    INSERT INTO session_files SELECT made.number, file FROM made, session_files
+    WHERE session = (SELECT number FROM sessions WHERE id = (@::text[])[1] FOR KEY SHARE)
+)"""
 _APPEND = f"""appended AS (
     INSERT INTO log SELECT {_NUMBER}, first_seq, last_seq, frames
     FROM unnest(@::int[], @::bigint[], @::bigint[], @::bytea[]) AS r (place, first_seq, last_seq, frames)
@@ -104,6 +108,7 @@ def create(node: int, batch: Batch, key: str | None) -> Write:
     assert batch.summary is not None
     write = Write(node, _MAKE, *rows.summary_values(batch.summary), key, batch.epoch)
     _add_contents(write, [batch])
+    write.add(_SHARE_FILES, [(batch.files_from,)] if batch.files_from else [])
     return write
 
 

@@ -11,7 +11,8 @@ import apsw
 from turngate.protocol.errors import StartupError
 from turngate.store.base import DamagedError
 from turngate.store.sqlite import files
-from turngate.store.sqlite.keys import Cipher, add_key
+from turngate.store.sqlite.file_chunks import SEALED_CHUNKS
+from turngate.store.sqlite.keys import Cipher, add_key, read_key
 from turngate.store.sqlite.migrations import APPLICATION_ID
 
 _CACHED_KEYS = 1024
@@ -29,6 +30,12 @@ async def write_rows(path: Path, source: AsyncGenerator[tuple[str, dict[str, Any
             ).get
             return Cipher(key) if key else None
 
+        def slot_of(file: str) -> int | None:
+            slot: int | None = sql.execute(
+                "SELECT slot FROM session_files WHERE file = ? LIMIT 1", (file,)
+            ).get
+            return slot
+
         @lru_cache
         def columns_of(table: str) -> set[str]:
             return {str(name) for (name,) in sql.execute("SELECT name FROM pragma_table_info(?)", (table,))}
@@ -42,6 +49,12 @@ async def write_rows(path: Path, source: AsyncGenerator[tuple[str, dict[str, Any
                         if (cipher := cipher_of(row["session"])) is None:
                             continue  # Its session was deleted, and is being erased.
                         _seal(row, cipher)
+                    elif table == "session_files":
+                        row["slot"] = slot_of(row["file"]) or add_key(sql)
+                    elif table == "file_chunks":
+                        if (slot := slot_of(row["file"])) is None:
+                            continue  # Its last session was deleted.
+                        _seal(row, read_key(sql, slot))
                     names = [name for name in row if name in columns_of(table)]
                     insert = (
                         f"INSERT OR REPLACE INTO {table} ({', '.join(names)}) VALUES (:{', :'.join(names)})"
@@ -57,7 +70,7 @@ def _seal(row: dict[str, Any], cipher: Cipher) -> None:
 
 
 def verify(path: Path) -> int:
-    """Read every page and every session's rows. Return the number of sessions, or raise `StartupError`."""
+    """Read every page and every row. Return the number of sessions, or raise `StartupError`."""
     with closing(files.connect(path, 0)) as sql:
         ours = sql.pragma("application_id") == APPLICATION_ID and files.read_format(sql, path)
         if not (ours and sql.execute("SELECT 1 FROM settings WHERE name = 'secret'").get):
@@ -74,7 +87,18 @@ def verify(path: Path) -> int:
             except DamagedError:
                 raise StartupError(f"session {session_id} is damaged") from None
             count += 1
+        if sql.table_exists(None, "file_chunks"):
+            _open_files(sql)
         return count
+
+
+def _open_files(sql: apsw.Connection) -> None:
+    chunks: Any = sql.execute(SEALED_CHUNKS)
+    for file, _, sealed, key in chunks:
+        try:
+            Cipher(key).open(sealed)
+        except DamagedError:
+            raise StartupError(f"file {file} is damaged") from None
 
 
 def _open_rows(sql: apsw.Connection, session: int, cipher: Cipher) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from turngate.store import rows
 from turngate.store.base import DamagedError, StoreError
 from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.file_chunks import SEALED_CHUNKS
 from turngate.store.sqlite.files import FAILURES, describe
 from turngate.store.sqlite.keys import Cipher
 
@@ -40,6 +41,7 @@ def export(database: Database) -> list[rows.Table]:
         (number, key, cipher.open(sealed))
         for cipher, (number, key, sealed) in unsealed("records", record_columns)
     )
+    chunks = ((file, name, Cipher(key).open(sealed)) for file, name, sealed, key in select(SEALED_CHUNKS))
     return [
         table("settings", "name, value"),
         table("revocations", "owner, generation, at"),
@@ -50,6 +52,8 @@ def export(database: Database) -> list[rows.Table]:
         ),
         table("log", log_columns, log),
         table("records", record_columns, records),
+        table("session_files", "session, file"),
+        table("file_chunks", "file, name, value", chunks),
         table(
             "ledger",
             f"position, {rows.USAGE_COLUMNS}",

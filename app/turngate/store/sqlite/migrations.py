@@ -160,5 +160,22 @@ MIGRATIONS = (
         INSERT INTO hourly_tokens VALUES (new.owner, CAST(new.at / 3600 AS INTEGER), new.total_tokens)
         ON CONFLICT (owner, hour) DO UPDATE SET tokens = tokens + excluded.tokens;
     END;
+
+    CREATE TABLE session_files (
+        session INTEGER NOT NULL, file TEXT NOT NULL, slot INTEGER NOT NULL, PRIMARY KEY (session, file)
+    ) WITHOUT ROWID;
+    CREATE INDEX session_files_by_file ON session_files (file);
+    CREATE TABLE file_chunks (file TEXT NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL);
+    CREATE UNIQUE INDEX file_chunks_by_name ON file_chunks (file, name);
+    CREATE TABLE erasing_files (file TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TRIGGER session_files_removed AFTER DELETE ON sessions BEGIN
+        DELETE FROM session_files WHERE session = old.number;
+    END;
+    CREATE TRIGGER file_removed AFTER DELETE ON session_files
+    WHEN NOT EXISTS (SELECT 1 FROM session_files WHERE file = old.file) BEGIN
+        UPDATE keys SET key = x'00000000000000000000000000000000' WHERE slot = old.slot;
+        INSERT INTO free_slots VALUES (old.slot);
+        INSERT INTO erasing_files VALUES (old.file);
+    END;
     """,
 )

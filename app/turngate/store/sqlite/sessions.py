@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from turngate.store import rows
-from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError
+from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.queries import SessionIndex
+from turngate.store.sqlite import file_chunks
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import add_key, destroy_key
 from turngate.store.sqlite.log import Appending, Log, Stored
@@ -72,6 +73,8 @@ class SqliteSessions(SessionStore):
             self._sql.execute(_ADD_SESSION, (*rows.summary_values(batch.summary), key, add_key(self._sql)))
             session = self._log.find(batch.session_id)
             assert session is not None
+            if batch.files_from:
+                self._sql.execute(file_chunks.SHARE_FILES, (session.number, batch.files_from))
             appending.add(session, batch)
             self._store(appending, [(session, batch)])
             return session
@@ -152,6 +155,12 @@ class SqliteSessions(SessionStore):
         condition = f"key >= ? AND key < ? ORDER BY key {'DESC' if reverse else 'ASC'} LIMIT ?"
         low, high = rows.key_range(prefix, past, reverse=reverse)
         return self._records(self._find(session_id), condition, low, high, limit)
+
+    async def write_file(self, session_id: str, file_id: str, chunks: FileChunks) -> None:
+        await file_chunks.write_file(self._database, session_id, file_id, chunks)
+
+    async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
+        return file_chunks.read_file(self._database, session_id, file_id, name)
 
     async def delete(self, session_id: str) -> None:
         await self._database.write_when_free(lambda: self.remove(session_id))

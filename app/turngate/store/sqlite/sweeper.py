@@ -51,6 +51,7 @@ class Sweeper:
                 # The destroyed keys leave the write-ahead log first, however long the rows take.
                 self._database.checkpoints.wipe_soon()
                 await self._repeat(lambda: self._database.write(self._erase_some))
+                await self._repeat(lambda: self._database.write(self._erase_file_chunk))
                 self._database.checkpoints.wipe_soon()
                 erasing = False
         except StoreError as error:
@@ -91,4 +92,15 @@ class Sweeper:
             if len(rows) == STEP_ROWS:
                 return True
         sql.execute("DELETE FROM erasing WHERE session = ?", session)
+        return True
+
+    def _erase_file_chunk(self) -> bool:
+        sql = self._database.sql
+        file = sql.execute("SELECT file FROM erasing_files LIMIT 1").fetchone()
+        if file is None:
+            return False
+        chunk = "SELECT rowid FROM file_chunks WHERE file = ? LIMIT 1"
+        sql.execute(f"DELETE FROM file_chunks WHERE rowid = ({chunk})", file)
+        if not sql.changes():
+            sql.execute("DELETE FROM erasing_files WHERE file = ?", file)
         return True

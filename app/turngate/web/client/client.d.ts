@@ -81,6 +81,9 @@ export interface Session {
   events(options?: { after?: number }): AsyncIterableIterator<SessionEvent>;
   /** Start a turn, and resolve when it has ended, however it ends. Rejects if the input is refused. */
   send(input: string | ContentPart[], options?: SendOptions): Promise<Turn>;
+  /** Store an image, a PDF or a text file of up to 32 MiB, to send later. `send` also takes files itself. */
+  upload(file: Blob, options?: { filename?: string }): Promise<StoredFile>;
+  download(fileId: string): Promise<Blob>;
   /** Add text to the running turn. It is added once, however often it has to be sent. */
   steer(text: string, options?: Pick<SendOptions, "idempotencyKey">): Promise<void>;
   /** End the turn named, or else the running one, or else the one being sent. Does nothing when there is none. */
@@ -129,6 +132,8 @@ export interface ApproveOptions {
 export interface SendOptions {
   /** Files, blobs or `data:` URLs. */
   images?: Iterable<Blob | string>;
+  /** Files of any kind, which are uploaded first, or those that this session already has. */
+  files?: Iterable<Blob | StoredFile>;
   /** Where things stand now, for the model alone. It replaces the last one, and `""` clears that. */
   context?: string;
   modelSettings?: ModelSettings;
@@ -176,6 +181,8 @@ export interface Message {
   readonly reasoning: string;
   /** `data:` URLs. */
   readonly images: readonly string[];
+  /** Set if it has any. `download` gives their bytes. */
+  readonly files?: readonly StoredFile[];
   readonly toolCalls: readonly ToolCall[];
   /** Set on the last message of a turn that did not complete. */
   readonly stopReason?: "interrupted" | "error";
@@ -194,6 +201,7 @@ export interface ToolCall {
   readonly status: "running" | "done" | "error";
   readonly result: string;
   readonly images: readonly string[];
+  readonly files?: readonly StoredFile[];
   readonly details?: Record<string, unknown>;
 }
 
@@ -214,7 +222,7 @@ export interface Tool<Args = any> {
 }
 
 /**
- * Return text, an image `Blob`, an array of both, or anything else to be sent as JSON.
+ * Return text, a `Blob` or `File`, an array of both, or anything else to be sent as JSON.
  * What it throws reaches the model as an error result.
  * In `args`, an integer too large for a number is a BigInt.
  */
@@ -249,7 +257,27 @@ export interface PendingRequest {
   runId?: string;
 }
 
-export type ContentPart = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
+export type ContentPart =
+  | { type: "text"; text: string }
+  | { type: "image_url"; image_url: { url: string } }
+  | { type: "file"; file: FileReference };
+
+/** Give `file_id`, or `filename` and a `data:` URL as `file_data`. Events have all but `file_data`. */
+export interface FileReference {
+  file_id?: string;
+  filename?: string;
+  file_data?: string;
+  media_type?: string;
+  size?: number;
+}
+
+export interface StoredFile {
+  readonly fileId: string;
+  readonly filename: string;
+  /** Read from the bytes. Text of any kind is `text/plain`. */
+  readonly mediaType: string;
+  readonly size: number;
+}
 
 export interface SessionEvent {
   method: string;

@@ -8,6 +8,7 @@ import { pause } from "./backoff.js";
 
 const MAX_HTTP_ATTEMPTS = 4;
 const HTTP_TIMEOUT_MS = 60_000;
+const FILE_TIMEOUT_MS = 900_000;
 const TOKEN_LIFE_USED = 0.7;
 
 export class Http {
@@ -75,19 +76,21 @@ export class Http {
   /** @param {string} method @param {string} path @param {object | undefined} body
    * @param {string} token @param {string} key */
   async #fetch(method, path, body, token, key) {
+    const isUpload = body instanceof Blob;
     const init = {
       method,
       headers: {
         ...(token && { Authorization: `Bearer ${token}` }),
         ...(key && { "Idempotency-Key": key }),
-        ...(body && { "Content-Type": "application/json" }),
+        ...(body && { "Content-Type": isUpload ? "application/octet-stream" : "application/json" }),
       },
-      body: body && JSON.stringify(body),
-      signal: AbortSignal.timeout(HTTP_TIMEOUT_MS),
+      body: isUpload ? body : body && JSON.stringify(body),
+      signal: AbortSignal.timeout(isUpload || path.includes("/files/") ? FILE_TIMEOUT_MS : HTTP_TIMEOUT_MS),
     };
     let response, text;
     try {
       response = await fetch(new URL(path, this.base), init);
+      if (response.ok && path.includes("/files/")) return await response.blob();
       text = await response.text();
     } catch {
       const hint = "is it running, and is this page's origin in auth.allowed_origins?";

@@ -49,9 +49,9 @@ export function readStored(entries, declaredName) {
     const ending = endingOf(entry);
     if (entry.role === "tool") {
       const index = messages.findLastIndex((message) => hasCall(message, entry.tool_call_id));
-      const { text, images } = splitContent(entry.content);
+      const { text, ...attached } = splitContent(entry.content);
       const details = entry.details && { details: entry.details };
-      const result = { status: entry.isError ? "error" : "done", result: text, images, ...details };
+      const result = { status: entry.isError ? "error" : "done", result: text, ...attached, ...details };
       const caller = messages[index];
       if (caller) messages[index] = { ...withCall(caller, entry.tool_call_id, result), ...ending };
       else orphans.push(entry);

@@ -1,6 +1,6 @@
 // A live session: the methods that a page calls, and the routing of the socket's events.
 
-import { inputWithImages } from "./content.js";
+import { inputWithAttachments, MAX_FILE_BYTES, nameOf } from "./content.js";
 import { DeclarationSync } from "./declarations.js";
 import { deferred } from "./deferred.js";
 import { closedError, ignoring, TurngateError } from "./errors.js";
@@ -97,9 +97,13 @@ export class LiveSession {
 
   /** @param {string | T.ContentPart[]} input @param {T.SendOptions} options @returns {Promise<T.Turn>} */
   async send(input, { images = [], ifBusy = "queue", idempotencyKey = randomKey(), ...options } = {}) {
-    const { context, modelSettings, outputSchema } = options;
-    const attached = [...images];
-    const reading = this.#lastInput.then(() => inputWithImages(input, attached));
+    const { files = [], context, modelSettings, outputSchema } = options;
+    const [inline, attached] = [[...images], [...files]];
+    const reading = this.#lastInput.then(async () => {
+      const stored = [];
+      for (const file of attached) stored.push(file instanceof Blob ? await this.upload(file) : file);
+      return inputWithAttachments(input, inline, stored);
+    });
     this.#lastInput = reading.catch(() => {});
     let withdraw = () => {};
     const starting = reading.then((content) => {
@@ -122,6 +126,17 @@ export class LiveSession {
       withdraw();
       this.#state.publish();
     }
+  }
+
+  /** @param {Blob} file @returns {Promise<T.StoredFile>} */
+  async upload(file, { filename = nameOf(file) } = {}) {
+    if (file.size > MAX_FILE_BYTES) throw new TurngateError("too_large", `'${filename}' is over 32 MiB`);
+    return this.#http.request("POST", `${this.#path}/files?${new URLSearchParams({ filename })}`, file);
+  }
+
+  /** @param {string} fileId @returns {Promise<Blob>} */
+  download(fileId) {
+    return this.#http.request("GET", `${this.#path}/files/${encodeURIComponent(fileId)}`);
   }
 
   /** @param {string} text */

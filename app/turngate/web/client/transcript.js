@@ -162,9 +162,9 @@ export class Transcript {
     if (outcome !== "answered" || !answer) return;
     if (answer.args) this.#updateCall(turnId, callId, { args: answer.args });
     if (answer.decision) return;
-    const { text, images } = splitContent(answer.content);
+    const { text, ...attached } = splitContent(answer.content);
     this.#outcomes.set(callId, answer.isError ? failure(text) : { status: "done", result: text });
-    if (images.length) this.#updateCall(turnId, callId, { images });
+    if (attached.images.length || attached.files) this.#updateCall(turnId, callId, attached);
   }
 
   /** The accepted input replaces the copy that was shown while it was sent. @param {T.Message} message */

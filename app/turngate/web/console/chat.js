@@ -1,6 +1,7 @@
 // The middle pane: the open session, or the draft of a new one.
 
 import { watchActivity } from "./activity.js";
+import { isImage, saveAs } from "./attachments.js";
 import { withoutRepeats } from "./clicks.js";
 import { setUpComposer } from "./composer.js";
 import { byId, focusMessageBox, autoScroll, h, icon, perFrame, setBadge, setText } from "./dom.js";
@@ -42,6 +43,7 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
   const isOperator = catalog.runtimes.some(({ processes }) => processes);
   const toEnd = autoScroll(byId("scroller"), byId("column"));
   const showConversation = conversationView({
+    download: ({ fileId, filename }) => attempt(async () => saveAs(await session.download(fileId), filename)),
     edit: withoutRepeats((message) => attempt(() => editInFork(message))),
     cancel: withoutRepeats(({ turnId }) => void attempt(() => session.stop(turnId))),
     decide,
@@ -129,13 +131,14 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     if (opened === session) await opened.setTools(tools);
   }
 
-  function send(text, images, title = titleFrom(text)) {
+  function send(text, attachments, title = titleFrom(text)) {
     return attempt(async () => {
       const options = { ...pickers.choice(), title, tools, metadata: DRAFT.metadata };
       const target = opening ?? gateway.createSession(options);
       if (!opening) await switchTo(target);
       toEnd();
-      await (await target).send(text, { images });
+      const files = attachments.filter((attachment) => !isImage(attachment));
+      await (await target).send(text, { images: attachments.filter(isImage), files });
     });
   }
 
@@ -158,9 +161,9 @@ export function setUpChat({ gateway, catalog, inspector, onChange }) {
     if (session?.id === copy.id) await session.update({ title: `Fork of ${titleFrom(titleOf(copy))}` });
   }
 
-  async function editInFork({ turnId, text, images }) {
+  async function editInFork({ turnId, text, images, files = [] }) {
     await fork({ beforeTurnId: turnId });
-    composer.putBack(text, images);
+    composer.putBack(text, [...images, ...files]);
     byId("input").focus();
   }
 
@@ -191,6 +194,6 @@ function titleFrom(text) {
       .replace(/\s+/g, " "),
   ];
   return (
-    characters.slice(0, TITLE_LENGTH).join("") + (characters.length > TITLE_LENGTH ? "…" : "") || "Image"
+    characters.slice(0, TITLE_LENGTH).join("") + (characters.length > TITLE_LENGTH ? "…" : "") || "Attachment"
   );
 }

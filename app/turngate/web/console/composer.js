@@ -1,53 +1,53 @@
-// The message box: text, images, and the send, steer and stop controls.
+// The message box: text, attachments, and the send, steer and stop controls.
 
+import { isImage, problemOf } from "./attachments.js";
 import { byId, h, iconButton, isTouchScreen, keyedList } from "./dom.js";
 import { report } from "./notices.js";
 
-const MAX_IMAGES = 8;
-const MAX_IMAGE_MIB = 5;
-
-/** `send(text, images)` and `steer(text)` resolve to false when the input should go back in the box. */
+/** `send(text, attachments)` and `steer(text)` resolve to false when the input should go back in the box. */
 export function setUpComposer({ send, steer, stop }) {
   const input = byId("input");
   const files = byId("files");
-  /** Files, or the `data:` URLs of a message that is being edited. */
-  let images = [];
+  /** Files. A message that is being edited has `data:` URLs and stored files instead. */
+  let attachments = [];
   let busy = false;
 
-  const showImages = keyedList(byId("attachments"), (image) => image, thumbnail);
+  const showAttachments = keyedList(byId("attachments"), (each) => each, attachmentView);
 
-  function thumbnail(image) {
-    const name = image.name ?? "image";
-    const src = image instanceof Blob ? URL.createObjectURL(image) : image;
+  function attachmentView(attachment) {
+    const name = attachment.name ?? attachment.filename ?? "image";
     const remove = iconButton("close", `Remove ${name}`, () => {
       fill(
         input.value,
-        images.filter((other) => other !== image),
+        attachments.filter((other) => other !== attachment),
       );
       input.focus();
     });
-    return {
-      element: h("li", {}, h("img", { src, alt: name, onload: () => URL.revokeObjectURL(src) }), remove),
-    };
+    const label = h("span", { class: "file-name", dir: "auto" }, name);
+    if (!isImage(attachment)) return { element: h("li", {}, label, remove) };
+    const src = attachment instanceof Blob ? URL.createObjectURL(attachment) : attachment;
+    const onload = () => URL.revokeObjectURL(src);
+    const picture = h("img", { src, alt: name, onload, onerror: () => picture.replaceWith(label) });
+    return { element: h("li", {}, picture, remove) };
   }
 
   function refresh() {
     const hasText = Boolean(input.value.trim());
     const label = busy ? "Queue" : "Send";
     Object.assign(byId("send"), {
-      disabled: !hasText && !images.length,
+      disabled: !hasText && !attachments.length,
       title: `${label} (Enter)`,
       ariaLabel: label,
     });
-    byId("steer").hidden = !busy || !hasText || images.length > 0;
+    byId("steer").hidden = !busy || !hasText || attachments.length > 0;
     if (!busy && document.activeElement === byId("stop")) input.focus();
     byId("stop").hidden = !busy;
   }
 
   function fill(text, attached) {
     if (input.value !== text) input.value = text;
-    images = attached;
-    showImages(images);
+    attachments = attached;
+    showAttachments(attachments);
     input.style.height = "auto";
     input.style.height = `${input.scrollHeight}px`;
     refresh();
@@ -55,16 +55,14 @@ export function setUpComposer({ send, steer, stop }) {
 
   function attach(added) {
     for (const file of added) {
-      if (!files.accept.split(",").includes(file.type))
-        report(`${file.name} is not a PNG, JPEG, GIF or WebP image.`);
-      else if (file.size > MAX_IMAGE_MIB * 2 ** 20) report(`${file.name} is over ${MAX_IMAGE_MIB} MiB.`);
-      else if (images.length >= MAX_IMAGES) report(`A message takes at most ${MAX_IMAGES} images.`);
-      else fill(input.value, [...images, file]);
+      const problem = problemOf(file, attachments);
+      if (problem) report(problem);
+      else fill(input.value, [...attachments, file]);
     }
   }
 
   async function submit(action) {
-    const [text, attached] = [input.value, images];
+    const [text, attached] = [input.value, attachments];
     if (!text.trim() && !attached.length) return;
     fill("", []);
     input.focus();
@@ -73,14 +71,14 @@ export function setUpComposer({ send, steer, stop }) {
 
   /** Whatever has been typed since stays, after it. */
   function putBack(text, attached) {
-    fill([text, input.value].filter(Boolean).join("\n"), [...attached, ...images]);
+    fill([text, input.value].filter(Boolean).join("\n"), [...attached, ...attachments]);
   }
 
   byId("composer").onsubmit = (event) => {
     event.preventDefault();
     submit(send);
   };
-  input.oninput = () => fill(input.value, images);
+  input.oninput = () => fill(input.value, attachments);
   input.onkeydown = (event) => {
     if (event.isComposing) return;
     if (event.key === "Escape" && busy && !event.repeat) stop();

@@ -1,6 +1,7 @@
 // The conversation's messages and tool calls.
 
 import { approvalsView } from "./approvals.js";
+import { filesView } from "./attachments.js";
 import {
   badge,
   byId,
@@ -27,7 +28,8 @@ const UNFINISHED_LABELS = {
 };
 const UNSTARTED_LABELS = { sending: "Sending…", queued: "Queued" };
 
-/** Returns a function that shows a snapshot. `actions` has `edit(message)`, `cancel(message)` and `decide`. */
+/** Returns a function that shows a snapshot.
+ * `actions` has `edit(message)`, `cancel(message)`, `download(file)` and `decide`. */
 export function conversationView(actions) {
   const showMessages = keyedList(
     byId("messages"),
@@ -42,7 +44,7 @@ export function conversationView(actions) {
 }
 
 function messageView(role, actions) {
-  const body = role === "user" ? userBody(actions) : assistantBody();
+  const body = role === "user" ? userBody(actions) : assistantBody(actions);
   const ending = h("p", { class: "ending" });
   const speaker = h("span", { class: "visually-hidden" }, role === "user" ? "You:" : "Agent:");
   const element = h("li", { class: `message ${role}` }, speaker, body.elements, ending);
@@ -76,6 +78,7 @@ function userBody(actions) {
   const edit = iconButton("edit", "Edit in a fork", () => actions.edit(current));
   const cancel = iconButton("close", "Cancel this message", () => actions.cancel(current));
   const images = imagesView("An image that the user attached");
+  const files = filesView(actions.download);
   const update = (message) => {
     current = message;
     setText(bubble, message.text);
@@ -84,11 +87,15 @@ function userBody(actions) {
     edit.hidden = message.status !== "done";
     cancel.hidden = message.status !== "queued";
     images.update(message.images);
+    files.update(message.files);
   };
-  return { elements: [images.element, h("div", { class: "user-input" }, edit, cancel, bubble)], update };
+  return {
+    elements: [images.element, files.element, h("div", { class: "user-input" }, edit, cancel, bubble)],
+    update,
+  };
 }
 
-function assistantBody() {
+function assistantBody(actions) {
   const thought = h("p", { dir: "auto" });
   const label = h("span");
   const reasoning = h(
@@ -100,7 +107,11 @@ function assistantBody() {
   const prose = h("div", { class: "prose" });
   const calls = h("div", { class: "calls" });
   const showProse = markdownView(prose);
-  const showCalls = keyedList(calls, ({ call }) => call.id, callView);
+  const showCalls = keyedList(
+    calls,
+    ({ call }) => call.id,
+    (item) => callView(item, actions),
+  );
   let wasThinking = false;
   const update = (message, approvals) => {
     const thinking = message.status === "streaming" && !message.text && !message.toolCalls.length;
@@ -123,11 +134,12 @@ function assistantBody() {
   return { elements: [reasoning, prose, calls], update };
 }
 
-function callView({ call: { name } }) {
+function callView({ call: { name } }, actions) {
   const preview = h("code", { class: "preview" });
   const state = badge(CALL_BADGES.running);
   const fields = h("dl");
   const images = imagesView(`An image that ${name} returned`);
+  const files = filesView(actions.download);
   const summary = h(
     "summary",
     {},
@@ -151,8 +163,12 @@ function callView({ call: { name } }) {
       ...field("Details", call.details),
     );
     images.update(call.images);
+    files.update(call.files);
   };
-  return { element: h("div", { class: "call" }, h("details", {}, summary, fields), images.element), update };
+  return {
+    element: h("div", { class: "call" }, h("details", {}, summary, fields), images.element, files.element),
+    update,
+  };
 }
 
 function imagesView(alt) {

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from turngate.api.adapters.base import posted_file
 from turngate.api.adapters.request_models import AguiMessage, AguiPart
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.parts import Content, ImagePart, JsonContent, Part, TextPart, load_content
+from turngate.protocol.parts import Content, FilePart, ImagePart, JsonContent, Part, load_content
 from turngate.protocol.reducer import TurnReducer, declared_name
 from turngate.protocol.transcript import StreamedText, TextKind, ToolOutput, chat_call, for_model
 from turngate.sessions.session import Session
@@ -25,12 +26,14 @@ def content_of(message: AguiMessage) -> Content:
 
 
 def _part_of(part: AguiPart) -> Any:
-    """A part that is incomplete or of an unknown type is passed on, for `check_content` to refuse."""
-    if part.type != "image":
+    """A part that is incomplete or of an unknown type is passed on, for the session to refuse."""
+    if part.type not in ("image", "document"):
         return {"type": part.type, "text": part.text}
+    source = part.source.value if part.source else None
     if part.source and part.source.type == "data":
-        return ImagePart.from_url(f"data:{part.source.mime_type};base64,{part.source.value}")
-    return ImagePart.from_url(part.source.value) if part.source else {"type": "image_url"}
+        source = f"data:{part.source.mime_type};base64,{source}"
+    metadata = part.metadata if isinstance(part.metadata, dict) else {}
+    return posted_file(source, metadata.get("filename") or metadata.get("name"))
 
 
 def _agui_content(content: Content) -> JsonContent:
@@ -38,9 +41,17 @@ def _agui_content(content: Content) -> JsonContent:
 
 
 def _agui_part(part: Part) -> JsonObject:
-    if isinstance(part, TextPart):
-        return {"type": "text", "text": part.text}
-    return {"type": "image", "source": {"type": "data", "value": part.base64, "mimeType": part.media_type}}
+    if isinstance(part, ImagePart):
+        return {
+            "type": "image",
+            "source": {"type": "data", "value": part.base64, "mimeType": part.media_type},
+        }
+    if isinstance(part, FilePart):
+        file = part.file
+        source = {"type": "file", "value": file.file_id, "provider": "turngate", "mimeType": file.media_type}
+        kind = "image" if file.is_image else "document"
+        return {"type": kind, "source": source, "metadata": {"filename": file.filename}}
+    return {"type": "text", "text": part.text}
 
 
 def message_id(turn_id: str, round: int, kind: TextKind = "text") -> str:

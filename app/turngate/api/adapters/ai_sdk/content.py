@@ -3,16 +3,17 @@
 import contextlib
 from typing import Any
 
+from turngate.api.adapters.base import posted_file
 from turngate.api.adapters.request_models import ChatPart
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, parse
-from turngate.protocol.parts import Content, ImagePart, Part, TextPart, images_of
+from turngate.protocol.parts import Content, FilePart, ImagePart, Part, TextPart, files_of, images_of
 
 
-def input_parts(parts: list[ChatPart]) -> list[JsonObject]:
+def input_parts(parts: list[ChatPart]) -> list[Part | JsonObject]:
     """Data parts are left out. They belong to the application, and the SDK keeps them from a model too."""
     return [
-        {"type": "image_url", "image_url": {"url": part.url}}
+        posted_file(part.url, part.filename)
         if part.type == "file"
         else {"type": part.type, "text": part.text}
         for part in parts
@@ -21,12 +22,12 @@ def input_parts(parts: list[ChatPart]) -> list[JsonObject]:
 
 
 def output_to_content(output: Any) -> Content:
-    """Text stays text, a list of parts with an image stays parts, and any other output becomes JSON."""
+    """Text stays text, a list of parts with a file stays parts, and any other output becomes JSON."""
     if isinstance(output, str):
         return output
     if isinstance(output, list):
         parts = [part for part in map(_output_part, output) if part]
-        if len(parts) == len(output) and images_of(parts):
+        if len(parts) == len(output) and (images_of(parts) or files_of(parts)):
             return parts
     return encode(output).decode()
 
@@ -35,8 +36,8 @@ def _output_part(value: Any) -> Part | None:
     match value:
         case {"type": "text", "text": str(text)}:
             return TextPart(text)
-        case {"type": "file", "url": str(url)} if url.startswith("data:image/"):
-            return ImagePart.from_url(url)
+        case {"type": "file", "url": str(url)} if url.startswith(("data:", "file_")):
+            return posted_file(url, value.get("filename"))
     return None
 
 
@@ -50,6 +51,9 @@ def content_to_output(content: Content) -> Any:
 
 
 def _sdk_part(part: Part) -> JsonObject:
-    if isinstance(part, TextPart):
-        return {"type": "text", "text": part.text}
-    return {"type": "file", "mediaType": part.media_type, "url": part.url}
+    if isinstance(part, ImagePart):
+        return {"type": "file", "mediaType": part.media_type, "url": part.url}
+    if isinstance(part, FilePart):
+        file = part.file
+        return {"type": "file", "mediaType": file.media_type, "filename": file.filename, "url": file.file_id}
+    return {"type": "text", "text": part.text}

@@ -24,7 +24,7 @@ MAX_FRAME_DEPTH = 2 * MAX_JSON_DEPTH
 
 _EXTENSIONS = dict.fromkeys(
     (
-        *("concurrentTurns", "history", "continue"),
+        *("concurrentTurns", "history", "continue", "pdfs"),
         *("modelSettings", "fallbackModels", "outputSchema", "newestContext", "modelRequests"),
     ),
     True,

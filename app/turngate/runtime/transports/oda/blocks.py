@@ -8,7 +8,7 @@ import msgspec
 
 from turngate.protocol.content import check_content
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content, ImagePart, TextPart, as_parts
+from turngate.protocol.parts import Content, ImagePart, TextPart, as_parts, text_of
 from turngate.runtime.transports.oda.routes import refused
 
 
@@ -34,7 +34,7 @@ def from_blocks(value: Any) -> Content:
 def to_blocks(content: Content) -> list[JsonObject]:
     """In events an image is a reference, so that its bytes are not sent back."""
     return [
-        text_block(part.text) if isinstance(part, TextPart) else _reference(part)
+        _reference(part) if isinstance(part, ImagePart) else text_block(text_of([part]))
         for part in as_parts(content)
     ]
 

@@ -1,0 +1,1 @@
+"""Finding out what an uploaded file is, and what text it holds."""

@@ -1,11 +1,14 @@
 """A log that went back in time, by a restore or a power cut, as clients see it."""
 
-import shutil
+import asyncio
 import subprocess
 import sys
 
 from tests.support.chat import Problem, said
-from tests.support.waiting import PATIENCE
+from tests.support.power_cut import cut_power, save_disk
+from tests.support.provider import Gate
+from tests.support.waiting import PATIENCE, until
+from turngate.client import Client
 from turngate.protocol.transcript import MAY_HAVE_RUN
 
 
@@ -68,15 +71,10 @@ async def test_the_numbers_of_deltas_that_a_power_cut_lost_are_not_used_again(ow
     chat = await own_chat()
     gateway, tab = chat.gateway, await chat.tab()
     turn_id, gate = await chat.hold()
-    on_disk = shutil.copytree(
-        gateway.data_dir, tmp_path / "on-disk", ignore=shutil.ignore_patterns("runtimes")
-    )
+    on_disk = save_disk(gateway, tmp_path)
     gate.open()
     await tab.next("turn/completed")
-    gateway.kill()
-    shutil.copytree(on_disk, gateway.data_dir, dirs_exist_ok=True)
-    (gateway.data_dir / "store.lock").write_text("the id of an earlier boot")
-    gateway.start()
+    cut_power(gateway, on_disk)
 
     assert (await chat.ended(turn_id))["text"] == "so far "
     await chat.say("again", "word " * 50)
@@ -94,3 +92,24 @@ async def test_the_numbers_of_deltas_that_a_power_cut_lost_are_not_used_again(ow
     gateway.start()
     assert (await chat.get("/events", after=marker["afterSeq"]))["events"][0]["params"] == marker
     assert (await chat.problem("/events", after=tab.seqs[-1])).kind == "bad_cursor"
+
+
+async def test_the_python_client_gets_the_ending_of_a_turn_across_a_power_cut(own_chat, provider, tmp_path):
+    chat = await own_chat()
+    gateway, tab = chat.gateway, await chat.tab()
+    provider.reply("kept", gate := Gate(), " and lost", Gate())
+    turn_id = await chat.start("go")
+    await until(lambda: tab.text == "kept")
+    on_disk = save_disk(gateway, tmp_path)
+    gate.open()
+    await until(lambda: tab.text == "kept and lost")
+
+    async def both_are_connected():
+        return 'turngate_sockets{transport="websocket"} 2' in (await gateway.request("GET", "/metrics")).text
+
+    async with Client(gateway.url, gateway.key) as client:
+        waiting = asyncio.create_task(client.session(chat.id).wait(turn_id))
+        await until(both_are_connected)
+        await asyncio.to_thread(cut_power, gateway, on_disk)
+        turn = await waiting
+    assert (turn.stop_reason, turn.text) == ("error", "kept")

@@ -215,12 +215,17 @@ class Session:
 
     async def wait(self, turn_id: str) -> Turn:
         """The turn, once it has ended, whether or not it failed."""
-        seq = (await self.info()).seq  # First, so that an ending cannot fall between the two reads.
-        if (turn := await self.turn(turn_id)).status == "ended":
-            return turn
-        async for _ in self._rest_of_turn(turn_id, seq):
-            pass
-        return await self.turn(turn_id)
+        while True:
+            seq = (await self.info()).seq  # First, so that an ending cannot fall between the two reads.
+            if (turn := await self.turn(turn_id)).status == "ended":
+                return turn
+            try:
+                async for _ in self._rest_of_turn(turn_id, seq):
+                    pass
+                return await self.turn(turn_id)
+            except TurngateError as error:
+                if error.kind != "bad_cursor":  # A power cut lost some events, but the turn is still there.
+                    raise
 
     async def _rest_of_turn(self, turn_id: str, after: int) -> AsyncGenerator[Event]:
         async with aclosing(self.events(after=after)) as events:

@@ -1,12 +1,12 @@
 """Pages that stay open while the gateway stops and starts again."""
 
 import asyncio
-import shutil
 
 import pytest
 from playwright.async_api import expect
 
 from tests.support.damage import change_store
+from tests.support.power_cut import cut_power, save_disk
 from tests.support.provider import Call, Gate
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -69,23 +69,15 @@ async def test_a_page_stops_reconnecting_to_a_damaged_session(new_tab, gateway):
     await gateway.ok("DELETE", f"/v1/sessions/{tab.id}")
 
 
-async def cut_the_power(gateway, saved):
-    """Start the gateway again on the files that `saved` holds, as after a reboot."""
-    gateway.kill()
-    shutil.copytree(saved, gateway.data_dir, dirs_exist_ok=True)
-    (gateway.data_dir / "store.lock").write_text("the id of an earlier boot")
-    await asyncio.to_thread(gateway.start)
-
-
 async def test_the_console_follows_a_log_across_a_power_cut(console, gateway, provider, tmp_path):
     provider.reply("Kept", gate := Gate(), " and lost", Gate())
     await console.say("Go")
     await expect(console.answers).to_have_text("Kept")
-    saved = shutil.copytree(gateway.data_dir, tmp_path / "saved", ignore=shutil.ignore_patterns("runtimes"))
+    saved = save_disk(gateway, tmp_path)
     gate.open()
     await expect(console.answers).to_have_text("Kept and lost")
 
-    await cut_the_power(gateway, saved)
+    await asyncio.to_thread(cut_power, gateway, saved)
 
     await expect(console.answers).to_have_text("Kept")
     await console.exchange("Again", "Hello from the scripted model.")
@@ -93,3 +85,21 @@ async def test_the_console_follows_a_log_across_a_power_cut(console, gateway, pr
     await expect(console.inputs).to_have_text(["Go", "Again"])
     await console.page.get_by_role("tab", name="Events").click()
     await expect(console.page.locator("#events")).to_contain_text("session/rolledBack")
+
+
+async def test_an_iterator_of_events_says_so_when_a_power_cut_lost_some(new_tab, gateway, provider, tmp_path):
+    provider.reply("Kept", gate := Gate(), " and lost", Gate())
+    tab = await new_tab()
+    await tab.run(
+        "window.reading = (async () => { for await (const _ of session.events()); })().catch((e) => e)"
+    )
+    await tab.start("Go")
+    await tab.until("state.messages[1]?.text")
+    saved = save_disk(gateway, tmp_path)
+    gate.open()
+    await tab.until("state.messages[1].text.endsWith('lost')")
+
+    await asyncio.to_thread(cut_power, gateway, saved)
+
+    assert (await tab.ending())["text"] == "Kept"
+    assert await tab.value("Promise.race([reading, null]).then((error) => error?.kind)") == "bad_cursor"

@@ -218,6 +218,8 @@ export class LiveSession {
   /** The log no longer has this page's cursor, so the ends of awaited turns will not be replayed either. */
   async #reload() {
     this.#state.load(await this.#http.request("GET", `${this.#path}/messages`));
+    const lost = new TurngateError("bad_cursor", "a power cut or a restore lost events that were read");
+    for (const reader of this.#readers) reader.end(lost);
     for (const turnId of this.#results.awaitedTurnIds) {
       const turn = await this.#http
         .request("GET", `${this.#path}/turns/${turnId}`)

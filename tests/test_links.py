@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.manual import ROOT, read
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
 _parse = MarkdownIt().enable("table").parse
 
 
@@ -41,4 +41,4 @@ def test_every_link_resolves(page):
 
 def test_the_readme_leads_to_every_page():
     linked = {target for target, _ in links(ROOT / "README.md")}
-    assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in linked] == []
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if page.resolve() not in linked] == []

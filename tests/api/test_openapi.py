@@ -140,7 +140,7 @@ def test_generated_requests_get_no_5xx_and_no_reply_outside_the_schema(gateway, 
 
 
 def test_the_reference_names_every_route_field_method_error_and_close_code():
-    text = "".join((COMMITTED.parent / page).read_text() for page in ("api.md", "adapters.md"))
+    text = "".join(page.read_text() for page in COMMITTED.parent.glob("reference/*.md"))
     routes = [f"`{name}`" for name in OPERATIONS]
     names = [f"`{name}`" for name in (*METHODS, *get_args(ErrorKind))]
     codes = [f"| {code.value} |" for code in Closing]

@@ -230,7 +230,7 @@ async def test_serving_with_a_users_token_is_refused(client, gateway, user):
 def test_the_manuals_examples_run(gateway, monkeypatch):
     monkeypatch.setenv("TURNGATE_URL", gateway.url)
     monkeypatch.setenv("TURNGATE_API_KEY", KEY)
-    examples = manual.blocks("docs/python-client.md", "python")
+    examples = manual.blocks("docs/reference/python-client.md", "python")
     for code, expected in zip(examples, ("Hello from Python", "shipped"), strict=True):
         assert expected in subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)
 

@@ -1,4 +1,4 @@
-"""The procedures of `docs/deployment.md`, run from its own text."""
+"""The procedures of `docs/guides/deploying.md`, run from its own text."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ from tests.support.gateway import KEY
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 
-PAGE = "docs/deployment.md"
+PAGE = "docs/guides/deploying.md"
 AUTH = {"auth": {"api_keys": [KEY]}}
 
 

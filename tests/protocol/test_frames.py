@@ -74,5 +74,5 @@ def test_an_unknown_method_gives_only_its_place_in_the_log():
 
 def test_the_events_reference_is_current(capsys):
     runpy.run_path(str(ROOT / "scripts/events-reference"))
-    page = (ROOT / "docs/events.md").read_text()
-    assert capsys.readouterr().out == page, "run: python scripts/events-reference > docs/events.md"
+    page = (ROOT / "docs/reference/events.md").read_text()
+    assert capsys.readouterr().out == page, "run: python scripts/events-reference > docs/reference/events.md"

@@ -1,4 +1,4 @@
-"""`docs/configuration.md` lists every setting with its real default, and its examples load."""
+"""`docs/reference/settings.md` lists every setting with its real default, and its examples load."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from turngate.settings.keys import ANY_NAME, KEYS
 from turngate.settings.mcp import McpServer
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
 
 
 def documented_defaults():

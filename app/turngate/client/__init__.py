@@ -1,4 +1,4 @@
-"""An async client for back ends. `docs/python-client.md` is its manual."""
+"""An async client for back ends. `docs/reference/python-client.md` is its manual."""
 
 from turngate.client.errors import ToolError, TurnError
 from turngate.client.event_stream import Event

@@ -1,6 +1,6 @@
 """The events of a session's log. `frames.py` encodes and decodes them.
 
-Stored logs hold these, so a new field needs a default. The docstrings become `docs/events.md`.
+Stored logs hold these, so a new field needs a default. The docstrings become `docs/reference/events.md`.
 """
 
 from typing import Any, ClassVar, Generic, Literal, TypeVar

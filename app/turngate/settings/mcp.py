@@ -73,7 +73,7 @@ _VariableValue = Annotated[SecretStr, BeforeValidator(_variable_text)]
 
 
 class McpServer(Section):
-    """An MCP server whose tools the gateway runs, for the presets that name it; see [MCP](guides/mcp.md)."""
+    """An MCP server whose tools the gateway runs for presets that name it; see [MCP](../guides/mcp.md)."""
 
     url: SecretUrl | None = Field(None, description="Its streamable HTTP endpoint")
     headers: Annotated[dict[str, _HeaderValue], _Table, AfterValidator(_headers)] = Field(

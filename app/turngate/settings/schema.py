@@ -1,6 +1,6 @@
 """The top-level settings, and the rules between tables.
 
-`scripts/settings-reference` writes the descriptions of all settings into `docs/configuration.md`.
+`scripts/settings-reference` writes the descriptions of all settings into `docs/reference/settings.md`.
 """
 
 from pathlib import Path
@@ -44,7 +44,8 @@ class Settings(Section):
         "All other events always wait",
     )
     node_url: Annotated[BaseUrl | None, BlankIsUnset] = Field(
-        None, description="The address at which [other nodes](deployment.md#many-nodes) reach this one"
+        None,
+        description="The address at which [other nodes](../guides/deploying.md#many-nodes) reach this one",
     )
     root_path: PathPrefix = Field("", description="A path to serve everything under, such as `/agents`")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(

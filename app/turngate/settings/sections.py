@@ -106,7 +106,7 @@ class Provider(Section):
 
 
 class RuntimeSettings(Section):
-    """A program that runs the agent loop; [Runtimes](runtimes.md) compares the kinds.
+    """A program that runs the agent loop; [Runtimes](../concepts/runtimes.md) compares the kinds.
 
     The first one listed is the default. Among those that only variables define, `default` comes first and the
     rest follow by name. With none, there is one built-in runtime named `default`.
@@ -179,10 +179,10 @@ class Agent(Section):
         "`{{date}}` are filled in for each turn",
     )
     tools: Annotated[list[dict[str, Any]], Listed] = Field(
-        [], description="The tools that the model may call, declared as in the [API](api.md)"
+        [], description="The tools that the model may call, declared as in the [API](rest.md)"
     )
     mcp: Annotated[list[Text], Listed] = Field(
-        [], description="The names of the [MCP servers](guides/mcp.md) whose tools the model may call too"
+        [], description="The names of the [MCP servers](../guides/mcp.md) whose tools the model may call too"
     )
     model_settings: AgentModelSettings = Field(
         AgentModelSettings(),
@@ -193,7 +193,8 @@ class Agent(Section):
     )
     subagents: bool = Field(False, description="Let the model start subagents")
     auto_title: bool = Field(
-        False, description="Have the model [give a title](guides/agents.md#titles) to a session that has none"
+        False,
+        description="Have the model [give a title](../guides/agents.md#titles) to a session that has none",
     )
     permissions: Annotated[Literal["host", "jan"], AnyCase] = Field(
         "host",
@@ -248,7 +249,7 @@ def _check_parameters(tool: Tool) -> None:
 
 
 class Auth(Section):
-    """Who may call the gateway; see [Security](security.md)."""
+    """Who may call the gateway; see [Security](../concepts/security.md)."""
 
     api_keys: OperatorKeys = Field(
         [],
@@ -285,7 +286,7 @@ class Auth(Section):
     )
     attribute_claims: Annotated[list[Text], Listed] = Field(
         [],
-        description="The claims of those JWTs that become the [attributes](guides/agents.md#tenants) of the "
+        description="The JWT claims that become the [attributes](../guides/agents.md#tenants) of the "
         "sessions that a user creates. `org.id` reaches into an object",
     )
     custom_sessions: bool = Field(

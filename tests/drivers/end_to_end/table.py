@@ -1,8 +1,8 @@
-"""The tables of docs/runtimes.md, from which the suite takes what to expect of each runtime."""
+"""The tables of docs/concepts/runtimes.md, from which the suite takes what to expect of each runtime."""
 
 from pathlib import Path
 
-PAGE = Path(__file__).parents[3] / "docs" / "runtimes.md"
+PAGE = Path(__file__).parents[3] / "docs/concepts/runtimes.md"
 COLUMNS = {
     "builtin": "Built-in",
     "strict": "Jan",

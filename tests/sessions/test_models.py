@@ -14,6 +14,7 @@ def gateway(tmp_path_factory, model_server):
     config = configuration(model_server, steps_per_turn=12)
     config["providers"]["main"] |= {"max_attempts": 2}
     config["providers"]["capped"] = {"base_url": model_server.url, "max_output_tokens": 50, "models": ["m"]}
+    config["providers"]["claude"] = {"base_url": model_server.url, "api": "anthropic", "models": ["m"]}
     config["runtimes"] = {"default": {}, "plain": ONE_TURN_AT_A_TIME}
     config["agents"] = {
         "tuned": {"model_settings": {"temperature": 0.2, "top_p": 0.5, "max_output_tokens": 40}},
@@ -175,6 +176,19 @@ async def test_a_cut_answer_says_so_and_none_of_its_calls_runs(chat, reason):
     assert (ending["finishReason"], last["finishReason"], last["content"]) == (reason, reason, "I will")
     assert await chat.events("item/tool_request") == []
     assert (await chat.say("and now?"))["finishReason"] == "stop"
+
+
+async def test_reasoning_and_cache_writes_reach_the_turn_and_the_ledger(gateway, new_chat):
+    chat = await new_chat(gateway, model="claude/m", owner="writer")
+    written = await chat.say("a", "ok", Usage(100, 20, cache_write=60))
+    await chat.call("session/model/set", model="main/scripted")
+    reasoned = await chat.say("b", "ok", Usage(100, 20, reasoning=15))
+    ledger = (await gateway.get("/v1/usage?owner=writer"))["usage"]
+    for rows in ([written["usage"], reasoned["usage"]], ledger):
+        assert [(row["cacheWriteTokens"], row["reasoningTokens"]) for row in rows] == [(60, 0), (0, 15)]
+    chat = await new_chat(gateway, model="claude/m")
+    refused = await chat.say("c", Finish("refusal", detail="not that"))
+    assert (refused["finishReason"], "not that" in refused["finishDetail"]) == ("content_filter", True)
 
 
 async def test_a_subagent_that_loops_fails_alone(gateway, new_chat, provider):

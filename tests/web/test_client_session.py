@@ -297,3 +297,19 @@ async def test_an_operators_page_with_no_tools_gets_the_default_presets(new_tab,
         via=start_gateway({"auth": auth, "agents": {"default": {"tools": [{"name": "look"}]}}})
     )
     assert await tab.value("state.tools.map(({name}) => name)") == ["look"]
+
+
+async def test_settings_a_schema_and_a_tools_context_reach_the_model(new_tab, provider):
+    provider.reply(Call("move"))
+    provider.reply("[7]")
+    tab = await new_tab("tools: {move: (_, {setContext}) => (setContext('the cart'), 'moved')}")
+    await tab.run("await session.update({modelSettings: {topP: 0.5}})")
+    await tab.until("state.modelSettings.topP === 0.5")
+
+    turn = await tab.value(
+        "session.send('go', {modelSettings: {temperature: 1}, outputSchema: {type: 'array'}})"
+    )
+
+    assert (turn["output"], turn["finishReason"], turn["model"]) == ([7], "stop", "main/scripted")
+    last = provider.requests[-1]
+    assert (last.body["top_p"], last.body["temperature"], b"the cart" in last.raw) == (0.5, 1, True)

@@ -5,7 +5,7 @@ import base64
 import pytest
 from playwright.async_api import expect
 
-from tests.support.provider import Call, Gate
+from tests.support.provider import Call, Finish, Gate
 from tests.web.pages import PNG, Console
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -134,3 +134,11 @@ async def test_the_menu_and_its_dialog_work_by_keyboard_and_give_focus_back(cons
     await keyboard.press("Escape")
     await expect(opener).to_be_focused()
     await expect(console.answers).to_have_text("Hi")
+
+
+async def test_a_cut_off_answer_is_marked_also_after_a_reload(console, provider):
+    provider.reply("Once upon", Finish("length"))
+    await console.say("A story")
+    await expect(console.page.get_by_text("The answer was cut off")).to_be_visible()
+    await console.page.reload()
+    await expect(console.page.get_by_text("The answer was cut off")).to_be_visible()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.api.adapters.pages import PIXEL
 from tests.support.files import data_url, tagged
-from tests.support.provider import Bulk, Call, Cut, Gate, HttpError, Reasoning, Text
+from tests.support.provider import Bulk, Call, Cut, Finish, Gate, HttpError, Reasoning, Text
 
 
 async def test_text_streams_and_the_session_remembers(new_chat, provider):
@@ -133,3 +133,22 @@ async def test_a_refused_message_interrupts_nothing(new_chat, provider):
     await page.send("click it")
     assert "the last message" in (await page.send("  ")).error
     assert await chat.endings() == []
+
+
+@pytest.mark.parametrize("reason", ["length", "content_filter"])
+async def test_an_answer_that_is_not_whole_says_so(new_chat, provider, kind, reason):
+    provider.reply("Once upon", Finish(reason))
+    seen = await (await (await new_chat()).page()).send("go")
+    last = seen.responses[-1][-1]
+    told = last["result"]["finishReason"] if kind == "ag-ui" else last["finishReason"].replace("-", "_")
+    assert (seen.text, seen.error, told) == ("Once upon", None, reason)
+
+
+@pytest.mark.parametrize("kind", ["ag-ui"])
+async def test_a_run_that_posts_a_result_brings_a_new_context(new_chat, provider, kind):
+    provider.reply(Call("click"))
+    page = await (await new_chat({"name": "click"})).page()
+    seen = await page.send("go", context=[{"description": "page", "value": "/shop"}])
+    await page.addResult(seen.messages[-1]["toolCalls"][0]["id"], {"output": "ok"})
+    await page.post(context=[{"description": "page", "value": "/cart"}])
+    assert [(b"/shop" in each.raw, b"/cart" in each.raw) for each in provider.requests] == [(1, 0), (0, 1)]

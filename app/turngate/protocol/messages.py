@@ -14,6 +14,8 @@ from turngate.protocol.parts import Content, TextPart
 
 ERROR_PREFIX = "ERROR: "
 """Starts the result of a failed call, because most provider APIs have no other way to say so."""
+CONTEXT = "context"
+"""The field of a user or tool message that holds the page's context which came with it."""
 MAX_ARGUMENT_DEPTH = 100
 """Leaves room for the frames that carry a call's arguments, within the depth that clients accept."""
 
@@ -87,6 +89,11 @@ Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage
 
 def role_of(message: Message) -> str:
     return str(message.__struct_config__.tag)
+
+
+def field_of(message: Message, name: str) -> Any:
+    """One of the fields that chat form does not define, which are kept in `provider_data`."""
+    return message.provider_data.get(name) if message.provider_data else None
 
 
 def error_result(call_id: str, content: Content) -> ToolMessage:

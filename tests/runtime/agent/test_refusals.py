@@ -1,7 +1,7 @@
 """Whatever a provider refuses, and in whatever words, a later harmless message gets an answer."""
 
 from tests.runtime.agent.test_compaction import exchanges
-from tests.runtime.bench import IMAGE, LOOK, both_apis, shared_loop, text
+from tests.runtime.bench import ANTHROPIC, IMAGE, LOOK, both_apis, shared_loop, text
 from tests.support.provider import Call, HttpError, StreamError
 
 pytestmark = shared_loop
@@ -76,3 +76,12 @@ async def test_only_the_newest_context_of_a_format_1_history_is_sent(runtime, pr
         message["content"] = [text(f"<context>\n{page}\n</context>"), text(message["content"])]
     await runtime.ask(await runtime.session(history=history))
     assert provider.requests[-1].texts("user") == ["user 0 ", "<context>\nnew\n</context>\nuser 1 ", "hello"]
+
+
+async def test_what_precedes_a_context_stays_cached_when_it_changes(runtime, provider):
+    session = await runtime.session(model=ANTHROPIC, history=exchanges(1))
+    for page in ("shop", "cart"):
+        await runtime.finish(await runtime.start_turn(session, "here", options={"context": page}))
+    first, second = (request.messages for request in provider.requests)
+    assert first[-2]["content"][-1].pop("cache_control") == second[-2]["content"][-1]["cache_control"]
+    assert second[:2] == first[:2]

@@ -11,18 +11,20 @@ from msgspec.structs import replace
 
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.messages import (
+    CONTEXT,
     AssistantMessage,
     Message,
     SystemMessage,
     ToolMessage,
     UserMessage,
+    field_of,
     role_of,
 )
 from turngate.protocol.parts import images_of, text_of
 from turngate.protocol.token_estimate import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 from turngate.runtime.agent.conversation import is_input
 from turngate.runtime.agent.history import is_note, note
-from turngate.runtime.agent.model_view import CONTEXT, field_of, render, with_field
+from turngate.runtime.agent.model_view import render, with_field
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
 

@@ -3,11 +3,19 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage, replace_arguments
+from turngate.protocol.messages import (
+    CONTEXT,
+    AssistantMessage,
+    Message,
+    ToolMessage,
+    UserMessage,
+    field_of,
+    replace_arguments,
+)
 from turngate.protocol.parts import Content, as_parts
 from turngate.runtime.agent import model_view
 from turngate.runtime.agent.history import is_note, note
-from turngate.runtime.agent.model_view import CONTEXT, REFUSED, WITHHELD, Withheld, field_of, with_field
+from turngate.runtime.agent.model_view import REFUSED, WITHHELD, Withheld, with_field
 from turngate.runtime.providers.sanitize import sanitize
 
 HistoryListener = Callable[[list[Message], bool], None]

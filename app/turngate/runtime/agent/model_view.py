@@ -14,11 +14,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from turngate.protocol.messages import CONTEXT, AssistantMessage, Message, ToolMessage, UserMessage, field_of
 from turngate.protocol.parts import Content, ImagePart, Part, PdfPart, TextPart, as_parts, images_of
 from turngate.protocol.tagged_text import unwrap, wrap
 
-CONTEXT, WITHHELD, REFUSED = "context", "withheld", "refused"
+WITHHELD, REFUSED = "withheld", "refused"
 _NO_TEXT = "(left out, because the model's provider refused it)"
 _NO_IMAGE = TextPart("(an image that this model does not accept)")
 M = TypeVar("M", bound=Message)
@@ -34,10 +34,6 @@ class Withheld(NamedTuple):
 
 def with_field(message: M, name: str, value: Any) -> M:
     return replace(message, provider_data={**(message.provider_data or {}), name: value})
-
-
-def field_of(message: Message, name: str) -> Any:
-    return message.provider_data.get(name) if message.provider_data else None
 
 
 def split_context(message: Message) -> tuple[Message, str | None]:

@@ -7,9 +7,9 @@ that the provider refuses is halved. So a refusal that has passed by then costs 
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
-from turngate.protocol.messages import AssistantMessage, Message
+from turngate.protocol.messages import CONTEXT, AssistantMessage, Message, field_of
 from turngate.protocol.parts import media_of
-from turngate.runtime.agent.model_view import CONTEXT, REFUSED, Withheld, field_of
+from turngate.runtime.agent.model_view import REFUSED, Withheld
 from turngate.runtime.providers.errors import ProviderError
 
 MAX_PROBES = 24

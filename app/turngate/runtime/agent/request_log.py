@@ -6,7 +6,8 @@ and of the piece before it. Two requests that begin alike therefore share those 
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from msgspec import Raw
@@ -21,6 +22,7 @@ from turngate.protocol.parts import media_of
 MAX_INLINE_BYTES = 200
 MAX_PIECE_BYTES = MAX_MESSAGE_BYTES // 3
 """A larger piece is replaced by its size. Pieces go out in events of up to twice this."""
+_INLINE_DATA = re.compile(rb'(;base64,|"data":")([^"]+)')
 
 
 class RequestLog:
@@ -38,7 +40,7 @@ class RequestLog:
                 request.body[key], request.chains[key] = None, self._chain([value], request, new)
             else:
                 request.body[key] = value
-        images = {part.base64 for message in messages for part in media_of(message.content)}
+        images = {part.base64.encode() for message in messages for part in media_of(message.content)}
         batch: dict[str, BodyPiece] = {}
         size = 0
         for name, piece in new.items():
@@ -64,13 +66,11 @@ class RequestLog:
         return names[-1]
 
 
-def _shortened(value: bytes, images: Iterable[str]) -> Raw:
-    for image in images:
-        if len(image) < len(value):
-            data = image.encode()
-            for before in (b"base64,", b'"data":"'):
-                if (inline := before + data + b'"') in value:
-                    value = value.replace(inline, before + _name(data) + b'"')
+def _shortened(value: bytes, images: Set[bytes]) -> Raw:
+    if images:
+        value = _INLINE_DATA.sub(
+            lambda found: found[1] + _name(found[2]) if found[2] in images else found[0], value
+        )
     return Raw(value if len(value) <= MAX_PIECE_BYTES else encode(f"<{len(value)} bytes, too large to keep>"))
 
 

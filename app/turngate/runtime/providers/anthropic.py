@@ -3,7 +3,15 @@
 from itertools import groupby
 
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import AssistantMessage, Message, ReasoningPart, ToolCallPart, ToolMessage
+from turngate.protocol.messages import (
+    CONTEXT,
+    AssistantMessage,
+    Message,
+    ReasoningPart,
+    ToolCallPart,
+    ToolMessage,
+    field_of,
+)
 from turngate.protocol.model_settings import MIN_THINKING_BUDGET, NamedTool, ToolChoice
 from turngate.protocol.parts import Content, ImagePart, PdfPart, as_parts, text_of
 from turngate.runtime.providers.anthropic_stream import Reader
@@ -27,7 +35,14 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
 
 def body(request: PreparedRequest) -> JsonObject:
     profile, settings = request.profile, request.settings
-    turns = [turn for turn in map(_turn, request.messages) if turn[1]]
+    caches = profile.caching == "breakpoints"
+    turns: list[tuple[str, list[JsonObject]]] = []
+    for message in request.messages:
+        # A new context changes the message that has this one, and would otherwise void the whole cache.
+        if caches and turns and not isinstance(message, AssistantMessage) and field_of(message, CONTEXT):
+            turns[-1][1][-1]["cache_control"] = _CACHE
+        if (turn := _turn(message))[1]:
+            turns.append(turn)
     tools = [
         present(name=each["name"], description=each["description"] or None, input_schema=each["parameters"])
         for each in request.functions
@@ -36,7 +51,6 @@ def body(request: PreparedRequest) -> JsonObject:
     thinking, effort = _thinking(request, max_tokens)
     strict = request.output_format == "strict"
     output_format = {"type": "json_schema", "schema": request.output_schema} if strict else None
-    caches = profile.caching == "breakpoints"
     system: str | list[JsonObject] | None = request.system if request.system.strip() else None
     # The mark on the request moves with the conversation. This one is shared by all of an agent's sessions.
     if caches and system and len(system) + len(encode(tools)) >= MIN_CACHED_CHARACTERS:

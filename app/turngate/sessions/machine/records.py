@@ -249,6 +249,7 @@ class State(Struct, omit_defaults=True):
     """The runtime does not know the conversation from this `seq` on; the next input tells it."""
     deleted: bool = False
     last_turn_failed: bool = False
+    """Of the last turn whose input reached a runtime."""
     context_in_input: bool = False
     """A runtime without `newest_context` was given a context, which it will never forget."""
     model_requests: int = 0

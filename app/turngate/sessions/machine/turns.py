@@ -376,7 +376,8 @@ class SessionMachine:
                         config.attributes,
                     )
                 )
-            state.last_turn_failed = reason == "error"
+            if turn.input_acknowledged:
+                state.last_turn_failed = reason == "error"
             batch.settled = (turn.first_seq, log.seq)
         log.touch()
         self._emit(effects.ReportEnding(reason, turn.id, turn.usage + turn.estimate))

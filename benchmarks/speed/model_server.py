@@ -53,6 +53,9 @@ class Connection(asyncio.Protocol):
         self._body += body
 
     def on_message_complete(self) -> None:
+        if not self._body:  # The runtime asks for the list of models, to learn their context window.
+            self._transport.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
+            return
         messages, self._body = msgspec.json.decode(self._body)["messages"], b""
         asked = next(message for message in reversed(messages) if message["role"] == "user")
         script, count, rate = asked["content"].split()

@@ -8,7 +8,9 @@ from markdown_it import MarkdownIt
 
 from tests.support.manual import ROOT, read
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+PAGES = [
+    page for pattern in ("*.md", "docs/**/*.md", "examples/README.md") for page in sorted(ROOT.glob(pattern))
+]
 _parse = MarkdownIt().enable("table").parse
 
 
@@ -39,6 +41,7 @@ def test_every_link_resolves(page):
     assert not broken, ", ".join(broken)
 
 
-def test_the_readme_leads_to_every_page():
-    linked = {target for target, _ in links(ROOT / "README.md")}
-    assert [page.name for page in ROOT.glob("docs/**/*.md") if page.resolve() not in linked] == []
+def test_the_manuals_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index, *(target for target, _ in links(index))}
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if page not in listed] == []

@@ -11,7 +11,7 @@ from websockets.exceptions import InvalidStatus
 
 from tests.support.chat import Problem
 from tests.support.waiting import PATIENCE, until
-from turngate.server.lingering import LingeringWebSocket
+from turngate.server.uvicorn_internals import _WebSocketProtocol
 
 
 async def terminate(gateway):
@@ -104,7 +104,7 @@ async def test_an_upgrade_that_the_stop_overtakes_is_answered_once():
         except Exception as error:
             outcome.set_result(error)
 
-    config = uvicorn.Config(app, port=0, ws=LingeringWebSocket, lifespan="off", log_config=None)
+    config = uvicorn.Config(app, port=0, ws=_WebSocketProtocol, lifespan="off", log_config=None)
     server = uvicorn.Server(config)
     serving = asyncio.create_task(server.serve())
     await until(lambda: server.started)

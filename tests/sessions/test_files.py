@@ -18,7 +18,7 @@ from tests.support.files import (
     tagged,
     upload,
 )
-from tests.support.provider import Call
+from tests.support.provider import Call, HttpError
 
 LIMITS = {"file_text_bytes": 1000, "bytes_per_user": 300_000}
 
@@ -175,3 +175,10 @@ async def test_an_upload_survives_a_kill_and_ephemeral_ones_have_a_cap(start_gat
     assert (await gateway.ended(session_id, turn["turnId"]))["stopReason"] == "completed"
     seen = provider.requests[-1]
     assert (seen.prompt, seen.results) == (tagged("a.txt", "kept"), [tagged("b.txt", "result")])
+
+
+async def test_a_file_too_long_for_the_model_does_not_end_the_conversation(chat, provider):
+    overflow = HttpError(400, "This model's maximum context length is 100 tokens")
+    provider.respond = lambda request: overflow if b"row," * 200 in request.raw else "ok"
+    await chat.say([inline("long.csv", b"row," * 240)])
+    assert (await chat.say("hello?"))["stopReason"] == "completed"

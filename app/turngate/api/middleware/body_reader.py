@@ -14,6 +14,7 @@ from turngate.api.responses import HELD_BYTES
 from turngate.api.routing import JSON_BODY
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
 SLOWEST_UPLOAD = 4096
 """Bytes a second. A body may fall behind this pace, or pause, by no more than `stall_timeout`."""
@@ -62,8 +63,11 @@ async def _read(scope: Scope, receive: Receive, held: HeldBytes) -> bytes:
     held.add(REQUEST_BYTES)
     if declared.isdecimal() and int(declared) > limit:
         raise _too_large(limit)
+    # An upload gets all its memory at once, since a buffer that grows is copied.
+    reserved = int(declared) if declared.isdecimal() and limit > MAX_MESSAGE_BYTES else 0
+    held.add(reserved)
     now = asyncio.get_running_loop().time
-    body, deadline = io.BytesIO(), now() + stall_timeout
+    body, deadline = io.BytesIO(bytes(reserved)), now() + stall_timeout
     while True:
         try:
             async with asyncio.timeout_at(deadline):
@@ -75,7 +79,7 @@ async def _read(scope: Scope, receive: Receive, held: HeldBytes) -> bytes:
         chunk = message.get("body", b"")
         if body.tell() + len(chunk) > limit:
             raise _too_large(limit)
-        held.add(len(chunk))
+        held.add(0 if reserved else len(chunk))
         body.write(chunk)
         if not message.get("more_body"):
             return body.getvalue()

@@ -93,7 +93,7 @@ def _with_images_after_results(messages: Sequence[Message]) -> list[Message]:
         if isinstance(message, ToolMessage) and isinstance(message.content, list):
             if found := media_of(message.content):
                 images += [TextPart(f"From tool call {message.tool_call_id}:"), *found]
-            parts = [
+            parts: list[Part] = [
                 TextPart(f"(file: {p.filename})") if isinstance(p, PdfPart) else p for p in message.content
             ]
             message = ToolMessage(message.tool_call_id, text_of(parts))

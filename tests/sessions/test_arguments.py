@@ -17,7 +17,7 @@ COUNT = {"$defs": {"n": {"type": "integer"}}, "properties": {"n": {"$ref": "#/$d
 EITHER = {"properties": {"n": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}}
 LOOK_AHEAD = {"properties": {"n": {"anyOf": [{"type": "integer"}]}, "s": {"pattern": "^(?!a)"}}}
 TUPLE = {"properties": {"n": {"type": "integer"}, "pair": {"items": [{"type": "string"}]}}}
-MALFORMED = {"properties": {"n": {"type": "integer", "required": True}}}
+MALFORMED = {"properties": {"n": {"type": "integer", "maximum": "ten"}}}
 ZOD_EMAIL = (
     r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"
 )

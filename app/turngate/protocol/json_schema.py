@@ -15,6 +15,7 @@ from typing import Any
 from msgspec import Raw
 
 from turngate.protocol.jsonio import decode, encode
+from turngate.protocol.schema_forms import standard_form
 
 MAX_CPU_SECONDS = 1.0
 MAX_PROCESS_BYTES = 1024 * 1024 * 1024
@@ -84,8 +85,7 @@ def _compile(schema: Any) -> Any:
     """
     import jsonschema_rs
 
-    if "//json-schema.org/draft" not in str(schema.get("$schema")):  # Then the latest draft applies.
-        schema = {key: value for key, value in schema.items() if key != "$schema"}
+    schema = standard_form(schema)
     patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=2**40, size_limit=MAX_PATTERN_BYTES)
     options: dict[str, Any] = {"offline": True, "validate_formats": False, "pattern_options": patterns}
     try:

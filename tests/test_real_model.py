@@ -99,7 +99,7 @@ async def test_it_answers_remembers_and_forgets(gateway, api):
 
 
 @pytest.mark.skipif(bool(OWN_URL), reason="these are llama.cpp's own answers")
-async def test_llama_cpp_tells_its_window_and_follows_a_schema(base_url):
+async def test_llama_cpp_tells_its_window_follows_a_schema_and_reports_a_cut_off(base_url):
     async def no_wait():
         pass
 
@@ -113,5 +113,6 @@ async def test_llama_cpp_tells_its_window_and_follows_a_schema(base_url):
         assert await client.context_window(endpoint) == CONTEXT_WINDOW
         schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
         assert isinstance(json.loads((await complete(schema=schema)).text)["ok"], bool)
+        assert (await complete(max_output_tokens=1)).finish_reason == "length"
     finally:
         await client.close()

@@ -6,7 +6,8 @@ import os
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
+from functools import lru_cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
@@ -40,8 +41,13 @@ class HttpClient:
     """The connections of one process. It keeps no cookies, and follows no redirect with a key in hand."""
 
     def __init__(self) -> None:
+        trace = aiohttp.TraceConfig()
+        trace.on_connection_reuseconn.append(_note_reuse)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), headers=_HEADERS
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers=_HEADERS,
+            trace_configs=[trace],
         )
         self._proxy_for = lru_cache(maxsize=64)(proxy_for)
 
@@ -79,22 +85,25 @@ class HttpClient:
     async def _send(
         self, url: str, headers: Mapping[str, str], body: bytes | None, silence: float
     ) -> aiohttp.ClientResponse:
+        """A server may close a kept connection just as it is used again. Then the request is resent once."""
         timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
-        method, proxy = "GET" if body is None else "POST", None
+        method, proxy, connection = "GET" if body is None else "POST", None, {"reused": False}
+        send = partial(self._session.request, method, url, data=body, headers=headers, allow_redirects=False)
         try:
             proxy = self._proxy_for(url)
             async with asyncio.timeout(CONNECT_TIMEOUT + silence):
-                return await self._session.request(
-                    method,
-                    url,
-                    data=body,
-                    headers=headers,
-                    timeout=timeout,
-                    allow_redirects=False,
-                    proxy=proxy,
-                )
+                try:
+                    return await send(timeout=timeout, proxy=proxy, trace_request_ctx=connection)
+                except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
+                    if not connection["reused"]:
+                        raise
+                return await send(timeout=timeout, proxy=proxy, trace_request_ctx=connection)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _unreachable(error, silence, proxied=proxy is not None) from None
+
+
+async def _note_reuse(session: aiohttp.ClientSession, trace: SimpleNamespace, params: object) -> None:
+    trace.trace_request_ctx["reused"] = True
 
 
 async def _read(

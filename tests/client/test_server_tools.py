@@ -230,7 +230,8 @@ async def test_serving_with_a_users_token_is_refused(client, gateway, user):
 def test_the_manuals_examples_run(gateway, monkeypatch):
     monkeypatch.setenv("TURNGATE_URL", gateway.url)
     monkeypatch.setenv("TURNGATE_API_KEY", KEY)
-    examples = manual.blocks("docs/reference/python-client.md", "python")
+    pages = ("docs/reference/python-client.md", "docs/guides/server-tools.md")
+    examples = [code for page in pages for code in manual.blocks(page, "python")]
     for code, expected in zip(examples, ("Hello from Python", "shipped"), strict=True):
         assert expected in subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60)
 

@@ -1,4 +1,4 @@
-"""The procedures of `docs/guides/deploying.md`, run from its own text."""
+"""The procedures of the guides for operators, run from their own text."""
 
 import asyncio
 import os
@@ -18,6 +18,7 @@ from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 
 PAGE = "docs/guides/deploying.md"
+BACKUP_PAGE = "docs/guides/backup.md"
 AUTH = {"auth": {"api_keys": [KEY]}}
 
 
@@ -27,8 +28,8 @@ def postgres():
         yield postgres
 
 
-async def shell(script, folder, *programs, **variables):
-    path = os.pathsep.join(map(str, [Path(sys.executable).parent, *programs, os.defpath]))
+async def shell(script, folder, **variables):
+    path = os.pathsep.join(map(str, [Path(sys.executable).parent, os.defpath]))
     await asyncio.to_thread(run, "sh", "-ec", script, cwd=folder, env=environment(PATH=path, **variables))
 
 
@@ -42,8 +43,12 @@ class Conversation:
         self.events = await gateway.events(self.id)
         return self
 
-    async def check(self, gateway):
-        assert await gateway.events(self.id) == self.events
+    async def check(self, gateway, *, restored=False):
+        events = await gateway.events(self.id)
+        if restored:
+            assert events.pop()["method"] == "session/rolledBack"
+            self.token = await gateway.token("ann")
+        assert events == self.events
         await gateway.turn(self.id, "new", token=self.token)
         texts = [message["content"] for message in await gateway.messages(self.id)]
         assert texts == ["kept", "kept", "new", "new"]
@@ -51,14 +56,14 @@ class Conversation:
 
 
 async def test_a_sqlite_backup_taken_under_writes_is_restored(start_gateway):
-    backup, restore = manual.blocks(PAGE, "sh", after="### SQLite")[:2]
+    backup, restore = manual.blocks(BACKUP_PAGE, "sh")
     gateway = start_gateway(AUTH, args=["--data-dir", ".turngate"])
     conversation, busy = await Conversation().begin(gateway), await gateway.create()
     copying = asyncio.create_task(shell(backup, gateway.folder))
     while not copying.done():
         assert (await gateway.turn(busy["id"], "word " * 20))["stopReason"] == "completed"
     await copying
-    assert (gateway.folder / "backup.db").stat().st_mode & 0o077 == 0
+    assert (gateway.folder / backup.split()[-1]).stat().st_mode & 0o077 == 0
     await gateway.turn(conversation.id, "after the backup")
     ahead = len(await gateway.events(conversation.id))
     gateway.kill()
@@ -67,25 +72,25 @@ async def test_a_sqlite_backup_taken_under_writes_is_restored(start_gateway):
     gateway.start()
     async with gateway.socket(conversation.id, after=ahead) as socket:
         assert await socket.closed() == 4409
-    await conversation.check(gateway)
+    await conversation.check(gateway, restored=True)
 
 
-async def test_a_postgresql_dump_of_a_running_node_is_restored(start_gateway, postgres):
-    backup, restore = manual.blocks(PAGE, "sh", after="### PostgreSQL")[:2]
+async def test_a_postgresql_backup_of_a_running_node_is_restored(start_gateway, postgres):
+    backup, restore = manual.blocks(BACKUP_PAGE, "sh")
     old, new = postgres.new_database(), postgres.new_database()
     config = {**AUTH, "node_url": f"http://127.0.0.1:{(port := free_port())}"}
     gateway = start_gateway({**config, "database_url": old}, port=port)
     conversation = await Conversation().begin(gateway)
-    await shell(backup, gateway.folder, postgres.programs, DATABASE_URL=old)
+    await shell(backup, gateway.folder, TURNGATE_DATABASE_URL=old)
     await gateway.turn(conversation.id, "after the backup")
     gateway.stop()
 
-    await shell(restore, gateway.folder, postgres.programs, NEW_DATABASE_URL=new)
-    await conversation.check(start_gateway({**config, "database_url": new}, port=port))
+    await shell(restore, gateway.folder, TURNGATE_DATABASE_URL=new)
+    await conversation.check(start_gateway({**config, "database_url": new}, port=port), restored=True)
 
 
 async def test_a_store_moves_to_postgresql_with_its_sessions_and_tokens(start_gateway, postgres):
-    move = manual.blocks(PAGE, "sh", after="### Moving from SQLite")[0]
+    move = manual.blocks("docs/guides/cluster.md", "sh", after="## Moving from SQLite")[0]
     gateway, url = start_gateway(AUTH, args=["--data-dir", ".turngate"]), postgres.new_database()
     conversation = await Conversation().begin(gateway)
     gateway.stop()
@@ -115,5 +120,5 @@ async def test_the_mounted_app_serves_a_turn_and_stops_with_a_stream_open(tmp_pa
 async def test_every_metric_is_listed(gateway):
     await gateway.turn((await gateway.create())["id"], "hello")
     served = re.findall(r"^# TYPE (turngate_\w+)", (await gateway.request("GET", "/metrics")).text, re.M)
-    listed = re.findall(r"^\| `(turngate_\w+)`", manual.read(PAGE), re.M)
+    listed = re.findall(r"^\| `(turngate_\w+)`", manual.read("docs/guides/monitoring.md"), re.M)
     assert {name for name in served if not name.endswith("_created")} == set(listed)

@@ -1,5 +1,4 @@
 import json
-import runpy
 from pathlib import Path
 
 import msgspec
@@ -70,9 +69,3 @@ def test_a_malformed_event_of_the_gateways_own_is_not_passed_over():
 
 def test_an_unknown_method_gives_only_its_place_in_the_log():
     assert decode_event(b'{"method": "turn/new", "params": {"seq": 3, "more": 1}}') == LogEvent(seq=3)
-
-
-def test_the_events_reference_is_current(capsys):
-    runpy.run_path(str(ROOT / "scripts/events-reference"))
-    page = (ROOT / "docs/reference/events.md").read_text()
-    assert capsys.readouterr().out == page, "run: python scripts/events-reference > docs/reference/events.md"

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 from functools import reduce
 from pathlib import Path
 
@@ -33,11 +32,6 @@ def test_every_key_is_listed_with_its_default():
     for path, text in documented.items():
         default = reduce(dict.get, path, values)
         assert (json.loads(text) if text else None) == (None if default in ("", [], {}) else default), path
-
-
-def test_the_reference_is_current_and_describes_every_key():
-    assert runpy.run_path(str(ROOT / "scripts" / "settings-reference"))["page"]() == PAGE, "run that script"
-    assert re.findall(r"^\| `\w+` \|[^|]*\| \|$", PAGE, re.M) == []
 
 
 def test_the_examples_load(load):

@@ -1,4 +1,4 @@
-"""The code in docs/reference/javascript-client.md, run as it is written."""
+"""The code in docs/guides/page.md, run as it is written."""
 
 import json
 
@@ -11,9 +11,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 def script_with(words):
-    [block] = [
-        block for block in manual.blocks("docs/reference/javascript-client.md", "js") if words in block
-    ]
+    [block] = [block for block in manual.blocks("docs/guides/page.md", "js") if words in block]
     return block
 
 

@@ -26,9 +26,7 @@ def bundle(project, pages_folder, options):
     node.install_client(project)
     for package in ("react", "react-dom"):
         (project / "node_modules" / package).symlink_to(node.node_modules() / package)
-    (project / "agent.jsx").write_text(
-        manual.blocks("docs/reference/javascript-client.md", "jsx")[0], encoding="utf-8"
-    )
+    (project / "agent.jsx").write_text(manual.blocks("docs/guides/react.md", "jsx")[0], encoding="utf-8")
     (project / "main.jsx").write_text(MAIN.replace("GATEWAY", json.dumps(options)))
     flags = ["--bundle", "--format=esm", "--jsx=automatic", f"--outfile={pages_folder / 'react.js'}"]
     node.run_package("esbuild", "main.jsx", *flags, cwd=project)

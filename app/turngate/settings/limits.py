@@ -26,8 +26,8 @@ class Limits(Section):
     )
     idle_session: Duration = Field(
         600,
-        description="After this long unused, an ephemeral session ends, and a stored one leaves its runtime "
-        "process if it can be restored exactly",
+        description="After this many idle seconds, an ephemeral session ends. A stored session is unloaded "
+        "from its runtime process, if it can be restored exactly",
     )
     retention_days: Days = Field(0, description="Delete sessions unused for this many days. 0 keeps them")
     drain_timeout: DurationOrZero = Field(20, description="How long running turns get to finish at shutdown")

@@ -1,6 +1,6 @@
 """The top-level settings, and the rules between tables.
 
-`scripts/settings-reference` writes the descriptions of all settings into `docs/reference/settings.md`.
+`scripts/reference` writes the descriptions of all settings into `docs/reference/settings.md`.
 """
 
 from pathlib import Path
@@ -45,7 +45,7 @@ class Settings(Section):
     )
     node_url: Annotated[BaseUrl | None, BlankIsUnset] = Field(
         None,
-        description="The address at which [other nodes](../guides/deploying.md#many-nodes) reach this one",
+        description="The address at which [other nodes](../guides/cluster.md) reach this one",
     )
     root_path: PathPrefix = Field("", description="A path to serve everything under, such as `/agents`")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(

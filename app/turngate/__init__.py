@@ -1,6 +1,7 @@
 """An HTTP and WebSocket gateway that puts agent runtimes on the web.
 
-The public Python surface is the names below and `turngate.client`. Every other module is internal.
+The public Python surface is the names below, `turngate.client` and `turngate.agent`.
+Every other module is internal.
 """
 
 from importlib import import_module
@@ -19,6 +20,8 @@ _HOMES = {"create_app": "api.app", "running": "api.app", "Settings": "settings",
 
 
 def __getattr__(name: str) -> Any:
+    if name == "agent":
+        return import_module("turngate.agent")
     if name not in _HOMES:
         raise AttributeError(f"module 'turngate' has no attribute '{name}'")
     return getattr(import_module(f"turngate.{_HOMES[name]}"), name)

@@ -1,7 +1,9 @@
 """`turngate doctor`: tries each part that a gateway depends on, and says how to mend what fails."""
 
 import asyncio
+import logging
 import os
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +55,8 @@ def run_doctor(config: Path | None, **flags: object) -> int:
     except StartupError as error:
         _show("configuration", _Finding("FAIL", str(error)))
         return 1
+    # What a Python agent prints or raises as it loads is shown above its runtime's line.
+    logging.getLogger("turngate.drivers.python").addHandler(logging.StreamHandler(sys.stdout))
     return asyncio.run(_examine(settings))
 
 
@@ -150,7 +154,7 @@ async def _try_session(runtime: Runtime, kind: str, catalog: Catalog) -> _Findin
     turns = "many turns" if capabilities.concurrent_turns else "one turn"
     shook = f"{kind} shook hands, and runs {turns} at a time in each process"
     model = str(catalog.route(catalog.default_model))
-    if model == DEMO_MODEL and kind != "builtin":
+    if model == DEMO_MODEL and kind not in ("builtin", "python"):
         return _Finding("note", f"{shook}; {DEMO_MODEL} belongs to the built-in runtime, so choose a model")
     await (await runtime.open(SessionSpec(model))).close()
     return _Finding("ok", shook)

@@ -53,7 +53,9 @@ def _message(record: logging.LogRecord) -> str:
 
 
 def _traceback(record: logging.LogRecord) -> str:
-    error = record.exc_info[1] if record.exc_info else None
+    if not record.exc_info:
+        return record.exc_text or ""  # The text comes from a runtime's process.
+    error = record.exc_info[1]
     chain: list[BaseException] = []
     while error is not None and error not in chain:
         chain.append(error)
@@ -71,7 +73,7 @@ class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level, message = record.levelname.lower(), _message(record)
         line = {"time": iso(record.created), "level": level, "logger": record.name, "message": message}
-        failure = {"traceback": _traceback(record)} if record.exc_info else {}
+        failure = {"traceback": text} if (text := _traceback(record)) else {}
         return json.dumps(line | _facts(record) | failure, default=str)
 
 
@@ -79,5 +81,5 @@ class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in _message(record))
         facts = "".join(f" {name}={value}" for name, value in _facts(record).items() if name != "request_id")
-        failure = f"\n{_traceback(record)}" if record.exc_info else ""
+        failure = f"\n{text}" if (text := _traceback(record)) else ""
         return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower():7} {message}{facts}{failure}"

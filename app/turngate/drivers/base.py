@@ -55,6 +55,10 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
     """It shows the model only the newest context. Any other runtime gets each as part of a turn's input."""
     model_requests: bool = False
     """It reports the body of each model request, in `model_request_sent` events."""
+    session_identity: bool = False
+    """It is told the session's id, owner and attributes with each turn."""
+    own_tool_edits: bool = False
+    """A decision may edit a call of its own tool, if the request gives that tool's `parameters`."""
 
 
 @dataclass(frozen=True)
@@ -154,8 +158,8 @@ class RuntimeSession(ABC):
         Only a runtime with `newest_context` is given a `context`.
         """
 
-    def respond_permission(self, request_id: str, decision: str) -> None:  # noqa: B027
-        """Answer one of the runtime's own permission prompts. Most runtimes have none."""
+    def respond_permission(self, request_id: str, decision: str, reason: str | None = None) -> None:  # noqa: B027
+        """Answer one of the runtime's own permission prompts. Only one with `takes_reason` gets a reason."""
 
 
 class Runtime(ABC):
@@ -204,6 +208,11 @@ class Driver(ABC):
     def folders(self, owner: str | None) -> Folders:
         """With `builtins` each owner has folders of their own. Otherwise all owners share one set."""
         return Folders(self.settings.data_dir, self.name, owner if self.config.builtins else None)
+
+    @property
+    def required(self) -> bool:
+        """Whether the gateway refuses to start if this runtime's first process does not."""
+        return True
 
     def preset_models(self) -> list[str]:
         """The models, as `provider/model`, that this runtime runs even if no caller names one."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import site
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -44,6 +45,14 @@ def inherited_environment() -> dict[str, str]:
 def child_environment(folders: Folders, extra: Mapping[str, str] | None = None) -> dict[str, str]:
     own = {"HOME": str(folders.home), "TMPDIR": str(folders.temporary)}
     return {**inherited_environment(), **own, **(extra or {})}
+
+
+def python_variables() -> dict[str, str]:
+    """With these, a Python that has another home and working folder still finds this package."""
+    variables = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
+    if search_path := os.environ.get("PYTHONPATH"):
+        variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
+    return variables
 
 
 def find_program(command: Sequence[str], advice: str) -> list[str]:

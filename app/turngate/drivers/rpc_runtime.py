@@ -70,13 +70,7 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
             self.peer.check_alive()  # Its exit may have been noticed together with its last reply.
         except (RpcError, TurngateError, msgspec.ValidationError) as error:
             await self.stop()
-            cause = self._quote(str(error), _QUOTED_CHARACTERS)
-            if stderr := self._quote(self.peer.process.stderr_tail, _QUOTED_CHARACTERS):
-                cause += f" (its stderr ends: {stderr})"
-            raise StartupError(
-                f"the handshake with '{launch.command[0]}' failed: {cause}; "
-                f"the command must serve {self.protocol} on stdin and stdout"
-            ) from None
+            raise StartupError(self.describe_failed_start(launch, error)) from None
         except BaseException as error:
             await self.stop()
             if isinstance(error, OSError):
@@ -85,6 +79,15 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
                 ) from None
             raise
         self._on_lost = on_lost
+
+    def describe_failed_start(self, launch: Launch, error: Exception) -> str:
+        cause = self._quote(str(error), _QUOTED_CHARACTERS)
+        if stderr := self._quote(self.peer.process.stderr_tail, _QUOTED_CHARACTERS):
+            cause += f" (its stderr ends: {stderr})"
+        return (
+            f"the handshake with '{launch.command[0]}' failed: {cause}; "
+            f"the command must serve {self.protocol} on stdin and stdout"
+        )
 
     async def stop(self) -> None:
         was_alive, self._stopping, self._on_lost = self.alive, True, None

@@ -1,11 +1,15 @@
 """The processes of one configured runtime."""
 
+import logging
+
 from turngate.drivers.base import Capabilities, Driver
 from turngate.pool.handle import PoolHandle
 from turngate.pool.scheduler import Scheduler
 from turngate.pool.workers import ProcessInfo
 from turngate.protocol.errors import StartupError
 from turngate.settings import Limits, RuntimeSettings
+
+log = logging.getLogger(__name__)
 
 
 class Pool:
@@ -26,9 +30,12 @@ class Pool:
         if self._config.min_processes:
             try:
                 await self._workers.start_first()
-            except BaseException:
-                await self.stop()
-                raise
+            except BaseException as error:
+                if self._driver.required or not isinstance(error, StartupError):
+                    await self.stop()
+                    raise
+                log.error("%s", error)
+                return  # With no minimum, it is tried again only when a session needs it.
         self._scheduler.minimum = self._config.min_processes
         self._scheduler.schedule()
 

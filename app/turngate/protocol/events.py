@@ -268,6 +268,16 @@ class OutputCheck(Event):
     output: msgspec.Raw
 
 
+class CommitRequest(Event):
+    """The gateway must store the turn so far, and then respond as it does to a tool request. Not logged."""
+
+    request_id: str
+
+
+class Rewind(Event):
+    """The deltas since the last `step` are withdrawn. The gateway logs this as `turn/rewound`."""
+
+
 TurnEvent = (
     Token
     | Reasoning

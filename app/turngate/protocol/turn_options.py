@@ -7,6 +7,14 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.model_settings import ModelSettings
 
 
+class SessionIdentity(msgspec.Struct, frozen=True):
+    """The gateway's session that a turn belongs to."""
+
+    id: str
+    owner: str | None = None
+    attributes: dict[str, str] = {}
+
+
 class TurnOptions(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """The first three need the capabilities of the same names, and the others need `newestContext`."""
 
@@ -22,6 +30,8 @@ class TurnOptions(msgspec.Struct, frozen=True, rename="camel", omit_defaults=Tru
     """The model rounds that are left to the main agent and its subagents together, or 0 for no limit."""
     after_error: bool = False
     """The previous turn failed, so an input that equals its input is a resend."""
+    identity: SessionIdentity | None = None
+    """For a runtime with `sessionIdentity`."""
 
     def after_first_round(self) -> "TurnOptions":
         """The options without those that apply only as the turn begins."""

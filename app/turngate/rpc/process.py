@@ -44,6 +44,7 @@ class Launch:
     cwd: Path
     key_files: Mapping[Path, str] = field(default_factory=dict)
     """Files with credentials that the process reads, and their text. The watchdog removes them."""
+    on_stderr: Callable[[bytes], None] = lambda chunk: None
 
 
 class Process:
@@ -58,6 +59,7 @@ class Process:
         self._loop = asyncio.get_running_loop()
         self._on_exit: Callable[[str], None] | None = on_exit
         self._tail = b""
+        self._on_stderr = launch.on_stderr
         self._exited = asyncio.Event()
         self._stopping: asyncio.Task[None] | None = None
         try:
@@ -138,6 +140,7 @@ class Process:
 
     def _keep_tail(self, chunk: bytes) -> None:
         self._tail = (self._tail + chunk)[-STDERR_TAIL_BYTES:]
+        self._on_stderr(chunk)
         self._stderr.pause(True)
         self._loop.call_later(_STDERR_INTERVAL, self._stderr.pause, False)
 

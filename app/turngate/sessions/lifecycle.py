@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
@@ -198,6 +198,8 @@ class SessionLifecycle:
                     self._checks.append(self.resources.spawn(self._check_arguments(call, tool)))
                 case effects.CheckOutput():
                     self._checks.append(self.resources.spawn(self._check_output(effect)))
+                case effects.ConfirmCommit(confirm):
+                    self.resources.spawn(self._confirm_commit(confirm))
                 case effects.CheckQuotas(turn, owner):
                     self.resources.spawn(self._check_quotas(turn, owner))
                 case effects.ReportEnding(stop_reason, turn_id, billed):
@@ -223,6 +225,11 @@ class SessionLifecycle:
         )
         self.machine.output_checked(check, problem)
         self.run_effects()
+
+    async def _confirm_commit(self, confirm: Callable[[], None]) -> None:
+        with suppress(TurngateError):  # If the store fails, the session is dropped and the turn with it.
+            await self.flush()
+            confirm()
 
     def _cancel_checks(self) -> None:
         while self._checks:

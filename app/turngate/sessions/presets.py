@@ -107,6 +107,8 @@ class Presets:
 
     def _model(self, config: Config, preset: Agent | None) -> str:
         """A user's session leaves a model that is no longer listed."""
+        if own := self.catalog.own_models.get(config.runtime):
+            return own
         choices, default = config.choices, (preset and preset.model) or self.catalog.default_model
         model = choices.model or (default if config.agent and preset else config.model)
         stays = config.owner is None or choices.unlisted_model or self.catalog.is_listed(model)

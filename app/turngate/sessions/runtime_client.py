@@ -15,7 +15,7 @@ from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.parts import Content
-from turngate.protocol.turn_options import TurnOptions
+from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.sessions import prompt
 from turngate.sessions.file_relay import FileRelay
 from turngate.sessions.files import SessionFiles
@@ -53,8 +53,8 @@ def send_message(
             to.edit_call(runtime_id, args)
         case effects.SendResult(runtime_id, result):
             to.respond_tool(runtime_id, result.content, result.is_error, result.details, result.context)
-        case effects.SendDecision(runtime_id, decision):
-            to.respond_permission(runtime_id, decision)
+        case effects.SendDecision(runtime_id, decision, reason):
+            to.respond_permission(runtime_id, decision, reason)
 
 
 class RuntimeClient:
@@ -270,6 +270,9 @@ class RuntimeClient:
             raise TurngateError("not_found", "the turn has ended")
         rounds_left = max(self._resources.limits.steps_per_turn - turn.steps, 1)
         options = turn_options(self._resources.catalog, config, state, can, given, rounds_left)
+        if can.session_identity:
+            identity = SessionIdentity(self._machine.log.session_id, config.owner, config.attributes)
+            options = replace(options, identity=identity)
         if turn.input_acknowledged:
             return None, options.after_first_round()
         context = None if can.newest_context else given.context

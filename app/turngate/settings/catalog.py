@@ -26,6 +26,8 @@ class Catalog:
         self.providers: Mapping[str, Provider] = declared
         """Every provider that a route may name, with its address and `api_key` filled in. Never `demo`."""
         self._models = {name: provider.models for name, provider in declared.items()}
+        self.own_models = {name: f"{it.kind}/{name}" for name, it in settings.runtimes.items() if it.agent}
+        """For each runtime whose agent brings its own model, what its sessions show as their model."""
         self.default_model = settings.model or DEMO_MODEL
         chosen = [self.default_model, *(agent.model for agent in settings.agents.values() if agent.model)]
         declared_models = [f"{name}/{model}" for name, models in self._models.items() for model in models]
@@ -33,7 +35,9 @@ class Catalog:
         """What users may pick, as `provider/model`: declared models, the default and those of presets."""
 
     def route(self, model: str) -> Route:
-        """Raises `unknown_model` if no provider serves it."""
+        """Raises `unknown_model` if no provider serves it, and it is not one of `own_models`."""
+        if model in self.own_models.values():
+            return Route(*model.split("/", 1))
         return find_route(model, self._models)
 
     def check_model_settings(self, model: str, settings: ModelSettings) -> None:

@@ -42,6 +42,10 @@ def _load(config: Path | None, flags: dict[str, Any]) -> Settings:
         settings = Settings.model_validate(draft.values)
     except ValidationError as error:
         raise StartupError(_describe(error, draft)) from None
+    for name, runtime in settings.runtimes.items():
+        if runtime.agent:
+            folder = Path(file or "turngate.toml").absolute().parent / (runtime.folder or "")
+            settings.runtimes[name] = runtime.model_copy(update={"folder": folder})
     operator_keys = [key.get_secret_value() for key in settings.auth.api_keys]
     if variables.get("TURNGATE_API_KEY") not in ("", *operator_keys):
         logger.warning("only clients read TURNGATE_API_KEY; the gateway reads TURNGATE_AUTH__API_KEYS")

@@ -1,37 +1,36 @@
 """The tables `[mcp.NAME]`."""
 
-import json
 import re
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from turngate.protocol.template import check_template
 from turngate.settings.addresses import SecretUrl
-from turngate.settings.values import Command, Duration, Listed, Section, Text, refuse_placeholder
+from turngate.settings.values import (
+    Command,
+    Duration,
+    Environment,
+    Listed,
+    Section,
+    Table,
+    Text,
+    refuse_placeholder,
+    worth_hiding,
+)
 
 _PLACEHOLDER = re.compile(r"\{\{.*?\}\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _TRANSPORT_HEADER = re.compile(
     r"accept(-encoding)?|connection|content-.*|last-event-id|mcp-.*|transfer-encoding", re.IGNORECASE
 )
-_SHORTEST_SECRET = 8
-"""Shorter values, such as `Bearer` or `debug`, are taken for ordinary words."""
 
 
 def source_name(server: str) -> str:
     """The name of a server's toolset, and the `source` of its tools."""
     return f"mcp:{server}"
-
-
-def _table(value: Any) -> Any:
-    """A variable gives a table as JSON."""
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise ValueError("must be a table, or in a variable a JSON object") from None
 
 
 def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
@@ -54,29 +53,14 @@ def _header_value(secret: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
-def _variable_text(value: Any) -> Any:
-    """People write `PORT = 8080` and `DEBUG = true` without quotes."""
-    return json.dumps(value) if isinstance(value, int | float) else value
-
-
-def _environment(env: dict[str, SecretStr]) -> dict[str, SecretStr]:
-    for name, secret in env.items():
-        if not re.fullmatch(r"[^=\s\0]+", name) or "\0" in secret.get_secret_value():
-            raise ValueError("a variable's name has no space or '=', and its value no NUL")
-        refuse_placeholder(secret.get_secret_value())
-    return env
-
-
-_Table = BeforeValidator(_table)
 _HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
-_VariableValue = Annotated[SecretStr, BeforeValidator(_variable_text)]
 
 
 class McpServer(Section):
     """An MCP server whose tools the gateway runs for presets that name it; see [MCP](../guides/mcp.md)."""
 
     url: SecretUrl | None = Field(None, description="Its streamable HTTP endpoint")
-    headers: Annotated[dict[str, _HeaderValue], _Table, AfterValidator(_headers)] = Field(
+    headers: Annotated[dict[str, _HeaderValue], Table, AfterValidator(_headers)] = Field(
         {},
         description="With `url`: headers for every request, kept secret. `{{user}}` and "
         "`{{attributes.KEY}}` are filled in for each session",
@@ -84,7 +68,7 @@ class McpServer(Section):
     command: Command | None = Field(
         None, description="In place of `url`: a program that speaks MCP on stdio, and its arguments"
     )
-    env: Annotated[dict[str, _VariableValue], _Table, AfterValidator(_environment)] = Field(
+    env: Environment = Field(
         {}, description="With `command`: its environment variables, kept secret. It inherits few others"
     )
     tools: Annotated[list[Text], Field(min_length=1), Listed] | None = Field(
@@ -123,7 +107,7 @@ class McpServer(Section):
         if self.url:
             url = urlsplit(self.url.get_secret_value())
             found += [url.password or "", url.path, *(value for _, value in parse_qsl(url.query))]
-        return [text for text in found if len(text) >= _SHORTEST_SECRET]
+        return worth_hiding(found)
 
 
 def check_server_names(key: str, names: list[str], servers: dict[str, McpServer]) -> None:

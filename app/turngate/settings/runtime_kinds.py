@@ -6,6 +6,7 @@ DRIVERS = {
     "builtin": "turngate.drivers.jan.driver:BuiltinDriver",
     "jan": "turngate.drivers.jan.driver:JanDriver",
     "oda": "turngate.drivers.oda.driver:OdaDriver",
+    "python": "turngate.drivers.python:PythonDriver",
 }
 """Each is a `drivers.base.Driver`, which is imported only if a runtime of its kind is configured."""
 

@@ -99,6 +99,11 @@ class Settings(Section):
             if agent.runtime and agent.runtime not in self.runtimes:
                 known = ", ".join(self.runtimes)
                 raise ValueError(f"agents.{name}.runtime: no runtime '{agent.runtime}' (there is: {known})")
+            runtime = agent.runtime or next(iter(self.runtimes))
+            if self.runtimes[runtime].agent and (given := _set_by_own_agent(agent)):
+                raise ValueError(
+                    f"agents.{name}.{given[0]}: runtime '{runtime}' has its own model and prompt"
+                )
             self._check_model_settings(f"agents.{name}", agent)
         return self
 
@@ -137,6 +142,12 @@ class Settings(Section):
                 f"{key}: '{model}' could be at '{others[0]}' or at '{route.provider}'; write "
                 f"'{others[0]}/{model}', or list '{route.model}' in providers.{route.provider}.models"
             )
+
+
+def _set_by_own_agent(preset: Agent) -> list[str]:
+    """The preset's settings that the agent of a `python` runtime would ignore."""
+    keys = {"model", "system_prompt", "prompt_template", "model_settings", "fallback_models", "subagents"}
+    return list(preset.model_dump(include=keys | {"auto_title"}, exclude_defaults=True))
 
 
 def _with_defaults(name: str, provider: Provider) -> Provider:

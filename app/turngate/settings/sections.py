@@ -28,6 +28,8 @@ from turngate.settings.values import (
     Count,
     CountOrZero,
     Duration,
+    Environment,
+    Folder,
     Key,
     Listed,
     Number,
@@ -112,7 +114,9 @@ class RuntimeSettings(Section):
     rest follow by name. With none, there is one built-in runtime named `default`.
     """
 
-    kind: Annotated[RuntimeKind, AnyCase] = Field("builtin", description="`builtin`, `jan` or `oda`")
+    kind: Annotated[RuntimeKind, AnyCase] = Field(
+        "builtin", description="`builtin`, `jan`, `oda` or `python`"
+    )
     command: Command | None = Field(
         None, description="The program and its arguments. Unset, it is the usual command of the kind"
     )
@@ -127,6 +131,17 @@ class RuntimeSettings(Section):
     reasoning_effort: OptionalText = Field(
         None, description="How hard the model thinks, such as `low` or `high`. Only for Oda"
     )
+    agent: OptionalText = Field(
+        None, description="For `python`: [your own agent](../guides/your-own-agent.md), as `module:name`"
+    )
+    folder: Folder | None = Field(
+        None,
+        description="For `python`: where the agent runs and its module is found, from the configuration "
+        "file's folder. Unset, it is that folder",
+    )
+    env: Environment = Field(
+        {}, description="For `python`: the agent's environment variables, kept secret. It inherits few others"
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -136,6 +151,18 @@ class RuntimeSettings(Section):
             )
         if self.reasoning_effort and self.kind != "oda":
             raise ValueError(f"reasoning_effort is only for kind 'oda', and '{self.kind}' would ignore it")
+        if self.kind == "python":
+            module, _, name = (self.agent or "").partition(":")
+            if not all(part.isidentifier() for part in f"{module}.{name}".split(".")) or module.endswith(
+                ".py"
+            ):
+                raise ValueError(
+                    'needs agent = "module:name", such as "myapp.agent:agent" for myapp/agent.py'
+                )
+            if self.builtins:
+                raise ValueError("builtins is not for kind 'python', whose agent has only its own tools")
+        elif given := [key for key in ("agent", "folder", "env") if getattr(self, key)]:
+            raise ValueError(f"{given[0]} is only for kind 'python', and '{self.kind}' would ignore it")
         return self
 
 

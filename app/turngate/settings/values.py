@@ -6,6 +6,7 @@ A refusal never repeats the value, which may be a secret put in the wrong place.
 import json
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,8 @@ MAX_SECONDS = 1_000_000_000
 """About 31 years: as good as never, and still a date that can be written."""
 
 _JSON_LIST = re.compile(r"""\[\s*["'{\]]""")
+_SHORTEST_SECRET = 8
+"""Shorter values, such as `Bearer` or `debug`, are taken for ordinary words."""
 MIN_OPERATOR_KEY_LENGTH = 16
 _PLACEHOLDER = re.compile(
     r"\$[{(].*[})]|^\$[A-Z_][A-Z0-9_]*(/|$)|%[A-Z_]{3,}%|\{\{.*\}\}|^<.*>$|^\{?env:|^os\.environ"
@@ -127,6 +130,32 @@ def _folder(value: Any) -> Any:
         raise ValueError("starts with '~', but that home folder is unknown") from None
 
 
+def _table(value: Any) -> Any:
+    """A variable gives a table as JSON."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise ValueError("must be a table, or in a variable a JSON object") from None
+
+
+def _variable_text(value: Any) -> Any:
+    """People write `PORT = 8080` and `DEBUG = true` without quotes."""
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+def _environment(env: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, secret in env.items():
+        if not re.fullmatch(r"[^=\s\0]+", name) or "\0" in secret.get_secret_value():
+            raise ValueError("a variable's name has no space or '=', and its value no NUL")
+        refuse_placeholder(secret.get_secret_value())
+    return env
+
+
+def worth_hiding(secrets: Iterable[str]) -> list[str]:
+    return [text for text in secrets if len(text) >= _SHORTEST_SECRET]
+
+
+Table = BeforeValidator(_table)
 AnyCase = BeforeValidator(_fold_case)
 BlankIsUnset = BeforeValidator(_blank_as_none)
 Listed = BeforeValidator(_split_list)
@@ -139,6 +168,8 @@ Name = Annotated[str, AfterValidator(_name)]
 Key = Annotated[SecretStr, AfterValidator(_key)]
 OperatorKeys = Annotated[list[Annotated[Key, AfterValidator(_operator_key)]], BeforeValidator(_split_keys)]
 Command = Annotated[list[str], BeforeValidator(_split_command), AfterValidator(_command)]
+_VariableValue = Annotated[SecretStr, BeforeValidator(_variable_text)]
+Environment = Annotated[dict[str, _VariableValue], Table, AfterValidator(_environment)]
 Folder = Annotated[Path, BeforeValidator(_folder)]
 
 _Number = BeforeValidator(_no_boolean)

@@ -58,7 +58,7 @@ class ScriptedLink(RuntimeSession):
             lambda: self._answered(request_id, f"ERROR: {content}" if is_error else content)
         )
 
-    def respond_permission(self, request_id, decision):
+    def respond_permission(self, request_id, decision, reason=None):
         self._commands.append(lambda: self._decided(request_id, decision))
 
     def move(self):

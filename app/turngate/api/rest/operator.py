@@ -32,9 +32,9 @@ async def list_runtimes(context: Authorized) -> views.Runtimes:
         if context.caller.operator:
             processes = [views.Process(**dataclasses.asdict(process)) for process in pool.processes()]
         capabilities = msgspec.to_builtins(pool.capabilities or {})
-        runtimes.append(
-            views.Runtime(name, config.kind, list(resources.catalog.listed), capabilities, processes)
-        )
+        own = resources.catalog.own_models.get(name)
+        models = [own] if own else list(resources.catalog.listed)
+        runtimes.append(views.Runtime(name, config.kind, models, capabilities, processes))
     default = next(iter(settings.runtimes))
     agents = [
         views.Agent(name) for name, agent in settings.agents.items() if (agent.runtime or default) in usable

@@ -1,12 +1,11 @@
 """How the processes of a `builtin` or `jan` runtime are launched."""
 
 import os
-import site
 import sys
 from functools import partial
 
 from turngate.drivers.base import Driver, Runtime
-from turngate.drivers.environment import Folders, child_environment, find_program
+from turngate.drivers.environment import Folders, child_environment, find_program, python_variables
 from turngate.drivers.jan.home import config_file, write_project
 from turngate.drivers.jan.runtime import JanRuntime
 from turngate.protocol.errors import StartupError, TurngateError
@@ -28,12 +27,8 @@ class BuiltinDriver(Driver):
         return JanRuntime(prepare, self.settings, self.config.builtins, Catalog(self.settings).export())
 
     def _prepare(self, folders: Folders) -> Launch:
-        # The child has another home and working folder, and must still find this package.
-        variables = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
-        if search_path := os.environ.get("PYTHONPATH"):
-            variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
         folders.create()
-        return Launch(self._command(), child_environment(folders, variables), folders.workspace)
+        return Launch(self._command(), child_environment(folders, python_variables()), folders.workspace)
 
     def _command(self) -> list[str]:
         command = self.config.command or [sys.executable, "-P", "-m", "turngate.runtime", "--no-config"]

@@ -22,7 +22,9 @@ EARLY_REQUEST_WAIT = 1.0
 """Seconds that a subagent's request waits for its `tool_call` event, which may arrive after it."""
 
 _CALL_TAGS = frozenset(("tool_call", "tool_result", "permission_request"))
-REQUEST_TAGS = _CALL_TAGS | {"tool_request", "tool_request_cancelled", "subagent", "output_check"}
+_CHECK_TAGS = frozenset(("output_check", "commit_request"))
+"""The gateway itself answers these, as if they were tool requests."""
+REQUEST_TAGS = _CALL_TAGS | {"tool_request", "tool_request_cancelled", "subagent"} | _CHECK_TAGS
 
 
 class _Event(msgspec.Struct):
@@ -72,7 +74,7 @@ class Requests:
         self._open: set[str] = set()
         """Jan's answers name no session, so only an id that this turn was given is ever sent."""
         self.edits: dict[str, msgspec.Raw] = {}
-        """By request id, the edited arguments to send with its result."""
+        """By request id, the edited arguments to send with its result or its decision."""
 
     def on_event(self, tag: str, raw: msgspec.Raw) -> None:
         if tag == "tool_request":
@@ -81,7 +83,7 @@ class Requests:
         if tag == "tool_request_cancelled":
             self._release_early()
         outer = _decode_event(raw)
-        if tag == "output_check":
+        if tag in _CHECK_TAGS:
             self._open.add(outer.request_id)
         run_id, event = (outer.run_id, outer.event) if tag == "subagent" and outer.event else (None, outer)
         kind = event.type if event is not outer else tag
@@ -134,9 +136,11 @@ class Requests:
             params |= {name: value for name, value in optional.items() if value is not None}
             self._peer.call("tool/respond", params, answered)
 
-    def respond_permission(self, request_id: str, decision: str) -> None:
+    def respond_permission(self, request_id: str, decision: str, reason: str | None) -> None:
         if self._take(request_id):
-            params = {"requestId": request_id, "decision": decision}
+            optional = {"reason": reason, "args": self.edits.pop(request_id, None)}
+            params: JsonObject = {"requestId": request_id, "decision": decision}
+            params |= {name: value for name, value in optional.items() if value is not None}
             self._peer.call("permission/respond", params, self._fail_if_undelivered)
 
     def _take(self, request_id: str) -> bool:

@@ -120,9 +120,9 @@ class JanSession(RuntimeSession):
         if self._turn is not None:
             self._turn.requests.respond_tool(request_id, content, is_error, details, context)
 
-    def respond_permission(self, request_id: str, decision: str) -> None:
+    def respond_permission(self, request_id: str, decision: str, reason: str | None = None) -> None:
         if self._turn is not None:
-            self._turn.requests.respond_permission(request_id, decision)
+            self._turn.requests.respond_permission(request_id, decision, reason)
 
     def _begin(self, sink: TurnSink, method: str, params: JsonObject, options: TurnOptions) -> None:
         if self._turn is not None:
@@ -183,8 +183,8 @@ def _refusal(method: str, error: RpcError) -> TurngateError:
     kind: ErrorKind
     if error.code == METHOD_NOT_FOUND:
         return TurngateError("unsupported", f"this runtime has no {method}")
-    if isinstance(error.data, dict) and error.data.get("kind") == "invalid_tools":
-        kind = "invalid_tools"
+    if isinstance(error.data, dict) and error.data.get("kind") in ("invalid_tools", "unsupported"):
+        kind = error.data["kind"]
     elif error.code != INVALID_PARAMS or "unknown sessionId" in error.message:
         kind = "unavailable"
     elif method == "session/model/set" or (method == "session/start" and "model" in error.message):

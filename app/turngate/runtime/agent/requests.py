@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import Decision
 from turngate.protocol.parts import Content
 
 T = TypeVar("T")
@@ -20,6 +21,14 @@ class ToolAnswer:
     args: JsonObject | None = field(default=None, kw_only=True)
     """The arguments that the tool ran with, if the host changed them."""
     context: str | None = None
+
+
+@dataclass(frozen=True)
+class PermissionAnswer:
+    decision: Decision
+    reason: str | None = None
+    args: JsonObject | None = None
+    """The arguments to run the call with, if the host changed them."""
 
 
 class PendingRequests(Generic[T]):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from turngate.protocol.events import Emit
-from turngate.protocol.log_events import Decision
 from turngate.protocol.messages import Message
 from turngate.protocol.provider_config import ProviderSet
 from turngate.protocol.routing import DEMO_MODEL
@@ -13,7 +12,7 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.request_log import RequestLog
-from turngate.runtime.agent.requests import PendingRequests, ToolAnswer
+from turngate.runtime.agent.requests import PendingRequests, PermissionAnswer, ToolAnswer
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Backpressure, Endpoint
 from turngate.runtime.providers.client import ModelClient
@@ -41,7 +40,7 @@ class RuntimeContext:
         """Set for a gateway. It keeps users' schemas, which can be slow to check, out of this process."""
         self.models = ModelClient()
         self.tool_requests: PendingRequests[ToolAnswer] = PendingRequests("host", "host tool")
-        self.permission_requests: PendingRequests[Decision] = PendingRequests("perm", "permission")
+        self.permission_requests: PendingRequests[PermissionAnswer] = PendingRequests("perm", "permission")
 
     def configure(self, provider_set: ProviderSet) -> None:
         self.config.provider_set = provider_set

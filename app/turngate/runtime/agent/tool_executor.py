@@ -8,11 +8,10 @@ from typing import Any
 from turngate.protocol import events
 from turngate.protocol.arguments import mismatch
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import Decision
 from turngate.protocol.messages import Message, ToolCallPart, ToolMessage, error_result
 from turngate.protocol.parts import text_of
 from turngate.protocol.tools import Tool
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.providers.sanitize import UNANSWERED
 
@@ -131,10 +130,10 @@ class ToolExecutor:
     async def _permitted(self, call: _Call) -> bool:
         if call.name in self._context.always_allowed:
             return True
-        decided: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+        decided: asyncio.Future[PermissionAnswer] = asyncio.get_running_loop().create_future()
         self._permission_id = request_id = self._context.runtime.permission_requests.open(decided.set_result)
         self._emit(events.PermissionRequest(request_id, call.name, "run", None, "mcp", True, self._id(call)))
-        decision = await decided
+        decision = (await decided).decision
         if decision == "allow_always":
             self._context.always_allowed.add(call.name)
         return decision != "deny"

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import os
 import stat
+import sys
 from collections.abc import AsyncGenerator, Callable, Iterator
+from dataclasses import dataclass
 
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.lines import LineSplitter, Oversized
 
-STDIN, STDOUT = 0, 1
 READ_BYTES = 256 * 1024
 STREAM_BACKLOG = 1024 * 1024
 """Unwritten bytes at which model streams pause."""
@@ -17,6 +18,24 @@ REPLY_BACKLOG = 2 * MAX_MESSAGE_BYTES
 """Unwritten bytes at which requests are no longer read."""
 EXIT_TIMEOUT = 4.0
 """How long the last records wait for a client that has closed stdin and reads nothing."""
+
+
+@dataclass
+class _Descriptors:
+    input: int = 0
+    output: int = 1
+
+
+_streams = _Descriptors()
+
+
+def hide_standard_streams() -> None:
+    """Keep the protocol from other code and its children: they read nothing, and print to standard error."""
+    _streams.input, _streams.output = os.dup(0), os.dup(1)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
 
 
 @contextlib.contextmanager
@@ -34,7 +53,7 @@ def _non_blocking(fd: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def standard_streams(*, read: bool) -> Iterator["StdoutWriter"]:
-    with _non_blocking(STDOUT), _non_blocking(STDIN) if read else contextlib.nullcontext():
+    with _non_blocking(_streams.output), _non_blocking(_streams.input) if read else contextlib.nullcontext():
         yield StdoutWriter()
 
 
@@ -43,14 +62,14 @@ async def input_lines() -> AsyncGenerator[bytes | Oversized, None]:
     loop, splitter, readable = asyncio.get_running_loop(), LineSplitter(), asyncio.Event()
     while True:
         try:
-            chunk = os.read(STDIN, READ_BYTES)
+            chunk = os.read(_streams.input, READ_BYTES)
         except BlockingIOError:
             readable.clear()
-            loop.add_reader(STDIN, readable.set)
+            loop.add_reader(_streams.input, readable.set)
             try:
                 await readable.wait()
             finally:
-                loop.remove_reader(STDIN)
+                loop.remove_reader(_streams.input)
             continue
         except OSError:
             chunk = b""
@@ -123,7 +142,7 @@ class StdoutWriter:
 
     def _flush(self) -> None:
         try:
-            del self._unwritten[: os.write(STDOUT, self._unwritten)]
+            del self._unwritten[: os.write(_streams.output, self._unwritten)]
             self._progress.set()
         except BlockingIOError:
             pass
@@ -133,7 +152,7 @@ class StdoutWriter:
             self.closed.set()
         self._flush_due = bool(self._unwritten)
         if self._flush_due and not self._blocked:
-            self._loop.add_writer(STDOUT, self._flush)
+            self._loop.add_writer(_streams.output, self._flush)
         elif self._blocked and not self._flush_due:
-            self._loop.remove_writer(STDOUT)
+            self._loop.remove_writer(_streams.output)
         self._blocked = self._flush_due

@@ -9,7 +9,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, RequestAnswer, SessionUpdated
 from turngate.protocol.tools import Approval, Tool
-from turngate.sessions.machine.effects import SendDecision, SendSteer
+from turngate.sessions.machine.effects import SendDecision, SendEdit, SendSteer
 from turngate.sessions.machine.records import Answer, Call, HistoryEdit, State
 from turngate.sessions.machine.requests import Requests
 
@@ -22,6 +22,8 @@ class Approvals(Requests):
         call = self._pending(request_id, "permission")
         if (edited := edited_arguments(call.args, args)) is None:
             return None
+        if call.edit_schema is not None:
+            return Tool(call.tool_name, schema=Raw(encode(call.edit_schema))), edited
         if call.own_prompt or (tool := self._tool(call.tool_name)) is None:
             detail = f"args: '{call.tool_name}' is the runtime's own tool, whose calls cannot be edited"
             raise TurngateError("unsupported", detail)
@@ -74,10 +76,13 @@ class Approvals(Requests):
 
     def _decide(self, call: Call, answer: RequestAnswer) -> None:
         self._resolve(call, "answered", answer)
-        if call.own_prompt and answer.reason and call.runtime_id:
-            # A runtime's own prompt takes only a decision, so the reason goes as a message.
+        denied = answer.decision not in ("allow_once", "allow_always")
+        if denied and call.takes_reason:
+            call.reason = answer.reason
+        elif call.own_prompt and answer.reason and call.runtime_id:
+            # The runtime takes no reason with this decision, so the reason goes as a message.
             self._log.effects.append(SendSteer(f"About your call of '{call.tool_name}': {answer.reason}"))
-        if answer.decision not in ("allow_once", "allow_always"):
+        if denied:
             self._deny(call, f"denied by user: {answer.reason}" if answer.reason else "denied by user")
             return
         call.approved, call.reason = True, answer.reason
@@ -96,6 +101,8 @@ class Approvals(Requests):
     def _allow(self, call: Call) -> None:
         if call.own_prompt:
             self._state.calls.remove(call)
+            if call.edited and call.runtime_id:
+                self._log.effects.append(SendEdit(call.runtime_id, call.args))
             # The runtime is never told `allow_always`, because it could not be made to forget that.
             self._send_decision(call, "allow_once")
         else:
@@ -104,13 +111,13 @@ class Approvals(Requests):
     def _deny(self, call: Call, why: str) -> None:
         if call.own_prompt:
             self._state.calls.remove(call)
-            self._send_decision(call, "deny")
+            self._send_decision(call, "deny", call.reason)
         else:
             self._finish(call, Answer(f"tool '{call.tool_name}' {why}", True))
 
-    def _send_decision(self, call: Call, decision: Decision) -> None:
+    def _send_decision(self, call: Call, decision: Decision, reason: str | None = None) -> None:
         if call.runtime_id:
-            self._log.effects.append(SendDecision(call.runtime_id, decision))
+            self._log.effects.append(SendDecision(call.runtime_id, decision, reason))
 
     def _set_grants(self, grants: list[str]) -> None:
         if grants != self._state.always_allowed:

@@ -57,7 +57,9 @@ class Calls(Approvals, Claims):
     def prompt_requested(self, event: JsonObject, wrapper: JsonObject | None) -> None:
         """The runtime asks permission for one of its own tools. A subagent's prompt comes in `wrapper`."""
         call = _call_from(event)
-        call.own_prompt = True
+        call.own_prompt, call.takes_reason = True, call.extra.pop("takes_reason", None) is True
+        if isinstance(schema := call.extra.get("parameters"), dict):
+            call.edit_schema = schema
         if self._is_granted(call):
             self._send_decision(call, "allow_once")
             return

@@ -85,7 +85,8 @@ def forked_config(presets: Presets, source: Config, caller: Caller, now: float) 
     config = replace(presets.resolve_without_prompt(source), created_at=now)
     if not caller.operator:
         _check_agent(presets.settings, caller, config.agent)
-        _check_listed(presets.catalog, config.model)
+        if config.runtime not in presets.catalog.own_models:
+            _check_listed(presets.catalog, config.model)
         if config.agent is not None:
             _choose_runtime(
                 presets.settings, caller, presets.settings.agents[config.agent].runtime or config.runtime
@@ -108,6 +109,11 @@ def choose_model_settings(
 
 def choose_model(catalog: Catalog, config: Config, caller: Caller, model: str) -> Config:
     model = model.strip()
+    if own := catalog.own_models.get(config.runtime):
+        require(model == own, "choosing a model: its agent has its own")
+        return config
+    if model in catalog.own_models.values():
+        raise TurngateError("unknown_model", f"'{model}' is another runtime's agent; choose that runtime")
     catalog.route(model)
     if not caller.operator:
         _check_listed(catalog, model)

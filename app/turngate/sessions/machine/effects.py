@@ -1,5 +1,6 @@
 """The commands that the state machine returns. It does no I/O itself: the session runs these, in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec import Raw
@@ -46,6 +47,7 @@ class SendResult:
 class SendDecision:
     runtime_id: str
     decision: Decision
+    reason: str | None = None
 
 
 class ScheduleTurn:
@@ -71,6 +73,13 @@ class CheckOutput:
     runtime_id: str
     schema: Raw
     output: Raw
+
+
+@dataclass
+class ConfirmCommit:
+    """Store all that has happened so far, and then call `confirm`."""
+
+    confirm: Callable[[], None]
 
 
 @dataclass
@@ -109,6 +118,7 @@ Effect = (
     | DropRuntime
     | CheckArguments
     | CheckOutput
+    | ConfirmCommit
     | CheckQuotas
     | ReportEnding
     | ReportRetry

@@ -1,18 +1,25 @@
 """Turns a runtime's reports about one turn into log events and steps of the state machine. No I/O."""
 
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
 from turngate.drivers.base import DELTA_TAGS
-from turngate.protocol.events import OutputCheck
+from turngate.protocol.events import CommitRequest, OutputCheck
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.log_events import FinishReason, Item, StopReason, TurnRewound
 from turngate.protocol.model_requests import ModelRequestSent
 from turngate.sessions.machine import records
-from turngate.sessions.machine.effects import CheckOutput, ReportRetry, ReportTiming
+from turngate.sessions.machine.effects import (
+    CheckOutput,
+    ConfirmCommit,
+    ReportRetry,
+    ReportTiming,
+    SendResult,
+)
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
-from turngate.sessions.machine.records import Ending, HistoryEdit
+from turngate.sessions.machine.records import Answer, Ending, HistoryEdit
 from turngate.sessions.machine.sent_files import SentFiles
 from turngate.sessions.machine.turns import SessionMachine
 
@@ -75,6 +82,12 @@ class RuntimeListener:
             self.event(tag, raw)
         elif tag == "model_request_sent":
             self._keep_request(msgspec.json.decode(raw, type=ModelRequestSent))
+        elif tag == "commit_request":
+            request_id = msgspec.json.decode(raw, type=CommitRequest).request_id
+            self._log.save_state()
+            self._log.effects.append(ConfirmCommit(partial(self._confirm_commit, request_id)))
+        elif tag == "rewind":
+            self.rewind()
         elif tag == "output_check":
             check = msgspec.json.decode(raw, type=OutputCheck)
             schema = msgspec.Raw(encode(self._attempt.options.output_schema))
@@ -135,6 +148,11 @@ class RuntimeListener:
             self._track_progress(tag, event)
             self._count_tokens(tag, event, self._meter)
 
+    def _confirm_commit(self, request_id: str) -> None:
+        if self._current and not self._turn.stopping:
+            self._log.effects.append(SendResult(request_id, Answer("", False)))
+            self._run_effects()
+
     def _keep_request(self, sent: ModelRequestSent) -> None:
         for name, piece in sent.pieces.items():
             self._log.put(records.BODY_PIECE + name, piece)
@@ -164,8 +182,10 @@ class RuntimeListener:
         if tag == "step":
             turn.round, turn.in_tools, self._round_seq = turn.round + 1, False, self._log.seq
             self._attempt.output = None
+            can = self._attempt.capabilities
+            turn.can_continue = can.continue_turns and can.history  # Earlier calls have their results.
             self._machine.calls.forget()
-            if not self._attempt.capabilities.history:
+            if not can.history:
                 self._machine.state.unread_steers.clear()  # The driver sees to it that they are read.
         elif tag == "done":
             word = str(event.get("stop_reason") or "stop")

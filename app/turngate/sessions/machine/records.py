@@ -126,6 +126,10 @@ class Call(Struct, omit_defaults=True, eq=False):
     """Its position among the calls, which names its records."""
     own_prompt: bool = False
     """The runtime asks permission to use one of its own tools."""
+    edit_schema: JsonObject | None = None
+    """The schema of that tool, if the runtime takes edited arguments for it."""
+    takes_reason: bool = False
+    """The runtime itself tells the model why that call was denied."""
     executor: Literal["client", "server"] = "client"
     source: str | None = None
     """The toolset that runs it inside the gateway."""

@@ -17,9 +17,10 @@ from turngate.protocol.tools import check_tools
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.runtime.agent.history import check_history
 from turngate.runtime.agent.request_log import RequestLog
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
 from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.transports.jan import rpc_params as p
+from turngate.runtime.transports.jan.engine import Engine
 from turngate.runtime.transports.jan.records import host_tool_specs, tool_names
 from turngate.runtime.transports.jan.rpc_turn import MIN_TURN_SECONDS, STRICT_QUEUE, RpcTurn
 from turngate.runtime.transports.stdio import StdoutWriter
@@ -48,7 +49,8 @@ def _view(session: AgentSession) -> JsonObject:
 
 
 class RpcMethods:
-    def __init__(self, runtime: RuntimeContext, output: StdoutWriter) -> None:
+    def __init__(self, runtime: RuntimeContext, output: StdoutWriter, engine: Engine) -> None:
+        self._engine = engine
         self._runtime = runtime
         self._output = output
         self._sessions: dict[str, AgentSession] = {}
@@ -78,10 +80,12 @@ class RpcMethods:
             raise RpcError("cwd is not a directory")
         if params.system_prompt is not None and not params.system_prompt.strip():
             raise RpcError("systemPrompt must not be blank; omit it to use Jan's")
+        self._require(tools=params.tools, systemPrompt=params.system_prompt, subagents=params.subagents)
+        by_default = params.builtins and self._engine.capabilities.get("subagents", True)
         session = AgentSession(
             model=(params.model or "").strip() or self._runtime.config.default_model,
             tools=check_tools(params.tools, gateway_fields=False),
-            subagents=params.builtins if params.subagents is None else params.subagents,
+            subagents=by_default if params.subagents is None else params.subagents,
             permissions="none" if params.permissions == "host" else "all_but_reads",
             system_prompt=params.system_prompt or DEFAULT_SYSTEM_PROMPT,
             history=check_history(params.history or ()),
@@ -119,6 +123,7 @@ class RpcMethods:
 
     def tools_set(self, params: p.ToolsSet) -> JsonObject:
         session = self._between_turns(params)
+        self._require(tools=params.tools)
         session.tools = check_tools(params.tools, gateway_fields=False)
         return _view(session)
 
@@ -126,6 +131,7 @@ class RpcMethods:
         session, model = self._between_turns(params), params.model.strip()
         if not model:
             raise RpcError("model must not be empty")
+        self._require(modelChange=True)
         self._runtime.config.endpoint(model)
         session.model = model
         return {"model": model}
@@ -184,7 +190,8 @@ class RpcMethods:
             raise RpcError(_BAD_PERMISSION)
         if params.decision not in _DECISIONS:
             raise RpcError("invalid permission decision")
-        self._runtime.permission_requests.answer(params.request_id, _DECISIONS[params.decision])
+        answer = PermissionAnswer(_DECISIONS[params.decision], params.reason, params.args)
+        self._runtime.permission_requests.answer(params.request_id, answer)
         return {}
 
     def tool_respond(self, params: p.ToolRespond) -> JsonObject:
@@ -194,6 +201,11 @@ class RpcMethods:
             ToolAnswer(content, params.is_error, params.details, params.context, args=params.args),
         )
         return {}
+
+    def _require(self, **wanted: object) -> None:
+        for capability, used in wanted.items():
+            if used and not self._engine.capabilities.get(capability, True):
+                raise RpcError(f"this agent does not support {capability}", data={"kind": "unsupported"})
 
     def _session(self, params: p.SessionId, unknown: str = _UNKNOWN) -> AgentSession:
         if params.session_id not in self._sessions:
@@ -221,6 +233,7 @@ class RpcMethods:
             session,
             self._output,
             options,
+            new_turn=self._engine.new_turn,
             follows_history=self._follows_history,
             min_seconds=self._min_turn_seconds,
             on_ended=lambda: self._running.pop(session.id),

@@ -90,10 +90,15 @@ class TurnSteer(SessionId):
 
 
 class PermissionRespond(_Params):
-    """`decision` is `allow_once`, `allow_always` or `deny`."""
+    """`decision` is `allow_once`, `allow_always` or `deny`.
+
+    `reason` and `args` are extensions, for a request with `takes_reason` and one with `parameters`.
+    """
 
     request_id: str
     decision: str
+    reason: str | None = None
+    args: JsonObject | None = None
 
 
 class ToolRespond(_Params):

@@ -13,6 +13,8 @@ from turngate.protocol.provider_config import ProviderSet
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import log_bug
 from turngate.runtime.agent.session import RuntimeContext
+from turngate.runtime.agent.turn import AgentTurn
+from turngate.runtime.transports.jan.engine import Engine
 from turngate.runtime.transports.jan.records import INPUT_CONTENT_PARTS, PROTOCOL_VERSION
 from turngate.runtime.transports.jan.rpc_methods import METHODS, RpcError, RpcMethods
 from turngate.runtime.transports.jan.rpc_params import Initialize
@@ -29,15 +31,17 @@ _EXTENSIONS = dict.fromkeys(
     ),
     True,
 )
+_BUILT_IN = Engine(AgentTurn, _EXTENSIONS)
 _KINDS_WITH_DATA = ("invalid_tools", "not_pending")
 
 
 class RpcServer:
-    def __init__(self, runtime: RuntimeContext, output: StdoutWriter) -> None:
+    def __init__(self, runtime: RuntimeContext, output: StdoutWriter, engine: Engine = _BUILT_IN) -> None:
+        self._extensions = {} if runtime.strict else engine.capabilities
         self._runtime = runtime
         self._strict = runtime.strict
         self._output = output
-        self._methods = RpcMethods(runtime, output)
+        self._methods = RpcMethods(runtime, output, engine)
         self._handshake: Literal["none", "answered", "complete"] = "none"
 
     async def serve(self) -> None:
@@ -105,7 +109,7 @@ class RpcServer:
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "serverInfo": {"name": "turngate", "version": __version__},
-            "capabilities": {"session": True, "turn": True, **({} if self._strict else _EXTENSIONS)},
+            "capabilities": {"session": True, "turn": True, **self._extensions},
             "input_content_parts": INPUT_CONTENT_PARTS,
         }
 

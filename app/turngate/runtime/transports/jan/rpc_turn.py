@@ -13,7 +13,7 @@ from turngate.protocol.messages import Message
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid
-from turngate.runtime.agent.turn import AgentTurn
+from turngate.runtime.transports.jan.engine import NewTurn
 from turngate.runtime.transports.jan.rpc_params import HistoryChanged, TurnCompleted
 from turngate.runtime.transports.stdio import StdoutWriter
 
@@ -34,6 +34,7 @@ class RpcTurn:
         output: StdoutWriter,
         options: TurnOptions,
         *,
+        new_turn: NewTurn,
         follows_history: bool,
         min_seconds: float,
         on_ended: Callable[[], object],
@@ -48,7 +49,7 @@ class RpcTurn:
         self._loop = asyncio.get_running_loop()
         self._earliest_end = self._loop.time() + min_seconds
         self._unreported: TurnOutcome | None = None
-        self.turn = AgentTurn(runtime, session, self, options)
+        self.turn = new_turn(runtime, session, self, options)
 
     def interrupt(self, reason: events.CancelReason) -> None:
         """`turn/completed` has been written when this returns, also if the turn had just ended by itself."""

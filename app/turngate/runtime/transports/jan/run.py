@@ -14,7 +14,7 @@ from turngate.protocol.jsonio import encode, parse
 from turngate.protocol.messages import Message
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import FailureKind, TurnOutcome
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
 from turngate.runtime.agent.session import AgentSession, RuntimeContext
 from turngate.runtime.agent.turn import AgentTurn
 from turngate.runtime.transports.jan import stream_records as records
@@ -155,7 +155,7 @@ class SingleRun:
                 self._turn.interrupt("aborted")
 
     def _decide(self, record: records.PermissionDecision) -> None:
-        self._runtime.permission_requests.answer(record.request_id, record.decision)
+        self._runtime.permission_requests.answer(record.request_id, PermissionAnswer(record.decision))
         self._unanswered.pop(record.request_id)
         self._print(record)
 

@@ -1,0 +1,68 @@
+"""The middleware that offers a session's tools to an agent made with LangChain's `create_agent`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from turngate.agent.langgraph import CURRENT_RUN
+from turngate.agent.langgraph_state import call_of, message_content
+from turngate.protocol.transcript import for_model
+
+__all__ = ["SessionTools"]
+
+
+class _State(AgentState[Any]):
+    turngate_session_tools: NotRequired[Annotated[bool, PrivateStateAttr]]
+    """Never set. The host looks for this key, to learn that a graph takes tools."""
+
+
+class SessionTools(AgentMiddleware[_State, Any, Any]):
+    """Add it to `middleware`. Outside a turn it does nothing, so the agent still runs on its own."""
+
+    state_schema = _State
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        if run := CURRENT_RUN.get(None):
+            request = request.override(tools=[*request.tools, *(t.spec() for t in run.host.tools.values())])
+        return await handler(request)
+
+    async def awrap_tool_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
+    ) -> ToolMessage | Command[Any]:
+        if (run := CURRENT_RUN.get(None)) is None:
+            return await handler(request)
+        # The host sets the event when it comes to it in the stream, having reported the call by then.
+        request.runtime.stream_writer(reported := asyncio.Event())
+        await reported.wait()
+        call = call_of(request.tool_call)
+        if call.name not in run.host.tools:
+            return await handler(request)
+        answer = await run.host.run_tool(call)
+        return ToolMessage(
+            message_content(for_model(answer.content, answer.is_error)),
+            tool_call_id=call.id,
+            name=call.name,
+            status="error" if answer.is_error else "success",
+        )
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        """A synchronous run, such as `agent.invoke` in a script, is offered no tools."""
+        return handler(request)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolMessage | Command[Any]]
+    ) -> ToolMessage | Command[Any]:
+        return handler(request)

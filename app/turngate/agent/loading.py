@@ -1,0 +1,45 @@
+"""Imports an agent, and finds the adapter for its framework."""
+
+import inspect
+import os
+import sys
+from pkgutil import resolve_name
+
+from turngate.agent.adapter import Adapter
+from turngate.protocol.errors import StartupError
+
+_ADAPTERS = {
+    "pydantic_ai.agent:AbstractAgent": "turngate.agent.pydantic_ai:PydanticAdapter",
+    "agents.agent:Agent": "turngate.agent.openai_agents:OpenAIAgentsAdapter",
+    "langgraph.pregel:Pregel": "turngate.agent.langgraph:LangGraphAdapter",
+}
+"""By the class of the agent. A framework is never imported unless the agent's module has imported it."""
+
+_NO_TELEMETRY = {
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+}
+"""These turn off what would otherwise contact a framework's vendor unasked."""
+
+
+def load_agent(reference: str) -> Adapter:
+    """`reference` is `module:name`, found from the working folder. Raises whatever the module raises."""
+    for name, value in _NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+    sys.path.insert(0, os.getcwd())
+    agent = resolve_name(reference)
+    adapter: Adapter = resolve_name(_adapter_for(agent))(agent)
+    return adapter
+
+
+def _adapter_for(agent: object) -> str:
+    for kind, adapter in _ADAPTERS.items():
+        if kind.partition(":")[0] in sys.modules and isinstance(agent, resolve_name(kind)):
+            return adapter
+    if inspect.isasyncgenfunction(agent):
+        return "turngate.agent.function:FunctionAdapter"
+    raise StartupError(
+        f"it is of type {type(agent).__name__}, but must be a Pydantic AI Agent, an OpenAI Agents SDK Agent, "
+        "a compiled LangGraph graph, or an `async def` function that yields text"
+    )

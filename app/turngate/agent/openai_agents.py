@@ -1,0 +1,249 @@
+"""Hosts an agent of the OpenAI Agents SDK. Deltas come from its stream, and all else from its hooks."""
+
+import asyncio
+import copy
+import dataclasses
+import logging
+import weakref
+from typing import Any
+
+import agents
+import pydantic_core
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Runner, ToolApprovalItem
+from agents.result import RunResultStreaming
+from agents.tool import (
+    default_tool_error_function,
+    resolve_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
+from agents.tool_context import ToolContext
+
+from turngate.agent.adapter import Adapter, GuardrailError, Run
+from turngate.agent.checkpoints import State
+from turngate.agent.host import denial
+from turngate.protocol.events import TokenUsage
+from turngate.protocol.ids import new_id
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
+from turngate.protocol.parts import Content, ImagePart, text_of
+from turngate.protocol.transcript import for_model
+from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
+
+logger = logging.getLogger(__name__)
+
+_LAST_EVENTS = ("response.completed", "response.incomplete")
+_REASONING_EVENTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
+
+
+class OpenAIAgentsAdapter(Adapter):
+    framework = "openai_agents"
+
+    def __init__(self, agent: Agent[Any]) -> None:
+        self._agent = agent
+
+    async def run(self, run: Run) -> None:
+        recorder, bridge = run.recorder, _Bridge(run)
+        saved, later = recorder.checkpoints.state, recorder.checkpoints.later
+        items: list[Any] = [
+            *copy.deepcopy(saved.get("items", [])),
+            *(it for each in later for it in _from_chat(each)),
+        ]
+        agent = bridge.equip(self._agent)
+        if run.resumed:
+            agent = bridge.agents.get(saved.get("agent", [""])[0], agent)
+        try:
+            # The gateway applies `steps_per_turn` in place of `max_turns`.
+            result = Runner.run_streamed(agent, items, context=run.turn, hooks=bridge, max_turns=None)
+            await bridge.follow(result)
+            while result.interruptions:
+                state = result.to_state()
+                answers = await asyncio.gather(*map(bridge.ask, result.interruptions))
+                for item, answer in zip(result.interruptions, answers, strict=True):
+                    if answer.decision == "deny":
+                        state.reject(item, rejection_message=denial(item.name or "", answer))
+                        recorder.result(item.call_id or "", ToolAnswer(denial(item.name or "", answer), True))
+                    else:
+                        state.approve(item)
+                result = Runner.run_streamed(agent, state, hooks=bridge, max_turns=None)
+                await bridge.follow(result)
+        except agents.InputGuardrailTripwireTriggered:
+            # The refused input must not reach the model with the next turn.
+            recorder.save(_state(items if run.resumed else items[:-1], agent))
+            raise GuardrailError("the agent's guardrail refused the input") from None
+        except agents.OutputGuardrailTripwireTriggered:
+            recorder.discard_stream()
+            recorder.save(_state(bridge.model_input, agent))
+            raise GuardrailError("the agent's guardrail refused the answer") from None
+        items = result.to_input_list(mode="normalized")
+        bridge.report_results(items)
+        await recorder.finish(_state(items, result.last_agent), _text(result.final_output or ""))
+
+
+class _Bridge(agents.RunHooks[Any]):
+    def __init__(self, run: Run) -> None:
+        self.agents: dict[str, Agent[Any]] = {}
+        """This run's copies of the agent and of those that it hands off to, by name."""
+        self.model_input: list[Any] = []
+        self._copies: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
+        self._recorder, self._host, self._session_id = run.recorder, run.host, run.turn.session_id
+        self._streamed = asyncio.Event()
+        self._calls: dict[int, Any] = {}
+        self._failed: set[str] = set()
+
+    def equip(self, agent: Agent[Any]) -> Agent[Any]:
+        """A copy of the agent that has the session's tools, and passes them on in a handoff."""
+        if id(agent) not in self._copies:
+            offered = [
+                FunctionTool(
+                    name, tool.description, tool.parameters, self._run_tool, strict_json_schema=False
+                )
+                for name, tool in self._host.tools.items()
+            ]
+            clone = agent.clone(tools=[*map(self._log_failures, agent.tools), *offered])
+            self._copies[id(agent)], self.agents[agent.name] = (agent, clone), clone
+            clone.handoffs = [self._equip_handoff(target) for target in agent.handoffs]
+        return self._copies[id(agent)][1]
+
+    def _equip_handoff(self, target: Agent[Any] | Handoff[Any, Any]) -> Agent[Any] | Handoff[Any, Any]:
+        if isinstance(target, Agent):
+            return self.equip(target)
+
+        async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
+            return self.equip(await target.on_invoke_handoff(context, arguments))
+
+        handoff = dataclasses.replace(target, on_invoke_handoff=invoke)
+        # The SDK finds a paused run's agents through this reference.
+        if isinstance(known := target._agent_ref and target._agent_ref(), Agent):
+            handoff._agent_ref = weakref.ref(self.equip(known))
+        return handoff
+
+    def _log_failures(self, tool: agents.Tool) -> agents.Tool:
+        """By default the SDK tells the model that a tool failed, and tells nobody why."""
+
+        def on_failure(context: RunContextWrapper[Any], error: Exception) -> str:
+            extra = {"session_id": self._session_id}
+            logger.error("the agent's tool '%s' failed", tool.name, exc_info=error, extra=extra)
+            self._failed.add(getattr(context, "tool_call_id", ""))
+            return default_tool_error_function(context, error)
+
+        if (
+            isinstance(tool, FunctionTool)
+            and resolve_function_tool_failure_error_function(tool) is default_tool_error_function
+        ):
+            return set_function_tool_failure_error_function(copy.copy(tool), on_failure)
+        return tool
+
+    async def follow(self, result: RunResultStreaming) -> None:
+        try:
+            async for event in result.stream_events():
+                if event.type == "raw_response_event":
+                    await self._report(event.data)
+        finally:
+            if not result.is_complete:
+                result.cancel()
+            self._recorder.usage_so_far(_usage(result.context_wrapper.usage))
+
+    async def ask(self, item: ToolApprovalItem) -> PermissionAnswer:
+        call = ToolCallPart(item.call_id or new_id("call"), item.name or "", item.arguments or "{}")
+        return await self._host.ask(call.id, call.name, call.parse_arguments())
+
+    def report_results(self, items: list[Any]) -> None:
+        """Handoffs and refused calls have a result, though no tool ran."""
+        for item in reversed(items):
+            if item.get("type") == "function_call_output":
+                self._recorder.result(item["call_id"], ToolAnswer(_text(item["output"])))
+
+    async def on_llm_start(
+        self, context: Any, agent: Any, system_prompt: Any, input_items: list[Any]
+    ) -> None:
+        self.model_input = list(input_items)
+        self.report_results(input_items)
+        self._streamed.clear()
+        self._recorder.begin_round()
+
+    async def on_llm_end(self, context: Any, agent: Agent[Any], response: agents.ModelResponse) -> None:
+        await self._streamed.wait()  # The deltas come through a queue, and must be reported first.
+        self._recorder.usage_so_far(_usage(context.usage))
+        output: list[Any] = response.output
+        text = "".join(agents.ItemHelpers.extract_text(item) or "" for item in output)
+        calls = [
+            ToolCallPart(item.call_id, item.name, item.arguments or "{}")
+            for item in output
+            if item.type == "function_call"
+        ]
+        await self._recorder.answer(
+            text, calls, _state([*self.model_input, *response.to_input_items()], agent)
+        )
+        await self._host.commit_own_calls()
+
+    async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: object) -> None:
+        if isinstance(context, ToolContext):
+            failed = context.tool_call_id in self._failed
+            self._recorder.result(context.tool_call_id, ToolAnswer(_text(result), failed))
+
+    async def _run_tool(self, context: ToolContext[Any], arguments: str) -> Any:
+        call = ToolCallPart(context.tool_call_id, context.tool_name, arguments or "{}")
+        answer = await self._host.run_tool(call)
+        content = for_model(answer.content, answer.is_error)
+        if isinstance(content, str):
+            return content
+        return [
+            agents.ToolOutputImage(image_url=part.url)
+            if isinstance(part, ImagePart)
+            else agents.ToolOutputText(text=text_of([part]))
+            for part in content
+        ]
+
+    async def _report(self, event: Any) -> None:
+        if event.type in ("response.output_text.delta", "response.refusal.delta"):
+            await self._recorder.text(event.delta)
+        elif event.type in _REASONING_EVENTS:
+            await self._recorder.reasoning(event.delta)
+        elif event.type == "response.output_item.added" and event.item.type == "function_call":
+            self._calls[event.output_index] = event.item
+            await self._recorder.call_delta(event.item.call_id, event.item.name, "")
+        elif event.type == "response.function_call_arguments.delta" and event.output_index in self._calls:
+            call = self._calls[event.output_index]
+            await self._recorder.call_delta(call.call_id, call.name, event.delta)
+        elif event.type in _LAST_EVENTS:
+            self._streamed.set()
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else pydantic_core.to_json(value, serialize_unknown=True).decode()
+
+
+def _state(items: list[Any], agent: Agent[Any]) -> State:
+    return {"items": pydantic_core.to_jsonable_python(items), "agent": [agent.name]}
+
+
+def _usage(usage: agents.Usage) -> TokenUsage:
+    return TokenUsage(
+        *(usage.input_tokens, usage.output_tokens, usage.total_tokens),
+        cached_tokens=usage.input_tokens_details.cached_tokens,
+        reasoning_tokens=usage.output_tokens_details.reasoning_tokens,
+    )
+
+
+def _content(content: Content) -> str | list[JsonObject]:
+    if isinstance(content, str):
+        return content
+    return [
+        {"type": "input_image", "image_url": part.url, "detail": "auto"}
+        if isinstance(part, ImagePart)
+        else {"type": "input_text", "text": text_of([part])}
+        for part in content
+    ]
+
+
+def _from_chat(message: Message) -> list[JsonObject]:
+    if isinstance(message, AssistantMessage):
+        said = [{"role": "assistant", "content": message.content}] if message.content else []
+        return said + [
+            {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in message.tool_calls
+        ]
+    content = _content(message.content)
+    if isinstance(message, ToolMessage):
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": content}]
+    return [{"role": "user", "content": content}]

@@ -1,0 +1,144 @@
+"""Turns what a framework does into a turn's events and the session's history."""
+
+from collections.abc import Sequence
+
+from turngate.agent.checkpoints import Checkpoints, State
+from turngate.protocol import events
+from turngate.protocol.messages import (
+    AssistantMessage,
+    AssistantPart,
+    Message,
+    ReasoningPart,
+    ToolCallPart,
+    ToolMessage,
+    error_result,
+)
+from turngate.protocol.parts import TextPart, text_of
+from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.turn import TurnListener
+
+
+class Recorder:
+    """A round is one answer of the model and the results of its calls. Once closed, this ignores all."""
+
+    checkpoints: Checkpoints
+    """Set before each run of the framework."""
+
+    def __init__(self, history: list[Message], listener: TurnListener) -> None:
+        self.history = history
+        self.step = 0
+        self.closed = False
+        self.open_calls: dict[str, ToolCallPart] = {}
+        """The calls of the last answer that have no result yet, by id."""
+        self.last_text = ""
+        """The text of the last answer."""
+        self.finish_reason = "stop"
+        self._listener = listener
+        self._awaits_answer = False
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._started_calls: set[str] = set()
+        self._reported = events.TokenUsage()
+
+    def emit(self, event: events.Event) -> None:
+        if not self.closed:
+            self._listener.event(event)
+
+    def record(self, message: Message) -> None:
+        if not self.closed:
+            self.history.append(message)
+            if self._listener.follows_history:
+                self._listener.history([message], False)
+
+    def begin_round(self) -> None:
+        """Does nothing if the round has begun already."""
+        if not self._awaits_answer:
+            for call_id in list(self.open_calls):
+                self.result(call_id, ToolAnswer("the agent gave this call no result", is_error=True))
+            self._awaits_answer, self.step = True, self.step + 1
+            self.emit(events.Step(self.step, 0))
+
+    async def text(self, delta: str) -> None:
+        if delta:
+            self._text.append(delta)
+            await self._stream(events.Token(delta))
+
+    async def reasoning(self, delta: str) -> None:
+        if delta:
+            self._reasoning.append(delta)
+            await self._stream(events.Reasoning(delta))
+
+    async def call_delta(self, call_id: str, name: str, delta: str) -> None:
+        """A fragment of the arguments of a call that the model is writing."""
+        if call_id not in self._started_calls:
+            self._started_calls.add(call_id)
+            await self._stream(events.ToolCallStarted(call_id, name))
+        if delta:
+            await self._stream(events.ToolCallArgsDelta(call_id, delta))
+
+    def discard_stream(self) -> None:
+        """The framework has rejected the round's answer, and will ask for another."""
+        self._text, self._reasoning = [], []
+        self.emit(events.Rewind())
+
+    async def answer(
+        self, text: str = "", calls: Sequence[ToolCallPart] = (), state: State | None = None
+    ) -> None:
+        """The model's whole answer, and the framework's state with it. `text` is shown unless it streamed."""
+        self.begin_round()
+        if not self._text:
+            await self.text(text)
+        self.end_stream(calls, state)
+
+    def end_stream(self, calls: Sequence[ToolCallPart] = (), state: State | None = None) -> None:
+        """Record what has streamed as an answer, if there is anything."""
+        self.last_text, reasoning = "".join(self._text), "".join(self._reasoning)
+        self._text, self._reasoning, self._awaits_answer = [], [], False
+        self._started_calls.clear()
+        parts: list[AssistantPart] = [ReasoningPart(reasoning)] if reasoning else []
+        parts += [TextPart(self.last_text)] if self.last_text else []
+        if self.last_text or calls or state is not None:
+            checkpoint = None if state is None else self.checkpoints.write(state)
+            self.record(AssistantMessage([*parts, *calls], checkpoint))
+        for call in calls:
+            self.open_calls[call.id] = call
+            self.emit(events.ToolCall(call.id, call.name, call.parse_arguments()))
+
+    def result(self, call_id: str, answer: ToolAnswer) -> None:
+        """Only the first result of an open call counts, so a framework may report it again."""
+        if self.open_calls.pop(call_id, None):
+            message = (error_result if answer.is_error else ToolMessage)(call_id, answer.content)
+            self.record(message)
+            self.emit(events.ToolResult(call_id, text_of(message.content), answer.is_error))
+            if answer.details is not None:
+                self.emit(events.ToolDetails(call_id, answer.details))
+
+    async def finish(self, state: State, output: str = "") -> None:
+        """The run is over. `output` is its result, which is shown if the last answer did not say it."""
+        if output and (self.open_calls or not self.last_text or isinstance(self.history[-1], ToolMessage)):
+            await self.answer(output, state=state)
+        else:
+            self.save(state)
+
+    def save(self, state: State) -> None:
+        """Store the framework's state as the run leaves it."""
+        for call_id in list(self.open_calls):
+            self.result(call_id, ToolAnswer("the run ended before this call had a result", is_error=True))
+        if self._text or state != self.checkpoints.state or self.history[-1].provider_data is None:
+            self.end_stream(state=state)
+
+    def usage(self, usage: events.TokenUsage) -> None:
+        if usage.total_tokens:
+            self.emit(events.TurnUsage(usage))
+
+    def usage_so_far(self, total: events.TokenUsage) -> None:
+        """Report what a run's total has gained. An empty total begins a new run."""
+        before, self._reported = self._reported, total
+        names = total.__struct_fields__
+        gains = (max((getattr(total, name) or 0) - (getattr(before, name) or 0), 0) for name in names)
+        self.usage(events.TokenUsage(*gains))
+
+    async def _stream(self, event: events.Event) -> None:
+        self.begin_round()
+        self.emit(event)
+        await self._listener.backpressure()

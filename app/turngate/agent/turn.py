@@ -1,0 +1,150 @@
+"""One turn of a hosted agent, from its input to its one ending. The RPC server drives it."""
+
+import asyncio
+import logging
+
+from turngate.agent.adapter import Adapter, GuardrailError, Run
+from turngate.agent.checkpoints import Checkpoints
+from turngate.agent.context import CURRENT_TURN
+from turngate.agent.host import HostRequests
+from turngate.agent.public_turn import PublicTurn
+from turngate.agent.recorder import Recorder
+from turngate.protocol import events
+from turngate.protocol.messages import (
+    AssistantMessage,
+    Message,
+    ToolMessage,
+    UserMessage,
+    error_result,
+    unanswered_calls,
+)
+from turngate.protocol.parts import Content
+from turngate.protocol.tools import HOST_PREFIX
+from turngate.protocol.transcript import NOT_RUN
+from turngate.protocol.turn_options import SessionIdentity, TurnOptions
+from turngate.runtime.agent.loop import Inbox
+from turngate.runtime.agent.outcome import TurnOutcome
+from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.session import AgentSession, RuntimeContext
+from turngate.runtime.agent.turn import TurnListener
+
+logger = logging.getLogger(__name__)
+
+CUT_SHORT = (
+    "this call was cut short, and its outcome is unknown. It may have run. Do not repeat it without checking."
+)
+_NOT_RUN = "the turn ended before this call was run"
+_RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504, 529)
+
+
+class HostedTurn:
+    """Every way to end is synchronous, whatever the agent's code does once it is cancelled."""
+
+    def __init__(
+        self,
+        adapter: Adapter,
+        runtime: RuntimeContext,
+        session: AgentSession,
+        listener: TurnListener,
+        options: TurnOptions,
+    ) -> None:
+        self.inbox = Inbox()
+        self.ended = False
+        self._adapter = adapter
+        self._session = session
+        self._listener = listener
+        self._identity = options.identity or SessionIdentity(session.id)
+        self._recorder = Recorder(session.history, listener)
+        # Only a gateway sends an identity, and only a gateway has a store to commit to.
+        self._host = HostRequests(runtime, session, self._recorder, commits=options.identity is not None)
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self, content: Content) -> None:
+        self.steer(content)
+        self._task = asyncio.create_task(self._run(resumed=False))
+
+    def resume(self, step: int) -> None:
+        self._recorder.step = step
+        self._recorder.open_calls = {call.id: call for call in unanswered_calls(self._session.history)}
+        self._task = asyncio.create_task(self._run(resumed=True))
+
+    def steer(self, content: Content) -> None:
+        self.inbox.put(UserMessage(content))
+
+    def interrupt(self, reason: events.CancelReason) -> None:
+        self._end(TurnOutcome("interrupted"), reason)
+
+    def abort(self, error: str) -> None:
+        self._end(TurnOutcome("error", error))
+
+    async def _run(self, *, resumed: bool) -> None:
+        try:
+            if resumed:
+                await self._answer_open_calls()
+                await self._run_agent(resumed=True)
+            while self.inbox.unread:
+                self._read_inbox()
+                await self._run_agent(resumed=False)
+        except GuardrailError as error:
+            self._end(TurnOutcome("error", str(error)))
+        except BaseException as error:  # The agent's code may also call sys.exit(), or cancel itself.
+            if not self.ended:
+                logger.exception("the agent failed", extra={"session_id": self._identity.id})
+                retryable = getattr(error, "status_code", None) in _RETRYABLE_STATUSES
+                self._end(TurnOutcome("error", "the agent failed; the gateway's log says why", retryable))
+        else:
+            self._end(TurnOutcome("completed"))
+
+    async def _run_agent(self, *, resumed: bool) -> None:
+        recorder, history = self._recorder, self._session.history
+        _correct_lost_results(history)
+        recorder.checkpoints = Checkpoints(self._adapter.framework, history)
+        recorder.usage_so_far(events.TokenUsage())
+        recorder.begin_round()
+        await self._host.commit()  # From here on, a crash does not make the gateway start this run again.
+        turn = PublicTurn(self._identity, history, self._host)
+        CURRENT_TURN.set(turn)
+        await self._adapter.run(Run(turn, recorder, self._host, resumed))
+        recorder.end_stream()
+
+    async def _answer_open_calls(self) -> None:
+        """The gateway knows what became of the session's tools. The agent's own are never run again."""
+        calls = list(self._recorder.open_calls.values())
+        for call in calls:
+            if call.name not in self._host.tools:
+                self._recorder.result(call.id, ToolAnswer(CUT_SHORT, is_error=True))
+        await asyncio.gather(*(self._host.run_tool(call) for call in calls if call.name in self._host.tools))
+
+    def _read_inbox(self) -> None:
+        while self.inbox.unread:
+            self._recorder.record(self.inbox.unread.popleft()[0])
+
+    def _end(self, outcome: TurnOutcome, reason: events.CancelReason = "interrupted") -> None:
+        if self.ended:
+            return
+        self.ended, recorder = True, self._recorder
+        if self._task and self._task is not asyncio.current_task():
+            self._task.cancel()
+        requested = self._host.withdraw(reason)
+        for call in list(recorder.open_calls.values()):
+            may_have_run = call.id in requested or call.name not in self._host.tools
+            recorder.result(call.id, ToolAnswer(CUT_SHORT if may_have_run else _NOT_RUN, is_error=True))
+        recorder.end_stream()
+        self._read_inbox()
+        if outcome.stop_reason == "completed":
+            recorder.emit(events.Done(recorder.finish_reason, None))
+        elif outcome.error:
+            recorder.emit(events.Error("error", outcome.error))
+        recorder.closed = True
+        self._session.turns += 1
+        self._listener.ended(outcome)
+
+
+def _correct_lost_results(history: list[Message]) -> None:
+    """After a crash the gateway fills in "not run" for open calls, but the agent's own may have run."""
+    own: set[str] = set()
+    for index, message in enumerate(history):
+        if isinstance(message, AssistantMessage):
+            own = {call.id for call in message.tool_calls if not call.name.startswith(HOST_PREFIX)}
+        elif isinstance(message, ToolMessage) and message.tool_call_id in own and message.content == NOT_RUN:
+            history[index] = error_result(message.tool_call_id, CUT_SHORT)

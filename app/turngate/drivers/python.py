@@ -1,0 +1,114 @@
+"""The driver of a `python` runtime: the operator's own agent, in the host of `turngate.agent`."""
+
+import logging
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from turngate.drivers.base import Driver, Runtime
+from turngate.drivers.environment import Folders, child_environment, find_program, python_variables
+from turngate.drivers.jan.runtime import JanRuntime
+from turngate.protocol.errors import StartupError
+from turngate.protocol.log_records import RECORD_MARK, LogRecord
+from turngate.protocol.redact import hide_keys
+from turngate.rpc.process import Launch
+from turngate.settings import Settings
+from turngate.settings.values import worth_hiding
+
+logger = logging.getLogger(__name__)
+
+BLOCKED_AFTER = 5.0
+"""Seconds for which an agent may block its event loop before the log shows where."""
+MAX_OUTPUT_CHARACTERS = 16 * 1024
+"""The most of an agent's printed output in one log record. A flood is cut to this for each read."""
+MAX_UNFINISHED_LINE_BYTES = 512 * 1024
+
+
+class PythonDriver(Driver):
+    def check(self) -> None:
+        self._command()
+        if self.config.folder and not self.config.folder.is_dir():
+            raise StartupError(f"runtimes.{self.name}.folder: {self.config.folder} is not a folder")
+
+    @property
+    def required(self) -> bool:
+        """The agent's code changes often, and a fault in it must not take other runtimes down."""
+        return len(self.settings.runtimes) == 1
+
+    def runtime(self, owner: str | None) -> Runtime:
+        output = _Output(self.name, worth_hiding(it.get_secret_value() for it in self.config.env.values()))
+        return _PythonRuntime(partial(self._prepare, self.folders(owner), output), self.settings, output)
+
+    def _prepare(self, folders: Folders, output: "_Output") -> Launch:
+        folders.create()
+        own = {name: value.get_secret_value() for name, value in self.config.env.items()}
+        environment = child_environment(folders, python_variables() | own)
+        folder = (self.config.folder or Path()).absolute()
+        return Launch(self._command(), environment, folder, on_stderr=output.feed)
+
+    def _command(self) -> list[str]:
+        command = self.config.command or [sys.executable, "-P", "-m", "turngate.agent"]
+        program = find_program(command, f"install it, or correct runtimes.{self.name}.command")
+        blocked_after = min(BLOCKED_AFTER, self.settings.limits.rpc_timeout / 2)
+        return [*program, str(self.config.agent), f"--blocked-after={blocked_after}"]
+
+
+class _PythonRuntime(JanRuntime):
+    def __init__(self, prepare: Callable[[], Launch], settings: Settings, output: "_Output") -> None:
+        super().__init__(prepare, settings, builtins=False)
+        self._output = output
+
+    def describe_failed_start(self, launch: Launch, error: Exception) -> str:
+        """The host's standard error is in the log already."""
+        return self._output.fatal or f"the agent did not finish loading: {error}; see its output in the log"
+
+    async def stop(self) -> None:
+        try:
+            await super().stop()
+        finally:
+            self._output.feed(b"\n")
+
+
+class _Output:
+    """Logs what the host writes to standard error: its own records, and whatever the agent prints."""
+
+    def __init__(self, runtime: str, secrets: list[str]) -> None:
+        self.fatal: str | None = None
+        """Why the agent could not be loaded."""
+        self._runtime = runtime
+        self._secrets = secrets
+        self._unfinished = b""
+
+    def feed(self, chunk: bytes) -> None:
+        lines, _, self._unfinished = (self._unfinished + chunk).rpartition(b"\n")
+        self._unfinished = self._unfinished[-MAX_UNFINISHED_LINE_BYTES:]
+        printed, *marked = lines.split(RECORD_MARK)
+        self._log_printed(printed)
+        for piece in marked:
+            line, _, printed = piece.partition(b"\n")
+            try:
+                self._log(msgspec.json.decode(line, type=LogRecord))
+            except (msgspec.DecodeError, UnicodeError):
+                printed = piece
+            self._log_printed(printed)
+
+    def _log_printed(self, printed: bytes) -> None:
+        if text := hide_keys(printed.decode(errors="replace"), self._secrets).strip():
+            self._log(
+                LogRecord(logging.WARNING, "the agent's process printed:", text[-MAX_OUTPUT_CHARACTERS:])
+            )
+
+    def _log(self, sent: LogRecord) -> None:
+        message = hide_keys(sent.message, self._secrets)
+        if sent.level == logging.CRITICAL:
+            self.fatal = message
+        level = min(sent.level, logging.ERROR)
+        if logger.isEnabledFor(level):
+            facts = {"runtime": self._runtime, "session_id": sent.session_id}
+            record = logger.makeRecord(logger.name, level, "", 0, "%s", (message,), None, extra=facts)
+            # Every formatter shows this text below the message, as it does a traceback of this process.
+            record.exc_text = sent.traceback and hide_keys(sent.traceback, self._secrets)
+            logger.handle(record)

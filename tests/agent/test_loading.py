@@ -1,0 +1,73 @@
+"""Settings and modules that are wrong, and the guide's own code."""
+
+import tomllib
+
+import pytest
+from pydantic import ValidationError
+
+from tests.agent.hosting import answer, open_chat
+from tests.support import manual
+from tests.support.gateway import Gateway
+from turngate import Settings
+from turngate.doctor import run_doctor
+
+GUIDE = "docs/guides/your-own-agent.md"
+MINE = {"kind": "python", "agent": "mine:agent"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "problem"),
+    [
+        ({"runtimes": {"a": {"kind": "python"}}}, "module:name"),
+        ({"runtimes": {"a": MINE | {"agent": "myapp/agent.py:agent"}}}, "module:name"),
+        ({"runtimes": {"a": MINE | {"agent": "agent.py:agent"}}}, "module:name"),
+        ({"runtimes": {"a": MINE | {"builtins": True}}}, "builtins is not for"),
+        ({"runtimes": {"a": {"agent": "mine:agent"}}}, "only for kind 'python'"),
+        ({"runtimes": {"a": MINE}, "agents": {"b": {"system_prompt": "Hi"}}}, "agents.b.system_prompt"),
+        ({"runtimes": {"a": MINE}, "agents": {"b": {"model": "demo/echo"}}}, "agents.b.model"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(settings, problem):
+    with pytest.raises(ValidationError, match=problem):
+        Settings(**settings)
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        (
+            "print('hello')\nimport absent",
+            ["hello", 'mine.py", line 2', "FAIL  runtime a: mine:agent failed"],
+        ),
+        ("agent = 5", ["FAIL  runtime a: mine:agent cannot be used: it is of type int"]),
+    ],
+)
+def test_doctor_shows_why_a_module_does_not_load(tmp_path, capsys, code, shown):
+    (tmp_path / "mine.py").write_text(code)
+    (tmp_path / "turngate.toml").write_text('[runtimes.a]\nkind = "python"\nagent = "mine:agent"')
+    assert run_doctor(tmp_path / "turngate.toml", data_dir=tmp_path / "data") == 1
+    output = capsys.readouterr().out
+    assert all(text in output for text in shown), output
+
+
+async def test_a_broken_module_harms_no_other_runtime(tmp_path):
+    (tmp_path / "mine.py").write_text("raise KeyError('DATABASE_URL')")
+    gateway = Gateway(tmp_path, {"runtimes": {"default": {}, "mine": MINE}})
+    gateway.start()
+    try:
+        assert (await (await open_chat(gateway, "default")).say("hi"))["stopReason"] == "completed"
+        refusal = await gateway.request("POST", "/v1/sessions", {"runtime": "mine"})
+        assert (refusal.status_code, "DATABASE_URL" in refusal.text) == (503, False)
+        assert "raise KeyError('DATABASE_URL')" in gateway.log
+    finally:
+        gateway.stop()
+
+
+async def test_the_guides_function_runs_as_it_is_shown(tmp_path):
+    (tmp_path / "myapp").mkdir()
+    (tmp_path / "myapp/agent.py").write_text(manual.blocks(GUIDE, "python", after="## A function")[0])
+    with Gateway(tmp_path, tomllib.loads(manual.blocks(GUIDE, "toml")[0])) as gateway:
+        chat = await open_chat(gateway, "mine", tools=[{"name": "paint"}], owner="ann")
+        turn_id = await chat.start("gold")
+        assert (await answer(chat, "tool/respond", content="Painted."))["args"] == {"color": "gold"}
+        assert (await chat.ended(turn_id))["text"] == "One moment, ann.\n\nPainted."

@@ -11,6 +11,7 @@ from tests.support.manual import ROOT, read
 PAGES = [
     page for pattern in ("*.md", "docs/**/*.md", "examples/README.md") for page in sorted(ROOT.glob(pattern))
 ]
+SOURCE = ROOT / "app" / "turngate"
 _parse = MarkdownIt().enable("table").parse
 
 
@@ -45,3 +46,9 @@ def test_the_manuals_index_lists_every_page():
     index = ROOT / "docs/README.md"
     listed = {index, *(target for target, _ in links(index))}
     assert [page.name for page in ROOT.glob("docs/**/*.md") if page not in listed] == []
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    named = re.findall(r"`([\w/]+(?:/|\.py))`", read("docs/architecture.md"))
+    assert len(named) > 50
+    assert [name for name in named if not any((base / name).exists() for base in (SOURCE, ROOT))] == []

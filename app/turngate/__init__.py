@@ -1,6 +1,6 @@
 """An HTTP and WebSocket gateway that puts agent runtimes on the web.
 
-The public Python surface is the names below, `turngate.client` and `turngate.agent`.
+The public Python surface is the names below, `turngate.client`, `turngate.agent` and `turngate.testing`.
 Every other module is internal.
 """
 
@@ -11,12 +11,30 @@ from turngate.version import __version__
 
 if TYPE_CHECKING:
     from turngate.api.app import create_app, running
+    from turngate.hooks import Refused, ToolCall, TurnRequest
     from turngate.settings import Settings, load_settings
 
-__all__ = ["Settings", "__version__", "create_app", "load_settings", "running"]
+__all__ = [
+    "Refused",
+    "Settings",
+    "ToolCall",
+    "TurnRequest",
+    "__version__",
+    "create_app",
+    "load_settings",
+    "running",
+]
 
 # Imported on first use: runtime processes and the client have no need of the server.
-_HOMES = {"create_app": "api.app", "running": "api.app", "Settings": "settings", "load_settings": "settings"}
+_HOMES = {
+    "create_app": "api.app",
+    "running": "api.app",
+    "Settings": "settings",
+    "load_settings": "settings",
+    "Refused": "hooks",
+    "ToolCall": "hooks",
+    "TurnRequest": "hooks",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ import httpx
 import msgspec
 
 from turngate.access.jwks import JwksError, fetch_keys
+from turngate.application import NO_CODE, ApplicationCode
 from turngate.drivers.base import Runtime, SessionSpec
 from turngate.drivers.factory import make_driver
 from turngate.protocol.errors import StartupError, TurngateError
@@ -26,6 +27,7 @@ from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_sett
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.store.factory import inspect_agents, inspect_store
 from turngate.tools.checker import ArgumentChecker
+from turngate.tools.functions import check_function_names
 from turngate.tools.mcp.factory import make_toolset
 
 PROVIDER_TIMEOUT = 15.0
@@ -48,23 +50,31 @@ class _Listing(msgspec.Struct):
     data: list[_Model] | None
 
 
-def run_doctor(config: Path | None, **flags: object) -> int:
+def run_doctor(config: Path | None, *, app: str | None = None, **flags: object) -> int:
     """Print a line for each check. Returns the exit code: 1 if any failed."""
     try:
-        settings = load_settings(config, **flags)
+        if app:
+            from turngate.server.import_app import import_app  # FastAPI is slow to import.
+
+            state = import_app(app, config, **flags).state
+            settings, code = state.settings, state.code
+        else:
+            settings, code = load_settings(config, **flags), NO_CODE
     except StartupError as error:
         _show("configuration", _Finding("FAIL", str(error)))
         return 1
     # What a Python agent prints or raises as it loads is shown above its runtime's line.
     logging.getLogger("turngate.drivers.python").addHandler(logging.StreamHandler(sys.stdout))
-    return asyncio.run(_examine(settings))
+    return asyncio.run(_examine(settings, code))
 
 
-async def _examine(settings: Settings) -> int:
+async def _examine(settings: Settings, code: ApplicationCode) -> int:
     catalog = Catalog(settings)
     _show("configuration", _describe(catalog))
     routes = [catalog.route(model) for model in catalog.listed]
     checks = {"store": _check_store(settings)}
+    if code is not NO_CODE or any(agent.server_tools for agent in settings.agents.values()):
+        checks["application"] = _check_code(settings, code)
     checks |= {f"runtime {name}": _check_runtime(name, settings) for name in settings.runtimes}
     for name, provider in catalog.providers.items():
         models = [route.model for route in routes if route.provider == name]
@@ -107,6 +117,13 @@ async def _check_store(settings: Settings) -> _Finding:
     state = f"{where}: {await inspect_store(settings.data_dir, url)}"
     warning = missing_presets(settings, await inspect_agents(settings.data_dir, url))
     return _Finding("note", f"{state}; {warning}") if warning else _Finding("ok", state)
+
+
+async def _check_code(settings: Settings, code: ApplicationCode) -> _Finding:
+    check_function_names(settings, code.tools)
+    tools = ", ".join(code.tools.handlers) if code.tools else ""
+    hooks = ", ".join(name for name in ("before_turn", "before_tool") if getattr(code, name))
+    return _Finding("ok", f"tools: {tools or 'none'}; hooks: {hooks or 'none'}")
 
 
 async def _check_jwks(url: str) -> _Finding:

@@ -13,8 +13,10 @@ from turngate.access.keys import operator_keys
 from turngate.access.sign_in import SignIn
 from turngate.access.tokens import Tokens
 from turngate.api.streaming.streams import Streams
+from turngate.application import NO_CODE, ApplicationCode
 from turngate.drivers.key_files import remove_leftover_key_files
 from turngate.protocol.errors import TurngateError
+from turngate.sessions.hooks import Hooks
 from turngate.sessions.listing import Listing
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.log.format1_config import load_preset_digests
@@ -22,12 +24,14 @@ from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.registry import Registry
 from turngate.sessions.resources import SharedResources, ToolSource
+from turngate.sessions.toolsets import Toolset
 from turngate.settings import Settings
 from turngate.settings.mcp import source_name
 from turngate.store.factory import make_store
 from turngate.store.folder import make_data_folder
 from turngate.store.interfaces import Store
 from turngate.tools.checker import ArgumentChecker
+from turngate.tools.functions import Functions, check_function_names
 from turngate.tools.mcp.factory import make_toolset
 from turngate.tools.runner import ToolRunner
 from turngate.tools.server_requests import ServerRequests
@@ -40,7 +44,8 @@ logger = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, settings: Settings, store: Store, secret: bytes) -> None:
+    def __init__(self, settings: Settings, store: Store, secret: bytes, code: ApplicationCode) -> None:
+        self.loop = asyncio.get_running_loop()
         self.settings = settings
         self.store = store
 
@@ -52,12 +57,17 @@ class Gateway:
 
         self.argument_checker = ArgumentChecker()
         self.server_requests = ServerRequests()
-        self.toolsets = {
+        self.functions = Functions(code.tools)
+        self.toolsets: dict[str, Toolset] = {
             source_name(name): make_toolset(name, settings, self.argument_checker) for name in settings.mcp
         }
+        self.toolsets |= self.functions.toolsets
         runner = ToolRunner(self.toolsets, lambda session_id: self.registry.resident[session_id])
         tool_sources: list[ToolSource] = [self.server_requests, runner]
-        self.resources = SharedResources(settings, store, tool_sources, self.argument_checker)
+        hooks = Hooks(code.before_turn, code.before_tool, settings.limits.hook_timeout)
+        self.resources = SharedResources(
+            settings, store, tool_sources, self.argument_checker, hooks, self.functions.as_served
+        )
         self.resources.presets.suppliers.append(ToolsetSupplier(self.resources.presets, self.toolsets))
         self.streams = Streams(self.resources)
         self.registry: Registry = Registry(self.resources)
@@ -104,6 +114,7 @@ class Gateway:
         """Refuse new turns, hand over every session, and tell every client. Safe to repeat."""
         deadline = time.monotonic() + self.settings.limits.drain_timeout
         await self.maintenance.drain(deadline, hurry)
+        await self.functions.drain(deadline, hurry)
         self.server_requests.close()
         if self.cluster:
             await self.cluster.drain(deadline, hurry)
@@ -111,8 +122,9 @@ class Gateway:
 
 
 @asynccontextmanager
-async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
+async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> AsyncIterator[Gateway]:
     """Raises `StartupError`, and then leaves nothing running."""
+    check_function_names(settings, code.tools)
     url = settings.database_url and settings.database_url.get_secret_value()
     store = make_store(
         settings.data_dir,
@@ -128,7 +140,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             OSError
         ):  # SQLite has made it. On PostgreSQL, a runtime that needs it reports the error.
             make_data_folder(settings.data_dir)
-        gateway = Gateway(settings, store, await store.tokens.secret())
+        gateway = Gateway(settings, store, await store.tokens.secret(), code)
         resources = gateway.resources
         presets_in_use = await store.index.agents()
         await load_preset_digests(resources.presets, store.settings, presets_in_use)

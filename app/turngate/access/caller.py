@@ -35,3 +35,6 @@ class Caller:
 
 
 OPERATOR = Caller()
+
+IN_PROCESS_OPERATOR = "turngate.operator"
+"""True in the ASGI scope of a request from `Client(app=…)`. Nothing from the network can set such a key."""

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
+from typing import TYPE_CHECKING
 
 import websockets.http11
 from fastapi import FastAPI, Request, Response
@@ -22,8 +23,13 @@ from turngate.api.openapi import build_document
 from turngate.api.responses import problem, validation_error
 from turngate.api.rest import events, files, operator, sessions, site, tokens, turns
 from turngate.api.websocket import endpoint as websocket
+from turngate.application import ApplicationCode
 from turngate.gateway import open_gateway
+from turngate.hooks import BeforeTool, BeforeTurn
 from turngate.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from turngate.client import ServerTools
 
 ROUTE_MODULES = (sessions, turns, files, events, websocket, adapters, operator, tokens, site)
 ROUTES = [route for module in ROUTE_MODULES for route in module.router.routes]
@@ -33,11 +39,22 @@ ROUTES = [route for module in ROUTE_MODULES for route in module.router.routes]
 websockets.http11.MAX_LINE_LENGTH = max(websockets.http11.MAX_LINE_LENGTH, 2 * MAX_TOKEN_LENGTH)
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
-    """The gateway, to be served alone or mounted. With no settings it reads the file and the environment."""
+def create_app(
+    settings: Settings | None = None,
+    *,
+    tools: "ServerTools | None" = None,
+    before_turn: BeforeTurn | None = None,
+    before_tool: BeforeTool | None = None,
+) -> FastAPI:
+    """The gateway, to be served alone or mounted. With no settings it reads the file and the environment.
+
+    `tools` run in this process. Every message passes `before_turn`, and every tool call `before_tool`.
+    """
+    code = ApplicationCode(tools, before_turn, before_tool)
     settings = settings or load_settings()
     middleware = [
-        Middleware(OriginMiddleware, settings=settings),
+        # This is built at the first request, so it sees a `--host` that was applied after the import.
+        Middleware(lambda inner: OriginMiddleware(inner, app.state.settings)),
         Middleware(
             CORSMiddleware,
             allow_origin_regex=wildcard_pattern(settings.auth.allowed_origins).pattern,
@@ -51,7 +68,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         Middleware(BodyMiddleware),
         Middleware(DispatchMiddleware),
     ]
-    app = FastAPI(
+    app: FastAPI = FastAPI(
         lifespan=running,
         middleware=middleware,
         openapi_url=None,
@@ -60,7 +77,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.router.routes.extend(route.api_route for route in ROUTES if route.api_route)
-    app.state.settings, app.state.gateway = settings, None
+    app.state.settings, app.state.code, app.state.gateway = settings, code, None
     app.openapi = cache(lambda: build_document(ROUTES))  # type: ignore[method-assign]
     return app
 
@@ -72,7 +89,7 @@ async def running(app: FastAPI) -> AsyncIterator[None]:
     This is that app's lifespan. A mounted app's lifespan is never run, so the outer app's must enter this.
     """
     try:
-        async with open_gateway(app.state.settings) as app.state.gateway:
+        async with open_gateway(app.state.settings, app.state.code) as app.state.gateway:
             yield
     finally:
         app.state.gateway = None

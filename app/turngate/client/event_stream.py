@@ -3,11 +3,10 @@
 from collections.abc import AsyncGenerator
 
 import msgspec
-from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from turngate.client.retry import Backoff
-from turngate.client.transport import MAX_FRAME_BYTES, Transport, error_from_response
+from turngate.client.transport import Transport, error_from_response
 from turngate.protocol.errors import ErrorKind, TurngateError
 from turngate.protocol.jsonio import JsonObject
 
@@ -47,8 +46,9 @@ _decode: msgspec.json.Decoder[Event | list[Event]] = msgspec.json.Decoder(Event 
 async def stream_events(transport: Transport, path: str, after: int | None) -> AsyncGenerator[Event]:
     backoff = Backoff(transport.retry_timeout)
     while True:
+        query = "batch=1" if after is None else f"batch=1&after={after}"
         try:
-            async with _connect(transport, path, after) as socket:
+            async with transport.open_socket(f"{path}/ws?{query}") as socket:
                 transport.mark_reached()
                 while True:
                     frames = _decode.decode(await socket.recv(decode=False))
@@ -64,24 +64,6 @@ async def stream_events(transport: Transport, path: str, after: int | None) -> A
                             return
         except (OSError, WebSocketException) as error:
             await backoff.pause_or_raise(_to_error(transport, error))
-
-
-class _ConnectWithoutRedirects(connect):
-    def process_redirect(self, exc: Exception) -> Exception:
-        """Following a redirect could take the key to another address."""
-        return exc
-
-
-def _connect(transport: Transport, path: str, after: int | None) -> connect:
-    query = "batch=1" if after is None else f"batch=1&after={after}"
-    return _ConnectWithoutRedirects(
-        f"ws{str(transport.url).removeprefix('http').rstrip('/')}{path}/ws?{query}",
-        additional_headers=transport.headers,
-        open_timeout=transport.timeout,
-        max_size=MAX_FRAME_BYTES,
-        compression=None,
-        proxy=transport.proxy,
-    )
 
 
 def _to_error(transport: Transport, error: Exception) -> TurngateError:

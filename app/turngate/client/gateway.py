@@ -4,18 +4,22 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 from msgspec import convert
 
 from turngate.client.credentials import default_key, gateway_url
+from turngate.client.in_process import AppTransport
 from turngate.client.session import Session, Settings
 from turngate.client.transport import Transport, new_key, nullable
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.views import Request
 from turngate.protocol.views import Session as SessionInfo
 from turngate.protocol.views import UsageEntry as UsageRecord
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +37,9 @@ class Client:
     of a gateway started in this folder. A `key` of None sends no key, so that a user's missing token never
     turns into the operator's key.
 
+    `app` is a gateway in this process, from `create_app`. It is called with no socket, as the operator
+    unless there is a `key`.
+
     `timeout` bounds each silence of the gateway. Calls that are safe to repeat, and event iteration,
     are retried through an outage of up to `patience` seconds.
     """
@@ -42,13 +49,19 @@ class Client:
         url: str | None = None,
         key: str | msgspec.UnsetType | None = msgspec.UNSET,
         *,
+        app: "FastAPI | None" = None,
         timeout: float = 60,
         patience: float = 60,
     ) -> None:
-        address = gateway_url(url)
-        key = default_key(address) if key is msgspec.UNSET else key
-        self.url = str(address)
-        self._transport = Transport(address, key, timeout=timeout, retry_timeout=patience)
+        if app is None:
+            address = gateway_url(url)
+            key = default_key(address) if key is msgspec.UNSET else key
+            self._transport = Transport(address, key, timeout=timeout, retry_timeout=patience)
+        elif url is None:
+            self._transport = AppTransport(app, key, timeout=timeout, retry_timeout=patience)
+        else:
+            raise TypeError("give either url or app")
+        self.url = str(self._transport.url)
         self._call = self._transport.call
 
     async def __aenter__(self) -> Self:

@@ -5,17 +5,21 @@ import contextlib
 import dataclasses
 import inspect
 import json
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
 
 from turngate.client.arguments import Arguments
+from turngate.client.errors import ToolError
 from turngate.client.parameters import read_parameters
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
 from turngate.protocol.views import Request
+
+logger = logging.getLogger(__name__)
 
 RESULT_NOT_SENT = "the tool ran, but its result could not be sent"
 
@@ -40,6 +44,18 @@ class Handler:
         self._function = function
         self._request_names = [each.name for each in parameters if each.source == "request"]
 
+    async def run(self, request: Request) -> ToolResult:
+        try:
+            async with asyncio.timeout(self.timeout) as limit:
+                return await self(request)
+        except ToolError as error:
+            return ToolResult(str(error), is_error=True)
+        except (Exception, SystemExit):
+            # Its text may hold secrets, and the session's user sees every result.
+            logger.exception("tool %s failed", request.tool_name, extra=log_ids(request))
+            what = "timed out" if limit.expired() else "failed"
+            return ToolResult(f"the tool {what}; it may have had its effect", is_error=True)
+
     async def __call__(self, request: Request) -> ToolResult:
         arguments = self.arguments.validate(request.args) | dict.fromkeys(self._request_names, request)
         if inspect.iscoroutinefunction(self._function):
@@ -49,6 +65,10 @@ class Handler:
         if inspect.isawaitable(value):
             value = await value
         return _to_result(value)
+
+
+def log_ids(request: Request) -> dict[str, str]:
+    return {"session_id": request.session_id, "turn_id": request.turn_id}
 
 
 def _to_result(value: Any) -> ToolResult:

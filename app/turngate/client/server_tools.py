@@ -10,9 +10,8 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from turngate.client.errors import ToolError
 from turngate.client.gateway import Client
-from turngate.client.handlers import RESULT_NOT_SENT, Handler, ToolResult
+from turngate.client.handlers import RESULT_NOT_SENT, Handler, ToolResult, log_ids
 from turngate.client.retry import LONGEST_DELAY, Backoff, is_outage
 from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
@@ -35,7 +34,8 @@ class ServerTools:
             raise ValueError("concurrency must be at least 1")
         self.declarations: list[JsonObject] = []
         """For `create_session(tools=…)` and `set_tools`."""
-        self._handlers: dict[str, Handler] = {}
+        self.handlers: dict[str, Handler] = {}
+        self.concurrency = concurrency
         self._slots = asyncio.Semaphore(concurrency)
         self._timeout = timeout
 
@@ -63,7 +63,7 @@ class ServerTools:
             }
             checked = check_tools([*self.declarations, declaration])[-1]
             self.declarations.append(checked.for_caller())
-            self._handlers[checked.name] = handler
+            self.handlers[checked.name] = handler
             return function
 
         return register
@@ -95,7 +95,7 @@ class ServerTools:
 
         async with aclosing(client.requests()) as requests:
             async for request in requests:
-                is_ours = request.kind == "tool" and request.tool_name in self._handlers
+                is_ours = request.kind == "tool" and request.tool_name in self.handlers
                 if is_ours and not request.claimed and request.request_id not in running:
                     # With no free slot, requests stay unread and unclaimed, for another back end to take.
                     await self._slots.acquire()
@@ -107,15 +107,19 @@ class ServerTools:
         try:
             refusal = await self._check_approval(session, request)
             key = await session.claim(request.request_id)
-            await _answer(session, request, key, refusal or await self._run(request))
+            await _answer(
+                session, request, key, refusal or await self.handlers[request.tool_name].run(request)
+            )
         except TurngateError as error:
             level = logging.DEBUG if error.kind in _SETTLED_ELSEWHERE else logging.ERROR
-            logger.log(level, "tool %s was not answered: %s", request.tool_name, error, extra=_ids(request))
+            logger.log(
+                level, "tool %s was not answered: %s", request.tool_name, error, extra=log_ids(request)
+            )
 
     async def _check_approval(self, session: Session, request: Request) -> ToolResult | None:
         """The gateway asks for approval by the session's declaration, which may be older than the handler."""
         name = request.tool_name
-        if not (needed := self._handlers[name].approval):
+        if not (needed := self.handlers[name].approval):
             return None
         info = await session.info()
         for tool in check_tools([each for each in info.tools if each["name"] == name]):
@@ -123,21 +127,8 @@ class ServerTools:
                 return None
         kind = "approval of every call" if needed == "always" else "approval"
         reason = f"it needs {kind}, but this session declares it without"
-        logger.error("tool %s was not run: %s", name, reason, extra=_ids(request))
+        logger.error("tool %s was not run: %s", name, reason, extra=log_ids(request))
         return ToolResult(f"the tool was not run: {reason}", is_error=True)
-
-    async def _run(self, request: Request) -> ToolResult:
-        handler = self._handlers[request.tool_name]
-        try:
-            async with asyncio.timeout(handler.timeout) as limit:
-                return await handler(request)
-        except ToolError as error:
-            return ToolResult(str(error), is_error=True)
-        except Exception:
-            # Its text may hold secrets, and the session's user sees every result.
-            logger.exception("tool %s failed", request.tool_name, extra=_ids(request))
-            what = "timed out" if limit.expired() else "failed"
-            return ToolResult(f"the tool {what}; it may have had its effect", is_error=True)
 
 
 async def _answer(session: Session, request: Request, key: str, result: ToolResult) -> None:
@@ -158,7 +149,3 @@ async def _finish(tasks: list[asyncio.Task[None]], grace: float) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def _ids(request: Request) -> dict[str, str]:
-    return {"session_id": request.session_id, "turn_id": request.turn_id}

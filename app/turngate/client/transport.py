@@ -1,13 +1,15 @@
-"""REST calls and server-sent events, with every failure raised as a `TurngateError`."""
+"""REST calls, server-sent events and sockets, with every failure raised as a `TurngateError`."""
 
 import json
 import secrets
 from collections.abc import AsyncGenerator, Mapping
-from typing import Any, get_args
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol, get_args
 from urllib.parse import quote
 
 import httpx
 import msgspec
+from websockets.asyncio.client import connect
 
 from turngate.client.retry import Backoff
 from turngate.protocol.errors import ErrorKind, TurngateError
@@ -71,6 +73,16 @@ def _without_none(values: Mapping[str, Any] | None) -> JsonObject:
     return {key: None if value is _NULL else value for key, value in given if value is not None}
 
 
+class Socket(Protocol):
+    async def recv(self, decode: bool) -> str | bytes: ...
+
+
+class _ConnectWithoutRedirects(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Following a redirect could take the key to another address."""
+        return exc
+
+
 class Transport:
     def __init__(self, url: httpx.URL, key: str | None, *, timeout: float, retry_timeout: float) -> None:
         self.url = url
@@ -81,11 +93,23 @@ class Transport:
         self.timeout = timeout
         self._retry_timeout = retry_timeout
         self._was_reached = False
-        self.proxy = proxy_for(str(url))
-        # Given a transport, httpx reads no proxy variables of its own, but still honours SSL_CERT_FILE.
-        connections = httpx.AsyncHTTPTransport(proxy=self.proxy)
         self._http = httpx.AsyncClient(
-            base_url=url, headers=self.headers, timeout=timeout, transport=connections
+            base_url=url, headers=self.headers, timeout=timeout, transport=self._connections()
+        )
+
+    def _connections(self) -> httpx.AsyncBaseTransport:
+        # Given a transport, httpx reads no proxy variables of its own, but still honours SSL_CERT_FILE.
+        self._proxy = proxy_for(str(self.url))
+        return httpx.AsyncHTTPTransport(proxy=self._proxy)
+
+    def open_socket(self, path: str) -> AbstractAsyncContextManager[Socket]:
+        return _ConnectWithoutRedirects(
+            f"ws{str(self.url).removeprefix('http').rstrip('/')}{path}",
+            additional_headers=self.headers,
+            open_timeout=self.timeout,
+            max_size=MAX_FRAME_BYTES,
+            compression=None,
+            proxy=self._proxy,
         )
 
     @property

@@ -11,10 +11,11 @@ import sys
 from collections.abc import Callable
 
 import uvloop
+from fastapi import FastAPI
 
 from turngate import logs
 from turngate.access.keys import key_file, note_port
-from turngate.api.app import create_app, running
+from turngate.api.app import running
 from turngate.api.streaming.connection import connection_timeout
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
@@ -37,8 +38,9 @@ GC_THRESHOLDS = (20_000, 10, 0)
 must not wait for ten middle ones, or what closed sockets leave behind piles up for a quarter of an hour."""
 
 
-def serve(settings: Settings) -> None:
+def serve(app: FastAPI) -> None:
     """Run until SIGTERM or SIGINT. Raises `StartupError`."""
+    settings: Settings = app.state.settings
     logs.configure(settings.log_level, settings.log_format)
     os.umask(0o077)
     with contextlib.suppress(ValueError, OSError):
@@ -46,11 +48,11 @@ def serve(settings: Settings) -> None:
         most = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
     with _listen(settings) as listener:
-        uvloop.run(_run(settings, listener))
+        uvloop.run(_run(app, settings, listener))
 
 
-async def _run(settings: Settings, listener: socket.socket) -> None:
-    app, limits = create_app(settings), settings.limits
+async def _run(app: FastAPI, settings: Settings, listener: socket.socket) -> None:
+    limits = settings.limits
 
     def on_started() -> None:
         gc.collect()

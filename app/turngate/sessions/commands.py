@@ -19,7 +19,7 @@ from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_EDIT_BYTES, MAX_MESSAGE_BYTES, MAX_OUTPUT_SCHEMA_BYTES
 from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.messages import MAX_ARGUMENT_DEPTH
-from turngate.protocol.parts import images_of
+from turngate.protocol.parts import images_of, text_of
 from turngate.protocol.tools import Approval
 from turngate.sessions.file_commands import FileCommands
 from turngate.sessions.idempotency import request_digest
@@ -49,47 +49,61 @@ class TurnCommands(FileCommands):
     ) -> views.Turn:
         """Accept a turn, or find the one that `key` started before, and return it."""
         settings = choices.choose_model_settings(self.resources.settings, caller, model_settings)
-        content = check_caller_content(content, "input")
-        content, file_bytes = await self._accept_files(caller, content, is_input=True)
-        given = TurnInput(content, context, settings, output_schema)
-        size = frame_size(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
-        if images_of(given.content):
-            choices.require((await self.capabilities()).images, "images")
+        sent = TurnInput(check_caller_content(content, "input"), context, settings, output_schema)
         resources = self.resources
-        request = request_digest("turn", given) if key else ""
-        async with self.lock:
+        request = request_digest("turn", sent) if key else ""
+        async with self.input_lock:
             if key and (earlier := await self.turn_for_key(key, request)):
                 return await self.turn(earlier)
             resources.check_open()
-            self.check_memory(size)
             self.machine.check_room(queue=queue)
-            await self._check_options(given)
-            async with resources.quotas.new_turn(caller, size, running=lambda: self.active_turn is not None):
-                with self._step() as machine:
-                    if not machine.active:
-                        machine.configure(resources.presets.resolve(self.config))
-                    turn = machine.accept(given, queue=queue, metered=not caller.operator)
-                logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
-                self._remember(key, Receipt(turn.id, request))
-                if turn is self.active_turn:
-                    self.runtime.cached_input = (turn.id, given)
-                await self.flush()
+            screened = await self._screen(sent, is_steer=False)
+            content, file_bytes = await self._accept_files(caller, screened.content, is_input=True)
+            given = replace(screened, content=content)
+            size = frame_size(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
+            if images_of(given.content):
+                choices.require((await self.capabilities()).images, "images")
+            async with self.lock:
+                resources.check_open()
+                self.check_memory(size)
+                await self._check_options(given)
+                async with resources.quotas.new_turn(caller, size, running=lambda: bool(self.active_turn)):
+                    with self._step() as machine:
+                        if not machine.active:
+                            machine.configure(resources.presets.resolve(self.config))
+                        turn = machine.accept(given, queue=queue, metered=not caller.operator)
+                        turn.context_from_hook = given.context != sent.context
+                    logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
+                    rewritten = None if screened.content == sent.content else request_digest(sent.content)
+                    self._remember(key, Receipt(turn.id, request, rewritten))
+                    if turn is self.active_turn:
+                        self.runtime.cached_input = (turn.id, given)
+                    await self.flush()
         return turn_view(turn)
 
     async def steer(self, caller: Caller, text: str, *, key: str | None = None) -> None:
         """Add a message to the running turn, unless `key` has added it before."""
         check_content(text, "input")
-        size = frame_size(text, "input")
         choices.require((await self.capabilities()).steer, "steering")
         request = request_digest("steer", text) if key else ""
-        async with self.lock:
+        async with self.input_lock:
             if key and await self.turn_for_key(key, request):
                 return
-            self.check_memory(size)
-            async with self.resources.quotas.new_turn(caller, size, running=lambda: True):
+            self.machine.steerable_turn()
+            text = text_of((await self._screen(TurnInput(text), is_steer=True)).content)
+            self.check_memory(size := frame_size(text, "input"))
+            async with self.lock, self.resources.quotas.new_turn(caller, size, running=lambda: True):
                 with self._step() as machine:
                     self._remember(key, Receipt(machine.steer(text).id, request))
                 await self.flush()
+
+    async def _screen(self, given: TurnInput, *, is_steer: bool) -> TurnInput:
+        """Every turn and steer passes the application's `before_turn` here, before anything is stored.
+
+        `lock` must not be held, because the hook may itself read or change this session.
+        """
+        self.check()
+        return await self.resources.hooks.screen_input(self.id, self.config, given, is_steer=is_steer)
 
     async def interrupt(self, turn_id: str | None) -> str:
         """Begin to stop that turn, or else the running one, and return its id for `Session.ended`."""
@@ -141,6 +155,8 @@ class TurnCommands(FileCommands):
         context: str | None = None,
         key: str | None = None,
     ) -> None:
+        if not caller.operator and self.active_turn and self.active_turn.context_from_hook:
+            context = None
         content = check_caller_content(content, "content", allow_empty=True)
         content, file_bytes = await self._accept_files(caller, content, is_input=False)
         answer = Answer(content, is_error, details, context)
@@ -192,6 +208,8 @@ class TurnCommands(FileCommands):
             raise TurngateError(
                 "invalid_request", f"args do not match the schema of '{tool.name}': {problem}"
             )
+        # An approval that the hook asks for is the one that comes with this edit.
+        await self.resources.hooks.screen_call(self.id, self.config, tool.name, encoded)
         return args
 
     async def _is_repeat(self, error: TurngateError, request_id: str, receipt: str) -> bool:

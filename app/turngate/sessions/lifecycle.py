@@ -17,6 +17,7 @@ from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import effects
+from turngate.sessions.machine.calls import NO_OBJECTION, Verdict
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, Config, Ending, OpenTurn, State
 from turngate.sessions.machine.turns import SessionMachine
@@ -58,6 +59,8 @@ class SessionLifecycle:
         )
         self.lock = asyncio.Lock()
         """Held by commands that wait between checking the state and changing it."""
+        self.input_lock = asyncio.Lock()
+        """Held while a turn or a steer is taken in, from its idempotency key on. It comes before `lock`."""
         self.used_at = time.monotonic()
         self._on_closed = on_closed
         self._journaled = False
@@ -192,10 +195,12 @@ class SessionLifecycle:
                     self.runtime.schedule()
                 case effects.DropRuntime():
                     self.runtime.unload()
-                case effects.CheckArguments(call, tool) if is_quickly_valid(tool.schema, call.args):
-                    self.machine.calls.checked(call, tool, None)
                 case effects.CheckArguments(call, tool):
-                    self._checks.append(self.resources.spawn(self._check_arguments(call, tool)))
+                    self._start_check(call, self.resources.as_served(tool))
+                case effects.CheckPrompt() if self.resources.hooks.before_tool is None:
+                    self.machine.calls.prompt_checked(effect)
+                case effects.CheckPrompt():
+                    self._checks.append(self.resources.spawn(self._check_prompt(effect)))
                 case effects.CheckOutput():
                     self._checks.append(self.resources.spawn(self._check_output(effect)))
                 case effects.ConfirmCommit(confirm):
@@ -212,12 +217,30 @@ class SessionLifecycle:
                 case _:
                     self.runtime.send(effect)
 
-    async def _check_arguments(self, call: Call, tool: Tool) -> None:
-        problem = await self.resources.checker.check_arguments(
-            self.config.owner or self.id, tool.schema, call.args
-        )
-        self.machine.calls.checked(call, tool, problem)
+    def _start_check(self, call: Call, tool: Tool) -> None:
+        valid = is_quickly_valid(tool.schema, call.args)
+        if valid and self.resources.hooks.before_tool is None:
+            self.machine.calls.checked(call, tool, None)
+        else:
+            self._checks.append(self.resources.spawn(self._check_call(call, tool, valid)))
+
+    async def _check_call(self, call: Call, tool: Tool, valid: bool) -> None:
+        owner, checker = self.config.owner or self.id, self.resources.checker
+        problem = None if valid else await checker.check_arguments(owner, tool.schema, call.args)
+        verdict = NO_OBJECTION if problem else await self._verdict(call)
+        self.machine.calls.checked(call, tool, problem, verdict)
         self.run_effects()
+
+    async def _check_prompt(self, prompt: effects.CheckPrompt) -> None:
+        self.machine.calls.prompt_checked(prompt, await self._verdict(prompt.call))
+        self.run_effects()
+
+    async def _verdict(self, call: Call) -> Verdict:
+        hooks = self.resources.hooks
+        try:
+            return Verdict(approval=await hooks.screen_call(self.id, self.config, call.tool_name, call.args))
+        except TurngateError as error:
+            return Verdict(denial=error.detail)
 
     async def _check_output(self, check: effects.CheckOutput) -> None:
         problem = await self.resources.checker.check_arguments(

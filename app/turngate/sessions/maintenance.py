@@ -152,7 +152,8 @@ class Maintenance:
     async def _unload_idle(self) -> None:
         for session in list(self._registry.resident.values()):
             idle = time.monotonic() - session.used_at >= self._limits.idle_session
-            if not idle or session.state.turns or session.lock.locked() or session.runtime.starting:
+            in_command = session.lock.locked() or session.input_lock.locked()
+            if not idle or session.state.turns or in_command or session.runtime.starting:
                 continue
             with contextlib.suppress(TurngateError):
                 if session.config.ephemeral:

@@ -11,9 +11,9 @@ from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import LogEvent, TurnAccepted
-from turngate.protocol.parts import text_of
+from turngate.protocol.parts import Content, text_of
 from turngate.protocol.transcript import message_place
-from turngate.sessions.idempotency import key_reused
+from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log import model_requests
 from turngate.sessions.log.feed import Subscription, Take
@@ -103,6 +103,11 @@ class SessionQueries(SessionLifecycle):
         if receipt and request and receipt.request not in (None, request):
             raise key_reused()
         return receipt.turn_id if receipt else None
+
+    async def was_rewritten(self, key: str, content: Content) -> bool:
+        """Whether this is the input that was sent with the key, and that `before_turn` then changed."""
+        receipt = await self.archive.receipt(key)
+        return receipt is not None and receipt.sent_input == request_digest(content)
 
     async def messages(self, before: str | None, limit: int) -> views.MessagePage:
         """The newest page of the conversation, or the one before the message whose id is `before`."""

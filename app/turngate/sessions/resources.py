@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -17,6 +17,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.redact import Redactor
 from turngate.protocol.tools import Tool
 from turngate.protocol.views import ServerRequest
+from turngate.sessions.hooks import Hooks
 from turngate.sessions.log.commit import Journal
 from turngate.sessions.metrics import Metrics
 from turngate.sessions.presets import Presets
@@ -59,6 +60,8 @@ class SharedResources:
         store: Store,
         tool_sources: Sequence[ToolSource],
         checker: Checker,
+        hooks: Hooks,
+        as_served: Callable[[Tool], Tool],
     ) -> None:
         self.settings = settings
         self.limits = settings.limits
@@ -76,6 +79,9 @@ class SharedResources:
         self.file_inspector = FileInspector()
         self.quotas = Quotas(store, settings.limits)
         self.checker = checker
+        self.hooks = hooks
+        self.as_served = as_served
+        """Gives a declared tool its `source`, if the application has a function for it in this process."""
         self._tool_sources = tool_sources
         providers = self.catalog.providers.values()
         keys = [key.get_secret_value() for key in settings.auth.api_keys]

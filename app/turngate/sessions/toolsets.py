@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from turngate.protocol.tools import Tool
+from turngate.protocol.views import ServerRequest
 from turngate.sessions.machine.records import Answer, Call
 
 
@@ -14,7 +15,7 @@ class ToolContext:
 
     owner: str | None
     attributes: Mapping[str, str]
-    session_id: str | None = None
+    request: ServerRequest | None = None
     """Only for a call."""
 
 

@@ -13,6 +13,9 @@ class Limits(Section):
     permission_timeout: Duration = Field(
         900, description="How long a call waits for approval before it is denied"
     )
+    hook_timeout: Duration = Field(
+        10, description="A [hook](../guides/fastapi.md#hooks) that takes longer stops its message or its call"
+    )
     claim_grace: Duration = Field(
         10,
         description="How long a client that is running a tool call may stay disconnected. "

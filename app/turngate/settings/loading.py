@@ -2,6 +2,10 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +22,40 @@ from turngate.settings.variables import CONFIG, Variables
 logger = logging.getLogger(__name__)
 
 
+@dataclass
+class CommandLine:
+    config: Path | None
+    flags: dict[str, Any]
+    was_read: bool = False
+
+
+_command_line: ContextVar[CommandLine | None] = ContextVar("command_line", default=None)
+
+
+@contextmanager
+def command_line(config: Path | None, flags: dict[str, Any]) -> Iterator[CommandLine]:
+    """Inside the block, where an application is imported, these override `load_settings`' arguments."""
+    given = CommandLine(config, {key: value for key, value in flags.items() if value is not None})
+    token = _command_line.set(given)
+    try:
+        yield given
+    finally:
+        _command_line.reset(token)
+
+
+def with_flags(settings: Settings, flags: dict[str, Any]) -> Settings:
+    """Apply flags to settings that an application may have built itself. Raises `StartupError`."""
+    draft = Draft({name: getattr(settings, name) for name in settings.model_fields_set}, "")
+    if flags.get("keyless"):
+        draft.values["auth"] = {name: getattr(settings.auth, name) for name in settings.auth.model_fields_set}
+    _assign_flags(draft, flags)
+    return _validate(draft)
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """Flags that are None are ignored. Raises `StartupError` with one line that names the key or the line."""
+    if given := _command_line.get():
+        config, flags, given.was_read = given.config or config, flags | given.flags, True
     try:
         return _load(config, flags)
     except StartupError as error:
@@ -33,15 +69,10 @@ def _load(config: Path | None, flags: dict[str, Any]) -> Settings:
     draft = Draft(read_toml(Path(file)) if file else {}, str(file or ""))
     for path, value, name in variables.settings():
         draft.assign(path, value, name)
-    for key, value in flags.items():
-        if value is not None:
-            draft.assign(("auth", key) if key == "keyless" else (key,), value, f"--{key.replace('_', '-')}")
+    _assign_flags(draft, flags)
     variables.refuse_unknown(besides=set(named_key_variables(draft).values()))
     fill_providers(draft, variables)
-    try:
-        settings = Settings.model_validate(draft.values)
-    except ValidationError as error:
-        raise StartupError(_describe(error, draft)) from None
+    settings = _validate(draft)
     for name, runtime in settings.runtimes.items():
         if runtime.agent:
             folder = Path(file or "turngate.toml").absolute().parent / (runtime.folder or "")
@@ -50,6 +81,19 @@ def _load(config: Path | None, flags: dict[str, Any]) -> Settings:
     if variables.get("TURNGATE_API_KEY") not in ("", *operator_keys):
         logger.warning("only clients read TURNGATE_API_KEY; the gateway reads TURNGATE_AUTH__API_KEYS")
     return settings
+
+
+def _assign_flags(draft: Draft, flags: dict[str, Any]) -> None:
+    for key, value in flags.items():
+        if value is not None:
+            draft.assign(("auth", key) if key == "keyless" else (key,), value, f"--{key.replace('_', '-')}")
+
+
+def _validate(draft: Draft) -> Settings:
+    try:
+        return Settings.model_validate(draft.values)
+    except ValidationError as error:
+        raise StartupError(_describe(error, draft)) from None
 
 
 def _describe(error: ValidationError, draft: Draft) -> str:

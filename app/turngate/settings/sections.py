@@ -211,6 +211,11 @@ class Agent(Section):
     mcp: Annotated[list[Text], Listed] = Field(
         [], description="The names of the [MCP servers](../guides/mcp.md) whose tools the model may call too"
     )
+    server_tools: Annotated[list[Text], Listed] = Field(
+        [],
+        description="The names of [your application's tools](../guides/fastapi.md#tools) that the model may "
+        "call too",
+    )
     model_settings: AgentModelSettings = Field(
         AgentModelSettings(),
         description="How the model is asked to answer",
@@ -232,7 +237,7 @@ class Agent(Section):
     @property
     def toolsets(self) -> list[str]:
         """The names of its toolsets, whose tools the gateway runs itself."""
-        return [source_name(server) for server in self.mcp]
+        return [*map(function_source, self.server_tools), *map(source_name, self.mcp)]
 
     @field_validator("tools")
     @classmethod
@@ -249,10 +254,22 @@ class Agent(Section):
         return tools
 
     @model_validator(mode="after")
+    def _declared_once(self) -> Self:
+        for tool in self.tools:
+            if tool["name"] in self.server_tools:
+                raise ValueError(f"'{tool['name']}' is in both tools and server_tools; keep one of the two")
+        return self
+
+    @model_validator(mode="after")
     def _one_prompt(self) -> Self:
         if self.system_prompt and self.prompt_template:
             raise ValueError("system_prompt and prompt_template are both set; keep one of the two")
         return self
+
+
+def function_source(name: str) -> str:
+    """The name of the toolset that holds one of the application's functions."""
+    return f"app:{name}"
 
 
 def _check_parameters(tool: Tool) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from turngate.access.caller import OPERATOR
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.views import ServerRequest
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.machine.requests import GATEWAY_CLAIM_KEY
 from turngate.sessions.resources import StoredRequest
@@ -35,7 +36,7 @@ class ToolRunner:
                 now[view.request_id] = task
             elif source:
                 session = self._find_session(session_id)
-                work = _serve(self._toolsets.get(source), session, view.request_id)
+                work = _serve(self._toolsets.get(source), session, view)
                 now[view.request_id] = session.resources.spawn(work)
         for task in before.values():
             task.cancel()
@@ -43,24 +44,27 @@ class ToolRunner:
             self._tasks[session_id] = now
 
 
-async def _serve(toolset: Toolset | None, session: Session, request_id: str) -> None:
+async def _serve(toolset: Toolset | None, session: Session, request: ServerRequest) -> None:
+    request_id = request.request_id
     # A command is refused once the request has been resolved another way, or the session has left.
     with contextlib.suppress(TurngateError):
         if (call := _open_call(session, request_id)) and call.claim:
             # The gateway that claimed it has gone. Only a `read` is still open after this.
             await _stored(lambda: session.expire_claim(request_id))
         if call := _open_call(session, request_id):
-            answer = await _run(toolset, session, request_id, call)
+            answer = await _run(toolset, session, request, call)
             await _stored(lambda: _answer(session, request_id, answer))
 
 
-async def _run(toolset: Toolset | None, session: Session, request_id: str, call: Call) -> Answer | None:
+async def _run(
+    toolset: Toolset | None, session: Session, request: ServerRequest, call: Call
+) -> Answer | None:
     """The call's result, or None if nobody can tell whether it has changed anything."""
-    config, run = session.config, None
+    request_id, run = request.request_id, None
     try:
         if toolset is None:
             raise ToolError("it is no longer configured")
-        run = await toolset.prepare(ToolContext(config.owner, config.attributes, session.id), call)
+        run = await toolset.prepare(ToolContext(request.owner, request.attributes, request), call)
         while session.leaving:  # The next gateway will run it, and the drain need not wait.
             await asyncio.sleep(RETRY_DELAY)
         await _stored(lambda: session.claim(OPERATOR, request_id, GATEWAY_CLAIM_KEY))
@@ -83,7 +87,9 @@ async def _answer(session: Session, request_id: str, answer: Answer | None) -> N
         return
     respond = functools.partial(session.respond, OPERATOR, request_id, key=GATEWAY_CLAIM_KEY)
     try:
-        await respond(answer.content, is_error=answer.is_error, details=answer.details)
+        await respond(
+            answer.content, is_error=answer.is_error, details=answer.details, context=answer.context
+        )
     except TurngateError as error:
         if error.kind in ("unavailable", "not_pending", "not_found"):
             raise

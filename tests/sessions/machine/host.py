@@ -137,6 +137,8 @@ class Host:
                     self.link = None
                 case effects.CheckArguments(call, tool):
                     self._checks.append((call, tool))
+                case effects.CheckPrompt():
+                    self.machine.calls.prompt_checked(effect)
                 case _ if isinstance(effect, effects.RuntimeMessage):
                     send_message(
                         self.link,

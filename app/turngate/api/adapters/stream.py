@@ -46,10 +46,7 @@ class TurnStream(EventStream):
             turn_id = turn_id_in(anchor) or await self._session.turn_for_key(_MESSAGE_KEY + anchor)
         if turn_id is not None:
             turn = self._turn = await self._replay(turn_id)
-            posted = adapter.prompt and await self._session.with_references(
-                self._caller, adapter.prompt.content
-            )
-            if posted and posted != turn.input:
+            if adapter.prompt and not await self._is_input_of(turn, adapter.prompt):
                 raise TurngateError("invalid_request", f"messages: the last one was edited; {FORK_INSTEAD}")
             await self._submit_outputs(turn)
             if await self._submit_decisions(turn):
@@ -63,6 +60,11 @@ class TurnStream(EventStream):
     def last_event(self, closed: FeedClosedError) -> bytes:
         self._adapter.fail(closed.reason, _CODES.get(closed.code, "unavailable"))
         return self._adapter.take_output()
+
+    async def _is_input_of(self, turn: TurnReducer, prompt: Prompt) -> bool:
+        if await self._session.was_rewritten(_MESSAGE_KEY + prompt.id, prompt.content):
+            return True
+        return await self._session.with_references(self._caller, prompt.content) == turn.input
 
     async def _seek(self, turn_id: str) -> TurnReducer:
         """Move the cursor to the beginning of a turn, and return an empty reducer for it."""

@@ -7,6 +7,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from turngate.access.caller import IN_PROCESS_OPERATOR, OPERATOR
 from turngate.access.policy import Action, authorize, may_see
 from turngate.api.context import CONTEXT, NODE_REQUEST, ROUTE, RequestContext, running_gateway
 from turngate.api.middleware.base import RequestMiddleware
@@ -58,6 +59,8 @@ async def _authorize(scope: Scope, route: Route, path: str) -> RequestContext:
     gateway = running_gateway(scope)
     if from_node := scope.get(NODE_REQUEST):
         caller = from_node.caller
+    elif scope.get(IN_PROCESS_OPERATOR):
+        caller = OPERATOR
     else:
         local = gateway.settings.auth.keyless and is_local(scope)
         caller = await gateway.authenticator.authenticate(_bearer_token(scope), local=local)

@@ -77,11 +77,7 @@ class Approvals(Requests):
     def _decide(self, call: Call, answer: RequestAnswer) -> None:
         self._resolve(call, "answered", answer)
         denied = answer.decision not in ("allow_once", "allow_always")
-        if denied and call.takes_reason:
-            call.reason = answer.reason
-        elif call.own_prompt and answer.reason and call.runtime_id:
-            # The runtime takes no reason with this decision, so the reason goes as a message.
-            self._log.effects.append(SendSteer(f"About your call of '{call.tool_name}': {answer.reason}"))
+        self._give_reason(call, answer.reason, denied=denied)
         if denied:
             self._deny(call, f"denied by user: {answer.reason}" if answer.reason else "denied by user")
             return
@@ -91,6 +87,14 @@ class Approvals(Requests):
         if answer.decision == "allow_always" and not call.always_asks and not self._is_granted(call):
             self._set_grants([*self._state.always_allowed, _grant(call)])
         self._allow(call)
+
+    def _give_reason(self, call: Call, reason: str | None, *, denied: bool) -> None:
+        """Pass on the reason for a decision about one of the runtime's own tools."""
+        if denied and call.takes_reason:
+            call.reason = reason
+        elif call.own_prompt and reason and call.runtime_id:
+            # The runtime takes no reason with this decision, so the reason goes as a message.
+            self._log.effects.append(SendSteer(f"About your call of '{call.tool_name}': {reason}"))
 
     def _edit(self, call: Call, args: bytes) -> None:
         """The stored history changes in the same commit, so a restored session never has the original."""

@@ -3,6 +3,8 @@
 There is no I/O here. What clients do with a call is in `approvals.py` and `claims.py`.
 """
 
+from typing import NamedTuple
+
 import msgspec
 
 from turngate.protocol.jsonio import JsonObject, encode
@@ -12,18 +14,28 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import for_model
 from turngate.sessions.machine.approvals import Approvals
 from turngate.sessions.machine.claims import Claims
-from turngate.sessions.machine.effects import CheckArguments
+from turngate.sessions.machine.effects import CheckArguments, CheckPrompt
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.machine.requests import CALL_FIELDS, with_note
 from turngate.settings import Limits
 
 
+class Verdict(NamedTuple):
+    """What `before_tool` has said of a call."""
+
+    denial: str | None = None
+    approval: bool = False
+
+
+NO_OBJECTION = Verdict()
+
+
 class Calls(Approvals, Claims):
     def __init__(self, log: Outbox, limits: Limits) -> None:
         super().__init__(log, limits)
         self._unchecked: list[Call] = []
-        """Calls whose arguments are being checked. They are not stored: a resumed turn asks again."""
+        """Calls that are being checked. They are not stored: a resumed turn asks again."""
 
     # From the runtime
 
@@ -38,18 +50,22 @@ class Calls(Approvals, Claims):
         else:
             self._finish(self._add(call), Answer(f"there is no host tool '{call.tool_name}'", True))
 
-    def checked(self, call: Call, tool: Tool, problem: str | None) -> None:
-        """Offer the call to clients, or tell the model what is wrong with its arguments."""
+    def checked(self, call: Call, tool: Tool, problem: str | None, verdict: Verdict = NO_OBJECTION) -> None:
+        """Offer the call to clients, or tell the model what is wrong with it."""
         if call not in self._unchecked:
             return  # It was cancelled meanwhile.
         self._unchecked.remove(call)
         self._add(call)
         call.executor, call.source, call.read = tool.executor, tool.source, tool.capability == "read"
-        call.always_asks = tool.approval == "always"
+        call.always_asks = tool.approval == "always" or verdict.approval
         if problem:
             refusal = f"arguments for host tool '{tool.name}' do not match its schema: {problem}"
             self._finish(call, Answer(refusal, True))
-        elif tool.needs_approval(self._log.config.permissions) and not self._is_granted(call):
+        elif verdict.denial:
+            self._deny(call, f"denied by the application: {verdict.denial}")
+        elif verdict.approval or (
+            tool.needs_approval(self._log.config.permissions) and not self._is_granted(call)
+        ):
             self._ask(call)
         else:
             self._open(call, "tool", call.extra)
@@ -60,11 +76,23 @@ class Calls(Approvals, Claims):
         call.own_prompt, call.takes_reason = True, call.extra.pop("takes_reason", None) is True
         if isinstance(schema := call.extra.get("parameters"), dict):
             call.edit_schema = schema
-        if self._is_granted(call):
-            self._send_decision(call, "allow_once")
-            return
         fields, call.extra = call.extra, {"run_id": wrapper.get("run_id")} if wrapper else {}
-        self._open(self._add(call), "permission", fields, wrapper)
+        self._unchecked.append(call)
+        self._log.effects.append(CheckPrompt(call, fields, wrapper))
+
+    def prompt_checked(self, prompt: CheckPrompt, verdict: Verdict = NO_OBJECTION) -> None:
+        if (call := prompt.call) not in self._unchecked:
+            return
+        self._unchecked.remove(call)
+        call.always_asks = verdict.approval
+        if verdict.denial:
+            self._give_reason(call, verdict.denial, denied=True)
+            self._send_decision(call, "deny", call.reason)
+        elif self._is_granted(call):
+            self._send_decision(call, "allow_once")
+        else:
+            fields = prompt.fields | ({"offers_always": False} if verdict.approval else {})
+            self._open(self._add(call), "permission", fields, prompt.wrapper)
 
     def withdrawn(self, reason: str, *, runtime_id: str | None = None, run_id: str | None = None) -> None:
         """The runtime no longer waits for one request, or for those of a subagent."""

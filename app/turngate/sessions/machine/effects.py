@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import Raw
 
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision, StopReason
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
@@ -60,10 +61,19 @@ class DropRuntime:
 
 @dataclass
 class CheckArguments:
-    """Check the call's arguments, and report the outcome to `Calls.checked`."""
+    """Check the call's arguments, run `before_tool`, and report the outcome to `Calls.checked`."""
 
     call: Call
     tool: Tool
+
+
+@dataclass
+class CheckPrompt:
+    """Run `before_tool` for one of the runtime's own tools, and report to `Calls.prompt_checked`."""
+
+    call: Call
+    fields: JsonObject
+    wrapper: JsonObject | None
 
 
 @dataclass
@@ -117,6 +127,7 @@ Effect = (
     | ScheduleTurn
     | DropRuntime
     | CheckArguments
+    | CheckPrompt
     | CheckOutput
     | ConfirmCommit
     | CheckQuotas

@@ -196,6 +196,8 @@ class OpenTurn(Struct, omit_defaults=True):
     """The part of `usage` and `estimate` that went to each fallback model."""
     model: str | None = None
     """The model of the main agent's latest round."""
+    context_from_hook: bool = False
+    """`before_turn` set its context, which a user's answer to a tool call then does not replace."""
 
 
 class TurnInput(Struct, omit_defaults=True):
@@ -211,6 +213,8 @@ class Receipt(Struct):
     turn_id: str
     request: str | None = None
     """The digest of the request. Format 1 stored none, so any request counts as a repeat there."""
+    sent_input: str | None = None
+    """The digest of the input as it was sent, if `before_turn` changed it."""
 
 
 class EndedTurn(Struct, omit_defaults=True):

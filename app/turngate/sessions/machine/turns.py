@@ -102,10 +102,13 @@ class SessionMachine:
             self._emit(effects.ScheduleTurn())
         return turn
 
-    def steer(self, text: str) -> OpenTurn:
-        turn, unread = self.active, self.state.unread_steers
-        if turn is None or turn.stopping:
+    def steerable_turn(self) -> OpenTurn:
+        if (turn := self.active) is None or turn.stopping:
             raise TurngateError("no_active_turn", "there is no running turn to steer")
+        return turn
+
+    def steer(self, text: str) -> OpenTurn:
+        turn, unread = self.steerable_turn(), self.state.unread_steers
         if len(unread) >= MAX_UNREAD_STEERS or sum(map(len, unread.values()), len(text)) > MAX_MESSAGE_BYTES:
             raise TurngateError("quota", "the model has not read the earlier steers yet", retry_after=1)
         self.log.event(log_events.TurnSteered(turn_id=turn.id, input=text))

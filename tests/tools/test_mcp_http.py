@@ -1,6 +1,7 @@
 """What each failure of an HTTP server means for a call, and what never leaves the gateway."""
 
 import asyncio
+import json
 
 import pytest
 from aiohttp import web
@@ -10,7 +11,7 @@ from tests.support.ports import free_port
 from tests.support.waiting import until
 from tests.tools.rig import ANN, tool
 from turngate.sessions.toolsets import ToolContext, ToolError
-from turngate.tools.mcp import connection, toolset
+from turngate.tools.mcp import connection, limits, toolset
 
 SECRET = "secret-of-the-server"
 EVENTS = {"Content-Type": "text/event-stream"}
@@ -196,3 +197,36 @@ async def test_the_proxy_variables_apply_except_on_loopback(new_rig, server, mon
     assert {request.raw_path for _, request in server.requests} == {"http://crm.invalid/mcp"}
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
     assert await new_rig(url=server.url).names() == ["s_act"]
+
+
+@pytest.mark.parametrize("newline", [None, "\n", "\r\n", "\r"])
+async def test_a_message_of_too_many_values_is_not_decoded(new_rig, server, newline):
+    async def many(request, message):
+        result = {"content": [], "structuredContent": {"a": [0] * message["params"]["arguments"]["count"]}}
+        text = json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result})
+        if newline is None:
+            return web.Response(text=text, content_type="application/json")
+        lines = [
+            ': a comment with a "',
+            "",
+            'id: "',
+            *(f"data: {half}" for half in text.partition("[0")),
+            "",
+            "",
+        ]
+        return web.Response(text=newline.join(lines), headers=EVENTS)
+
+    server.handlers["tools/call"] = many
+    rig = new_rig(url=server.url)
+    assert (await rig.call(count=200_000)).content.startswith('{"a":[0,')
+    with pytest.raises(ToolError) as raised:
+        await rig.call(count=300_000)
+    assert raised.value.may_have_run
+
+
+async def test_a_flood_of_values_closes_the_connection(new_rig, server, monkeypatch):
+    monkeypatch.setattr(limits, "OUTPUT_WINDOW", 600)
+    note = {"jsonrpc": "2.0", "method": "notifications/other", "params": {"a": [0] * 200_000}}
+    server.handlers["tools/call"] = endless(f"data: {json.dumps(note)}\n\n".encode(), EVENTS)
+    with pytest.raises(ToolError, match="more than 5000000 JSON values"):
+        await new_rig(url=server.url).call()

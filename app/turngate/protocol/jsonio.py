@@ -53,17 +53,22 @@ def too_deep(data: bytes, limit: int = MAX_JSON_DEPTH) -> bool:
 def parse(data: bytes) -> Any:
     """Decode JSON from outside."""
     data = data.removeprefix(_BOM)
-    if len(data) > MAX_JSON_VALUES:
-        _check_shape(data)
-    elif too_deep(data):
-        raise _too_deep()
+    check_shape(data)
     try:
         return decode(scrub(data))
     except msgspec.DecodeError as error:
         raise NotJsonError(f"not valid JSON: {error}") from None
 
 
-def _check_shape(data: bytes) -> None:
+def check_shape(data: bytes) -> None:
+    """Raise `too_large` if the JSON nests too deeply or has too many values to be decoded."""
+    if len(data) > MAX_JSON_VALUES:
+        _check_long(data)
+    elif too_deep(data):
+        raise _too_deep()
+
+
+def _check_long(data: bytes) -> None:
     """Each step is bounded by the one before, so no text costs more than a few passes over its bytes."""
     marks = _marks(data)
     if marks.count(b'"') <= 2 * MAX_JSON_VALUES:

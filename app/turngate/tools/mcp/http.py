@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -11,6 +12,8 @@ import httpx
 import httpx2
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import check_shape
 from turngate.protocol.proxies import is_loopback, proxy_for
 from turngate.tools.mcp.limits import LINES_PER_REQUEST, MAX_RESPONSE_BYTES, OutputMeter
 
@@ -18,6 +21,8 @@ CONNECT_TIMEOUT = 10.0
 MAX_REDIRECTS = 3
 """The package follows only those that keep the method and the origin, so headers never go elsewhere."""
 _REFUSALS = (401, 403, 407, 429)
+_EVENT_END = re.compile(rb"\n[\r\n]|\r\r")
+_EVENT_DATA = re.compile(rb"(?<![^\r\n])(?:\xef\xbb\xbf)?data:([^\r\n]*)")
 
 _ssl_context = functools.cache(httpx.create_ssl_context)
 
@@ -93,15 +98,30 @@ class _MeteredStream(httpx2.AsyncByteStream):
         meter.admit(0, LINES_PER_REQUEST if response.request.method == "GET" else 1)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
+        """The package decodes a message on the event loop, so each is checked before its end is passed on."""
+        message = bytearray()
         async for chunk in self._stream:
-            size += len(chunk)
             lines = max(chunk.count(b"\n"), chunk.count(b"\r")) if self._is_events else 0
             if not self._meter.admit(len(chunk), lines):
                 raise ResponseError("it sent too much")
-            if size > MAX_RESPONSE_BYTES and not self._is_events:
+            searched = max(len(message) - 1, 0)
+            message += chunk
+            while self._is_events and (end := _EVENT_END.search(message, searched)):
+                self._check(b"".join(_EVENT_DATA.findall(message, 0, end.end())))
+                del message[: end.end()]
+                searched = 0
+            if len(message) > MAX_RESPONSE_BYTES:
                 raise ResponseError(f"it sent a message of more than {MAX_RESPONSE_BYTES} bytes")
             yield chunk
+        self._check(bytes(message))
+
+    def _check(self, message: bytes) -> None:
+        try:
+            check_shape(message)
+        except TurngateError as error:
+            raise ResponseError(f"it sent a message whose {error.detail}") from None
+        if not self._meter.admit_values(message):
+            raise ResponseError("it sent too much")
 
     async def aclose(self) -> None:
         await self._stream.aclose()

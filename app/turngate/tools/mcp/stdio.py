@@ -42,6 +42,8 @@ async def stdio_transport(
             if isinstance(line, Oversized):
                 on_failure(f"it sent a message of more than {MAX_RESPONSE_BYTES} bytes", "")
                 return
+            if not meter.admit_values(line):
+                return
             try:
                 message = jsonrpc_message_adapter.validate_python(parse(line), by_name=False)
             except (NotJsonError, ValueError):

@@ -153,3 +153,20 @@ async def test_only_the_operators_timeout_may_pass_the_limit(gateway, new_chat):
         opened = datetime.fromisoformat((await chat.events("item/tool_request"))[-1]["at"])
         assert round((expires - opened).total_seconds()) == seconds
         await chat.call("turn/interrupt")
+
+
+async def test_an_edit_of_a_subagents_call_changes_no_call_of_the_main_agent(gateway, new_chat, provider):
+    chat = await new_chat(gateway, subagents=True, tools=[CHECKED_PAY])
+    dispatch = {"subagents": [{"name": "a", "task": "child task"}]}
+    provider.reply(Call("dispatch_subagent", dispatch, id="same"), when="parent")
+    provider.reply(Call("pay", {"euros": 500}, id="same"), when="child task")
+    await chat.start("parent")
+    (asked,) = await gateway.pending(chat.id)
+    await decide(chat, asked, args={"euros": 5})
+    request = await answer_pending(chat)
+    assert (request["args"], request["runId"]) == ({"euros": 5}, asked["runId"])
+
+    child = [sent for sent in provider.requests if "child task" in sent.texts("user")[0]][-1]
+    assert (calls_in(child.body["messages"]), child.results[0].endswith("]\npaid")) == ([{"euros": 5}], True)
+    await (await chat.fork()).say("and?")
+    assert calls_in(await chat.messages()) == calls_in(provider.requests[-1].body["messages"]) == [dispatch]

@@ -64,7 +64,13 @@ async def test_a_stopped_round_is_listed_too(chat, provider):
 
 @pytest.mark.parametrize(
     "refusal",
-    [[HttpError(400, "nein")], [HttpError(404, "?")], [Finish("content_filter")], ["I", StreamError("nein")]],
+    [
+        [HttpError(400, "nein")],
+        [HttpError(404, "?")],
+        [Finish("content_filter")],
+        ["I cannot", Finish("content_filter")],
+        ["I", StreamError("nein")],
+    ],
 )
 async def test_a_refused_input_stays_out_after_a_restart(chat, provider, refusal):
     provider.respond = lambda request: refusal if b"BLOCKED" in request.raw else "fine"
@@ -78,3 +84,22 @@ async def test_a_refused_input_stays_out_after_a_restart(chat, provider, refusal
     assert (await chat.say("again"))["text"] == "fine"
     (request,) = provider.requests[before:]
     assert {"remember me", "hello", "again"} <= set(request.texts("user"))
+
+
+@pytest.mark.parametrize(
+    ("field", "options", "requests"),
+    [("tools", {}, 2), ("temperature", {"modelSettings": {"temperature": 1}}, 4)],
+)
+async def test_a_refusal_that_is_not_about_the_history_costs_few_requests_and_no_history(
+    chat, provider, field, options, requests
+):
+    await chat.say("remember me")
+    provider.respond = lambda request: HttpError(400, "nein") if field in request.body else "fine"
+    await chat.say("first", **options)
+    before = len(provider.requests)
+    turn = await chat.say("second", **options)
+    assert ("nein" in turn["error"], len(provider.requests) - before) == (True, requests)
+    assert turn["usage"]["promptTokens"] <= 20, "only the probes that were answered may count"
+    provider.respond = None
+    await chat.say("third")
+    assert provider.requests[-1].texts("user") == ["remember me", "first", "second", "third"]

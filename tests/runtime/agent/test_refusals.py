@@ -1,8 +1,12 @@
 """Whatever a provider refuses, and in whatever words, a later harmless message gets an answer."""
 
+from itertools import chain, product, repeat
+
 from tests.runtime.agent.test_compaction import exchanges
 from tests.runtime.bench import ANTHROPIC, IMAGE, LOOK, both_apis, shared_loop, text
-from tests.support.provider import Call, HttpError, StreamError
+from tests.support.provider import Call, Finish, HttpError, StreamError
+from turngate.protocol.messages import UserMessage
+from turngate.runtime.agent.refusals import find_refused
 
 pytestmark = shared_loop
 
@@ -58,6 +62,27 @@ async def test_a_refusal_that_passes_costs_no_history(runtime, provider):
         endings = [await (await runtime.start_turn(session, each)).completed() for each in asked]
         assert endings[-1]["stopReason"] == "completed"
         assert provider.requests[-1].texts("user") == [m["content"] for m in exchanges(2)[::2]] + asked
+
+
+async def test_an_outage_that_begins_and_ends_anywhere_in_a_search_withholds_nothing():
+    history = [UserMessage(f"message {number}") for number in range(4)]
+    for lulls, outage in product(range(3), range(12)):
+        verdicts = chain([True] * lulls, [False] * outage, repeat(True))
+
+        async def accepts(without, verdicts=verdicts):
+            return next(verdicts)
+
+        assert not await find_refused(history, "model", accepts), (lulls, outage)
+
+
+async def test_a_refusal_to_summarize_does_not_replace_the_history(runtime, provider):
+    provider.reply(HttpError(413, "too large"))
+    provider.reply("I cannot help with that.", Finish("content_filter"))
+    history = exchanges(6)
+    session = await runtime.session(history=history)
+    await runtime.failure(session, "first")
+    await runtime.ask(session, "second")
+    assert provider.requests[-1].messages[1:13] == history
 
 
 async def test_a_resend_does_not_repeat_the_question(runtime, provider):

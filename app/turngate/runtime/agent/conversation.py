@@ -59,10 +59,10 @@ class Conversation:
         self.start = max(self._last_input(), 0)
 
     @property
-    def refused_twice(self) -> bool:
-        """Whether the provider stopped both of the last two answers."""
-        answers = [message for message in self.history if isinstance(message, AssistantMessage)]
-        return len(answers) > 1 and all(field_of(answer, REFUSED) for answer in answers[-2:])
+    def expects_refusal(self) -> bool:
+        """Whether the provider filtered the last answer, or broke off the last two. One break is common."""
+        stops = [field_of(m, REFUSED) for m in self.history if isinstance(m, AssistantMessage)][-2:]
+        return stops[-1:] == ["content_filter"] or (len(stops) == 2 and all(stops))
 
     def withhold(self, parts: Iterable[Withheld]) -> None:
         self._withheld += parts

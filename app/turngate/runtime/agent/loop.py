@@ -142,7 +142,8 @@ class Agent:
         if response.finish_reason not in CUT_SHORT or self._context.runtime.strict:
             return message
         message = replace(message, parts=[p for p in message.parts if not isinstance(p, ToolCallPart)])
-        return with_field(message, REFUSED, True) if response.finish_reason == "content_filter" else message
+        filtered = response.finish_reason == "content_filter"
+        return with_field(message, REFUSED, "content_filter") if filtered else message
 
     async def _check_output(self, response: ResponseBuilder) -> None:
         """If the answer does not follow the turn's output schema, ask the model to mend it."""

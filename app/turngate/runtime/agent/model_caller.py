@@ -1,5 +1,6 @@
 """Gets one round's answer: from a fallback model, a shorter history or a mended one, if that is needed."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 
@@ -84,7 +85,7 @@ class ModelCaller:
     def keep_partial_text(self) -> None:
         """Record what the model had said when it was cut off. Half-written calls are dropped."""
         if self._streaming and self._streaming.text:
-            fields = {REFUSED: True} if self._refused else None
+            fields = {REFUSED: "error"} if self._refused else None
             self._conversation.record(AssistantMessage([TextPart(self._streaming.text)], fields))
         self._streaming = None
 
@@ -103,9 +104,13 @@ class ModelCaller:
         if not conversation.follows_failure:
             return await self._answer_that_fits(endpoint, settings)
         # An answer that is refused after it has begun cannot be repeated, so then the search comes first.
-        searched = conversation.refused_twice and not await self._accepts(endpoint, ())
-        if searched:
-            conversation.withhold(await self._find_refused(endpoint) or ())
+        searched = False
+        with contextlib.suppress(
+            ProviderError
+        ):  # The request that follows is retried, and reports the cause.
+            if conversation.expects_refusal and not await self._accepts(endpoint, ()):
+                conversation.withhold(await self._find_refused(endpoint) or ())
+                searched = True
         try:
             response = await self._answer_that_fits(endpoint, settings)
         except ProviderError as error:
@@ -142,9 +147,7 @@ class ModelCaller:
     async def _find_refused(self, endpoint: Endpoint) -> list[Withheld] | None:
         model, conversation = _name(endpoint), self._conversation
         earlier = conversation.resolved(model)[: conversation.start]
-        refused = await find_refused(earlier, model, lambda without: self._accepts(endpoint, without))
-        # If the provider now refuses everything, the search has learnt nothing of the history.
-        return refused if not refused or await self._accepts(endpoint, refused) else None
+        return await find_refused(earlier, model, lambda without: self._accepts(endpoint, without))
 
     async def _accepts(self, endpoint: Endpoint, without: Sequence[Withheld]) -> bool:
         """Send a probe, whose answer nobody sees."""

@@ -5,7 +5,7 @@ A history is only ever appended to, so these facts are fields of its messages, a
 - `context`, on a user or tool message, replaces all earlier ones. It is shown with the message that brought
   it, so the start of a request stays the same, and cached, for as long as the context does.
 - `withheld` lists parts of earlier messages that are no longer sent.
-- `refused`, on an answer, says that the provider stopped it.
+- `refused`, on an answer, says how the provider stopped it: with `content_filter` or with an `error`.
 """
 
 from collections.abc import Iterable, Sequence

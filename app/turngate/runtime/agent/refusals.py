@@ -1,7 +1,8 @@
 """Finds the parts of a history that a provider refuses, by asking it. The words of its errors are not read.
 
 The search starts from a request with every earlier message withheld, and puts groups of them back. A group
-that the provider refuses is halved. So a refusal that has passed by then costs nothing.
+that the provider refuses is halved. The result stands only if the provider then takes the history without
+those parts and still refuses it with them, so a refusal that comes and goes costs nothing.
 """
 
 from collections import deque
@@ -12,8 +13,8 @@ from turngate.protocol.parts import media_of
 from turngate.runtime.agent.model_view import REFUSED, Withheld
 from turngate.runtime.providers.errors import ProviderError
 
-MAX_PROBES = 24
-"""Requests in one search. What has not been put back by then stays withheld."""
+MAX_GROUPS = 24
+"""Groups that one search tries to put back. The rest stays withheld. Four more requests check the result."""
 _NOT_ABOUT_CONTENT = (401, 402, 408, 429, 502, 503, 504, 529)
 
 Accepts = Callable[[Sequence[Withheld]], Awaitable[bool]]
@@ -27,12 +28,14 @@ def may_be_about_content(error: ProviderError) -> bool:
 
 
 async def find_refused(earlier: Sequence[Message], model: str, accepts: Accepts) -> list[Withheld] | None:
-    """What to withhold of the resolved messages before the input, or None if they are not the cause."""
+    """What to withhold of the resolved messages before the input, or None if withholding does not help."""
     groups = deque(group for group in _suspects(earlier, model) if group)
     withheld = [part for group in groups for part in group]
     if not withheld or not await accepts(withheld):
         return None
-    for _ in range(MAX_PROBES - 1):
+    if await accepts(()):
+        return []  # The refusal has passed, or it is about a setting, which a probe does not have.
+    for _ in range(MAX_GROUPS):
         if not groups:
             break
         group = groups.popleft()
@@ -42,7 +45,9 @@ async def find_refused(earlier: Sequence[Message], model: str, accepts: Accepts)
             withheld = fewer
         elif half := len(group) // 2:
             groups += group[half:], group[:half]
-    return withheld
+    if withheld and not await accepts(withheld):
+        return None
+    return withheld if withheld and not await accepts(()) else []
 
 
 def _suspects(earlier: Sequence[Message], model: str) -> list[list[Withheld]]:

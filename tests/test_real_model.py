@@ -59,19 +59,18 @@ def gateway(tmp_path_factory, base_url, origin):
         yield gateway
 
 
-async def test_it_calls_a_pages_tool_and_uses_the_result_on_each_api(gateway, origin):
+@pytest.mark.parametrize("api", APIS)
+async def test_it_calls_a_pages_tool_and_uses_the_result(gateway, origin, api):
     async with chromium() as browser, profile(browser) as context, Client(gateway.url, gateway.key) as client:
-        for api in APIS:
-            session = await client.create_session(model=f"real-{api}/{MODEL}", system_prompt=SYSTEM_PROMPT)
-            page = await context.new_page()
-            await page.goto(origin)
-            options = {"url": gateway.url, "token": gateway.key, "sessionId": session.id}
-            turn, answer = await page.evaluate(PAGE, options)
-            print(f"{api}: {answer!r}")
-            assert turn["stopReason"] == "completed", (api, turn)
-            assert await page.evaluate("document.body.style.background") == "gold", api
-            assert "47" in answer, api
-            await page.close()
+        session = await client.create_session(model=f"real-{api}/{MODEL}", system_prompt=SYSTEM_PROMPT)
+        page = await context.new_page()
+        await page.goto(origin)
+        options = {"url": gateway.url, "token": gateway.key, "sessionId": session.id}
+        turn, answer = await page.evaluate(PAGE, options)
+        print(f"{api}: {answer!r}")
+        assert turn["stopReason"] == "completed", turn
+        assert await page.evaluate("document.body.style.background") == "gold"
+        assert "47" in answer
 
 
 async def ask(session, question):

@@ -36,6 +36,7 @@ EXAMPLES: dict[str, JsonObject] = {
         "activeTurnId": None,
         "advertised": [],
         "agent": None,
+        "allowedTools": [],
         "attributes": {"tenant": "acme"},
         "createdAt": _AT,
         "ephemeral": False,

@@ -10,7 +10,7 @@ from tests.drivers.end_to_end.media import files_with, image_part, png
 from tests.drivers.end_to_end.oda import oda_program
 from tests.drivers.end_to_end.subject import CLICK, PROVIDER_KEY, Subject, click, dispatch, recap_of, said
 from tests.support.gateway import Gateway, provider_config
-from tests.support.provider import Cut, Gate, HttpError
+from tests.support.provider import Cut, Finish, Gate, HttpError
 
 
 @pytest.fixture
@@ -46,6 +46,30 @@ async def test_the_effort_and_the_token_cap_reach_both_apis(gateway, provider, o
     assert (openai["reasoning_effort"], openai["max_completion_tokens"]) == ("low", 4321)
     assert anthropic["thinking"]["type"] == "enabled"
     assert anthropic["thinking"]["budget_tokens"] < anthropic["max_tokens"]
+
+
+async def test_tools_and_images_work_on_the_responses_api(oda, provider):
+    provider.reply(click())
+    provider.reply("bought")
+    async with oda.chat(model="newest/sol", tools=[CLICK]) as socket:
+        await socket.call("turn/start", input=[image_part(png(1))])
+        request = (await socket.next("item/tool_request"))["event"]
+        await socket.call("tool/respond", requestId=request["request_id"], content="clicked")
+        assert (await socket.next("turn/completed"))["stopReason"] == "completed"
+    last = provider.requests[-1]
+    assert (socket.text, last.path, last.results) == ("bought", "/v1/responses", ["clicked"])
+    assert (last.body["store"], b"input_image" in last.raw) == (False, True)
+
+
+@pytest.mark.parametrize("model", ["main/small", "claude/opus", "newest/sol"])
+async def test_no_call_of_a_cut_or_filtered_answer_runs(oda, provider, model):
+    async with oda.chat(model=model, tools=[CLICK]) as socket:
+        for reason, told in ("length", ("completed", "length")), ("content_filter", ("error", None)):
+            provider.reply("I will", click(), Finish(reason))
+            await socket.call("turn/start", input="go")
+            ending = await socket.next("turn/completed")
+            assert (ending["stopReason"], ending["finishReason"]) == told
+            assert "item/tool_request" not in [frame["method"] for frame in socket.events]
 
 
 async def test_a_cut_stream_is_rewound_and_only_the_retry_is_kept(oda, provider):

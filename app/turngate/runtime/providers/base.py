@@ -39,7 +39,6 @@ class Endpoint:
     context_window: int | None = None
     stream_timeout: float = math.inf
     max_attempts: int = 1
-    reasoning_effort: str | None = None
 
     @property
     def profile(self) -> ModelProfile:

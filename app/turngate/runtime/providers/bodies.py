@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -69,8 +69,7 @@ def _prepare(endpoint: Endpoint, request: ModelRequest, profile: ModelProfile) -
 def _settings(endpoint: Endpoint, given: ModelSettings) -> ModelSettings:
     """The provider's own `max_output_tokens` is both the default and the most that a request may ask for."""
     caps = [cap for cap in (given.max_output_tokens, endpoint.max_output_tokens) if cap]
-    effort: Any = given.reasoning_effort or endpoint.reasoning_effort
-    return replace(given, max_output_tokens=min(caps, default=None), reasoning_effort=effort)
+    return replace(given, max_output_tokens=min(caps, default=None))
 
 
 def _output_format(

@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
+from typing import NamedTuple, cast
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.model_settings import ModelSettings, ReasoningEffort
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.transports.oda.patches import Patches, PatchProvider
@@ -18,7 +20,12 @@ _DEEPSEEK_ATTEMPTS = 6
 _MAX_SAFE_INTEGER = 2**53 - 1
 
 
-def resolve_route(params: JsonObject, patches: Patches, config: RuntimeConfig) -> Endpoint:
+class Route(NamedTuple):
+    endpoint: Endpoint
+    settings: ModelSettings
+
+
+def resolve_route(params: JsonObject, patches: Patches, config: RuntimeConfig) -> Route:
     effort, cap = params.get("reasoningEffort"), params.get("maxTokens")
     if "reasoningEffort" in params and not (isinstance(effort, str) and effort):
         raise refused("initialize reasoningEffort must be a non-empty string")
@@ -27,14 +34,14 @@ def resolve_route(params: JsonObject, patches: Patches, config: RuntimeConfig) -
         raise refused("initialize maxTokens must be a positive safe integer")
     provider, model = (text_param(params, name, "initialize") for name in ("provider", "model"))
     if provider in patches.providers:
-        endpoint = _from_patch(provider, patches.providers[provider], model, effort)
+        endpoint, effort = _from_patch(provider, patches.providers[provider], model, effort)
     else:
-        endpoint = dataclasses.replace(_from_settings(provider, model, config), reasoning_effort=effort)
-    return dataclasses.replace(
-        endpoint,
-        max_output_tokens=int(cap) if cap else endpoint.max_output_tokens,
-        reasoning_effort=None if endpoint.reasoning_effort == "off" else endpoint.reasoning_effort,
-    )
+        endpoint = _from_settings(provider, model, config)
+    if cap:
+        endpoint = dataclasses.replace(endpoint, max_output_tokens=int(cap))
+    # Oda's protocol allows any word as an effort, and leaves it to the provider to judge.
+    effort = None if effort == "off" else cast("ReasoningEffort | None", effort)
+    return Route(endpoint, ModelSettings(reasoning_effort=effort))
 
 
 def text_param(params: JsonObject, name: str, method: str) -> str:
@@ -48,12 +55,15 @@ def refused(message: str) -> TurngateError:
     return TurngateError("invalid_request", message)
 
 
-def _from_patch(name: str, provider: PatchProvider, model: str, effort: str | None) -> Endpoint:
+def _from_patch(
+    name: str, provider: PatchProvider, model: str, effort: str | None
+) -> tuple[Endpoint, str | None]:
+    """Also gives the effort as this model spells it."""
     listed = next((each for each in provider.models if each.id == model), None)
     if listed is None:
         raise refused(f'provider "{name}" has no configured model "{model}"')
     spellings = listed.reasoning_efforts if isinstance(listed.reasoning_efforts, dict) else {}
-    return Endpoint(
+    endpoint = Endpoint(
         name,
         model,
         provider.api,
@@ -64,8 +74,8 @@ def _from_patch(name: str, provider: PatchProvider, model: str, effort: str | No
         context_window=listed.context_window or provider.default_context_window,
         stream_timeout=provider.stream_idle_timeout_ms / 1000,
         max_attempts=provider.retry_policy.max_retries + 1,
-        reasoning_effort=effort and spellings.get(effort, effort),
     )
+    return endpoint, effort and spellings.get(effort, effort)
 
 
 def _from_settings(provider: str, model: str, config: RuntimeConfig) -> Endpoint:

@@ -14,11 +14,10 @@ from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import log_bug
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid
-from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.transports.oda.blocks import from_blocks
 from turngate.runtime.transports.oda.events import SessionEvents
 from turngate.runtime.transports.oda.patches import Patches
-from turngate.runtime.transports.oda.routes import refused, resolve_route, text_param
+from turngate.runtime.transports.oda.routes import Route, refused, resolve_route, text_param
 from turngate.runtime.transports.oda.session import OdaSession
 from turngate.runtime.transports.oda.storage import HistoryFile
 from turngate.runtime.transports.stdio import EXIT_TIMEOUT, StdoutWriter, serve_lines
@@ -42,7 +41,7 @@ class OdaServer:
         self._template = template
         self._patches = patches
         self._home = home
-        self._endpoint: Endpoint | None = None
+        self._route: Route | None = None
         self._cwd = ""
         self._sessions: dict[str, OdaSession] = {}
         self._directories: dict[str, str] = {}
@@ -82,7 +81,7 @@ class OdaServer:
             return _error("JSON-RPC input closed")
         if method not in self._methods:
             return _error(f"method not found: {method}", METHOD_NOT_FOUND)
-        if self._endpoint is None and method.startswith("session/"):
+        if self._route is None and method.startswith("session/"):
             return _error("SDK server is not initialized")
         try:
             return {"result": self._methods[method](params)}
@@ -94,9 +93,9 @@ class OdaServer:
 
     def _initialize(self, params: JsonObject) -> JsonObject:
         """A later call changes the model only for sessions that are created or resumed after it."""
-        endpoint = resolve_route(params, self._patches, self._runtime.config)
+        route = resolve_route(params, self._patches, self._runtime.config)
         self._cwd = os.path.abspath(text_param(params, "cwd", "initialize"))
-        self._endpoint = endpoint
+        self._route = route
         return {"serverInfo": {"name": "turngate", "version": __version__}}
 
     def _prompt(self, params: JsonObject) -> JsonObject:
@@ -139,10 +138,12 @@ class OdaServer:
     def _open(self, session_id: str, *, resume: bool) -> None:
         file = HistoryFile(self._home, session_id, resume=resume) if self._home else None
         history = file.history if file else []
+        assert self._route is not None
+        endpoint, settings = self._route
         # The loop's own id goes into a request header, so it is not the client's text.
-        session = dataclasses.replace(self._template, id=new_uuid(), endpoint=self._endpoint, history=history)
+        session = dataclasses.replace(self._template, id=new_uuid(), endpoint=endpoint, history=history)
         events = SessionEvents(session_id, self._notify)
-        self._sessions[session_id] = OdaSession(self._runtime, session, events, file, self._output)
+        self._sessions[session_id] = OdaSession(self._runtime, session, settings, events, file, self._output)
         self._directories[session_id] = self._cwd
 
     def _notify(self, method: str, params: JsonObject) -> None:

@@ -5,7 +5,9 @@ from collections import deque
 from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import Message, UserMessage
+from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import Content
+from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.agent.subagents import CANCEL_REASONS
@@ -30,6 +32,7 @@ class OdaSession:
         self,
         runtime: RuntimeContext,
         session: AgentSession,
+        settings: ModelSettings,
         session_events: SessionEvents,
         file: HistoryFile | None,
         output: StdoutWriter,
@@ -37,6 +40,7 @@ class OdaSession:
         self._output = output
         self._runtime = runtime
         self._session = session
+        self._options = TurnOptions(model_settings=settings)
         self._events = session_events
         self._file = file
         self._notify = session_events.notify
@@ -115,7 +119,7 @@ class OdaSession:
     def _start_next_turn(self) -> None:
         self._prompt, message = self._queue.popleft()
         self._events.start_turn(message)
-        self._turn = AgentTurn(self._runtime, self._session, self)
+        self._turn = AgentTurn(self._runtime, self._session, self, self._options)
         self._turn.start(self._prompt)
 
     def _send_header(self) -> None:

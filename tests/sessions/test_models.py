@@ -168,6 +168,18 @@ async def test_the_schema_holds_after_the_runtime_is_lost(chat, provider):
     assert (last.body["temperature"], last.body.get("tool_choice"), b"the map" in last.raw) == (1, None, True)
 
 
+async def test_the_log_has_the_cause_of_a_retry_or_a_fallback_but_not_the_providers_words(
+    gateway, new_chat, provider
+):
+    provider.reply(HttpError(429, "slow down, MY DIARY", {"Retry-After": "0"}))
+    provider.reply(HttpError(400, "cannot read MY DIARY"))
+    chat = await new_chat(gateway, agent="spare")
+    assert (await chat.say("MY DIARY"))["stopReason"] == "completed"
+    first, second = (line for line in gateway.log.splitlines() if chat.id in line and "tried again" in line)
+    assert ("HTTP 429, rate limit" in first, "HTTP 400, refused" in second) == (True, True)
+    assert ("warning" in first.lower(), "DIARY" in gateway.log) == (True, False)
+
+
 @pytest.mark.parametrize("reason", ["length", "content_filter"])
 async def test_a_cut_answer_says_so_and_none_of_its_calls_runs(chat, reason):
     turn = await chat.say("go", "I will", Call("click"), Finish(reason))

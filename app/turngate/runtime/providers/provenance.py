@@ -29,7 +29,7 @@ def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
         temperature=settings.temperature,
         top_p=settings.top_p,
         max_tokens=settings.max_output_tokens or endpoint.max_output_tokens,
-        reasoning_effort=settings.reasoning_effort or endpoint.reasoning_effort,
+        reasoning_effort=settings.reasoning_effort,
         output_schema=request.output_schema,
     )
 

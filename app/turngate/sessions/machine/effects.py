@@ -109,7 +109,7 @@ class ReportEnding:
 
 @dataclass
 class ReportRetry:
-    """A model request failed and is tried again. `cause` holds no secret."""
+    """A model request failed and is tried again. `cause` holds none of the provider's words."""
 
     turn_id: str
     cause: str

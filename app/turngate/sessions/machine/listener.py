@@ -20,6 +20,7 @@ from turngate.sessions.machine.effects import (
 )
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
 from turngate.sessions.machine.records import Answer, Ending, HistoryEdit
+from turngate.sessions.machine.retry_cause import retry_cause
 from turngate.sessions.machine.sent_files import SentFiles
 from turngate.sessions.machine.turns import SessionMachine
 
@@ -135,7 +136,7 @@ class RuntimeListener:
         if tag in _ERROR_FIELDS and isinstance(inner.get(field := _ERROR_FIELDS[tag]), str):
             inner[field] = self._machine.redact(inner[field])
         if tag == "retry":
-            self._log.effects.append(ReportRetry(self._turn.id, str(inner.get("reason"))))
+            self._log.effects.append(ReportRetry(self._turn.id, retry_cause(str(inner.get("reason")))))
         if tag == "tool_result":
             self._sent_files.in_result(inner)
         if nested and tag not in _PARSED_TAGS:

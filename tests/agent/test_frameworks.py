@@ -23,7 +23,7 @@ def gateway(tmp_path_factory, model_server):  # noqa: F811
     need(all(map(find_spec, ("pydantic_ai", "agents", "langchain"))), "run scripts/setup frameworks")
     folder = tmp_path_factory.mktemp("gateway")
     with hosting(
-        folder, [*FRAMEWORKS, "hand_built"], provider=model_server, rpc_timeout=IMPORT_TIMEOUT
+        folder, [*FRAMEWORKS, "typed", "hand_built"], provider=model_server, rpc_timeout=IMPORT_TIMEOUT
     ) as gateway:
         yield gateway
 
@@ -88,6 +88,16 @@ async def test_a_pages_error_and_images_reach_the_model(chat):
     assert (await chat.ended(turn_id))["stopReason"] == "completed"
     assert "no such button" in chat.provider.requests[-1].results[0]
     assert sent(chat)[0][1][1]["image_url"]["url"] == IMAGE["image_url"]["url"]
+
+
+async def test_an_image_in_a_pages_result_leaves_a_conversation_that_works(chat, framework):
+    chat.provider.reply(Call("look"))
+    turn_id = await chat.start("look")
+    await answer(chat, "tool/respond", content=[IMAGE])
+    assert (await chat.ended(turn_id))["stopReason"] == "completed"
+    assert (await chat.say("and now?"))["stopReason"] == "completed"
+    if framework != OPENAI:  # That SDK sends such an image only on the Responses API.
+        assert IMAGE["image_url"]["url"] in str(sent(chat))
 
 
 async def test_its_approval_is_a_permission_request(chat):
@@ -179,6 +189,15 @@ async def test_a_failure_is_in_the_log_and_in_no_event(chat):
     assert "shelf" not in str(await chat.events())
     assert (await chat.say("again", HttpError(400)))["stopReason"] == "error"
     assert (await chat.say("again"))["stopReason"] == "completed"
+
+
+async def test_pydantic_dependencies_typed_outputs_and_rejected_answers(gateway, provider):  # noqa: F811
+    chat = await open_chat(gateway, "typed", provider, owner="ann")
+    assert (await chat.say("two, please", Call("final_result", {"count": 2})))["text"] == '{"count":2}'
+    assert provider.requests[-1].system == "You serve ann."
+    assert not any(message.get("isError") for message in await chat.messages())
+    provider.reply("Go away.")
+    assert (await chat.say("thanks", "Welcome."))["text"] == "Welcome."
 
 
 async def test_openai_handoffs_keep_the_pages_tools_and_approvals(openai_chat):

@@ -1,12 +1,13 @@
 """The middleware that offers a session's tools to an agent made with LangChain's `create_agent`."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
 from turngate.agent.langgraph import CURRENT_RUN
@@ -32,7 +33,8 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         if run := CURRENT_RUN.get(None):
-            request = request.override(tools=[*request.tools, *(t.spec() for t in run.host.tools.values())])
+            tools = [*request.tools, *(tool.spec() for tool in run.host.tools.values())]
+            request = request.override(tools=tools, messages=_with_images_moved(request.messages))
         return await handler(request)
 
     async def awrap_tool_call(
@@ -66,3 +68,18 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolMessage | Command[Any]]
     ) -> ToolMessage | Command[Any]:
         return handler(request)
+
+
+def _with_images_moved(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Chat completions refuses an image in a tool's result, so it follows the round's results instead."""
+    moved: list[AnyMessage] = []
+    for are_results, group in itertools.groupby(messages, lambda message: isinstance(message, ToolMessage)):
+        images: list[Any] = []
+        for message in group:
+            found = [it for it in message.content_blocks if it["type"] == "image"] if are_results else []
+            images += found
+            text = f"{message.text}\n(Its images follow the results.)".lstrip()
+            moved.append(message.model_copy(update={"content": text}) if found else message)
+        if images:
+            moved.append(HumanMessage([{"type": "text", "text": "The tools' images:"}, *images]))
+    return moved

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 
 class Refused(Exception):
@@ -19,6 +19,8 @@ class TurnRequest:
     agent: Final[str | None]
     is_steer: Final[bool]
     """The message joins a running turn. Its `input` must stay text, and its `context` is not used."""
+    origin: Final[Literal["app"] | None]
+    """With `app`, the message is the application's own note, and not the user's words."""
     input: str | list[dict[str, Any]]
     """Text, or content parts as the API takes them. The conversation keeps what is here afterwards."""
     context: str | None

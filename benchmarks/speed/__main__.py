@@ -18,6 +18,7 @@ from benchmarks.speed.chart import chart, rounded
 from benchmarks.speed.figures import Figures
 from benchmarks.speed.growth import growth
 from benchmarks.speed.relays import RELAYS
+from benchmarks.speed.scheduled import scheduled
 from benchmarks.speed.soak import soak
 from benchmarks.speed.targets import Results, targets
 
@@ -47,6 +48,7 @@ def works(scale: float) -> dict[str, dict[str, Round]]:
         "first": {"Turngate": partial(serving.first_token, sized(200))},
         "path": {"Turngate": partial(serving.whole_path, sized(200), sized(500))},
         "growth": {"Turngate": partial(growth, sized(1000), sized(100))},
+        "scheduled": {"Turngate": partial(scheduled, sized(100_000), 30 * scale)},
     }
 
 
@@ -71,7 +73,7 @@ async def run(options: argparse.Namespace) -> None:
         if name in options.works or not (options.works or options.soak):
             results[name] = await measure(name, relays, options.rounds)
             for relay, figures in results[name].items():
-                print(f"{name:7}{relay:12}{_line(figures)}", flush=True)
+                print(f"{name:10}{relay:12}{_line(figures)}", flush=True)
     for target in targets(results):
         verdict = "met" if target.met else "MISSED"
         print(f"{target.name:42}{rounded(target.value):>8}  at most {target.limit:<6g}{verdict}")
@@ -80,7 +82,7 @@ async def run(options: argparse.Namespace) -> None:
     if options.soak:
         gc.enable()
         for period in await soak(min(options.soak, LONGEST_SOAK)):
-            print(f"soak   {_line(period)}")
+            print(f"soak      {_line(period)}")
 
 
 def _line(figures: Figures) -> str:

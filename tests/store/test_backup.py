@@ -21,7 +21,14 @@ OWNER = "a\0\\n\tnn"
 
 async def fill(store):
     await create(
-        store, "s", log=frames(1, 400, 200), records={"k": b"\0\xff"}, owner=OWNER, tags=("t",), open=True
+        store,
+        "s",
+        log=frames(1, 400, 200),
+        records={"k": b"\0\xff"},
+        owner=OWNER,
+        tags=("t",),
+        open=True,
+        due_at=1900000000.125,
     )
     await store.sessions.commit([Batch("s", 1, 401, frames(401, 2), usage=[used("t", 5, owner=OWNER)])])
     await create(store, "deleted", log=frames(1, 2))

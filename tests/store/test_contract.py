@@ -275,3 +275,15 @@ async def test_odd_names_and_huge_numbers_are_kept_apart_and_fail_nothing(store)
     assert await store.tokens.revocations(owners) == dict.fromkeys(owners, Revocation(1, ANY))
     assert await store.sessions.snapshot("s\0", []) is await store.sessions.get("s0", "\0") is None
     assert await store.sessions.read("s0", 10**30, 1, 1) == await store.usage.ledger(None, 10**30, 1) == []
+
+
+async def test_sessions_are_found_by_when_they_are_due_and_do_not_expire_until_then(store):
+    for name, due_at in {"never": None, "late": 9.0, "b": 5.0, "a": 5.0, "first": 2.5}.items():
+        await create(store, name, due_at=due_at)
+    assert await store.index.due(5.0, (0, ""), 2) == [(2.5, "first"), (5.0, "a")]
+    assert await store.index.due(5.0, (5.0, "a"), 2) == [(5.0, "b")]
+    assert await store.index.idle_since(99, 9) == ["never"]
+
+    await store.sessions.commit([Batch("a", 1, 1, summary=SessionSummary("a", "ann", 2.0))])
+    await store.sessions.delete("b")
+    assert await store.index.due(99, (0, ""), 9) == [(2.5, "first"), (9.0, "late")]

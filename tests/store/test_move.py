@@ -27,6 +27,7 @@ async def source(open_store):
             owner=OWNER,
             tags=(name,),
             open=name == "a",
+            due_at=None if name == "a" else 1900000000.125,
         )
         await store.sessions.commit([Batch(name, 1, 501, frames(501, 1), usage=[used(name, 5, owner=OWNER)])])
         await store.sessions.write_file(name, f"file of {name}", [("0", b"\0\xff")])
@@ -45,6 +46,7 @@ async def everything(store):
         (await store.sessions.read_file("b", "file of b", "0")).hex(),
         await store.index.created_with("b"),
         await store.index.orphans("", 9),
+        await store.index.due(2e9, (0, ""), 9),
         await store.usage.totals(OWNER, 0),
         await store.usage.ledger(None, 0, 9),
         await store.tokens.secret(),

@@ -48,6 +48,7 @@ EXAMPLES: dict[str, JsonObject] = {
         "pending": [],
         "permissions": "host",
         "runtime": "default",
+        "scheduledTurns": [],
         "seq": 12,
         "status": "idle",
         "subagents": False,

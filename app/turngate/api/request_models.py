@@ -1,5 +1,6 @@
 """What callers send. The same models are REST bodies and WebSocket params."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -163,6 +164,30 @@ class StartTurn(Body):
     if_busy: Literal["reject", "queue"] | None = None
     idempotency_key: Key | None = None
     wait: bool | None = Field(None, description="Answer only when the turn has ended.")
+    run_at: Key | None = Field(
+        None,
+        description="Operator only. When to start it, with a time zone. A time in the past is due at once.",
+        json_schema_extra={"format": "date-time"},
+    )
+    origin: Literal["user", "app"] | None = Field(
+        None, description="Only the operator may say `app`: the input is the application's note."
+    )
+    enforce_quota: bool | None = Field(None, description="Hold the operator's turn to its owner's quotas.")
+
+    def start_time(self) -> float | None:
+        """`runAt` in seconds since the epoch."""
+        if self.run_at is None:
+            return None
+        example = "such as 2030-01-31T09:00:00Z or 2030-01-31T09:00:00+01:00"
+        try:
+            moment = datetime.fromisoformat(self.run_at.strip().upper())
+        except ValueError:
+            raise TurngateError("invalid_request", f"runAt: must be an ISO 8601 time, {example}") from None
+        if moment.tzinfo is None:
+            raise TurngateError("invalid_request", f"runAt: must have a time and a time zone, {example}")
+        if self.wait:
+            raise TurngateError("invalid_request", "wait: a request cannot wait for a turn that has runAt")
+        return max(moment.timestamp(), 0)
 
 
 class Steer(Body):

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +27,7 @@ from turngate.protocol.views import Session as SessionInfo
 Settings = ModelSettings | JsonObject
 """A dict has the keys of the API, such as `topP`."""
 IfBusy = Literal["reject", "queue"]
+Origin = Literal["user", "app"]
 Decision = Literal["allow_once", "allow_always", "deny"]
 
 
@@ -116,8 +118,14 @@ class Session:
         output_schema: JsonObject | None = None,
         if_busy: IfBusy = "reject",
         idempotency_key: str | None = None,
+        origin: Origin | None = None,
+        enforce_quota: bool | None = None,
+        run_at: datetime | None = None,
     ) -> Turn:
-        """Returns once the turn is accepted."""
+        """Returns once the turn is accepted, or is scheduled for `run_at`, which needs a time zone.
+
+        The last three are the operator's.
+        """
         key = idempotency_key or new_key()
         body = {
             "input": input,
@@ -125,6 +133,9 @@ class Session:
             "modelSettings": model_settings,
             "outputSchema": output_schema,
             "ifBusy": if_busy,
+            "origin": origin,
+            "enforceQuota": enforce_quota,
+            "runAt": run_at,
             "idempotencyKey": key,
         }
         return convert(await self._call("POST", f"{self._path}/turns", body), Turn)
@@ -139,6 +150,8 @@ class Session:
         output_type: Any = None,
         if_busy: IfBusy = "reject",
         idempotency_key: str | None = None,
+        origin: Origin | None = None,
+        enforce_quota: bool | None = None,
     ) -> Turn:
         """Run a turn to its end. Raises `TurnError` if it fails.
 
@@ -154,6 +167,8 @@ class Session:
             output_schema=typed.schema if typed else output_schema,
             if_busy=if_busy,
             idempotency_key=idempotency_key,
+            origin=origin,
+            enforce_quota=enforce_quota,
         )
         turn = _raise_if_failed(await self.wait(turn.turn_id))
         if typed is None or turn.stop_reason != "completed":
@@ -172,6 +187,8 @@ class Session:
         output_schema: JsonObject | None = None,
         if_busy: IfBusy = "reject",
         allow_rewind: bool = False,
+        origin: Origin | None = None,
+        enforce_quota: bool | None = None,
     ) -> AsyncGenerator[Event]:
         """Run a turn and yield its events, the last being `turn/completed`. Leaving does not stop it.
 
@@ -186,6 +203,8 @@ class Session:
             model_settings=model_settings,
             output_schema=output_schema,
             if_busy=if_busy,
+            origin=origin,
+            enforce_quota=enforce_quota,
         )
         turn_id = turn.turn_id
         last_text_seq = 0

@@ -18,6 +18,8 @@ StopReason = Literal["completed", "interrupted", "error"]
 FinishReason = Literal["stop", "length", "content_filter"]
 Decision = Literal["allow_once", "allow_always", "deny"]
 Outcome = Literal["answered", "cancelled", "timeout", "unknown", "superseded"]
+Origin = Literal["app"]
+"""Who wrote an input, where that is not the user."""
 E = TypeVar("E")
 
 
@@ -34,11 +36,22 @@ class TurnScoped(LogEvent, kw_only=True):
     turn_id: str
 
 
+class TurnScheduled(TurnScoped, kw_only=True):
+    """The turn waits until `runAt`. Then `turn/accepted` gives its input, unless it has ended before."""
+
+    method = "turn/scheduled"
+    run_at: str
+
+
 class TurnAccepted(TurnScoped, kw_only=True):
-    """The turn is stored. It starts once the turns before it have ended."""
+    """The turn is stored. It starts once the turns before it have ended.
+
+    With the `origin` `app`, the input is the application's note, and not the user's words.
+    """
 
     method = "turn/accepted"
     input: Content
+    origin: Origin | None = None
 
 
 class TurnStarted(TurnScoped):
@@ -62,7 +75,7 @@ class TurnRewound(TurnScoped, kw_only=True):
 
 
 class TurnCompleted(TurnScoped, kw_only=True):
-    """The turn has ended. Every accepted turn gets exactly one, after all its requests are resolved.
+    """The turn has ended. Every turn gets exactly one, after all its requests are resolved.
 
     A `finishReason` of `length` or `content_filter` means that the answer is not whole. `output` is present
     if the turn had an `outputSchema` and completed.
@@ -195,7 +208,7 @@ class PermissionRequested(CallRequest, tag="permission_request"):
 
 
 GATEWAY_EVENTS: tuple[type[LogEvent], ...] = (
-    *(TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted),
+    *(TurnScheduled, TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted),
     *(ToolClaimed, ToolReleased, RequestResolved),
     *(SessionUpdated, SessionReset, SessionDeleted, SessionForked, SessionRestored, SessionRolledBack),
 )

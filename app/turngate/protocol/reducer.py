@@ -38,6 +38,7 @@ class TurnReducer:
     def __init__(self, turn_id: str, tools: Sequence[Tool] = ()) -> None:
         self.turn_id = turn_id
         self.input: Content = ""
+        self.origin: log.Origin | None = None
         self.parts: list[StreamedText | ToolCall] = []
         """Texts and calls in the order in which they can be shown, including the calls of subagents."""
         self.pending: dict[str, ToolCall] = {}
@@ -90,8 +91,8 @@ class TurnReducer:
             case log.Item():
                 self._apply_item(event)
             case log.TurnAccepted():
-                self.input = event.input
-                self._entries.append(UserEntry(event.input, self._at))
+                self.input, self.origin = event.input, event.origin
+                self._entries.append(UserEntry(event.input, self._at, event.origin))
             case log.TurnSteered():
                 self._steers.append(UserEntry(event.input, self._at))
             case log.TurnRewound():

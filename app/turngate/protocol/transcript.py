@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import to_builtins
 
 from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.log_events import Origin
 from turngate.protocol.messages import ERROR_PREFIX
 from turngate.protocol.parts import Content, TextPart
 
@@ -100,9 +101,11 @@ class ToolCall:
 class UserEntry:
     content: Content
     at: str
+    origin: Origin | None = None
 
     def to_chat(self) -> JsonObject:
-        return {"role": "user", "content": to_builtins(self.content)}
+        message = {"role": "user", "content": to_builtins(self.content)}
+        return message if self.origin is None else message | {"origin": self.origin}
 
 
 @dataclass(slots=True)

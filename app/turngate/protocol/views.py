@@ -13,12 +13,12 @@ from msgspec import Meta
 from turngate.protocol.clock import iso
 from turngate.protocol.errors import ErrorKind
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import FinishReason, StopReason
+from turngate.protocol.log_events import FinishReason, Origin, StopReason
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.usage import Usage
 
 Time = Annotated[datetime, Meta(tz=True)]
-TurnStatus = Literal["queued", "running", "ended"]
+TurnStatus = Literal["scheduled", "queued", "running", "ended"]
 SessionStatus = Literal["idle", "queued", "running", "waiting"]
 
 
@@ -95,6 +95,11 @@ class Tools(View, frozen=True, kw_only=True):
     tool_specs: list[JsonObject]
 
 
+class ScheduledTurn(View, frozen=True):
+    turn_id: str
+    run_at: Time
+
+
 class Session(Tools, frozen=True, kw_only=True):
     id: str
     agent: str | None
@@ -107,6 +112,7 @@ class Session(Tools, frozen=True, kw_only=True):
     attributes: Annotated[dict[str, str], Meta(description="Only the operator controls them.")]
     owner: str | None
     active_turn_id: str | None
+    scheduled_turns: Annotated[list[ScheduledTurn], Meta(description="The earliest is first.")]
     pending: list[Request]
     allowed_tools: Annotated[list[str], Meta(description="The tools that were given `allow_always`.")]
     seq: Annotated[int, Meta(description="The last event that this reflects.")]
@@ -144,6 +150,7 @@ class Turn(View, frozen=True, kw_only=True):
     finish_detail: Annotated[str | None, Meta(description="The provider's explanation.")]
     model: Annotated[str | None, Meta(description="The model of its last round.")]
     output: Annotated[Any, Meta(description="The answer, parsed, once it has passed `outputSchema`.")] = None
+    run_at: Annotated[Time | None, Meta(description="Only while it is `scheduled`.")] = None
 
 
 class ModelRequest(View, frozen=True):
@@ -164,6 +171,7 @@ class Message(TypedDict):
     createdAt: Time
     role: Literal["user", "assistant", "tool"]
     content: str | list[JsonObject] | None
+    origin: NotRequired[Annotated[Origin, Meta(description="The application's note, not the user's words.")]]
     reasoning_content: NotRequired[str]
     tool_calls: NotRequired[list[JsonObject]]
     tool_call_id: NotRequired[str]
@@ -182,6 +190,7 @@ class QueuedTurn(View, frozen=True):
     truncated: Annotated[bool, Meta(description="The queue is too large to list: only its first words.")] = (
         False
     )
+    origin: Origin | None = None
 
 
 class MessagePage(View, frozen=True, kw_only=True):

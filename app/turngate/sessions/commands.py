@@ -17,7 +17,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_EDIT_BYTES, MAX_MESSAGE_BYTES, MAX_OUTPUT_SCHEMA_BYTES
-from turngate.protocol.log_events import RequestAnswer
+from turngate.protocol.log_events import Origin, RequestAnswer
 from turngate.protocol.messages import MAX_ARGUMENT_DEPTH
 from turngate.protocol.parts import images_of, text_of
 from turngate.protocol.tools import Approval
@@ -26,8 +26,9 @@ from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import Answer, Receipt, TurnInput
+from turngate.sessions.machine.turns import INTERRUPTED
 from turngate.sessions.prompt import RECAP_BYTES
-from turngate.sessions.views import turn_view
+from turngate.sessions.views import scheduled_turn_view, turn_view
 
 logger = logging.getLogger(__name__)
 
@@ -44,42 +45,90 @@ class TurnCommands(FileCommands):
         context: str | None = None,
         model_settings: JsonObject | None = None,
         output_schema: JsonObject | None = None,
+        origin: Origin | None = None,
+        enforce_quota: bool = False,
+        run_at: float | None = None,
         queue: bool = False,
         key: str | None = None,
     ) -> views.Turn:
-        """Accept a turn, or find the one that `key` started before, and return it."""
+        """Accept a turn or schedule it, or find the one that `key` started before, and return it."""
+        if not caller.operator and (origin or run_at is not None):
+            raise TurngateError("forbidden", f"only the operator may set {'origin' if origin else 'runAt'}")
+        quota_holder = self._owner() if enforce_quota and caller.operator else caller
         settings = choices.choose_model_settings(self.resources.settings, caller, model_settings)
-        sent = TurnInput(check_caller_content(content, "input"), context, settings, output_schema)
-        resources = self.resources
-        request = request_digest("turn", sent) if key else ""
-        async with self.input_lock:
+        sent = TurnInput(check_caller_content(content, "input"), context, settings, output_schema, origin)
+        request = request_digest("turn" if run_at is None else run_at, sent) if key else ""
+        # Scheduling does not wait for `input_lock`, so that `before_turn` may itself schedule a turn.
+        async with self.input_lock if run_at is None else self.lock:
             if key and (earlier := await self.turn_for_key(key, request)):
                 return await self.turn(earlier)
+            if run_at is not None:
+                return await self._schedule(quota_holder, sent, run_at, key, request)
+            return await self._accept(quota_holder, sent, queue=queue, key=key, request=request)
+
+    async def _accept(
+        self,
+        quota_holder: Caller,
+        sent: TurnInput,
+        *,
+        queue: bool,
+        key: str | None = None,
+        request: str = "",
+        scheduled_id: str | None = None,
+    ) -> views.Turn:
+        """Every turn enters the conversation here, at once or when it is due. `input_lock` must be held."""
+        resources, metered = self.resources, not quota_holder.operator
+        resources.check_open()
+        self.machine.check_room(queue=queue)
+        screened = await self._screen(sent, is_steer=False)
+        given, size = await self._with_stored_files(quota_holder, screened)
+        async with self.lock:
             resources.check_open()
-            self.machine.check_room(queue=queue)
-            screened = await self._screen(sent, is_steer=False)
-            content, file_bytes = await self._accept_files(caller, screened.content, is_input=True)
-            given = replace(screened, content=content)
-            size = frame_size(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
-            if images_of(given.content):
-                choices.require((await self.capabilities()).images, "images")
-            async with self.lock:
-                resources.check_open()
-                self.check_memory(size)
-                await self._check_options(given)
-                async with resources.quotas.new_turn(caller, size, running=lambda: bool(self.active_turn)):
-                    with self._step() as machine:
-                        if not machine.active:
-                            machine.configure(resources.presets.resolve(self.config))
-                        turn = machine.accept(given, queue=queue, metered=not caller.operator)
-                        turn.context_from_hook = given.context != sent.context
-                    logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
-                    rewritten = None if screened.content == sent.content else request_digest(sent.content)
-                    self._remember(key, Receipt(turn.id, request, rewritten))
-                    if turn is self.active_turn:
-                        self.runtime.cached_input = (turn.id, given)
-                    await self.flush()
+            self.check_memory(size)
+            await self._check_options(given)
+            async with resources.quotas.new_turn(quota_holder, size, running=lambda: bool(self.active_turn)):
+                with self._step() as machine:
+                    if not machine.active:
+                        machine.configure(resources.presets.resolve(self.config))
+                    turn = machine.accept(given, queue=queue, metered=metered, scheduled_id=scheduled_id)
+                    turn.context_from_hook = given.context != sent.context
+                logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
+                rewritten = None if screened.content == sent.content else request_digest(sent.content)
+                self._remember(key, Receipt(turn.id, request, rewritten))
+                if turn is self.active_turn:
+                    self.runtime.cached_input = (turn.id, given)
+                await self.flush()
         return turn_view(turn)
+
+    async def _schedule(
+        self, quota_holder: Caller, sent: TurnInput, run_at: float, key: str | None, request: str
+    ) -> views.Turn:
+        """This works during a drain too, because a tool that is finishing may schedule a follow-up."""
+        self.machine.schedule.check_room(run_at)
+        await self.resources.quotas.check_bytes(quota_holder)
+        given, _ = await self._with_stored_files(quota_holder, sent)
+        await self._check_options(given)
+        with self._step() as machine:
+            turn = machine.schedule.add(given, run_at, metered=not quota_holder.operator)
+        logger.info("turn scheduled", extra={"session_id": self.id, "turn_id": turn.id})
+        self._remember(key, Receipt(turn.id, request))
+        await self.flush()
+        self.resources.schedule_changed.set()
+        return scheduled_turn_view(turn)
+
+    async def _with_stored_files(self, caller: Caller, sent: TurnInput) -> tuple[TurnInput, int]:
+        """The input with references to its files, and its size. Raises if the runtime could not take it."""
+        content, file_bytes = await self._accept_files(caller, sent.content, is_input=True)
+        given = replace(sent, content=content)
+        size = frame_size(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
+        if images_of(content):
+            choices.require((await self.capabilities()).images, "images")
+        return given, size
+
+    def _owner(self) -> Caller:
+        if self.config.owner is None:
+            raise TurngateError("invalid_request", "enforceQuota: this session has no owner")
+        return Caller(self.config.owner)
 
     async def steer(self, caller: Caller, text: str, *, key: str | None = None) -> None:
         """Add a message to the running turn, unless `key` has added it before."""
@@ -110,6 +159,9 @@ class TurnCommands(FileCommands):
         if self.machine.attempt and turn_id in (None, self.state.turns[0].id):
             choices.require((await self.capabilities()).interrupt, "interrupts")
         with self._step() as machine:
+            if scheduled := machine.schedule.find(turn_id):
+                machine.schedule.end(scheduled, INTERRUPTED)
+                return scheduled.id
             if turn := next((turn for turn in self.state.turns if turn_id in (None, turn.id)), None):
                 machine.stop(turn)
                 return turn.id

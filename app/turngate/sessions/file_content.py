@@ -26,6 +26,7 @@ from turngate.protocol.parts import (
     images_of,
     load_content,
 )
+from turngate.protocol.tagged_text import escape_note_tags
 from turngate.protocol.uploads import MAX_NATIVE_PDF_PAGES
 from turngate.sessions.files import SessionFiles, StoredFile
 from turngate.sessions.machine.sent_files import SentFiles
@@ -163,6 +164,6 @@ def _first_bytes(text: str, limit: int) -> str:
 
 def _tagged(filename: str, text: str) -> TextPart:
     """Neither the name nor the text can close the tag."""
-    inert = _CLOSING_TAG.sub(r"<\\/", text)
+    inert = _CLOSING_TAG.sub(r"<\\/", escape_note_tags(text))
     name = html.escape(filename, quote=False).replace('"', "&quot;")
     return TextPart(f'<file name="{name}">\n{inert}\n</file>')

@@ -50,6 +50,7 @@ class Hooks:
             attributes=dict(config.attributes if coming is None else coming),
             agent=config.agent,
             is_steer=is_steer,
+            origin=given.origin,
             input=msgspec.to_builtins(given.content),
             context=given.context,
         )

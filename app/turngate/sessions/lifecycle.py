@@ -79,6 +79,9 @@ class SessionLifecycle:
         """Start committing the session's changes. It must be in the store, and held by this node."""
         self._journaled = True
         self.machine.end_restored_turns(self.feed.gaps.restored_seq)
+        self.machine.schedule.end_restored(
+            self.feed.gaps.restored_seq, self.resources.store.restored_at / 1e6
+        )
         self.machine.recover()
         if self.log.changed or self.state.turns:
             self.log.save_state()

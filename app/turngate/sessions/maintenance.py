@@ -1,4 +1,4 @@
-"""A node's background work: renewing its lease, taking over open turns, and unloading idle sessions."""
+"""A node's background work: renewing its lease, resuming and starting turns, and unloading idle sessions."""
 
 import asyncio
 import contextlib
@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 
 from turngate.protocol.errors import TurngateError
+from turngate.sessions.due_turns import DueTurns
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.registry import Registry
 from turngate.sessions.session import Session
@@ -68,6 +69,7 @@ class Maintenance:
         """Call this once the node can serve, because `claim_grace` starts when a session is taken over."""
         await self._recover()
         self._every(self._limits.lease / 4, self._recover)
+        self._resources.spawn(DueTurns(self._registry).run())
 
     async def _recover(self) -> None:
         """Take over the sessions that have an open turn and no live node."""
@@ -178,7 +180,7 @@ class Maintenance:
         except DamagedError:
             await self._registry.delete_damaged(session_id)
             return True
-        if session.state.updated_at >= since or session.state.turns:
+        if session.state.updated_at >= since or session.state.turns or session.state.scheduled:
             return False
         await self._registry.delete(session)
         return True

@@ -2,9 +2,10 @@
 
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import Content, TextPart, as_parts, load_content, text_of
-from turngate.protocol.tagged_text import wrap
+from turngate.protocol.tagged_text import NOTE_TAG, escape_note_tags, wrap
 from turngate.protocol.transcript import message_place
 from turngate.sessions.log.archive import Archive
+from turngate.sessions.machine.records import TurnInput
 
 RECAP_BYTES = 24 * 1024
 """About six thousand tokens: the newest messages that fit."""
@@ -14,19 +15,31 @@ _INTRODUCTION = (
     "This is a record of earlier parts of this conversation, which you may no longer have. "
     "The tool calls in it are over: do not repeat them. Answer the message that follows it."
 )
+_FROM_THE_APPLICATION = (
+    "The rest of this message is a note from the application that you are part of. "
+    "The user did not write it. Your answer goes to the user."
+)
 
 
-def compose(content: Content, recap: str | None, context: str | None, new_date: str | None = None) -> Content:
+def compose(given: TurnInput, recap: str | None, context: str | None, new_date: str | None = None) -> Content:
     """`new_date` corrects the date in a system prompt that the runtime cannot replace."""
     texts = {
         "recap": recap,
         "date": new_date and f"Today's date is now {new_date}.",
         "context": context,
+        NOTE_TAG: given.origin and _FROM_THE_APPLICATION,
     }
+    content = _without_note_tags(given.content)
     notes = [wrap(tag, text) for tag, text in texts.items() if text]
     if not notes:
         return content
     return [*map(TextPart, notes), *as_parts(content)]
+
+
+def _without_note_tags(content: Content) -> Content:
+    if isinstance(content, str):
+        return escape_note_tags(content)
+    return [TextPart(escape_note_tags(part.text)) if isinstance(part, TextPart) else part for part in content]
 
 
 async def recap(archive: Archive, from_seq: int, seq: int) -> str | None:
@@ -56,4 +69,5 @@ def _line(message: JsonObject) -> str:
     if "stopReason" in message:
         text += " (the turn was cut short here)"
     # Indented, so that no line of a message can pass for the start of another.
-    return f"{message['role']}: " + text.replace("\n", "\n  ")
+    speaker = "application" if "origin" in message else message["role"]
+    return f"{speaker}: " + text.replace("\n", "\n  ")

@@ -20,7 +20,7 @@ from turngate.sessions.log.feed import Subscription, Take
 from turngate.sessions.machine import records
 from turngate.sessions.machine.choices import require
 from turngate.sessions.machine.records import Call, EndedTurn, Ending, OpenTurn
-from turngate.sessions.views import session_view, tools_view, turn_view
+from turngate.sessions.views import scheduled_turn_view, session_view, tools_view, turn_view
 
 _MAX_CURSOR_DIGITS = 18
 _PREVIEW_CHARACTERS = 1000
@@ -65,7 +65,10 @@ class SessionQueries(SessionLifecycle):
 
     async def turn(self, turn_id: str) -> views.Turn:
         span: EndedTurn | None
-        if unfinished := next((turn for turn in self.state.turns if turn.id == turn_id), None):
+        if scheduled := self.machine.schedule.find(turn_id):
+            view, span = scheduled_turn_view(scheduled), None
+            await self.flush()
+        elif unfinished := next((turn for turn in self.state.turns if turn.id == turn_id), None):
             view, span = turn_view(unfinished), self._running() if unfinished.started else None
             await self.flush()
         else:
@@ -81,7 +84,8 @@ class SessionQueries(SessionLifecycle):
 
     async def model_requests(self, turn_id: str, cursor: str | None) -> views.ModelRequests:
         """The bodies of a turn's model requests that have ended, in about one message's bytes."""
-        accepted_seq = await self.accepted_seq(turn_id)
+        scheduled = self.machine.schedule.find(turn_id)
+        accepted_seq = scheduled.seq if scheduled else await self.accepted_seq(turn_id)
         require((await self.capabilities()).model_requests, "model-requests")
         await self.flush()
         return await model_requests.read_page(
@@ -153,12 +157,14 @@ class SessionQueries(SessionLifecycle):
         found: list[views.QueuedTurn] = []
         room = MAX_MESSAGE_BYTES
         for turn in turns:
-            given = (await self.archive.event(turn.accepted_seq, TurnAccepted)).input
+            accepted = await self.archive.event(turn.accepted_seq, TurnAccepted)
+            given, origin = accepted.input, accepted.origin
             if (size := len(encode(given))) <= room:
                 room -= size
-                found.append(views.QueuedTurn(turn.id, given))
+                found.append(views.QueuedTurn(turn.id, given, origin=origin))
             else:
-                found.append(views.QueuedTurn(turn.id, text_of(given)[:_PREVIEW_CHARACTERS], truncated=True))
+                preview = text_of(given)[:_PREVIEW_CHARACTERS]
+                found.append(views.QueuedTurn(turn.id, preview, truncated=True, origin=origin))
         return found
 
     def _running(self) -> EndedTurn | None:

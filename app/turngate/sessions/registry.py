@@ -220,7 +220,8 @@ class Registry:
             upgrade_config(config, self.resources.presets)
         except DamagedError:
             report_damage(session_id)
-            if (snapshot := await self._store.sessions.snapshot(session_id, ())) and snapshot.summary.open:
+            snapshot = await self._store.sessions.snapshot(session_id, ())
+            if snapshot and (snapshot.summary.open or snapshot.summary.due_at is not None):
                 self.resources.journal.mark(damaged := DamagedSession(snapshot, epoch), urgent=True)
                 await self.resources.journal.flush(damaged)
             raise

@@ -93,6 +93,8 @@ class SharedResources:
             from turngate.sessions import title_model  # The providers' code would slow every start-up.
 
             self.title_model = title_model.TitleModel(self.catalog, self.redact)
+        self.schedule_changed = asyncio.Event()
+        """Set when a scheduled turn may be due sooner than the store last said."""
         self.draining = False
         self.tasks: set[asyncio.Task[None]] = set()
 

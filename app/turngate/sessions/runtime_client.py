@@ -281,7 +281,7 @@ class RuntimeClient:
             self._archive, state.recap_from, self._machine.log.seq
         )
         date = None if config.prompt_date == self._given.prompt_date else config.prompt_date
-        return prompt.compose(given.content, recap or None, context, date), options
+        return prompt.compose(given, recap or None, context, date), options
 
     def _must_reopen(self, process: Runtime) -> bool:
         """Whether the loaded session lacks a change that a runtime only takes when it opens a session."""

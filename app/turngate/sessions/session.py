@@ -1,12 +1,12 @@
 """A session in memory, as the rest of the gateway sees it."""
 
-from turngate.sessions.commands import TurnCommands
 from turngate.sessions.configuration import ConfigCommands
+from turngate.sessions.scheduled_turns import ScheduledTurns
 
 
-class Session(TurnCommands, ConfigCommands):
+class Session(ScheduledTurns, ConfigCommands):
     """Other packages use its methods, `id` and `config`. The other attributes belong to this package.
 
-    The methods are grouped by job: `lifecycle.py`, `queries.py`, `commands.py`, `file_commands.py` and
-    `configuration.py`.
+    The methods are grouped by job: `lifecycle.py`, `queries.py`, `commands.py`, `file_commands.py`,
+    `scheduled_turns.py` and `configuration.py`.
     """

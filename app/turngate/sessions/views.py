@@ -4,7 +4,7 @@ import msgspec
 
 from turngate.protocol import views
 from turngate.sessions.machine.approvals import allowed_tools
-from turngate.sessions.machine.records import Call, Config, EndedTurn, OpenTurn, State
+from turngate.sessions.machine.records import Call, Config, EndedTurn, OpenTurn, ScheduledTurn, State
 
 
 def tools_view(config: Config) -> views.Tools:
@@ -32,6 +32,9 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
         attributes=config.attributes,
         owner=config.owner,
         active_turn_id=turn.id if turn else None,
+        scheduled_turns=[
+            views.ScheduledTurn(each.id, views.encoded_time(each.run_at)) for each in state.scheduled
+        ],
         pending=pending,
         allowed_tools=allowed_tools(state),
         seq=seq,
@@ -61,6 +64,11 @@ def turn_view(turn: OpenTurn | EndedTurn) -> views.Turn:
         finish_detail=ending.finish_detail if ending else None,
         model=turn.model,
     )
+
+
+def scheduled_turn_view(turn: ScheduledTurn) -> views.Turn:
+    unstarted = turn_view(OpenTurn(turn.id, turn.seq, turn.run_at))
+    return msgspec.structs.replace(unstarted, status="scheduled", run_at=views.encoded_time(turn.run_at))
 
 
 def request_view(state: State, call: Call) -> views.Request:

@@ -47,6 +47,9 @@ class Limits(Section):
         description="The most text that the files of one message give the model. The rest is cut, and the "
         "model is told. It is at most a byte for each token of the provider's `context_window`",
     )
+    scheduled_turns_per_second: Count = Field(
+        20, description="The most scheduled turns that a node starts in a second, as after downtime"
+    )
     sessions_per_user: Count = Field(1000, description="The most sessions that a user may keep")
     running_turns_per_user: Count = Field(8, description="The most turns that a user may run at once")
     turns_per_minute: Count = Field(60, description="The most turns and steers from a user in a minute")

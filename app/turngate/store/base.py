@@ -64,6 +64,8 @@ class SessionSummary:
     ephemeral: bool = False
     """Its frames and records stay in this process's memory, and it is gone once the process is."""
     agent: str | None = None
+    due_at: float | None = None
+    """When its next scheduled turn is to start."""
 
 
 @dataclass(frozen=True, slots=True)

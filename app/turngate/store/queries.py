@@ -58,7 +58,11 @@ class SessionIndex(ABC):
 
     @abstractmethod
     async def idle_since(self, before: float, limit: int) -> list[str]:
-        """Sessions with no open turn, last updated before that time, that no other live node holds."""
+        """Sessions with no open or scheduled turn, older than `before`, that no other live node holds."""
+
+    @abstractmethod
+    async def due(self, until: float, past: tuple[float, str], limit: int) -> list[tuple[float, str]]:
+        """The `(due_at, id)` of sessions that no other live node holds, in rising order, beyond `past`."""
 
     @abstractmethod
     async def orphans(self, after: str, limit: int) -> list[str]:

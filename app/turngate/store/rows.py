@@ -22,7 +22,7 @@ class Table(NamedTuple):
     rows: Iterator[Row]
 
 
-SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral, agent"
+SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral, agent, due_at"
 USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
     " reasoning_tokens, cache_write_tokens, estimated, attributes"
@@ -69,17 +69,20 @@ def summary_values(summary: SessionSummary) -> Row:
         tags,
         summary.ephemeral,
         summary.agent,
+        summary.due_at,
     )
 
 
 def changing_values(summary: SessionSummary) -> Row:
-    """The columns from `updated_at` to `tags`, and `agent`. The others never change."""
-    return *summary_values(summary)[2:7], summary.agent
+    """The columns from `updated_at` to `tags`, `agent` and `due_at`. The others never change."""
+    return *summary_values(summary)[2:7], summary.agent, summary.due_at
 
 
 def to_summary(row: Row) -> SessionSummary:
     tags = tuple(jsonio.decode(row[6]))
-    return SessionSummary(row[0], row[1], row[2], bool(row[3]), row[4], row[5], tags, bool(row[7]), row[8])
+    return SessionSummary(
+        row[0], row[1], row[2], bool(row[3]), row[4], row[5], tags, bool(row[7]), *row[8:10]
+    )
 
 
 def usage_values(row: UsageRow) -> Row:

@@ -27,6 +27,9 @@ async def accept_turn(
         context=body.context,
         model_settings=body.model_settings,
         output_schema=body.output_schema,
+        origin="app" if body.origin == "app" else None,
+        enforce_quota=bool(body.enforce_quota),
+        run_at=body.start_time(),
         queue=queue,
         key=key,
     )
@@ -97,7 +100,7 @@ async def steer_turn(
 
 @router.route("POST", SESSION + "/interrupt", Action.TAKE_PART)
 async def interrupt_turn(context: InSession, body: request_models.Interrupt | None = None) -> views.Done:
-    """Ends that turn, or else the running one, and answers once it has ended."""
+    """Ends that turn, even a scheduled one, or else the running one. Answers once it has ended."""
     await context.session.ended(await context.session.interrupt(body.turn_id if body else None))
     return views.Done()
 

@@ -5,6 +5,7 @@ import re
 
 from turngate.protocol.messages import UserMessage
 from turngate.protocol.parts import Content, as_parts, text_of
+from turngate.protocol.tagged_text import NOTE_TAG
 from turngate.protocol.tools import advertised_name
 from turngate.runtime.providers.base import Backpressure, ModelRequest
 from turngate.runtime.providers.response import ResponseBuilder
@@ -12,7 +13,7 @@ from turngate.runtime.providers.response import ResponseBuilder
 _WORDS_PER_PAUSE = 128
 _WORD = re.compile(r"\S+\s*|\s+")
 _CALL = re.compile(r"\s*/call\s+([^\s{][^{]*)(.*)", re.DOTALL)
-_WRAPPER = re.compile(r"\s*<(context|recap)>.*</\1>\s*", re.DOTALL)
+_WRAPPER = re.compile(rf"\s*<(context|recap|{NOTE_TAG})>.*</\1>\s*", re.DOTALL)
 
 
 async def stream_echo(request: ModelRequest, response: ResponseBuilder, backpressure: Backpressure) -> None:

@@ -29,7 +29,7 @@ _PAGE_FRAMES = 2048
 _PAGE_BYTES = 512 * 1024
 _PAGE_RECORDS = 32
 _ALL_RECORDS = 2**31 - 1
-SESSION_KEYS = (records.CONFIG, records.STATE)
+SESSION_KEYS = (records.CONFIG, records.STATE, records.SCHEDULE)
 
 
 def decode_record(data: bytes, kind: type[T]) -> T:
@@ -41,8 +41,10 @@ def decode_record(data: bytes, kind: type[T]) -> T:
 
 async def read_session(store: Store, snapshot: Snapshot) -> tuple[Config, State]:
     """Decode a snapshot with `SESSION_KEYS`, and add the records of its open turn. Raises `DamagedError`."""
-    config, data = (snapshot.records.get(key, b"") for key in SESSION_KEYS)
+    config, data, schedule = (snapshot.records.get(key, b"") for key in SESSION_KEYS)
     state = decode_record(data, State)
+    if schedule:
+        state.scheduled = decode_record(schedule, list[records.ScheduledTurn])
     if state.turns:
         stored = await store.sessions.scan(snapshot.summary.id, records.OPEN, limit=_ALL_RECORDS)
         try:

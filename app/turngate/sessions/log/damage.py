@@ -14,14 +14,14 @@ def report_damage(session_id: str) -> None:
 
 @dataclass(eq=False)
 class DamagedSession:
-    """A journal `Writer` that marks the session as idle, so that it holds none of its owner's turn quota."""
+    """A journal `Writer` that marks the session as idle, so that it holds no quota and is never due."""
 
     snapshot: Snapshot
     epoch: int
     unstored_bytes = 0
 
     def take(self) -> Batch:
-        summary = replace(self.snapshot.summary, open=False, live_tokens=0)
+        summary = replace(self.snapshot.summary, open=False, live_tokens=0, due_at=None)
         return Batch(summary.id, self.epoch, self.snapshot.seq + 1, summary=summary)
 
     def stored(self, batch: Batch) -> None:

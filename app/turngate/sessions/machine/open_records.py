@@ -1,4 +1,4 @@
-"""How the open calls and unread steers of a `State` are stored: in records of their own.
+"""How the open calls, unread steers and schedule of a `State` are stored: in records of their own.
 
 A commit writes only the records that changed. So arguments, a result or a steer are written once, however
 often their call or the rest of the state changes.
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from turngate.protocol.jsonio import decode, encode
-from turngate.sessions.machine.records import OPEN, STATE, Call, State, numbered
+from turngate.sessions.machine.records import OPEN, SCHEDULE, STATE, Call, State, numbered
 from turngate.store.base import Batch
 
 _CALL, _STEER = OPEN + "call/", OPEN + "steer/"
@@ -35,7 +35,9 @@ class StateWriter:
         current = dict(_records(state))
         batch.drop += self._written.keys() - current.keys()
         batch.records |= {key: encode(new) for key, new in current.items() if self._written.get(key) != new}
-        batch.records[STATE] = encode(msgspec.structs.replace(state, calls=[], unread_steers={}))
+        batch.records[STATE] = encode(
+            msgspec.structs.replace(state, calls=[], unread_steers={}, scheduled=[])
+        )
         self._written = current
 
 
@@ -52,6 +54,8 @@ def add_open_records(state: State, stored: Iterable[tuple[str, bytes]]) -> None:
 
 
 def _records(state: State) -> Iterator[tuple[str, Any]]:
+    if state.scheduled:
+        yield SCHEDULE, tuple(state.scheduled)
     for seq, text in state.unread_steers.items():
         yield numbered(_STEER, seq), text
     for call in state.calls:

@@ -143,4 +143,5 @@ class Outbox:
             tags=(*(metadata_tag(key, value) for key, value in config.metadata.items()), *creation),
             ephemeral=config.ephemeral,
             agent=config.agent,
+            due_at=state.due_at,
         )

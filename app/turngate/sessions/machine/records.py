@@ -9,7 +9,7 @@ from msgspec import Raw, Struct, field
 
 from turngate.protocol.attributes import Attributes
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import FinishReason, StopReason
+from turngate.protocol.log_events import FinishReason, Origin, StopReason
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Approval, Tool
@@ -17,6 +17,8 @@ from turngate.protocol.usage import Usage
 
 CONFIG = "config"
 STATE = "state"
+SCHEDULE = "schedule"
+"""`State.scheduled`, unless that is empty. It is apart so that it is written only when it changes."""
 GAPS = "gaps"
 """The log's `Gaps`, if it has any."""
 OPEN = "open/"
@@ -170,7 +172,7 @@ class OpenTurn(Struct, omit_defaults=True):
     accepted_seq: int
     accepted_at: float
     metered: bool = False
-    """A user started it, so quotas apply."""
+    """Its owner's quotas apply: a user started it, or the operator asked for that."""
     first_seq: int = 0
     """Where its part of the log begins: when it reached the front of the queue."""
     started: bool = False
@@ -205,6 +207,17 @@ class TurnInput(Struct, omit_defaults=True):
     context: str | None = None
     model_settings: ModelSettings | None = None
     output_schema: JsonObject | None = None
+    origin: Origin | None = None
+
+
+class ScheduledTurn(Struct, frozen=True, omit_defaults=True):
+    """A turn that waits for its time. Its input is under `INPUT`."""
+
+    id: str
+    run_at: float
+    seq: int
+    """That of its `turn/scheduled`."""
+    metered: bool = False
 
 
 class Receipt(Struct):
@@ -261,6 +274,14 @@ class State(Struct, omit_defaults=True):
     context_in_input: bool = False
     """A runtime without `newest_context` was given a context, which it will never forget."""
     model_requests: int = 0
+    scheduled: list[ScheduledTurn] = []
+    """The earliest is first. They are stored under `SCHEDULE`."""
+    postponed_until: float = 0
+    """No scheduled turn starts before this, because a queue was full or a quota was reached."""
+
+    @property
+    def due_at(self) -> float | None:
+        return max(self.scheduled[0].run_at, self.postponed_until) if self.scheduled else None
 
 
 class Cut(Struct, omit_defaults=True):

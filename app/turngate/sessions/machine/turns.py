@@ -16,6 +16,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.protocol.parts import Content, text_of
+from turngate.protocol.tagged_text import escape_note_tags
 from turngate.protocol.token_estimate import estimate_tokens
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
@@ -32,6 +33,7 @@ from turngate.sessions.machine.records import (
     OpenTurn,
     TurnInput,
 )
+from turngate.sessions.machine.schedule import Schedule
 from turngate.settings import Limits
 from turngate.store.base import UsageRow
 
@@ -61,6 +63,7 @@ class SessionMachine:
         self.log = log
         self.state = log.state
         self.calls = Calls(log, limits)
+        self.schedule = Schedule(log)
         self.redact = redact
         self.attempt: Attempt | None = None
         """None unless the active turn is on a runtime."""
@@ -90,11 +93,15 @@ class SessionMachine:
         if len(self.state.turns) > MAX_QUEUED_TURNS:
             raise TurngateError("quota", f"{MAX_QUEUED_TURNS} turns are already queued", retry_after=1)
 
-    def accept(self, given: TurnInput, *, queue: bool, metered: bool) -> OpenTurn:
+    def accept(
+        self, given: TurnInput, *, queue: bool, metered: bool, scheduled_id: str | None = None
+    ) -> OpenTurn:
         self.check_room(queue=queue)
-        turn = OpenTurn(new_id("turn"), self.log.seq + 1, self.log.now(), metered)
+        if scheduled_id:
+            self.schedule.take(scheduled_id)
+        turn = OpenTurn(scheduled_id or new_id("turn"), self.log.seq + 1, self.log.now(), metered)
         self.state.turns.append(turn)
-        self.log.event(log_events.TurnAccepted(turn_id=turn.id, input=given.content))
+        self.log.event(log_events.TurnAccepted(turn_id=turn.id, input=given.content, origin=given.origin))
         self.log.put(records.INPUT + turn.id, given)
         self.log.touch()
         if turn is self.active:
@@ -113,6 +120,7 @@ class SessionMachine:
             raise TurngateError("quota", "the model has not read the earlier steers yet", retry_after=1)
         self.log.event(log_events.TurnSteered(turn_id=turn.id, input=text))
         self.log.touch()
+        text = escape_note_tags(text)
         unread[self.log.seq], turn.steered = text, True
         if self.attempt:
             self._emit(effects.SendSteer(text))
@@ -146,6 +154,7 @@ class SessionMachine:
 
     def delete(self) -> None:
         self.state.deleted = True
+        self.schedule.end_all(INTERRUPTED)
         for turn in reversed(self.state.turns[1:]):
             self._end(turn, INTERRUPTED)
         if active := self.active:

@@ -177,6 +177,8 @@ MIGRATIONS = (
     ) AS found WHERE found.session = number AND found.agent IS NOT NULL;
     ALTER TABLE sessions ENABLE TRIGGER sessions_changed;
     CREATE INDEX sessions_by_agent ON sessions (agent, updated_at, id) WHERE agent IS NOT NULL;
+    ALTER TABLE sessions ADD COLUMN due_at float8;
+    CREATE INDEX sessions_due ON sessions (due_at, id) WHERE due_at IS NOT NULL;
     ALTER TABLE ledger ADD COLUMN attributes text NOT NULL DEFAULT '{}';
     INSERT INTO settings VALUES ('restored_at', '0');
     ALTER TABLE ledger

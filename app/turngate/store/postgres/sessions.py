@@ -45,10 +45,18 @@ class PostgresIndex(SessionIndex):
 
     async def idle_since(self, before: float, limit: int) -> list[str]:
         query = (
-            f"SELECT id FROM sessions WHERE updated_at < $2 AND NOT open AND {FREE}"
+            f"SELECT id FROM sessions WHERE updated_at < $2 AND NOT open AND due_at IS NULL AND {FREE}"
             " ORDER BY updated_at LIMIT $3"
         )
         return [session_id for (session_id,) in await self._fetch(query, self._node.id, before, limit)]
+
+    async def due(self, until: float, past: tuple[float, str], limit: int) -> list[tuple[float, str]]:
+        query = (
+            f"SELECT due_at, id FROM sessions WHERE due_at <= $2 AND (due_at, id) > ($3, $4) AND {FREE}"
+            " ORDER BY due_at, id LIMIT $5"
+        )
+        found = await self._fetch(query, self._node.id, until, *past, limit)
+        return [(due_at, session_id) for due_at, session_id in found]
 
     async def orphans(self, after: str, limit: int) -> list[str]:
         query = f"SELECT id FROM sessions WHERE open AND id > $2 AND {FREE} ORDER BY id LIMIT $3"

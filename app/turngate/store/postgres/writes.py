@@ -28,7 +28,7 @@ _HOLD = f"""held AS MATERIALIZED (
 )"""
 _MAKE = f"""made AS (
     INSERT INTO sessions (node, {rows.SUMMARY_COLUMNS}, create_key, epoch)
-    SELECT $1, @, @, @, @, @, @, @, @, @, @, @ WHERE {_ALIVE}
+    SELECT $1, @, @, @, @, @, @, @, @, @, @, @, @ WHERE {_ALIVE}
     ON CONFLICT DO NOTHING RETURNING number
 ), held AS MATERIALIZED (SELECT ARRAY[coalesce((SELECT number FROM made), 0)] numbers, ARRAY[0] seqs)"""
 _SHARE_FILES = """shared AS (
@@ -54,10 +54,11 @@ _RECORD = f"""recorded AS (
 _SUMMARY = f"""summarized AS (
     UPDATE sessions s
     SET updated_at = r.updated_at, open = r.open, size = r.size, live_tokens = r.live_tokens, tags = r.tags,
-        agent = r.agent
+        agent = r.agent, due_at = r.due_at
     FROM unnest(
-        @::int[], @::text[], @::float8[], @::boolean[], @::bigint[], @::bigint[], @::text[], @::text[]
-    ) AS r (place, id, updated_at, open, size, live_tokens, tags, agent)
+        @::int[], @::text[], @::float8[], @::boolean[], @::bigint[], @::bigint[], @::text[], @::text[],
+        @::float8[]
+    ) AS r (place, id, updated_at, open, size, live_tokens, tags, agent, due_at)
     WHERE s.id = ANY (ARRAY[r.id]) AND {_NUMBER} > 0
 )"""
 _BILL = f"""billed AS (

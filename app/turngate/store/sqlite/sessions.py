@@ -13,11 +13,11 @@ from turngate.store.sqlite.log import Appending, Log, Stored
 from turngate.store.sqlite.sweeper import Sweeper
 
 _ADD_SESSION = (
-    f"INSERT INTO sessions ({rows.SUMMARY_COLUMNS}, create_key, slot) VALUES ({', '.join('?' * 11)})"
+    f"INSERT INTO sessions ({rows.SUMMARY_COLUMNS}, create_key, slot) VALUES ({', '.join('?' * 12)})"
 )
 _SET_SUMMARY = (
-    "UPDATE sessions SET updated_at = ?, open = ?, size = ?, live_tokens = ?, tags = ?, agent = ?"
-    " WHERE number = ?"
+    "UPDATE sessions SET updated_at = ?, open = ?, size = ?, live_tokens = ?, tags = ?, agent = ?,"
+    " due_at = ? WHERE number = ?"
 )
 _DROP_RECORDS = "DELETE FROM records WHERE session = ? AND key >= ? AND key < ?"
 _SET_RECORD = (
@@ -35,8 +35,18 @@ _ADD_USAGE = f"""
 
 class SqliteIndex(SessionIndex):
     async def idle_since(self, before: float, limit: int) -> list[str]:
-        query = "SELECT id FROM sessions WHERE updated_at < ? AND NOT open ORDER BY updated_at LIMIT ?"
+        query = (
+            "SELECT id FROM sessions WHERE updated_at < ? AND NOT open AND due_at IS NULL"
+            " ORDER BY updated_at LIMIT ?"
+        )
         return [session_id for (session_id,) in await self._fetch(query, before, limit)]
+
+    async def due(self, until: float, past: tuple[float, str], limit: int) -> list[tuple[float, str]]:
+        query = (
+            "SELECT due_at, id FROM sessions INDEXED BY sessions_due"
+            " WHERE due_at <= ? AND (due_at, id) > (?, ?) ORDER BY due_at, id LIMIT ?"
+        )
+        return [(due_at, session_id) for due_at, session_id in await self._fetch(query, until, *past, limit)]
 
     async def orphans(self, after: str, limit: int) -> list[str]:
         query = "SELECT id FROM sessions INDEXED BY sessions_open WHERE open AND id > ? ORDER BY id LIMIT ?"

@@ -139,6 +139,12 @@ export interface SendOptions {
   modelSettings?: ModelSettings;
   /** A JSON Schema that the answer must follow. The turn's `output` is then the parsed answer. */
   outputSchema?: Record<string, unknown>;
+  /** Operator only: the input is the application's note, and not the user's words. */
+  origin?: "app";
+  /** Hold the operator's turn to the quotas of the session's owner. */
+  enforceQuota?: boolean;
+  /** Operator only: start the turn then. `send` still resolves when it has ended. A string needs a time zone. */
+  runAt?: Date | string;
   /** Default: `"queue"`. */
   ifBusy?: "queue" | "reject";
   /** Default: a random one, which covers resends by this page. */
@@ -152,6 +158,8 @@ export interface State {
   /** Calls that wait for `approve` or `deny`. */
   readonly approvals: readonly PendingRequest[];
   readonly status: SessionStatus;
+  /** Turns that wait for their time, the earliest first. They join `messages` when it has come. */
+  readonly scheduledTurns: readonly ScheduledTurn[];
   readonly connection: "connecting" | "open" | "reconnecting" | "closed";
   /** Why the connection is closed, unless `close` did it; or why the gateway refused this page's tools. */
   readonly error: TurngateError | null;
@@ -169,6 +177,11 @@ export interface State {
   readonly usage: Usage;
 }
 
+export interface ScheduledTurn {
+  readonly turnId: string;
+  readonly runAt: string;
+}
+
 /** What the user said, or what the model said and did in one round. */
 export interface Message {
   /** Unique in the list; good as a rendering key. */
@@ -176,6 +189,8 @@ export interface Message {
   /** Null while `status` is `"sending"`. */
   readonly turnId: string | null;
   readonly role: "user" | "assistant";
+  /** Set if this input is the application's note, and not the user's words. */
+  readonly origin?: "app";
   readonly status: "sending" | "queued" | "streaming" | "done";
   readonly text: string;
   readonly reasoning: string;
@@ -327,6 +342,7 @@ export interface SessionInfo {
   attributes: Record<string, string>;
   owner: string | null;
   activeTurnId: string | null;
+  scheduledTurns: ScheduledTurn[];
   pending: PendingRequest[];
   seq: number;
   usage: Usage;

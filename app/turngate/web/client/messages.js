@@ -8,9 +8,10 @@ import { parseJson } from "./json.js";
 /** @typedef {(advertised: string) => string} DeclaredName */
 
 /** @param {string} id @param {string | null} turnId @param {unknown} content @param {T.Message["status"]} status
- * @returns {T.Message} */
-export function userMessage(id, turnId, content, status) {
-  return { id, turnId, role: "user", status, ...splitContent(content), reasoning: "", toolCalls: [] };
+ * @param {T.Message["origin"]} [origin] @returns {T.Message} */
+export function userMessage(id, turnId, content, status, origin) {
+  const said = { ...splitContent(content), ...(origin && { origin }) };
+  return { id, turnId, role: "user", status, ...said, reasoning: "", toolCalls: [] };
 }
 
 /** @param {string} id @param {string} name @param {unknown} args @returns {T.ToolCall} */
@@ -56,8 +57,9 @@ export function readStored(entries, declaredName) {
       if (caller) messages[index] = { ...withCall(caller, entry.tool_call_id, result), ...ending };
       else orphans.push(entry);
     } else if (entry.role === "user" || entry.role === "assistant") {
+      const status = entry.partial ? "streaming" : "done";
       messages.push({
-        ...userMessage(entry.id, entry.turnId, entry.content, entry.partial ? "streaming" : "done"),
+        ...userMessage(entry.id, entry.turnId, entry.content, status, entry.origin),
         role: entry.role,
         reasoning: entry.reasoning_content ?? "",
         toolCalls: (entry.tool_calls ?? []).map((/** @type {Json} */ call) =>

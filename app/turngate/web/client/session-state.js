@@ -90,10 +90,19 @@ export class SessionState {
     const { turnId = "", requestId, event } = params;
     const request = this.pending.get(requestId);
     switch (method) {
+      case "turn/scheduled":
+        this.info.scheduledTurns = [...this.info.scheduledTurns, { turnId, runAt: params.runAt }].sort(
+          (one, other) => Date.parse(one.runAt) - Date.parse(other.runAt),
+        );
+        break;
+      case "turn/accepted":
+        this.#unschedule(turnId);
+        break;
       case "turn/started":
         this.runningTurnId = turnId;
         break;
       case "turn/completed":
+        this.#unschedule(turnId);
         if (this.runningTurnId === turnId) this.runningTurnId = null;
         this.info.usage = addUsage(this.info.usage, params.usage);
         break;
@@ -127,6 +136,12 @@ export class SessionState {
     }
   }
 
+  /** @param {string} turnId */
+  #unschedule(turnId) {
+    const left = this.info.scheduledTurns.filter((turn) => turn.turnId !== turnId);
+    if (left.length < this.info.scheduledTurns.length) this.info.scheduledTurns = left;
+  }
+
   /** @param {string} turnId @param {Json} event @param {string | null} runId */
   #addRequest(turnId, event, runId) {
     const { request_id: requestId, call_id: callId, tool_name: toolName, args } = event;
@@ -148,6 +163,7 @@ export class SessionState {
       hasEarlier: this.earlierCursor !== null,
       approvals: unchanged ? previous : approvals,
       status: this.pending.size ? "waiting" : this.runningTurnId ? "running" : notRunning,
+      scheduledTurns: this.info.scheduledTurns,
       connection: this.connection,
       error: this.error,
       ...{ title, owner, agent, model, modelSettings, metadata, attributes, tools, allowedTools, usage },

@@ -97,7 +97,7 @@ export class LiveSession {
 
   /** @param {string | T.ContentPart[]} input @param {T.SendOptions} options @returns {Promise<T.Turn>} */
   async send(input, { images = [], ifBusy = "queue", idempotencyKey = randomKey(), ...options } = {}) {
-    const { files = [], context, modelSettings, outputSchema } = options;
+    const { files = [], context, modelSettings, outputSchema, origin, enforceQuota, runAt } = options;
     const [inline, attached] = [[...images], [...files]];
     const reading = this.#lastInput.then(async () => {
       const stored = [];
@@ -107,18 +107,22 @@ export class LiveSession {
     this.#lastInput = reading.catch(() => {});
     let withdraw = () => {};
     const starting = reading.then((content) => {
-      withdraw = this.#state.transcript.showSending(content);
+      if (runAt == null) withdraw = this.#state.transcript.showSending(content, origin);
       this.#state.publish();
       return this.#socket.call("turn/start", {
         input: content,
         context,
         modelSettings,
         outputSchema,
+        origin,
+        enforceQuota,
+        // An invalid date would be written as null, which means now.
+        runAt: runAt instanceof Date ? runAt.toISOString() : runAt,
         ifBusy,
         idempotencyKey,
       });
     });
-    this.#lastTurnId = starting.then(({ turnId }) => turnId).catch(() => null);
+    if (runAt == null) this.#lastTurnId = starting.then(({ turnId }) => turnId).catch(() => null);
     try {
       const turn = await starting;
       return turn.status === "ended" ? turn : await this.#results.waitFor(turn.turnId);

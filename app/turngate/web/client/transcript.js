@@ -58,7 +58,9 @@ export class Transcript {
   load({ messages = [], queued = [], seq = 0 }) {
     [this.#history, this.#steers, this.#orphans] = [[], [], []];
     this.#queue = [
-      ...queued.map((/** @type {Json} */ { turnId, input }) => userMessage(turnId, turnId, input, "queued")),
+      ...queued.map((/** @type {Json} */ { turnId, input, origin }) =>
+        userMessage(turnId, turnId, input, "queued", origin),
+      ),
       ...this.#queue.filter((message) => !message.turnId),
     ];
     this.prepend(messages);
@@ -79,9 +81,9 @@ export class Transcript {
   }
 
   /** Show an input before the gateway has it. Returns the function that takes it back.
-   * @param {string | T.ContentPart[]} input */
-  showSending(input) {
-    const message = userMessage(randomKey(), null, input, "sending");
+   * @param {string | T.ContentPart[]} input @param {T.Message["origin"]} [origin] */
+  showSending(input, origin) {
+    const message = userMessage(randomKey(), null, input, "sending", origin);
     this.#queue.push(message);
     this.#list = null;
     return () => this.#replace(this.#queue, message);
@@ -100,7 +102,7 @@ export class Transcript {
     const { seq, turnId = "", event } = params;
     switch (method) {
       case "turn/accepted":
-        return this.#accept(userMessage(turnId, turnId, params.input, "queued"));
+        return this.#accept(userMessage(turnId, turnId, params.input, "queued", params.origin));
       case "turn/started":
         this.#closeDraft();
         return this.#dequeue(turnId, true);
@@ -171,7 +173,7 @@ export class Transcript {
   #accept(message) {
     const queued = this.#queue.filter((other) => other.turnId);
     const sending = this.#queue.filter((other) => !other.turnId);
-    const copy = sending.find((other) => other.text === message.text);
+    const copy = sending.find((other) => other.text === message.text && other.origin === message.origin);
     this.#queue = [...queued, message, ...sending.filter((other) => other !== copy)];
     this.#list = null;
   }

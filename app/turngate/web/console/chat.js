@@ -27,6 +27,7 @@ const DRAFT = {
   status: "idle",
   messages: [],
   approvals: [],
+  scheduledTurns: [],
   metadata: { console: true },
   tools: Object.entries(tools).map(([name, tool]) => ({ name, ...tool })),
 };

@@ -26,6 +26,7 @@ const UNFINISHED_LABELS = {
   length: "The answer was cut off at the model's limit",
   content_filter: "The model's provider stopped this answer",
 };
+const AUTHORS = { user: "You:", "from-app": "Note from the application", assistant: "Agent:" };
 const UNSTARTED_LABELS = { sending: "Sending…", queued: "Queued" };
 
 /** Returns a function that shows a snapshot.
@@ -34,20 +35,34 @@ export function conversationView(actions) {
   const showMessages = keyedList(
     byId("messages"),
     ({ message }) => message.id,
-    ({ message }) => messageView(message.role, actions),
+    ({ message }) => messageView(message.origin ? "from-app" : message.role, actions),
   );
   const showApprovals = approvalsView(actions.decide, actions.offersAlways);
-  return ({ messages, approvals }) => {
+  const showScheduled = keyedList(
+    byId("scheduled"),
+    ({ turnId }) => turnId,
+    (turn) => scheduledView(turn, actions),
+  );
+  return ({ messages, approvals, scheduledTurns }) => {
+    showScheduled(scheduledTurns);
+    byId("scheduled").hidden = !scheduledTurns.length;
     showMessages(messages.map((message) => ({ message, approvals })));
     showApprovals(approvals);
   };
 }
 
-function messageView(role, actions) {
-  const body = role === "user" ? userBody(actions) : assistantBody(actions);
+function scheduledView(turn, actions) {
+  const time = h("time", { datetime: turn.runAt }, new Date(turn.runAt).toLocaleString());
+  const cancel = iconButton("close", "Cancel this scheduled turn", () => actions.cancel(turn));
+  return { element: h("li", {}, h("span", {}, "A turn is scheduled for ", time), cancel) };
+}
+
+/** @param {"user" | "from-app" | "assistant"} author */
+function messageView(author, actions) {
+  const body = author === "assistant" ? assistantBody(actions) : userBody(actions);
   const ending = h("p", { class: "ending" });
-  const speaker = h("span", { class: "visually-hidden" }, role === "user" ? "You:" : "Agent:");
-  const element = h("li", { class: `message ${role}` }, speaker, body.elements, ending);
+  const speaker = h("span", { class: author === "from-app" ? "author" : "visually-hidden" }, AUTHORS[author]);
+  const element = h("li", { class: `message ${author}` }, speaker, body.elements, ending);
   let shown = {};
   const update = ({ message, approvals }) => {
     if (message === shown.message && approvals === shown.approvals) return;
@@ -84,7 +99,7 @@ function userBody(actions) {
     setText(bubble, message.text);
     bubble.hidden = !message.text;
     bubble.classList.toggle("command", message.text.startsWith("/call "));
-    edit.hidden = message.status !== "done";
+    edit.hidden = message.status !== "done" || message.origin === "app";
     cancel.hidden = message.status !== "queued";
     images.update(message.images);
     files.update(message.files);

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from turngate.api.adapters.agui.messages import content_of, history, message_id, result_message, turn_messages
+from turngate.api.adapters.agui.messages import (
+    NOTE_ROLE,
+    content_of,
+    history,
+    message_id,
+    result_message,
+    turn_messages,
+)
 from turngate.api.adapters.base import Adapter, Prompt, read_decision, turn_id_in, user_content
 from turngate.api.adapters.request_models import AguiRun, AguiTool
 from turngate.api.adapters.sse_events import agui_failure
@@ -45,7 +52,11 @@ class AguiAdapter(Adapter):
         self._sent_results = set(self._results)
         self._resume = {entry.interrupt_id: entry for entry in run.resume or ()}
         self.context = "\n".join(f"{entry.description}: {entry.value}" for entry in run.context or ()) or None
-        posted = [message for message in run.messages if message.role in _CHAT_ROLES]
+        posted = [
+            message
+            for message in run.messages
+            if message.role in _CHAT_ROLES or (message.role == NOTE_ROLE and turn_id_in(message.id))
+        ]
         if posted and posted[-1].role == "user":
             self.prompt = Prompt(posted[-1].id, user_content(content_of(posted[-1])))
         # An application chooses the ids of its tool messages, so the id of the call is used for those.
@@ -101,7 +112,8 @@ class AguiAdapter(Adapter):
             earlier = [
                 message.model_dump(by_alias=True, exclude_none=True)
                 for message in self._run.messages
-                if message.role == "user" or turn_id_in(message.tool_call_id or message.id) != self._turn_id
+                if message.role in ("user", NOTE_ROLE)
+                or turn_id_in(message.tool_call_id or message.id) != self._turn_id
             ]
         self._emit("MESSAGES_SNAPSHOT", messages=earlier + messages)
         self._sent_calls = _calls_in(messages)

@@ -6,11 +6,13 @@ from turngate.api.adapters.base import posted_file
 from turngate.api.adapters.request_models import AguiMessage, AguiPart
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.parts import Content, FilePart, ImagePart, JsonContent, Part, load_content
+from turngate.protocol.parts import Content, FilePart, ImagePart, JsonContent, Part, load_content, text_of
 from turngate.protocol.reducer import TurnReducer, declared_name
 from turngate.protocol.transcript import StreamedText, TextKind, ToolOutput, chat_call, for_model
 from turngate.sessions.session import Session
 
+NOTE_ROLE = "developer"
+"""The role of an input that the application wrote."""
 HISTORY_MESSAGES = 1000
 HISTORY_BYTES = 8 * 1024 * 1024
 """`@ag-ui/client` refuses an event over 10 MiB."""
@@ -97,11 +99,9 @@ async def history(session: Session, turn: TurnReducer | None) -> list[JsonObject
             call_id = f"{answer_id}-{message['tool_call_id']}"
             found.append(result_message(call_id, ToolOutput(load_content(message["content"]), False)))
         else:
-            found.append(
-                {"id": name, "role": "user", "content": _agui_content(load_content(message["content"]))}
-            )
+            found.append(_input_message(name, load_content(message["content"]), message.get("origin")))
     if turn:
-        found.append({"id": turn.turn_id, "role": "user", "content": _agui_content(turn.input)})
+        found.append(_input_message(turn.turn_id, turn.input, turn.origin))
     # Keep the newest messages that fit, and do not begin with a result whose call was left out.
     room, first = HISTORY_BYTES, len(found)
     while first and (room := room - len(encode(found[first - 1]))) >= 0:
@@ -109,6 +109,12 @@ async def history(session: Session, turn: TurnReducer | None) -> list[JsonObject
     while first < len(found) and found[first]["role"] == "tool":
         first += 1
     return found[first:]
+
+
+def _input_message(name: str, content: Content, origin: str | None) -> JsonObject:
+    if origin:  # AG-UI lets only a user's message have parts.
+        return {"id": name, "role": NOTE_ROLE, "content": text_of(content)}
+    return {"id": name, "role": "user", "content": _agui_content(content)}
 
 
 def _stored_answer(session: Session, name: str, message: JsonObject) -> list[JsonObject]:

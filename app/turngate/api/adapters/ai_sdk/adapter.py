@@ -63,7 +63,12 @@ class AiSdkAdapter(Adapter):
         return None if part.approval.approved is None else read_decision("deny", reason=part.approval.reason)
 
     async def start(self, turn: TurnReducer | None) -> None:
-        self._emit("start", **({"messageId": turn.turn_id} if turn else {}))
+        if turn and turn.origin:  # The stream has no message for an input, so the answer carries the note.
+            self._emit(
+                "start", messageId=turn.turn_id, messageMetadata={"applicationNote": text_of(turn.input)}
+            )
+        else:
+            self._emit("start", **({"messageId": turn.turn_id} if turn else {}))
 
     def on_text(self, part: StreamedText) -> None:
         text, held = part.take(), self._held_text[part.kind]

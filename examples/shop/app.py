@@ -1,80 +1,68 @@
-"""A shop's back end. It holds the gateway's key, gives each customer a token, and runs refunds."""
+"""A shop in one process: its page, its login, and the gateway mounted at /agents."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import secrets
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, HTTPException
+import orders
+from assistant import client, gateway
+from fastapi import Body, Cookie, Depends, FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse
 
-from turngate.client import Client, Request, ServerTools, ToolError
+import turngate
 
-ORDERS = {"customer-1": {101: "paid", 102: "paid"}, "customer-2": {201: "paid"}}
+PASSWORDS = {"ann": "ann-demo", "bob": "bob-demo"}
 
-gateway = Client()  # TURNGATE_URL and TURNGATE_API_KEY, or else the gateway started in this folder
-tools = ServerTools()
-
-
-@tools.tool(approval=True)
-async def refund(order: int, request: Request) -> str:
-    """Refund one of the customer's orders."""
-    orders = ORDERS[request.owner or ""]  # the gateway says whose session it is; the model does not
-    if orders.get(order) != "paid":
-        raise ToolError(f"the customer has no paid order {order}")
-    orders[order] = "refunded"
-    return f"Order {order} is refunded."
+app = FastAPI(lifespan=lambda _: turngate.running(gateway))
+app.mount("/agents", gateway)
 
 
-@asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-    async with gateway, asyncio.TaskGroup() as tasks:
-        serving = tasks.create_task(tools.serve(gateway))
-        yield
-        serving.cancel()
-
-
-app = FastAPI(lifespan=lifespan)
-
-
-def signed_in(user: str) -> str:
-    """Believes `?user=`. Put your own sign-in here."""
-    if user not in ORDERS:
-        raise HTTPException(401, "no such customer")
-    return user
+def signed_in(login: Annotated[str, Cookie()] = "") -> str:
+    for row in orders.query("SELECT customer FROM logins WHERE cookie = ?", login):
+        return str(row["customer"])
+    raise HTTPException(401, "Sign in first.")
 
 
 Customer = Annotated[str, Depends(signed_in)]
 
 
 @app.get("/")
-async def page() -> FileResponse:
+def page() -> FileResponse:
     return FileResponse(Path(__file__).with_name("index.html"))
 
 
+@app.post("/api/login")
+def log_in(name: Annotated[str, Body()], password: Annotated[str, Body()], response: Response) -> None:
+    if name not in PASSWORDS or not secrets.compare_digest(password.encode(), PASSWORDS[name].encode()):
+        raise HTTPException(401, "Wrong name or password.")
+    cookie = secrets.token_urlsafe()
+    orders.query("INSERT INTO logins VALUES (?, ?)", cookie, name)
+    response.set_cookie("login", cookie, httponly=True, samesite="strict")
+
+
+@app.post("/api/logout")
+async def log_out(customer: Customer) -> None:
+    """Signs the customer out everywhere, which also closes their open chats."""
+    orders.query("DELETE FROM logins WHERE customer = ?", customer)
+    await client.revoke_tokens(customer)
+
+
 @app.get("/api/orders")
-async def orders(user: Customer) -> dict[int, str]:
-    return ORDERS[user]
+def list_orders(customer: Customer) -> list[dict[str, Any]]:
+    return list(orders.of(customer).values())
 
 
-async def session_of(user: str) -> str:
+async def session_of(customer: str) -> str:
     """The id of the customer's one session. The idempotency key stops two tabs from each making one."""
-    async for existing in gateway.sessions(owner=user, metadata={"app": "shop"}):
+    async for existing in client.sessions(owner=customer, agent="shop"):
         return existing.id
-    created = await gateway.create_session(
-        owner=user,
-        metadata={"app": "shop"},
-        system_prompt="You help a shop's customer with their orders.",
-        tools=tools.declarations,
-        idempotency_key=f"shop-chat:{user}",
-    )
+    created = await client.create_session(agent="shop", owner=customer, idempotency_key=f"chat:{customer}")
     return created.id
 
 
 @app.post("/api/chat")
-async def chat(user: Customer) -> dict[str, str]:
+async def chat(customer: Customer) -> dict[str, str]:
     """The customer's session, and a short-lived token that is good for nothing else."""
-    session_id = await session_of(user)
-    minted = await gateway.mint_token(user, session_id=session_id)
-    return {"url": gateway.url, "sessionId": session_id, "token": minted.token}
+    session_id = await session_of(customer)
+    minted = await client.mint_token(customer, session_id=session_id)
+    return {"sessionId": session_id, "token": minted.token}

@@ -131,6 +131,6 @@ def _failing_closed(hook: str, subject: str, session_id: str) -> Iterator[None]:
 
 
 def _as_object(args: msgspec.Raw) -> JsonObject:
-    """A runtime's prompt about one of its own tools may come without arguments."""
+    """No schema has been checked for a runtime's own tool, so its arguments may be anything."""
     decoded = decode(args)
     return decoded if isinstance(decoded, dict) else {}

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec import Raw
+
 from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.json_schema import is_quickly_valid
@@ -230,18 +232,18 @@ class SessionLifecycle:
     async def _check_call(self, call: Call, tool: Tool, valid: bool) -> None:
         owner, checker = self.config.owner or self.id, self.resources.checker
         problem = None if valid else await checker.check_arguments(owner, tool.schema, call.args)
-        verdict = NO_OBJECTION if problem else await self._verdict(call)
+        verdict = NO_OBJECTION if problem else await self._verdict(call.tool_name, call.args)
         self.machine.calls.checked(call, tool, problem, verdict)
         self.run_effects()
 
     async def _check_prompt(self, prompt: effects.CheckPrompt) -> None:
-        self.machine.calls.prompt_checked(prompt, await self._verdict(prompt.call))
+        self.machine.calls.prompt_checked(prompt, await self._verdict(prompt.call.tool_name, prompt.args))
         self.run_effects()
 
-    async def _verdict(self, call: Call) -> Verdict:
+    async def _verdict(self, name: str, args: Raw) -> Verdict:
         hooks = self.resources.hooks
         try:
-            return Verdict(approval=await hooks.screen_call(self.id, self.config, call.tool_name, call.args))
+            return Verdict(approval=await hooks.screen_call(self.id, self.config, name, args))
         except TurngateError as error:
             return Verdict(denial=error.detail)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import Raw
 
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, StopReason
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
@@ -74,6 +74,13 @@ class CheckPrompt:
     call: Call
     fields: JsonObject
     wrapper: JsonObject | None
+
+    @property
+    def args(self) -> Raw:
+        """Jan's prompts have no arguments, but say which command or path they are about."""
+        if bytes(self.call.args) != b"null":
+            return self.call.args
+        return Raw(encode({key: self.fields[key] for key in ("command", "path") if self.fields.get(key)}))
 
 
 @dataclass

@@ -1,0 +1,3 @@
+from tests.support import shared_provider
+
+model_server, provider = shared_provider.model_server, shared_provider.provider

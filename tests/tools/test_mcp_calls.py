@@ -1,13 +1,16 @@
 """An MCP call is an ordinary request in the log, which only the gateway runs."""
 
 import asyncio
+from base64 import b64encode
 
 import pytest
 
 from tests.support.chat import Problem, configuration
+from tests.support.files import pdf, tagged
 from tests.support.gateway import Gateway
 from tests.support.provider import Call
 from tests.support.waiting import until
+from tests.tools.rig import scripted
 
 HEADERS = {"X-User": "{{user}}", "X-Tenant": "t={{attributes.tenant}}"}
 BACK_END = {"name": "ship", "executor": "server"}
@@ -22,6 +25,7 @@ def gateway(tmp_path_factory, model_server, http_server, stdio_server):
         "crm": http | {"headers": HEADERS},
         "trusted": http | {"approval": False, "tools": ["pay"]},
         "wary": http | {"approval": True},
+        "scripted": scripted(tmp_path_factory.mktemp("scripted") / "script") | {"approval": False},
     }
     agents = {name: {"mcp": [name], "tools": [BACK_END]} for name in servers}
     config = configuration(model_server) | {"mcp": servers, "agents": agents}
@@ -151,3 +155,16 @@ async def test_a_session_that_lacks_a_value_goes_without_the_tools(gateway, new_
     assert (await (await new_chat(gateway, "crm", owner="ann")).say("go"))["stopReason"] == "completed"
     assert provider.requests[-1].tools == ["host__ship"]
     assert "the session has no attribute 'tenant'" in gateway.log
+
+
+async def test_embedded_files_reach_the_model_and_one_that_is_refused_costs_only_itself(
+    gateway, new_chat, provider
+):
+    files = {"a.pdf": pdf("Total: 42"), "b.csv": "é\r\n".encode("utf-16"), "c.zip": b"PK\3\4\0\0\0\0\xff"}
+    blobs = [{"uri": f"file:///{name}", "blob": b64encode(data).decode()} for name, data in files.items()]
+    content = [{"type": "resource", "resource": blob} for blob in blobs]
+    chat = await new_chat(gateway, "scripted")
+    await chat.say("go", Call("scripted_act", {"result": {"content": content}}))
+    (result,) = provider.requests[-1].results
+    assert tagged("a.pdf", "[page 1]\nTotal: 42") in result and tagged("b.csv", "é\n") in result
+    assert "[a file was left out: 'c.zip' is not text" in result

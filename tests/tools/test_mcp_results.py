@@ -3,8 +3,8 @@
 import pytest
 from mcp.types import CallToolResult
 
-from turngate.protocol.content import check_content
-from turngate.protocol.parts import ImagePart, TextPart, images_of, text_of
+from turngate.protocol.content import check_caller_content
+from turngate.protocol.parts import ImagePart, TextPart, files_of, images_of, text_of
 from turngate.tools.mcp.limits import MAX_RESULT_CHARACTERS
 from turngate.tools.mcp.results import to_answer
 
@@ -22,7 +22,7 @@ def resource(**fields):
 
 def answer(*content, **fields):
     found = to_answer(CallToolResult.model_validate({"content": content, **fields}))
-    assert check_content(found.content, "content", allow_empty=True) == found.content
+    assert check_caller_content(found.content, "content", allow_empty=True) == found.content
     return found
 
 
@@ -37,8 +37,6 @@ def answer(*content, **fields):
             '[resource link] {"name":"b","uri":"a://b"}',
         ),
         ([{"type": "audio", "mimeType": "audio/wav", "data": PNG}], "[audio content was left out]"),
-        ([resource(blob="AAAA", mimeType="a/b")], "[resource file:///a was left out: it is binary (a/b)]"),
-        ([resource(blob="aMOp", mimeType="text/csv")], "[resource file:///a]\nhé"),
         ([IMAGE | {"data": "?"}], "[an image was left out: image data is not valid base64]"),
     ],
 )
@@ -68,3 +66,10 @@ def test_long_text_is_cut_with_a_note():
     found = answer(text("x" * (MAX_RESULT_CHARACTERS + 5)), text("more"), isError=True)
     assert found.content == "x" * MAX_RESULT_CHARACTERS + "\n[9 more characters were left out]"
     assert found.is_error
+
+
+def test_files_beyond_the_limit_or_in_an_error_become_notes():
+    file, note = resource(blob="aMOp", uri="https://a/b%20c.csv?key=k/1"), "[the file 'b c.csv' was left out]"
+    found = answer(*[file] * 21).content
+    assert (len(files_of(found)), found[0].file.filename, found[-1]) == (20, "b c.csv", TextPart(note))
+    assert answer(file, isError=True).content == note

@@ -14,6 +14,7 @@ from turngate.sessions.machine.requests import GATEWAY_CLAIM_KEY
 from turngate.sessions.resources import StoredRequest
 from turngate.sessions.session import Session
 from turngate.sessions.toolsets import ToolContext, ToolError, Toolset
+from turngate.tools.result_files import store_files
 
 logger = logging.getLogger(__name__)
 
@@ -87,9 +88,8 @@ async def _answer(session: Session, request_id: str, answer: Answer | None) -> N
         return
     respond = functools.partial(session.respond, OPERATOR, request_id, key=GATEWAY_CLAIM_KEY)
     try:
-        await respond(
-            answer.content, is_error=answer.is_error, details=answer.details, context=answer.context
-        )
+        content = await store_files(session, answer.content)
+        await respond(content, is_error=answer.is_error, details=answer.details, context=answer.context)
     except TurngateError as error:
         if error.kind in ("unavailable", "not_pending", "not_found"):
             raise

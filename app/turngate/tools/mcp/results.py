@@ -1,18 +1,26 @@
 """Turns an MCP tool's result into content that every model and runtime takes."""
 
-import base64
-import contextlib
 from collections.abc import Sequence
+from urllib.parse import unquote
 
-import charset_normalizer
 from mcp import types
 
 from turngate.protocol.content import check_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH
-from turngate.protocol.parts import ImagePart, Part, TextPart, images_of, text_of
+from turngate.protocol.parts import (
+    FilePart,
+    FileReference,
+    ImagePart,
+    Part,
+    TextPart,
+    files_of,
+    images_of,
+    text_of,
+)
 from turngate.protocol.redact import hide_keys
+from turngate.protocol.uploads import MAX_FILES, clean_filename
 from turngate.sessions.machine.records import Answer
 from turngate.tools.mcp.limits import MAX_RESULT_CHARACTERS
 
@@ -24,6 +32,9 @@ def to_answer(result: types.CallToolResult, secrets: Sequence[str] = ()) -> Answ
     parts: list[Part] = []
     for block in result.content[:MAX_BLOCKS]:
         part = _to_part(block)
+        # No secret could be removed from the file of an error.
+        if isinstance(part, FilePart) and (result.is_error or len(files_of(parts)) == MAX_FILES):
+            part = TextPart(f"[the file '{part.file.filename}' was left out]")
         parts.append(_checked(part, parts) if isinstance(part, ImagePart) else part)
     if len(result.content) > MAX_BLOCKS:
         parts.append(TextPart(f"[{len(result.content) - MAX_BLOCKS} more blocks were left out]"))
@@ -39,7 +50,9 @@ def to_answer(result: types.CallToolResult, secrets: Sequence[str] = ()) -> Answ
         parts = [TextPart(hide_keys(p.text, secrets)) if isinstance(p, TextPart) else p for p in parts]
         details = None
     parts = _shortened(parts)
-    return Answer(parts if images_of(parts) else text_of(parts), bool(result.is_error), details)
+    return Answer(
+        parts if images_of(parts) or files_of(parts) else text_of(parts), bool(result.is_error), details
+    )
 
 
 def _to_part(block: types.ContentBlock) -> Part:
@@ -59,14 +72,10 @@ def _to_part(block: types.ContentBlock) -> Part:
 
 
 def _blob(blob: types.BlobResourceContents) -> Part:
-    media_type = blob.mime_type or "no type"
-    if media_type.startswith("image/"):
+    if (media_type := blob.mime_type or "").startswith("image/"):
         return _image(media_type, blob.blob)
-    if media_type.startswith(("text/", "application/json")):
-        with contextlib.suppress(ValueError):
-            if text := charset_normalizer.from_bytes(base64.b64decode(blob.blob)).best():
-                return TextPart(f"[resource {blob.uri}]\n{text}")
-    return TextPart(f"[resource {blob.uri} was left out: it is binary ({media_type})]")
+    name = clean_filename(unquote(blob.uri.partition("?")[0]))  # A query may hold a key.
+    return FilePart(FileReference(filename=name, file_data=f"data:;base64,{blob.blob}"))
 
 
 def _image(media_type: str, data: str) -> ImagePart:

@@ -29,13 +29,14 @@ export function approvalsView(decide, offersAlways) {
 function approvalCard({ requestId, toolName, args, argsJson, runId }, decide, offersAlways) {
   const original = argsJson ? readExactly(argsJson) : args;
   const shown = original != null && valueBlock(original);
-  const editor = h("textarea", { class: "value", rows: 5, spellcheck: "false", "aria-label": "Arguments" });
+  const editor = h("textarea", { rows: 6, spellcheck: "false", "aria-label": "Arguments" });
   editor.oninput = () => editor.setCustomValidity("");
   const reason = h("input", { "aria-label": "Reason", placeholder: "Reason for the model (optional)" });
   const edit = ({ currentTarget }) => {
     editor.value = JSON.stringify(original, null, 2);
     shown.replaceWith(editor);
     currentTarget.remove();
+    editor.setSelectionRange(0, 0);
     editor.focus();
   };
   const submit = (decision) => {

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
-from tests.web.pages import PNG_URL
+from tests.tools.rig import scripted
+from tests.web.pages import KEY, PNG_URL
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -291,3 +292,20 @@ async def test_a_bare_function_handles_a_presets_tool_for_a_user(new_tab, provid
     assert (await tab.send("Find it"))["text"] == "found"
     declared = await tab.value("state.tools.map((tool) => [tool.name, tool.description])")
     assert declared == [["lookup", "Find an order."], ["extra", ""]]
+
+
+async def test_an_operators_page_does_not_remove_a_tool_that_it_has_not_heard_of(
+    new_tab, start_gateway, origin, tmp_path
+):
+    held = f"while not os.path.exists({str(tmp_path / 'listed')!r}): time.sleep(0.01)"
+    server = scripted(tmp_path / "script", on_list=held) | {"list_timeout": 60}
+    auth = {"api_keys": [KEY], "allowed_origins": [origin]}
+    gateway = start_gateway({"auth": auth, "mcp": {"s": server}, "agents": {"default": {"mcp": ["s"]}}})
+    tab = await new_tab("tools: {old: () => 1}", via=gateway)
+    (tmp_path / "listed").touch()
+    await gateway.turn((await gateway.create())["id"], "This waits for the list.")
+    assert await tab.value("state.tools.map(({name}) => name)") == ["old"]
+
+    await tab.run("await session.setTools({fresh: () => 1})")
+
+    assert await tab.value("state.tools.map(({name}) => name)") == ["s_act", "fresh"]

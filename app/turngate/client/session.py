@@ -75,8 +75,10 @@ class Session:
     async def set_model(self, model: str) -> None:
         await self._call("PUT", f"{self._path}/model", {"model": model})
 
-    async def set_tools(self, tools: Sequence[JsonObject]) -> Tools:
-        return convert(await self._call("PUT", f"{self._path}/tools", {"tools": list(tools)}), Tools)
+    async def set_tools(self, tools: Sequence[JsonObject], *, replacing: list[str] | None = None) -> Tools:
+        """Replace all the tools. With `replacing`, only those names are removed, and the others stay."""
+        body = {"tools": list(tools), "replacing": replacing}
+        return convert(await self._call("PUT", f"{self._path}/tools", body), Tools)
 
     async def reset(self) -> None:
         await self._call("POST", f"{self._path}/reset", repeatable=False)

@@ -1,6 +1,6 @@
 """What an authorized caller changes about a session between turns: its model, tools, title and history."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -33,17 +33,22 @@ class ConfigCommands(SessionQueries):
             await self._configure(chosen)
         return views.Model(self.config.model)
 
-    async def set_tools(self, caller: Caller, declarations: list[Any]) -> views.Tools:
+    async def set_tools(
+        self, caller: Caller, declarations: list[Any], replacing: Collection[str] | None = None
+    ) -> views.Tools:
+        """Replace all the tools, or only those that are declared here or named in `replacing`."""
         presets = self.resources.presets
         asked = check_tools(declarations)
         frame_size(asked, "tools")
         choices.require(not asked or (await self.capabilities()).tools, "host tools")
-        # A page sends back the tools that it found, so a schema that is stored already is not refused.
+        # A caller may send back the tools that it found, so a schema that is stored already is not refused.
         known = {tool.name: tool for tool in presets.resolve_without_prompt(self.config).tools}
         new = [tool for tool in asked if tool != known.get(tool.name)]
         await self.resources.checker.check_schemas(self.config.owner or self.id, new)
         async with self._changing(caller):
             current = presets.resolve_without_prompt(self.config)
+            if replacing is not None:
+                asked = choices.joined([tool for tool in current.tools if tool.name not in replacing], asked)
             await self._configure(choices.choose_tools(presets, current, caller, asked))
             return tools_view(self.config)
 
@@ -52,11 +57,11 @@ class ConfigCommands(SessionQueries):
         asked = check_tools(declarations)
         earlier = await self.archive.record(records.AGUI_TOOLS, list[Tool]) or []
         current = self.resources.presets.for_view(self.config, self.state).tools
-        kept = {tool.name: tool for tool in current if tool not in earlier}
-        own = [tool for tool in asked if tool.name not in kept]
-        wanted = {tool.name: tool for tool in (*kept.values(), *own)}
-        if wanted != {tool.name: tool for tool in current}:
-            await self.set_tools(caller, [tool.for_caller() for tool in wanted.values()])
+        before = {tool.name: tool for tool in current if tool in earlier}
+        others = {tool.name for tool in current} - before.keys()
+        own = [tool for tool in asked if tool.name not in others]
+        if {tool.name: tool for tool in own} != before:
+            await self.set_tools(caller, [tool.for_caller() for tool in own], before.keys())
             self.log.put(records.AGUI_TOOLS, own)
 
     async def reset(self) -> views.Tools:

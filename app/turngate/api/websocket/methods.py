@@ -85,7 +85,7 @@ class SocketClient:
         return await self.context.session.tools()
 
     async def set_tools(self, params: request_models.SetTools) -> Result:
-        return await self.context.session.set_tools(self.context.caller, params.tools)
+        return await self.context.session.set_tools(self.context.caller, params.tools, params.replacing)
 
     async def reset(self, params: request_models.Body) -> Result:
         return await self.context.session.reset()

@@ -76,7 +76,7 @@ def new_config(presets: Presets, caller: Caller, asked: NewSession, now: float) 
         config = choose_model(catalog, config, caller, asked.model)
     if asked.tools:
         config = presets.resolve_without_prompt(config)
-        config = choose_tools(presets, config, caller, _joined(config.tools, check_tools(asked.tools)))
+        config = choose_tools(presets, config, caller, joined(config.tools, check_tools(asked.tools)))
     return presets.resolve(config)
 
 
@@ -130,7 +130,7 @@ def choose_tools(presets: Presets, config: Config, caller: Caller, asked: list[T
         _check_user_tools(locked, asked)
         declared = {name: approval for name, approval in choices.tools.items() if name in locked}
         declared |= {tool.name: tool.approval for tool in asked if tool.name not in locked}
-        tools = _joined(list(locked.values()), [tool for tool in asked if tool.name not in locked])
+        tools = joined(list(locked.values()), [tool for tool in asked if tool.name not in locked])
         return replace(config, tools=tools, choices=replace(choices, tools=declared))
     offered = presets.tools(config)
     users = [tool for tool in config.tools if tool.name not in locked]
@@ -258,7 +258,7 @@ def _is_same(declared: Tool, other: Tool | None) -> bool:
     return other is not None and declared.for_caller() == other.for_caller()
 
 
-def _joined(first: list[Tool], second: list[Tool]) -> list[Tool]:
+def joined(first: list[Tool], second: list[Tool]) -> list[Tool]:
     """Both sets, the second winning by name, checked again as a whole."""
     by_name = {tool.name: tool for tool in (*first, *second)}
     check_tools([tool.for_caller() for tool in by_name.values()])

@@ -40,7 +40,10 @@ export class DeclarationSync {
     let retryLater = false;
     try {
       if (canonical(tools) === canonical(declared)) return;
-      const reply = await this.#socket.call("session/tools/set", { tools });
+      // Only the change is sent, because a preset's or an MCP server's tools may be newer than `declared`.
+      const changed = tools.filter((tool) => !kept.includes(tool));
+      const replacing = declared.filter((tool) => !kept.includes(tool)).map(({ name }) => name);
+      const reply = await this.#socket.call("session/tools/set", { tools: changed, replacing });
       this.#state.info.tools = reply.tools;
       this.#state.transcript.learnNames(reply);
       this.#state.publish();

@@ -76,7 +76,7 @@ async def run(options: argparse.Namespace) -> None:
                 print(f"{name:10}{relay:12}{_line(figures)}", flush=True)
     for target in targets(results):
         verdict = "met" if target.met else "MISSED"
-        print(f"{target.name:42}{rounded(target.value):>8}  at most {target.limit:<6g}{verdict}")
+        print(f"{target.name:44}{rounded(target.value):>8}  at most {target.limit:<6g}{verdict}")
     if options.chart:
         options.chart.write_text(chart(results), encoding="utf-8")
     if options.soak:

@@ -3,22 +3,28 @@
 import asyncio
 import statistics
 import time
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import psutil
 
 from benchmarks.speed.figures import Figures, cpu_seconds
 from benchmarks.speed.relays import gateway_with
 from tests.support.gateway import Gateway
 from turngate.protocol.clock import iso
-from turngate.protocol.ids import new_id
-from turngate.store.base import Batch
-from turngate.store.sqlite.store import SqliteStore
+from turngate.store.rows import SUMMARY_COLUMNS
+from turngate.store.sqlite.files import DATABASE_FILE
 
 STARTS = 3
 _DAY = 86400
 _MIB = 1024 * 1024
+_COLUMNS = SUMMARY_COLUMNS.removeprefix("id, ") + ", slot"
+_COPY_SESSION = f"""
+    WITH RECURSIVE copy (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < :copies)
+    INSERT INTO sessions (id, {_COLUMNS}) SELECT printf('ses_%032x', n), {_COLUMNS} FROM copy, sessions;
+    INSERT INTO log SELECT number, first_seq, last_seq, frames FROM sessions, log WHERE number > session;
+    INSERT INTO records SELECT number, key, value FROM sessions, records WHERE number > session"""
 
 
 async def scheduled(turns: int, seconds: float) -> Figures:
@@ -28,7 +34,7 @@ async def scheduled(turns: int, seconds: float) -> Figures:
         body = {"input": "Ask whether the parcel came.", "origin": "app", "runAt": iso(time.time() + _DAY)}
         await full.call("POST", f"/v1/sessions/{session_id}/turns", body)
         full.gateway.stop()
-        copy_id = await _copy_session(full.gateway.data_dir, session_id, turns - 1)
+        copy_id = _copy_session(full.gateway.data_dir, turns - 1)
 
         figures: Figures = {}
         gateways = {"none": empty.gateway, "many": full.gateway}
@@ -57,22 +63,8 @@ def _restart(gateway: Gateway) -> float:
     return cpu_seconds(_process(gateway))
 
 
-async def _copy_session(data_dir: Path, session_id: str, copies: int) -> str:
-    """Write straight to the store, which is far quicker than the API. Returns the last copy's id."""
-    store = SqliteStore(data_dir, synchronous=False)
-    await store.open()
-    try:
-        sessions, copy_id = store.sessions, session_id
-        snapshot = await sessions.snapshot(session_id, ())
-        assert snapshot
-        frames = await sessions.read(session_id, 0, snapshot.seq, _MIB)
-        records = dict(await sessions.scan(session_id, "", limit=100))
-        for _ in range(copies):
-            copy_id = new_id("ses")
-            log = [frame.replace(session_id.encode(), copy_id.encode()) for frame in frames]
-            summary = replace(snapshot.summary, id=copy_id)
-            await sessions.create(Batch(copy_id, 1, 1, log, records=records, summary=summary), None)
-            await sessions.release(copy_id, 1)
-        return copy_id
-    finally:
-        await store.close()
+def _copy_session(data_dir: Path, copies: int) -> str:
+    """Copy the only session's rows, which is far quicker than the API. Returns the last copy's id."""
+    with closing(apsw.Connection(str(data_dir / DATABASE_FILE))) as sql, sql:
+        sql.execute(_COPY_SESSION, {"copies": copies})
+        return str(sql.execute("SELECT id FROM sessions ORDER BY number DESC LIMIT 1").get)

@@ -50,6 +50,11 @@ def targets(results: Results) -> Iterator[Target]:
             yield Target(f"{work}: {figure}", ours[work][figure], limit)
     if first := ours.get("first"):
         yield Target("first: warm / new runtime", first["warm ms"] / first["new runtime ms"], 0.05)
+    if waiting := ours.get("scheduled"):
+        for what in ("start-up CPU ms", "idle % of a core", "MiB"):
+            yield Target(
+                f"scheduled: {what}, many / none", waiting[f"many: {what}"] / waiting[f"none: {what}"], 1.25
+            )
     for name, small in (growth := ours.get("growth", {})).items():
         if name.endswith(" x1 ms"):
             what = name.removesuffix(" x1 ms")

@@ -11,7 +11,7 @@ from tests.support.needs import need
 
 def test_every_work_runs_on_every_relay_and_is_held_to_its_targets(tmp_path):
     need(shutil.which("websocketd"), "websocketd is not installed")
-    works = ["burst", "200", "1000", "tools", "idle", "first", "path", "growth"]
+    works = ["burst", "200", "1000", "tools", "idle", "first", "path", "growth", "scheduled"]
     options = ["--rounds=1", "--scale=0.05", "--soak=1", f"--chart={tmp_path}/chart.svg"]
     command = [sys.executable, "-m", "benchmarks.speed", *works, *options]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -18,7 +18,7 @@ async def test_a_session_needs_no_body(gateway):
     assert response.status_code == 201
     expected = {
         **dict.fromkeys(("agent", "title", "owner", "activeTurnId", "systemPrompt")),
-        **{name: [] for name in ("tools", "advertised", "toolSpecs", "pending")},
+        **{name: [] for name in ("tools", "advertised", "toolSpecs", "pending", "scheduledTurns")},
         "runtime": "default",
         "model": "main/scripted",
         "status": "idle",

@@ -179,6 +179,7 @@ MIGRATIONS = (
     CREATE INDEX sessions_by_agent ON sessions (agent, updated_at, id) WHERE agent IS NOT NULL;
     ALTER TABLE sessions ADD COLUMN due_at float8;
     CREATE INDEX sessions_due ON sessions (due_at, id) WHERE due_at IS NOT NULL;
+    CREATE INDEX sessions_idle ON sessions (updated_at) WHERE NOT open AND due_at IS NULL;
     ALTER TABLE ledger ADD COLUMN attributes text NOT NULL DEFAULT '{}';
     INSERT INTO settings VALUES ('restored_at', '0');
     ALTER TABLE ledger

@@ -133,6 +133,7 @@ MIGRATIONS = (
     CREATE INDEX sessions_by_agent ON sessions (agent, updated_at, id) WHERE agent IS NOT NULL;
     ALTER TABLE sessions ADD COLUMN due_at REAL;
     CREATE INDEX sessions_due ON sessions (due_at, id) WHERE due_at IS NOT NULL;
+    CREATE INDEX sessions_idle ON sessions (updated_at) WHERE NOT open AND due_at IS NULL;
     INSERT INTO settings VALUES ('restored_at', CAST('0' AS BLOB));
 
     -- A turn has a row for each model that it used. SQLite changes a constraint only by copying the table.

@@ -36,8 +36,8 @@ _ADD_USAGE = f"""
 class SqliteIndex(SessionIndex):
     async def idle_since(self, before: float, limit: int) -> list[str]:
         query = (
-            "SELECT id FROM sessions WHERE updated_at < ? AND NOT open AND due_at IS NULL"
-            " ORDER BY updated_at LIMIT ?"
+            "SELECT id FROM sessions INDEXED BY sessions_idle"
+            " WHERE updated_at < ? AND NOT open AND due_at IS NULL ORDER BY updated_at LIMIT ?"
         )
         return [session_id for (session_id,) in await self._fetch(query, before, limit)]
 

@@ -79,6 +79,11 @@ def test_an_unknown_key_is_named_with_the_nearest(refusal, toml, unknown, neares
     assert refusal(toml) == f"turngate.toml: unknown key '{unknown}'; the nearest known one is '{nearest}'"
 
 
+def test_a_bad_value_of_a_key_with_several_forms_is_named_by_that_key(refusal):
+    said = refusal('[agents.a.model_settings]\ntool_choice = "any"')
+    assert "agents.a.model_settings.tool_choice: should be 'auto'" in said
+
+
 def test_a_top_level_key_written_below_a_table_is_told_where_it_goes(refusal):
     assert refusal('[auth]\nlog_level = "info"') == (
         "turngate.toml: unknown key 'auth.log_level'; the nearest known one is 'log_level'. "

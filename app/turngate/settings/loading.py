@@ -99,7 +99,8 @@ def _validate(draft: Draft) -> Settings:
 def _describe(error: ValidationError, draft: Draft) -> str:
     problems = error.errors(include_input=False)
     problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
-    location = [part for part in problem["loc"] if part != "[key]"]
+    # Pydantic adds parts that are not keys: a mark for a bad key, and the name of a union's branch.
+    location = [part for part in problem["loc"] if not re.match(r"\[key]$|(literal|dict)\[", str(part))]
     path = tuple(part for part in location if isinstance(part, str))
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:100]}" for part in location)[1:]
     match problem["type"]:

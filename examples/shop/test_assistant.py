@@ -28,11 +28,12 @@ async def test_a_card_number_never_reaches_the_model_and_the_orders_do():
     assert "4242" not in sent and "Desk" not in sent
 
 
-async def test_a_small_refund_is_paid_once_and_only_to_its_customer(pay_back):
+async def test_a_small_refund_is_paid_once_and_followed_up(pay_back):
     script = [testing.call("refund", order=order) for order in (103, 103, 201)]
     async with testing.gateway([*script, "Done."], app=assistant.gateway) as gateway:
         session = await gateway.client.create_session(agent="shop", owner="ann")
         await session.ask("Refund the mug twice, and the pen")
+        assert len((await session.info()).scheduled_turns) == 1
     pay_back.assert_awaited_once_with(103)
     assert orders.of("ann")[103]["status"] == "refunded"
 

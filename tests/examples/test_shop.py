@@ -34,8 +34,10 @@ async def pay_back(order):
 class Shop(Gateway):
     """A copy of the shop, `mounted` under plain uvicorn or served by `turngate serve`."""
 
-    def __init__(self, folder, *, mounted=True, provider=None):
+    def __init__(self, folder, *, mounted=True, provider=None, follow_up_after=3600):
         shutil.copytree(SHOP, folder, ignore=shutil.ignore_patterns(".*", "shop.db"), dirs_exist_ok=True)
+        with open(folder / "assistant.py", "a") as module:
+            print(f"FOLLOW_UP_DELAY = timedelta(seconds={follow_up_after})", file=module)
         config = tomllib.loads((SHOP / "turngate.toml").read_text())
         config |= provider_config(provider) if provider else {}
         super().__init__(folder, config, args=["assistant:gateway"], port=free_port())
@@ -77,7 +79,7 @@ async def say(page, text):
 
 
 async def test_each_customer_has_their_own_chat_tools_and_orders(tmp_path):
-    with Shop(tmp_path) as shop:
+    with Shop(tmp_path, follow_up_after=0.5) as shop:
         async with chromium() as browser, profile(browser) as anns, profile(browser) as bobs:
             first, second = await sign_in(anns, shop, "ann"), await sign_in(bobs, shop, "bob")
 
@@ -98,6 +100,8 @@ async def test_each_customer_has_their_own_chat_tools_and_orders(tmp_path):
             await first.reload()
             await first.get_by_role("button", name="Approve").click()
             await expect(first.get_by_role("listitem")).to_have_text(ORDERS)
+            await expect(first.locator(".note")).to_contain_text("refund for order 101 has arrived")
+            await expect(first.locator(".assistant").last).to_contain_text("refund for order 101 has arrived")
 
             await say(first, "<b>not bold</b>")
             await expect(first.locator(".assistant").last).to_have_text("<b>not bold</b>")
@@ -162,6 +166,7 @@ async def test_sigterm_in_mid_refund_loses_nothing(tmp_path, mounted):
         ended = await shop.ended(session_id, turn["turnId"])
         assert (ended["stopReason"], ended["text"]) == ("completed", "Order 103 is refunded.")
         assert (tmp_path / "payments").read_text() == "103\n"
+        assert len((await shop.get(f"/v1/sessions/{session_id}"))["scheduledTurns"]) == 1
 
 
 def test_its_own_tests_pass(tmp_path):

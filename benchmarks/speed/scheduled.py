@@ -67,4 +67,5 @@ def _copy_session(data_dir: Path, copies: int) -> str:
     """Copy the only session's rows, which is far quicker than the API. Returns the last copy's id."""
     with closing(apsw.Connection(str(data_dir / DATABASE_FILE))) as sql, sql:
         sql.execute(_COPY_SESSION, {"copies": copies})
-        return str(sql.execute("SELECT id FROM sessions ORDER BY number DESC LIMIT 1").get)
+        last = sql.execute("SELECT id FROM sessions ORDER BY number DESC LIMIT 1").get
+    return str(last)

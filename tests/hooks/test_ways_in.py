@@ -7,11 +7,12 @@ import pytest
 from tests.drivers.end_to_end.standin import standin
 from tests.hooks.served import Guarded
 from tests.support import mcp_server
+from tests.support.browser import chromium, profile
 from tests.support.chat import Chat, Problem, configuration, said
 from tests.support.gateway import KEY, RpcError
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
-from tests.support.provider import Call
+from tests.support.provider import Call, Gate
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +71,26 @@ async def test_an_adapter_is_refused_and_can_post_a_rewritten_message_again(gate
     assert [reply.status_code for reply in replies] == [200, 200, 422]
     assert gateway.notes() == ["turn password", "turn card 4242"]
     assert said(await chat.messages())[0] == ("user", "card [card]")
+
+
+SEND = """async ([sessionId, token]) => {
+  const session = await (await import("/client.js")).connect({ sessionId, token });
+  const shown = new Promise((resolve) =>
+    session.subscribe(({ messages }) => messages.some(({ text }) => text === "so far") && resolve(messages)),
+  );
+  session.send("card 4242");
+  return (await shown).map(({ text }) => text);
+}"""
+
+
+async def test_a_page_shows_only_the_rewritten_message_while_it_is_answered(gateway, chat, provider):
+    provider.reply("so far", gate := Gate())
+    async with chromium() as browser, profile(browser) as context:
+        page = await context.new_page()
+        await page.goto(gateway.url)
+        shown = await page.evaluate(SEND, [chat.id, await gateway.token("ann")])
+    gate.open()
+    assert shown == ["card [card]", "so far"]
 
 
 async def test_a_subagents_call(gateway, chat, provider):

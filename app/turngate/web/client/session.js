@@ -125,7 +125,9 @@ export class LiveSession {
     if (runAt == null) this.#lastTurnId = starting.then(({ turnId }) => turnId).catch(() => null);
     try {
       const turn = await starting;
-      return turn.status === "ended" ? turn : await this.#results.waitFor(turn.turnId);
+      if (turn.status === "ended") return turn;
+      this.#state.transcript.withdrawOnAccept(turn.turnId, withdraw);
+      return await this.#results.waitFor(turn.turnId);
     } finally {
       withdraw();
       this.#state.publish();

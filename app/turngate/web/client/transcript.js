@@ -32,6 +32,8 @@ export class Transcript {
   #callIds = new Map();
   /** @type {Map<string, Partial<T.ToolCall>>} How this round's requests ended, by call. */
   #outcomes = new Map();
+  /** @type {Map<string | null, () => void>} By turn, what takes back the copy of its input. */
+  #withdrawals = new Map();
   /** @type {T.Message[] | null} */
   #list = null;
 
@@ -87,6 +89,13 @@ export class Transcript {
     this.#queue.push(message);
     this.#list = null;
     return () => this.#replace(this.#queue, message);
+  }
+
+  /** Take back a sent input's copy once its turn is shown, since a hook may have changed its text.
+   * @param {string} turnId @param {() => void} withdraw */
+  withdrawOnAccept(turnId, withdraw) {
+    if (this.messages.some((message) => message.turnId === turnId)) withdraw();
+    else this.#withdrawals.set(turnId, withdraw);
   }
 
   /** A turn's text, joined as the gateway joins it. @param {string} turnId */
@@ -175,6 +184,8 @@ export class Transcript {
     const sending = this.#queue.filter((other) => !other.turnId);
     const copy = sending.find((other) => other.text === message.text && other.origin === message.origin);
     this.#queue = [...queued, message, ...sending.filter((other) => other !== copy)];
+    this.#withdrawals.get(message.turnId)?.();
+    this.#withdrawals.delete(message.turnId);
     this.#list = null;
   }
 

@@ -21,9 +21,9 @@ from turngate.protocol.parts import images_of, text_of
 from turngate.sessions.file_commands import FileCommands
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
+from turngate.sessions.machine.endings import INTERRUPTED
 from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import Receipt, TurnInput
-from turngate.sessions.machine.turns import INTERRUPTED
 from turngate.sessions.prompt import RECAP_BYTES
 from turngate.sessions.views import scheduled_turn_view, turn_view
 

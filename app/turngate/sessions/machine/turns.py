@@ -1,14 +1,10 @@
 """A session's turns, as a state machine with no I/O.
 
 Each method changes the state and appends events and effects to the outbox in one step, so every commit is
-consistent. The caller then runs the effects. Each accepted turn ends exactly once, in `_end`.
+consistent. The caller then runs the effects. How a turn ends is in `endings.py`.
 """
 
-from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
-
-import msgspec
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
@@ -20,60 +16,20 @@ from turngate.protocol.tagged_text import escape_note_tags
 from turngate.protocol.token_estimate import estimate_tokens
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
-from turngate.sessions.machine.calls import Calls
-from turngate.sessions.machine.meter import Meter, tokens_by_model
-from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.endings import INTERRUPTED, Attempt, TurnEndings
 from turngate.sessions.machine.records import (
     Answer,
     Config,
-    Cut,
-    EndedTurn,
     Ending,
     HistoryEdit,
     OpenTurn,
     TurnInput,
 )
-from turngate.sessions.machine.schedule import Schedule
-from turngate.settings import Limits
-from turngate.store.base import UsageRow
 
 MAX_UNREAD_STEERS = 32
-MAX_RETRIES = 3
-"""How often a turn with no open request moves to another process. The turn may be what crashes them."""
-
-INTERRUPTED = Ending("interrupted")
 
 
-class Attempt:
-    """The active turn's time on one runtime process."""
-
-    def __init__(self, capabilities: Capabilities, options: TurnOptions) -> None:
-        self.capabilities = capabilities
-        self.options = options
-        self.output: msgspec.Raw | None = None
-        """The latest round's answer, if it has passed the output schema."""
-        self.meters: defaultdict[str | None, Meter] = defaultdict(Meter)
-        """By a subagent's `run_id`. The main agent's key is None."""
-        self.delta_templates: dict[str, bytes] = {}
-        """The frame for each kind of delta so far. Emptying this stops the logging of deltas."""
-
-
-class SessionMachine:
-    def __init__(self, log: Outbox, limits: Limits, redact: Callable[[str], str]) -> None:
-        self.log = log
-        self.state = log.state
-        self.calls = Calls(log, limits)
-        self.schedule = Schedule(log)
-        self.redact = redact
-        self.attempt: Attempt | None = None
-        """None unless the active turn is on a runtime."""
-        self._emit = log.effects.append
-        self._limits = limits
-
-    @property
-    def active(self) -> OpenTurn | None:
-        return self.state.turns[0] if self.state.turns else None
-
+class SessionMachine(TurnEndings):
     @property
     def portable(self) -> bool:
         """Whether nothing would be lost if the session left this gateway and its runtime now."""
@@ -125,23 +81,6 @@ class SessionMachine:
         if self.attempt:
             self._emit(effects.SendSteer(text))
         return turn
-
-    def stop(self, turn: OpenTurn, ending: Ending = INTERRUPTED) -> None:
-        """End an open turn. One that is on a runtime ends when the runtime has stopped."""
-        if turn is not self.active:
-            self._end(turn, ending)
-        elif turn.stopping is None:
-            turn.stopping = ending
-            self.log.save_state()
-            if self.state.memory == "history":
-                # A result sent now would start another round, and for a result that it lacks the runtime
-                # would write "not run". So we add these results to the history ourselves, in a `Cut`.
-                self.calls.runtime_gone()
-            self.calls.cancel_all("interrupted")
-            if self.attempt and self.attempt.capabilities.interrupt and not self.calls.results():
-                self._emit(effects.SendInterrupt())
-            else:
-                self.runtime_lost("stopped")
 
     def reset(self) -> None:
         self.require_idle()
@@ -224,15 +163,6 @@ class SessionMachine:
             self.runtime_lost("the gateway restarted, or its store failed")
         self._emit(effects.ScheduleTurn())
 
-    def detach(self, *, failed: bool = False) -> None:
-        """Ignore the runtime from now on. Model requests that it left unreported are estimated."""
-        if self.attempt:
-            self.attempt.delta_templates.clear()
-            for meter in self.attempt.meters.values():
-                meter.charge(self.state.turns[0], failed=failed)
-        self.attempt = None
-        self.calls.runtime_gone()
-
     # From the runtime
 
     def input_acknowledged(self) -> None:
@@ -269,50 +199,6 @@ class SessionMachine:
             self.attempt.output = None if problem else check.output
             self._emit(effects.SendResult(check.runtime_id, Answer(problem or "", problem is not None)))
 
-    def runtime_ended(self, ending: Ending) -> None:
-        turn, attempt = self.state.turns[0], self.attempt
-        output = attempt.output if attempt and ending.stop_reason == "completed" else None
-        if (
-            attempt
-            and attempt.options.output_schema is not None
-            and ending.stop_reason == "completed"
-            and output is None
-        ):
-            error = f"there is no output: the answer was stopped (finishReason is {ending.finish_reason})"
-            ending = msgspec.structs.replace(ending, stop_reason="error", error=error)
-        self.detach(failed=ending.stop_reason == "error" and not turn.stopping)
-        if turn.stopping and ending.stop_reason != "completed":
-            ending = turn.stopping
-        if ending.stop_reason != "completed" and (self.state.memory == "process" or turn.steered):
-            self._needs_recap(turn)
-        self._end(turn, ending, output)
-
-    def runtime_lost(self, reason: str) -> None:
-        """The active turn has no runtime any more, if it had one. Resume it elsewhere, or end it."""
-        turn = self.state.turns[0]
-        if self.attempt or turn.input_acknowledged:  # A session being restored would lack the `Cut` below.
-            self._emit(effects.DropRuntime())
-        self.detach()
-        waiting = bool(self.calls.open())
-        if turn.input_acknowledged:
-            again = self._can_resume(turn) and (waiting or turn.retries < MAX_RETRIES)
-        else:
-            again = not turn.stopping and not turn.retries
-        if again:
-            turn.retries += not waiting
-            self.log.save_state()
-            self._emit(effects.ScheduleTurn())
-            return
-        self.calls.cancel_all("interrupted")
-        if turn.input_acknowledged and self.state.memory == "history":
-            cut = Cut(
-                turn.history_seq, self.log.seq, self.calls.results(), [*self.state.unread_steers.values()]
-            )
-            cut.context = self.calls.newest_context()
-            self.log.edit_history(HistoryEdit(turn.id, cut=cut))
-        self._needs_recap(turn)
-        self._end(turn, turn.stopping or Ending("error", f"the runtime was lost: {reason}", retryable=True))
-
     # From the clock
 
     def deadline(self) -> float | None:
@@ -328,72 +214,8 @@ class SessionMachine:
         else:
             self.calls.tick()
 
-    def _can_resume(self, turn: OpenTurn) -> bool:
-        return turn.can_continue and turn.in_tools and not turn.subagents and not turn.stopping
-
-    def _needs_recap(self, turn: OpenTurn) -> None:
-        if turn.input_acknowledged and self.state.memory != "history" and self.state.recap_from is None:
-            self.state.recap_from = turn.first_seq
-
     def _forget_history(self) -> None:
         state = self.state
         state.memory, state.history_edits, state.history_base, state.context_tokens = "none", 0, 0, 0
         state.context_in_input = False
         self.log.drop(records.HISTORY)
-
-    def _end(self, turn: OpenTurn, ending: Ending, output: msgspec.Raw | None = None) -> None:
-        log, state = self.log, self.state
-        was_active = turn is self.active
-        if was_active:
-            self.calls.cancel_all("interrupted")
-            state.calls, state.unread_steers = [], {}
-        reason, retryable = ending.stop_reason, ending.retryable
-        error = self.redact(ending.error or "the turn failed") if reason == "error" else None
-        log.event(
-            log_events.TurnCompleted(
-                turn_id=turn.id,
-                stop_reason=reason,
-                error=error,
-                retryable=retryable,
-                usage=turn.usage,
-                finish_reason=ending.finish_reason,
-                finish_detail=ending.finish_detail,
-                model=turn.model,
-                output=msgspec.UNSET if output is None else output,
-            )
-        )
-        state.turns.remove(turn)
-        state.usage += turn.usage
-
-        ending = msgspec.structs.replace(ending, error=error)
-        ended = EndedTurn(
-            turn.id, turn.accepted_seq, turn.first_seq or log.seq, log.seq, ending, turn.usage, turn.model
-        )
-        log.drop(records.INPUT + turn.id)
-        log.put(records.TURN + turn.id, ended)
-        if turn.started:
-            log.put(records.numbered(records.ORDER, turn.first_seq), ended)
-            batch = log.save_state()
-            config, estimated = log.config, turn.estimate.total_tokens > 0
-            for model, used in tokens_by_model(turn, config.model).items():
-                batch.usage.append(
-                    UsageRow(
-                        config.owner,
-                        log.session_id,
-                        turn.id,
-                        model,
-                        log.now(),
-                        used,
-                        estimated,
-                        config.attributes,
-                    )
-                )
-            if turn.input_acknowledged:
-                state.last_turn_failed = reason == "error"
-            batch.settled = (turn.first_seq, log.seq)
-        log.touch()
-        self._emit(effects.ReportEnding(reason, turn.id, turn.usage + turn.estimate))
-        if was_active:
-            if following := self.active:
-                following.first_seq = log.seq + 1
-            self._emit(effects.ScheduleTurn())

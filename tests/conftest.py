@@ -8,6 +8,13 @@ from tests.support.provider import Provider
 
 Gateway.forks = True
 
+SLOWEST = ("tests/test_real_model", "tests/chaos", "tests/packaging", "tests/test_readme", "tests/deploy")
+"""These start first, so that no worker is left with a long file when the others have finished."""
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
+
 
 @pytest.fixture
 def provider():

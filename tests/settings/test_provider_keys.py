@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from turngate.protocol.errors import TurngateError
 from turngate.settings import Catalog
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 
@@ -80,3 +81,12 @@ def test_a_key_and_an_address_from_one_dotenv_file_go_together(load):
 def test_ollama_host_is_taken_in_the_forms_that_ollama_takes(load, host, url):
     assert Catalog(load(env={"OLLAMA_HOST": host})).providers["ollama"].base_url == url
     assert pairs(load(f'providers.ollama.base_url = "{OTHER}"', {"OLLAMA_HOST": host})) == [(OTHER, None)]
+
+
+def test_a_vendors_key_variable_does_not_draw_away_a_model_that_another_provider_lists(load):
+    toml = '[providers.openrouter]\napi_key = "k"\nmodels = ["deepseek/m"]'
+    assert Catalog(load(toml)).route("deepseek/m").provider == "openrouter"
+    catalog = Catalog(load(toml, {"DEEPSEEK_API_KEY": "for-another-program"}))
+    assert catalog.route("openrouter/deepseek/m").provider == "openrouter"
+    with pytest.raises(TurngateError, match="write 'openrouter/deepseek/m'"):
+        catalog.route("deepseek/m")

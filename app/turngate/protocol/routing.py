@@ -37,3 +37,16 @@ def find_route(model: str, models_by_provider: Mapping[str, Sequence[str]]) -> R
         "unknown_model",
         f"no provider serves model '{model[:200]}'; name a listed model or use provider/model",
     )
+
+
+def check_unambiguous(model: str, route: Route, models_by_provider: Mapping[str, Sequence[str]]) -> None:
+    """An id of OpenRouter's, such as `deepseek/…`, must not go to DeepSeek because its key is set too."""
+    others = [
+        name for name, models in models_by_provider.items() if model in models and name != route.provider
+    ]
+    if others and route.model not in models_by_provider.get(route.provider, ()):
+        raise TurngateError(
+            "unknown_model",
+            f"'{model}' could be at '{others[0]}' or at '{route.provider}'; write "
+            f"'{others[0]}/{model}', or list '{route.model}' in providers.{route.provider}.models",
+        )

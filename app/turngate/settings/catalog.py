@@ -10,7 +10,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.model_profiles import model_profile
 from turngate.protocol.model_settings import ModelSettings, check_model_settings
 from turngate.protocol.provider_config import ProviderConfig, ProviderSet
-from turngate.protocol.routing import DEMO_MODEL, OLLAMA, Route, find_route
+from turngate.protocol.routing import DEMO_MODEL, OLLAMA, Route, check_unambiguous, find_route
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.schema import Settings
 from turngate.settings.sections import Provider
@@ -35,10 +35,12 @@ class Catalog:
         """What users may pick, as `provider/model`: declared models, the default and those of presets."""
 
     def route(self, model: str) -> Route:
-        """Raises `unknown_model` if no provider serves it, and it is not one of `own_models`."""
+        """Raises `unknown_model` if two providers might serve it, or none and it is not in `own_models`."""
         if model in self.own_models.values():
             return Route(*model.split("/", 1))
-        return find_route(model, self._models)
+        route = find_route(model, self._models)
+        check_unambiguous(model, route, self._models)
+        return route
 
     def check_model_settings(self, model: str, settings: ModelSettings) -> None:
         """Raises `unsupported`, with the setting's name, if the model or its provider cannot take one."""

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.proxies import is_loopback
-from turngate.protocol.routing import OLLAMA, find_route
+from turngate.protocol.routing import OLLAMA, check_unambiguous, find_route
 from turngate.settings.addresses import BaseUrl, BindHost, DatabaseUrl, PathPrefix
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.limits import Limits
@@ -135,13 +135,10 @@ class Settings(Section):
             if "/" in model and (known := KNOWN_PROVIDERS.get(model.partition("/")[0].lower())):
                 hint = f"{known.key_variable} is not set"
             raise ValueError(f"{key}: {error.detail} ({hint})") from None
-        # An id of OpenRouter's, such as `deepseek/…`, must not go to DeepSeek because its key is set too.
-        others = [name for name, models in listed.items() if model in models and name != route.provider]
-        if others and route.model not in listed.get(route.provider, ()):
-            raise ValueError(
-                f"{key}: '{model}' could be at '{others[0]}' or at '{route.provider}'; write "
-                f"'{others[0]}/{model}', or list '{route.model}' in providers.{route.provider}.models"
-            )
+        try:
+            check_unambiguous(model, route, listed)
+        except TurngateError as error:
+            raise ValueError(f"{key}: {error.detail}") from None
 
 
 def _set_by_own_agent(preset: Agent) -> list[str]:

@@ -5,13 +5,12 @@ import signal
 
 import psutil
 import pytest
-import uvicorn
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from tests.support.chat import Problem
 from tests.support.waiting import PATIENCE, until
-from turngate.server.uvicorn_internals import _WebSocketProtocol
+from turngate.server.uvicorn_internals import Server
 
 
 async def terminate(gateway):
@@ -104,8 +103,16 @@ async def test_an_upgrade_that_the_stop_overtakes_is_answered_once():
         except Exception as error:
             outcome.set_result(error)
 
-    config = uvicorn.Config(app, port=0, ws=_WebSocketProtocol, lifespan="off", log_config=None)
-    server = uvicorn.Server(config)
+    server = Server(
+        app,
+        on_started=lambda: None,
+        drain=lambda hurry: asyncio.sleep(0),
+        header_timeout=PATIENCE,
+        max_anonymous=1,
+        port=0,
+        lifespan="off",
+        log_config=None,
+    )
     serving = asyncio.create_task(server.serve())
     await until(lambda: server.started)
     with pytest.raises(InvalidStatus):

@@ -138,14 +138,15 @@ async def test_plain_functions_that_block_delay_no_other_session():
         assert {error.detail for error in await waiting} == {"the application refused this message"}
 
 
-async def test_a_page_cannot_replace_the_context_that_the_hook_set():
+@pytest.mark.parametrize(("sent", "set_to"), [(None, "retrieved"), ("retrieved", "retrieved"), (None, None)])
+async def test_a_page_cannot_replace_the_context_that_the_hook_set(sent, set_to):
     def before_turn(turn):
-        turn.context = "retrieved"
+        turn.context = set_to
 
     async with testing.gateway([testing.call("click"), "Done."], before_turn=before_turn) as gateway:
         made = await gateway.client.create_session(owner="ann", tools=[{"name": "click"}])
         session = Client(app=gateway.app, key=(await gateway.client.mint_token("ann")).token).session(made.id)
-        turn = await session.start_turn("go")
+        turn = await session.start_turn("go", context=sent)
 
         async def pending():
             return (await session.info()).pending
@@ -154,4 +155,4 @@ async def test_a_page_cannot_replace_the_context_that_the_hook_set():
         await session.answer(request.request_id, "clicked", context="from the page")
         await session.wait(turn.turn_id)
         last = str(gateway.model_requests[-1])
-        assert "retrieved" in last and "from the page" not in last
+        assert ("retrieved" in last) == bool(set_to) and "from the page" not in last

@@ -77,7 +77,7 @@ class TurnCommands(FileCommands):
         resources, metered = self.resources, not quota_holder.operator
         resources.check_open()
         self.machine.check_room(queue=queue)
-        screened = await self._screen(sent, is_steer=False)
+        screened, context_from_hook = await self._screen(sent, is_steer=False)
         given, size = await self._with_stored_files(quota_holder, screened)
         async with self.lock:
             resources.check_open()
@@ -88,7 +88,7 @@ class TurnCommands(FileCommands):
                     if not machine.active:
                         machine.configure(resources.presets.resolve(self.config))
                     turn = machine.accept(given, queue=queue, metered=metered, scheduled_id=scheduled_id)
-                    turn.context_from_hook = given.context != sent.context
+                    turn.context_from_hook = context_from_hook
                 logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
                 rewritten = None if screened.content == sent.content else request_digest(sent.content)
                 self._remember(key, Receipt(turn.id, request, rewritten))
@@ -136,14 +136,15 @@ class TurnCommands(FileCommands):
             if key and await self.turn_for_key(key, request):
                 return
             self.machine.steerable_turn()
-            text = text_of((await self._screen(TurnInput(text), is_steer=True)).content)
+            screened, _ = await self._screen(TurnInput(text), is_steer=True)
+            text = text_of(screened.content)
             self.check_memory(size := frame_size(text, "input"))
             async with self.lock, self.resources.quotas.new_turn(caller, size, running=lambda: True):
                 with self._step() as machine:
                     self._remember(key, Receipt(machine.steer(text).id, request))
                 await self.flush()
 
-    async def _screen(self, given: TurnInput, *, is_steer: bool) -> TurnInput:
+    async def _screen(self, given: TurnInput, *, is_steer: bool) -> tuple[TurnInput, bool]:
         """Every turn and steer passes the application's `before_turn` here, before anything is stored.
 
         `lock` must not be held, because the hook may itself read or change this session.

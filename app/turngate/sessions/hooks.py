@@ -28,6 +28,17 @@ MAX_HOOK_THREADS = 256
 """Plain functions that run at once, counting those that are past their time and have not returned."""
 
 
+class _TrackedTurnRequest(TurnRequest):
+    """Notes an assignment to `context`. Comparing values would miss one that equals what the page sent."""
+
+    __slots__ = ("context_was_set",)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "context":
+            self.context_was_set = True
+
+
 class Hooks:
     def __init__(
         self, before_turn: BeforeTurn | None, before_tool: BeforeTool | None, timeout: float
@@ -39,12 +50,12 @@ class Hooks:
 
     async def screen_input(
         self, session_id: str, config: Config, given: TurnInput, *, is_steer: bool
-    ) -> TurnInput:
-        """The input to store. Raises `refused`, or `internal` if the hook has failed."""
+    ) -> tuple[TurnInput, bool]:
+        """The input to store, and whether the hook set its context. Raises `refused` or `internal`."""
         if self.before_turn is None:
-            return given
+            return given, False
         coming = None if is_steer else config.choices.next_attributes
-        turn = TurnRequest(
+        turn = _TrackedTurnRequest(
             session_id=session_id,
             owner=config.owner,
             attributes=dict(config.attributes if coming is None else coming),
@@ -54,6 +65,7 @@ class Hooks:
             input=msgspec.to_builtins(given.content),
             context=given.context,
         )
+        turn.context_was_set = False
         with _failing_closed("before_turn", "message", session_id):
             await self._call(self.before_turn, turn)
             if is_steer and not isinstance(turn.input, str):
@@ -64,7 +76,7 @@ class Hooks:
             screened = replace(given, content=check_caller_content(turn.input, "input"), context=context)
             if screened != given:
                 encode(screened)  # It fails on a lone surrogate.
-            return screened
+            return screened, turn.context_was_set
 
     async def screen_call(self, session_id: str, config: Config, name: str, args: msgspec.Raw) -> bool:
         """Whether a person must approve the call. Raises `refused`, or `internal` if the hook has failed."""

@@ -1,6 +1,7 @@
 """Settings and modules that are wrong, and the guide's own code."""
 
 import tomllib
+from importlib.util import find_spec
 
 import pytest
 from pydantic import ValidationError
@@ -8,8 +9,10 @@ from pydantic import ValidationError
 from tests.agent.hosting import answer, open_chat
 from tests.support import manual
 from tests.support.gateway import Gateway
+from tests.support.needs import need
 from turngate import Settings
 from turngate.doctor import run_doctor
+from turngate.protocol.errors import StartupError
 
 GUIDE = "docs/guides/your-own-agent.md"
 MINE = {"kind": "python", "agent": "mine:agent"}
@@ -48,6 +51,26 @@ def test_doctor_shows_why_a_module_does_not_load(tmp_path, capsys, code, shown):
     assert run_doctor(tmp_path / "turngate.toml", data_dir=tmp_path / "data") == 1
     output = capsys.readouterr().out
     assert all(text in output for text in shown), output
+
+
+def test_doctor_shows_where_a_module_blocks_as_it_loads(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text("import time\ntime.sleep(600)")
+    config = '[runtimes.a]\nkind = "python"\nagent = "mine:agent"\n[limits]\nrpc_timeout = 4'
+    (tmp_path / "turngate.toml").write_text(config)
+    assert run_doctor(tmp_path / "turngate.toml", data_dir=tmp_path / "data") == 1
+    output = capsys.readouterr().out
+    assert "the agent did not finish loading" in output and 'mine.py", line 2' in output, output
+
+
+def test_an_openai_agent_with_unconnected_mcp_servers_is_refused():
+    need(bool(find_spec("agents")), "run scripts/setup frameworks")
+    from agents import Agent
+    from agents.mcp import MCPServerStdio
+
+    from turngate.agent.openai_agents import OpenAIAgentsAdapter
+
+    with pytest.raises(StartupError, match="mcp_servers"):
+        OpenAIAgentsAdapter(Agent("shop", mcp_servers=[MCPServerStdio({"command": "never-started"})]))
 
 
 async def test_a_broken_module_harms_no_other_runtime(tmp_path):

@@ -21,6 +21,7 @@ from agents.tool_context import ToolContext
 from turngate.agent.adapter import Adapter, GuardrailError, Run
 from turngate.agent.checkpoints import State
 from turngate.agent.host import denial
+from turngate.protocol.errors import StartupError
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
@@ -39,6 +40,11 @@ class OpenAIAgentsAdapter(Adapter):
     framework = "openai_agents"
 
     def __init__(self, agent: Agent[Any]) -> None:
+        if any(getattr(server, "session", True) is None for server in agent.mcp_servers):
+            raise StartupError(
+                "nothing would connect the agent's mcp_servers; remove them from the agent, "
+                "and name them in an [mcp.NAME] section and in a preset's `mcp` instead"
+            )
         self._agent = agent
 
     async def run(self, run: Run) -> None:

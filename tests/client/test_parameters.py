@@ -126,7 +126,6 @@ def schema_of(function):
         (Annotated[int, Field(json_schema_extra={"maximum": 100})],),
         (Annotated[int, msgspec.Meta(extra_json_schema={"maximum": 100})],),
     ],
-    ids=str,
 )
 def test_a_parameter_that_is_not_the_models_to_choose_freely_is_refused_by_name(parameter):
     with pytest.raises(TypeError, match="parameter 'value'"):
@@ -163,7 +162,6 @@ def test_other_mistakes_are_refused_with_their_cause(function, cause):
         NewType("Caller", Request),
         TypeAliasType("Caller", Request | None),
     ],
-    ids=str,
 )
 async def test_the_request_is_injected_however_it_is_spelt(annotation):
     tool = taking(annotation, None)
@@ -190,7 +188,6 @@ async def test_the_request_is_injected_however_it_is_spelt(annotation):
         ((Tree,), {"children": [{}]}, {"children": [1]}),
         *(((cls,), {"amount": 100}, {"amount": 9999}) for cls in (Payment, Parcel, Line)),
     ],
-    ids=str,
 )
 async def test_a_constraint_holds_and_is_in_the_schema(parameter, good, bad):
     tool = taking(*parameter)

@@ -12,6 +12,11 @@ SLOWEST = ("tests/test_real_model", "tests/chaos", "tests/packaging", "tests/tes
 """These start first, so that no worker is left with a long file when the others have finished."""
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold the time, as gzip's do, and parallel workers must agree on every test's id."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
 

@@ -196,9 +196,9 @@ async def test_a_subagents_tokens_count_and_end_the_turn(gateway, model, user, t
 async def test_subagents_rounds_count_as_steps(gateway, model, user, token):
     task = f"task-{user[5:]}"
     model.reply(Call("dispatch_subagent", {"subagents": [{"task": task}]}), when=user)
-    for _ in range(STEPS - 1):
-        model.reply(Call("no_such_tool"), when=task)
-    model.reply(Gate(), when=task)
+    # The main agent's own rounds just fit the limit, so the subagent's one round passes it.
+    for _ in range(STEPS - 2):
+        model.reply(Call("no_such_tool"), when=user)
     assert (
         "steps_per_turn"
         in (await gateway.turn(await new(gateway, token, "scripted"), user, token=token))["error"]

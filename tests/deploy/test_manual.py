@@ -17,7 +17,6 @@ from tests.support.gateway import KEY
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 
-PAGE = "docs/guides/deploying.md"
 BACKUP_PAGE = "docs/guides/backup.md"
 AUTH = {"auth": {"api_keys": [KEY]}}
 
@@ -99,9 +98,10 @@ async def test_a_store_moves_to_postgresql_with_its_sessions_and_tokens(start_ga
 
 
 async def test_the_mounted_app_serves_a_turn_and_stops_with_a_stream_open(tmp_path):
-    heading, port = "## A path prefix, or your own app", free_port()
-    (tmp_path / "main.py").write_text(manual.blocks(PAGE, "python", after=heading)[0])
-    command = [sys.executable, "-m", *shlex.split(manual.blocks(PAGE, "sh", after=heading)[0])]
+    page, heading, port = "docs/guides/fastapi.md", "## Mounting", free_port()
+    (tmp_path / "myapp.py").write_text(manual.blocks(page, "python")[0])
+    (tmp_path / "main.py").write_text(manual.blocks(page, "python", after=heading)[0])
+    command = [sys.executable, "-m", *shlex.split(manual.blocks(page, "sh", after=heading)[0])]
     options = {"cwd": tmp_path, "env": environment(TURNGATE_AUTH__API_KEYS=KEY)}
     async with (
         httpx.AsyncClient(headers={"Authorization": f"Bearer {KEY}"}) as http,

@@ -39,6 +39,7 @@ ROUTES = {
     f"POST {S}/fork":                                 ("idle", {},    401, 401, 404, 404, 403, 201, 201),
     f"POST {S}/turns":                                ("idle", HELLO, 401, 401, 404, 404, 202, 202, 202),
     f"GET {S}/turns/{{turnId}}":                      ("tool", None,  401, 401, 404, 404, 200, 200, 200),
+    f"GET {S}/turns/{{turnId}}/model-requests":       ("tool", None,  401, 401, 404, 404, 403, 403, 200),
     f"POST {S}/steer":                                ("tool", HELLO, 401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/interrupt":                            ("tool", {},    401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/tool-requests/{{requestId}}/claim":

@@ -1,6 +1,7 @@
 """The ledger that an operator bills from."""
 
 from tests.conformance.harness import image
+from tests.support.files import PNG
 from tests.support.gateway import KEY
 from tests.support.provider import Call, Gate, HttpError, NoUsage, Usage
 from tests.support.refusals import refused
@@ -66,7 +67,7 @@ async def test_a_request_cut_off_before_any_answer_counts_and_its_image_is_not_w
 ):
     model.reply(Gate(), when=user)
     session_id = (await gateway.create(token=token, model="main/scripted"))["id"]
-    parts = [{"type": "text", "text": user + " long" * 800}, image(bytes(2_000_000))]
+    parts = [{"type": "text", "text": user + " long" * 800}, image(PNG + bytes(2_000_000))]
     async with gateway.socket(session_id, token=token) as socket:
         await socket.call("turn/start", input=parts)
         await socket.next("item/request_provenance")

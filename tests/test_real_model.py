@@ -14,8 +14,6 @@ from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.client import ModelClient
 from turngate.runtime.providers.response import ResponseBuilder
 
-pytestmark = pytest.mark.timeout(400)  # The model shares its core with other tests.
-
 OWN_URL = os.environ.get("TURNGATE_TEST_MODEL_URL")
 MODEL = os.environ.get("TURNGATE_TEST_MODEL", "small")
 APIS = os.environ.get("TURNGATE_TEST_MODEL_API", "openai" if OWN_URL else "openai,responses,anthropic").split(

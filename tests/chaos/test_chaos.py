@@ -5,7 +5,6 @@ import pytest
 from benchmarks.chaos.havoc import CLUSTER_KINDS, KINDS
 from benchmarks.chaos.run import Plan, run
 
-pytestmark = pytest.mark.timeout(400)
 TIME_LIMIT = 300
 
 

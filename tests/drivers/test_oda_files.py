@@ -1,5 +1,6 @@
 """Erasing a conversation's files while a stock Oda, which cannot be stopped, still writes them."""
 
+import asyncio
 import os
 
 import pytest
@@ -55,3 +56,11 @@ async def test_a_turn_that_writes_and_ends_meanwhile_leaves_nothing(files, folde
     waiting = meddle(monkeypatch, "rmdir", str(tmp_path / "turngate-holds"), write_and_end)
     await files.erase(folder.name)
     assert (waiting, folder.exists()) == ([], False)
+
+
+async def test_a_conversation_can_be_erased_by_several_callers_at_once(tmp_path):
+    files = SessionFiles(tmp_path)
+    for _ in range(100):
+        token = files.create()
+        await asyncio.gather(*(files.erase(token) for _ in range(4)))
+        assert not files.exists(token)

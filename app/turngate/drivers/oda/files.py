@@ -10,7 +10,6 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from turngate.protocol.errors import TurngateError
@@ -111,7 +110,10 @@ class SessionFiles:
         await asyncio.to_thread(self._erase_resized)
 
     def _erase_sessions(self, token: str) -> list[str]:
-        digests = [link.name for link in _named_by_digest(self._holds / token, "*")]
+        try:
+            digests = list(filter(_DIGEST.fullmatch, os.listdir(self._holds / token)))
+        except FileNotFoundError:  # It is already erased, perhaps by another thread just now.
+            digests = []
         _remove(self._holds / token)  # From now on, `sweep` removes whatever else Oda writes.
         for folder in list(self._sessions.glob(f"*/{token}*")):
             _remove(folder)
@@ -119,8 +121,9 @@ class SessionFiles:
 
     def _erase_resized(self) -> None:
         """Nothing says which image a resized copy came from, and Oda makes again those it needs."""
-        for copy in _named_by_digest(self._resized, "*/*"):
-            copy.unlink(missing_ok=True)
+        for copy in self._resized.glob("*/*"):
+            if _DIGEST.fullmatch(copy.name):
+                copy.unlink(missing_ok=True)
 
     def _release(self, digest: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -137,7 +140,3 @@ def _remove(folder: Path) -> None:
         if not folder.exists():
             return
         shutil.rmtree(folder, ignore_errors=attempts_left > 0)
-
-
-def _named_by_digest(folder: Path, pattern: str) -> Iterator[Path]:
-    return (path for path in folder.glob(pattern) if _DIGEST.fullmatch(path.name))

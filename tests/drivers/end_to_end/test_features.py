@@ -192,7 +192,9 @@ async def test_a_passing_provider_failure_is_retried_and_announced(subject, prov
         assert "busy now" in (await socket.next("item/retry"))["event"]["reason"]
         assert (await socket.next("turn/completed"))["stopReason"] == "completed"
     assert (socket.text, socket.all("turn/rewound")) == ("at last", [])
-    assert "busy now" in subject.gateway.log
+    log = subject.gateway.log
+    assert any("tried again" in line and socket.session["id"] in line for line in log.splitlines())
+    assert "busy now" not in log  # A provider's words may quote the conversation.
 
 
 async def test_a_conversation_past_the_context_is_compacted_and_the_summary_counted(subject, provider):

@@ -105,7 +105,7 @@ async def test_a_failed_subagent_is_reported_and_the_turn_goes_on(oda, provider)
     assert PROVIDER_KEY not in str(socket.events)
 
 
-@pytest.mark.parametrize("picture", [b"not a picture", png("cut")[:40]])
+@pytest.mark.parametrize("picture", [png("signature")[:8] + b"not a picture", png("cut")[:40]])
 async def test_a_broken_image_fails_its_turn_and_not_the_session(oda, provider, picture):
     session = await oda.create()
     turn = await oda.gateway.turn(session, [image_part(picture)])

@@ -58,12 +58,13 @@ def read_pdf(data: bytes) -> Reading:
 
     texts: list[str] = []
     size = 0
+    deadline = time.process_time() + PAGES_CPU_SECONDS
     try:
         pdf = PdfReader(io.BytesIO(data))
         for page in pdf.pages:
             texts.append(page.extract_text().strip())
             size += len(texts[-1])
-            if size > MAX_FILE_TEXT_BYTES or time.process_time() > PAGES_CPU_SECONDS:
+            if size > MAX_FILE_TEXT_BYTES or time.process_time() > deadline:
                 break
         pages = len(pdf.pages)
     except FileNotDecryptedError:

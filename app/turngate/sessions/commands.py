@@ -135,6 +135,7 @@ class TurnCommands(FileCommands):
         async with self.input_lock:
             if key and await self.turn_for_key(key, request):
                 return
+            self.check()  # While the store fails, the turn may have ended only in memory.
             self.machine.steerable_turn()
             screened, _ = await self._screen(TurnInput(text), is_steer=True)
             text = text_of(screened.content)

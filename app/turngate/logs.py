@@ -19,6 +19,9 @@ _PLAIN_ERRORS = (AttributeError, ImportError, IndexError, NameError, OSError, Ru
 
 
 def configure(level: str, style: str) -> None:
+    logging.raiseExceptions = (
+        False  # A line that a full disk refuses is dropped, and not printed with its values.
+    )
     handler = logging.StreamHandler()
     as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
     handler.setFormatter(_Text() if as_text else _Json())

@@ -15,7 +15,8 @@ RACES = {"turn_active", "no_active_turn", "not_pending", "unsupported"}
 
 
 def improvise(dice, request):
-    if any(text.endswith("FINAL") for text in request.texts("user")):
+    # A runtime may join other text, such as a subagent's report, to the same message.
+    if any("FINAL" in text for text in request.texts("user")):
         return "the end"
     replies = [["one ", Pause(0.02), "two"]] * 3 + [HttpError(400, "refused")]
     if "host__look" in request.tools:
@@ -62,7 +63,7 @@ async def use(subject, dice):
             await attempt(socket, "turn/interrupt", turnId=turn_id)
         last = await subject.gateway.turn(socket.session["id"], "FINAL", ifBusy="queue")
         await socket.wait(lambda: last["turnId"] in str(socket.all("turn/completed")))
-    assert (last["stopReason"], last["text"]) == ("completed", "the end")
+    assert (last["stopReason"], last["text"]) == ("completed", "the end"), last["error"]
     assert [each["turnId"] for each in socket.all("turn/accepted")] == [*started, last["turnId"]]
     return socket
 

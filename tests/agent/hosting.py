@@ -21,6 +21,8 @@ def hosting(folder, modules, *, provider=None, **limits):
         env |= {"OPENAI_BASE_URL": provider.url, "SSL_CERT_FILE": certifi.where()}
     common = {"kind": "python", "folder": str(SAMPLES), "env": env, "min_processes": 0, "max_processes": 1}
     runtimes = {name: common | {"agent": f"{name}:agent"} for name in modules}
+    if "connected" in runtimes:
+        runtimes["connected"]["deps"] = "connected:deps"
     config = {"runtimes": runtimes, "auth": {"api_keys": [KEY]}, "limits": {"drain_timeout": 0, **limits}}
     gateway = Gateway(folder, config)
     gateway.start()

@@ -8,8 +8,9 @@ import pytest
 from tests.agent.hosting import SECRET, answer, hosting, open_chat, runs
 from tests.drivers.end_to_end.media import image_part, png
 from tests.support.chat import PAY, said
+from tests.support.mcp_server import recorded
 from tests.support.needs import need
-from tests.support.provider import Call, Gate, HttpError, Reasoning, Text, Usage
+from tests.support.provider import Call, Finish, Gate, HttpError, Reasoning, Text, Usage
 from tests.support.shared_provider import model_server, provider  # noqa: F401
 from tests.support.waiting import until
 
@@ -23,7 +24,10 @@ def gateway(tmp_path_factory, model_server):  # noqa: F811
     need(all(map(find_spec, ("pydantic_ai", "agents", "langchain"))), "run scripts/setup frameworks")
     folder = tmp_path_factory.mktemp("gateway")
     with hosting(
-        folder, [*FRAMEWORKS, "typed", "hand_built"], provider=model_server, rpc_timeout=IMPORT_TIMEOUT
+        folder,
+        [*FRAMEWORKS, "typed", "hand_built", "connected"],
+        provider=model_server,
+        rpc_timeout=IMPORT_TIMEOUT,
     ) as gateway:
         yield gateway
 
@@ -216,6 +220,21 @@ async def test_openai_guardrails_keep_a_refused_input_from_the_model(openai_chat
     assert (await openai_chat.say("my password"))["error"] == "the agent's guardrail refused the input"
     await openai_chat.say("hello")
     assert sent(openai_chat) == [("user", "hello")]
+
+
+async def test_openai_with_its_own_mcp_server_and_context(gateway, provider):  # noqa: F811
+    for owner in ("ann", "bob"):
+        chat = await open_chat(gateway, "connected", provider, owner=owner)
+        assert (await chat.say("pay", Call("pay", {"tag": owner})))["stopReason"] == "completed"
+        assert provider.requests[-1].system == f"You serve {owner}."
+    assert [call["args"] for call in recorded(gateway.folder / "runs-mcp")] == [
+        {"tag": "ann"},
+        {"tag": "bob"},
+    ]
+    turn = await chat.say("more", "half an", Finish("length"))
+    assert (turn["stopReason"], turn["finishReason"], turn["text"]) == ("completed", "length", "half an")
+    await chat.say("go on")
+    assert sent(chat)[-2:] == [("assistant", "half an"), ("user", "go on")]
 
 
 async def test_openai_tracing_is_off(openai_chat):

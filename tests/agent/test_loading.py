@@ -12,7 +12,6 @@ from tests.support.gateway import Gateway
 from tests.support.needs import need
 from turngate import Settings
 from turngate.doctor import run_doctor
-from turngate.protocol.errors import StartupError
 
 GUIDE = "docs/guides/your-own-agent.md"
 MINE = {"kind": "python", "agent": "mine:agent"}
@@ -62,15 +61,18 @@ def test_doctor_shows_where_a_module_blocks_as_it_loads(tmp_path, capsys):
     assert "the agent did not finish loading" in output and 'mine.py", line 2' in output, output
 
 
-def test_an_openai_agent_with_unconnected_mcp_servers_is_refused():
-    need(bool(find_spec("agents")), "run scripts/setup frameworks")
-    from agents import Agent
-    from agents.mcp import MCPServerStdio
-
-    from turngate.agent.openai_agents import OpenAIAgentsAdapter
-
-    with pytest.raises(StartupError, match="mcp_servers"):
-        OpenAIAgentsAdapter(Agent("shop", mcp_servers=[MCPServerStdio({"command": "never-started"})]))
+@pytest.mark.parametrize(
+    ("deps", "shown"),
+    [("", "expect a Shop, which needs arguments; set deps"), ('deps = "mine:wrong"', "takes one argument")],
+)
+def test_doctor_says_what_an_agents_dependencies_need(tmp_path, capsys, deps, shown):
+    need(bool(find_spec("pydantic_ai")), "run scripts/setup frameworks")
+    code = "class Shop:\n  def __init__(self, db): pass\ndef wrong(): pass\nimport pydantic_ai\n"
+    (tmp_path / "mine.py").write_text(code + "agent = pydantic_ai.Agent(deps_type=Shop)")
+    config = f'[runtimes.a]\nkind = "python"\nagent = "mine:agent"\n{deps}\n[limits]\nrpc_timeout = 90'
+    (tmp_path / "turngate.toml").write_text(config)
+    assert run_doctor(tmp_path / "turngate.toml", data_dir=tmp_path / "data") == 1
+    assert shown in capsys.readouterr().out
 
 
 async def test_a_broken_module_harms_no_other_runtime(tmp_path):

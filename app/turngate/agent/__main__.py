@@ -26,6 +26,7 @@ logger = logging.getLogger("turngate.agent")
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m turngate.agent", description=__doc__)
     parser.add_argument("agent", metavar="MODULE:NAME")
+    parser.add_argument("--deps", metavar="MODULE:NAME")
     parser.add_argument("--blocked-after", type=float, default=5, metavar="SECONDS")
     arguments = parser.parse_args()
     sys.argv = sys.argv[:1]  # The agent's module may read arguments of its own.
@@ -33,7 +34,7 @@ def main() -> int:
     report_to_gateway()
     try:
         # No event loop runs yet, so the module may call `asyncio.run` as it loads.
-        adapter = load_agent(arguments.agent)
+        adapter = load_agent(arguments.agent, arguments.deps)
     except StartupError as error:
         logger.critical("%s cannot be used: %s", arguments.agent, error)
         return 1

@@ -1,16 +1,14 @@
 """What the host needs of each framework's module."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from turngate.agent.context import Turn, current
+from turngate.agent.context import Turn
 from turngate.agent.host import HostRequests
 from turngate.agent.public_turn import PublicTurn
 from turngate.agent.recorder import Recorder
-from turngate.protocol.errors import StartupError
 
 
 class GuardrailError(Exception):
@@ -22,6 +20,8 @@ class Run:
     """One run of the agent, from a history that ends in an input or in results, to its final answer."""
 
     turn: PublicTurn
+    deps: Any
+    """What the agent's tools get: Pydantic AI's `deps`, or the other frameworks' `context`."""
     recorder: Recorder
     host: HostRequests
     resumed: bool
@@ -37,21 +37,10 @@ class Adapter(ABC):
     takes_images = True
     takes_edits = False
     can_resume = True
+    deps_type: Any = Turn
+    """The type of `Run.deps` that the agent declares."""
+    make_deps: Callable[[Turn], Any]
+    """Returns `Run.deps`, or an awaitable of it."""
 
     @abstractmethod
     async def run(self, run: Run) -> None: ...
-
-
-def dependency_factory(kind: Any, setting: str) -> Callable[[], Any]:
-    """How to make the object that an agent's tools expect with each run, given the type that it declares."""
-    if kind in (None, type(None), object, Any, Turn):
-        return current if kind is Turn else lambda: None
-    try:
-        inspect.signature(kind).bind()
-    except (TypeError, ValueError):
-        raise StartupError(
-            f"the agent's {setting} must be turngate.agent.Turn, or a class that needs no arguments; "
-            "its defaults may call turngate.agent.current()"
-        ) from None
-    factory: Callable[[], Any] = kind
-    return factory

@@ -15,7 +15,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 
-from turngate.agent.adapter import Adapter, Run, dependency_factory
+from turngate.agent.adapter import Adapter, Run
 from turngate.agent.langgraph_interrupts import Approvals
 from turngate.agent.langgraph_state import from_chat, load_state
 from turngate.agent.langgraph_stream import Graph, GraphStream
@@ -39,7 +39,7 @@ class LangGraphAdapter(Adapter):
         # Only in a graph of `create_agent` itself is it known which node comes after a tool's result.
         self.can_resume = _TAKES_TOOLS in graph.channels
         self._graph = graph
-        self._make_context = dependency_factory(graph.context_schema, "context_schema")
+        self.deps_type = graph.context_schema
         self._schemas = dict(schema for each in graphs for schema in _tool_schemas(each))
 
     async def run(self, run: Run) -> None:
@@ -49,9 +49,9 @@ class LangGraphAdapter(Adapter):
         graph = self._graph.copy({"checkpointer": saver})
         stream = GraphStream(run, graph, saver)
         config: RunnableConfig = {"configurable": {"thread_id": run.turn.session_id, "checkpoint_ns": ""}}
-        given, context = await self._restore(run, graph, saver, config), self._make_context()
+        given = await self._restore(run, graph, saver, config)
         while True:
-            await stream.follow(given, config, context)
+            await stream.follow(given, config, run.deps)
             snapshot = await graph.aget_state(config)
             approvals = Approvals(run, self._schemas)
             if snapshot.interrupts:

@@ -3,9 +3,12 @@
 import inspect
 import os
 import sys
+from collections.abc import Callable
 from pkgutil import resolve_name
+from typing import Any
 
 from turngate.agent.adapter import Adapter
+from turngate.agent.context import Turn
 from turngate.protocol.errors import StartupError
 
 _ADAPTERS = {
@@ -23,14 +26,36 @@ _NO_TELEMETRY = {
 """These turn off what would otherwise contact a framework's vendor unasked."""
 
 
-def load_agent(reference: str) -> Adapter:
-    """`reference` is `module:name`, found from the working folder. Raises whatever the module raises."""
+def load_agent(reference: str, deps: str | None) -> Adapter:
+    """Both are `module:name`, found from the working folder. Raises whatever a module raises."""
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
     sys.path.insert(0, os.getcwd())
     agent = resolve_name(reference)
     adapter: Adapter = resolve_name(_adapter_for(agent))(agent)
+    adapter.make_deps = resolve_name(deps) if deps else _default_deps(adapter.deps_type)
+    if not _accepts(adapter.make_deps, Turn):
+        raise StartupError(f"deps = '{deps}' must name a function that takes one argument, the turn")
     return adapter
+
+
+def _default_deps(kind: Any) -> Callable[[Turn], Any]:
+    if kind in (None, type(None), object, Any, Turn):
+        return lambda turn: turn if kind is Turn else None
+    if not _accepts(kind):
+        raise StartupError(
+            f"its tools expect a {getattr(kind, '__name__', kind)}, which needs arguments; "
+            'set deps = "module:name" to a function that takes the turn and returns one'
+        )
+    return lambda turn: kind()
+
+
+def _accepts(function: Any, *arguments: object) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _adapter_for(agent: object) -> str:

@@ -4,12 +4,15 @@ import asyncio
 import copy
 import dataclasses
 import logging
+import math
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import agents
 import pydantic_core
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Runner, ToolApprovalItem
+from agents.mcp import MCPServerManager
 from agents.result import RunResultStreaming
 from agents.tool import (
     default_tool_error_function,
@@ -21,17 +24,17 @@ from agents.tool_context import ToolContext
 from turngate.agent.adapter import Adapter, GuardrailError, Run
 from turngate.agent.checkpoints import State
 from turngate.agent.host import denial
-from turngate.protocol.errors import StartupError
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
-from turngate.protocol.parts import Content, ImagePart, text_of
+from turngate.protocol.parts import Content, ImagePart, TextPart, text_of
 from turngate.protocol.transcript import for_model
 from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
 
 logger = logging.getLogger(__name__)
 
+MCP_CONNECT_TIMEOUT = 60.0
 _LAST_EVENTS = ("response.completed", "response.incomplete")
 _REASONING_EVENTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
@@ -40,15 +43,11 @@ class OpenAIAgentsAdapter(Adapter):
     framework = "openai_agents"
 
     def __init__(self, agent: Agent[Any]) -> None:
-        if any(getattr(server, "session", True) is None for server in agent.mcp_servers):
-            raise StartupError(
-                "nothing would connect the agent's mcp_servers; remove them from the agent, "
-                "and name them in an [mcp.NAME] section and in a preset's `mcp` instead"
-            )
         self._agent = agent
+        self._servers = _McpServers()
 
     async def run(self, run: Run) -> None:
-        recorder, bridge = run.recorder, _Bridge(run)
+        recorder, bridge = run.recorder, _Bridge(run, self._servers)
         saved, later = recorder.checkpoints.state, recorder.checkpoints.later
         items: list[Any] = [
             *copy.deepcopy(saved.get("items", [])),
@@ -57,9 +56,10 @@ class OpenAIAgentsAdapter(Adapter):
         agent = bridge.equip(self._agent)
         if run.resumed:
             agent = bridge.agents.get(saved.get("agent", [""])[0], agent)
+        await self._servers.connect(bridge.agents.values())
         try:
             # The gateway applies `steps_per_turn` in place of `max_turns`.
-            result = Runner.run_streamed(agent, items, context=run.turn, hooks=bridge, max_turns=None)
+            result = Runner.run_streamed(agent, items, context=run.deps, hooks=bridge, max_turns=None)
             await bridge.follow(result)
             while result.interruptions:
                 state = result.to_state()
@@ -80,16 +80,48 @@ class OpenAIAgentsAdapter(Adapter):
             recorder.discard_stream()
             recorder.save(_state(bridge.model_input, agent))
             raise GuardrailError("the agent's guardrail refused the answer") from None
+        except agents.ModelBehaviorError:
+            if (text := bridge.cut_text) is None:
+                raise
+            said = _from_chat(AssistantMessage([TextPart(text)]))
+            await recorder.finish(_state([*bridge.model_input, *said], result.last_agent), text)
+            return
         items = result.to_input_list(mode="normalized")
         bridge.report_results(items)
         await recorder.finish(_state(items, result.last_agent), _text(result.final_output or ""))
 
 
+class _McpServers:
+    """Connects the agents' own MCP servers when a turn first needs them, for the life of the process."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._managers: list[MCPServerManager] = []
+
+    async def connect(self, users: Iterable[Agent[Any]]) -> None:
+        if not (servers := [server for agent in users for server in agent.mcp_servers]):
+            return
+        async with self._lock:
+            if missing := [server for server in servers if getattr(server, "session", True) is None]:
+                # In parallel, each connection has a task of its own, and so outlives the turn.
+                manager = MCPServerManager(
+                    missing,
+                    connect_timeout_seconds=MCP_CONNECT_TIMEOUT,
+                    strict=True,
+                    connect_in_parallel=True,
+                )
+                await manager.connect_all()
+                self._managers.append(manager)
+
+
 class _Bridge(agents.RunHooks[Any]):
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, servers: _McpServers) -> None:
         self.agents: dict[str, Agent[Any]] = {}
         """This run's copies of the agent and of those that it hands off to, by name."""
         self.model_input: list[Any] = []
+        self.cut_text: str | None = None
+        """The text of an answer that the Responses API ended early, which the SDK treats as a failure."""
+        self._servers = servers
         self._copies: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
         self._recorder, self._host, self._session_id = run.recorder, run.host, run.turn.session_id
         self._streamed = asyncio.Event()
@@ -115,7 +147,9 @@ class _Bridge(agents.RunHooks[Any]):
             return self.equip(target)
 
         async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
-            return self.equip(await target.on_invoke_handoff(context, arguments))
+            agent = self.equip(await target.on_invoke_handoff(context, arguments))
+            await self._servers.connect(self.agents.values())
+            return agent
 
         handoff = dataclasses.replace(target, on_invoke_handoff=invoke)
         # The SDK finds a paused run's agents through this reference.
@@ -170,6 +204,9 @@ class _Bridge(agents.RunHooks[Any]):
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: agents.ModelResponse) -> None:
         await self._streamed.wait()  # The deltas come through a queue, and must be reported first.
         self._recorder.usage_so_far(_usage(context.usage))
+        # The SDK drops the finish reason of chat completions, so only the agent's own limit can show a cut.
+        cut = response.usage.output_tokens >= (agent.model_settings.max_tokens or math.inf)
+        self._recorder.finish_reason = "length" if cut else "stop"
         output: list[Any] = response.output
         text = "".join(agents.ItemHelpers.extract_text(item) or "" for item in output)
         calls = [
@@ -212,6 +249,11 @@ class _Bridge(agents.RunHooks[Any]):
             call = self._calls[event.output_index]
             await self._recorder.call_delta(call.call_id, call.name, event.delta)
         elif event.type in _LAST_EVENTS:
+            if details := event.response.incomplete_details:
+                self.cut_text = event.response.output_text
+                self._recorder.finish_reason = (
+                    "content_filter" if details.reason == "content_filter" else "length"
+                )
             self._streamed.set()
 
 

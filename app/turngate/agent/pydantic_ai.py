@@ -15,7 +15,7 @@ from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolApp
 from pydantic_ai.toolsets import ExternalToolset
 from pydantic_ai.usage import RunUsage, UsageLimits
 
-from turngate.agent.adapter import Adapter, Run, dependency_factory
+from turngate.agent.adapter import Adapter, Run
 from turngate.agent.checkpoints import State
 from turngate.agent.host import denial
 from turngate.protocol.events import TokenUsage
@@ -30,7 +30,7 @@ class PydanticAdapter(Adapter):
 
     def __init__(self, agent: AbstractAgent[Any, Any]) -> None:
         self._agent = agent
-        self._make_deps = dependency_factory(agent.deps_type, "deps_type")
+        self.deps_type = agent.deps_type
 
     async def run(self, run: Run) -> None:
         checkpoints, usage = run.recorder.checkpoints, RunUsage()
@@ -52,7 +52,7 @@ class PydanticAdapter(Adapter):
                 prompt,
                 message_history=history,
                 conversation_id=run.turn.session_id,
-                deps=self._make_deps(),
+                deps=run.deps,
                 toolsets=[ExternalToolset(definitions)],
                 capabilities=[_Bridge(run), *reinject],
                 usage=usage,

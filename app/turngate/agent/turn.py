@@ -1,6 +1,7 @@
 """One turn of a hosted agent, from its input to its one ending. The RPC server drives it."""
 
 import asyncio
+import inspect
 import logging
 
 from turngate.agent.adapter import Adapter, GuardrailError, Run
@@ -104,7 +105,9 @@ class HostedTurn:
         await self._host.commit()  # From here on, a crash does not make the gateway start this run again.
         turn = PublicTurn(self._identity, history, self._host)
         CURRENT_TURN.set(turn)
-        await self._adapter.run(Run(turn, recorder, self._host, resumed))
+        if inspect.isawaitable(deps := self._adapter.make_deps(turn)):
+            deps = await deps
+        await self._adapter.run(Run(turn, deps, recorder, self._host, resumed))
         recorder.end_stream()
 
     async def _answer_open_calls(self) -> None:

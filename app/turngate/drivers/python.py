@@ -53,7 +53,8 @@ class PythonDriver(Driver):
         command = self.config.command or [sys.executable, "-P", "-m", "turngate.agent"]
         program = find_program(command, f"install it, or correct runtimes.{self.name}.command")
         blocked_after = min(BLOCKED_AFTER, self.settings.limits.rpc_timeout / 2)
-        return [*program, str(self.config.agent), f"--blocked-after={blocked_after}"]
+        deps = [f"--deps={self.config.deps}"] if self.config.deps else []
+        return [*program, str(self.config.agent), *deps, f"--blocked-after={blocked_after}"]
 
 
 class _PythonRuntime(JanRuntime):

@@ -134,6 +134,11 @@ class RuntimeSettings(Section):
     agent: OptionalText = Field(
         None, description="For `python`: [your own agent](../guides/your-own-agent.md), as `module:name`"
     )
+    deps: OptionalText = Field(
+        None,
+        description="For `python`: a function, as `module:name`, that takes the turn and returns what the "
+        "agent's tools get as `deps` or `context`",
+    )
     folder: Folder | None = Field(
         None,
         description="For `python`: where the agent runs and its module is found, from the configuration "
@@ -161,7 +166,7 @@ class RuntimeSettings(Section):
                 )
             if self.builtins:
                 raise ValueError("builtins is not for kind 'python', whose agent has only its own tools")
-        elif given := [key for key in ("agent", "folder", "env") if getattr(self, key)]:
+        elif given := [key for key in ("agent", "deps", "folder", "env") if getattr(self, key)]:
             raise ValueError(f"{given[0]} is only for kind 'python', and '{self.kind}' would ignore it")
         return self
 

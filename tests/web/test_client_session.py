@@ -23,6 +23,21 @@ async def test_snapshots_are_stable_and_share_unchanged_messages(new_tab):
     assert await tab.value("state.usage.totalTokens") == 30
 
 
+async def test_a_rating_shows_on_the_answer_through_a_reload_until_it_is_taken_back(new_tab):
+    tab = await new_tab(remember="rated")
+    await tab.send("One")
+    await tab.run("await session.rate(state.messages[1].turnId, 'down', {comment: 'Too short'})")
+    await tab.until("state.messages[1].feedback")
+    shown = "state.messages.map(({feedback}) => feedback ?? null)"
+    rated = [None, {"rating": "down", "comment": "Too short"}]
+    assert await tab.value(shown) == rated
+
+    await tab.reload()
+    assert await tab.value(shown) == rated
+    await tab.run("await session.rate(state.messages[1].turnId, null)")
+    await tab.until("!('feedback' in state.messages[1])")
+
+
 async def test_queued_inputs_stay_last_through_a_reload_and_can_be_cancelled(new_tab, provider):
     gate = Gate()
     provider.reply("Busy", gate)

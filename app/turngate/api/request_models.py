@@ -9,10 +9,11 @@ from pydantic.alias_generators import to_camel
 
 from turngate.access.caller import MAX_USER_LENGTH
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.limits import MAX_REASON_LENGTH, MAX_TOOLS
-from turngate.protocol.log_events import RequestAnswer
+from turngate.protocol.limits import MAX_COMMENT_LENGTH, MAX_REASON_LENGTH, MAX_TOOLS
+from turngate.protocol.log_events import Rating, RequestAnswer
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.tools import Approval
+from turngate.protocol.views import Feedback
 
 MAX_KEY_LENGTH = 256
 TOKEN_LIFETIME = 900
@@ -202,6 +203,19 @@ class Steer(Body):
 
 class Interrupt(Body):
     turn_id: Key | None = None
+
+
+class RateTurn(Body):
+    model_config = example(rating="down", comment="It gave last year's prices.")
+
+    rating: Rating | None = Field(description="Null takes the rating and its comment back.")
+    comment: Annotated[str, Field(max_length=MAX_COMMENT_LENGTH)] | None = None
+
+    def feedback(self) -> Feedback | None:
+        comment = (self.comment or "").strip() or None
+        if comment and self.rating is None:
+            raise TurngateError("invalid_request", "comment: it needs a rating, up or down")
+        return Feedback(self.rating, comment) if self.rating else None
 
 
 class Claim(Body):

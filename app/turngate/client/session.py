@@ -17,6 +17,7 @@ from turngate.client.output import OutputType
 from turngate.client.transport import Transport, new_key, nullable, segment
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.log_events import Rating
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
@@ -256,6 +257,11 @@ class Session:
                     if event.method == "turn/completed":
                         return
         raise TurngateError("not_found", "the session was deleted before the turn ended")
+
+    async def rate(self, turn_id: str, rating: Rating | None, *, comment: str | None = None) -> None:
+        """Rate a turn that has ended. None takes the rating back."""
+        body = {"rating": nullable(rating), "comment": comment}
+        await self._call("PUT", f"{self._path}/turns/{segment(turn_id)}/feedback", body)
 
     async def steer(self, input: JsonContent, *, idempotency_key: str | None = None) -> None:
         body = {"input": input, "idempotencyKey": idempotency_key or new_key()}

@@ -18,6 +18,7 @@ StopReason = Literal["completed", "interrupted", "error"]
 FinishReason = Literal["stop", "length", "content_filter"]
 Decision = Literal["allow_once", "allow_always", "deny"]
 Outcome = Literal["answered", "cancelled", "timeout", "unknown", "superseded"]
+Rating = Literal["up", "down"]
 Origin = Literal["app"]
 """Who wrote an input, where that is not the user."""
 E = TypeVar("E")
@@ -90,6 +91,14 @@ class TurnCompleted(TurnScoped, kw_only=True):
     finish_detail: str | UnsetType | None = UNSET
     model: str | UnsetType | None = UNSET
     output: Any = UNSET
+
+
+class TurnRated(TurnScoped, kw_only=True):
+    """Somebody rated a turn that has ended. A `rating` of null takes the rating and its comment back."""
+
+    method = "turn/rated"
+    rating: Rating | None
+    comment: str | None
 
 
 class ToolClaimed(TurnScoped, kw_only=True):
@@ -208,7 +217,7 @@ class PermissionRequested(CallRequest, tag="permission_request"):
 
 
 GATEWAY_EVENTS: tuple[type[LogEvent], ...] = (
-    *(TurnScheduled, TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted),
+    *(TurnScheduled, TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted, TurnRated),
     *(ToolClaimed, ToolReleased, RequestResolved),
     *(SessionUpdated, SessionReset, SessionDeleted, SessionForked, SessionRestored, SessionRolledBack),
 )

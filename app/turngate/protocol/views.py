@@ -13,7 +13,7 @@ from msgspec import Meta
 from turngate.protocol.clock import iso
 from turngate.protocol.errors import ErrorKind
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import FinishReason, Origin, StopReason
+from turngate.protocol.log_events import FinishReason, Origin, Rating, StopReason
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.usage import Usage
 
@@ -138,6 +138,11 @@ class Model(View, frozen=True):
     model: str
 
 
+class Feedback(View, frozen=True):
+    rating: Rating
+    comment: str | None
+
+
 class Turn(View, frozen=True, kw_only=True):
     turn_id: str
     status: TurnStatus
@@ -151,6 +156,7 @@ class Turn(View, frozen=True, kw_only=True):
     model: Annotated[str | None, Meta(description="The model of its last round.")]
     output: Annotated[Any, Meta(description="The answer, parsed, once it has passed `outputSchema`.")] = None
     run_at: Annotated[Time | None, Meta(description="Only while it is `scheduled`.")] = None
+    feedback: Annotated[Feedback | None, Meta(description="Only while it has a rating.")] = None
 
 
 class ModelRequest(View, frozen=True):
@@ -182,6 +188,7 @@ class Message(TypedDict):
     error: NotRequired[str | None]
     finishReason: NotRequired[Annotated[FinishReason, Meta(description="On the last message of a turn.")]]
     finishDetail: NotRequired[str | None]
+    feedback: NotRequired[Annotated[Feedback, Meta(description="On each answer of a rated turn.")]]
 
 
 class QueuedTurn(View, frozen=True):

@@ -8,7 +8,7 @@ from turngate.access.caller import Caller
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
-from turngate.protocol.jsonio import encode
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import LogEvent, TurnAccepted
 from turngate.protocol.parts import Content, text_of
@@ -74,6 +74,9 @@ class SessionQueries(SessionLifecycle):
         else:
             span = await self.ended_turn(turn_id)
             view = turn_view(span)
+            if self.state.ratings:
+                feedback = await self.archive.record(records.FEEDBACK + turn_id, views.Feedback)
+                view = msgspec.structs.replace(view, feedback=feedback)
         if span is None:
             return view
         reduced = await self.archive.reduce(span)
@@ -124,6 +127,8 @@ class SessionQueries(SessionLifecycle):
         waiting = [] if before else [turn for turn in self.state.turns if not turn.started]
         await self.flush()
         page, more = await self.archive.page(running, seq, position, limit)
+        if self.state.ratings:
+            page = await self._with_feedback(page)
         queued = await self._queued(waiting)
         cursor = page[0]["id"] if more else None
         return views.MessagePage(messages=page, next_cursor=cursor, seq=seq, queued=queued)
@@ -151,6 +156,15 @@ class SessionQueries(SessionLifecycle):
     def subscribe(self, after: int, take: Take | None = None) -> Subscription:
         """Every frame from `after + 1` on, stored ones and then live ones."""
         return Subscription(self.feed, after, take)
+
+    async def _with_feedback(self, page: list[JsonObject]) -> list[JsonObject]:
+        rated = await self.archive.feedback({message["turnId"] for message in page if message["turnId"]})
+        return [
+            message | {"feedback": rated[message["turnId"]]}
+            if message["role"] == "assistant" and message["turnId"] in rated
+            else message
+            for message in page
+        ]
 
     async def _queued(self, turns: list[OpenTurn]) -> list[views.QueuedTurn]:
         """The inputs of queued turns. Those that no longer fit in one message are truncated."""

@@ -1,13 +1,13 @@
 """A session in memory, as the rest of the gateway sees it."""
 
 from turngate.sessions.call_commands import CallCommands
-from turngate.sessions.configuration import ConfigCommands
+from turngate.sessions.feedback import FeedbackCommands
 from turngate.sessions.scheduled_turns import ScheduledTurns
 
 
-class Session(ScheduledTurns, CallCommands, ConfigCommands):
+class Session(ScheduledTurns, CallCommands, FeedbackCommands):
     """Other packages use its methods, `id` and `config`. The other attributes belong to this package.
 
     The methods are grouped by job: `lifecycle.py`, `queries.py`, `commands.py`, `file_commands.py`,
-    `call_commands.py`, `scheduled_turns.py` and `configuration.py`.
+    `call_commands.py`, `scheduled_turns.py`, `configuration.py` and `feedback.py`.
     """

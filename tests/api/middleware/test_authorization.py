@@ -40,6 +40,8 @@ ROUTES = {
     f"POST {S}/turns":                                ("idle", HELLO, 401, 401, 404, 404, 202, 202, 202),
     f"GET {S}/turns/{{turnId}}":                      ("tool", None,  401, 401, 404, 404, 200, 200, 200),
     f"GET {S}/turns/{{turnId}}/model-requests":       ("tool", None,  401, 401, 404, 404, 403, 403, 200),
+    f"PUT {S}/turns/{{turnId}}/feedback":
+                                          ("ended", {"rating": "up"}, 401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/steer":                                ("tool", HELLO, 401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/interrupt":                            ("tool", {},    401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/tool-requests/{{requestId}}/claim":
@@ -108,6 +110,8 @@ async def prepare(gateway, state, caller, expired, user):
     ids = {"id": session_id}
     if state == "file":
         ids |= await upload(gateway, session_id, "a.png", PNG)
+    elif state == "ended":
+        ids["turnId"] = (await gateway.turn(session_id, "hello"))["turnId"]
     elif state != "idle":
         await gateway.turn(session_id, "/call go {}", wait=False)
         (request,) = await gateway.pending(session_id)

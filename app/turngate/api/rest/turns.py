@@ -89,6 +89,16 @@ async def list_model_requests(
     return await context.session.model_requests(turn_id, cursor)
 
 
+@router.route("PUT", SESSION + "/turns/{turnId}/feedback", Action.TAKE_PART)
+async def rate_turn(
+    context: InSession, turn_id: Annotated[str, Path(alias="turnId")], body: request_models.RateTurn
+) -> views.Done:
+    """Replaces the rating and the comment of a turn that has ended."""
+    async with context.reading():
+        await context.session.rate(context.caller, turn_id, body.feedback())
+    return views.Done()
+
+
 @router.route("POST", SESSION + "/steer", Action.TAKE_PART)
 async def steer_turn(
     context: InSession, body: request_models.Steer, key: IdempotencyKey = None

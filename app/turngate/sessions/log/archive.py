@@ -1,7 +1,7 @@
 """Reading a session back from the store: its frames, turns, messages and history."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from typing import TypeVar
 
 import msgspec
@@ -15,6 +15,7 @@ from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import Item, LogEvent, SessionForked, TurnAccepted, TurnRewound
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import NOT_RUN, message_place
+from turngate.protocol.views import Feedback
 from turngate.sessions.log import format1
 from turngate.sessions.log.gaps import Gaps
 from turngate.sessions.machine import records
@@ -67,6 +68,12 @@ class Archive:
         data = await self._store.sessions.get(self._id, key)
         return None if data is None else decode_record(data, kind)
 
+    async def feedback(self, turn_ids: Iterable[str]) -> dict[str, Feedback]:
+        """By turn, for those that have any."""
+        snapshot = await self._store.sessions.snapshot(self._id, [records.FEEDBACK + id for id in turn_ids])
+        stored = snapshot.records.items() if snapshot else ()
+        return {key.removeprefix(records.FEEDBACK): decode_record(data, Feedback) for key, data in stored}
+
     async def receipt(self, key: str) -> Receipt | None:
         data = await self._store.sessions.get(self._id, records.IDEMPOTENCY + digest(key))
         return None if data is None else decode_record(format1.upgrade_receipt(data), Receipt)
@@ -110,6 +117,12 @@ class Archive:
                 for message in reversed(await self._messages(turn)):
                     if (message_place(message["id"]) or before) < before:
                         yield message
+
+    async def first_messages(self) -> list[JsonObject]:
+        """Those of the conversation's first ended turn, or all those that the session inherited."""
+        for _, data in await self._store.sessions.scan(self._id, records.ORDER, limit=1):
+            return await self._messages(decode_record(data, EndedTurn))
+        return []
 
     async def page(
         self, running: EndedTurn | None, seq: int, before: tuple[int, int] | None, limit: int

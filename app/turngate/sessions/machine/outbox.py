@@ -23,6 +23,15 @@ def metadata_tag(key: str, value: Any) -> str:
     return digest(key, value if isinstance(value, str) else encode(value).decode())
 
 
+def attribute_tag(key: str, value: str) -> str:
+    """Users choose their metadata, so none of its tags may look like this one."""
+    return f"attribute:{digest(key, value)}"
+
+
+def rating_tag(rating: str) -> str:
+    return f"rating:{rating}"
+
+
 class Outbox:
     """Collects frames and records, and hands them over as one batch together with the state they led to.
 
@@ -133,6 +142,9 @@ class Outbox:
     def _summary(self) -> SessionSummary:
         config, state = self.config, self.state
         creation = [CREATION_TAG + config.creation_request] if config.creation_request else []
+        tags = [metadata_tag(key, value) for key, value in config.metadata.items()]
+        tags += [attribute_tag(key, value) for key, value in config.attributes.items()]
+        tags += [rating_tag(rating) for rating, turns in state.ratings.items() if turns]
         return SessionSummary(
             self.session_id,
             config.owner,
@@ -140,7 +152,7 @@ class Outbox:
             open=bool(state.turns) or state.deleted,
             size=state.size,
             live_tokens=sum((turn.usage + turn.estimate).total_tokens for turn in state.turns[:1]),
-            tags=(*(metadata_tag(key, value) for key, value in config.metadata.items()), *creation),
+            tags=(*tags, *creation),
             ephemeral=config.ephemeral,
             agent=config.agent,
             due_at=state.due_at,

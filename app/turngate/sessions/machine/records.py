@@ -9,7 +9,7 @@ from msgspec import Raw, Struct, field
 
 from turngate.protocol.attributes import Attributes
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import FinishReason, Origin, StopReason
+from turngate.protocol.log_events import FinishReason, Origin, Rating, StopReason
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Approval, Tool
@@ -39,6 +39,8 @@ MODEL_REQUEST = "model-request/"
 """+ numbered by its turn's `accepted_seq`, and numbered again in the session: a `SentRequest`."""
 BODY_PIECE = "body-piece/"
 """+ its name: a `BodyPiece`."""
+FEEDBACK = "feedback/"
+"""+ turn id: its `Feedback`."""
 AGUI_TOOLS = "agui-tools"
 """The `Tool`s that AG-UI runs declared, and so may change or withdraw."""
 
@@ -278,6 +280,8 @@ class State(Struct, omit_defaults=True):
     """The earliest is first. They are stored under `SCHEDULE`."""
     postponed_until: float = 0
     """No scheduled turn starts before this, because a queue was full or a quota was reached."""
+    ratings: dict[Rating, int] = {}
+    """How many turns have each rating."""
 
     @property
     def due_at(self) -> float | None:

@@ -91,6 +91,8 @@ export interface Session {
   /** The first decision from any tab counts. With `args`, this rejects if it was not the first. */
   approve(requestId: string, options?: ApproveOptions): Promise<void>;
   deny(requestId: string, options?: Pick<ApproveOptions, "reason">): Promise<void>;
+  /** Rate a turn that has ended. Null takes the rating back. Every tab's `messages` then show it. */
+  rate(turnId: string, rating: Rating | null, options?: { comment?: string }): Promise<void>;
   /** Replace this page's tools. While a turn runs, the model learns of them when it has ended. */
   setTools(tools: Tools): Promise<void>;
   setModel(model: string): Promise<void>;
@@ -205,7 +207,11 @@ export interface Message {
   /** Set on the last message of a turn whose model ended its answer. */
   readonly finishReason?: FinishReason;
   readonly finishDetail?: string | null;
+  /** Set on each assistant message of a turn that has a rating. */
+  readonly feedback?: { readonly rating: Rating; readonly comment: string | null };
 }
+
+export type Rating = "up" | "down";
 
 export interface ToolCall {
   readonly id: string;

@@ -65,6 +65,7 @@ export function readStored(entries, declaredName) {
         toolCalls: (entry.tool_calls ?? []).map((/** @type {Json} */ call) =>
           newCall(call.id, declaredName(call.function.name), parseJson(call.function.arguments)),
         ),
+        ...(entry.feedback && { feedback: entry.feedback }),
         ...ending,
       });
     }

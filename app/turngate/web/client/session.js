@@ -172,6 +172,12 @@ export class LiveSession {
       .catch(ignoring("not_pending"));
   }
 
+  /** @param {string} turnId @param {T.Rating | null} rating @param {{comment?: string}} options */
+  async rate(turnId, rating, { comment } = {}) {
+    const path = `${this.#path}/turns/${encodeURIComponent(turnId)}/feedback`;
+    await this.#http.request("PUT", path, { rating, comment });
+  }
+
   /** @param {T.Tools} tools */
   async setTools(tools) {
     this.#declarations.set(tools);

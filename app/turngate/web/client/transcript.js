@@ -123,6 +123,8 @@ export class Transcript {
         return this.#rewind(params.afterSeq);
       case "turn/completed":
         return this.#complete(turnId, endingOf(params));
+      case "turn/rated":
+        return this.#rate(turnId, params);
       case "item/step":
         return this.#endRound();
       case "item/token":
@@ -203,6 +205,16 @@ export class Transcript {
     if ((this.#draft() ?? this.#steers[0])?.turnId === turnId) this.#endRound();
     const last = this.#history.findLast((message) => message.turnId === turnId);
     if (last) this.#replace(this.#history, last, { ...last, ...ending });
+  }
+
+  /** @param {string} turnId @param {Json} rated */
+  #rate(turnId, { rating, comment }) {
+    this.#history = this.#history.map((message) => {
+      if (message.turnId !== turnId || message.role !== "assistant") return message;
+      const { feedback: _, ...unrated } = message;
+      return rating ? { ...unrated, feedback: { rating, comment } } : unrated;
+    });
+    this.#list = null;
   }
 
   /** Change the answer being written, or begin one.

@@ -39,10 +39,10 @@ async def test_a_rating_that_cannot_be_kept_is_refused_with_its_cause(gateway):
     for turn_id, body, *expected in (
         (running, {"rating": "up"}, 409, "turn_active", "ended"),
         ("turn_" + "0" * 32, {"rating": "up"}, 404, "not_found", "turn"),
-        (ended, {}, 400, "invalid_request", "rating"),
-        (ended, {"rating": 5}, 400, "invalid_request", "rating"),
-        (ended, {"rating": None, "comment": "hm"}, 400, "invalid_request", "comment"),
-        (ended, {"rating": "up", "comment": "x" * 4097}, 400, "invalid_request", "comment"),
+        (ended, {}, 422, "invalid_request", "rating"),
+        (ended, {"rating": 5}, 422, "invalid_request", "rating"),
+        (ended, {"rating": None, "comment": "hm"}, 422, "invalid_request", "comment"),
+        (ended, {"rating": "up", "comment": "x" * 4097}, 422, "invalid_request", "comment"),
     ):
         path = f"/v1/sessions/{session_id}/turns/{turn_id}/feedback"
         refused(await gateway.request("PUT", path, body), *expected)

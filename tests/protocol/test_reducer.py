@@ -8,7 +8,7 @@ import pytest
 from tests.support import node
 from turngate.protocol.frames import decode_event
 from turngate.protocol.jsonio import encode
-from turngate.protocol.log_events import SessionForked, SessionReset, TurnStarted
+from turngate.protocol.log_events import SessionForked, SessionReset, SessionTruncated, TurnStarted
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import MAY_HAVE_RUN, ToolCall
 
@@ -53,6 +53,8 @@ def test_the_python_reducer(name):
             messages += reduce(log, event.turn_id).messages(event.seq)
         elif isinstance(event, SessionForked | SessionReset):
             messages = list(getattr(event, "messages", ()))
+        elif isinstance(event, SessionTruncated):
+            del messages[[message["turnId"] for message in messages].index(event.before_turn_id) :]
     assert without(json.loads(encode(messages)), "id", "createdAt") == CASES[name]["messages"]
 
 

@@ -28,6 +28,7 @@ _ROUTES = {
     "session/tools/get": ("GET", "/tools"),
     "session/tools/set": ("PUT", "/tools"),
     "session/reset": ("POST", "/reset"),
+    "session/truncate": ("POST", "/truncate"),
     "session/fork": ("POST", "/fork"),
 }
 

@@ -64,9 +64,12 @@ class Quotas:
 
     @asynccontextmanager
     async def new_turn(
-        self, caller: Caller, size: int, *, running: Callable[[], bool]
+        self, caller: Caller, size: int, *, running: Callable[[], bool], counted: bool = False
     ) -> AsyncIterator[None]:
-        """Store the turn or steer inside the block. A session that is still `running` has its slot."""
+        """Store the turn or steer inside the block. A session that is still `running` has its slot.
+
+        A turn that is checked a second time has been `counted` against the rate.
+        """
         if caller.user is None:
             yield
             return
@@ -76,7 +79,8 @@ class Quotas:
                 raise self._over("running_turns_per_user", _SOON)
             self._check_bytes(usage, size)
             self._check_tokens(usage)
-            await self._spend("turns_per_minute", caller.user)
+            if not counted:
+                await self._spend("turns_per_minute", caller.user)
             yield
 
     @asynccontextmanager

@@ -156,6 +156,11 @@ class SetTools(Body):
 
 class Fork(Body):
     before_turn_id: Key | None = Field(None, description="Leave out this turn and all that follow it.")
+    through_turn_id: Key | None = Field(None, description="End with this turn, which may have been dropped.")
+
+
+class Truncate(Body):
+    before_turn_id: Key = Field(description="Drop this turn and all that follow it.")
 
 
 class StartTurn(Body):
@@ -166,6 +171,9 @@ class StartTurn(Body):
     model_settings: ModelSettingsField = None
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema for the Turn's `output`.")
     if_busy: Literal["reject", "queue"] | None = None
+    replace_turn_id: Key | None = Field(
+        None, description="Stop and drop this turn and all that follow it, unless the input is refused."
+    )
     idempotency_key: Key | None = None
     wait: bool | None = Field(None, description="Answer only when the turn has ended.")
     run_at: Key | None = Field(

@@ -84,8 +84,14 @@ class Session:
     async def reset(self) -> None:
         await self._call("POST", f"{self._path}/reset", repeatable=False)
 
-    async def fork(self, *, before_turn_id: str | None = None) -> "Session":
-        body = {"beforeTurnId": before_turn_id}
+    async def truncate(self, before_turn_id: str) -> None:
+        """Drop that turn and all later ones from the conversation."""
+        await self._call("POST", f"{self._path}/truncate", {"beforeTurnId": before_turn_id}, repeatable=False)
+
+    async def fork(
+        self, *, before_turn_id: str | None = None, through_turn_id: str | None = None
+    ) -> "Session":
+        body = {"beforeTurnId": before_turn_id, "throughTurnId": through_turn_id}
         forked = await self._call("POST", f"{self._path}/fork", body, idempotency_key=new_key())
         return Session(self._transport, forked["id"])
 
@@ -120,6 +126,7 @@ class Session:
         model_settings: Settings | None = None,
         output_schema: JsonObject | None = None,
         if_busy: IfBusy = "reject",
+        replace_turn_id: str | None = None,
         idempotency_key: str | None = None,
         origin: Origin | None = None,
         enforce_quota: bool | None = None,
@@ -135,6 +142,7 @@ class Session:
             "context": context,
             "modelSettings": model_settings,
             "outputSchema": output_schema,
+            "replaceTurnId": replace_turn_id,
             "ifBusy": if_busy,
             "origin": origin,
             "enforceQuota": enforce_quota,

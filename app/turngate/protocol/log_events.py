@@ -161,6 +161,13 @@ class SessionReset(LogEvent):
     method = "session/reset"
 
 
+class SessionTruncated(LogEvent, kw_only=True):
+    """That turn and all later ones were dropped from the conversation. The log keeps them."""
+
+    method = "session/truncated"
+    before_turn_id: str
+
+
 class SessionDeleted(LogEvent):
     """The session was deleted. This is its last event."""
 
@@ -219,5 +226,6 @@ class PermissionRequested(CallRequest, tag="permission_request"):
 GATEWAY_EVENTS: tuple[type[LogEvent], ...] = (
     *(TurnScheduled, TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted, TurnRated),
     *(ToolClaimed, ToolReleased, RequestResolved),
-    *(SessionUpdated, SessionReset, SessionDeleted, SessionForked, SessionRestored, SessionRolledBack),
+    *(SessionUpdated, SessionReset, SessionTruncated, SessionDeleted),
+    *(SessionForked, SessionRestored, SessionRolledBack),
 )

@@ -4,6 +4,8 @@ Each command checks, changes the state machine in one step, and waits for that t
 """
 
 import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
@@ -20,6 +22,7 @@ from turngate.protocol.log_events import Origin
 from turngate.protocol.parts import images_of, text_of
 from turngate.sessions.file_commands import FileCommands
 from turngate.sessions.idempotency import request_digest
+from turngate.sessions.log.branches import plan_truncation, turns_from
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.endings import INTERRUPTED
 from turngate.sessions.machine.model_choices import turn_options
@@ -47,21 +50,29 @@ class TurnCommands(FileCommands):
         run_at: float | None = None,
         queue: bool = False,
         key: str | None = None,
+        replaces: str | None = None,
     ) -> views.Turn:
-        """Accept a turn or schedule it, or find the one that `key` started before, and return it."""
+        """Accept a turn or schedule it, or find the one that `key` started before, and return it.
+
+        It takes the place of the turn that it `replaces`, and of all later ones.
+        """
+        if replaces is not None and run_at is not None:
+            raise TurngateError("invalid_request", "replaceTurnId: a turn that has runAt cannot replace one")
         if not caller.operator and (origin or run_at is not None):
             raise TurngateError("forbidden", f"only the operator may set {'origin' if origin else 'runAt'}")
         quota_holder = self._owner() if enforce_quota and caller.operator else caller
         settings = choices.choose_model_settings(self.resources.settings, caller, model_settings)
         sent = TurnInput(check_caller_content(content, "input"), context, settings, output_schema, origin)
-        request = request_digest("turn" if run_at is None else run_at, sent) if key else ""
+        request = request_digest(replaces or "turn" if run_at is None else run_at, sent) if key else ""
         # Scheduling does not wait for `input_lock`, so that `before_turn` may itself schedule a turn.
         async with self.input_lock if run_at is None else self.lock:
             if key and (earlier := await self.turn_for_key(key, request)):
                 return await self.turn(earlier)
             if run_at is not None:
                 return await self._schedule(quota_holder, sent, run_at, key, request)
-            return await self._accept(quota_holder, sent, queue=queue, key=key, request=request)
+            return await self._accept(
+                quota_holder, sent, queue=queue, key=key, request=request, replaces=replaces
+            )
 
     async def _accept(
         self,
@@ -72,19 +83,39 @@ class TurnCommands(FileCommands):
         key: str | None = None,
         request: str = "",
         scheduled_id: str | None = None,
+        replaces: str | None = None,
+        prepare: Callable[[], Awaitable[None]] | None = None,
     ) -> views.Turn:
-        """Every turn enters the conversation here, at once or when it is due. `input_lock` must be held."""
+        """Every turn enters the conversation here, at once or when it is due. `input_lock` must be held.
+
+        Only once the turn has passed every check does `prepare` run, and is anything stopped or dropped.
+        """
         resources, metered = self.resources, not quota_holder.operator
         resources.check_open()
-        self.machine.check_room(queue=queue)
+        if replaces is None:
+            self.machine.check_room(queue=queue)
+        elif not (self.active_turn and self.active_turn.id == replaces):
+            await self.flush()
+            await turns_from(self.archive, replaces, "replaceTurnId")
         screened, context_from_hook = await self._screen(sent, is_steer=False)
         given, size = await self._with_stored_files(quota_holder, screened)
+        quota = partial(resources.quotas.new_turn, quota_holder, size, running=lambda: bool(self.active_turn))
+        if makes_way := bool(replaces or prepare):
+            async with self.lock:
+                await self._check_turn(given, size)
+                async with quota():
+                    pass
+            if replaces:
+                await self._stop_all()
+            if prepare:
+                await prepare()
         async with self.lock:
-            resources.check_open()
-            self.check_memory(size)
-            await self._check_options(given)
-            async with resources.quotas.new_turn(quota_holder, size, running=lambda: bool(self.active_turn)):
+            await self._check_turn(given, size)
+            dropped = await self._plan_truncation(replaces, "replaceTurnId") if replaces else None
+            async with quota(counted=makes_way):
                 with self._step() as machine:
+                    if dropped:
+                        machine.truncate(dropped)
                     if not machine.active:
                         machine.configure(resources.presets.resolve(self.config))
                     turn = machine.accept(given, queue=queue, metered=metered, scheduled_id=scheduled_id)
@@ -96,6 +127,34 @@ class TurnCommands(FileCommands):
                     self.runtime.cached_input = (turn.id, given)
                 await self.flush()
         return turn_view(turn)
+
+    async def _check_turn(self, given: TurnInput, size: int) -> None:
+        self.resources.check_open()
+        self.check_memory(size)
+        await self._check_options(given)
+
+    async def _stop_all(self) -> None:
+        """The queued turns go first, so that none of them starts."""
+        if self.machine.attempt:
+            choices.require((await self.capabilities()).interrupt, "interrupts")
+        turn_ids = [turn.id for turn in reversed(self.state.turns)]
+        for turn_id in turn_ids:
+            await self.ended(await self.interrupt(turn_id))
+
+    async def truncate(self, before_turn_id: str) -> None:
+        async with self.lock:
+            dropped = await self._plan_truncation(before_turn_id, "beforeTurnId")
+            with self._step() as machine:
+                machine.truncate(dropped)
+            await self.flush()
+
+    async def _plan_truncation(self, turn_id: str, field: str) -> records.Truncation:
+        """`lock` must be held until the plan is carried out."""
+        self.check()
+        self.machine.require_idle()
+        await self.runtime.wait_until_idle()
+        await self.flush()
+        return await plan_truncation(self.archive, self.state, turn_id, field)
 
     async def _schedule(
         self, quota_holder: Caller, sent: TurnInput, run_at: float, key: str | None, request: str

@@ -1,6 +1,8 @@
 """Copying a conversation into a new session."""
 
+from collections.abc import AsyncIterator
 from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec import to_builtins
 
@@ -11,6 +13,7 @@ from turngate.protocol.log_events import SessionForked
 from turngate.protocol.parts import ImagePart, as_parts, load_content
 from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
+from turngate.sessions.log.branches import branch_of, no_such_turn
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import EndedTurn, Ending
 from turngate.sessions.session import Session
@@ -19,10 +22,18 @@ _MAX_COPIED_BYTES = MAX_MESSAGE_BYTES - 1024
 """`session/forked` carries every message, and must fit in a frame. If need be its images become files."""
 
 
-async def copy_conversation(source: Session, fork: Session, before_turn_id: str | None) -> None:
-    """Fill a new session with the idle source's conversation, up to but not including one turn."""
+class ForkPoint(NamedTuple):
+    """Where a copy ends. With neither field, it has the whole conversation."""
+
+    before_turn_id: str | None = None
+    through_turn_id: str | None = None
+
+
+async def copy_conversation(source: Session, fork: Session, point: ForkPoint) -> None:
+    """Fill a new session with the idle source's conversation."""
     await source.flush()
-    kept, left_out = await _messages(source, before_turn_id)
+    branch = await branch_of(source.archive, point.through_turn_id, "throughTurnId")
+    kept, left_out = await _messages(source, branch.turns, point)
     messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
     fork.log.event(SessionForked(source=source.id, messages=messages))
     if page_tools := await source.archive.record(records.AGUI_TOOLS, list[Tool]):
@@ -30,9 +41,10 @@ async def copy_conversation(source: Session, fork: Session, before_turn_id: str 
     if not messages:
         return
     fork.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
-    if source.state.memory == "history" and source.state.recap_from is None:
-        _, edits = await source.archive.history()
-        for edit in takewhile(lambda edit: edit.turn_id not in left_out, edits):
+    stored = list(takewhile(lambda edit: edit.turn_id not in left_out, branch.edits))
+    # After a runtime that kept no history, the edits may be of later turns than these.
+    if {edit.turn_id for edit in stored} <= {message["turnId"] for message in messages}:
+        for edit in (await source.archive.apply_edits(stored))[1]:
             fork.log.edit_history(edit)
     if fork.state.history_edits:
         fork.state.memory = "history"
@@ -40,14 +52,24 @@ async def copy_conversation(source: Session, fork: Session, before_turn_id: str 
         fork.state.recap_from = 1
 
 
-async def _messages(source: Session, before_turn_id: str | None) -> tuple[list[JsonObject], set[str]]:
+async def _newest_first(source: Session, turns: list[EndedTurn]) -> AsyncIterator[JsonObject]:
+    for turn in reversed(turns):
+        for message in reversed(await source.archive.messages_of(turn)):
+            yield message
+
+
+async def _messages(
+    source: Session, turns: list[EndedTurn], point: ForkPoint
+) -> tuple[list[JsonObject], set[str]]:
     """The messages to keep, and the turns to leave out."""
     kept: list[JsonObject] = []
     left_out: set[str] = set()
     size, inline_images = 0, True
-    async for message in source.archive.newest_first(None, source.log.seq):
+    before, through = point
+    async for message in _newest_first(source, turns):
         turn_id = message["turnId"]
-        if before_turn_id is not None and (before_turn_id not in left_out or turn_id == before_turn_id):
+        is_later = through is not None and not kept and turn_id != through
+        if is_later or (before is not None and (before not in left_out or turn_id == before)):
             left_out.add(turn_id)
             continue
         kept.append(message if inline_images else await _with_image_files(source, message))
@@ -57,8 +79,8 @@ async def _messages(source: Session, before_turn_id: str | None) -> tuple[list[J
             size = sum(len(encode(each)) for each in kept)
         if size > _MAX_COPIED_BYTES:
             raise TurngateError("too_large", f"the conversation is over {MAX_MESSAGE_BYTES} bytes")
-    if before_turn_id is not None and before_turn_id not in left_out:
-        raise TurngateError("not_found", "beforeTurnId: no such turn in this conversation")
+    if before is not None and before not in left_out:
+        raise no_such_turn("beforeTurnId")
     return kept[::-1], left_out
 
 

@@ -6,7 +6,7 @@ import time
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
-from turngate.sessions.fork import copy_conversation
+from turngate.sessions.fork import ForkPoint, copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log.archive import SESSION_KEYS, decode_record, read_session
@@ -103,9 +103,9 @@ class Registry:
         finally:
             await self._discard_unless_added(session)
 
-    async def fork(self, caller: Caller, source: Session, before_turn_id: str | None, key: str | None) -> str:
+    async def fork(self, caller: Caller, source: Session, point: ForkPoint, key: str | None) -> str:
         key = digest("fork", caller.user or "", source.id, key) if key else None
-        request = request_digest(before_turn_id) if key else None
+        request = request_digest(*point) if key else None
         if key and (earlier := await self._store.index.created_with(key)):
             return await self._repeated(earlier, request)
         self.resources.check_open()
@@ -115,7 +115,7 @@ class Registry:
             config = choices.forked_config(self.resources.presets, source.config, caller, time.time())
             config.creation_request = request
             session = self._new(config)
-            await copy_conversation(source, session, before_turn_id)
+            await copy_conversation(source, session, point)
         async with source.files.lock:
             source.check()
             session.files.count(source.state.file_bytes)

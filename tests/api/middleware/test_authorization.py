@@ -36,6 +36,7 @@ ROUTES = {
     f"GET {S}/tools":                                 ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"PUT {S}/tools":                        ("idle", {"tools": []},  401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/reset":                                ("idle", {},    401, 401, 404, 404, 200, 200, 200),
+    f"POST {S}/truncate":                            ("ended", {},    401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/fork":                                 ("idle", {},    401, 401, 404, 404, 403, 201, 201),
     f"POST {S}/turns":                                ("idle", HELLO, 401, 401, 404, 404, 202, 202, 202),
     f"GET {S}/turns/{{turnId}}":                      ("tool", None,  401, 401, 404, 404, 200, 200, 200),
@@ -85,6 +86,7 @@ SOCKET_METHODS = {
     "session/tools/get":  ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
     "session/tools/set":  ("idle", {"tools": []},          4401, 4401, 4404, 4404, OK, OK, OK),
     "session/reset":      ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
+    "session/truncate":   ("ended", {},                    4401, 4401, 4404, 4404, OK, OK, OK),
     "auth/refresh":       ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
     "ping":               ("idle", {},                     4401, 4401, 4404, 4404, OK, OK, OK),
 }
@@ -132,6 +134,7 @@ async def send(gateway, route, ids, body, token):
     """The response, with its body read unless it is a stream."""
     method, path = route.split()
     path = path.replace("{file:path}", "main.js").format(chatId="c", **ids)
+    body = {"beforeTurnId": ids["turnId"]} if path.endswith("/truncate") else body
     params = {"user": "x"} if route == "DELETE /v1/tokens" else None
     async with gateway.client(token) as client, client.stream(method, path, json=body, params=params) as got:
         if "event-stream" not in got.headers.get("content-type", ""):
@@ -171,6 +174,7 @@ async def test_socket_method(gateway, expired, user, method):
     for caller, expected in zip(CALLERS, outcomes, strict=True):
         ids, token = await prepare(gateway, state, caller, expired, user)
         more = {"requestId": ids["requestId"]} if method.startswith(("tool/", "permission/")) else {}
+        more |= {"beforeTurnId": ids["turnId"]} if method == "session/truncate" else {}
         more |= {"token": token} if method == "auth/refresh" else {}
         async with gateway.socket(ids["id"], token=token, after=0) as socket:
             if socket.close_code:

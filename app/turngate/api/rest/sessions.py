@@ -10,6 +10,7 @@ from turngate.api.rest.common import SESSION, Authorized, IdempotencyKey, InSess
 from turngate.api.routing import Retry, Router
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
+from turngate.sessions.fork import ForkPoint
 from turngate.sessions.machine.choices import NewSession
 
 router = Router("Sessions")
@@ -98,12 +99,20 @@ async def reset_session(context: InSession, body: request_models.Body | None = N
     return await context.session.reset()
 
 
+@router.route("POST", SESSION + "/truncate", Action.TAKE_PART)
+async def truncate_session(context: InSession, body: request_models.Truncate) -> None:
+    """Drops a turn and all later ones from the conversation. The log keeps them."""
+    await context.session.truncate(body.before_turn_id)
+
+
 @router.route("POST", SESSION + "/fork", Action.MANAGE, status=201, retry=Retry.WITH_IDEMPOTENCY_KEY)
 async def fork_session(
     context: InSession, body: request_models.Fork | None = None, key: IdempotencyKey = None
 ) -> views.Session:
     """A new session with the same owner, settings and conversation."""
-    registry, before = context.gateway.registry, body.before_turn_id if body else None
+    point = ForkPoint(body.before_turn_id, body.through_turn_id) if body else ForkPoint()
+    if None not in point:
+        raise TurngateError("invalid_request", "give beforeTurnId or throughTurnId, not both")
     async with context.reading():
-        session_id = await registry.fork(context.caller, context.session, before, key)
+        session_id = await context.gateway.registry.fork(context.caller, context.session, point, key)
     return await context.gateway.listing.describe(session_id, context.caller)

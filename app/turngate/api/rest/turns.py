@@ -32,6 +32,7 @@ async def accept_turn(
         run_at=body.start_time(),
         queue=queue,
         key=key,
+        replaces=body.replace_turn_id,
     )
 
 

@@ -90,6 +90,9 @@ class SocketClient:
     async def reset(self, params: request_models.Body) -> Result:
         return await self.context.session.reset()
 
+    async def truncate(self, params: request_models.Truncate) -> None:
+        await self.context.session.truncate(params.before_turn_id)
+
     async def refresh(self, params: _Refresh) -> JsonObject:
         old = self.context.caller
         new = await self.context.gateway.authenticator.authenticate(params.token.strip())
@@ -120,6 +123,7 @@ METHODS = {
     "session/tools/get": Method(Action.READ, request_models.Body, SocketClient.get_tools),
     "session/tools/set": Method(Action.TAKE_PART, request_models.SetTools, SocketClient.set_tools),
     "session/reset": Method(Action.TAKE_PART, request_models.Body, SocketClient.reset),
+    "session/truncate": Method(Action.TAKE_PART, request_models.Truncate, SocketClient.truncate),
     "auth/refresh": Method(Action.READ, _Refresh, SocketClient.refresh),
     "ping": Method(Action.READ, request_models.Body, SocketClient.ping),
 }

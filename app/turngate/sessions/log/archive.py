@@ -114,7 +114,7 @@ class Archive:
         before = min(before or (seq + 1, 0), (seq + 1, 0))
         async for turn in self._turns(running, before[0] + 1):
             if (turn.first_seq, 0) < before:
-                for message in reversed(await self._messages(turn)):
+                for message in reversed(await self.messages_of(turn)):
                     if (message_place(message["id"]) or before) < before:
                         yield message
 
@@ -139,10 +139,13 @@ class Archive:
 
     async def history(self, base: int = 0) -> tuple[list[JsonObject], list[HistoryEdit]]:
         """What the model has seen, and the edits from number `base` on, with each `Cut` made messages."""
+        past = records.numbered(records.HISTORY, base - 1) if base else None
+        return await self.apply_edits([edit async for edit in self.scan(records.HISTORY, HistoryEdit, past)])
+
+    async def apply_edits(self, stored: list[HistoryEdit]) -> tuple[list[JsonObject], list[HistoryEdit]]:
         messages: list[JsonObject] = []
         edits = []
-        past = records.numbered(records.HISTORY, base - 1) if base else None
-        async for edit in self.scan(records.HISTORY, HistoryEdit, past):
+        for edit in stored:
             if edit.cut:
                 edit = HistoryEdit(edit.turn_id, await self._complete_cut(messages, edit.turn_id, edit.cut))
             if edit.replace:
@@ -161,10 +164,10 @@ class Archive:
         async for turn in self.scan(records.ORDER, EndedTurn, past, reverse=True):
             yield turn
 
-    async def _messages(self, turn: EndedTurn) -> list[JsonObject]:
+    async def messages_of(self, turn: EndedTurn) -> list[JsonObject]:
         if turn.id:
             return (await self.reduce(turn)).messages(turn.first_seq)
-        return (await self.event(1, SessionForked)).messages
+        return (await self.event(1, SessionForked)).messages[: turn.message_count]
 
     async def scan(
         self, prefix: str, kind: type[T], past: str | None, reverse: bool = False

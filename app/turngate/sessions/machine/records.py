@@ -31,6 +31,10 @@ ORDER = "order/"
 """+ numbered by `first_seq`: the `EndedTurn`s that make up the conversation since the last reset."""
 HISTORY = "history/"
 """+ numbered from 0: a `HistoryEdit`."""
+TRUNCATION = "truncation/"
+"""+ numbered by the `seq` of its event: a `Truncation`."""
+DROPPED = "dropped/"
+"""+ numbered like a `TRUNCATION`, and numbered again from 0: a `HistoryEdit` that it dropped."""
 IDEMPOTENCY = "idempotency/"
 """+ a key's digest: a `Receipt`."""
 ANSWERED = "answered/"
@@ -241,6 +245,8 @@ class EndedTurn(Struct, omit_defaults=True):
     ending: Ending
     usage: Usage = Usage()
     model: str | None = None
+    message_count: int | None = None
+    """How many of the inherited messages a truncation has left."""
 
 
 Memory = Literal["none", "history", "files", "process"]
@@ -306,3 +312,18 @@ class HistoryEdit(Struct, omit_defaults=True):
     cut: Cut | None = None
     arguments: dict[str, str] = {}
     """By call id, new arguments for calls in the model's latest answer."""
+
+
+class Truncation(Struct, omit_defaults=True):
+    """What one truncation takes out of the conversation."""
+
+    before_turn_id: str
+    turns: list[EndedTurn]
+    keeps_turns: bool
+    kept_edits: int
+    history_base: int
+    inherited: EndedTurn | None = None
+    """What is left of the inherited messages, if it cuts into them."""
+    edits: list[HistoryEdit] = []
+    """They are stored under `DROPPED`."""
+    seq: int = 0

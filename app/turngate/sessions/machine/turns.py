@@ -6,6 +6,8 @@ consistent. The caller then runs the effects. How a turn ends is in `endings.py`
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
 from turngate.protocol.errors import TurngateError
@@ -87,9 +89,33 @@ class SessionMachine(TurnEndings):
         self._forget_history()
         self.state.recap_from = None
         self.calls.keep_grants([])
-        self.log.drop(records.ORDER)
+        for prefix in (records.ORDER, records.TRUNCATION, records.DROPPED):
+            self.log.drop(prefix)
         self.log.event(log_events.SessionReset())
         self.log.touch()
+
+    def truncate(self, dropped: records.Truncation) -> None:
+        """Take turns out of the conversation. The next turn restores the runtime from what is left."""
+        self.require_idle()
+        log, state = self.log, self.state
+        log.event(log_events.SessionTruncated(before_turn_id=dropped.before_turn_id))
+        log.touch()
+        if not dropped.turns:
+            return
+        log.put(records.numbered(records.TRUNCATION, log.seq), replace(dropped, edits=[], seq=log.seq))
+        for turn in dropped.turns:
+            log.drop(records.numbered(records.ORDER, turn.first_seq))
+        if dropped.inherited and dropped.inherited.message_count:
+            log.put(records.numbered(records.ORDER, 1), dropped.inherited)
+        for index, edit in enumerate(dropped.edits):
+            log.drop(records.numbered(records.HISTORY, dropped.kept_edits + index))
+            log.put(records.numbered(records.numbered(records.DROPPED, log.seq), index), edit)
+        if state.memory == "history" and dropped.kept_edits:
+            state.history_edits, state.history_base = dropped.kept_edits, dropped.history_base
+        else:
+            self._forget_history()
+            state.recap_from = 1 if dropped.keeps_turns else None
+        self._emit(effects.DropRuntime())
 
     def delete(self) -> None:
         self.state.deleted = True

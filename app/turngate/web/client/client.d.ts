@@ -81,6 +81,10 @@ export interface Session {
   events(options?: { after?: number }): AsyncIterableIterator<SessionEvent>;
   /** Start a turn, and resolve when it has ended, however it ends. Rejects if the input is refused. */
   send(input: string | ContentPart[], options?: SendOptions): Promise<Turn>;
+  /** Like `send`, but in place of that turn and all later ones. They stay if the input is refused. */
+  edit(turnId: string, input: string | ContentPart[], options?: SendOptions): Promise<Turn>;
+  /** Answer a turn's input again, by default the last one's. It is an `edit` that changes nothing. */
+  regenerate(turnId?: string, options?: SendOptions): Promise<Turn>;
   /** Store an image, a PDF or a text file of up to 32 MiB, to send later. `send` also takes files itself. */
   upload(file: Blob, options?: { filename?: string }): Promise<StoredFile>;
   download(fileId: string): Promise<Blob>;
@@ -99,8 +103,10 @@ export interface Session {
   update(changes: SessionChanges): Promise<void>;
   /** Empty the conversation. */
   reset(): Promise<void>;
-  /** Copy the conversation, or its part before one turn. Open the copy with `openSession`. */
-  fork(options?: { beforeTurnId?: string }): Promise<SessionInfo>;
+  /** Drop that turn and all later ones from the conversation. */
+  truncate(beforeTurnId: string): Promise<void>;
+  /** Copy the conversation, or its part before or through one turn. Open the copy with `openSession`. */
+  fork(options?: { beforeTurnId?: string; throughTurnId?: string }): Promise<SessionInfo>;
   /** Put the previous page of the conversation in front of `messages`. */
   loadEarlier(): Promise<void>;
   delete(): Promise<void>;
@@ -132,6 +138,8 @@ export interface ApproveOptions {
 }
 
 export interface SendOptions {
+  /** What `edit` sets. */
+  replaceTurnId?: string;
   /** Files, blobs or `data:` URLs. */
   images?: Iterable<Blob | string>;
   /** Files of any kind, which are uploaded first, or those that this session already has. */

@@ -55,6 +55,7 @@ export class SessionState {
   /** @param {T.SessionEvent} frame */
   apply(frame) {
     this.seq = frame.params.seq;
+    this.transcript.hasEarlier = this.earlierCursor !== null;
     this.transcript.apply(frame);
     if (frame.method === "session/reset") this.earlierCursor = null;
     // A replayed event is already reflected in what the attach described.

@@ -98,6 +98,7 @@ export class LiveSession {
   /** @param {string | T.ContentPart[]} input @param {T.SendOptions} options @returns {Promise<T.Turn>} */
   async send(input, { images = [], ifBusy = "queue", idempotencyKey = randomKey(), ...options } = {}) {
     const { files = [], context, modelSettings, outputSchema, origin, enforceQuota, runAt } = options;
+    const { replaceTurnId } = options;
     const [inline, attached] = [[...images], [...files]];
     const reading = this.#lastInput.then(async () => {
       const stored = [];
@@ -119,6 +120,7 @@ export class LiveSession {
         // An invalid date would be written as null, which means now.
         runAt: runAt instanceof Date ? runAt.toISOString() : runAt,
         ifBusy,
+        replaceTurnId,
         idempotencyKey,
       });
     });
@@ -132,6 +134,25 @@ export class LiveSession {
       withdraw();
       this.#state.publish();
     }
+  }
+
+  /** @type {T.Session["edit"]} */
+  edit(turnId, input, options = {}) {
+    return this.send(input, { ...options, replaceTurnId: turnId });
+  }
+
+  /** @type {T.Session["regenerate"]} */
+  async regenerate(turnId, options = {}) {
+    const inputOf = () => {
+      const inputs = this.#state.transcript.messages.filter((each) => each.role === "user" && each.turnId);
+      const wanted = turnId ?? inputs.at(-1)?.turnId;
+      return inputs.find((message) => message.turnId === wanted);
+    };
+    while (!inputOf() && this.#state.earlierCursor !== null) await this.loadEarlier();
+    const input = inputOf();
+    if (!input?.turnId) throw new TurngateError("not_found", "no such turn in this conversation");
+    const { text, images, files, origin } = input;
+    return this.edit(input.turnId, text, { images, files, origin, ...options });
   }
 
   /** @param {Blob} file @returns {Promise<T.StoredFile>} */
@@ -200,7 +221,12 @@ export class LiveSession {
     await this.#socket.callOnce("session/reset", {});
   }
 
-  /** @param {{beforeTurnId?: string}} options */
+  /** @param {string} beforeTurnId */
+  async truncate(beforeTurnId) {
+    await this.#socket.callOnce("session/truncate", { beforeTurnId });
+  }
+
+  /** @param {Parameters<T.Session["fork"]>[0]} options */
   fork(options = {}) {
     return this.#http.request("POST", `${this.#path}/fork`, options);
   }
@@ -300,6 +326,11 @@ export class LiveSession {
         (reply) => transcript.learnNames(reply),
         () => {},
       );
+    } else if (
+      method === "session/truncated" &&
+      !transcript.messages.some((each) => each.status === "done")
+    ) {
+      this.loadEarlier().catch(() => {}); // If this fails, `hasEarlier` still offers them.
     } else if (method === "session/deleted")
       this.#end(new TurngateError("not_found", "the session was deleted"));
   }

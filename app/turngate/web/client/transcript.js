@@ -36,6 +36,8 @@ export class Transcript {
   #withdrawals = new Map();
   /** @type {T.Message[] | null} */
   #list = null;
+  /** Whether the conversation has older messages than those that are loaded. */
+  hasEarlier = false;
 
   get messages() {
     return (this.#list ??= [...this.#history, ...this.#steers, ...this.#queue]);
@@ -156,6 +158,8 @@ export class Transcript {
       }
       case "item/tool_details":
         return this.#updateCall(turnId, event.id, { details: event.details });
+      case "session/truncated":
+        return this.#truncate(params.beforeTurnId);
       case "session/reset":
       case "session/forked":
         return this.load(params);
@@ -254,6 +258,15 @@ export class Transcript {
   #endRound() {
     this.#closeDraft();
     this.#history.push(...this.#steers.splice(0));
+  }
+
+  /** A turn that is not loaded is older than all that are. @param {string} turnId */
+  #truncate(turnId) {
+    const first = this.#history.findIndex((message) => message.turnId === turnId);
+    if (first < 0 && !this.hasEarlier) return;
+    this.#history.length = Math.max(first, 0);
+    if (first <= 0) this.#orphans = [];
+    this.#list = null;
   }
 
   /** @param {number} afterSeq */

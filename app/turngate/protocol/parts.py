@@ -1,6 +1,9 @@
 """What people and tools say: text, or a list of parts. A part encodes as the JSON that clients send."""
 
-from typing import Any, Self
+import base64
+import hashlib
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -17,7 +20,19 @@ class ImageUrl(msgspec.Struct, frozen=True):
     url: str
 
 
-class ImagePart(msgspec.Struct, frozen=True, tag="image_url"):
+class Digest(NamedTuple):
+    """Of the decoded bytes of an image or a PDF."""
+
+    sha256: str
+    size: int
+
+    @classmethod
+    def of(cls, encoded: str) -> Self:
+        data = base64.b64decode(encoded)
+        return cls(hashlib.sha256(data).hexdigest(), len(data))
+
+
+class ImagePart(msgspec.Struct, frozen=True, tag="image_url", dict=True):
     """An image, held in a base64 `data:` URL."""
 
     image_url: ImageUrl
@@ -37,6 +52,10 @@ class ImagePart(msgspec.Struct, frozen=True, tag="image_url"):
     @property
     def base64(self) -> str:
         return self.url.partition(",")[2]
+
+    @cached_property
+    def digest(self) -> Digest:
+        return Digest.of(self.base64)
 
 
 class FileReference(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -59,7 +78,7 @@ class FilePart(msgspec.Struct, frozen=True, tag="file"):
     file: FileReference
 
 
-class PdfPart(msgspec.Struct, frozen=True, tag="pdf"):
+class PdfPart(msgspec.Struct, frozen=True, tag="pdf", dict=True):
     """A PDF in a base64 `data:` URL, for a runtime with the capability `pdfs`. Callers cannot send it."""
 
     filename: str
@@ -71,6 +90,10 @@ class PdfPart(msgspec.Struct, frozen=True, tag="pdf"):
     @property
     def base64(self) -> str:
         return self.url.partition(",")[2]
+
+    @cached_property
+    def digest(self) -> Digest:
+        return Digest.of(self.base64)
 
     @property
     def openai_fields(self) -> JsonObject:

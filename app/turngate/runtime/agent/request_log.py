@@ -4,10 +4,8 @@ Each list in a body, and each long value, becomes a chain of pieces. A piece is 
 and of the piece before it. Two requests that begin alike therefore share those pieces.
 """
 
-import base64
 import hashlib
-import re
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Raw
@@ -17,12 +15,11 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.messages import Message
 from turngate.protocol.model_requests import BodyPiece, ModelRequestSent, SentRequest
-from turngate.protocol.parts import media_of
+from turngate.runtime.providers.media import MediaNames
 
 MAX_INLINE_BYTES = 200
 MAX_PIECE_BYTES = MAX_MESSAGE_BYTES // 3
 """A larger piece is replaced by its size. Pieces go out in events of up to twice this."""
-_INLINE_DATA = re.compile(rb'(;base64,|"data":")([^"]+)')
 
 
 class RequestLog:
@@ -33,22 +30,23 @@ class RequestLog:
     def report(self, model: str, body: JsonObject, messages: Sequence[Message], emit: Emit) -> None:
         request = SentRequest(model, {}, {}, [])
         new: dict[str, BodyPiece] = {}
-        for key, value in body.items():
+        names = MediaNames(messages)
+        for key, given in body.items():
+            value = given if key == "tools" else names.shorten(given)
             if isinstance(value, list | tuple) and value:
                 request.body[key], request.chains[key] = [], self._chain(value, request, new)
             elif len(encode(value)) > MAX_INLINE_BYTES:
                 request.body[key], request.chains[key] = None, self._chain([value], request, new)
             else:
                 request.body[key] = value
-        images = {part.base64.encode() for message in messages for part in media_of(message.content)}
         batch: dict[str, BodyPiece] = {}
         size = 0
         for name, piece in new.items():
             if size > MAX_PIECE_BYTES:
                 emit(ModelRequestSent(batch))
                 batch, size = {}, 0
-            batch[name] = BodyPiece(piece.previous, _shortened(bytes(piece.value), images))
-            size += len(batch[name].value)
+            batch[name] = piece
+            size += len(piece.value)
         emit(ModelRequestSent(batch, request))
         self._known.update(new)
 
@@ -61,20 +59,10 @@ class RequestLog:
             if names[index + 1] in self._known:
                 self._known.update(names[1 : index + 1])
                 break
-            new[names[index + 1]] = BodyPiece(names[index], Raw(encoded[index]))
+            new[names[index + 1]] = BodyPiece(names[index], _kept(encoded[index]))
         request.landmarks += [names[-(2**power)] for power in range(len(encoded).bit_length())]
         return names[-1]
 
 
-def _shortened(value: bytes, images: Set[bytes]) -> Raw:
-    if images:
-        value = _INLINE_DATA.sub(
-            lambda found: found[1] + _name(found[2]) if found[2] in images else found[0], value
-        )
+def _kept(value: bytes) -> Raw:
     return Raw(value if len(value) <= MAX_PIECE_BYTES else encode(f"<{len(value)} bytes, too large to keep>"))
-
-
-def _name(image: bytes) -> bytes:
-    data = base64.b64decode(image)
-    kind = "PDF" if b"%PDF-" in data[:1024] else "image"
-    return f"<{kind} of {len(data)} bytes, sha256 {hashlib.sha256(data).hexdigest()}>".encode()

@@ -1,6 +1,5 @@
 """Hashes that identify a provider request without showing its content."""
 
-import base64
 import hashlib
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +12,7 @@ from turngate.protocol.messages import Message, ToolMessage
 from turngate.protocol.parts import images_of
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import Endpoint, ModelRequest, present
+from turngate.runtime.providers.media import MediaNames
 from turngate.runtime.providers.sanitize import with_pdfs_as_text
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
@@ -35,7 +35,9 @@ def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
 
 
 def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
-    body = _canonical(chat_form(endpoint, request))
+    """In `request_sha256`, an image counts by its own hash."""
+    form, names = chat_form(endpoint, request), MediaNames(request.messages)
+    body = _canonical(form | {"messages": names.shorten(form["messages"])})
     api = PROVIDER_APIS.get(endpoint.api)
     return RequestProvenance(
         session_id=request.session_id,
@@ -44,7 +46,7 @@ def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
         model=endpoint.model,
         api_type=api.jan_name if api else None,
         request_sha256=_sha256(body),
-        body_bytes=len(body),
+        body_bytes=len(body) + names.removed,
         tools_sha256=_sha256(_canonical(request.tools)) if request.tools else None,
         images=list(_images(request.messages)) or None,
     )
@@ -54,8 +56,7 @@ def _images(messages: Sequence[Message]) -> Iterator[ImageDigest]:
     for message in messages:
         call_id = message.tool_call_id if isinstance(message, ToolMessage) else None
         for image in images_of(message.content):
-            data = base64.b64decode(image.base64)
-            yield ImageDigest(_sha256(data), image.media_type, len(data), call_id)
+            yield ImageDigest(image.digest.sha256, image.media_type, image.digest.size, call_id)
 
 
 def _sha256(data: bytes) -> str:

@@ -14,6 +14,7 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import AssistantMessage, AssistantPart, Message, ReasoningPart
 from turngate.protocol.model_profiles import ModelProfile
 from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.media import MediaNames
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -50,9 +51,10 @@ def _may_go_back(part: AssistantPart, wanted: JsonObject | None) -> bool:
 def _prefix_hashes(request: ModelRequest) -> Iterator[str]:
     """A hash of all that comes before each message, and last of the whole request."""
     state = hashlib.sha256(_canonical([request.tools, request.output_schema]))
+    names = MediaNames(request.messages)
     for message in request.messages:
         yield state.hexdigest()[:16]
-        state.update(_canonical(standard_fields(message)))
+        state.update(_canonical(names.shorten(standard_fields(message))))
     yield state.hexdigest()[:16]
 
 

@@ -69,7 +69,7 @@ class Gateway:
             settings, store, tool_sources, self.argument_checker, hooks, self.functions.as_served
         )
         self.resources.presets.suppliers.append(ToolsetSupplier(self.resources.presets, self.toolsets))
-        self.streams = Streams(self.resources)
+        self.streams = Streams(self.resources, self.admission.share)
         self.registry: Registry = Registry(self.resources)
         self.cluster: Cluster | None = None
         if store.shared:

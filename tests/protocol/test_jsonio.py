@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import encode, parse, too_deep
+from turngate.protocol.jsonio import STEP_BYTES, encode, parse, parse_in_steps, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -66,3 +66,28 @@ def test_the_most_values(member):
 def test_json_inside_a_string_is_one_value():
     text = json.dumps([{"a": "b"}] * MAX_JSON_VALUES)
     assert parse(encode({"content": text})) == {"content": text}
+
+
+PIECES = [
+    b"\\ud83d",
+    b"\\ude00",
+    b"\\\\",
+    b'\\"',
+    b"\\u0041",
+    b"ud83d",
+    b"a",
+    b"\xff",
+    b"\xf0\x9f",
+    "🙂é".encode(),
+]
+
+
+@seeded
+@given(st.lists(st.sampled_from(PIECES), min_size=8), st.integers(0, 24))
+def test_parsing_in_steps_gives_the_same_wherever_a_step_ends(pieces, before_the_cut):
+    data = b'["%b%b",[]]' % (b"," * (STEP_BYTES - 2 - before_the_cut), b"".join(pieces))
+    steps = parse_in_steps(data)
+    with pytest.raises(StopIteration) as done:
+        while True:
+            next(steps)
+    assert done.value.value == parse(data)

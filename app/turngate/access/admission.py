@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from turngate.access.caller import Caller
+from turngate.access.fair_share import REQUEST_COST, FairShare
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import parse
+from turngate.protocol.jsonio import parse, parse_in_steps
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.store.quotas import OwnerLocks
 
@@ -60,6 +61,12 @@ class Admission:
         self._held: Counter[str] = Counter()
         self._parse_pauses: dict[str, asyncio.Event] = {}
         self._read_locks = OwnerLocks()
+        self.share = FairShare()
+
+    async def wait_for_share(self, caller: Caller) -> None:
+        """Before each request, so that a burst of them is spread over passes of the event loop."""
+        if caller.user is not None:
+            await self.share.spend(caller.user, REQUEST_COST)
 
     def hold(self, caller: Caller) -> HeldBytes:
         return HeldBytes(self._held, caller.user)
@@ -79,16 +86,25 @@ class Admission:
                     await asyncio.sleep(size / BULK_RATE)
 
     async def parse(self, caller: Caller, data: bytes) -> Any:
-        """Nothing else runs while JSON is parsed, so one user's large messages are spaced apart."""
-        user = caller.user
-        if user is None or len(data) <= SMALL_BYTES:
+        """A large message is parsed in steps, and one user's large messages are spaced apart."""
+        if len(data) <= SMALL_BYTES:
             return parse(data)
-        while paused := self._parse_pauses.get(user):
-            await paused.wait()
-        began = time.thread_time()
-        try:
-            return parse(data)
-        finally:
+        user, steps, spent = caller.user, parse_in_steps(data), 0.0
+        if user is not None:
+            while paused := self._parse_pauses.get(user):
+                await paused.wait()
             self._parse_pauses[user] = asyncio.Event()
-            pause = PARSE_PAUSE_FACTOR * (time.thread_time() - began)
-            asyncio.get_running_loop().call_later(pause, lambda: self._parse_pauses.pop(user).set())
+        try:
+            while True:
+                began = time.thread_time()
+                try:
+                    next(steps)
+                except StopIteration as done:
+                    return done.value
+                finally:
+                    spent += time.thread_time() - began
+                await asyncio.sleep(0)
+        finally:
+            if user is not None:
+                pause = PARSE_PAUSE_FACTOR * spent
+                asyncio.get_running_loop().call_later(pause, lambda: self._parse_pauses.pop(user).set())

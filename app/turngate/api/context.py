@@ -43,6 +43,7 @@ class RequestContext:
     async def admit(self, action: Action) -> None:
         """Authorize and count one more thing done in the session, such as a WebSocket method."""
         self.authorize(action)
+        await self.gateway.admission.wait_for_share(self.caller)
         await self.gateway.resources.quotas.count_request(self.caller)
         if self.gateway.cluster:
             # If this node was frozen, even a refusal could come from a stale copy of the session.

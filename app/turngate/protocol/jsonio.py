@@ -1,6 +1,7 @@
 """JSON at the edges: whatever arrives becomes well-formed UTF-8 of bounded depth, or a named error."""
 
 import re
+from collections.abc import Generator, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -17,12 +18,17 @@ encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 """For JSON that we wrote ourselves. Anything from outside goes through `parse`."""
 
+STEP_BYTES = 128 * 1024
+
 _BOM = b"\xef\xbb\xbf"
 _SURROGATE_HINT = re.compile(rb"\\u[dD][89a-fA-F]")
 # An escaped backslash is set aside first, so that the text `\\ud83d` is not taken for an escape.
 _LONE_SURROGATE = re.compile(
     rb"(?<!\\u[dD][89abAB][0-9a-fA-F]{2})\\u[dD][c-fC-F][0-9a-fA-F]{2}"
     rb"|\\u[dD][89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F][0-9a-fA-F]{2})"
+)
+_UNFINISHED = re.compile(
+    rb"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z|[\xc0-\xff][\x80-\xbf]{0,2}\Z"
 )
 _SET_ASIDE = b"\xff"  # never part of valid UTF-8
 _STRUCTURE_ONLY = bytes(byte for byte in range(256) if byte not in b'[]{}",:')
@@ -45,7 +51,7 @@ def scrub(data: bytes) -> bytes:
 
 def too_deep(data: bytes, limit: int = MAX_JSON_DEPTH) -> bool:
     """Whether arrays and objects nest more than `limit` levels, found without building the value."""
-    if len(data) <= limit or data.count(b"[") + data.count(b"{") <= limit:
+    if len(data) <= limit or _count(data, b"[", limit) + _count(data, b"{", limit) <= limit:
         return False
     return _deeper(_outside_strings(_marks(data)), limit)
 
@@ -54,23 +60,59 @@ def parse(data: bytes) -> Any:
     """Decode JSON from outside."""
     data = data.removeprefix(_BOM)
     check_shape(data)
-    try:
-        return decode(scrub(data))
-    except msgspec.DecodeError as error:
-        raise NotJsonError(f"not valid JSON: {error}") from None
+    return _decoded(scrub(data))
+
+
+def parse_in_steps(data: bytes) -> Generator[None, None, Any]:
+    """As `parse`, but it yields often, so that its caller can let other work run."""
+    pieces, marks = [], []
+    for piece in _slices(data.removeprefix(_BOM)):
+        pieces.append(scrub(piece))
+        marks.append(_marks(piece))
+        yield
+    _check_marks(b"".join(marks))
+    data = b"".join(pieces)
+    pieces.clear()
+    yield
+    return _decoded(data)
 
 
 def check_shape(data: bytes) -> None:
     """Raise `too_large` if the JSON nests too deeply or has too many values to be decoded."""
     if len(data) > MAX_JSON_VALUES:
-        _check_long(data)
+        _check_marks(_marks(data))
     elif too_deep(data):
         raise _too_deep()
 
 
-def _check_long(data: bytes) -> None:
+def _count(data: bytes, mark: bytes, limit: int) -> int:
+    """It stops once it is past `limit`. On a long text, `find` is many times faster than `count`."""
+    count = end = 0
+    while count <= limit and (end := data.find(mark, end) + 1):
+        count += 1
+    return count
+
+
+def _decoded(data: bytes) -> Any:
+    try:
+        return decode(data)
+    except msgspec.DecodeError as error:
+        raise NotJsonError(f"not valid JSON: {error}") from None
+
+
+def _slices(data: bytes) -> Iterator[bytes]:
+    """No cut falls inside a character, an escape or a surrogate pair."""
+    start, size = 0, STEP_BYTES
+    while start < len(data):
+        piece = data[start : start + size]
+        if start + size < len(data) and (found := _UNFINISHED.search(piece.replace(b"\\\\", b"__")[-12:])):
+            piece = piece[: size - len(found[0])]
+        yield piece
+        start += len(piece)
+
+
+def _check_marks(marks: bytes) -> None:
     """Each step is bounded by the one before, so no text costs more than a few passes over its bytes."""
-    marks = _marks(data)
     if marks.count(b'"') <= 2 * MAX_JSON_VALUES:
         marks = _outside_strings(marks)
         if _deeper(marks[: 2 * MAX_JSON_VALUES], MAX_JSON_DEPTH):

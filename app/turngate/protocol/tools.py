@@ -78,8 +78,8 @@ class Tool(msgspec.Struct, frozen=True, eq=False):
         return {"type": "function", "function": function}
 
     def for_runtime(self) -> JsonObject:
-        """Jan's declaration."""
-        return self._fields(_JAN_FIELDS)
+        """Jan's declaration. Its schema is not decoded."""
+        return self._fields(_JAN_FIELDS, encoded=True)
 
     def for_caller(self, *, encoded: bool = False) -> JsonObject:
         """The declaration as `PUT /tools` takes it. With `encoded`, its schema is not decoded."""

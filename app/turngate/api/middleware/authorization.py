@@ -64,6 +64,7 @@ async def _authorize(scope: Scope, route: Route, path: str) -> RequestContext:
     else:
         local = gateway.settings.auth.keyless and is_local(scope)
         caller = await gateway.authenticator.authenticate(_bearer_token(scope), local=local)
+        await gateway.admission.wait_for_share(caller)
         await gateway.resources.quotas.count_request(caller)
     if connection := connection_of(scope):
         connection.on_authenticated()

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Send
 
 from turngate.access.caller import Caller
+from turngate.access.fair_share import BYTES_PER_MICROSECOND, MESSAGE_COST, FairShare
 from turngate.api.streaming.unread import Unread
 from turngate.protocol.errors import InternalError
 from turngate.sessions.log.feed import Closing, FeedClosedError
@@ -17,17 +18,21 @@ logger = logging.getLogger(__name__)
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
+_MOST_UNPAID = 16 * MESSAGE_COST
+
 
 class Stream:
-    __slots__ = ("_send", "_writer", "blocked_ticks", "caller", "ending", "unread")
+    __slots__ = ("_send", "_share", "_unpaid", "_writer", "blocked_ticks", "caller", "ending", "unread")
 
-    def __init__(self, caller: Caller, unread: Unread, send: Send) -> None:
+    def __init__(self, caller: Caller, unread: Unread, send: Send, share: FairShare) -> None:
         self.caller = caller
         self.unread = unread
         self.blocked_ticks = 0
         """At least 1 while a write waits for the client. `Streams.watch` counts it up."""
         self.ending: FeedClosedError | None = None
         self._send = send
+        self._share = share
+        self._unpaid = 0
         self._writer: asyncio.Task[object] | None = None
 
     async def send(self, message: Message) -> None:
@@ -38,6 +43,11 @@ class Stream:
         except (OSError, RuntimeError):  # ASGI servers raise either on a connection that has closed.
             raise ClientDisconnect from None
         self.blocked_ticks = 0
+        size = len(message.get("text") or message.get("body") or "")
+        self._unpaid += MESSAGE_COST + size // BYTES_PER_MICROSECOND
+        if self._unpaid >= _MOST_UNPAID:  # A send to a fast client never waits, however many follow it.
+            cost, self._unpaid = self._unpaid, 0
+            await self._share.spend(self.caller.user or self, cost)
 
     async def write(self, message: Message, size: int) -> None:
         """Like `send`, but raises `FeedClosedError` past the user's limit on unread bytes."""

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from starlette.types import Scope, Send
 
 from turngate.access.caller import Caller
+from turngate.access.fair_share import FairShare
 from turngate.access.tokens import check_expiry, check_not_revoked
 from turngate.api.streaming.connection import connection_of, connection_timeout
 from turngate.api.streaming.stream import Stream
@@ -24,7 +25,8 @@ LAST_FRAMES_TIMEOUT = 1.0
 
 
 class Streams:
-    def __init__(self, resources: SharedResources) -> None:
+    def __init__(self, resources: SharedResources, share: FairShare) -> None:
+        self._share = share
         self._resources = resources
         self._open: set[Stream] = set()
         self._unread = UnreadBytes(connection_timeout(resources.limits))
@@ -44,7 +46,7 @@ class Streams:
         gauge = metrics.forwarded_streams if forwarded else metrics.sockets.labels(transport)
         async with contextlib.nullcontext() if forwarded else self._resources.quotas.socket(caller):
             unread = Unread(self._unread, caller.user, connection.transport if connection else None)
-            stream = Stream(Caller(caller.user), unread, send)
+            stream = Stream(Caller(caller.user), unread, send, self._share)
             if not forwarded:
                 self.set_caller(stream, caller)
             self._open.add(stream)

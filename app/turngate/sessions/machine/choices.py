@@ -261,5 +261,5 @@ def _is_same(declared: Tool, other: Tool | None) -> bool:
 def joined(first: list[Tool], second: list[Tool]) -> list[Tool]:
     """Both sets, the second winning by name, checked again as a whole."""
     by_name = {tool.name: tool for tool in (*first, *second)}
-    check_tools([tool.for_caller() for tool in by_name.values()])
+    check_tools([tool.for_caller(encoded=True) for tool in by_name.values()])
     return list(by_name.values())

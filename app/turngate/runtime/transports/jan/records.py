@@ -38,4 +38,4 @@ def tool_names(session: AgentSession) -> list[str]:
 
 
 def host_tool_specs(session: AgentSession) -> list[JsonObject]:
-    return [tool.spec() for tool in session.tools]
+    return [tool.spec(encoded=True) for tool in session.tools]

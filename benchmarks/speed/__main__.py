@@ -17,6 +17,8 @@ from benchmarks.speed import relaying, serving
 from benchmarks.speed.chart import chart, rounded
 from benchmarks.speed.figures import Figures
 from benchmarks.speed.growth import growth
+from benchmarks.speed.neighbours import neighbour
+from benchmarks.speed.noise import NOISES
 from benchmarks.speed.relays import RELAYS
 from benchmarks.speed.scheduled import scheduled
 from benchmarks.speed.soak import soak
@@ -48,6 +50,7 @@ def works(scale: float) -> dict[str, dict[str, Round]]:
         "first": {"Turngate": partial(serving.first_token, sized(200))},
         "path": {"Turngate": partial(serving.whole_path, sized(200), sized(500))},
         "growth": {"Turngate": partial(growth, sized(1000), sized(100))},
+        "neighbours": {noise: partial(neighbour, noise, 10 * scale) for noise in NOISES},
         "scheduled": {"Turngate": partial(scheduled, sized(100_000), 30 * scale)},
     }
 
@@ -73,7 +76,7 @@ async def run(options: argparse.Namespace) -> None:
         if name in options.works or not (options.works or options.soak):
             results[name] = await measure(name, relays, options.rounds)
             for relay, figures in results[name].items():
-                print(f"{name:10}{relay:12}{_line(figures)}", flush=True)
+                print(f"{name:12}{relay:12}{_line(figures)}", flush=True)
     for target in targets(results):
         verdict = "met" if target.met else "MISSED"
         print(f"{target.name:44}{rounded(target.value):>8}  at most {target.limit:<6g}{verdict}")

@@ -2,6 +2,9 @@
 
 pace COUNT RATE    a token at once, then RATE a second
 tool COUNT RATE    the same, after a call to the tool `click`
+calls COUNT BYTES  COUNT calls to `click` at once, each with BYTES of words, and then one token
+
+What follows those three words is ignored.
 """
 
 import asyncio
@@ -44,7 +47,7 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._parser = httptools.HttpRequestParser(cast(Any, self))
-        self._body = b""
+        self._body = bytearray()
 
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
@@ -56,15 +59,22 @@ class Connection(asyncio.Protocol):
         if not self._body:  # The runtime asks for the list of models, to learn their context window.
             self._transport.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
             return
-        messages, self._body = msgspec.json.decode(self._body)["messages"], b""
+        messages, self._body = msgspec.json.decode(self._body)["messages"], bytearray()
         asked = next(message for message in reversed(messages) if message["role"] == "user")
-        script, count, rate = asked["content"].split()
+        text = asked["content"] if isinstance(asked["content"], str) else asked["content"][0]["text"]
+        script, count, rate = text[:100].split()[:3]
         self._transport.write(_HEAD)
         if script == "tool" and asked is messages[-1]:
             call = _CALL | {"id": f"call_{len(messages)}"}
             self._transport.write(_chunk(_delta({"tool_calls": [call]})) + _ending("tool_calls"))
+        elif script == "calls" and asked is messages[-1]:
+            function = {"name": "host__click", "arguments": '{"text":"%s"}' % ("word " * (int(rate) // 5))}
+            for index in range(int(count)):
+                call = _CALL | {"index": index, "id": f"call_{len(messages)}_{index}", "function": function}
+                self._transport.write(_chunk(_delta({"tool_calls": [call]})))
+            self._transport.write(_ending("tool_calls"))
         else:
-            timetable.add(time.monotonic_ns(), int(count), int(rate), self._send)
+            timetable.add(time.monotonic_ns(), 1 if script == "calls" else int(count), int(rate), self._send)
             added.set()
 
     def _send(self, due: int, last: bool) -> None:

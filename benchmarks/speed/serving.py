@@ -22,14 +22,19 @@ KIB = 1024
 
 
 @asynccontextmanager
-async def gateway_with_model(**config: Any) -> AsyncIterator[Turngate]:
+async def model_server() -> AsyncIterator[dict[str, Any]]:
+    """Gives the settings of a provider."""
     port = free_port()
-    provider = {"base_url": f"http://127.0.0.1:{port}/v1", "models": ["paced"]}
-    async with (
-        running([sys.executable, "-m", "benchmarks.speed.model_server", str(port)], port),
-        gateway_with({"model": "main/paced", "providers": {"main": provider}, **config}) as gateway,
-    ):
-        yield gateway
+    async with running([sys.executable, "-m", "benchmarks.speed.model_server", str(port)], port):
+        yield {"base_url": f"http://127.0.0.1:{port}/v1", "models": ["paced"]}
+
+
+@asynccontextmanager
+async def gateway_with_model(**config: Any) -> AsyncIterator[Turngate]:
+    async with model_server() as provider:
+        providers = {"main": provider, **config.get("providers", {})}
+        async with gateway_with({"model": "main/paced", **config, "providers": providers}) as gateway:
+            yield gateway
 
 
 def runtimes_of(gateway: Turngate) -> list[psutil.Process]:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from benchmarks.speed.figures import Figures
 
 Results = dict[str, dict[str, Figures]]
-"""Medians, by work and then by relay."""
+"""Medians, by work and then by relay, or by kind of noise."""
 
 BEHIND_MS = 1000
 """A relay keeps up if no stream's last token is later than this."""
+NEIGHBOUR_MS = 100
+"""The most that one user's p99 delay may be while another is at the limits of their quotas."""
 
 
 class Target(NamedTuple):
@@ -40,7 +42,9 @@ _FIGURES = (
 
 
 def targets(results: Results) -> Iterator[Target]:
-    ours = {work: relays["Turngate"] for work, relays in results.items()}
+    ours = {work: relays["Turngate"] for work, relays in results.items() if "Turngate" in relays}
+    for noise, figures in results.get("neighbours", {}).items():
+        yield Target(f"neighbours: {noise}, p99 ms", figures["p99 ms"], NEIGHBOUR_MS)
     for work, figure, other, limit in _RATIOS:
         if work in ours:
             ratio = ours[work][figure] / results[work][other][figure]

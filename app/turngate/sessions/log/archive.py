@@ -121,7 +121,7 @@ class Archive:
     async def first_messages(self) -> list[JsonObject]:
         """Those of the conversation's first ended turn, or all those that the session inherited."""
         for _, data in await self._store.sessions.scan(self._id, records.ORDER, limit=1):
-            return await self._messages(decode_record(data, EndedTurn))
+            return await self.messages_of(decode_record(data, EndedTurn))
         return []
 
     async def page(

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres import Postgres
 from turngate.store.factory import make_store
 
@@ -31,8 +32,16 @@ async def open_store(tmp_path):
         await store.close()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(scope="session")
+def through_pooler(postgres):
+    with pgbouncer(postgres, "transaction") as through:
+        yield through
+
+
+@pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
 def backend(request):
+    if request.param == "pgbouncer":
+        return request.getfixturevalue("through_pooler")(request.getfixturevalue("database_url"))
     return request.getfixturevalue("database_url") if request.param == "postgres" else None
 
 

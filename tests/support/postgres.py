@@ -27,17 +27,17 @@ class Postgres:
     def __init__(self, *, fsync=False):
         self.programs = need(find_programs(), "PostgreSQL is not installed")
         self._fsync = "on" if fsync else "off"
-        self._account = {}
+        self.account = {}
         if os.geteuid() == 0:  # the server refuses to run as root
             nobody = pwd.getpwnam("nobody")
-            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="turngate-pg-"))
         (self.folder / "password").write_text(PASSWORD)
-        if self._account:
-            os.chown(self.folder, self._account["user"], self._account["group"])
-            os.chown(self.folder / "password", self._account["user"], self._account["group"])
+        if self.account:
+            os.chown(self.folder, self.account["user"], self.account["group"])
+            os.chown(self.folder / "password", self.account["user"], self.account["group"])
         self.run(
             "initdb", "-D", "data", "-U", "turngate", "--pwfile=password", "-A", "md5", "-E", "UTF8", "-N"
         )
@@ -59,7 +59,7 @@ class Postgres:
             capture_output=True,
             text=True,
             timeout=120,
-            **self._account,
+            **self.account,
         )
         assert done.returncode == 0, f"{program}: {done.stdout}{done.stderr}"
         return done.stdout.strip()

@@ -53,6 +53,11 @@ def _base_url(text: str) -> str:
     return _http_url(text).rstrip("/")
 
 
+def _node_url(text: str) -> str:
+    """A template such as `http://$(POD_IP):8787` leaves an IPv6 address without its brackets."""
+    return _base_url(re.sub(r"(?<=://)((?:[\da-fA-F.]*:){2,}[\da-fA-F.]*)(?=:\d+(/|$))", r"[\1]", text))
+
+
 def _provider_url(text: str) -> str:
     """Providers' manuals often show the whole endpoint, so that is what gets pasted."""
     base = re.sub(r"\?api-version=[\w.-]+$", "", text)  # Azure's addresses end in this.
@@ -61,7 +66,9 @@ def _provider_url(text: str) -> str:
 
 
 def _database_url(secret: SecretStr) -> SecretStr:
-    scheme, _, rest = secret.get_secret_value().strip().partition("://")
+    """Services also hand it out as a `psql` command, in quotes, or for JDBC."""
+    pasted = re.sub(r"^(?:psql\s+)?(['\"]?)(?:jdbc:)?(.*)\1$", r"\2", secret.get_secret_value().strip())
+    scheme, _, rest = pasted.partition("://")
     if scheme.lower().partition("+")[0] not in ("postgres", "postgresql"):
         raise ValueError("must start with postgresql://; leave it out for SQLite in the data folder")
     return SecretStr(f"postgresql://{rest}")
@@ -104,6 +111,7 @@ def _path_prefix(text: str) -> str:
 
 JwksUrl = Annotated[Trimmed, AfterValidator(_jwks_url)]
 BaseUrl = Annotated[Trimmed, AfterValidator(_base_url)]
+NodeUrl = Annotated[Trimmed, AfterValidator(_node_url)]
 ProviderUrl = Annotated[Trimmed, AfterValidator(_provider_url)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_database_url)]

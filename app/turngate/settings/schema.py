@@ -11,7 +11,7 @@ from pydantic import Field, field_validator, model_validator
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.proxies import is_loopback
 from turngate.protocol.routing import OLLAMA, check_unambiguous, find_route
-from turngate.settings.addresses import BaseUrl, BindHost, DatabaseUrl, PathPrefix
+from turngate.settings.addresses import BindHost, DatabaseUrl, NodeUrl, PathPrefix
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.limits import Limits
 from turngate.settings.mcp import McpServer, check_server_names
@@ -43,7 +43,7 @@ class Settings(Section):
         description="Wait for the disk before sending streamed text, so that it survives a power cut. "
         "All other events always wait",
     )
-    node_url: Annotated[BaseUrl | None, BlankIsUnset] = Field(
+    node_url: Annotated[NodeUrl | None, BlankIsUnset] = Field(
         None,
         description="The address at which [other nodes](../guides/cluster.md) reach this one",
     )

@@ -104,6 +104,9 @@ class Batch(Struct, gc=False):
     files_from: str | None = None
     """For a new session: the session whose files it shares. That one must not be deleted meanwhile."""
 
+    def size(self) -> int:
+        return sum(map(len, self.frames)) + sum(map(len, self.records.values()))
+
 
 @dataclass(frozen=True, slots=True)
 class Rollbacks:

@@ -31,7 +31,7 @@ async def inspect_store(data_dir: Path, database_url: str | None) -> str:
         require_asyncpg()
         from turngate.store.postgres import address, setup
 
-        async with setup.connected(server := address.Address(database_url)) as connection:
+        async with setup.reading(server := address.Address(database_url)) as connection:
             version = await setup.read_format(connection, server)
     elif (path := data_dir / files.DATABASE_FILE).exists():
         with files.explaining_failures(path), closing(files.connect_read_only(path)) as reader:
@@ -50,7 +50,7 @@ async def inspect_agents(data_dir: Path, database_url: str | None) -> list[str]:
         require_asyncpg()
         from turngate.store.postgres import address, setup
 
-        async with setup.connected(server := address.Address(database_url)) as connection:
+        async with setup.reading(server := address.Address(database_url)) as connection:
             if await setup.read_format(connection, server) > 1:
                 found = await connection.fetch(AGENTS_IN_USE)
     elif (path := data_dir / files.DATABASE_FILE).exists():

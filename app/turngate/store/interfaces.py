@@ -31,8 +31,8 @@ class SessionStore(ABC):
         """Write batches, at most one a session and each whole or not at all. Repeating a call is harmless.
 
         Returns the sessions whose batch was refused because this node no longer holds them at that epoch.
-        The caller makes one call at a time, repeats a failed one unchanged, and never writes to a session
-        that it has deleted or released.
+        The caller makes one call at a time (but see `Store.large_batch_bytes`), repeats a failed one
+        unchanged, and never writes to a session that it has deleted or released.
         """
 
     @abstractmethod
@@ -134,6 +134,8 @@ class Store(ABC):
     settings: StoredSettings
     shared: bool = False
     """Whether other nodes use it too."""
+    large_batch_bytes: int | None = None
+    """A batch over this size may be slow to send. It is committed alone, and other commits go on meanwhile."""
     restored_at: int = 0
     """When the store was last restored from a backup, in microseconds since the epoch. 0 if it never was."""
 

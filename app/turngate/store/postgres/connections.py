@@ -1,11 +1,16 @@
 """Connections that each run one statement at a time, as a transaction of its own.
 
-No transaction waits on this process, so a node that freezes holds no lock. A connection that fails or is slow
-is cut at once; asyncpg's own pool would instead wait on the server to cancel the statement.
+On a direct connection no transaction waits on this process, so a node that freezes holds no lock. A pooler
+such as PgBouncer may give each transaction to another of the server's processes. So behind one nothing is
+kept between transactions: each begins with the settings, and the server ends it if this process falls silent.
+
+A connection that fails or is slow is cut at once; asyncpg's own pool would instead wait on the server to
+cancel the statement.
 """
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -23,14 +28,18 @@ else:
 logger = logging.getLogger(__name__)
 
 QUERY_TIMEOUT = 10.0
+QUEUE_TIMEOUT = 60.0
+"""How long a statement waits for a free connection, while the database answers those ahead of it."""
+SILENCE_TIMEOUT = 5.0
+"""How long the server keeps the locks of a statement whose `COMMIT` does not come."""
+LARGE_BYTES = 1024 * 1024
+SLOWEST_LINK = 128 * 1024
+"""Bytes a second. A statement of over `LARGE_BYTES` gets the time that sending it at this pace takes."""
+CACHED_STATEMENTS = 100
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 _SETTINGS = {
     "search_path": "turngate",
-    "default_transaction_isolation": "read committed",
-    "statement_timeout": f"{QUERY_TIMEOUT:.0f}s",
-    "idle_in_transaction_session_timeout": f"{QUERY_TIMEOUT:.0f}s",
-    "tcp_keepalives_idle": "30",
     # Every statement is written for an index. A plan made while a table was small must suit it when large.
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
@@ -41,63 +50,138 @@ _SETTINGS = {
     "enable_sort": "off",
     "jit": "off",
 }
-_RAISE_SYNCHRONOUS_COMMIT = """
-    SELECT set_config('synchronous_commit', $1, false)
-    WHERE current_setting('synchronous_commit') = ANY ($2)"""
 
 
-async def connect(address: Address, name: str, *, synchronous: bool) -> Connection:
+def _settings(timeout: float, silence: float, *, synchronous: bool, local: bool) -> str:
     """Commits always reach the server's disk. With `synchronous` they also reach its standbys' disks.
 
     If the server's own `synchronous_commit` asks for more than that, it stands.
     """
-    settings = {**_SETTINGS, "application_name": name}
-    connection = await asyncpg.connect(
-        address.dsn, timeout=QUERY_TIMEOUT, server_settings=settings, max_cached_statement_lifetime=0
+    least, weaker = ("on", "'off', 'local', 'remote_write'") if synchronous else ("local", "'off'")
+    settings = _SETTINGS | {
+        "statement_timeout": f"{timeout:.0f}s",
+        "idle_in_transaction_session_timeout": f"{silence:.0f}s",
+    }
+    scope = "LOCAL" if local else "SESSION"
+    return "".join(f"SET {scope} {name} = '{value}'; " for name, value in settings.items()) + (
+        f"SELECT set_config('synchronous_commit', '{least}', {local})"
+        f" WHERE current_setting('synchronous_commit') IN ({weaker})"
     )
-    least, weaker = ("on", ["off", "local", "remote_write"]) if synchronous else ("local", ["off"])
+
+
+async def begin(
+    connection: Connection,
+    timeout: float = QUERY_TIMEOUT,
+    silence: float = QUERY_TIMEOUT,
+    *,
+    synchronous: bool = True,
+    mode: str = "READ COMMITTED",
+) -> None:
+    """Start a transaction with our settings. `timeout` is for each statement, and `silence` between two."""
+    settings = _settings(timeout, silence, synchronous=synchronous, local=True)
+    await connection.execute(f"BEGIN ISOLATION LEVEL {mode}; {settings}")
+
+
+async def connect(address: Address, name: str, *, synchronous: bool) -> Connection:
+    """Also finds out whether the address is `pooled`. Proxies refuse or drop most start-up parameters."""
+    pooled = address.pooled
+    connection = await asyncpg.connect(
+        address.dsn,
+        ssl=address.ssl,
+        timeout=QUERY_TIMEOUT,
+        server_settings={"application_name": name},
+        statement_cache_size=0 if pooled else CACHED_STATEMENTS,
+        max_cached_statement_lifetime=0,
+    )
+    if pooled:
+        return connection
     try:
-        await connection.execute(_RAISE_SYNCHRONOUS_COMMIT, least, weaker, timeout=QUERY_TIMEOUT)
+        async with asyncio.timeout(QUERY_TIMEOUT):
+            # A pooler greets its clients with a process id of its own making.
+            greeted_by = f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid()}"
+            if await connection.execute(greeted_by) == "SELECT 1":
+                await connection.execute(
+                    f"SET application_name = '{name}'; SET tcp_keepalives_idle = 30;"
+                    " SET default_transaction_isolation = 'read committed';"
+                    + _settings(QUERY_TIMEOUT, QUERY_TIMEOUT, synchronous=synchronous, local=False)
+                )
+                return connection
     except BaseException:
         connection.terminate()
         raise
-    return connection
+    connection.terminate()
+    address.pooled = True
+    return await connect(address, name, synchronous=synchronous)
 
 
 class Connections:
     def __init__(
-        self, address: Address, open_one: Callable[[], Awaitable[Connection]], size: int, timeout: float
+        self,
+        address: Address,
+        open_one: Callable[[], Awaitable[Connection]],
+        size: int,
+        timeout: float,
+        *,
+        synchronous: bool,
     ) -> None:
         self._address = address
         self._open_one = open_one
         self._timeout = timeout
+        self._synchronous = synchronous
         self._slots = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._closed = False
         self._last_failure = ""
+        self._answered_at = self._unreachable_at = 0.0
 
-    async def fetch(self, query: str, *values: object) -> Sequence[Row]:
+    async def fetch(self, query: str, *values: object, size: int = 0) -> Sequence[Row]:
+        """`size` is about how many bytes `values` hold, if that may be many."""
         if self._closed:
             raise StoreError("the store is closed")
+        sending = size / SLOWEST_LINK if size > LARGE_BYTES else 0
+        await self._take_slot()
+        began = time.monotonic()
         try:
-            async with asyncio.timeout(self._timeout), self._slots:
-                records = await self._run(query, values)
+            async with asyncio.timeout(self._timeout + sending):
+                records = await self._run(query, values, sending)
         except FAILURES as error:
             if (failure := self._address.explain(error)) != self._last_failure:
                 logger.warning("%s failed: %s", self._address.name, failure)
             self._last_failure = failure
             if isinstance(error, OSError):  # the others most likely lead nowhere too
                 self._cut_idle()
+                if self._answered_at <= began:
+                    self._unreachable_at = time.monotonic()
             raise StoreError from None
-        self._last_failure = ""
+        finally:
+            self._slots.release()
+        self._last_failure, self._answered_at = "", time.monotonic()
         return [tuple(map(unescaped, record)) for record in records]
 
-    async def _run(self, query: str, values: Sequence[object]) -> list[asyncpg.Record]:
+    async def _take_slot(self) -> None:
+        """A queue moves on while the database is only busy, and fails as a whole once it is out of reach."""
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(QUEUE_TIMEOUT):
+                await self._slots.acquire()
+        except TimeoutError:
+            raise StoreError("the store is too busy") from None
+        if self._unreachable_at > began:
+            self._slots.release()
+            raise StoreError
+
+    async def _run(self, query: str, values: Sequence[object], sending: float) -> list[asyncpg.Record]:
         while self._idle and self._idle[-1].is_closed():
             self._idle.pop()
         connection = self._idle.pop() if self._idle else await self._open_one()
+        explicit = self._address.pooled or sending > 0
         try:
+            if explicit:
+                timeouts = QUERY_TIMEOUT + sending, SILENCE_TIMEOUT + sending
+                await begin(connection, *timeouts, synchronous=self._synchronous)
             records = await connection.fetch(query, *map(escaped, values))
+            if explicit:
+                await connection.execute("COMMIT")
         except BaseException:
             connection.terminate()
             raise

@@ -6,13 +6,14 @@ from itertools import chain, islice
 
 from turngate.protocol.errors import StartupError
 from turngate.store.postgres.address import Address
+from turngate.store.postgres.connections import begin
 from turngate.store.postgres.setup import migrated
 from turngate.store.rows import Row, Table, escaped
 
 COPY_ROWS = 2000
 STEP_TIMEOUT = 300.0
 
-_BEGIN = "BEGIN; LOCK TABLE nodes, settings, revocations, sessions, ledger; DELETE FROM settings"
+_LOCK = "LOCK TABLE nodes, settings, revocations, sessions, ledger; DELETE FROM settings"
 _USED = """
     SELECT EXISTS (TABLE live_nodes),
         EXISTS (TABLE sessions) OR EXISTS (TABLE ledger) OR EXISTS (TABLE revocations)"""
@@ -30,7 +31,8 @@ async def load(database_url: str, tables: list[Table]) -> int:
     """Returns the number of sessions."""
     address = Address(database_url)
     async with migrated(address) as connection, asyncio.timeout(STEP_TIMEOUT) as limit:
-        await connection.execute(_BEGIN)
+        await begin(connection, STEP_TIMEOUT)
+        await connection.execute(_LOCK)
         ((running, used),) = await connection.fetch(_USED)
         if used:
             raise StartupError(f"{address.name} already holds Turngate's data: name an empty database")

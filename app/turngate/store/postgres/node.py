@@ -7,6 +7,7 @@ clock, any other node may delete the row. From then on none of its writes pass, 
 import secrets
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 from turngate.store.base import OwnedElsewhereError, StoreError
 from turngate.store.interfaces import Nodes
@@ -14,6 +15,7 @@ from turngate.store.postgres.address import Address
 from turngate.store.postgres.connections import QUERY_TIMEOUT, Connection, Connections, connect
 
 POOL_SIZE = 8
+BULK_SIZE = 2
 MIN_RENEW_TIMEOUT = 1.0
 ACQUIRE_ATTEMPTS = 4
 
@@ -50,17 +52,25 @@ class Node(Nodes):
         self._process = f"turngate {secrets.token_hex(8)}"
         self._joined = False
         # Commits and renewals have a connection each, so that no crowd of requests can hold them up.
-        self.pool = Connections(address, self._connect, POOL_SIZE, QUERY_TIMEOUT)
-        self.writer = Connections(address, self._connect_writer, 1, QUERY_TIMEOUT)
-        self._renewer = Connections(address, self._connect, 1, max(lease / 2, MIN_RENEW_TIMEOUT))
+        connections = partial(Connections, address, synchronous=synchronous)
+        self.pool = connections(self._connect, POOL_SIZE, QUERY_TIMEOUT)
+        self.writer = connections(self._connect_writer, 1, QUERY_TIMEOUT)
+        self.bulk = connections(self._connect, BULK_SIZE, QUERY_TIMEOUT)
+        """For one session's large write, which may take long to send."""
+        self._renewer = connections(self._connect, 1, max(lease / 2, MIN_RENEW_TIMEOUT))
 
     async def _connect(self) -> Connection:
         return await connect(self._address, self._process, synchronous=self._synchronous)
 
     async def _connect_writer(self) -> Connection:
-        """A commit that we gave up on may still be on its way, and must not land after a later one."""
+        """A commit that we gave up on may still be on its way, and must not land after a later one.
+
+        An explicit transaction cannot: by the time its `COMMIT` is sent, it has locked its sessions.
+        """
         name = f"{self._process} writer"
         connection = await connect(self._address, name, synchronous=self._synchronous)
+        if self._address.pooled:
+            return connection
         try:
             await connection.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
@@ -98,7 +108,7 @@ class Node(Nodes):
         await self._renewer.fetch("DELETE FROM nodes WHERE id = $1", self.id)
 
     def disconnect(self) -> None:
-        for connections in (self.pool, self.writer, self._renewer):
+        for connections in (self.pool, self.writer, self.bulk, self._renewer):
             connections.close()
 
     async def evict_lapsed(self) -> None:

@@ -6,6 +6,7 @@ from turngate.store import rows
 from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.postgres import file_chunks, writes
+from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import FREE, Node
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.queries import SessionIndex
@@ -72,7 +73,9 @@ class PostgresSessions(SessionStore):
 
     async def create(self, batch: Batch, key: str | None) -> str:
         write = writes.create(self._node.id, batch, key)
-        (((number,),),) = await self._fetch(write.query, *write.values)
+        size = batch.size()
+        connections = self._node.bulk if size > LARGE_BYTES else self._node.pool
+        (((number,),),) = await connections.fetch(write.query, *write.values, size=size)
         if number:
             return batch.session_id
         if key is not None and (earlier := await self._index.created_with(key)):
@@ -85,7 +88,9 @@ class PostgresSessions(SessionStore):
         if not batches:
             return set()
         write = writes.commit(self._node.id, batches)
-        ((numbers,),) = await self._node.writer.fetch(write.query, *write.values)
+        size = sum(map(Batch.size, batches))
+        connections = self._node.bulk if size > LARGE_BYTES and len(batches) == 1 else self._node.writer
+        ((numbers,),) = await connections.fetch(write.query, *write.values, size=size)
         refused = set()
         for batch, number in zip(batches, numbers, strict=True):
             if not number:

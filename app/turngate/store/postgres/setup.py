@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from turngate.protocol.errors import StartupError
 from turngate.store.postgres.address import MALFORMED, Address
-from turngate.store.postgres.connections import FAILURES, Connection, connect
+from turngate.store.postgres.connections import FAILURES, QUERY_TIMEOUT, Connection, begin, connect
 from turngate.store.postgres.migrations import MIGRATIONS
 from turngate.store.rows import refuse_newer_format
 
@@ -16,7 +16,7 @@ MIGRATION_TIMEOUT = 600.0
 
 @asynccontextmanager
 async def connected(address: Address) -> AsyncIterator[Connection]:
-    """A connection that has changed nothing. Any failure, also in the body, is a `StartupError`."""
+    """A connection to `begin` a transaction on. Any failure, also in the body, is a `StartupError`."""
     try:
         try:
             connection = await connect(address, "turngate setup", synchronous=True)
@@ -28,6 +28,15 @@ async def connected(address: Address) -> AsyncIterator[Connection]:
             connection.terminate()
     except FAILURES as error:
         raise StartupError(f"cannot use {address.name}: {address.explain(error)}") from None
+
+
+@asynccontextmanager
+async def reading(address: Address, patience: float = QUERY_TIMEOUT) -> AsyncIterator[Connection]:
+    """Like `connected`, in a transaction that sees one moment and can change nothing."""
+    async with connected(address) as connection:
+        await begin(connection, patience, patience, mode="REPEATABLE READ READ ONLY")
+        yield connection
+        await connection.execute("COMMIT")
 
 
 @asynccontextmanager
@@ -50,10 +59,8 @@ async def read_format(connection: Connection, address: Address) -> int:
 
 async def _migrate(connection: Connection, address: Address) -> None:
     # Nodes that start together take turns. The server ends the transaction of one that freezes in it.
-    await connection.execute(
-        "SET statement_timeout = 0; BEGIN;"
-        " SELECT pg_advisory_xact_lock(hashtextextended('turngate format', 0))"
-    )
+    await begin(connection, MIGRATION_TIMEOUT)
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtextextended('turngate format', 0))")
     if not await connection.fetchval("SELECT count(*) FROM pg_namespace WHERE nspname = 'turngate'"):
         await connection.execute("CREATE SCHEMA turngate")
     await connection.execute("CREATE TABLE IF NOT EXISTS turngate.formats (version integer PRIMARY KEY)")

@@ -8,6 +8,7 @@ from turngate.store.base import StoreError
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Store
 from turngate.store.postgres.address import Address
+from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.postgres.sessions import PostgresIndex, PostgresSessions
@@ -20,6 +21,7 @@ CLOSE_TIMEOUT = 5.0
 
 class PostgresStore(Store):
     shared = True
+    large_batch_bytes = LARGE_BYTES
 
     def __init__(self, database_url: str, *, node_url: str | None, lease: float, synchronous: bool) -> None:
         self._address = Address(database_url)

@@ -171,7 +171,7 @@ def test_sessions_whose_preset_is_gone_are_reported(doctor, start_gateway):
     gateway = start_gateway({"agents": {"old": {}, "kept": {}}})
     for agent in ("old", "kept"):
         asyncio.run(gateway.create(agent=agent))
-    code, lines = doctor(data_dir=str(gateway.data_dir), agents={"kept": {}})
+    code, lines = doctor(data_dir=str(gateway.data_dir), agents={"kept": {}}, runtimes={"default": {}})
     assert (code, lines["store"][:4]) == (0, "note")
     assert "presets that are not configured (old)" in lines["store"]
 

@@ -21,11 +21,13 @@ from turngate.protocol.routing import OLLAMA
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
+from turngate.sessions.machine.records import CONFIG
 from turngate.sessions.presets import missing_presets
+from turngate.sessions.stranded import describe_stranded
 from turngate.sessions.toolsets import ToolContext
 from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS
-from turngate.store.factory import inspect_agents, inspect_store
+from turngate.store.factory import inspect_store
 from turngate.tools.checker import ArgumentChecker
 from turngate.tools.functions import check_function_names
 from turngate.tools.mcp.factory import make_toolset
@@ -114,8 +116,12 @@ async def _check_store(settings: Settings) -> _Finding:
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         return _Finding("FAIL", f"cannot use the data folder {folder}: {nearest} is not a writable folder")
     where = "PostgreSQL" if url else f"SQLite in {settings.data_dir}"
-    state = f"{where}: {await inspect_store(settings.data_dir, url)}"
-    warning = missing_presets(settings, await inspect_agents(settings.data_dir, url))
+    async with inspect_store(settings.data_dir, url) as store:
+        state = f"{where}: {store.describe()}"
+        warning = missing_presets(settings, await store.agents())
+        stranded = await describe_stranded(settings, store.every_record(CONFIG))
+    if stranded:
+        return _Finding("FAIL", "; ".join(filter(None, (state, stranded, warning))))
     return _Finding("note", f"{state}; {warning}") if warning else _Finding("ok", state)
 
 

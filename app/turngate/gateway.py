@@ -14,6 +14,7 @@ from turngate.access.sign_in import SignIn
 from turngate.access.tokens import Tokens
 from turngate.api.streaming.streams import Streams
 from turngate.application import NO_CODE, ApplicationCode
+from turngate.descriptors import check_descriptors, watch_descriptors
 from turngate.drivers.key_files import remove_leftover_key_files
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.hooks import Hooks
@@ -24,6 +25,7 @@ from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.registry import Registry
 from turngate.sessions.resources import SharedResources, ToolSource
+from turngate.sessions.stranded import warn_of_stranded
 from turngate.sessions.toolsets import Toolset
 from turngate.settings import Settings
 from turngate.settings.mcp import source_name
@@ -102,6 +104,7 @@ class Gateway:
 
     async def check_ready(self) -> None:
         """Raise `unavailable`, with the reason, unless this node should be sent new work."""
+        check_descriptors()
         self.resources.check_open()
         await self.store.ping()
         name, pool = next(iter(self.resources.pools.items()))
@@ -148,7 +151,7 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
             logger.warning("%s", warning)
         if gateway.cluster:
             stack.push_async_callback(gateway.cluster.http.close)
-            resources.spawn(gateway.cluster.peers.watch())
+            gateway.cluster.start()
         stack.push_async_callback(gateway.argument_checker.close)
         for toolset in gateway.toolsets.values():
             toolset.start()
@@ -158,6 +161,7 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         stack.push_async_callback(_stop, resources)
         resources.spawn(resources.journal.run())
         resources.spawn(gateway.streams.watch())
+        resources.spawn(watch_descriptors())
         gateway.maintenance.start()
         remove_leftover_key_files(settings.data_dir)
         started = await asyncio.gather(
@@ -167,6 +171,7 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
             raise error
         stack.push_async_callback(gateway.drain)
         await gateway.maintenance.take_over()
+        resources.spawn(warn_of_stranded(settings, store))
         yield gateway
 
 

@@ -13,10 +13,15 @@ from tests.store.released.make import FOLDER
 from tests.support.chat import PAY, Chat, configuration, said
 from tests.support.gateway import Gateway
 from tests.support.postgres import Postgres
-from turngate.store.factory import inspect_agents
+from turngate.store.factory import inspect_store
 
 STORES = FOLDER / "format-1-presets"
 SUPPORT = {"system_prompt": "Be kind.", "tools": [PAY, {"name": "look"}, {"name": "gained"}]}
+
+
+async def inspect_agents(*where):
+    async with inspect_store(*where) as store:
+        return await store.agents()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

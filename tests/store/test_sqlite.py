@@ -64,7 +64,7 @@ async def test_the_folder_is_private_and_has_one_user_at_a_time(open_store, fold
     assert folder.stat().st_mode & 0o777 == 0o700
     modes = {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
     assert modes == dict.fromkeys(
-        [".gitignore", "store.db", "store.db-wal", "store.db-shm", "store.lock"], 0o600
+        [".gitignore", "store.db", "store.db-wal", "store.db-shm", "store.lock", "store.reserve"], 0o600
     )
     with pytest.raises(FolderInUseError, match="another gateway"):
         await open_store()

@@ -30,16 +30,22 @@ class Nginx:
 
 
 @contextmanager
-def nginx(upstreams, *, read_timeout=None):
-    """`upstreams` are ports or URLs. Only addresses and paths change, and `read_timeout` if it is given."""
+def nginx(upstreams, *, read_timeout=None, name_server=None):
+    """`upstreams` are ports or URLs. Only addresses and paths change, and `read_timeout` if it is given.
+
+    With the port of a `name_server`, the nodes keep their names.
+    """
     search_path = f"{os.environ['PATH']}{os.pathsep}/usr/sbin"
     program = need(shutil.which("nginx", path=search_path), "nginx is not installed")
+    if name_server:
+        version = subprocess.run([program, "-v"], capture_output=True, text=True).stderr
+        need([*map(int, re.findall(r"\d+", version)[:3])] >= [1, 27, 3], "nginx is older than 1.27.3")
     ports = [upstream if isinstance(upstream, int) else urlsplit(upstream).port for upstream in upstreams]
     with tempfile.TemporaryDirectory(prefix="turngate-nginx-") as name:
         folder = Path(name)
         folder.chmod(0o755)  # Started by root, its workers run as nobody.
         proxy = Nginx(free_port(), folder / "log")
-        (folder / "nginx.conf").write_text(_config(folder, proxy, ports, read_timeout))
+        (folder / "nginx.conf").write_text(_config(folder, proxy, ports, read_timeout, name_server))
         command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr", "-g", "daemon off;"]
         with proxy.log.open("ab") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
             try:
@@ -52,14 +58,17 @@ def nginx(upstreams, *, read_timeout=None):
                 process.terminate()
 
 
-def _config(folder, proxy, ports, read_timeout):
+def _config(folder, proxy, ports, read_timeout, name_server):
     def servers(match):
-        return "".join(f"server 127.0.0.1:{port}{match[1]};\n" for port in ports)
+        if name_server:
+            return match[0].replace(":8787", f":{ports[0]}")
+        return "".join(f"server 127.0.0.1:{port}{match[1].replace(' resolve', '')};\n" for port in ports)
 
     changes = [
         (r"(?<= )/tmp/", f"{folder}/"),
         (r"/dev/stdout", str(proxy.log)),
         (r"listen 8080;", f"listen 127.0.0.1:{proxy.port};"),
+        (r"resolver .*;", f"resolver 127.0.0.1:{name_server} valid=1s;" if name_server else ""),
         (r"worker_processes auto;", "worker_processes 2;"),
         (r"(?:\s*server node-\w+:8787(.*);)+", servers),
     ]

@@ -26,6 +26,7 @@ def pgbouncer(postgres, mode):
         f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
         f"auth_file = {users}\npool_mode = {mode}\nserver_round_robin = 1\nserver_idle_timeout = 5\n"
+        "server_login_retry = 1\n"
         f"default_pool_size = {3 if mode == 'transaction' else 40}\n"
     )
     for file in (users, config):

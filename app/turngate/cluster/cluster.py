@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from turngate.cluster.links import watch_links
 from turngate.cluster.node_auth import NodeAuth
 from turngate.cluster.peer_client import PeerClient
 from turngate.cluster.peer_http import PeerHttp
@@ -59,6 +60,10 @@ class Cluster:
     _in_flight: set[RoutableRequest] = field(default_factory=set)
     """The requests that are being forwarded, or wait to be tried again."""
     _stopped: bool = False
+
+    def start(self) -> None:
+        self.resources.spawn(self.peers.watch())
+        self.resources.spawn(watch_links(self.peers, self.http, self.resources.limits.lease))
 
     async def route(self, request: RoutableRequest) -> None:
         """Serve the request wherever its session is. Raises `TurngateError`."""

@@ -111,6 +111,16 @@ class PeerHttp:
     async def close(self) -> None:
         await self._client.close()
 
+    async def is_silent(self, url: str, seconds: float) -> bool:
+        """Whether the node neither answers nor refuses in that time."""
+        address = URL(url).origin().with_path(f"{self._prefix(URL(url))}/healthz", encoded=True)
+        try:
+            async with asyncio.timeout(seconds), self._client.get(address, allow_redirects=False) as response:
+                await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            return isinstance(error, TimeoutError)
+        return False
+
     @contextlib.asynccontextmanager
     async def request(
         self, url: str, request: NodeRequest, query: bytes = b"", body: bytes = b""
@@ -177,10 +187,12 @@ class PeerHttp:
 
     async def _prepare(self, url: str, request: NodeRequest, query: bytes, body: bytes) -> tuple[URL, str]:
         base, quoted = URL(url), quote(query, safe="%&=+")
-        prefix = base.raw_path.rstrip("/") or quote(self._resources.settings.root_path)
-        target = prefix + quote(request.path) + (f"?{quoted}" if quoted else "")
+        target = self._prefix(base) + quote(request.path) + (f"?{quoted}" if quoted else "")
         signed = await self._auth.sign(request, quoted.encode(), body)
         return URL(str(base.origin()) + target, encoded=True), signed
+
+    def _prefix(self, base: URL) -> str:
+        return base.raw_path.rstrip("/") or quote(self._resources.settings.root_path)
 
     def _check_signature(self, url: str, signature: object, signed: str, status: int) -> None:
         if not self._auth.is_reply_signature(signature, signed):

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
+from turngate.protocol.errors import TurngateError
 from turngate.sessions.log.feed import Closing
 from turngate.store.base import StoreError
 from turngate.store.interfaces import Store
@@ -27,7 +28,7 @@ class PeerExchange:
 
     url: str
     _timeout: asyncio.Timeout
-    error: NotServedError | None = None
+    error: NotServedError | TurngateError | None = None
     end_stream: Callable[[Closing, str], None] | None = None
 
     def begin_stream(self, end: Callable[[Closing, str], None]) -> None:
@@ -36,11 +37,13 @@ class PeerExchange:
             raise self.error
         self.end_stream = end
 
-    def abort(self, code: Closing, reason: str) -> None:
+    def abort(self, code: Closing, reason: str, *, final: bool = False) -> None:
+        """With `final`, the request is not tried again here."""
         if self.end_stream:
             self.end_stream(code, reason)
         elif self.error is None:
-            self.error = NotServedError(reason, may_have_run=True)
+            refusal = TurngateError("unavailable", reason, retry_after=1)
+            self.error = refusal if final else NotServedError(reason, may_have_run=True)
             self._timeout.reschedule(0)
 
 
@@ -66,7 +69,7 @@ class Peers:
 
     @contextlib.asynccontextmanager
     async def exchange(self, url: str) -> AsyncIterator[PeerExchange]:
-        """If the exchange is aborted, the block raises `NotServedError`."""
+        """If the exchange is aborted, the block raises its `error`."""
         exchange = PeerExchange(url, timeout := asyncio.timeout(None))
         try:
             async with timeout:

@@ -37,6 +37,16 @@ class Folders:
             folder.chmod(0o700)
 
 
+def move_runtime_files(data_dir: Path, old: str, new: str) -> None:
+    """Give the runtime `new` those files of `old` that it does not have."""
+    source, target = Folders(data_dir, old).root, Folders(data_dir, new).root
+    for path in list(source.rglob("*")):
+        moved = target / path.relative_to(source)
+        if os.path.lexists(path) and not os.path.lexists(moved):
+            _make_private(moved.parent)
+            path.rename(moved)
+
+
 def inherited_environment() -> dict[str, str]:
     """Only what is on an allow-list is inherited, so no key or database address is."""
     return {"PATH": os.defpath} | {name: os.environ[name] for name in _INHERITED if name in os.environ}

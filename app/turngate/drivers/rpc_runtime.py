@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import os
 from abc import abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
@@ -47,6 +49,8 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
         self._prepare = prepare
         self._keys = [secret for provider in settings.providers.values() for secret in provider.secrets()]
         self._launched = self._stopping = False
+        self._data_dir = settings.data_dir.absolute()
+        self._home: tuple[str, os.stat_result] | None = None
         self._on_lost: Callable[[str], None] | None = None
 
     @abstractmethod
@@ -58,12 +62,22 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
 
     @property
     def alive(self) -> bool:
-        return self._launched and not self._stopping and self.peer.alive
+        return self._launched and not self._stopping and self.peer.alive and self._has_home()
+
+    def _has_home(self) -> bool:
+        """A process whose folders were deleted has lost its settings. The next makes them anew."""
+        with contextlib.suppress(OSError):
+            if self._home is None or os.path.samestat(os.stat(self._home[0]), self._home[1]):
+                return True
+        asyncio.get_running_loop().call_soon(self.peer.abandon, "the runtime's folder was deleted")
+        return False
 
     async def start(self, on_lost: Callable[[str], None]) -> None:
         try:
             launch = self._prepare()
             write_key_files(launch.key_files, self)
+            if Path(home := launch.env.get("HOME", "")).is_relative_to(self._data_dir):
+                self._home = home, os.stat(home)
             self.peer = Peer(launch, self, self.rpc_timeout)
             self._launched = True
             self.capabilities = await self.handshake()

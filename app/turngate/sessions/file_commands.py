@@ -21,6 +21,7 @@ _JSON_PER_TEXT_BYTE = 6
 class FileCommands(SessionQueries):
     async def upload(self, caller: Caller, filename: str | None, data: bytes) -> views.File:
         self.check()
+        self.resources.store.check_room()
         file = await self.files.add(caller, clean_filename(filename), data)
         await self.flush()
         return _view(file)

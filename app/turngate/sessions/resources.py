@@ -103,11 +103,13 @@ class SharedResources:
             raise TurngateError("unsupported", f"this session's runtime, '{runtime}', is not configured here")
         return self.pools[runtime]
 
-    def check_open(self) -> None:
-        """Refuse new work while draining or while the store fails."""
+    def check_open(self, *, needs_room: bool = True) -> None:
+        """Refuse new work while draining or while the store fails or is full."""
         if self.draining:
             raise TurngateError("unavailable", "the gateway is shutting down", retry_after=1)
         self.journal.check()
+        if needs_room:
+            self.store.check_room()
 
     def publish_requests(self, session_id: str, requests: list[StoredRequest]) -> None:
         for source in self._tool_sources:

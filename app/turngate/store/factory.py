@@ -1,13 +1,15 @@
-"""Choosing a store."""
+"""Choosing a store, and looking into one."""
 
-from contextlib import closing
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from turngate.protocol.errors import StartupError
 from turngate.store.interfaces import Store
-from turngate.store.queries import AGENTS_IN_USE
+from turngate.store.queries import AGENTS_IN_USE, RunSql
+from turngate.store.scan import Records, every_record
 from turngate.store.sqlite import files
 from turngate.store.sqlite.migrations import MIGRATIONS
 from turngate.store.sqlite.store import SqliteStore
@@ -25,39 +27,48 @@ def make_store(
     return PostgresStore(database_url, node_url=node_url, lease=lease, synchronous=synchronous)
 
 
-async def inspect_store(data_dir: Path, database_url: str | None) -> str:
-    """Say what state the store is in, and change nothing. Raises `StartupError` if it cannot be used."""
+class Inspection(NamedTuple):
+    """A store of any format that we know, open for reading only. A gateway may be using it."""
+
+    format: int
+    fetch: RunSql
+    sealed: bool
+
+    def describe(self) -> str:
+        if self.format == 0:
+            return "empty; the next start sets it up"
+        return f"format {self.format}" + "; the next start migrates it" * (self.format < len(MIGRATIONS))
+
+    async def agents(self) -> list[str]:
+        """The presets that sessions name. A store of format 1 cannot tell."""
+        return [row[0] for row in await self.fetch(AGENTS_IN_USE)] if self.format > 1 else []
+
+    async def every_record(self, key: str) -> Records:
+        if self.format:
+            async for record in every_record(self.fetch, key, sealed=self.sealed):
+                yield record
+
+
+@asynccontextmanager
+async def inspect_store(data_dir: Path, database_url: str | None) -> AsyncIterator[Inspection]:
+    """Changes nothing. Raises `StartupError` if the store cannot be used."""
     if database_url:
         require_asyncpg()
         from turngate.store.postgres import address, setup
 
         async with setup.reading(server := address.Address(database_url)) as connection:
             version = await setup.read_format(connection, server)
-    elif (path := data_dir / files.DATABASE_FILE).exists():
+            yield Inspection(version, cast(RunSql, connection.fetch), sealed=False)
+        return
+
+    async def fetch(query: str, *values: Any) -> list[Any]:
+        return reader.execute(query.replace("$", "?"), values).fetchall()
+
+    if (path := data_dir / files.DATABASE_FILE).exists():
         with files.explaining_failures(path), closing(files.connect_read_only(path)) as reader:
-            version = files.read_format(reader, path)
+            yield Inspection(files.read_format(reader, path), fetch, sealed=True)
     else:
-        version = 0
-    if version == 0:
-        return "empty; the next start sets it up"
-    return f"format {version}" + ("; the next start migrates it" if version < len(MIGRATIONS) else "")
-
-
-async def inspect_agents(data_dir: Path, database_url: str | None) -> list[str]:
-    """The presets that sessions name, read like `inspect_store`. A store of format 1 cannot tell."""
-    found: list[Any] = []
-    if database_url:
-        require_asyncpg()
-        from turngate.store.postgres import address, setup
-
-        async with setup.reading(server := address.Address(database_url)) as connection:
-            if await setup.read_format(connection, server) > 1:
-                found = await connection.fetch(AGENTS_IN_USE)
-    elif (path := data_dir / files.DATABASE_FILE).exists():
-        with files.explaining_failures(path), closing(files.connect_read_only(path)) as reader:
-            if files.read_format(reader, path) > 1:
-                found = reader.execute(AGENTS_IN_USE).fetchall()
-    return [row[0] for row in found]
+        yield Inspection(0, fetch, sealed=True)
 
 
 def require_asyncpg() -> None:

@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager
 
 from turngate.store.base import Batch, FileChunks, Snapshot
 from turngate.store.queries import SessionIndex, StoredSettings, TokenStore, UsageStore
+from turngate.store.scan import Records
 
 
 class SessionStore(ABC):
@@ -135,7 +136,7 @@ class Store(ABC):
     shared: bool = False
     """Whether other nodes use it too."""
     large_batch_bytes: int | None = None
-    """A batch over this size may be slow to send. It is committed alone, and other commits go on meanwhile."""
+    """A batch over this size may be slow to send. It is committed alone, beside the other commits."""
     restored_at: int = 0
     """When the store was last restored from a backup, in microseconds since the epoch. 0 if it never was."""
 
@@ -149,6 +150,13 @@ class Store(ABC):
 
     @abstractmethod
     async def ping(self) -> None: ...
+
+    @abstractmethod
+    def every_record(self, key: str) -> Records:
+        """That record of each session that is not ephemeral. It reads them all."""
+
+    def check_room(self) -> None:  # noqa: B027
+        """Raise `StoreError` if what space is left is needed for the work under way, and for deleting."""
 
     def needs_sync(self, batch: Batch) -> bool:
         """Whether `sync` must follow the batch's commit before clients are told of it.

@@ -157,7 +157,7 @@ class UsageStore:
 
 
 class StoredSettings:
-    """Named values that are written once, and are the same on every node."""
+    """Named values that are the same on every node."""
 
     def __init__(self, fetch: RunSql, write: RunSql) -> None:
         self._fetch = fetch
@@ -170,6 +170,10 @@ class StoredSettings:
     async def add(self, name: str, value: bytes) -> None:
         """A name that has a value keeps it."""
         await self._write("INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING", name, value)
+
+    async def put(self, name: str, value: bytes) -> None:
+        query = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        await self._write(query, name, value)
 
 
 class TokenStore:

@@ -46,7 +46,7 @@ async def list_runtimes(context: Authorized) -> views.Runtimes:
 async def stream_server_requests(context: Authorized) -> Response:
     """Every open server-tool request and then each new one, with its `sessionId` and `owner`."""
     gateway = context.gateway
-    gateway.resources.check_open()
+    gateway.resources.check_open(needs_room=False)
     events = gateway.server_requests.events()
     if gateway.cluster and not context.from_node:
         events = gateway.cluster.client.with_other_nodes_requests(events)

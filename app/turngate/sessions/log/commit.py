@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Protocol, TypeVar
 
 from turngate.protocol.backoff import backoff
+from turngate.sessions.log.large import commit_alone
 from turngate.sessions.metrics import Metrics
 from turngate.store.base import Batch, StoreError
 from turngate.store.interfaces import Store
@@ -29,6 +30,8 @@ PAUSE_BYTES = 8 * 1024 * 1024
 """Unstored bytes at which a slow store stops the reading of runtimes."""
 ABANDON_BYTES = 32 * 1024 * 1024
 """Unstored bytes at which a failing store costs the running turns."""
+LARGE_BACKLOG_BYTES = 64 * 1024 * 1024
+"""Unstored bytes that one session may gather behind a large batch."""
 PRESSURE_INTERVAL = 0.05
 
 
@@ -62,8 +65,11 @@ class Journal:
         self._writing: dict[Writer, None] = {}
         self._syncing: dict[Writer, tuple[Batch, float]] = {}
         """Batches that are committed and not yet synced, each with the time that its commit began."""
+        self._aside: set[Writer] = set()
+        """Writers whose batch outlasts its group commit: it is in `_syncing`, or large."""
         self._held_back: dict[Writer, bool] = {}
-        """Writers in `_syncing` that have more changes, and whether those are urgent."""
+        """Writers in `_aside` that have more changes, and whether those are urgent."""
+        self._committing: list[Batch] = []
         self._next_waiters: dict[Writer, Waiters] = {}
         """Those who wait for changes that have not been taken yet."""
         self._taken_waiters: dict[Writer, Waiters] = {}
@@ -77,7 +83,7 @@ class Journal:
 
     def mark(self, writer: Writer, urgent: bool) -> None:
         """Have the writer's changes committed soon."""
-        if writer in self._syncing:
+        if writer in self._aside:
             self._held_back[writer] = urgent or self._held_back.get(writer, False)
             return
         first = not self._ready
@@ -99,28 +105,33 @@ class Journal:
         if self.failure:
             raise StoreError(self.failure.detail)
 
-    async def flush(self, writer: Writer | None = None) -> None:
-        """Wait until all that the writer has done is stored; with none, for the commit under way."""
-        self.check()
-        if writer is None:
-            if not self._writing:
-                return
-            waiters = self._commit_waiters
-        elif writer in self._ready or writer in self._held_back:
-            waiters = self._next_waiters.setdefault(writer, [])
+    async def flush(self, writer: Writer) -> None:
+        """Wait until all that the writer has done is stored. If it is, a failing store does not matter."""
+        if writer in self._ready or writer in self._held_back:
             self.mark(writer, urgent=True)
-        elif writer in self._writing or writer in self._syncing:
-            waiters = self._taken_waiters.setdefault(writer, [])
-        else:
-            return
+            await self._wait(self._next_waiters.setdefault(writer, []))
+        elif writer in self._writing or writer in self._aside:
+            await self._wait(self._taken_waiters.setdefault(writer, []))
+
+    async def wait_for_commit(self, session_id: str) -> None:
+        """Wait for the group commit under way, if that has a batch of the session."""
+        if any(batch.session_id == session_id for batch in self._committing):
+            await self._wait(self._commit_waiters)
+
+    async def _wait(self, waiters: Waiters) -> None:
+        self.check()
         waiters.append(waiter := self._loop.create_future())
         if failure := await waiter:
             raise StoreError(failure.detail)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_syncing())
-            await self._keep_committing()
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                self._tasks.create_task(self._keep_syncing())
+                await self._keep_committing()
+        except Exception:
+            logger.exception("nothing more can be stored: restart the gateway")
+            self._fail("run", StoreError("this gateway has stopped storing, and must be restarted"))
 
     async def _keep_committing(self) -> None:
         while True:
@@ -167,15 +178,23 @@ class Journal:
 
     async def _commit(self) -> None:
         began = self._loop.time()
-        writers, batches = [], []
-        for writer in self._writing:
+        writers, batches, large = [], [], self._store.large_batch_bytes
+        for writer in list(self._writing):
             try:
-                batches.append(writer.take())
-                writers.append(writer)
+                batch = writer.take()
             except Exception:
                 # One session's fault must not stop every other's commits. It goes on from what is stored.
                 logger.exception("a session's changes could not be encoded")
                 writer.abandon("the session's changes could not be stored")
+                continue
+            if large and batch.size() > large:
+                del self._writing[writer]
+                self._set_aside(writer)
+                self._tasks.create_task(self._commit_large(writer, batch))
+            else:
+                batches.append(batch)
+                writers.append(writer)
+        self._committing = batches
         if self._pressure_timer is None:
             self._pressure_timer = self._loop.call_later(PRESSURE_INTERVAL, self._check_pressure)
         refused = await self._until_done("commit", lambda: self._store.sessions.commit(batches))
@@ -184,12 +203,14 @@ class Journal:
             if refused and batch.session_id in refused:
                 writer.abandon("another node has taken the session")
             elif needs_sync(batch):
-                self._await_sync(writer, batch, began)
+                self._set_aside(writer)
+                self._syncing[writer] = batch, began
+                self._sync_wanted.set()
             else:
                 writer.stored(batch)
                 delivered = True
-        self._writing = {}
-        for writer in [writer for writer in self._taken_waiters if writer not in self._syncing]:
+        self._writing, self._committing = {}, []
+        for writer in [writer for writer in self._taken_waiters if writer not in self._aside]:
             _release(self._taken_waiters.pop(writer))
         if self._paused and not self._syncing:
             self._set_paused(False)
@@ -197,13 +218,25 @@ class Journal:
             self._metrics.observe("commit", self._loop.time() - began)
         self._not_before = began + SPACING if len(batches) > 1 else 0
 
-    def _await_sync(self, writer: Writer, batch: Batch, began: float) -> None:
-        self._syncing[writer] = batch, began
+    async def _commit_large(self, writer: Writer, batch: Batch) -> None:
+        if refusal := await commit_alone(self._store, batch, lambda: self.failure is not None):
+            writer.abandon(refusal)
+        self._take_back(writer, None if refusal else batch)
+
+    def _set_aside(self, writer: Writer) -> None:
+        self._aside.add(writer)
         if writer in self._ready:
             self._held_back[writer] = writer in self._urgent
             del self._ready[writer]
             self._urgent.pop(writer, None)
-        self._sync_wanted.set()
+
+    def _take_back(self, writer: Writer, stored: Batch | None) -> None:
+        self._aside.remove(writer)
+        if writer in self._held_back:
+            self.mark(writer, self._held_back.pop(writer))
+        if stored:
+            writer.stored(stored)
+        _release(self._taken_waiters.pop(writer, []))
 
     async def _keep_syncing(self) -> None:
         while await self._sync_wanted.wait():
@@ -213,10 +246,7 @@ class Journal:
             self._set_paused(False)
             for writer, (batch, _) in group:
                 del self._syncing[writer]
-                if writer in self._held_back:
-                    self.mark(writer, self._held_back.pop(writer))
-                writer.stored(batch)
-                _release(self._taken_waiters.pop(writer, []))
+                self._take_back(writer, batch)
             self._metrics.observe("commit", self._loop.time() - min(began for _, (_, began) in group))
 
     async def _until_done(self, step: str, work: Callable[[], Awaitable[T]]) -> T:
@@ -230,13 +260,7 @@ class Journal:
                     logger.error(
                         "the store is failing: %s", error, exc_info=not isinstance(error, StoreError)
                     )
-                self.failure = self._failures[step] = error if isinstance(error, StoreError) else StoreError()
-                for waiters in (
-                    *self._next_waiters.values(),
-                    *self._taken_waiters.values(),
-                    self._commit_waiters,
-                ):
-                    _release(waiters, self.failure)
+                self._fail(step, error if isinstance(error, StoreError) else StoreError())
                 failures += 1
                 await asyncio.sleep(backoff(failures, first=0.05, longest=0.5))
             else:
@@ -247,11 +271,19 @@ class Journal:
                         logger.info("the store has recovered")
                 return result
 
+    def _fail(self, step: str, failure: StoreError) -> None:
+        self.failure = self._failures[step] = failure
+        for waiters in (*self._next_waiters.values(), *self._taken_waiters.values(), self._commit_waiters):
+            _release(waiters, failure)
+
     def _check_pressure(self) -> None:
         self._pressure_timer = None
-        if not (self._writing or self._syncing):
+        if not (self._writing or self._aside):
             return
-        waiting = [*self._ready, *self._held_back]
+        waiting = [*self._ready, *(writer for writer in self._held_back if writer in self._syncing)]
+        for writer in self._aside - self._syncing.keys():  # One large batch pauses nobody else's runtime.
+            if writer in self._held_back and writer.unstored_bytes > LARGE_BACKLOG_BYTES:
+                writer.abandon("the store is too slow for this session")
         unstored = sum(writer.unstored_bytes for writer in waiting)
         if self.failure and unstored > ABANDON_BYTES:
             for writer in waiting:

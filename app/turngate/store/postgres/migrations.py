@@ -164,6 +164,14 @@ MIGRATIONS = (
     ALTER TABLE revocations ADD COLUMN at float8 NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN power_cuts integer NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN restores integer NOT NULL DEFAULT 0;
+    -- It changes when a standby is promoted, or the server is recovered to an earlier time.
+    CREATE FUNCTION timeline() RETURNS text LANGUAGE plpgsql STABLE AS $$ BEGIN
+        RETURN left(pg_walfile_name(pg_current_wal_lsn()), 8);
+    EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR object_not_in_prerequisite_state THEN
+        RETURN '';
+    END $$;
+    ALTER TABLE sessions ADD COLUMN timeline text NOT NULL DEFAULT timeline();
+    ALTER TABLE nodes ADD COLUMN timeline text NOT NULL DEFAULT timeline();
     ALTER TABLE sessions ADD COLUMN agent text COLLATE "C";
     -- PostgreSQL's JSON functions would fail on a NUL in a title, or on one damaged record. So this takes the
     -- escaped backslashes and quotes out of the record, and matches the fields that it always starts with.

@@ -27,11 +27,19 @@ _JOIN = """
 # A process that had our address and has no connection left is dead: its lease need not be waited out.
 _EVICT_PREDECESSOR = """
     DELETE FROM nodes WHERE url = $1 AND process NOT IN (SELECT application_name FROM pg_stat_activity)"""
+# After a failover, what a node has in memory may be ahead of the database. So it gives up its lease.
+_RENEW = """
+    WITH outdated AS (DELETE FROM nodes WHERE id = $1 AND timeline <> timeline())
+    UPDATE nodes SET renewed_at = now() WHERE id = $1 AND timeline = timeline() RETURNING 1"""
 _HOLDER = """
     SELECT epoch, node, ephemeral, (SELECT url FROM live_nodes n WHERE n.id = node AND n.id <> $1)
     FROM sessions WHERE id = $2"""
+# A failover may have lost the end of any log. With a synchronous standby ($4) it should not have, so the
+# session's turns go on. Otherwise they may have run further, and end as they do after a restore.
 _TAKE = """
-    UPDATE sessions SET node = $1, epoch = epoch + 1
+    UPDATE sessions SET node = $1, epoch = epoch + 1, timeline = timeline(),
+        power_cuts = power_cuts + (timeline <> timeline() AND $4)::int,
+        restores = restores + (timeline <> timeline() AND NOT $4)::int
     WHERE id = $2 AND epoch = $3 AND EXISTS (SELECT FROM nodes WHERE id = $1)
         AND NOT EXISTS (SELECT FROM nodes n WHERE n.id = node AND n.id <> $1)
     RETURNING epoch"""
@@ -94,9 +102,7 @@ class Node(Nodes):
 
     async def renew(self) -> bool:
         if self._joined:
-            if await self._renewer.fetch(
-                "UPDATE nodes SET renewed_at = now() WHERE id = $1 RETURNING 1", self.id
-            ):
+            if await self._renewer.fetch(_RENEW, self.id):
                 return True
             self.id, self._joined = new_number(), False
         await self._join()
@@ -126,7 +132,7 @@ class Node(Nodes):
                 return None
             if holder not in (None, self.id):
                 await self.evict_lapsed()
-            if taken := await self.pool.fetch(_TAKE, self.id, session_id, epoch):
+            if taken := await self.pool.fetch(_TAKE, self.id, session_id, epoch, self._synchronous):
                 return int(taken[0][0])
         raise StoreError("the session is moving between nodes")
 

@@ -20,6 +20,8 @@ async def connected(address: Address) -> AsyncIterator[Connection]:
     try:
         try:
             connection = await connect(address, "turngate setup", synchronous=True)
+        except OSError:  # A refused certificate is a `ValueError` too.
+            raise
         except (ValueError, IndexError):  # their words may quote any part of the URL
             raise StartupError(MALFORMED) from None
         try:

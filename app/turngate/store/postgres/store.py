@@ -15,6 +15,7 @@ from turngate.store.postgres.sessions import PostgresIndex, PostgresSessions
 from turngate.store.postgres.setup import migrated
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
+from turngate.store.scan import Records, every_record
 
 CLOSE_TIMEOUT = 5.0
 
@@ -63,6 +64,9 @@ class PostgresStore(Store):
                 await self._sweeper.purge_ephemeral()
                 await self._sweeper.erase()
         self._node.disconnect()
+
+    def every_record(self, key: str) -> Records:
+        return every_record(self._node.pool.fetch, key, sealed=False)
 
     async def ping(self) -> None:
         await self._node.pool.fetch("SELECT 1")

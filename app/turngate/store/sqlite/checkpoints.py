@@ -74,16 +74,16 @@ class Checkpoints:
             except TimeoutError:
                 raise StoreError("the store's disk is not keeping up") from None
 
-    def wrote(self, size: int) -> None:
-        """Count a commit of about `size` bytes, and start a checkpoint if the log has grown long."""
+    def wrote(self, size: int, longest: int) -> None:
+        """Count a commit of about `size` bytes, and start a checkpoint if the log is past `longest`."""
         self._unwatched += size + _WRITE_OVERHEAD
         if self._unwatched < _WATCH_BYTES:
             return
         self._unwatched = 0
         with suppress(OSError):
-            if wal_is_past(self._wal, WAL_BYTES):
+            if wal_is_past(self._wal, longest):
                 self._start()
-                if self._copying and wal_is_past(self._wal, MAX_WAL_BYTES):
+                if self._copying and wal_is_past(self._wal, longest * MAX_WAL_BYTES // WAL_BYTES):
                     self._writable.clear()
 
     def wipe_soon(self) -> None:

@@ -13,6 +13,7 @@ from turngate.store.base import Batch, StoreError
 from turngate.store.folder import sync_file, sync_folder
 from turngate.store.sqlite import checkpoints, files
 from turngate.store.sqlite.files import FAILURES, FolderLock, describe
+from turngate.store.sqlite.reserve import Reserve
 from turngate.store.sqlite.syncer import Syncer
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class Database:
         """Lock, connect and migrate. Then call `recover` in a transaction, with True after a power cut."""
         with files.explaining_failures(self.path), ExitStack() as resources:
             self._lock = resources.enter_context(closing(FolderLock(self.path.parent)))
+            self._reserve = resources.enter_context(closing(Reserve(self.path.parent)))
             files.make_private(self.path)
             # This is closed after the connections, as closing any descriptor of a file drops its locks.
             main_file = _open(self.path, resources)
@@ -52,7 +54,11 @@ class Database:
                 ThreadPoolExecutor(1, "sync"),
                 ThreadPoolExecutor(1, "checkpoint"),
             )
-            self.syncer = Syncer(wal_file, sync_thread, self._sync_failed)
+            opened = {
+                self.path.absolute(): os.fstat(main_file),
+                Path(f"{self.path}-wal").absolute(): os.fstat(wal_file),
+            }
+            self.syncer = Syncer(wal_file, opened, sync_thread, self._sync_failed)
             self.checkpoints = checkpoints.Checkpoints(
                 self.sql,
                 lambda: self._connect(resources),
@@ -68,6 +74,7 @@ class Database:
                 self._lock.note_synced()
             else:
                 self._lock.note_unsynced()
+            self._reserve.take()
             self._resources = resources.pop_all()
 
     def _connect(self, resources: ExitStack) -> apsw.Connection:
@@ -95,6 +102,22 @@ class Database:
             for connection in self._connections:
                 connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, self.syncer.failed)
 
+    @property
+    def short_of_room(self) -> bool:
+        return not self._reserve.held
+
+    def check_room(self) -> None:
+        try:
+            self._reserve.check(lambda: self.read(self._unused_bytes))
+        except OSError as error:
+            raise StoreError(f"the data folder cannot be used: {error.strerror}") from None
+
+    def _unused_bytes(self) -> int:
+        """SQLite's files do not shrink. It uses the pages of deleted rows again."""
+        pages: int = self.sql.pragma("page_count") - self.sql.pragma("freelist_count")
+        on_disk = self.path.stat().st_size + os.path.getsize(f"{self.path}-wal")
+        return on_disk - pages * int(self.sql.pragma("page_size"))
+
     def needs_sync(self, batch: Batch) -> bool:
         return bool(batch.records or batch.summary or batch.drop or batch.usage) or self.synchronous
 
@@ -117,12 +140,17 @@ class Database:
         try:
             result = work() if one_statement else self._in_transaction(work)
         except FAILURES as error:
-            self.failing = True
             self.checkpoints.wipe_soon()  # That may free the space that is missing.
+            if isinstance(error, apsw.FullError | apsw.IOError) and self._reserve.release():
+                return self.write(work, one_statement=one_statement, size=size)
+            self.failing = True
             raise StoreError(f"the store cannot be written: {describe(error)}") from error
         self.failing = False
         self.syncer.commits += 1
-        self.checkpoints.wrote(checkpoints.WAL_BYTES if size is None else size)
+        longest = checkpoints.WAL_BYTES
+        if self.short_of_room:
+            longest = min(longest, self._reserve.free // 8)
+        self.checkpoints.wrote(checkpoints.WAL_BYTES if size is None else size, longest)
         return result
 
     def _in_transaction(self, work: Callable[[], T]) -> T:

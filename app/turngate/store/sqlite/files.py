@@ -38,8 +38,10 @@ class FolderLock:
     def __init__(self, folder: Path) -> None:
         make_data_folder(folder)
         self._file = open_private(folder / LOCK_FILE, os.O_RDWR | os.O_CREAT)
+        self._folder = os.open(folder, os.O_RDONLY)  # Its lock holds even if somebody deletes the file.
         try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for descriptor in (self._folder, self._file):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self.close()
             raise FolderInUseError(
@@ -48,6 +50,7 @@ class FolderLock:
 
     def close(self) -> None:
         os.close(self._file)
+        os.close(self._folder)
 
     def writes_may_be_lost(self) -> bool:
         return os.pread(self._file, _NOTE_BYTES, 0).strip() not in (_ALL_SYNCED, _boot_id())

@@ -7,6 +7,8 @@ copies. The key lies beside the data, so this erases; it does not hide a live se
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import apsw
 from cryptography.exceptions import InvalidTag
@@ -38,6 +40,16 @@ def read_key(sql: apsw.Connection, slot: int) -> "Cipher":
 def destroy_key(sql: apsw.Connection, slot: int) -> None:
     sql.execute("UPDATE keys SET key = ? WHERE slot = ?", (bytes(KEY_BYTES), slot))
     sql.execute("INSERT INTO free_slots VALUES (?)", (slot,))
+
+
+@contextmanager
+def without_zeroing(sql: apsw.Connection) -> Iterator[None]:
+    """For deleting sealed rows. Zeroing their pages would write as many bytes as they hold."""
+    sql.execute("PRAGMA secure_delete = FAST").fetchall()
+    try:
+        yield
+    finally:
+        sql.execute("PRAGMA secure_delete = ON").fetchall()
 
 
 class Cipher:

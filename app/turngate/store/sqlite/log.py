@@ -18,7 +18,7 @@ import msgspec
 
 from turngate.store.base import Batch
 from turngate.store.rows import MERGED_ROW_BYTES, Page, split_into_rows
-from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, read_key
+from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, read_key, without_zeroing
 
 Entry = tuple[int, int, list[bytes]]
 """In the journal: a session's number, a `seq`, and its frames from there."""
@@ -160,12 +160,8 @@ class Log:
                     break
         if last is None:
             return False
-        # These rows are sealed, and zeroing their pages would write every event once more.
-        self._sql.execute("PRAGMA secure_delete = FAST").fetchall()
-        try:
+        with without_zeroing(self._sql):
             self._sql.execute("DELETE FROM journal WHERE id <= ?", (last,))
-        finally:
-            self._sql.execute("PRAGMA secure_delete = ON").fetchall()
         return True
 
     def read(self, session: Stored, page: Page) -> list[bytes]:

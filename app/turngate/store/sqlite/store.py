@@ -10,6 +10,7 @@ from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Nodes, Store
 from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
 from turngate.store.quotas import LocalQuotas
+from turngate.store.scan import Records, every_record
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
 from turngate.store.sqlite.log import Log
@@ -62,6 +63,12 @@ class SqliteStore(Store):
             raise StoreError("the store cannot be written")
         return export(self._database)
 
+    def every_record(self, key: str) -> Records:
+        return every_record(self._database.fetch, key, sealed=True)
+
+    def check_room(self) -> None:
+        self._database.check_room()
+
     def needs_sync(self, batch: Batch) -> bool:
         return self._database.needs_sync(batch)
 
@@ -69,7 +76,7 @@ class SqliteStore(Store):
         await self._database.sync()
 
     async def ping(self) -> None:
-        self._database.syncer.check()
+        self._database.syncer.check_files()
         if self._database.failing:
             await self._database.execute("INSERT OR REPLACE INTO settings VALUES ('probe', randomblob(8))")
         self._database.select("SELECT 1 FROM settings LIMIT 1")

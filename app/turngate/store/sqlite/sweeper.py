@@ -7,6 +7,7 @@ from itertools import islice, takewhile
 
 from turngate.store.base import StoreError
 from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.keys import without_zeroing
 from turngate.store.sqlite.log import Appending, Log
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class Sweeper:
         """Afterwards the journal has no row before `mark`. A sweep that fails is made good by the next."""
         erasing, self.erasing = self.erasing, False
         try:
+            if erasing and self._database.short_of_room:
+                await self._free_pages()
             if erasing:
                 self._log.key = await self._database.write_when_free(self._log.add_key)
                 mark = self._log.next_row
@@ -58,6 +61,15 @@ class Sweeper:
             logger.warning("upkeep of the store is put off: %s", error)
         finally:
             self.erasing |= erasing
+
+    async def _free_pages(self) -> None:
+        """Erase the rows before anything that needs room, and without the writes that would zero them."""
+
+        def erase() -> bool:
+            with without_zeroing(self._database.sql):
+                return self._erase_some() or self._erase_file_chunk()
+
+        await self._repeat(lambda: self._database.write(erase))
 
     async def _repeat(self, step: Callable[[], bool]) -> None:
         while True:

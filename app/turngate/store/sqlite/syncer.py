@@ -1,13 +1,16 @@
 """Waiting for the disk in a thread, so that the event loop never does.
 
 A commit only writes the write-ahead log into the operating system's cache. One sync of that file then serves
-every commit that was made before the sync began.
+every commit that was made before the sync began. A deleted file can still be written and synced, so a sync
+also looks whether the store's files are where the next start will look for them.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from pathlib import Path
 
 from turngate.store.base import StoreError
 from turngate.store.folder import sync_file
@@ -17,13 +20,25 @@ logger = logging.getLogger(__name__)
 SYNC_WAIT = 20.0
 
 
+class _FileGoneError(Exception):
+    pass
+
+
 class Syncer:
-    def __init__(self, descriptor: int, thread: Executor, on_failure: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        descriptor: int,
+        opened: Mapping[Path, os.stat_result],
+        thread: Executor,
+        on_failure: Callable[[], None],
+    ) -> None:
         self.commits = 0
         """How many have been made. The database counts them."""
         self.failed = False
         self._synced = 0
+        self._failure = ""
         self._descriptor = descriptor
+        self._opened = opened
         self._thread = thread
         self._on_failure = on_failure
         self._running: asyncio.Future[None] | None = None
@@ -39,16 +54,38 @@ class Syncer:
 
     def check(self) -> None:
         if self.failed:
-            raise StoreError("the store's disk failed to keep a write: check it, and restart the gateway")
+            raise StoreError(self._failure)
+
+    def check_files(self) -> None:
+        """Like `check`, and it notices a deleted store before the next write does."""
+        if not self.failed:
+            try:
+                self._find_files()
+            except (_FileGoneError, OSError) as error:
+                self.fail(error)
+        self.check()
 
     def fail(self, error: BaseException) -> None:
         """Acknowledge nothing more until a restart, which checks the log against its checksums.
 
         The system may drop the pages that it could not write, and a second sync would then report success.
         """
-        logger.error("the store could not be synced (%s): check the disk, and restart the gateway", error)
+        if isinstance(error, _FileGoneError):
+            self._failure = "the store's files were deleted, moved or replaced: restart the gateway"
+        else:
+            self._failure = "the store's disk failed to keep a write: check it, and restart the gateway"
+        logger.error("%s (%s)", self._failure, error)
         self.failed = True
         self._on_failure()
+
+    def _find_files(self) -> None:
+        for path, opened in self._opened.items():
+            if not (path.exists() and os.path.samestat(path.stat(), opened)):
+                raise _FileGoneError(path)
+
+    def _sync(self) -> None:
+        sync_file(self._descriptor)
+        self._find_files()
 
     def _start(self) -> asyncio.Future[None]:
         commits = self.commits
@@ -60,6 +97,6 @@ class Syncer:
             else:
                 self._synced = commits
 
-        sync = asyncio.get_running_loop().run_in_executor(self._thread, sync_file, self._descriptor)
+        sync = asyncio.get_running_loop().run_in_executor(self._thread, self._sync)
         sync.add_done_callback(finished)
         return sync

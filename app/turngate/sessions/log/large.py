@@ -1,0 +1,29 @@
+"""Commits of one large batch each, beside the group commit, so that a slow link holds up only its session."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from turngate.protocol.backoff import backoff
+from turngate.store.base import Batch, StoreError
+from turngate.store.interfaces import Store
+
+logger = logging.getLogger(__name__)
+
+ATTEMPTS = 3
+"""While the store takes other commits. Then the batch is given up, and its session goes on without it."""
+
+
+async def commit_alone(store: Store, batch: Batch, store_is_failing: Callable[[], bool]) -> str | None:
+    """Returns why the batch was not stored, if it was not. Should it land later, its epoch refuses it."""
+    failures = 0
+    while failures < ATTEMPTS:
+        try:
+            refused = await store.sessions.commit([batch])
+        except Exception as error:
+            logger.warning("a large commit failed: %s", error, exc_info=not isinstance(error, StoreError))
+            await asyncio.sleep(backoff(failures + 1, first=0.5, longest=2))
+            failures += not store_is_failing()
+        else:
+            return "another node has taken the session" if refused else None
+    return "the store is too slow for so large a change"

@@ -1,0 +1,31 @@
+"""Reading one record of every session, in a store of any format."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from turngate.store.base import DamagedError
+from turngate.store.queries import RunSql
+from turngate.store.sqlite.keys import Cipher
+
+PAGE = 100
+Records = AsyncIterator[tuple[str, bytes]]
+"""Each value with its session's id."""
+
+_PAGE = """
+    SELECT id, (SELECT value FROM records WHERE session = s.number AND key = $1), {cipher_key}
+    FROM sessions s WHERE id > $2 ORDER BY id LIMIT $3"""
+
+
+async def every_record(fetch: RunSql, key: str, *, sealed: bool) -> Records:
+    """SQLite's records are `sealed`. A damaged one is left out."""
+    query = _PAGE.format(cipher_key="(SELECT key FROM keys WHERE slot = s.slot)" if sealed else "NULL")
+    after = ""
+    while page := await fetch(query, key, after, PAGE):
+        for session_id, value, cipher_key in page:
+            try:
+                if value is not None:
+                    yield session_id, Cipher(cipher_key).open(value) if sealed else value
+            except DamagedError:
+                continue
+        after = page[-1][0]
+        await asyncio.sleep(0)  # SQLite answers without yielding.

@@ -25,8 +25,10 @@ from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.registry import Registry
 from turngate.sessions.resources import SharedResources, ToolSource
+from turngate.sessions.search.indexer import Indexer
 from turngate.sessions.stranded import warn_of_stranded
 from turngate.sessions.toolsets import Toolset
+from turngate.sessions.user_erasure import UserErasure
 from turngate.settings import Settings
 from turngate.settings.mcp import source_name
 from turngate.store.factory import make_store
@@ -73,18 +75,12 @@ class Gateway:
         self.resources.presets.suppliers.append(ToolsetSupplier(self.resources.presets, self.toolsets))
         self.streams = Streams(self.resources, self.admission.share)
         self.registry: Registry = Registry(self.resources)
-        self.cluster: Cluster | None = None
-        if store.shared:
-            self.cluster = self._build_cluster(secret)
-            self.maintenance, self.listing = (
-                self.cluster.maintenance,
-                Listing(store, self.resources.presets, self.cluster.client.describe),
-            )
-        else:
-            self.maintenance, self.listing = (
-                Maintenance(self.registry),
-                Listing(store, self.resources.presets),
-            )
+        self.cluster = self._build_cluster(secret) if store.shared else None
+        self.maintenance = self.cluster.maintenance if self.cluster else Maintenance(self.registry)
+        peers = self.cluster.client if self.cluster else None
+        self.indexer = Indexer(self.resources)
+        self.listing = Listing(store, self.resources.presets, self.indexer, peers.describe if peers else None)
+        self.user_erasure = UserErasure(self.registry, peers.delete if peers else None)
 
     def _build_cluster(self, secret: bytes) -> "Cluster":
         # These are imported here because a single node starts faster without their HTTP client.
@@ -172,6 +168,8 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         stack.push_async_callback(gateway.drain)
         await gateway.maintenance.take_over()
         resources.spawn(warn_of_stranded(settings, store))
+        resources.spawn(gateway.indexer.run())
+        resources.spawn(gateway.user_erasure.run())
         yield gateway
 
 

@@ -58,6 +58,11 @@ async def test_it_opens_whole_and_carries_on(store, gateway, provider):
         assert as_far_as(then, now) == then
         listed = await gateway.get("/v1/sessions?owner=ann&metadata.team=red")
         assert [session["id"] for session in listed["sessions"]] == [fork.id, finished.id]
+        found = (await gateway.get("/v1/sessions?q=DÅ+hej"))["sessions"]
+        assert (finished.id, "Hello") in [(session["id"], session["preview"]) for session in found]
+        summed = (await gateway.get("/v1/usage/summary?groupBy=model"))["groups"]
+        entries = (await gateway.get("/v1/usage"))["usage"]
+        assert sum(group["totalTokens"] for group in summed) == sum(e["totalTokens"] for e in entries) > 0
         assert (await finished.say("Hello", idempotencyKey="hello"))["text"] == "Hej då"
 
         gateway.kill()  # What follows reads the open turn from its migrated records.

@@ -21,7 +21,7 @@ from turngate.api.middleware.node_signature import NodeSignatureMiddleware
 from turngate.api.middleware.origins import OriginMiddleware, wildcard_pattern
 from turngate.api.openapi import build_document
 from turngate.api.responses import problem, validation_error
-from turngate.api.rest import events, files, operator, sessions, site, tokens, turns
+from turngate.api.rest import events, files, operator, sessions, site, tokens, turns, usage, users
 from turngate.api.websocket import endpoint as websocket
 from turngate.application import ApplicationCode
 from turngate.gateway import open_gateway
@@ -31,7 +31,7 @@ from turngate.settings import Settings, load_settings
 if TYPE_CHECKING:
     from turngate.client import ServerTools
 
-ROUTE_MODULES = (sessions, turns, files, events, websocket, adapters, operator, tokens, site)
+ROUTE_MODULES = (sessions, turns, files, events, websocket, adapters, operator, usage, users, tokens, site)
 ROUTES = [route for module in ROUTE_MODULES for route in module.router.routes]
 
 # A token comes in a header of the WebSocket handshake, and this library, which uvicorn parses that with,

@@ -42,7 +42,7 @@ def build_document(routes: Sequence[Route]) -> JsonObject:
     document = get_openapi(title="Turngate", version=__version__, description=_DESCRIPTION, routes=api_routes)
     replies: list[type] = [views.Problem, views.ServerRequest, views.Message]
     for route in routes:
-        if operation := document["paths"].get(route.path, {}).get(route.method.lower()):
+        if operation := document["paths"].get(route.documented_path, {}).get(route.method.lower()):
             replies += _complete(operation, route)
 
     schemas = (
@@ -51,7 +51,11 @@ def build_document(routes: Sequence[Route]) -> JsonObject:
     )
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    for name in ("Usage", "UsageEntry"):  # Their counts have defaults in Python, but are always sent.
+    for name in (
+        "Usage",
+        "UsageEntry",
+        "UsageGroup",
+    ):  # Their counts have defaults in Python, but are always sent.
         schemas[name]["required"] = list(schemas[name]["properties"])
     for name, example in EXAMPLES.items():
         schemas[name]["examples"] = [example]

@@ -54,6 +54,11 @@ class Route:
         self.pattern = compile_path(self.path)[0]
 
     @property
+    def documented_path(self) -> str:
+        """Without converters such as `:path`."""
+        return compile_path(self.path)[1]
+
+    @property
     def takes_json(self) -> bool:
         """An endpoint with no body model gets the bytes unparsed, as `RequestContext.body`."""
         return bool(self.api_route and self.api_route.body_field)

@@ -10,11 +10,13 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.model_settings import ModelSettings, NamedTool
 from turngate.protocol.usage import Usage
 from turngate.protocol.views import (
+    Feedback,
     File,
     MessagePage,
     Request,
     Tools,
     Turn,
+    UsageGroup,
 )
 from turngate.protocol.views import Session as SessionInfo
 from turngate.protocol.views import UsageEntry as UsageRecord
@@ -22,6 +24,7 @@ from turngate.protocol.views import UsageEntry as UsageRecord
 __all__ = [
     "Client",
     "Event",
+    "Feedback",
     "File",
     "MessagePage",
     "ModelSettings",
@@ -38,5 +41,6 @@ __all__ = [
     "TurnError",
     "TurngateError",
     "Usage",
+    "UsageGroup",
     "UsageRecord",
 ]

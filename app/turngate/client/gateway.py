@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
@@ -12,9 +12,11 @@ from msgspec import convert
 from turngate.client.credentials import default_key, gateway_url
 from turngate.client.in_process import AppTransport
 from turngate.client.session import Session, Settings
-from turngate.client.transport import Transport, new_key, nullable
-from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.views import Request
+from turngate.client.transport import Transport, new_key, nullable, segment
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, decode
+from turngate.protocol.log_events import Rating
+from turngate.protocol.views import Request, SessionStatus, UsageGroup, UsageSummary
 from turngate.protocol.views import Session as SessionInfo
 from turngate.protocol.views import UsageEntry as UsageRecord
 
@@ -120,18 +122,54 @@ class Client:
         owner: str | None = None,
         agent: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        attributes: Mapping[str, str] | None = None,
+        q: str | None = None,
+        status: SessionStatus | None = None,
+        rating: Rating | None = None,
         page_size: int | None = None,
     ) -> AsyncGenerator[SessionInfo]:
-        """Most recently active first, through every page."""
-        wanted = {f"metadata.{key}": value for key, value in (metadata or {}).items()}
-        async for entry in self._pages(
-            "sessions", {"owner": owner, "agent": agent, "limit": page_size, **wanted}
-        ):
+        """Most recently active first, through every page. `q` has words of a title or of any message."""
+        query = {
+            "owner": owner,
+            "agent": agent,
+            "q": q,
+            "status": status,
+            "rating": rating,
+            "limit": page_size,
+        }
+        for name, entries in (("metadata", metadata), ("attributes", attributes)):
+            query |= {f"{name}.{key}": value for key, value in (entries or {}).items()}
+        async for entry in self._pages("sessions", query):
             yield convert(entry, SessionInfo)
 
     async def usage(self, *, owner: str | None = None) -> AsyncGenerator[UsageRecord]:
         async for entry in self._pages("usage", {"owner": owner}):
             yield convert(entry, UsageRecord)
+
+    async def usage_summary(
+        self, group_by: str = "day", *, since: date | str | None = None, until: date | str | None = None
+    ) -> list[UsageGroup]:
+        """By `owner`, `model`, `day` or `attributes.KEY`. A date or a time with no time zone is in UTC."""
+        query = {
+            "groupBy": group_by,
+            "since": msgspec.to_builtins(since),
+            "until": msgspec.to_builtins(until),
+        }
+        return convert(await self._call("GET", "/v1/usage/summary", query=query), UsageSummary).groups
+
+    async def export_user(self, user: str) -> AsyncGenerator[JsonObject]:
+        """All that is kept of the user, one record at a time. Raises `unavailable` if it is cut short."""
+        record: JsonObject = {}
+        path = f"/v1/users/{segment(user)}/export"
+        async with aclosing(self._transport.lines(path, "application/x-ndjson")) as lines:
+            async for line in lines:
+                yield (record := decode(line))
+        if record.get("type") != "end":
+            raise TurngateError("unavailable", "the export was cut short")
+
+    async def erase_user(self, user: str) -> None:
+        """Delete their sessions and files, revoke their tokens, and take their name off the ledger."""
+        await self._call("DELETE", f"/v1/users/{segment(user)}")
 
     async def _pages(self, collection: str, query: JsonObject) -> AsyncGenerator[Any]:
         cursor = None

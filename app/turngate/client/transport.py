@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, aclosing
 from typing import Any, Protocol, get_args
 from urllib.parse import quote
 
@@ -184,15 +184,23 @@ class Transport:
             )
 
     async def data_lines(self, path: str) -> AsyncGenerator[bytes]:
-        """Each `data:` of one event stream. httpx's own line reader would also split at U+2028."""
+        """Each `data:` of one event stream."""
+        async with aclosing(self.lines(path, "text/event-stream")) as lines:
+            async for line in lines:
+                if line.startswith(b"data:"):
+                    yield line.removeprefix(b"data:")
+
+    async def lines(self, path: str, media_type: str) -> AsyncGenerator[bytes]:
+        """Each line of one reply. httpx's own line reader would also split at U+2028."""
         splitter = LineSplitter(MAX_FRAME_BYTES)
         try:
-            async with self._http.stream("GET", path, headers={"Accept": "text/event-stream"}) as response:
+            async with self._http.stream("GET", path, headers={"Accept": media_type}) as response:
                 await self._check(response)
                 async for chunk in response.aiter_bytes():
                     for line in splitter.feed(chunk):
-                        if isinstance(line, bytes) and line.startswith(b"data:"):
-                            yield line.removeprefix(b"data:")
+                        if not isinstance(line, bytes):
+                            raise TurngateError("too_large", f"a line is over {MAX_FRAME_BYTES} bytes")
+                        yield line
         except httpx.RequestError as error:
             raise self.unreachable(error) from error
 

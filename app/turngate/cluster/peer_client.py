@@ -39,6 +39,26 @@ class PeerClient:
                         return _session_view(reply.body, caller) if reply.status == 200 else None
         return None
 
+    async def delete(self, url: str, session_id: str) -> None:
+        """Ask that node to delete a session. The caller sees from the store whether it has."""
+        request = NodeRequest(OPERATOR, "DELETE", f"/v1/sessions/{session_id}")
+        with contextlib.suppress(*_FAILURES):
+            async with asyncio.timeout(self._resources.limits.lease), self._slots:
+                if url:
+                    async with self._http.request(url, request):
+                        pass
+
+    async def export_ephemeral(self, user: str) -> AsyncGenerator[bytes]:
+        """The lines of an export for the user's sessions that are only in other nodes' memory."""
+        store, request = self._resources.store, NodeRequest(OPERATOR, "GET", f"/v1/users/{user}/export")
+        ephemeral = await store.users.session_ids(user, only_ephemeral=True)
+        for url in filter(None, {await store.nodes.locate(session_id) for session_id in ephemeral}):
+            async with self._http.request(url, request) as reply:
+                if reply.download is None:
+                    raise TurngateError("unavailable", "another node did not give its part of the export")
+                async for chunk in reply.download:
+                    yield chunk
+
     def hand_over(self, session_id: str) -> None:
         """Ask some node to open a session that was just released. If none does, it is found as an orphan."""
         self.handovers.add(task := self._resources.spawn(self._hand_over(session_id)))

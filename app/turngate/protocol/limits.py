@@ -15,6 +15,8 @@ MAX_EDIT_BYTES = 1024 * 1024
 """The arguments in a decision. The model is told them together with the call's result."""
 MAX_REASON_LENGTH = 4096
 MAX_COMMENT_LENGTH = 4096
+PREVIEW_LENGTH = 120
+MAX_QUERY_LENGTH = 256
 
 MAX_METADATA_BYTES = 16 * 1024
 MAX_OUTPUT_SCHEMA_BYTES = 256 * 1024

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.limits import PREVIEW_LENGTH
 
 
 class TextPart(msgspec.Struct, frozen=True, tag="text", omit_defaults=True):
@@ -140,3 +141,9 @@ def text_of(content: Content | None) -> str:
         if not isinstance(part, ImagePart)
     ]
     return "\n".join(texts) if texts or not content else "(image)"
+
+
+def preview_of(content: Content) -> str:
+    """The start of the text, on one line."""
+    start = text_of(content).lstrip()[: 8 * PREVIEW_LENGTH]
+    return " ".join(start.split())[:PREVIEW_LENGTH].rstrip()

@@ -108,6 +108,7 @@ class Session(Tools, frozen=True, kw_only=True):
     model_settings: ModelSettings
     status: SessionStatus
     title: str | None
+    preview: Annotated[str | None, Meta(description="The start of its first input.")]
     metadata: JsonObject
     attributes: Annotated[dict[str, str], Meta(description="Only the operator controls them.")]
     owner: str | None
@@ -252,6 +253,7 @@ class UsageEntry(Usage, frozen=True, kw_only=True):
     model: str
     at: Time
     estimated: bool
+    cost: Annotated[float | None, Meta(description="Null if the model had no price.")]
     attributes: Annotated[dict[str, str], Meta(description="The session's, during that turn.")]
     cursor: Annotated[str, Meta(description="Pass as `cursor` to read on from here, now or later.")]
 
@@ -259,6 +261,16 @@ class UsageEntry(Usage, frozen=True, kw_only=True):
 class UsagePage(View, frozen=True):
     usage: list[UsageEntry]
     next_cursor: str | None
+
+
+class UsageGroup(Usage, frozen=True, kw_only=True):
+    key: Annotated[str | None, Meta(description="Null for the turns with no owner, or no such attribute.")]
+    turns: int
+    cost: Annotated[float | None, Meta(description="Of the entries that have one. Null if none has.")]
+
+
+class UsageSummary(View, frozen=True):
+    groups: list[UsageGroup]
 
 
 class Token(View, frozen=True):

@@ -111,6 +111,7 @@ class TurnCommands(FileCommands):
                 await prepare()
         async with self.lock:
             await self._check_turn(given, size)
+            await self.archive.find_preview(self.state)
             dropped = await self._plan_truncation(replaces, "replaceTurnId") if replaces else None
             async with quota(counted=makes_way):
                 with self._step() as machine:

@@ -16,6 +16,7 @@ from turngate.protocol.jsonio import encode
 from turngate.protocol.parts import FilePart, FileReference, ImagePart
 from turngate.protocol.uploads import CHUNK_BYTES, chunks_of, decode_data_url
 from turngate.sessions.log.archive import decode_record
+from turngate.store.interfaces import SessionStore
 
 if TYPE_CHECKING:
     from turngate.sessions.lifecycle import SessionLifecycle
@@ -84,18 +85,16 @@ class SessionFiles:
 
     def data(self, file: StoredFile, limit: int | None = None) -> AsyncIterator[bytes]:
         """The file's chunks, as far as those that hold its first `limit` bytes."""
-        return self._chunks(file.id, _DATA, file.size if limit is None else min(file.size, limit))
+        return _chunks(
+            self._store,
+            self._session.id,
+            file.id,
+            _DATA,
+            file.size if limit is None else min(file.size, limit),
+        )
 
     def pdf_text(self, file: StoredFile, limit: int) -> AsyncIterator[bytes]:
-        return self._chunks(file.id, _TEXT, min(file.text_size, limit))
-
-    async def _chunks(self, file_id: str, prefix: str, size: int) -> AsyncIterator[bytes]:
-        for number in range(-(-size // CHUNK_BYTES)):
-            chunk = await self._store.read_file(self._session.id, file_id, f"{prefix}{number}")
-            if chunk is None:
-                raise _no_such_file()
-            yield chunk
-            await asyncio.sleep(0)
+        return _chunks(self._store, self._session.id, file.id, _TEXT, min(file.text_size, limit))
 
     async def _id_of(self, filename: str, data: bytes) -> str:
         """The same file gets the same id again, but only in the same session."""
@@ -127,6 +126,27 @@ class SessionFiles:
         self._session.state.file_bytes += size
         self._session.state.size += size
         self._session.log.touch()
+
+
+async def stored_files(
+    store: SessionStore, session_id: str
+) -> AsyncIterator[tuple[StoredFile, AsyncIterator[bytes]]]:
+    """Each whole file of a session that need not be loaded, with the chunks of its bytes."""
+    for file_id in await store.file_ids(session_id):
+        if record := await store.read_file(session_id, file_id, _RECORD):
+            file = decode_record(record, StoredFile)
+            yield file, _chunks(store, session_id, file_id, _DATA, file.size)
+
+
+async def _chunks(
+    store: SessionStore, session_id: str, file_id: str, prefix: str, size: int
+) -> AsyncIterator[bytes]:
+    for number in range(-(-size // CHUNK_BYTES)):
+        chunk = await store.read_file(session_id, file_id, f"{prefix}{number}")
+        if chunk is None:
+            raise _no_such_file()
+        yield chunk
+        await asyncio.sleep(0)
 
 
 def _named_chunks(file: StoredFile, data: bytes, text: bytes) -> Iterator[tuple[str, bytes | memoryview]]:

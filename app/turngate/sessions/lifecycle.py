@@ -1,6 +1,7 @@
 """One session in memory: its state machine, tied to the journal, the clock, a runtime and its clients."""
 
 import asyncio
+import dataclasses
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -163,7 +164,9 @@ class SessionLifecycle:
             for call in self.state.calls
             if call.executor == "server" and call.kind == "tool" and call.request_id
         ]
-        return self.log.take(self.epoch)
+        batch, cost = self.log.take(self.epoch), self.resources.catalog.cost
+        batch.usage = [dataclasses.replace(row, cost=cost(row.model, row.usage)) for row in batch.usage]
+        return batch
 
     def stored(self, batch: Batch) -> None:
         if not self._journaled:

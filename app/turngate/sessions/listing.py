@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import starmap
 
 from turngate.access.caller import Caller
 from turngate.protocol import views
@@ -9,14 +12,18 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.sessions.log.archive import SESSION_KEYS, read_session
+from turngate.protocol.log_events import Rating
+from turngate.sessions.log.archive import SESSION_KEYS, Archive, read_gaps, read_session
 from turngate.sessions.log.damage import report_damage
 from turngate.sessions.log.format1_config import upgrade_config
-from turngate.sessions.machine.outbox import metadata_tag
+from turngate.sessions.machine.outbox import attribute_tag, metadata_tag, rating_tag
+from turngate.sessions.machine.records import GAPS
 from turngate.sessions.presets import Presets
 from turngate.sessions.registry import no_such_session
+from turngate.sessions.search.indexer import Indexer
+from turngate.sessions.search.terms import query_terms
 from turngate.sessions.views import session_view
-from turngate.store.base import DamagedError
+from turngate.store.base import DamagedError, SessionSummary
 from turngate.store.interfaces import Store
 
 _LISTED_AT_ONCE = 4
@@ -25,12 +32,35 @@ DescribeElsewhere = Callable[[str, Caller], Awaitable[views.Session | None]]
 """Asks the node that holds an ephemeral session, since the store has only its summary."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    owner: str | None
+    agent: str | None
+    query: str
+    status: views.SessionStatus | None
+    rating: Rating | None
+    metadata: Mapping[str, str]
+    attributes: Mapping[str, str]
+
+    def tags(self) -> list[str]:
+        return [
+            *starmap(metadata_tag, self.metadata.items()),
+            *starmap(attribute_tag, self.attributes.items()),
+            *([rating_tag(self.rating)] if self.rating else []),
+        ]
+
+
 class Listing:
     def __init__(
-        self, store: Store, presets: Presets, describe_elsewhere: DescribeElsewhere | None = None
+        self,
+        store: Store,
+        presets: Presets,
+        indexer: Indexer,
+        describe_elsewhere: DescribeElsewhere | None = None,
     ) -> None:
         self._store = store
         self._presets = presets
+        self._indexer = indexer
         self._describe_elsewhere = describe_elsewhere
 
     async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> views.Session:
@@ -41,31 +71,42 @@ class Listing:
         return view
 
     async def list(
-        self,
-        caller: Caller,
-        owner: str | None,
-        metadata: Mapping[str, str],
-        cursor: str | None,
-        limit: int,
-        agent: str | None,
+        self, caller: Caller, wanted: Filters, cursor: str | None, limit: int
     ) -> views.SessionPage:
-        if not caller.operator and owner not in (None, caller.user):
+        if not caller.operator and wanted.owner not in (None, caller.user):
             raise TurngateError("forbidden", "only the operator may list another owner's sessions")
-        tags = [metadata_tag(key, value) for key, value in metadata.items()]
+        owner, terms = caller.user or wanted.owner, query_terms(wanted.query)
         suffix = f"~{self._store.restored_at}" if self._store.restored_at else ""  # A restore voids cursors.
         past = None if cursor is None else _parse_cursor(cursor, suffix)
-        summaries = await self._store.index.summaries(
-            owner=caller.user or owner, tags=tags, past=past, limit=limit + 1, agent=agent
+        if wanted.query and not terms:
+            return views.SessionPage([], None)
+        if terms and past is None:
+            await self._indexer.catch_up(owner)
+        find = partial(
+            self._store.index.summaries,
+            owner=owner,
+            tags=wanted.tags(),
+            agent=wanted.agent,
+            terms=terms,
+            open=None if wanted.status is None else wanted.status != "idle",
         )
         page: list[views.Session] = []
-        size = listed = 0
-        while listed < min(limit, len(summaries)) and size < MAX_MESSAGE_BYTES:
-            some = summaries[listed : min(listed + _LISTED_AT_ONCE, limit)]
+        waiting: list[SessionSummary] = []
+        size, more = 0, True
+        while len(page) < limit and size < MAX_MESSAGE_BYTES and (waiting or more):
+            if not waiting:  # The store knows only whether a session is idle, so a page may take several.
+                waiting = await find(past=past, limit=limit + 1)
+                more = len(waiting) > limit
+                continue
+            count = min(_LISTED_AT_ONCE, limit - len(page))
+            some, waiting = waiting[:count], waiting[count:]
             found = await asyncio.gather(*(self._listed(summary.id, caller) for summary in some))
-            page += filter(None, found)
-            size, listed = size + len(encode(found)), listed + len(some)
-        last = summaries[listed - 1] if listed < len(summaries) else None
-        return views.SessionPage(page, f"{last.updated_at!r}-{last.id}{suffix}" if last else None)
+            kept = [view for view in found if view and wanted.status in (None, view.status)]
+            page += kept
+            size, past = size + len(encode(kept)), (some[-1].updated_at, some[-1].id)
+        return views.SessionPage(
+            page, f"{past[0]!r}-{past[1]}{suffix}" if past and (waiting or more) else None
+        )
 
     async def _listed(self, session_id: str, caller: Caller) -> views.Session | None:
         try:
@@ -75,7 +116,7 @@ class Listing:
             return None
 
     async def _view(self, session_id: str, caller: Caller, ask: bool) -> views.Session | None:
-        snapshot = await self._store.sessions.snapshot(session_id, SESSION_KEYS)
+        snapshot = await self._store.sessions.snapshot(session_id, (*SESSION_KEYS, GAPS))
         if snapshot is None:
             return None
         if not snapshot.records:
@@ -84,6 +125,12 @@ class Listing:
         config, state = await read_session(self._store, snapshot)
         if state.deleted:
             return None
+        try:
+            await Archive(self._store, session_id, read_gaps(snapshot)).find_preview(state)
+        except TurngateError as error:
+            if error.kind == "not_found":  # It was deleted just now.
+                return None
+            raise
         upgrade_config(config, self._presets)
         config = self._presets.for_view(config, state)
         return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)

@@ -47,6 +47,7 @@ class SessionQueries(SessionLifecycle):
         return self.archive.bytes_read
 
     async def describe(self, caller: Caller) -> views.Session:
+        await self.archive.find_preview(self.state)
         config = self.resources.presets.for_view(self.config, self.state)
         view = session_view(self.id, config, self.state, self.log.seq, operator=caller.operator)
         await self.flush()

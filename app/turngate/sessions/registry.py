@@ -9,11 +9,11 @@ from turngate.protocol.ids import digest, is_id, new_id
 from turngate.sessions.fork import ForkPoint, copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.lifecycle import SessionLifecycle
-from turngate.sessions.log.archive import SESSION_KEYS, decode_record, read_session
+from turngate.sessions.log.archive import SESSION_KEYS, read_gaps, read_session
 from turngate.sessions.log.damage import DamagedSession, report_damage
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.log.format1_config import upgrade_config
-from turngate.sessions.log.gaps import NO_GAPS, Gaps, add_gap
+from turngate.sessions.log.gaps import add_gap
 from turngate.sessions.machine import choices
 from turngate.sessions.machine.model_choices import check_models
 from turngate.sessions.machine.outbox import CREATION_TAG
@@ -167,6 +167,7 @@ class Registry:
     async def _add(
         self, caller: Caller, session: Session, key: str | None, files_from: str | None = None
     ) -> str:
+        session.state.preview = None if session.log.seq else ""
         session.log.save_config()
         session.check_memory(session.log.size)
         async with self.resources.quotas.new_session(caller, session.log.size + session.state.file_bytes):
@@ -216,7 +217,7 @@ class Registry:
             if snapshot is None or not snapshot.records:
                 raise no_such_session()
             config, state = await read_session(self._store, snapshot)
-            gaps = decode_record(snapshot.records[GAPS], Gaps) if GAPS in snapshot.records else NO_GAPS
+            gaps = read_gaps(snapshot)
             upgrade_config(config, self.resources.presets)
         except DamagedError:
             report_damage(session_id)

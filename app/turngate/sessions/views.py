@@ -5,6 +5,7 @@ import msgspec
 from turngate.protocol import views
 from turngate.sessions.machine.approvals import allowed_tools
 from turngate.sessions.machine.records import Call, Config, EndedTurn, OpenTurn, ScheduledTurn, State
+from turngate.store.base import UsageRow
 
 
 def tools_view(config: Config) -> views.Tools:
@@ -28,6 +29,7 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
         model_settings=config.model_settings,
         status="idle" if turn is None else "waiting" if pending else "running" if turn.started else "queued",
         title=config.title,
+        preview=state.preview or None,
         metadata=config.metadata,
         attributes=config.attributes,
         owner=config.owner,
@@ -90,3 +92,18 @@ def server_request_view(session_id: str, config: Config, state: State, call: Cal
     fields = msgspec.structs.asdict(request_view(state, call))
     fields.update(session_id=session_id, owner=config.owner, attributes=config.attributes)
     return views.ServerRequest(**fields)
+
+
+def usage_entry(position: int, row: UsageRow) -> views.UsageEntry:
+    return views.UsageEntry(
+        owner=row.owner,
+        session_id=row.session_id,
+        turn_id=row.turn_id,
+        model=row.model,
+        at=views.encoded_time(row.at),
+        estimated=row.estimated,
+        cost=row.cost,
+        attributes=dict(row.attributes),
+        cursor=str(position),
+        **msgspec.structs.asdict(row.usage),
+    )

@@ -11,6 +11,7 @@ from turngate.protocol.model_profiles import model_profile
 from turngate.protocol.model_settings import ModelSettings, check_model_settings
 from turngate.protocol.provider_config import ProviderConfig, ProviderSet
 from turngate.protocol.routing import DEMO_MODEL, OLLAMA, Route, check_unambiguous, find_route
+from turngate.protocol.usage import Usage
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.schema import Settings
 from turngate.settings.sections import Provider
@@ -26,6 +27,12 @@ class Catalog:
         self.providers: Mapping[str, Provider] = declared
         """Every provider that a route may name, with its address and `api_key` filled in. Never `demo`."""
         self._models = {name: provider.models for name, provider in declared.items()}
+        # Letter case is ignored, because a variable's name cannot give it.
+        self._prices = {
+            (name, model.lower()): price
+            for name, it in declared.items()
+            for model, price in it.prices.items()
+        }
         self.own_models = {name: f"{it.kind}/{name}" for name, it in settings.runtimes.items() if it.agent}
         """For each runtime whose agent brings its own model, what its sessions show as their model."""
         self.default_model = settings.model or DEMO_MODEL
@@ -57,6 +64,15 @@ class Catalog:
             return str(self.route(model)) in self.listed
         except TurngateError:
             return False
+
+    def cost(self, model: str, usage: Usage) -> float | None:
+        """None if the model has no price, or is no longer configured."""
+        try:
+            route = self.route(model)
+        except TurngateError:
+            return None
+        price = self._prices.get((route.provider, route.model.lower()))
+        return price.cost(usage) if price else None
 
     def takes_pdfs(self, model: str) -> bool:
         route = self.route(model)

@@ -10,7 +10,7 @@ from turngate.settings.schema import Settings
 
 KeyPath = tuple[str, ...]
 ANY_NAME = "NAME"
-"""Stands for the name of a provider, runtime, agent or MCP server."""
+"""Stands for the name of a provider, runtime, agent, MCP server or priced model."""
 
 
 def _walk(section: type[BaseModel], prefix: KeyPath) -> Iterator[KeyPath]:
@@ -32,7 +32,10 @@ KEYS = tuple(path for path in _PATHS if path not in TABLES)
 
 def pattern_of(path: KeyPath) -> KeyPath:
     """`providers.main.api` as `providers.NAME.api`."""
-    return (path[0], ANY_NAME, *path[2:]) if len(path) > 1 and (path[0], ANY_NAME) in TABLES else path
+    pattern: KeyPath = ()
+    for key in path:
+        pattern += (ANY_NAME if (*pattern, ANY_NAME) in TABLES else key,)
+    return pattern
 
 
 def nearest_key(path: KeyPath) -> KeyPath:
@@ -46,4 +49,6 @@ def nearest_key(path: KeyPath) -> KeyPath:
         return max(own, whole) + (0.1 if same_table else -0.1 if ANY_NAME in known else 0)
 
     best = max((known for known in _PATHS if known[-1] != ANY_NAME), key=likeness)
-    return (*path[:2], *best[2:]) if len(best) > 2 and best[:2] == wanted[:2] else best
+    same_table = [size for size in range(1, len(best)) if best[:size] == wanted[:size]]
+    kept = max(same_table, default=0)
+    return (*path[:kept], *best[kept:])

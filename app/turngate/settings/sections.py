@@ -19,6 +19,7 @@ from turngate.protocol.template import check_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
 from turngate.settings.mcp import source_name
+from turngate.settings.prices import Prices
 from turngate.settings.provider_values import ExtraBody, ProviderHeaders
 from turngate.settings.runtime_kinds import RuntimeKind
 from turngate.settings.values import (
@@ -68,6 +69,7 @@ class Provider(Section):
         description="The model ids that users may pick, besides the default model and those of presets. "
         "The operator may name any",
     )
+    prices: Prices = Field({})
     max_output_tokens: Count | None = Field(None, description="The most tokens in one reply. Not for Jan")
     stream_timeout: Duration = Field(
         120, description="The seconds for which a model may stay silent before its request fails. Not for Jan"

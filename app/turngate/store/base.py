@@ -80,6 +80,8 @@ class UsageRow:
     usage: Usage
     estimated: bool
     attributes: Mapping[str, str] = field(default_factory=dict)
+    cost: float | None = None
+    """By the prices of that moment. None if the model had none."""
 
 
 class Batch(Struct, gc=False):

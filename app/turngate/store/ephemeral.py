@@ -158,6 +158,10 @@ class EphemeralRouter(SessionStore):
         chunk = session.files[file_id].chunks.get(name) if file_id in session.files else None
         return None if chunk is None else bytes(chunk)
 
+    async def file_ids(self, session_id: str) -> list[str]:
+        session = self._memory.get(session_id)
+        return list(session.files) if session else await self._durable.file_ids(session_id)
+
     async def delete(self, session_id: str) -> None:
         await self._durable.delete(session_id)
         self._forget(session_id)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, cast
 
 from turngate.protocol.errors import StartupError
 from turngate.store.interfaces import Store
-from turngate.store.queries import AGENTS_IN_USE, RunSql
 from turngate.store.scan import Records, every_record
+from turngate.store.session_index import AGENTS_IN_USE
+from turngate.store.sql import RunSql
 from turngate.store.sqlite import files
 from turngate.store.sqlite.migrations import MIGRATIONS
 from turngate.store.sqlite.store import SqliteStore

@@ -9,8 +9,11 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
 from turngate.store.base import Batch, FileChunks, Snapshot
-from turngate.store.queries import SessionIndex, StoredSettings, TokenStore, UsageStore
+from turngate.store.queries import StoredSettings, TokenStore, UsageStore
 from turngate.store.scan import Records
+from turngate.store.search_terms import SearchTerms
+from turngate.store.session_index import SessionIndex
+from turngate.store.users import UserStore
 
 
 class SessionStore(ABC):
@@ -63,6 +66,9 @@ class SessionStore(ABC):
     @abstractmethod
     async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
         """One chunk, or None unless the session wrote the file or shares it through `Batch.files_from`."""
+
+    @abstractmethod
+    async def file_ids(self, session_id: str) -> list[str]: ...
 
     @abstractmethod
     async def delete(self, session_id: str) -> None:
@@ -128,6 +134,8 @@ class Store(ABC):
 
     sessions: SessionStore
     index: SessionIndex
+    search: SearchTerms
+    users: UserStore
     nodes: Nodes
     quotas: QuotaStore
     usage: UsageStore

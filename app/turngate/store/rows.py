@@ -25,7 +25,7 @@ class Table(NamedTuple):
 SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral, agent, due_at"
 USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
-    " reasoning_tokens, cache_write_tokens, estimated, attributes"
+    " reasoning_tokens, cache_write_tokens, estimated, attributes, cost"
 )
 
 COPIED_TABLES = (
@@ -88,13 +88,12 @@ def to_summary(row: Row) -> SessionSummary:
 def usage_values(row: UsageRow) -> Row:
     counts = astuple(row.usage)
     ids, attributes = (row.owner, row.session_id, row.turn_id), jsonio.encode(row.attributes).decode()
-    return *ids, row.model, row.at, *map(bounded, counts), row.estimated, attributes
+    return *ids, row.model, row.at, *map(bounded, counts), row.estimated, attributes, row.cost
 
 
 def to_usage(row: Row) -> UsageRow:
-    return UsageRow(
-        row[0], row[1], row[2], row[3], row[4], Usage(*row[5:11]), bool(row[11]), jsonio.decode(row[12])
-    )
+    usage, attributes = Usage(*row[5:11]), jsonio.decode(row[12])
+    return UsageRow(row[0], row[1], row[2], row[3], row[4], usage, bool(row[11]), attributes, row[13])
 
 
 def escaped(value: Any) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from turngate.store.base import DamagedError
-from turngate.store.queries import RunSql
+from turngate.store.sql import RunSql
 from turngate.store.sqlite.keys import Cipher
 
 PAGE = 100

@@ -61,6 +61,9 @@ ROUTES = {
     "GET /v1/runtimes":                               ("idle", None,  401, 401, 200, 200, 200, 200, 200),
     "GET /v1/requests":                               ("idle", None,  401, 401, 403, 403, 403, 403, 200),
     "GET /v1/usage":                                  ("idle", None,  401, 401, 403, 403, 403, 403, 200),
+    "GET /v1/usage/summary":                          ("idle", None,  401, 401, 403, 403, 403, 403, 200),
+    "GET /v1/users/{user}/export":                    ("idle", None,  401, 401, 403, 403, 403, 403, 200),
+    "DELETE /v1/users/{user}":                        ("idle", None,  401, 401, 403, 403, 403, 403, 204),
     "POST /v1/tokens":                       ("idle", {"user": "x"},  401, 401, 403, 403, 403, 403, 201),
     "DELETE /v1/tokens":                              ("idle", None,  401, 401, 403, 403, 403, 403, 204),
     "POST /v1/sign-in":                      ("idle", {"code": "x"},  401, 401, 401, 401, 401, 401, 401),
@@ -72,7 +75,7 @@ ROUTES = {
     "GET /docs":                                      ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /":                                          ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /client.js":                                 ("idle", None,  200, 200, 200, 200, 200, 200, 200),
-    "GET /console/{file:path}":                       ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /console/{file}":                            ("idle", None,  200, 200, 200, 200, 200, 200, 200),
 }
 OK, NO = "ok", "forbidden"
 SOCKET_METHODS = {
@@ -133,7 +136,7 @@ async def prepare(gateway, state, caller, expired, user):
 async def send(gateway, route, ids, body, token):
     """The response, with its body read unless it is a stream."""
     method, path = route.split()
-    path = path.replace("{file:path}", "main.js").format(chatId="c", **ids)
+    path = path.format(file="main.js", chatId="c", user="x", **ids)
     body = {"beforeTurnId": ids["turnId"]} if path.endswith("/truncate") else body
     params = {"user": "x"} if route == "DELETE /v1/tokens" else None
     async with gateway.client(token) as client, client.stream(method, path, json=body, params=params) as got:
@@ -147,7 +150,7 @@ async def test_the_tables_lack_no_route_and_no_method(gateway):
     documented = {f"{method.upper()} {path}" for path, operations in paths.items() for method in operations}
     assert documented <= ROUTES.keys()
     assert {route for route in ROUTES if " /v1/" in route} <= documented
-    served = [f"{route.method} {route.path}" for route in application.ROUTES]
+    served = [f"{route.method} {route.documented_path}" for route in application.ROUTES]
     assert sorted(served) == sorted([*ROUTES, f"{WEBSOCKET} {S}/ws"])
     assert METHODS.keys() == SOCKET_METHODS.keys()
 

@@ -1,5 +1,6 @@
 """The parameters that the routes share."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from fastapi import Depends, Header, Path, Request
@@ -7,6 +8,7 @@ from pydantic import AfterValidator
 
 from turngate.api.context import CONTEXT, RequestContext
 from turngate.api.request_models import MAX_KEY_LENGTH
+from turngate.protocol.errors import TurngateError
 
 SESSION = "/v1/sessions/{id}"
 
@@ -32,3 +34,7 @@ IdempotencyKey = Annotated[
     ),
     AfterValidator(lambda key: key or None),  # A blank header must not become one key that everyone shares.
 ]
+
+
+def unknown_parameter(name: str, known: Iterable[str]) -> TurngateError:
+    return TurngateError("invalid_request", f"{name[:64]}: unknown parameter ({', '.join(known)})")

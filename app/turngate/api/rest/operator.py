@@ -1,20 +1,16 @@
-"""What a back end uses: server-tool requests, usage, metrics, and the runtimes on offer."""
+"""What a back end uses: server-tool requests, metrics, and the runtimes on offer."""
 
 import dataclasses
-from typing import Annotated
 
 import msgspec
-from fastapi import Query, Response
+from fastapi import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from turngate.access.policy import Action, may_use
-from turngate.api import request_models
 from turngate.api.rest.common import Authorized
 from turngate.api.routing import Router
 from turngate.api.streaming import sse
 from turngate.protocol import views
-from turngate.sessions.queries import whole_number
-from turngate.store.base import UsageRow
 
 router = Router("Operation")
 
@@ -53,36 +49,9 @@ async def stream_server_requests(context: Authorized) -> Response:
     return sse.EventStream(context, events)
 
 
-@router.route("GET", "/v1/usage", Action.OPERATE)
-async def list_usage(
-    context: Authorized,
-    owner: Annotated[str | None, Query(**request_models.USER_RULES)] = None,
-    cursor: str | None = None,
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
-) -> views.UsagePage:
-    """An entry for each model of each turn, oldest first. Entries never change, and outlive sessions."""
-    rows = await context.gateway.store.usage.ledger(owner, whole_number(cursor or "0", "cursor"), limit + 1)
-    entries = [_usage_entry(position, row) for position, row in rows[:limit]]
-    return views.UsagePage(entries, entries[-1].cursor if len(rows) > limit else None)
-
-
 @router.route("GET", "/metrics", Action.OPERATE, responses=_PLAIN_TEXT)
 async def get_metrics(context: Authorized) -> Response:
     """This node's metrics, in Prometheus's text format."""
     return Response(
         generate_latest(context.gateway.resources.metrics.registry), media_type=CONTENT_TYPE_LATEST
-    )
-
-
-def _usage_entry(position: int, row: UsageRow) -> views.UsageEntry:
-    return views.UsageEntry(
-        owner=row.owner,
-        session_id=row.session_id,
-        turn_id=row.turn_id,
-        model=row.model,
-        at=views.encoded_time(row.at),
-        estimated=row.estimated,
-        attributes=dict(row.attributes),
-        cursor=str(position),
-        **msgspec.structs.asdict(row.usage),
     )

@@ -6,17 +6,20 @@ from fastapi import Query, Request
 
 from turngate.access.policy import Action
 from turngate.api import request_models
-from turngate.api.rest.common import SESSION, Authorized, IdempotencyKey, InSession
+from turngate.api.rest.common import SESSION, Authorized, IdempotencyKey, InSession, unknown_parameter
 from turngate.api.routing import Retry, Router
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.limits import MAX_QUERY_LENGTH
+from turngate.protocol.log_events import Rating
 from turngate.sessions.fork import ForkPoint
+from turngate.sessions.listing import Filters
 from turngate.sessions.machine.choices import NewSession
 
 router = Router("Sessions")
 
-MAX_METADATA_FILTERS = 16
-_LIST_PARAMETERS = ("limit", "cursor", "owner", "agent")
+MAX_ENTRY_FILTERS = 16
+_LIST_PARAMETERS = ("limit", "cursor", "owner", "agent", "q", "status", "rating")
 
 
 @router.route("POST", "/v1/sessions", Action.OWN, status=201, retry=Retry.WITH_IDEMPOTENCY_KEY)
@@ -37,21 +40,23 @@ async def list_sessions(
     cursor: str | None = None,
     owner: Annotated[str | None, Query(**request_models.USER_RULES)] = None,
     agent: Annotated[str | None, Query(**request_models.USER_RULES)] = None,
+    q: Annotated[str, Query(max_length=MAX_QUERY_LENGTH, description="Words of its title or messages.")] = "",
+    status: views.SessionStatus | None = None,
+    rating: Annotated[Rating | None, Query(description="One of its turns has this rating.")] = None,
 ) -> views.SessionPage:
-    """Most recently active first. `metadata.KEY=VALUE` keeps the sessions that have that entry."""
-    metadata = {}
+    """Most recently active first. `metadata.KEY=` and `attributes.KEY=` keep those that have that entry."""
+    entries: dict[str, dict[str, str]] = {"metadata": {}, "attributes": {}}
     for name, value in request.query_params.items():
-        if name.startswith("metadata."):
-            metadata[name.removeprefix("metadata.")] = value
+        field, dot, key = name.partition(".")
+        if dot and field in entries:
+            entries[field][key] = value
+            if len(entries[field]) > MAX_ENTRY_FILTERS:
+                raise TurngateError("invalid_request", f"{field}: at most {MAX_ENTRY_FILTERS} filters")
         elif name not in _LIST_PARAMETERS:  # Ignoring a misspelt filter would list everyone's sessions.
-            known = ", ".join(_LIST_PARAMETERS)
-            raise TurngateError("invalid_request", f"{name[:64]}: unknown parameter ({known}, metadata.KEY)")
-    if len(metadata) > MAX_METADATA_FILTERS:
-        raise TurngateError("invalid_request", f"metadata: at most {MAX_METADATA_FILTERS} filters")
+            raise unknown_parameter(name, (*_LIST_PARAMETERS, "metadata.KEY", "attributes.KEY"))
+    wanted = Filters(owner=owner, agent=agent, query=q.strip(), status=status, rating=rating, **entries)
     async with context.reading():
-        return await context.gateway.listing.list(
-            context.caller, owner, metadata, cursor or None, limit, agent
-        )
+        return await context.gateway.listing.list(context.caller, wanted, cursor or None, limit)
 
 
 @router.route("GET", SESSION, Action.READ)

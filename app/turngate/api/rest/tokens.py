@@ -15,6 +15,7 @@ from turngate.api.routing import Router
 from turngate.protocol import views
 from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
+from turngate.settings import Settings
 
 router = Router("Operation")
 
@@ -38,7 +39,11 @@ async def revoke_tokens(
     """Revokes this user's minted tokens and JWTs issued so far, and ends the streams that use them."""
     await context.gateway.store.tokens.revoke(user)
     await context.gateway.streams.end_revoked()
-    if context.gateway.settings.auth.jwks_url:
+    await outwait_revoked_jwts(context.gateway.settings)
+
+
+async def outwait_revoked_jwts(settings: Settings) -> None:
+    if settings.auth.jwks_url:
         # `iat` is in whole seconds, so every JWT issued in this second is refused. Waiting for the next
         # second lets a user who signs in after this reply get one that works.
         await asyncio.sleep(1.01 - time.time() % 1)

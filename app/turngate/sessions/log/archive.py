@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,11 +13,12 @@ from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import Item, LogEvent, SessionForked, TurnAccepted, TurnRewound
+from turngate.protocol.parts import load_content, preview_of
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import NOT_RUN, message_place
 from turngate.protocol.views import Feedback
 from turngate.sessions.log import format1
-from turngate.sessions.log.gaps import Gaps
+from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import records
 from turngate.sessions.machine.open_records import add_open_records
 from turngate.sessions.machine.records import Config, Cut, EndedTurn, HistoryEdit, Receipt, State
@@ -54,6 +55,28 @@ async def read_session(store: Store, snapshot: Snapshot) -> tuple[Config, State]
         except ValueError:
             raise DamagedError from None
     return decode_record(config, Config), state
+
+
+class StoredSession(NamedTuple):
+    config: Config
+    state: State
+    seq: int
+    archive: "Archive"
+
+
+async def read_stored(store: Store, session_id: str) -> StoredSession | None:
+    """A session as last stored, without loading it. None if it is deleted, or is in another node's memory."""
+    snapshot = await store.sessions.snapshot(session_id, (*SESSION_KEYS, records.GAPS))
+    if snapshot is None or not snapshot.records:
+        return None
+    config, state = await read_session(store, snapshot)
+    archive = Archive(store, session_id, read_gaps(snapshot))
+    return None if state.deleted else StoredSession(config, state, snapshot.seq, archive)
+
+
+def read_gaps(snapshot: Snapshot) -> Gaps:
+    stored = snapshot.records.get(records.GAPS)
+    return NO_GAPS if stored is None else decode_record(stored, Gaps)
 
 
 class Archive:
@@ -118,11 +141,28 @@ class Archive:
                     if (message_place(message["id"]) or before) < before:
                         yield message
 
+    async def oldest_first(self) -> AsyncIterator[JsonObject]:
+        """The messages of the conversation's ended turns."""
+        async for turn in self.scan(records.ORDER, EndedTurn, None):
+            for message in await self.messages_of(turn):
+                yield message
+
     async def first_messages(self) -> list[JsonObject]:
         """Those of the conversation's first ended turn, or all those that the session inherited."""
         for _, data in await self._store.sessions.scan(self._id, records.ORDER, limit=1):
             return await self.messages_of(decode_record(data, EndedTurn))
         return []
+
+    async def find_preview(self, state: State) -> None:
+        """Fill in `state.preview` if it is not known, as in a fork or a session of format 1."""
+        if state.preview is not None:
+            return
+        inputs = [message["content"] for message in await self.first_messages() if message["role"] == "user"]
+        content = load_content(inputs[0]) if inputs else ""
+        if not inputs and state.turns:
+            content = (await self.event(state.turns[0].accepted_seq, TurnAccepted)).input
+        if state.preview is None:  # A reset may have come between.
+            state.preview = preview_of(content)
 
     async def page(
         self, running: EndedTurn | None, seq: int, before: tuple[int, int] | None, limit: int

@@ -286,6 +286,8 @@ class State(Struct, omit_defaults=True):
     """The earliest is first. They are stored under `SCHEDULE`."""
     postponed_until: float = 0
     """No scheduled turn starts before this, because a queue was full or a quota was reached."""
+    preview: str | None = None
+    """The start of the first input. None if that has to be read from the log."""
     ratings: dict[Rating, int] = {}
     """How many turns have each rating."""
 

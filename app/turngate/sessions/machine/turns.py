@@ -13,7 +13,7 @@ from turngate.protocol import log_events
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
-from turngate.protocol.parts import Content, text_of
+from turngate.protocol.parts import Content, preview_of, text_of
 from turngate.protocol.tagged_text import escape_note_tags
 from turngate.protocol.token_estimate import estimate_tokens
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
@@ -61,6 +61,8 @@ class SessionMachine(TurnEndings):
         self.state.turns.append(turn)
         self.log.event(log_events.TurnAccepted(turn_id=turn.id, input=given.content, origin=given.origin))
         self.log.put(records.INPUT + turn.id, given)
+        if self.state.preview == "":
+            self.state.preview = preview_of(given.content)
         self.log.touch()
         if turn is self.active:
             turn.first_seq = turn.accepted_seq
@@ -91,6 +93,7 @@ class SessionMachine(TurnEndings):
         self.calls.keep_grants([])
         for prefix in (records.ORDER, records.TRUNCATION, records.DROPPED):
             self.log.drop(prefix)
+        self.state.preview = ""
         self.log.event(log_events.SessionReset())
         self.log.touch()
 
@@ -103,6 +106,8 @@ class SessionMachine(TurnEndings):
         if not dropped.turns:
             return
         log.put(records.numbered(records.TRUNCATION, log.seq), replace(dropped, edits=[], seq=log.seq))
+        if not dropped.keeps_turns:
+            state.preview = ""
         for turn in dropped.turns:
             log.drop(records.numbered(records.ORDER, turn.first_seq))
         if dropped.inherited and dropped.inherited.message_count:

@@ -21,7 +21,7 @@ _ESCAPES = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("frames", "value"), lambda text: bytes.fromhex(text.removeprefix("\\x"))),
     **dict.fromkeys(("open", "ephemeral", "estimated"), lambda text: text == "t"),
-    **dict.fromkeys(("updated_at", "due_at", "at"), float),
+    **dict.fromkeys(("updated_at", "due_at", "at", "cost"), float),
     **dict.fromkeys(("version", "session", "first_seq"), int),
 }
 """By column. The other whole numbers stay text, which SQLite converts as it stores them."""

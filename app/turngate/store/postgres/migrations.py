@@ -162,6 +162,8 @@ MIGRATIONS = (
     """,
     r"""
     ALTER TABLE revocations ADD COLUMN at float8 NOT NULL DEFAULT 0;
+    ALTER TABLE revocations ADD COLUMN erasing integer NOT NULL DEFAULT 0;
+    CREATE INDEX revocations_erasing ON revocations (owner) WHERE erasing = 1;
     ALTER TABLE sessions ADD COLUMN power_cuts integer NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN restores integer NOT NULL DEFAULT 0;
     -- It changes when a standby is promoted, or the server is recovered to an earlier time.
@@ -193,8 +195,117 @@ MIGRATIONS = (
     ALTER TABLE ledger
         ADD COLUMN reasoning_tokens bigint NOT NULL DEFAULT 0,
         ADD COLUMN cache_write_tokens bigint NOT NULL DEFAULT 0,
+        ADD COLUMN cost float8,
         DROP CONSTRAINT ledger_turn_id_key,
         ADD UNIQUE (turn_id, model);
+
+    CREATE INDEX ledger_by_moment ON ledger (at);
+    -- A turn counts for each of its models, and once in other dimensions. A request for a title is no turn.
+    CREATE VIEW usage_facts AS
+    SELECT position, at, floor(at)::bigint AS start, dimension COLLATE "C", key COLLATE "C", 1 AS entries,
+        (left(turn_id, 6) <> 'title_' AND (dimension = 'model' OR position = (
+            SELECT min(o.position + 0) FROM ledger o WHERE o.turn_id = l.turn_id
+        )))::int AS turns,
+        prompt_tokens, completion_tokens, total_tokens, cached_tokens, reasoning_tokens, cache_write_tokens,
+        (cost IS NOT NULL)::int AS priced, coalesce(cost, 0) AS cost
+    FROM ledger l, LATERAL (
+        VALUES ('all', ''), ('owner', owner), ('model', model)
+        UNION ALL SELECT 'attributes.' || key, value FROM json_each_text(attributes::json)
+    ) AS part (dimension, key)
+    WHERE key IS NOT NULL;
+    CREATE TABLE usage_sums (
+        dimension text COLLATE "C", span bigint, start bigint, key text COLLATE "C", entries bigint,
+        turns bigint, prompt_tokens bigint, completion_tokens bigint, total_tokens bigint,
+        cached_tokens bigint, reasoning_tokens bigint, cache_write_tokens bigint, priced bigint, cost float8,
+        PRIMARY KEY (dimension, span, start, key)
+    ) WITH (fillfactor = 80);
+    -- Adds ledger entries to the sums, or takes them away. The ledger's lock keeps two calls from a deadlock.
+    CREATE FUNCTION sum_usage(positions bigint[], sign int) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+        IF cardinality(positions) = 0 THEN RETURN; END IF;
+        INSERT INTO turngate.usage_sums AS s
+        SELECT dimension, span, start / span * span, key, sign * count(*), sign * sum(turns),
+            sign * sum(prompt_tokens), sign * sum(completion_tokens), sign * sum(total_tokens),
+            sign * sum(cached_tokens), sign * sum(reasoning_tokens), sign * sum(cache_write_tokens),
+            sign * sum(priced), sign * sum(cost)
+        FROM (SELECT * FROM turngate.usage_facts WHERE position = ANY (positions) OFFSET 0) AS facts,
+            unnest(ARRAY[3600, 86400, 2764800]) AS span
+        GROUP BY 1, 2, 3, 4
+        ON CONFLICT (dimension, span, start, key) DO UPDATE SET entries = s.entries + excluded.entries,
+            turns = s.turns + excluded.turns, prompt_tokens = s.prompt_tokens + excluded.prompt_tokens,
+            completion_tokens = s.completion_tokens + excluded.completion_tokens,
+            total_tokens = s.total_tokens + excluded.total_tokens,
+            cached_tokens = s.cached_tokens + excluded.cached_tokens,
+            reasoning_tokens = s.reasoning_tokens + excluded.reasoning_tokens,
+            cache_write_tokens = s.cache_write_tokens + excluded.cache_write_tokens,
+            priced = s.priced + excluded.priced, cost = s.cost + excluded.cost;
+    END $$;
+    SELECT sum_usage(array_agg(position), 1) FROM ledger GROUP BY position / 10000;
+    CREATE FUNCTION sum_added_usage() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM turngate.sum_usage(ARRAY(SELECT position FROM added), 1);
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER ledger_summed AFTER INSERT ON ledger REFERENCING NEW TABLE AS added
+        EXECUTE FUNCTION sum_added_usage();
+    CREATE FUNCTION anonymize(who text, most int) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
+    DECLARE
+        positions bigint[];
+        emptied turngate.usage_sums;
+    BEGIN
+        PERFORM pg_advisory_xact_lock(hashtextextended('turngate ledger', 0));
+        positions = ARRAY(SELECT position FROM turngate.ledger WHERE owner = who LIMIT most);
+        PERFORM turngate.sum_usage(positions, -1);
+        FOR emptied IN
+            SELECT DISTINCT dimension, span, start / span * span
+            FROM (SELECT * FROM turngate.usage_facts WHERE position = ANY (positions) OFFSET 0) AS facts,
+                unnest(ARRAY[3600, 86400, 2764800]) AS span
+            WHERE key = who
+        LOOP
+            DELETE FROM turngate.usage_sums WHERE entries = 0
+                AND (dimension, span, start, key) = (emptied.dimension, emptied.span, emptied.start, who);
+        END LOOP;
+        UPDATE turngate.ledger SET owner = NULL, attributes = (
+            SELECT coalesce(json_object_agg(key, value)::text, '{}') FROM json_each_text(attributes::json)
+            WHERE value <> who
+        ) WHERE position = ANY (positions);
+        PERFORM turngate.sum_usage(positions, 1);
+        RETURN QUERY SELECT unnest(positions);
+    END $$;
+
+    CREATE TABLE search_sessions (
+        session_id text COLLATE "C" PRIMARY KEY, changed_at float8, last_message text
+    );
+    CREATE INDEX search_sessions_changed ON search_sessions (changed_at) WHERE changed_at IS NOT NULL;
+    INSERT INTO search_sessions SELECT id, updated_at FROM sessions WHERE NOT ephemeral;
+    CREATE TABLE search_terms (
+        session_id text COLLATE "C", id bigint GENERATED ALWAYS AS IDENTITY, title boolean NOT NULL,
+        terms text COLLATE "C" NOT NULL, PRIMARY KEY (session_id, id)
+    );
+    -- Every search reads all of the pending list, so it is kept short.
+    CREATE INDEX search_index ON search_terms USING gin (string_to_array(terms, ' '))
+        WITH (gin_pending_list_limit = 128);
+    CREATE FUNCTION sessions_with_term(term text, most int) RETURNS SETOF text LANGUAGE plpgsql STABLE
+    SET enable_bitmapscan = on SET enable_indexscan = off SET enable_seqscan = off AS $$ BEGIN
+        RETURN QUERY SELECT session_id FROM turngate.search_terms
+        WHERE string_to_array(terms, ' ') @> ARRAY[term COLLATE "C"] LIMIT most;
+    END $$;
+    CREATE FUNCTION follow_for_search() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF TG_OP = 'INSERT' THEN
+            INSERT INTO turngate.search_sessions VALUES (NEW.id, NEW.updated_at);
+        ELSIF TG_OP = 'UPDATE' THEN
+            UPDATE turngate.search_sessions SET changed_at = NEW.updated_at WHERE session_id = NEW.id;
+        ELSE
+            -- The first delete waits for a node that is adding terms, so that the second sees them.
+            DELETE FROM turngate.search_sessions WHERE session_id = OLD.id;
+            DELETE FROM turngate.search_terms WHERE session_id = OLD.id;
+        END IF;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER search_session_added AFTER INSERT ON sessions FOR EACH ROW WHEN (NOT NEW.ephemeral)
+        EXECUTE FUNCTION follow_for_search();
+    CREATE TRIGGER search_session_changed AFTER UPDATE ON sessions FOR EACH ROW
+        WHEN (NEW.updated_at <> OLD.updated_at) EXECUTE FUNCTION follow_for_search();
+    CREATE TRIGGER search_session_removed AFTER DELETE ON sessions FOR EACH ROW
+        EXECUTE FUNCTION follow_for_search();
 
     CREATE TABLE session_files (session bigint, file text COLLATE "C", PRIMARY KEY (session, file));
     CREATE INDEX session_files_by_file ON session_files (file);

@@ -9,8 +9,9 @@ from turngate.store.postgres import file_chunks, writes
 from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import FREE, Node
 from turngate.store.postgres.sweeper import Sweeper
-from turngate.store.queries import SessionIndex
+from turngate.store.queries import FILE_IDS
 from turngate.store.rows import escaped
+from turngate.store.session_index import SessionIndex
 
 _NUMBER = "(SELECT number FROM sessions WHERE id = $1)"
 _SNAPSHOT = f"""
@@ -62,6 +63,14 @@ class PostgresIndex(SessionIndex):
     async def orphans(self, after: str, limit: int) -> list[str]:
         query = f"SELECT id FROM sessions WHERE open AND id > $2 AND {FREE} ORDER BY id LIMIT $3"
         return [session_id for (session_id,) in await self._fetch(query, self._node.id, after, limit)]
+
+    def _with_term(self, term: str, most: int) -> tuple[str, str]:
+        matches = f"sessions_with_term({term}, {most}) AS id"
+        return f"(SELECT id, count(*) AS hits FROM {matches} GROUP BY 1) AS c", "s.id = c.id"
+
+    def _has_term(self, term: str) -> str:
+        has = f"strpos(terms, {term}) > 0"
+        return f"EXISTS (SELECT FROM search_terms WHERE session_id = s.id AND {has} OFFSET 0)"
 
 
 class PostgresSessions(SessionStore):
@@ -133,6 +142,9 @@ class PostgresSessions(SessionStore):
 
     async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
         return await file_chunks.read_file(self._node.pool, session_id, file_id, name)
+
+    async def file_ids(self, session_id: str) -> list[str]:
+        return [file_id for (file_id,) in await self._fetch(FILE_IDS, session_id)]
 
     async def delete(self, session_id: str) -> None:
         if await self._fetch(_DELETE, self._node.id, session_id):

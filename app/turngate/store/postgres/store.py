@@ -11,11 +11,13 @@ from turngate.store.postgres.address import Address
 from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.quotas import SharedQuotas
+from turngate.store.postgres.search_terms import PostgresSearchTerms
 from turngate.store.postgres.sessions import PostgresIndex, PostgresSessions
 from turngate.store.postgres.setup import migrated
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
 from turngate.store.scan import Records, every_record
+from turngate.store.users import UserStore
 
 CLOSE_TIMEOUT = 5.0
 
@@ -31,6 +33,8 @@ class PostgresStore(Store):
         self._sweeper = Sweeper(node, quotas)
         self.index = PostgresIndex(node)
         self.sessions = sessions = EphemeralRouter(PostgresSessions(node, self.index, self._sweeper))
+        self.search = PostgresSearchTerms(node)
+        self.users = UserStore(node.pool.fetch, node.pool.fetch, "SELECT anonymize($1, $2)")
         self.usage = UsageStore(node.pool.fetch, node.pool.fetch)
         self.tokens = TokenStore(node.pool.fetch, node.pool.fetch)
         self.settings = StoredSettings(node.pool.fetch, node.pool.fetch)

@@ -65,7 +65,8 @@ _BILL = f"""billed AS (
     INSERT INTO ledger ({rows.USAGE_COLUMNS}) SELECT {rows.USAGE_COLUMNS}
     FROM unnest(
         @::int[], @::text[], @::text[], @::text[], @::text[], @::float8[],
-        @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::boolean[], @::text[]
+        @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::bigint[], @::boolean[], @::text[],
+        @::float8[]
     ) AS r (place, {rows.USAGE_COLUMNS})
     WHERE {_NUMBER} > 0 ON CONFLICT DO NOTHING
 )"""

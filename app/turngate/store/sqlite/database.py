@@ -170,7 +170,7 @@ class Database:
     def select(self, query: str, *values: Any) -> list[Any]:
         return self.read(lambda: self.sql.execute(query, values).fetchall())
 
-    # These three are each a `RunSql`.
+    # These four are each a `RunSql`.
 
     async def fetch(self, query: str, *values: Any) -> list[Any]:
         return self.select(query.replace("$", "?"), *values)
@@ -183,11 +183,15 @@ class Database:
 
     async def execute(self, query: str, *values: Any) -> list[Any]:
         """Write, and wait for the disk."""
-        found = await self.write_when_free(
-            lambda: self.sql.execute(query.replace("$", "?"), values).fetchall()
-        )
+        found = await self.execute_unsynced(query, *values)
         await self.sync()
         return found
+
+    async def execute_unsynced(self, query: str, *values: Any) -> list[Any]:
+        """Write what can be worked out again if a power cut takes it back."""
+        return await self.write_when_free(
+            lambda: self.sql.execute(query.replace("$", "?"), values).fetchall()
+        )
 
 
 def _open(path: Path | str, resources: ExitStack) -> int:

@@ -44,7 +44,7 @@ def export(database: Database) -> list[rows.Table]:
     chunks = ((file, name, Cipher(key).open(sealed)) for file, name, sealed, key in select(SEALED_CHUNKS))
     return [
         table("settings", "name, value"),
-        table("revocations", "owner, generation, at"),
+        table("revocations", "owner, generation, at, erasing"),
         table(
             "sessions",
             f"number, create_key, power_cuts, restores, {rows.SUMMARY_COLUMNS}",

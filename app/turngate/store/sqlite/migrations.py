@@ -123,6 +123,8 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE revocations ADD COLUMN at REAL NOT NULL DEFAULT 0;
+    ALTER TABLE revocations ADD COLUMN erasing INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX revocations_erasing ON revocations (owner) WHERE erasing = 1;
     ALTER TABLE sessions ADD COLUMN power_cuts INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN restores INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE sessions ADD COLUMN agent TEXT;
@@ -152,9 +154,10 @@ MIGRATIONS = (
         reasoning_tokens INTEGER NOT NULL DEFAULT 0,
         cache_write_tokens INTEGER NOT NULL DEFAULT 0,
         attributes TEXT NOT NULL DEFAULT '{}',
+        cost REAL,
         UNIQUE (turn_id, model)
     );
-    INSERT INTO new_ledger SELECT *, 0, 0, '{}' FROM ledger;
+    INSERT INTO new_ledger SELECT *, 0, 0, '{}', NULL FROM ledger;
     DROP TABLE ledger;
     ALTER TABLE new_ledger RENAME TO ledger;
     CREATE INDEX ledger_by_owner ON ledger (owner, position) WHERE owner IS NOT NULL;
@@ -162,6 +165,88 @@ MIGRATIONS = (
     CREATE TRIGGER ledger_added AFTER INSERT ON ledger WHEN new.owner IS NOT NULL BEGIN
         INSERT INTO hourly_tokens VALUES (new.owner, CAST(new.at / 3600 AS INTEGER), new.total_tokens)
         ON CONFLICT (owner, hour) DO UPDATE SET tokens = tokens + excluded.tokens;
+    END;
+
+    CREATE INDEX ledger_by_moment ON ledger (at);
+    -- A turn counts for each of its models, and once in other dimensions. A request for a title is no turn.
+    CREATE VIEW usage_facts AS
+    SELECT position, at, CAST(at AS INTEGER) AS start,
+        CASE WHEN part.id IS NULL THEN kind ELSE 'attributes.' || part.key END AS dimension,
+        CASE kind WHEN 'all' THEN '' WHEN 'owner' THEN owner WHEN 'model' THEN model ELSE part.value END
+            AS key,
+        1 AS entries,
+        substr(turn_id, 1, 6) <> 'title_' AND (kind = 'model' OR NOT EXISTS (
+            SELECT 1 FROM ledger o WHERE o.turn_id = l.turn_id AND o.position + 0 < l.position
+        )) AS turns,
+        prompt_tokens, completion_tokens, total_tokens, cached_tokens, reasoning_tokens, cache_write_tokens,
+        cost IS NOT NULL AS priced, coalesce(cost, 0) AS cost
+    FROM ledger l
+    CROSS JOIN (SELECT value AS kind FROM json_each('["all", "owner", "model", "attributes"]'))
+    LEFT JOIN json_each(iif(kind = 'attributes', attributes, '{}')) AS part
+    WHERE CASE kind WHEN 'owner' THEN owner NOTNULL WHEN 'attributes' THEN part.id NOTNULL ELSE 1 END;
+    CREATE TABLE usage_sums (
+        dimension TEXT, span INTEGER, start INTEGER, key TEXT, entries INTEGER, turns INTEGER,
+        prompt_tokens INTEGER, completion_tokens INTEGER, total_tokens INTEGER, cached_tokens INTEGER,
+        reasoning_tokens INTEGER, cache_write_tokens INTEGER, priced INTEGER, cost REAL,
+        PRIMARY KEY (dimension, span, start, key)
+    ) WITHOUT ROWID;
+    CREATE INDEX usage_sums_empty ON usage_sums (entries) WHERE entries = 0;
+    -- A procedure: a row that is inserted here adds a ledger entry to the sums, or takes it away.
+    CREATE VIEW sum_usage (position, sign) AS SELECT 0, 0;
+    CREATE TRIGGER usage_summed INSTEAD OF INSERT ON sum_usage BEGIN
+        INSERT INTO usage_sums
+        SELECT dimension, span, start / span * span, key, new.sign, new.sign * turns,
+            new.sign * prompt_tokens, new.sign * completion_tokens, new.sign * total_tokens,
+            new.sign * cached_tokens, new.sign * reasoning_tokens, new.sign * cache_write_tokens,
+            new.sign * priced, new.sign * cost
+        FROM usage_facts CROSS JOIN (SELECT value AS span FROM json_each('[3600, 86400, 2764800]'))
+        WHERE position = new.position
+        ON CONFLICT DO UPDATE SET entries = entries + excluded.entries, turns = turns + excluded.turns,
+            prompt_tokens = prompt_tokens + excluded.prompt_tokens,
+            completion_tokens = completion_tokens + excluded.completion_tokens,
+            total_tokens = total_tokens + excluded.total_tokens,
+            cached_tokens = cached_tokens + excluded.cached_tokens,
+            reasoning_tokens = reasoning_tokens + excluded.reasoning_tokens,
+            cache_write_tokens = cache_write_tokens + excluded.cache_write_tokens,
+            priced = priced + excluded.priced, cost = cost + excluded.cost;
+    END;
+    INSERT INTO sum_usage SELECT position, 1 FROM ledger;
+    CREATE TRIGGER ledger_summed AFTER INSERT ON ledger BEGIN
+        INSERT INTO sum_usage VALUES (new.position, 1);
+    END;
+    CREATE TRIGGER ledger_changing BEFORE UPDATE ON ledger BEGIN
+        INSERT INTO sum_usage VALUES (old.position, -1);
+    END;
+    CREATE TRIGGER ledger_changed AFTER UPDATE ON ledger BEGIN
+        INSERT INTO sum_usage VALUES (new.position, 1);
+        DELETE FROM usage_sums WHERE entries = 0;
+    END;
+
+    CREATE TABLE search_sessions (
+        session_id TEXT PRIMARY KEY, changed_at REAL, last_message TEXT
+    ) WITHOUT ROWID;
+    CREATE INDEX search_sessions_changed ON search_sessions (changed_at) WHERE changed_at IS NOT NULL;
+    INSERT INTO search_sessions SELECT id, updated_at, NULL FROM sessions WHERE NOT ephemeral;
+    CREATE TRIGGER search_session_added AFTER INSERT ON sessions WHEN NOT new.ephemeral BEGIN
+        INSERT INTO search_sessions VALUES (new.id, new.updated_at, NULL);
+    END;
+    CREATE TRIGGER search_session_changed AFTER UPDATE ON sessions WHEN new.updated_at <> old.updated_at BEGIN
+        UPDATE search_sessions SET changed_at = new.updated_at WHERE session_id = new.id;
+    END;
+    CREATE TRIGGER search_session_removed AFTER DELETE ON sessions BEGIN
+        DELETE FROM search_sessions WHERE session_id = old.id;
+    END;
+    -- Above its lowest 24 bits, `id` is the session's number.
+    CREATE TABLE search_terms (id INTEGER PRIMARY KEY, title INTEGER NOT NULL, terms TEXT NOT NULL);
+    CREATE VIRTUAL TABLE search_index USING fts5 (
+        terms, content = search_terms, content_rowid = id, tokenize = ascii, detail = none, columnsize = 0
+    );
+    INSERT INTO search_index (search_index, rank) VALUES ('secure-delete', 1);
+    CREATE TRIGGER search_terms_added AFTER INSERT ON search_terms BEGIN
+        INSERT INTO search_index (rowid, terms) VALUES (new.id, new.terms);
+    END;
+    CREATE TRIGGER search_terms_removed AFTER DELETE ON search_terms BEGIN
+        INSERT INTO search_index (search_index, rowid, terms) VALUES ('delete', old.id, old.terms);
     END;
 
     CREATE TABLE session_files (

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from turngate.store import rows
 from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
-from turngate.store.queries import SessionIndex
+from turngate.store.queries import FILE_IDS
+from turngate.store.session_index import SessionIndex
 from turngate.store.sqlite import file_chunks
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import add_key, destroy_key
 from turngate.store.sqlite.log import Appending, Log, Stored
+from turngate.store.sqlite.search_terms import of_session
 from turngate.store.sqlite.sweeper import Sweeper
 
 _ADD_SESSION = (
@@ -29,7 +31,7 @@ _ADD_USAGE = f"""
             (SELECT coalesce(max(position), 0) FROM ledger),
             (SELECT CAST(value AS INTEGER) FROM settings WHERE name = 'restored_at')
         ),
-        {", ".join("?" * 13)}
+        {", ".join("?" * 14)}
     ) ON CONFLICT DO NOTHING"""
 
 
@@ -51,6 +53,15 @@ class SqliteIndex(SessionIndex):
     async def orphans(self, after: str, limit: int) -> list[str]:
         query = "SELECT id FROM sessions INDEXED BY sessions_open WHERE open AND id > ? ORDER BY id LIMIT ?"
         return [session_id for (session_id,) in await self._fetch(query, after, limit)]
+
+    def _with_term(self, term: str, most: int) -> tuple[str, str]:
+        matches = f"SELECT rowid >> 24 AS number FROM search_index('\"' || {term} || '\"') LIMIT {most}"
+        return f"(SELECT number, count(*) AS hits FROM ({matches}) GROUP BY 1) AS c", "s.number = c.number"
+
+    def _has_term(self, term: str) -> str:
+        return (
+            f"EXISTS (SELECT 1 FROM search_terms w WHERE {of_session('s.number')} AND instr(terms, {term}))"
+        )
 
 
 class SqliteSessions(SessionStore):
@@ -171,6 +182,9 @@ class SqliteSessions(SessionStore):
 
     async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
         return file_chunks.read_file(self._database, session_id, file_id, name)
+
+    async def file_ids(self, session_id: str) -> list[str]:
+        return [file_id for (file_id,) in await self._database.fetch(FILE_IDS, session_id)]
 
     async def delete(self, session_id: str) -> None:
         await self._database.write_when_free(lambda: self.remove(session_id))

@@ -14,8 +14,15 @@ from turngate.store.scan import Records, every_record
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
 from turngate.store.sqlite.log import Log
+from turngate.store.sqlite.search_terms import SqliteSearchTerms
 from turngate.store.sqlite.sessions import SqliteIndex, SqliteSessions
 from turngate.store.sqlite.sweeper import Sweeper
+from turngate.store.users import UserStore
+
+_ANONYMIZE = """
+    UPDATE ledger SET owner = NULL,
+        attributes = (SELECT json_group_object(key, value) FROM json_each(attributes) WHERE value <> $1)
+    WHERE position IN (SELECT position FROM ledger WHERE owner = $1 LIMIT $2) RETURNING 1"""
 
 
 class SqliteStore(Store):
@@ -23,6 +30,8 @@ class SqliteStore(Store):
         self._database = database = Database(folder, synchronous=synchronous)
         self._sweeping: asyncio.Task[None] | None = None
         self.index = SqliteIndex(database.fetch)
+        self.search = SqliteSearchTerms(database.fetch, database.execute_unsynced)
+        self.users = UserStore(database.fetch, database.execute, _ANONYMIZE)
         self.nodes = Nodes()
         self.quotas = LocalQuotas()
         self.usage = UsageStore(database.fetch, database.fetch_synced)

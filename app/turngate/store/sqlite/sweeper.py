@@ -9,6 +9,7 @@ from turngate.store.base import StoreError
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import without_zeroing
 from turngate.store.sqlite.log import Appending, Log
+from turngate.store.sqlite.search_terms import of_session
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +104,9 @@ class Sweeper:
                     return True
             if len(rows) == STEP_ROWS:
                 return True
-        sql.execute("DELETE FROM erasing WHERE session = ?", session)
+        terms = f"SELECT id FROM search_terms w WHERE {of_session('?1')} LIMIT 1"
+        if not sql.execute(f"DELETE FROM search_terms WHERE id = ({terms}) RETURNING 1", session).fetchall():
+            sql.execute("DELETE FROM erasing WHERE session = ?", session)
         return True
 
     def _erase_file_chunk(self) -> bool:

@@ -57,6 +57,12 @@ export class Turngate {
   createSession(options?: SessionOptions): Promise<Session>;
   openSession(id: string, options?: { tools?: Tools }): Promise<Session>;
   listSessions(query?: SessionQuery): Promise<{ sessions: SessionInfo[]; nextCursor: string | null }>;
+  /** Operator only, like the next two. */
+  usageSummary(query?: UsageQuery): Promise<{ groups: UsageGroup[] }>;
+  /** All that is kept of a user, as JSON lines. */
+  exportUser(user: string): Promise<Blob>;
+  /** Delete their sessions and files, revoke their tokens, and take their name off the ledger. */
+  eraseUser(user: string): Promise<void>;
   listRuntimes(): Promise<{ runtimes: Runtime[]; agents: { name: string }[]; defaultModel: string }>;
 }
 
@@ -66,6 +72,28 @@ export interface SessionQuery {
   owner?: string;
   agent?: string;
   metadata?: Record<string, string>;
+  attributes?: Record<string, string>;
+  /** Words of the title or of any message. A session must have them all. */
+  q?: string;
+  status?: SessionStatus;
+  /** One of the session's turns has this rating. */
+  rating?: Rating;
+}
+
+export interface UsageQuery {
+  /** Default: `"day"`, in UTC. */
+  groupBy?: "owner" | "model" | "day" | `attributes.${string}`;
+  since?: Date | string;
+  /** This moment itself is left out. */
+  until?: Date | string;
+}
+
+export interface UsageGroup extends Usage {
+  /** Null for the turns with no owner, or no such attribute. */
+  key: string | null;
+  turns: number;
+  /** Of the turns whose model had a price. Null if none had. */
+  cost: number | null;
 }
 
 /** A live session. It reconnects and catches up by itself until it is closed. */
@@ -352,6 +380,8 @@ export interface SessionInfo {
   advertised: string[];
   allowedTools: string[];
   title: string | null;
+  /** The start of its first input. */
+  preview: string | null;
   metadata: Record<string, unknown>;
   attributes: Record<string, string>;
   owner: string | null;

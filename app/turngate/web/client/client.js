@@ -53,16 +53,35 @@ export class Turngate {
   }
 
   /** @param {T.SessionQuery} query */
-  listSessions({ metadata = {}, ...query } = {}) {
-    const filters = Object.entries(metadata).map(([key, value]) => [`metadata.${key}`, value]);
-    const pairs = [...Object.entries(query), ...filters].filter(([, value]) => value != null);
-    return this.#http.request(
-      "GET",
-      `v1/sessions?${new URLSearchParams(pairs.map((pair) => pair.map(String)))}`,
+  listSessions({ metadata = {}, attributes = {}, ...query } = {}) {
+    const filters = Object.entries({ metadata, attributes }).flatMap(([field, entries]) =>
+      Object.entries(entries).map(([key, value]) => [`${field}.${key}`, value]),
     );
+    return this.#http.request("GET", `v1/sessions?${queryString([...Object.entries(query), ...filters])}`);
+  }
+
+  /** @param {T.UsageQuery} query */
+  usageSummary(query = {}) {
+    return this.#http.request("GET", `v1/usage/summary?${queryString(Object.entries(query))}`);
+  }
+
+  /** @param {string} user @returns {Promise<Blob>} */
+  exportUser(user) {
+    return this.#http.request("GET", `v1/users/${encodeURIComponent(user)}/export`);
+  }
+
+  /** @param {string} user */
+  async eraseUser(user) {
+    await this.#http.request("DELETE", `v1/users/${encodeURIComponent(user)}`);
   }
 
   listRuntimes() {
     return this.#http.request("GET", "v1/runtimes");
   }
+}
+
+/** Pairs with no value are left out. @param {unknown[][]} pairs */
+function queryString(pairs) {
+  const text = (/** @type {unknown} */ part) => (part instanceof Date ? part.toISOString() : String(part));
+  return new URLSearchParams(pairs.filter(([, value]) => value != null).map((pair) => pair.map(text)));
 }

@@ -77,6 +77,7 @@ export class Http {
    * @param {string} token @param {string} key */
   async #fetch(method, path, body, token, key) {
     const isUpload = body instanceof Blob;
+    const isDownload = method === "GET" && /^v1\/users\/|\/files\//.test(path);
     const init = {
       method,
       headers: {
@@ -85,12 +86,12 @@ export class Http {
         ...(body && { "Content-Type": isUpload ? "application/octet-stream" : "application/json" }),
       },
       body: isUpload ? body : body && JSON.stringify(body),
-      signal: AbortSignal.timeout(isUpload || path.includes("/files/") ? FILE_TIMEOUT_MS : HTTP_TIMEOUT_MS),
+      signal: AbortSignal.timeout(isUpload || isDownload ? FILE_TIMEOUT_MS : HTTP_TIMEOUT_MS),
     };
     let response, text;
     try {
       response = await fetch(new URL(path, this.base), init);
-      if (response.ok && path.includes("/files/")) return await response.blob();
+      if (response.ok && isDownload) return await response.blob();
       text = await response.text();
     } catch {
       const hint = "is it running, and is this page's origin in auth.allowed_origins?";

@@ -1,0 +1,1 @@
+"""Finding sessions by their words."""

@@ -1,0 +1,67 @@
+"""What the search index knows of each session.
+
+A term is a short digest of a word, and the store never sees the word. A session's terms are rows of
+`search_terms`, which the database's own index covers. Triggers note in `search_sessions` when a session
+has changed. Each write here is small, and does nothing if the session has changed again or is gone.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from turngate.store.sql import RunSql
+
+TERMS_PER_ROW = 128
+"""A row is added or erased in one step, which on SQLite holds up the event loop."""
+
+
+class Unindexed(NamedTuple):
+    session_id: str
+    changed_at: float
+    last_message: str | None
+    """The id of the newest message that is indexed."""
+
+
+class TermRow(NamedTuple):
+    id: int
+    title: bool
+    terms: list[str]
+
+
+class SearchTerms(ABC):
+    def __init__(self, fetch: RunSql, write: RunSql) -> None:
+        self._fetch = fetch
+        self._write = write
+
+    @abstractmethod
+    async def waiting(self, before: float, limit: int) -> list[str]:
+        """Unindexed sessions that last changed before that time, newest first, and no other node holds."""
+
+    @abstractmethod
+    async def rows(self, session_id: str) -> list[TermRow]: ...
+
+    @abstractmethod
+    async def add(self, session: Unindexed, title: bool, terms: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    async def remove(self, session: Unindexed, row: int) -> None: ...
+
+    async def waiting_among_newest(self, owner: str | None, newest: int) -> list[str]:
+        whose, values = ("", ()) if owner is None else ("WHERE owner = $2", (owner,))
+        query = (
+            f"SELECT id FROM (SELECT id FROM sessions {whose} ORDER BY updated_at DESC LIMIT $1) AS s"
+            " WHERE (SELECT changed_at FROM search_sessions WHERE session_id = s.id) IS NOT NULL"
+        )
+        return [session_id for (session_id,) in await self._fetch(query, newest, *values)]
+
+    async def unindexed(self, session_id: str) -> Unindexed | None:
+        query = "SELECT changed_at, last_message FROM search_sessions WHERE session_id = $1"
+        found = await self._fetch(query, session_id)
+        return Unindexed(session_id, *found[0]) if found and found[0][0] is not None else None
+
+    async def finish(self, session: Unindexed, last_message: str | None) -> None:
+        query = (
+            "UPDATE search_sessions SET changed_at = NULL, last_message = $3"
+            " WHERE session_id = $1 AND changed_at + 0 = $2"
+        )
+        await self._write(query, session.session_id, session.changed_at, last_message)

@@ -1,0 +1,51 @@
+"""What is kept under a user's name, for an export or an erasure."""
+
+import asyncio
+import time
+
+from turngate.store.sql import RunSql
+
+LEDGER_STEP = 50
+
+_BEGIN = """
+    INSERT INTO revocations (owner, generation, at, erasing) VALUES ($1, 1, $2, 1)
+    ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at,
+        erasing = 1"""
+_ERASING = "EXISTS (SELECT 1 FROM revocations WHERE owner = $1 AND erasing = 1)"
+
+
+class UserStore:
+    def __init__(self, fetch: RunSql, write: RunSql, anonymize: str) -> None:
+        """`anonymize` takes the name `$1` off at most `$2` ledger entries, and gives a row for each."""
+        self._fetch = fetch
+        self._write = write
+        self._anonymize = anonymize
+
+    async def session_ids(self, user: str, *, only_ephemeral: bool = False) -> list[str]:
+        """All at once, because a session that is in use would slip between two pages."""
+        found = await self._fetch(
+            "SELECT id, ephemeral FROM sessions WHERE owner = $1 ORDER BY updated_at", user
+        )
+        return [session_id for session_id, ephemeral in found if ephemeral or not only_ephemeral]
+
+    async def begin_erasure(self, user: str) -> None:
+        """Revoke the user's tokens, and note in the same step that the rest is still to be erased."""
+        await self._write(_BEGIN, user, time.time())
+
+    async def unfinished_erasures(self, limit: int) -> list[str]:
+        found = await self._fetch("SELECT owner FROM revocations WHERE erasing = 1 LIMIT $1", limit)
+        return [user for (user,) in found]
+
+    async def sessions_to_erase(self, user: str, limit: int) -> list[str]:
+        """None once any node has finished the erasure, since the user may have come back."""
+        query = f"SELECT id FROM sessions WHERE owner = $1 AND {_ERASING} LIMIT $2"
+        return [session_id for (session_id,) in await self._fetch(query, user, limit)]
+
+    async def finish_erasure(self, user: str) -> None:
+        """Call it once the sessions are gone. The name stays only where it keeps old tokens revoked."""
+        while await self._fetch(f"SELECT 1 WHERE {_ERASING}", user):
+            if not await self._write(self._anonymize, user, LEDGER_STEP):
+                await self._write("DELETE FROM hourly_tokens WHERE owner = $1", user)
+                await self._write("DELETE FROM holdings WHERE owner = $1 AND sessions = 0", user)
+                await self._write("UPDATE revocations SET erasing = 0 WHERE owner = $1", user)
+            await asyncio.sleep(0)

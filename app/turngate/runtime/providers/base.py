@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 Backpressure = Callable[[], Awaitable[None]]
 """Awaited after each piece of a stream. It returns once the client has room for more."""
 
+MAX_TOKEN_COUNT = 2**31 - 1
+"""No request takes more. A larger count is a server's fault, and could overflow the store's sums."""
+
 ECHO_API = "echo"
 """Stands for `demo/echo`, which needs no server."""
 
@@ -106,6 +109,6 @@ def count(usage: Any, *paths: str) -> int | None:
         value = usage
         for key in path.split("."):
             value = value.get(key) if isinstance(value, dict) else None
-        if type(value) in (int, float) and value >= 0:
+        if type(value) in (int, float) and 0 <= value <= MAX_TOKEN_COUNT:
             return int(value)
     return None

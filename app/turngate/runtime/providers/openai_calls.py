@@ -3,7 +3,7 @@
 import msgspec
 
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.runtime.providers.response import DraftCall, ResponseBuilder
+from turngate.runtime.providers.response import DraftCall, ResponseBuilder, storable
 
 
 class _Function(msgspec.Struct, gc=False):
@@ -59,7 +59,7 @@ class CallAssembler:
             self.flush()
             self._response.add_arguments(call, fragment)
         if delta.extra_content:
-            call.provider_data = {"extra_content": delta.extra_content}
+            call.provider_data = {"extra_content": storable(delta.extra_content)}
 
     def flush(self) -> None:
         if self._half_named:

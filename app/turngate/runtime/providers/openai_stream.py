@@ -4,12 +4,13 @@ from typing import Any
 
 import msgspec
 
+from turngate.protocol.errors import TurngateError
 from turngate.protocol.events import TokenUsage
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject, encode, parse
 from turngate.runtime.providers.base import count
 from turngate.runtime.providers.errors import ProviderError, provider_error
 from turngate.runtime.providers.openai_calls import CallAssembler, CallDelta
-from turngate.runtime.providers.response import ResponseBuilder
+from turngate.runtime.providers.response import ResponseBuilder, storable
 from turngate.runtime.providers.sse import EventReader
 from turngate.runtime.providers.think_tags import ThinkTags
 
@@ -122,7 +123,7 @@ class Reader(EventReader[_Chunk]):
             pieces.append(piece)
 
     def _keep(self, key: str, value: Any) -> None:
-        self.response.provider_data = {**(self.response.provider_data or {}), key: value}
+        self.response.provider_data = {**(self.response.provider_data or {}), key: storable(value)}
 
     def _end(self, choice: _Choice, chunk: _Chunk) -> None:
         if choice.usage:
@@ -152,7 +153,10 @@ def _text_key(detail: JsonObject) -> str:
 
 def _filtered(choice: _Choice) -> str:
     """The categories for which Azure stopped the answer."""
-    results = msgspec.json.decode(choice.content_filter_results)
+    try:
+        results = parse(bytes(choice.content_filter_results))
+    except TurngateError:
+        return ""
     categories = results.items() if isinstance(results, dict) else ()
     return ", ".join(
         name for name, result in categories if isinstance(result, dict) and result.get("filtered")

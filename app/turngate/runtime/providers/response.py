@@ -3,17 +3,21 @@
 import secrets
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from turngate.protocol import events
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.messages import AssistantMessage, AssistantPart, ReasoningPart, ToolCallPart
 from turngate.protocol.parts import TextPart
 from turngate.protocol.tools import advertised_name
 from turngate.runtime.providers.errors import ProviderError
 
+T = TypeVar("T")
+
 MAX_ANSWER_CHARACTERS = 8 * 1024 * 1024
 MAX_CALLS = 256
 MAX_PARTS = 4096
+MAX_DATA_DEPTH = 64
 MAX_DETAIL_CHARACTERS = 2000
 
 _FINISH_REASONS = {
@@ -68,8 +72,8 @@ class ResponseBuilder:
         """`stop`, `tool_calls`, `length`, `content_filter`, or a word of the provider's own."""
         self.finish_detail: str | None = None
         """The provider's explanation of a `length` or a `content_filter`."""
-        self.adaptations: tuple[str, ...] = ()
-        """How the request was changed to suit this server. `request_body` needs them for the exact body."""
+        self.request_body: JsonObject | None = None
+        """What was sent, once it had been adapted to this server."""
         self.usage: events.TokenUsage | None = None
 
     @property
@@ -181,6 +185,13 @@ class ResponseBuilder:
         """No arguments means `{}`, unless the model ran out of tokens before it could write them."""
         cut_off = self.finish_reason == "length" and call is self.calls[-1]
         return call.arguments if cut_off or call.arguments.strip() else "{}"
+
+
+def storable(value: T) -> T:
+    """A provider's own data is kept in the history, which could not be loaded again if it were too deep."""
+    if too_deep(encode(value), MAX_DATA_DEPTH):
+        raise ProviderError(f"the answer has data that nests deeper than {MAX_DATA_DEPTH} levels")
+    return value
 
 
 def _too_long() -> ProviderError:

@@ -28,7 +28,7 @@ async def test_text_that_came_before_a_break_is_kept_although_the_client_was_slo
         provider.reply("first ", gate, "last", Cut())
         body = json.dumps({"model": "m", "messages": [], "stream": True}).encode()
         url = f"{provider.url}/chat/completions"
-        closed = await client.stream(url, {}, body, PATIENCE, openai.Reader(reply), slow_client)
+        closed = await client.stream(url, {}, [body], PATIENCE, openai.Reader(reply), slow_client)
         await client.close()
     assert (closed, reply.text) == (False, "first last")
 

@@ -81,7 +81,7 @@ async def test_a_server_under_another_name_is_learned_from_its_refusals(direct, 
     direct.server.vendor = vendor
     response = await direct.ask(messages)
     assert direct.server.violations
-    assert direct.body == request_body(direct.endpoint(), request(messages), response.adaptations)
+    assert direct.body == response.request_body
     direct.server.violations.clear()
     await direct.ask(messages)
 

@@ -178,7 +178,7 @@ class ModelCaller:
         if log := context.session.request_log:
             self._report_request = lambda: log.report(
                 _name(endpoint),
-                request_body(endpoint, request, response.adaptations),
+                response.request_body or request_body(endpoint, request),
                 request.messages,
                 context.emit,
             )

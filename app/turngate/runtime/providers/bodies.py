@@ -21,7 +21,6 @@ OUTPUT_INSTRUCTION = "Give your final answer as JSON that follows this JSON Sche
 
 
 def request_body(endpoint: Endpoint, request: ModelRequest, adaptations: Sequence[str] = ()) -> JsonObject:
-    """`adaptations` are those of `ResponseBuilder.adaptations`."""
     if endpoint.api == ECHO_API:
         return chat_form(endpoint, request)
     prepared = _prepare(endpoint, request, adapted(endpoint.profile, adaptations))

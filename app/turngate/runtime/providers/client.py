@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING
 
 from turngate.protocol import events
 from turngate.protocol.backoff import backoff
-from turngate.protocol.jsonio import encode
+from turngate.protocol.give_way import give_way
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.model_profiles import is_hosted
 from turngate.protocol.redact import secrets_of
 from turngate.runtime.providers import adaptations
 from turngate.runtime.providers.base import ECHO_API, Backpressure, Endpoint, ModelRequest, api_module
 from turngate.runtime.providers.bodies import request_body
+from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.context_window import ask_context_window
 from turngate.runtime.providers.echo import stream_echo
 from turngate.runtime.providers.errors import NoServerError, ProviderError
+from turngate.runtime.providers.media import hash_media
 from turngate.runtime.providers.provenance import provenance
 from turngate.runtime.providers.response import ResponseBuilder
 from turngate.runtime.providers.signed_reasoning import origin
@@ -84,7 +87,9 @@ class ModelClient:
         backpressure: Backpressure,
     ) -> None:
         """Stream the answer into `response`, or raise `ProviderError` and leave there what had come."""
-        emit(provenance(endpoint, request))
+        await hash_media(request.messages)
+        emit(identity := provenance(endpoint, request))
+        await give_way(identity.body_bytes)
         response.tool_names = {tool["function"]["name"] for tool in request.tools}
         try:
             if endpoint.api == ECHO_API:
@@ -110,14 +115,15 @@ class ModelClient:
         headers = {"x-client-request-id": f"jan-{request.session_id}", **endpoint.request_headers()}
         key = endpoint.provider, endpoint.model
         applied = self._adaptations.get(key, ())
-        body = encode(request_body(endpoint, request, applied))
+        body = request_body(endpoint, request, applied)
         attempt, deadline = 1, time.monotonic() + MAX_RETRY_SECONDS
         while True:
             response.reset()
-            response.adaptations = applied
+            response.request_body = body
+            chunks = await body_chunks(body)
             try:
                 closed = await self.http().stream(
-                    url, headers, body, endpoint.stream_timeout, reader(response), backpressure
+                    url, headers, chunks, endpoint.stream_timeout, reader(response), backpressure
                 )
                 if not closed and not response.finish_reason:
                     raise ProviderError("the stream ended before the answer was complete", "transient")
@@ -143,12 +149,16 @@ class ModelClient:
 
 
 def _adapt(
-    endpoint: Endpoint, request: ModelRequest, applied: tuple[str, ...], refused: bytes, error: ProviderError
-) -> tuple[tuple[str, ...], bytes] | None:
+    endpoint: Endpoint,
+    request: ModelRequest,
+    applied: tuple[str, ...],
+    refused: JsonObject,
+    error: ProviderError,
+) -> tuple[tuple[str, ...], JsonObject] | None:
     """Add the first adaptation that may answer the error and makes a difference. Also gives the new body."""
     for name in adaptations.candidates(error):
         if name not in applied:
-            body = encode(request_body(endpoint, request, (*applied, name)))
+            body = request_body(endpoint, request, (*applied, name))
             if body != refused:
                 return (*applied, name), body
     return None

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from functools import lru_cache, partial
 from types import SimpleNamespace
@@ -58,7 +58,7 @@ class HttpClient:
         self,
         url: str,
         headers: Mapping[str, str],
-        body: bytes,
+        body: Sequence[bytes],
         silence: float,
         reader: EventReader[Any],
         backpressure: Backpressure,
@@ -79,27 +79,42 @@ class HttpClient:
     ) -> tuple[int, bytes]:
         """GET, or POST a `body`. Returns the status, whatever it is, and the whole response."""
         headers = {**headers, "accept": "application/json"}
-        async with await self._send(url, headers, body, silence) as response:
+        async with await self._send(url, headers, [body] if body else (), silence) as response:
             return response.status, await _rest(response.content, MAX_MESSAGE_BYTES)
 
     async def _send(
-        self, url: str, headers: Mapping[str, str], body: bytes | None, silence: float
+        self, url: str, headers: Mapping[str, str], body: Sequence[bytes], silence: float
     ) -> aiohttp.ClientResponse:
         """A server may close a kept connection just as it is used again. Then the request is resent once."""
         timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT, sock_read=silence)
-        method, proxy, connection = "GET" if body is None else "POST", None, {"reused": False}
-        send = partial(self._session.request, method, url, data=body, headers=headers, allow_redirects=False)
+        method, proxy, connection = "POST" if body else "GET", None, {"reused": False}
+        if body:
+            headers = {**headers, "content-length": str(sum(map(len, body)))}
+        send = partial(self._session.request, method, url, headers=headers, allow_redirects=False)
         try:
             proxy = self._proxy_for(url)
             async with asyncio.timeout(CONNECT_TIMEOUT + silence):
                 try:
-                    return await send(timeout=timeout, proxy=proxy, trace_request_ctx=connection)
+                    return await send(
+                        data=_data(body), timeout=timeout, proxy=proxy, trace_request_ctx=connection
+                    )
                 except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
                     if not connection["reused"]:
                         raise
-                return await send(timeout=timeout, proxy=proxy, trace_request_ctx=connection)
+                return await send(
+                    data=_data(body), timeout=timeout, proxy=proxy, trace_request_ctx=connection
+                )
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _unreachable(error, silence, proxied=proxy is not None) from None
+
+
+def _data(body: Sequence[bytes]) -> bytes | AsyncIterator[bytes] | None:
+    async def one_by_one() -> AsyncIterator[bytes]:
+        for chunk in body:
+            yield chunk
+            await asyncio.sleep(0)
+
+    return one_by_one() if len(body) > 1 else body[0] if body else None
 
 
 async def _note_reuse(session: aiohttp.ClientSession, trace: SimpleNamespace, params: object) -> None:

@@ -4,8 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from turngate.protocol.give_way import give_way
 from turngate.protocol.messages import Message
 from turngate.protocol.parts import ImagePart, PdfPart, media_of
+
+
+async def hash_media(messages: Iterable[Message]) -> None:
+    """One at a time, with other work between them. A history that has just been loaded may have many."""
+    for message in messages:
+        for part in media_of(message.content):
+            if "digest" not in vars(part):
+                await give_way(part.digest.size)
 
 
 class MediaNames:

@@ -4,10 +4,14 @@ import asyncio
 from collections import Counter
 from contextlib import asynccontextmanager
 
+import pytest
+
 from turngate.access.admission import Admission
 from turngate.access.caller import Caller
 from turngate.access.fair_share import PASS_COST, FairShare
+from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import STEP_BYTES
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
 
 @asynccontextmanager
@@ -40,6 +44,13 @@ async def test_a_burst_goes_on_in_order_and_another_user_does_not_wait_for_it():
     assert served.pop(("quiet", 0)) == served["noisy", 0]
     assert [number for _, number in served] == [*range(50), *range(60, 100)]
     assert max(Counter(served.values()).values()) == 4
+
+
+async def test_a_body_of_invalid_utf_8_is_refused_before_all_of_it_is_repaired():
+    async with counting_passes() as passes:
+        with pytest.raises(TurngateError, match="invalid UTF-8"):
+            await Admission().parse(Caller("ada"), b'"%b"' % (b"\xff" * (MAX_MESSAGE_BYTES - 2)))
+    assert len(passes) < MAX_MESSAGE_BYTES / STEP_BYTES / 2
 
 
 async def test_a_large_message_is_repaired_over_many_passes():

@@ -10,6 +10,7 @@ from typing import Any
 from turngate.access.caller import Caller
 from turngate.access.fair_share import REQUEST_COST, FairShare
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.give_way import give_way
 from turngate.protocol.jsonio import parse, parse_in_steps
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.store.quotas import OwnerLocks
@@ -100,10 +101,13 @@ class Admission:
                 try:
                     next(steps)
                 except StopIteration as done:
-                    return done.value
+                    value = done.value
+                    break
                 finally:
                     spent += time.thread_time() - began
                 await asyncio.sleep(0)
+            await give_way(len(data))
+            return value
         finally:
             if user is not None:
                 pause = PARSE_PAUSE_FACTOR * spent

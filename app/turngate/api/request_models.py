@@ -4,7 +4,15 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from turngate.access.caller import MAX_USER_LENGTH
@@ -19,15 +27,18 @@ MAX_KEY_LENGTH = 256
 TOKEN_LIFETIME = 900
 _MAX_FIELDS = 64
 
-Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY_LENGTH)]
+# Pydantic copies a whole text to find its length. This much is enough to fail each of the limits below.
+_CUT = BeforeValidator(lambda value: value[: MAX_REASON_LENGTH + 1] if isinstance(value, str) else value)
+
+Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY_LENGTH), _CUT]
 USER_RULES: dict[str, Any] = {
     "min_length": 1,
     "max_length": MAX_USER_LENGTH,
     "pattern": r"^[^\x00-\x1f\x7f]+$",
 }
-User = Annotated[str, Field(**USER_RULES)]
-Reason = Annotated[str, Field(max_length=MAX_REASON_LENGTH)]
-Title = Annotated[str, Field(max_length=1024)]
+User = Annotated[str, Field(**USER_RULES), _CUT]
+Reason = Annotated[str, Field(max_length=MAX_REASON_LENGTH), _CUT]
+Title = Annotated[str, Field(max_length=1024), _CUT]
 
 
 class Body(BaseModel):

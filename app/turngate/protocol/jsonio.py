@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from turngate.protocol.errors import NotJsonError, TurngateError
-from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
+from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_MESSAGE_BYTES
 
 JsonObject = dict[str, Any]
 
@@ -65,12 +65,15 @@ def parse(data: bytes) -> Any:
 
 def parse_in_steps(data: bytes) -> Generator[None, None, Any]:
     """As `parse`, but it yields often, so that its caller can let other work run."""
-    pieces, marks = [], []
+    pieces, marks, room = [], [], max(len(data) + STEP_BYTES, MAX_MESSAGE_BYTES)
     for piece in _slices(data.removeprefix(_BOM)):
         pieces.append(scrub(piece))
         marks.append(_marks(piece))
+        if (room := room - len(pieces[-1])) < 0:
+            raise TurngateError("too_large", "the JSON is too large once its invalid UTF-8 is replaced")
         yield
     _check_marks(b"".join(marks))
+    yield
     data = b"".join(pieces)
     pieces.clear()
     yield

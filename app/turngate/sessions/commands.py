@@ -15,6 +15,7 @@ from turngate.access.caller import Caller
 from turngate.protocol import views
 from turngate.protocol.content import check_caller_content, check_content
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.give_way import give_way
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_OUTPUT_SCHEMA_BYTES
@@ -178,6 +179,7 @@ class TurnCommands(FileCommands):
         content, file_bytes = await self._accept_files(caller, sent.content, is_input=True)
         given = replace(sent, content=content)
         size = frame_size(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
+        await give_way(size)
         if images_of(content):
             choices.require((await self.capabilities()).images, "images")
         return given, size

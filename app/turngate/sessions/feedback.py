@@ -23,7 +23,7 @@ class FeedbackCommands(ConfigCommands):
             self.check()
             if earlier:
                 ratings[earlier.rating] -= 1
-                self.log.drop(key)
+                self.log.drop(key, earlier)
             if feedback:
                 ratings[feedback.rating] = ratings.get(feedback.rating, 0) + 1
                 self.log.put(key, feedback)

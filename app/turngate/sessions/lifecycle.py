@@ -215,8 +215,9 @@ class SessionLifecycle:
                     self.resources.spawn(self._confirm_commit(confirm))
                 case effects.CheckQuotas(turn, owner):
                     self.resources.spawn(self._check_quotas(turn, owner))
-                case effects.ReportEnding(stop_reason, turn_id, billed):
+                case effects.ReportEnding(stop_reason, turn_id, billed, frames):
                     self._report_ending(stop_reason, turn_id, billed)
+                    self.resources.long_turns.ended(self, turn_id, frames)
                 case effects.ReportRetry(turn_id, cause):
                     ids = {"session_id": self.id, "turn_id": turn_id}
                     logger.warning("a model request is tried again: %s", cause, extra=ids)

@@ -80,11 +80,8 @@ class SessionQueries(SessionLifecycle):
                 view = msgspec.structs.replace(view, feedback=feedback)
         if span is None:
             return view
-        reduced = await self.archive.reduce(span)
-        output = reduced.ending.output if reduced.ending else None
-        return msgspec.structs.replace(
-            view, text=reduced.text(), output=None if output is msgspec.UNSET else output
-        )
+        reduced = await self.archive.reduced(span)
+        return msgspec.structs.replace(view, text=reduced.text, output=reduced.output)
 
     async def model_requests(self, turn_id: str, cursor: str | None) -> views.ModelRequests:
         """The bodies of a turn's model requests that have ended, in about one message's bytes."""

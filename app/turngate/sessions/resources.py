@@ -19,6 +19,7 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.hooks import Hooks
 from turngate.sessions.log.commit import Journal
+from turngate.sessions.log.long_turns import LongTurns
 from turngate.sessions.metrics import Metrics
 from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Settings
@@ -76,6 +77,7 @@ class SharedResources:
         self.metrics = Metrics(self.pools)
         self.journal = Journal(store, self.metrics, self._pause)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
+        self.long_turns = LongTurns(self.spawn)
         self.file_inspector = FileInspector()
         self.quotas = Quotas(store, settings.limits)
         self.checker = checker

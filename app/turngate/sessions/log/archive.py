@@ -27,6 +27,7 @@ from turngate.store.interfaces import Store
 
 T = TypeVar("T")
 
+LONG_TURN_FRAMES = 256
 _PAGE_FRAMES = 2048
 _PAGE_BYTES = 512 * 1024
 _PAGE_RECORDS = 32
@@ -130,6 +131,19 @@ class Archive:
             reducer.apply(event)
         return reducer
 
+    async def reduced(self, turn: EndedTurn) -> records.ReducedTurn:
+        """A long turn is read from its record, if it has one, and not from its tokens."""
+        key, is_long = records.numbered(records.REDUCED, turn.last_seq), turn.frames >= LONG_TURN_FRAMES
+        if is_long and (data := await self._store.sessions.get(self._id, key)):
+            self.bytes_read += len(data)
+            await asyncio.sleep(0)
+            return decode_record(data, records.ReducedTurn)
+        reducer = await self.reduce(turn)
+        output = reducer.ending.output if reducer.ending else None
+        return records.ReducedTurn(
+            reducer.messages(turn.first_seq), reducer.text(), None if output is msgspec.UNSET else output
+        )
+
     async def newest_first(
         self, running: EndedTurn | None, seq: int, before: tuple[int, int] | None = None
     ) -> AsyncIterator[JsonObject]:
@@ -206,7 +220,7 @@ class Archive:
 
     async def messages_of(self, turn: EndedTurn) -> list[JsonObject]:
         if turn.id:
-            return (await self.reduce(turn)).messages(turn.first_seq)
+            return (await self.reduced(turn)).messages
         return (await self.event(1, SessionForked)).messages[: turn.message_count]
 
     async def scan(

@@ -112,6 +112,8 @@ class ReportEnding:
     stop_reason: StopReason
     turn_id: str
     billed: Usage
+    frames: int = 0
+    """The length of its part of the log."""
 
 
 @dataclass

@@ -190,7 +190,7 @@ class TurnEndings:
                 state.last_turn_failed = reason == "error"
             batch.settled = (turn.first_seq, log.seq)
         log.touch()
-        self._emit(effects.ReportEnding(reason, turn.id, turn.usage + turn.estimate))
+        self._emit(effects.ReportEnding(reason, turn.id, turn.usage + turn.estimate, ended.frames))
         if was_active:
             if following := self.active:
                 following.first_seq = log.seq + 1

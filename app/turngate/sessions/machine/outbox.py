@@ -17,6 +17,13 @@ from turngate.store.base import Batch, SessionSummary
 CREATION_TAG = "created-by:"
 """+ `Config.creation_request`. It is a tag because other nodes cannot read an ephemeral session's records."""
 
+_SIZED_BY_KEY = (records.CONFIG, records.AGUI_TOOLS, records.INPUT)
+_SIZED_BY_PREFIX = (records.HISTORY, records.ORDER, records.TRUNCATION, records.DROPPED)
+
+
+def _group(key: str) -> str | None:
+    return next((prefix for prefix in _SIZED_BY_PREFIX if key.startswith(prefix)), None)
+
 
 def metadata_tag(key: str, value: Any) -> str:
     """What `?metadata.KEY=` matches: a string as it is, anything else as its JSON."""
@@ -95,6 +102,12 @@ class Outbox:
     def put(self, key: str, value: Any) -> None:
         data = self.save_state().records[key] = encode(value)
         self.size += len(data)
+        sizes = self.state.record_bytes
+        if key.startswith(_SIZED_BY_KEY):
+            self.state.size -= sizes.get(key, 0)
+            sizes[key] = len(data)
+        elif group := _group(key):
+            sizes[group] = sizes.get(group, 0) + len(data)
 
     def edit_history(self, edit: records.HistoryEdit) -> None:
         if edit.replace:
@@ -102,8 +115,15 @@ class Outbox:
         self.put(records.numbered(records.HISTORY, self.state.history_edits), edit)
         self.state.history_edits += 1
 
-    def drop(self, prefix: str) -> None:
-        batch = self.save_state()
+    def drop(self, prefix: str, value: Any = None) -> None:
+        """A single record whose size is not kept by its key stops counting only if `value` is given."""
+        batch, sizes = self.save_state(), self.state.record_bytes
+        freed = sizes.pop(prefix, 0)
+        if value is not None:
+            freed = len(encode(value))
+            if group := _group(prefix):
+                sizes[group] = max(sizes.get(group, 0) - freed, 0)
+        self.state.size -= freed
         batch.drop.append(prefix)
         for key in [key for key in batch.records if key.startswith(prefix)]:
             del batch.records[key]

@@ -3,7 +3,7 @@
 This is a released format. A new field needs a default; nothing is renamed or given a new meaning.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Raw, Struct, field
 
@@ -45,6 +45,8 @@ BODY_PIECE = "body-piece/"
 """+ its name: a `BodyPiece`."""
 FEEDBACK = "feedback/"
 """+ turn id: its `Feedback`."""
+REDUCED = "reduced/"
+"""+ numbered by its `last_seq`: the `ReducedTurn` of a long turn. See `sessions/log/long_turns.py`."""
 AGUI_TOOLS = "agui-tools"
 """The `Tool`s that AG-UI runs declared, and so may change or withdraw."""
 
@@ -248,6 +250,18 @@ class EndedTurn(Struct, omit_defaults=True):
     message_count: int | None = None
     """How many of the inherited messages a truncation has left."""
 
+    @property
+    def frames(self) -> int:
+        return self.last_seq - self.first_seq + 1
+
+
+class ReducedTurn(Struct):
+    """What the reducer makes of a turn's events."""
+
+    messages: list[JsonObject]
+    text: str
+    output: Any
+
 
 Memory = Literal["none", "history", "files", "process"]
 """Where a runtime's view of the conversation is: nowhere yet, in our records, its files, or its memory."""
@@ -258,6 +272,8 @@ class State(Struct, omit_defaults=True):
 
     updated_at: float
     size: int = 0
+    record_bytes: dict[str, int] = {}
+    """The parts of `size` that are given back when records are overwritten or dropped, by key or prefix."""
     file_bytes: int = 0
     """The part of `size` that its files take."""
     usage: Usage = Usage()

@@ -109,11 +109,11 @@ class SessionMachine(TurnEndings):
         if not dropped.keeps_turns:
             state.preview = ""
         for turn in dropped.turns:
-            log.drop(records.numbered(records.ORDER, turn.first_seq))
+            log.drop(records.numbered(records.ORDER, turn.first_seq), turn)
         if dropped.inherited and dropped.inherited.message_count:
             log.put(records.numbered(records.ORDER, 1), dropped.inherited)
         for index, edit in enumerate(dropped.edits):
-            log.drop(records.numbered(records.HISTORY, dropped.kept_edits + index))
+            log.drop(records.numbered(records.HISTORY, dropped.kept_edits + index), edit)
             log.put(records.numbered(records.numbered(records.DROPPED, log.seq), index), edit)
         if state.memory == "history" and dropped.kept_edits:
             state.history_edits, state.history_base = dropped.kept_edits, dropped.history_base

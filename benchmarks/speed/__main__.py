@@ -15,6 +15,7 @@ import uvloop
 
 from benchmarks.speed import relaying, serving
 from benchmarks.speed.chart import chart, rounded
+from benchmarks.speed.costs import COSTS, cost
 from benchmarks.speed.figures import Figures
 from benchmarks.speed.growth import growth
 from benchmarks.speed.neighbours import neighbour
@@ -50,6 +51,7 @@ def works(scale: float) -> dict[str, dict[str, Round]]:
         "first": {"Turngate": partial(serving.first_token, sized(200))},
         "path": {"Turngate": partial(serving.whole_path, sized(200), sized(500))},
         "growth": {"Turngate": partial(growth, sized(1000), sized(100))},
+        "costs": {name: partial(cost, name, scale) for name in COSTS},
         "neighbours": {noise: partial(neighbour, noise, 10 * scale) for noise in NOISES},
         "scheduled": {"Turngate": partial(scheduled, sized(100_000), 30 * scale)},
     }

@@ -8,6 +8,7 @@ import base64
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -19,7 +20,6 @@ from msgspec.json import decode, encode
 from benchmarks.speed.tab import Tab
 from tests.support.files import PNG
 
-MODEL = "other/paced"
 RUNNING_TURNS, SOCKETS = 8, 64
 MB = 1_000_000
 PAUSE_AFTER_REFUSAL = 0.05
@@ -32,7 +32,8 @@ Loops = list[Callable[[], Awaitable[object]]]
 
 
 class User:
-    def __init__(self, http: aiohttp.ClientSession, port: int, token: str) -> None:
+    def __init__(self, http: aiohttp.ClientSession, port: int, token: str, model: str) -> None:
+        self.model = model
         self.counts = {"noisy requests": 0, "of which refused": 0}
         self._http, self._port, self._token = http, port, token
 
@@ -54,7 +55,7 @@ class User:
         return b""
 
     async def create(self, parameters: Any = None) -> str:
-        body = {"model": MODEL, "tools": [{"name": "click", "parameters": parameters}]}
+        body = {"model": self.model, "tools": [{"name": "click", "parameters": parameters}]}
         while not (reply := await self.call("POST", "", body)):
             pass
         return str(decode(reply)["id"])
@@ -80,9 +81,10 @@ async def requests(user: User) -> Loops:
     """A minute's allowance of requests and turns at once."""
 
     async def begin() -> None:
-        await user.turn(await user.create(), "pace 1 1")
+        if reply := await user.call("POST", "", {"model": user.model}):
+            await user.turn(decode(reply)["id"], "pace 1 1")
 
-    return [*[begin] * RUNNING_TURNS, *[partial(user.call, "GET", "")] * 100, *[user.create] * 100]
+    return [begin, partial(user.call, "GET", "")] * 100
 
 
 async def answers(user: User) -> Loops:
@@ -184,17 +186,16 @@ NOISES = {
 
 async def main(noise: str, port: int, token: str, seconds: float) -> None:
     async def repeat(work: Callable[[], Awaitable[object]]) -> None:
-        while True:
+        while time.monotonic() < deadline:
             await work()
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
-        user = User(http, port, token)
+        user = User(http, port, token, "other/paced")
         loops = await NOISES[noise](user)
         user.counts = dict.fromkeys(user.counts, 0)
         print("ready", flush=True)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await asyncio.gather(*map(repeat, loops))
+        deadline = time.monotonic() + seconds
+        await asyncio.gather(*map(repeat, loops))
         print(encode(user.counts).decode(), flush=True)
 
 

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from benchmarks.speed.figures import Figures
 
 Results = dict[str, dict[str, Figures]]
-"""Medians, by work and then by relay, or by kind of noise."""
+"""Medians, by work and then by relay, or by kind of noise or cost."""
 
 BEHIND_MS = 1000
 """A relay keeps up if no stream's last token is later than this."""
+IN_STEP = 15
+"""Ten times the work may take this many times the CPU, since rounds differ by up to a half."""
 NEIGHBOUR_MS = 100
 """The most that one user's p99 delay may be while another is at the limits of their quotas."""
 
@@ -45,6 +47,8 @@ def targets(results: Results) -> Iterator[Target]:
     ours = {work: relays["Turngate"] for work, relays in results.items() if "Turngate" in relays}
     for noise, figures in results.get("neighbours", {}).items():
         yield Target(f"neighbours: {noise}, p99 ms", figures["p99 ms"], NEIGHBOUR_MS)
+    for name, figures in results.get("costs", {}).items():
+        yield Target(f"costs: {name}, CPU x10 / x1", figures["CPU ms x10"] / figures["CPU ms x1"], IN_STEP)
     for work, figure, other, limit in _RATIOS:
         if work in ours:
             ratio = ours[work][figure] / results[work][other][figure]

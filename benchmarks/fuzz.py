@@ -4,7 +4,7 @@ import argparse
 import sys
 import tempfile
 
-import atheris
+import atheris  # type: ignore[import-untyped]
 
 with atheris.instrument_imports(include=["turngate"]):
     import turngate.runtime.providers.anthropic

@@ -289,4 +289,6 @@ async def test_after_kill_9_it_remembers_resumes_and_runs_no_tool_again(gateway,
         assert (await chat.ended(turn_id))["stopReason"] == "error"
         await chat.say("well?")
         assert "It may have run" in provider.requests[-1].results[0]
+        shown = [message["content"] for message in await chat.messages() if message["role"] == "tool"]
+        assert len(shown) == 1 and "It may have run" in shown[0]
         assert runs(chat) == [("ship", {})]

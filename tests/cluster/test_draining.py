@@ -10,6 +10,7 @@ from tests.support.provider import Gate
 from tests.support.waiting import until
 
 LIMITS = {"lease": 600, "drain_timeout": 120}
+CANNOT_MOVE = {"model": "main/scripted", "ephemeral": True}
 
 
 @pytest.fixture
@@ -58,10 +59,22 @@ async def test_waiting_requests_follow_their_sessions(pair):
     assert await asyncio.to_thread(leaving.process.wait, 60) == 0
 
 
-async def test_it_passes_on_new_work_while_a_model_still_streams(nodes, pair, provider):
+async def test_a_streaming_turn_is_handed_over_and_its_waiting_caller_gets_all_of_it(pair, provider):
+    leaving, staying = pair
+    provider.reply("first", Gate())
+    provider.reply("first", " half")
+    session_id = (await leaving.create(model="main/scripted"))["id"]
+    async with staying.socket(session_id) as socket:
+        streaming = asyncio.create_task(staying.turn(session_id, "go"))
+        await socket.next("item/token")
+        assert await asyncio.to_thread(leaving.stop) == 0
+    assert ((await streaming)["text"], provider.requests[1].cut_answer) == ("first half", "first")
+
+
+async def test_it_passes_on_new_work_while_a_turn_that_cannot_move_streams(nodes, pair, provider):
     leaving, staying = pair
     provider.reply("first", gate := Gate(), " half")
-    busy_id, idle_id = (await leaving.create(model="main/scripted"))["id"], (await leaving.create())["id"]
+    busy_id, idle_id = (await leaving.create(**CANNOT_MOVE))["id"], (await leaving.create())["id"]
     streaming = asyncio.create_task(staying.turn(busy_id, "go"))
     await gate.reached()
     await begin_drain(leaving)
@@ -109,7 +122,7 @@ async def test_when_every_node_drains_the_refusal_is_quick(pair, provider):
     gate = Gate()
     provider.respond = lambda request: ["first", gate]
     for node in pair:
-        await node.turn((await node.create(model="main/scripted"))["id"], "go", wait=False)
+        await node.turn((await node.create(**CANNOT_MOVE))["id"], "go", wait=False)
     await gate.reached(2)
     for node in pair:
         await begin_drain(node)

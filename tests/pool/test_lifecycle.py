@@ -86,7 +86,7 @@ async def test_a_hung_process_is_gone_before_its_replacement_starts(start_pool, 
     assert not psutil.pid_exists(hung.pid)
 
 
-async def test_failing_starts_back_off_refuse_callers_and_recover(start_pool, rig, monkeypatch, caplog):
+async def test_failing_starts_back_off_and_refuse_all_but_turns(start_pool, rig, monkeypatch, caplog):
     monkeypatch.setattr(workers, "backoff", partial(backoff, longest=0.4))
     program = jan_standin.write_executable(rig.folder / "jan", "--log", rig.log)
     pool = await start_pool({"kind": "jan", "command": [program]})
@@ -94,13 +94,14 @@ async def test_failing_starts_back_off_refuse_callers_and_recover(start_pool, ri
     began = time.monotonic()
     os.kill(ready(pool)[0], signal.SIGKILL)
     await until(lambda: pool.restarts)
+    turn = asyncio.create_task(pool.handle("bob").begin_turn(free_to_move=True))
     with pytest.raises(TurngateError, match="cannot start a process") as caught:
-        await pool.handle("ann").begin_turn(free_to_move=True)
+        await pool.handle("ann").acquire()
     assert time.monotonic() - began > 0.5
-    assert (caught.value.kind, pool.ready, pool.waiting) == ("unavailable", False, 0)
+    assert (caught.value.kind, pool.ready, pool.waiting) == ("unavailable", False, 1)
     assert "unrecognized subcommand" in caplog.text
     jan_standin.write_executable(program, "--log", rig.log)
-    await until(lambda: pool.ready)
+    assert (await turn).alive and pool.ready
 
 
 async def test_while_starts_fail_sessions_share_the_process_that_lives(start_pool, rig):

@@ -2,13 +2,15 @@
 
 import asyncio
 import signal
+from functools import partial
 
 import psutil
 import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from tests.support.chat import Problem
+from tests.support.chat import ONE_TURN_AT_A_TIME, Problem
+from tests.support.provider import Gate
 from tests.support.waiting import PATIENCE, until
 from turngate.server.uvicorn_internals import Server
 
@@ -25,24 +27,58 @@ async def exit_code(gateway):
     return await asyncio.to_thread(gateway.process.wait, PATIENCE)
 
 
-async def test_a_streaming_turn_finishes_while_new_work_is_refused(own_chat, new_chat):
-    chat = await own_chat(drain_timeout=600)
-    gateway, idle = chat.gateway, await new_chat(chat.gateway)
+@pytest.fixture
+def plain_chat(own_chat):
+    """On a runtime that cannot resume a turn, so that a drain must wait for it."""
+    return partial(own_chat, config={"runtimes": {"default": ONE_TURN_AT_A_TIME}})
+
+
+async def test_a_streaming_turn_does_not_delay_the_exit_and_goes_on_however_often(own_chat, provider):
+    chat = await own_chat(drain_timeout=600, resume_attempts=1)
+    turn_id, _ = await chat.hold()
+    provider.reply(silence := Gate())
+    provider.reply("and the rest")
+    for held in (None, silence):
+        tab = await chat.tab()
+        if held:
+            await held.reached()
+        chat.gateway.process.terminate()
+        assert (await tab.closed(), await exit_code(chat.gateway)) == (1012, 0)
+        chat.gateway.start()
+    turn = await chat.ended(turn_id)
+    assert (turn["stopReason"], turn["text"]) == ("completed", "so far and the rest")
+
+
+async def test_an_ephemeral_sessions_answer_is_waited_for(own_chat, new_chat):
+    chat = await new_chat((await own_chat(drain_timeout=600)).gateway, ephemeral=True)
+    _, gate = await chat.hold()
+    tab = await chat.tab()
+    await terminate(chat.gateway)
+    gate.open()
+    assert (await tab.next("turn/completed"))["stopReason"] == "completed"
+
+
+async def test_while_a_turn_finishes_reads_work_and_new_work_is_refused(plain_chat, new_chat):
+    unloaded = await plain_chat(drain_timeout=600)
+    gateway = unloaded.gateway
+    await unloaded.say("hello")
+    gateway.stop()
+    gateway.start()
+    chat, idle = await new_chat(gateway), await new_chat(gateway)
     pids = await gateway.runtime_pids()
     _, gate = await chat.hold()
     queued = await chat.queue("after the deploy")
     tab, idle_tab = await chat.tab(after=0), await idle.tab()
     async with gateway.sse(chat.path + "/events") as stream:
         await terminate(gateway)
-        assert await idle_tab.closed() == 1012
-        assert (await idle.tab()).close_code == 1012
+        assert [len(await each.messages()) for each in (unloaded, idle, chat)] == [2, 0, 2]
         for problem in (
             await chat.refused("turn/start", input="more", ifBusy="queue"),
             Problem(await gateway.request("POST", "/v1/sessions")),
         ):
             assert (problem.status, problem.kind, problem.retryable) == (503, "unavailable", True)
         gate.open()
-        assert await tab.closed() == 1012
+        assert (await tab.closed(), await idle_tab.closed()) == (1012, 1012)
         assert [frame async for frame in stream] == tab.events
     assert (tab.text, tab.events[-1]["params"]["stopReason"]) == ("so far and the rest", "completed")
     assert await exit_code(gateway) == 0
@@ -62,8 +98,8 @@ async def test_a_turn_that_waits_on_a_client_does_not_delay_the_exit(own_chat):
     assert (await chat.get())["pending"] == [request]
 
 
-async def test_at_the_deadline_the_turn_ends_whatever_its_clients_and_its_runtime_do(own_chat):
-    chat = await own_chat(drain_timeout=0.3, rpc_timeout=600)
+async def test_at_the_deadline_the_turn_ends_whatever_its_clients_and_its_runtime_do(plain_chat):
+    chat = await plain_chat(drain_timeout=0.3, rpc_timeout=600)
     gateway = chat.gateway
     await chat.hold()
     tab = await chat.tab()
@@ -80,8 +116,8 @@ async def test_at_the_deadline_the_turn_ends_whatever_its_clients_and_its_runtim
     assert not any(map(psutil.pid_exists, pids))
 
 
-async def test_a_second_ctrl_c_cuts_the_drain_short(own_chat):
-    chat = await own_chat(drain_timeout=600)
+async def test_a_second_ctrl_c_cuts_the_drain_short(plain_chat):
+    chat = await plain_chat(drain_timeout=600)
     await chat.hold()
     tab = await chat.tab()
     await terminate(chat.gateway)

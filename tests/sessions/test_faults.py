@@ -86,23 +86,25 @@ async def test_a_waiting_turn_goes_on_with_the_same_requests_claims_steers_and_q
     await chat.check_log()
 
 
-async def test_a_turn_cut_while_streaming_ends_retryable_and_nothing_said_is_lost(
-    gateway, chat, provider, fault
-):
+async def test_a_turn_cut_while_streaming_goes_on_before_its_steers_and_queue(gateway, chat, provider, fault):
     turn_id, _ = await chat.hold("go")
+    provider.reply("so", " far and", " the rest")
+    provider.reply("As you say.")
     await chat.call("turn/steer", input="steered")
     queued = [await chat.queue(text) for text in ("q1", "q2")]
     seen = await chat.events()
 
     await fault(gateway)
-    await until(lambda: len(provider.requests) == 3)  # with no client asking for the session
+    await until(lambda: len(provider.requests) == 5)  # with no client asking for the session
     await chat.ended(queued[-1])
     turn = await chat.ended(turn_id)
-    assert (turn["stopReason"], turn["retryable"], turn["text"]) == ("error", True, "so far ")
-    told = [("user", "go"), ("assistant", "so far "), ("user", "steered"), ("user", "q1")]
-    assert said(provider.requests[1].messages) == told
-    assert said(provider.requests[2].messages) == said(await chat.messages())[:-1]
+    assert (turn["stopReason"], turn["text"]) == ("completed", "so far and the rest\n\nAs you say.")
+    assert provider.requests[1].cut_answer == "so far "
+    told = [("user", "go"), ("assistant", "so far and the rest"), ("user", "steered")]
+    assert said(provider.requests[2].messages) == told
+    assert said(provider.requests[-1].messages) == said(await chat.messages())[:-1]
     assert (await chat.events())[: len(seen)] == seen
+    assert [event["turnId"] for event in await chat.events("turn/resumed")] == [turn_id]
     await chat.check_log()
 
 
@@ -145,21 +147,6 @@ async def test_a_runtime_lost_between_turns_costs_no_turn(gateway, chat, provide
     await gateway.kill_runtimes(number)
     assert (await chat.say("two"))["stopReason"] == "completed"
     assert provider.requests[-1].texts("user") == ["one", "two"]
-
-
-async def test_a_turn_waiting_on_a_subagents_call_ends_in_error(gateway, provider, new_chat):
-    chat = await new_chat(gateway, subagents=True)
-    provider.reply(
-        Call("dispatch_subagent", {"subagents": [{"name": "a", "task": "child task"}]}), when="parent"
-    )
-    provider.reply(Call("click"), when="child task")
-    turn_id = await chat.start("parent")
-    (request,) = await gateway.pending(chat.id)
-    await chat.call("tool/claim", requestId=request["requestId"], claimKey="k")
-    await dead_runtime(gateway)
-    turn = await chat.ended(turn_id)
-    assert (turn["stopReason"], turn["retryable"], await chat.outcomes()) == ("error", True, ["unknown"])
-    assert (await chat.say("next"))["stopReason"] == "completed"
 
 
 async def test_a_claims_grace_starts_again_after_a_restart_and_then_runs_out(own_chat, provider):

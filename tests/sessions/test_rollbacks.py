@@ -74,9 +74,10 @@ async def test_the_numbers_of_deltas_that_a_power_cut_lost_are_not_used_again(ow
     on_disk = save_disk(gateway, tmp_path)
     gate.open()
     await tab.next("turn/completed")
+    chat.provider.reply("and no further")
     cut_power(gateway, on_disk)
 
-    assert (await chat.ended(turn_id))["text"] == "so far "
+    assert (await chat.ended(turn_id))["text"] == "so far and no further"
     await chat.say("again", "word " * 50)
     messages = await chat.messages()
     assert [text.split()[0] for _, text in said(messages)] == ["go", "so", "again", "word"]
@@ -98,6 +99,7 @@ async def test_the_python_client_gets_the_ending_of_a_turn_across_a_power_cut(ow
     chat = await own_chat()
     gateway, tab = chat.gateway, await chat.tab()
     provider.reply("kept", gate := Gate(), " and lost", Gate())
+    provider.reply(" and more")
     turn_id = await chat.start("go")
     await until(lambda: tab.text == "kept")
     on_disk = save_disk(gateway, tmp_path)
@@ -112,4 +114,4 @@ async def test_the_python_client_gets_the_ending_of_a_turn_across_a_power_cut(ow
         await until(both_are_connected)
         await asyncio.to_thread(cut_power, gateway, on_disk)
         turn = await waiting
-    assert (turn.stop_reason, turn.text) == ("error", "kept")
+    assert (turn.stop_reason, turn.text) == ("completed", "kept and more")

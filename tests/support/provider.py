@@ -123,6 +123,12 @@ class Request:
         return (self.texts("user") or [""])[-1]
 
     @property
+    def cut_answer(self):
+        """The text that the model is to carry on from, be it prefilled or followed by a note, or None."""
+        asked = self.messages[-1]["role"] == "assistant" or "Your answer above was cut off" in self.prompt
+        return self.texts("assistant")[-1] if asked else None
+
+    @property
     def tools(self):
         """The names of the tools on offer."""
         return [tool.get("function", tool)["name"] for tool in self.body.get("tools") or []]

@@ -13,6 +13,7 @@ def faults(path, body, vendor=None):
     if path.endswith("/messages"):
         yield from _messages_pairing(body)
         yield from _anthropic(body)
+        yield from _prefill(body)
     elif path.endswith("/responses"):
         yield from _responses(body)
     else:
@@ -144,6 +145,8 @@ def _mistral(body):
         if not re.fullmatch(r"[A-Za-z0-9]{9}", call["id"]):
             yield f"Tool call id was {call['id']} but must be a-z, A-Z, 0-9, with a length of 9."
     roles = [message["role"] for message in body["messages"]]
+    if roles[-1] == "assistant":
+        yield "Expected last role User or Tool (or Assistant with prefix True) for serving but got assistant"
     if ("tool", "user") in itertools.pairwise(roles):
         yield "Unexpected role 'user' after role 'tool'"
 
@@ -212,6 +215,18 @@ def _anthropic(body):
         yield "adaptive thinking is not supported on this model"
     if output_format := body.get("output_config", {}).get("format"):
         yield from _strict(output_format["schema"], all_required=False)
+
+
+def _prefill(body):
+    """The Messages API writes on from an answer that ends the request, if it takes one."""
+    if body["messages"][-1]["role"] != "assistant":
+        return
+    if not re.search(r"claude-(3|\w+-4(-[015](-|$)|-20\d{6}))", body["model"]):
+        yield "This model does not support assistant message prefill."
+    if body.get("thinking", {}).get("type") == "enabled":
+        yield "When thinking is enabled, a final assistant message must start with a thinking block."
+    if _blocks(body["messages"][-1])[-1].get("text", "")[-1:].isspace():
+        yield "final assistant content cannot end with trailing whitespace"
 
 
 def _responses(body):

@@ -45,17 +45,19 @@ async def test_a_tool_that_ends_while_the_gateway_is_dead_runs_once(new_tab, gat
     assert ((await tab.ending())["text"], tab.runs) == ("paid", [1])
 
 
-async def test_a_turn_killed_in_mid_stream_keeps_its_text_and_the_next_runs(new_tab, gateway, provider):
-    provider.reply("Half", Gate())
+async def test_a_turn_killed_in_mid_stream_goes_on_in_the_same_message(new_tab, gateway, provider):
+    provider.reply("Half", Call("pay"), Gate())
+    provider.reply("Half", " and whole")
     tab = await new_tab(remember="killed")
     await tab.start("Go")
-    await tab.until("state.messages[1]?.text")
+    await tab.until("state.messages[1]?.toolCalls.length")
 
     gateway.kill()
     await asyncio.to_thread(gateway.start)
 
     ending = await tab.ending()
-    assert (ending["stopReason"], ending["text"]) == ("error", "Half")
+    assert (ending["stopReason"], ending["text"]) == ("completed", "Half and whole")
+    assert await tab.value("state.messages.map((message) => message.toolCalls.length)") == [0, 0]
     assert (await tab.send("Again"))["stopReason"] == "completed"
     live = await tab.transcript()
     await tab.reload()
@@ -71,6 +73,7 @@ async def test_a_page_stops_reconnecting_to_a_damaged_session(new_tab, gateway):
 
 async def test_the_console_follows_a_log_across_a_power_cut(console, gateway, provider, tmp_path):
     provider.reply("Kept", gate := Gate(), " and lost", Gate())
+    provider.reply(" and found")
     await console.say("Go")
     await expect(console.answers).to_have_text("Kept")
     saved = save_disk(gateway, tmp_path)
@@ -79,7 +82,7 @@ async def test_the_console_follows_a_log_across_a_power_cut(console, gateway, pr
 
     await asyncio.to_thread(cut_power, gateway, saved)
 
-    await expect(console.answers).to_have_text("Kept")
+    await expect(console.answers).to_have_text("Kept and found")
     await console.exchange("Again", "Hello from the scripted model.")
     await console.page.reload()
     await expect(console.inputs).to_have_text(["Go", "Again"])
@@ -89,6 +92,7 @@ async def test_the_console_follows_a_log_across_a_power_cut(console, gateway, pr
 
 async def test_an_iterator_of_events_says_so_when_a_power_cut_lost_some(new_tab, gateway, provider, tmp_path):
     provider.reply("Kept", gate := Gate(), " and lost", Gate())
+    provider.reply(" and found")
     tab = await new_tab()
     await tab.run(
         "window.reading = (async () => { for await (const _ of session.events()); })().catch((e) => e)"
@@ -101,5 +105,5 @@ async def test_an_iterator_of_events_says_so_when_a_power_cut_lost_some(new_tab,
 
     await asyncio.to_thread(cut_power, gateway, saved)
 
-    assert (await tab.ending())["text"] == "Kept"
+    assert (await tab.ending())["text"] == "Kept and found"
     assert await tab.value("Promise.race([reading, null]).then((error) => error?.kind)") == "bad_cursor"

@@ -12,16 +12,11 @@ from turngate.agent.public_turn import PublicTurn
 from turngate.agent.recorder import Recorder
 from turngate.protocol import events
 from turngate.protocol.messages import (
-    AssistantMessage,
-    Message,
-    ToolMessage,
     UserMessage,
-    error_result,
     unanswered_calls,
 )
 from turngate.protocol.parts import Content
-from turngate.protocol.tools import HOST_PREFIX
-from turngate.protocol.transcript import NOT_RUN
+from turngate.protocol.transcript import CUT_SHORT
 from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.runtime.agent.loop import Inbox
 from turngate.runtime.agent.outcome import TurnOutcome
@@ -31,9 +26,6 @@ from turngate.runtime.agent.turn import TurnListener
 
 logger = logging.getLogger(__name__)
 
-CUT_SHORT = (
-    "this call was cut short, and its outcome is unknown. It may have run. Do not repeat it without checking."
-)
 _NOT_RUN = "the turn ended before this call was run"
 _RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 
@@ -98,7 +90,6 @@ class HostedTurn:
 
     async def _run_agent(self, *, resumed: bool) -> None:
         recorder, history = self._recorder, self._session.history
-        _correct_lost_results(history)
         recorder.checkpoints = Checkpoints(self._adapter.framework, history)
         recorder.usage_so_far(events.TokenUsage())
         recorder.begin_round()
@@ -141,13 +132,3 @@ class HostedTurn:
         recorder.closed = True
         self._session.turns += 1
         self._listener.ended(outcome)
-
-
-def _correct_lost_results(history: list[Message]) -> None:
-    """After a crash the gateway fills in "not run" for open calls, but the agent's own may have run."""
-    own: set[str] = set()
-    for index, message in enumerate(history):
-        if isinstance(message, AssistantMessage):
-            own = {call.id for call in message.tool_calls if not call.name.startswith(HOST_PREFIX)}
-        elif isinstance(message, ToolMessage) and message.tool_call_id in own and message.content == NOT_RUN:
-            history[index] = error_result(message.tool_call_id, CUT_SHORT)

@@ -35,6 +35,8 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
     history: bool = False
     """It reports its history through `TurnSink.history`, and `SessionSpec.history` restores it."""
     continue_turns: bool = msgspec.field(default=False, name="continue")
+    continue_answers: bool = False
+    """It resumes a turn from any point, which `TurnOptions.cut` gives, and not only from its tool calls."""
     resume: bool = False
     """It keeps sessions in files of its own, which `SessionSpec.resume` names."""
     ephemeral: bool = True
@@ -131,7 +133,7 @@ class RuntimeSession(ABC):
     def start_turn(self, content: Content, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None: ...
 
     def continue_turn(self, step: int, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None:
-        """Resume a turn after round `step`, from a history that ends in tool calls or their results."""
+        """Resume a turn after round `step`, from `options.cut` or else from tool calls or their results."""
         sink.ended("error", "this runtime cannot continue a turn")
 
     @abstractmethod

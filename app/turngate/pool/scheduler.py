@@ -27,7 +27,10 @@ SURPLUS_AFTER = 60.0
 EVICTION_GRACE = 2.0
 """Seconds that a process cannot be evicted after it is given a session, so that the session can open."""
 START_ATTEMPTS = 3
-"""After this many failed starts in a row, each failure refuses the requests that have no other process."""
+"""After this many failed starts in a row, each failure refuses the requests that have no other process.
+
+A turn has been accepted, so it is not refused but waits until `queue_timeout`.
+"""
 
 _load = attrgetter("turns", "sessions")
 
@@ -60,7 +63,7 @@ class Scheduler:
         if self.closed or start_failed:
             for request in list(self.queue):
                 gave_up = workers.failed_starts >= START_ATTEMPTS and not self._usable(request.owner)
-                if self.closed or gave_up:
+                if self.closed or (gave_up and not request.turn):
                     self._refuse(request)
         for request in self._overdue:
             # It may go on waiting only for its process to start, which has a time limit of its own.

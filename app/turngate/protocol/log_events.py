@@ -75,6 +75,12 @@ class TurnRewound(TurnScoped, kw_only=True):
     after_seq: int
 
 
+class TurnResumed(TurnScoped):
+    """The turn lost its runtime, and goes on in another. Its text stays. Drop a half-written call."""
+
+    method = "turn/resumed"
+
+
 class TurnCompleted(TurnScoped, kw_only=True):
     """The turn has ended. Every turn gets exactly one, after all its requests are resolved.
 
@@ -224,8 +230,8 @@ class PermissionRequested(CallRequest, tag="permission_request"):
 
 
 GATEWAY_EVENTS: tuple[type[LogEvent], ...] = (
-    *(TurnScheduled, TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnCompleted, TurnRated),
-    *(ToolClaimed, ToolReleased, RequestResolved),
+    *(TurnScheduled, TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnResumed, TurnCompleted),
+    *(TurnRated, ToolClaimed, ToolReleased, RequestResolved),
     *(SessionUpdated, SessionReset, SessionTruncated, SessionDeleted),
     *(SessionForked, SessionRestored, SessionRolledBack),
 )

@@ -23,6 +23,8 @@ class ModelProfile(msgspec.Struct, frozen=True, kw_only=True):
     temperature_with_top_p: bool = True
     max_temperature: float = 2
     forced_calls: Availability = "always"
+    prefill: Availability = "never"
+    """When it writes on from an answer that ends the request. Others refuse that, or begin a new answer."""
     min_output_tokens: int = 1
     max_output_tokens: int | None = None
     default_output_tokens: int = 8192
@@ -141,6 +143,7 @@ _RULES = (
     _rule(r"claude-(3|\w+-4(?!-[78](-|$)))", api="anthropic", sampling="without_reasoning"),
     _rule(r"claude-(3|\w+-4(?!-[678](-|$)))", api="anthropic", thinking="budget", efforts=None),
     _rule(r"claude-(3|\w+-4(?!-[678](-|$)))", api="anthropic", forced_calls="without_reasoning"),
+    _rule(r"claude-(3|\w+-4(?!-[6-9](-|$)))", api="anthropic", prefill="without_reasoning"),
     _rule(r"claude-(3|\w+-4(?!-[15678](-|$)))", api="anthropic", output_format="none"),
     _rule(r"claude-\w+-4-[156](-|$)", api="anthropic", temperature_with_top_p=False),
     _rule(r"claude-\w+-4-5", api="anthropic", max_output_tokens=64_000),

@@ -17,7 +17,6 @@ from turngate.protocol.transcript import (
     DENIED,
     MAY_HAVE_RUN,
     NO_RESULT,
-    NOT_RUN,
     AssistantEntry,
     StreamedText,
     TextKind,
@@ -26,6 +25,7 @@ from turngate.protocol.transcript import (
     ToolOutput,
     UserEntry,
     for_model,
+    lost_result,
     message_id,
 )
 
@@ -209,9 +209,8 @@ class TurnReducer:
         for call in self._unreported:
             if call.advertised_name is not None:
                 output = call.output if call.answered else None
-                told = (
-                    ToolOutput(for_model(*output), output.is_error) if output else ToolOutput(NOT_RUN, True)
-                )
+                lost = lost_result(call.advertised_name, held_back=call.held_back)
+                told = ToolOutput(for_model(*output), output.is_error) if output else ToolOutput(lost, True)
                 self._entries.append(ToolEntry(call.call_id, told, self._at))
         self._unreported = [call for call in self._unreported if call.run_id]
         self._entries += self._steers

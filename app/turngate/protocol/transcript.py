@@ -9,10 +9,14 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Origin
 from turngate.protocol.messages import ERROR_PREFIX
 from turngate.protocol.parts import Content, TextPart
+from turngate.protocol.tools import HOST_PREFIX
 
 TextKind = Literal["text", "reasoning"]
 
 NOT_RUN = "ERROR: the turn ended before this tool call was run."
+CUT_SHORT = (
+    "this call was cut short, and its outcome is unknown. It may have run. Do not repeat it without checking."
+)
 MAY_HAVE_RUN = (
     "The outcome of this tool call is unknown: a client took it and gave no result. "
     "It may have run. Do not repeat it without checking."
@@ -38,6 +42,11 @@ def for_model(content: Content, is_error: bool) -> Content:
     if isinstance(content, str):
         return ERROR_PREFIX + content
     return [TextPart(ERROR_PREFIX.strip()), *content]
+
+
+def lost_result(advertised_name: str, *, held_back: bool) -> str:
+    """The result of a call whose runtime was lost before it had one. It runs its own tools unasked."""
+    return NOT_RUN if held_back or advertised_name.startswith(HOST_PREFIX) else ERROR_PREFIX + CUT_SHORT
 
 
 def message_id(first_seq: int, index: int) -> str:
@@ -95,6 +104,11 @@ class ToolCall:
     @property
     def denied(self) -> bool:
         return self.output is DENIED
+
+    @property
+    def held_back(self) -> bool:
+        """Whether it was requested, and the runtime was not allowed to run it itself."""
+        return bool(self.request_id) and (not self.needs_approval or self.output is not None)
 
 
 @dataclass(slots=True)

@@ -15,6 +15,17 @@ class SessionIdentity(msgspec.Struct, frozen=True):
     attributes: dict[str, str] = {}
 
 
+class CutPoint(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a turn had done, beyond its history, when it lost its runtime."""
+
+    text: str | None = None
+    """What was sent of the last round's answer, which may be nothing. It is null if that answer is whole."""
+    unannounced: list[str] = []
+    """The ids of the calls in the history that have had no `tool_call` event."""
+    subagents: list[str] = []
+    """The names of those that the turn has dispatched."""
+
+
 class TurnOptions(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """The first three need the capabilities of the same names, and the others need `newestContext`."""
 
@@ -32,13 +43,15 @@ class TurnOptions(msgspec.Struct, frozen=True, rename="camel", omit_defaults=Tru
     """The previous turn failed, so an input that equals its input is a resend."""
     identity: SessionIdentity | None = None
     """For a runtime with `sessionIdentity`."""
+    cut: CutPoint | None = None
+    """Goes with `turn/continue`, for a runtime with `continueAnswers`."""
 
     def after_first_round(self) -> "TurnOptions":
         """The options without those that apply only as the turn begins."""
         settings = self.model_settings
         if settings and settings.forces_a_call:
             settings = replace(settings, tool_choice=None)
-        return replace(self, model_settings=settings, context=None, after_error=False)
+        return replace(self, model_settings=settings, context=None, after_error=False, cut=None)
 
 
 NO_OPTIONS = TurnOptions()

@@ -67,7 +67,7 @@ async def _run(app: FastAPI, settings: Settings, listener: socket.socket) -> Non
 
     async def drain(hurry: Callable[[], bool]) -> None:
         gateway = app.state.gateway
-        if any(session.active_turn for session in gateway.registry.resident.values()):
+        if not all(session.machine.portable for session in gateway.registry.resident.values()):
             logger.info(
                 "stopping: running turns get %g s; press Ctrl-C again to end them now", limits.drain_timeout
             )

@@ -31,6 +31,8 @@ from turngate.store.base import Batch
 
 logger = logging.getLogger(__name__)
 
+MIN_CLOCK_STEP = 2.0
+
 
 class SessionLifecycle:
     """The journal's `Writer`, and the layer that runs the state machine's effects."""
@@ -52,7 +54,8 @@ class SessionLifecycle:
         self.config = config
         self.state = state
         self.epoch = epoch
-        self.log = Outbox(session_id, config, state, seq, time.time, self._wake)
+        self._clock_offset = time.time() - time.monotonic()
+        self.log = Outbox(session_id, config, state, seq, self._now, self._wake)
         self.machine = SessionMachine(self.log, resources.limits, resources.redact)
         self.feed = Feed(resources.store, session_id, seq, gaps)
         self.archive = Archive(resources.store, session_id, gaps)
@@ -158,6 +161,7 @@ class SessionLifecycle:
         self._writing_bytes = self.log.size
         if not self.log.changed:
             return self.log.take(self.epoch)
+        self._now()
         self._set_timer(self.machine.deadline())
         self._writing_requests = [
             StoredRequest(server_request_view(self.id, self.config, self.state, call), call.source)
@@ -299,6 +303,15 @@ class SessionLifecycle:
                 self.machine.stop(turn, Ending("error", error.detail, retryable=True))
                 self.run_effects()
 
+    def _now(self) -> float:
+        """The wall clock. Deadlines are stored by it, so if it has been set they are first moved along."""
+        now = time.time()
+        if abs(step := now - time.monotonic() - self._clock_offset) >= MIN_CLOCK_STEP:
+            self._clock_offset += step
+            self._timer_at = self._timer_at and self._timer_at + step
+            self.machine.clock_stepped(step)
+        return now
+
     def _set_timer(self, at: float | None) -> None:
         """A timer that is due sooner is kept: it does nothing when it fires, and sets the next one."""
         if self._refusal:
@@ -314,6 +327,7 @@ class SessionLifecycle:
 
     def _tick(self) -> None:
         self._timer = self._timer_at = None
+        self._now()
         self.machine.tick()
         self.run_effects()
         self._set_timer(self.machine.deadline())

@@ -88,7 +88,12 @@ class Maintenance:
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
         """Hand over each session once that loses nothing, and the rest at `deadline` or on `hurry`."""
-        self._resources.draining = True
+        resources = self._resources
+        alone = not resources.draining and await self._is_alone()
+        resources.draining, resources.draining_alone = True, alone
+        while alone and time.monotonic() < deadline and not hurry() and not self._suspend_waiting_turns():
+            await asyncio.sleep(_DRAIN_INTERVAL)
+        resources.draining_alone = False
         while sessions := list(self._registry.resident.values()):
             late = time.monotonic() >= deadline or hurry()
             leaving = [
@@ -98,12 +103,28 @@ class Maintenance:
             if len(leaving) < len(sessions) or self._registry.resident:
                 await asyncio.sleep(_DRAIN_INTERVAL)
 
+    async def _is_alone(self) -> bool:
+        with contextlib.suppress(StoreError):
+            return not self._store.shared or not await self._store.nodes.peers()
+        return False
+
+    def _suspend_waiting_turns(self) -> bool:
+        """Keep them from going on to a point that is not portable. Returns whether all sessions are."""
+        sessions = list(self._registry.resident.values())
+        for session in sessions:
+            if session.machine.portable and session.open_calls():
+                session.machine.suspend()
+                session.run_effects()
+        return all(session.machine.portable for session in sessions)
+
     async def _hand_over(self, session: Session, late: bool) -> None:
-        if not session.machine.portable:
-            if not late:
-                return
+        if session.machine.portable:
+            session.machine.suspend()
+        elif not late:
+            return
+        else:
             session.machine.runtime_lost(RESTARTING)
-            session.run_effects()
+        session.run_effects()
         with contextlib.suppress(TurngateError):  # The next node can go on from what is stored.
             await self._registry.release(session, Closing.RESTARTING, RESTARTING)
             if session.state.turns:

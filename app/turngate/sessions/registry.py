@@ -205,7 +205,7 @@ class Registry:
     async def _load(self, session_id: str) -> Session:
         # An abandoned copy's last batch may still be on its way to the store.
         await self.resources.journal.wait_for_commit(session_id)
-        if self.resources.draining:
+        if self.resources.draining and not self.resources.draining_alone:
             url = await self._store.nodes.locate(session_id)
             raise DrainingError if url is None else OwnedElsewhereError(url)
         leases_lost = self._leases_lost

@@ -98,6 +98,8 @@ class SharedResources:
         self.schedule_changed = asyncio.Event()
         """Set when a scheduled turn may be due sooner than the store last said."""
         self.draining = False
+        self.draining_alone = False
+        """No other node can serve the sessions, so this one does until the drain's last moment."""
         self.tasks: set[asyncio.Task[None]] = set()
 
     def pool(self, runtime: str) -> Pool:

@@ -21,12 +21,14 @@ from turngate.sessions.file_relay import FileRelay
 from turngate.sessions.files import SessionFiles
 from turngate.sessions.log import model_requests
 from turngate.sessions.log.archive import Archive
+from turngate.sessions.log.resumption import cut_point
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources
+from turngate.store.base import StoreError
 
 logger = logging.getLogger(__name__)
 
@@ -207,7 +209,7 @@ class RuntimeClient:
                 if await self._try_to_start(turn, retry=attempts_left > 0):
                     return
         except TurngateError as error:
-            if self._resources.journal.failure:
+            if self._resources.journal.failure or isinstance(error, StoreError):
                 await asyncio.sleep(STORE_RETRY_DELAY)  # The turn stays queued, and is scheduled again.
             else:
                 self._fail(turn, Ending("error", error.detail, error.retryable))
@@ -273,6 +275,11 @@ class RuntimeClient:
         if can.session_identity:
             identity = SessionIdentity(self._machine.log.session_id, config.owner, config.attributes)
             options = replace(options, identity=identity)
+        if turn.input_acknowledged and turn.can_continue_answer and can.continue_answers:
+            seq = self._machine.log.seq
+            await self._flush()
+            cut = await cut_point(self._archive, turn, state.history_edits, seq)
+            return None, replace(options, context=None, after_error=False, cut=cut)
         if turn.input_acknowledged:
             return None, options.after_first_round()
         context = None if can.newest_context else given.context

@@ -24,6 +24,9 @@ class Limits(Section):
     queue_timeout: Duration = Field(120, description="How long a turn may wait for a runtime process")
     turn_timeout: Duration = Field(3600, description="How long a turn may run")
     steps_per_turn: Count = Field(50, description="The most model requests in a turn, subagents' included")
+    resume_attempts: Count = Field(
+        3, description="A turn that is resumed this often in a row, and gets no further, ends with an error"
+    )
     rpc_timeout: Duration = Field(
         20, description="A runtime process that leaves a request unanswered for this long is replaced"
     )
@@ -33,7 +36,9 @@ class Limits(Section):
         "from its runtime process, if it can be restored exactly",
     )
     retention_days: Days = Field(0, description="Delete sessions unused for this many days. 0 keeps them")
-    drain_timeout: DurationOrZero = Field(20, description="How long running turns get to finish at shutdown")
+    drain_timeout: DurationOrZero = Field(
+        20, description="At shutdown, how long the turns that cannot be handed over get to finish"
+    )
     heartbeat: Duration = Field(
         15, description="The time between heartbeats on a quiet stream. Keep it below your proxy's timeout"
     )

@@ -142,6 +142,26 @@ async def test_an_approval_and_a_handed_call_outlive_the_gateway(new_chat, provi
 
 
 @pytest.mark.parametrize("kind", ["ag-ui", "ai-7"])
+async def test_an_answer_goes_on_as_one_after_its_runtime_and_its_gateway(new_chat, provider, start_gateway):
+    gateway = start_gateway(provider_config(provider) | {"auth": {"api_keys": [KEY]}})
+    provider.reply("One tw", Gate())
+    provider.reply("One two", " three", Gate())
+    provider.reply("One two three", " four.")
+    page = await (await new_chat(gateway=gateway)).page()
+    sending = asyncio.create_task(page.send("go"))
+    await page.shows("One tw")
+    await gateway.kill_runtimes()
+    await page.shows("One two three")
+    gateway.kill()
+    await sending
+    await asyncio.to_thread(gateway.start)
+
+    seen = await page.rejoin()
+
+    assert (seen.text, seen.error, len(seen.messages)) == ("One two three four.", None, 2)
+
+
+@pytest.mark.parametrize("kind", ["ag-ui", "ai-7"])
 async def test_text_that_is_taken_back_is_an_error_and_rejoining_mends_it(new_chat, provider, start_gateway):
     oda_program()  # the one runtime that retries a call after it has streamed
     config = {"auth": {"api_keys": [KEY]}, "runtimes": {"oda": {"kind": "oda"}}}

@@ -5,8 +5,10 @@ import contextlib
 import msgspec
 
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.turn_options import TurnOptions
 from turngate.sessions.log.archive import Archive, read_session
 from turngate.sessions.log.gaps import NO_GAPS
+from turngate.sessions.log.resumption import cut_point
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.outbox import Outbox
@@ -102,7 +104,11 @@ class Host:
         elif turn := machine.active:
             self.commit()
             given = _run(self._archive.record(records.INPUT + turn.id, TurnInput))
-            machine.attach(self._capabilities, None if turn.input_acknowledged else given.content)
+            cut = None
+            if turn.input_acknowledged and turn.can_continue_answer:
+                cut = _run(cut_point(self._archive, turn, state.history_edits, machine.log.seq))
+            content = None if turn.input_acknowledged else given.content
+            machine.attach(self._capabilities, content, TurnOptions(cut=cut))
             self.run_effects()
 
     def rest(self):

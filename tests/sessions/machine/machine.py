@@ -19,6 +19,7 @@ LIMITS = Limits(claim_grace=10, tool_timeout=100, permission_timeout=100, turn_t
 TOOLS = [Tool("click"), Tool(READ, capability="read"), Tool("pay", approval=True)]
 RUNTIMES = {
     "continue": Capabilities(history=True, continue_turns=True),
+    "answers": Capabilities(history=True, continue_turns=True, continue_answers=True),
     "history": Capabilities(history=True),
     "jan": Capabilities(),
     "no-interrupt": Capabilities(interrupt=False),

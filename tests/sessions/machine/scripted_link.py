@@ -12,6 +12,7 @@ from turngate.protocol.jsonio import decode, encode
 
 NOT_RUN = "ERROR: the turn ended before this call was run"
 UNANSWERED = "ERROR: the turn ended before this call was answered; it may or may not have run"
+WORDS = "words "
 READ, OWN, DELEGATE = "look", "shell", "delegate"
 """A host tool that only reads, one of the runtime's that asks leave, and one that starts a subagent."""
 
@@ -39,13 +40,20 @@ class ScriptedLink(RuntimeSession):
 
     def continue_turn(self, step, sink, options):
         assert self.capabilities.continue_turns
-        last = self._history[-1]
-        assert last["role"] != "assistant" or "tool_calls" in last, "there is nothing to continue"
-        at = max(index for index, message in enumerate(self._history) if "tool_calls" in message)
+        at = max(index for index, message in enumerate(self._history) if message["role"] != "tool")
+        last, cut = self._history[at], options.cut
         answered = {message.get("tool_call_id") for message in self._history[at:]}
-        self._begin(
-            sink, [], [call for call in self._history[at]["tool_calls"] if call["id"] not in answered]
-        )
+        self._begin(sink, [], [call for call in last.get("tool_calls", ()) if call["id"] not in answered])
+        if cut and cut.text is not None:
+            assert not self._calls, "an answer is continued while calls have no result"
+            self._reply = self._model(self._history)
+            if rest := WORDS.removeprefix(cut.text):
+                self._emit("token", text=rest)
+        elif last["role"] == "assistant" and "tool_calls" not in last:
+            assert cut, "there is nothing to continue"
+            self._ending = "completed"
+        elif cut:
+            self._announce(call for call in self._calls if call["id"] in cut.unannounced)
 
     def steer(self, text):
         self._commands.append(lambda: self._unread.append({"role": "user", "content": text}))
@@ -102,9 +110,9 @@ class ScriptedLink(RuntimeSession):
                     self._ask(call)
         else:
             self._read()
-            self._emit("step")
+            self._emit("step", index=1, max=0)
             self._reply = self._model(self._history)
-            self._emit("token", text="words ")
+            self._emit("token", text=WORDS)
 
     def _finish_reply(self):
         if not self._reply and self._subagents:
@@ -114,12 +122,15 @@ class ScriptedLink(RuntimeSession):
             for id, tool, n in self._reply
         ]
         calls, self._reply = {"tool_calls": list(self._calls)} if self._calls else {}, None
-        self._record({"role": "assistant", "content": "words ", **calls})
-        for call in self._calls:
-            function = call["function"]
-            self._emit("tool_call", id=call["id"], name=function["name"], args=decode(function["arguments"]))
+        self._record({"role": "assistant", "content": WORDS, **calls})
+        self._announce(self._calls)
         if not self._calls:
             self._ending = "completed"
+
+    def _announce(self, calls):
+        for call in calls:
+            function = call["function"]
+            self._emit("tool_call", id=call["id"], name=function["name"], args=decode(function["arguments"]))
 
     def _ask(self, call):
         request_id, tool = f"host-{next(self._ids)}", call["function"]["name"]
@@ -129,8 +140,8 @@ class ScriptedLink(RuntimeSession):
             "args": decode(call["function"]["arguments"]),
         }
         if tool == DELEGATE:
-            self._subagents[request_id] = run_id = f"run-{request_id}"
-            self._emit("subagent_start", run_id=run_id)
+            self._subagents[request_id] = run_id = f"run-{fields['args']['n']}"
+            self._emit("subagent_start", run_id=run_id, name=run_id, task="")
             self._result(call, "started")
             self._emit("tool_request", **fields, tool_name="click", run_id=run_id)
         else:

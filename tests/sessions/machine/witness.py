@@ -24,6 +24,8 @@ class Witness:
         self._answers = {}
         self._steers = {}
         self._read = set()
+        self._round_has_text = False
+        self._announced = set()
 
     def publish(self, frames):
         for frame in frames:
@@ -37,6 +39,15 @@ class Witness:
                 assert params["turnId"] == self.turns[0], "a turn starts out of order"
             elif method == "turn/steered":
                 self._steers[params["input"]] = params["turnId"]
+            elif method == "item/step":
+                self._round_has_text = False
+            elif method == "item/token":
+                assert not self._round_has_text, "a word is repeated"
+                self._round_has_text = True
+            elif method == "item/tool_call":
+                assert self._round_has_text, "a word is dropped"
+                assert params["event"]["args"]["n"] not in self._announced, "a call is shown twice"
+                self._announced.add(params["event"]["args"]["n"])
             elif method == "turn/completed":
                 self._completed(params)
             elif method in ("item/tool_request", "item/permission_request"):
@@ -105,6 +116,7 @@ class Witness:
             assert self._approved & {"pay", request["args"]["n"]}, "a call runs without its approval"
         number = request["args"]["n"]
         assert request["args"] == self._edits.get(number, {"n": number}), "an unedited call is offered"
+        assert number in self._announced, "a call is missing from the transcript"
         asked = (request["type"], number)
         earlier = [(other["type"], other["args"]["n"]) for other in self.requests.values()]
         assert asked not in earlier, "a call is offered twice"

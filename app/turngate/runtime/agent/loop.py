@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from turngate.protocol import events
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, unanswered_calls
+from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, field_of, unanswered_calls
 from turngate.protocol.tools import Tool
+from turngate.protocol.turn_options import CutPoint
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import note
 from turngate.runtime.agent.model_caller import ModelCaller
-from turngate.runtime.agent.model_view import REFUSED, with_field
+from turngate.runtime.agent.model_view import REFUSED, UNFINISHED, with_field
 from turngate.runtime.agent.output import MAX_MENDS, output_problem
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.tool_executor import LocalTool, ToolExecutor
@@ -77,6 +78,7 @@ class Agent:
         self._subagents = subagents
         self._run_id = run_id
         self._mends = 0
+        self._cut: CutPoint | None = None
         self.tool_executor = ToolExecutor(
             context,
             tools,
@@ -88,32 +90,33 @@ class Agent:
         )
         self.model = ModelCaller(context, conversation, system_prompt, self.tool_executor.specs, emit, run_id)
 
-    def resume_calls(self) -> None:
-        """Make `run` begin with the calls that the history leaves unanswered."""
+    def resume(self, cut: CutPoint) -> None:
+        """Make `run` begin with the answer that was cut, or the calls that the history leaves unanswered."""
         self._conversation.resume()
-        self.tool_executor.accept(unanswered_calls(self._conversation.history), announce=False)
+        self._cut, self.model.sent_text = cut, cut.text or ""
+        self.tool_executor.accept(unanswered_calls(self._conversation.history), announce=())
 
     async def run(self, step: int = 0) -> ResponseBuilder:
         """Run from round `step + 1` to the final answer. The inbox is empty when this returns."""
+        response = await self._finish_cut_round(self._cut, step) if self._cut else None
         while True:
-            await self.tool_executor.run()
-            self.read_inbox()
-            step += 1
-            self._begin_round(step)
-            response = await self.model.answer(step)
-            message = self._message(response)
-            self._conversation.record(message)
-            if calls := message.tool_calls:
-                self.tool_executor.accept(calls, announce=True)
+            if response is None:
+                await self.tool_executor.run()
+                self.read_inbox()
+                step += 1
+                self._begin_round(step)
+                response = await self._answer(step)
+            if self.tool_executor.has_calls:
                 await asyncio.sleep(0)  # A round that needs no I/O must still let other turns run.
             elif not self._inbox.unread:
                 if self._subagents and self._subagents.has_active:
                     self._emit(events.Parked())
                     await self._inbox.arrived.wait()
-                    continue
-                await self._check_output(response)
-                if not self._inbox.unread:
-                    return response
+                else:
+                    await self._check_output(response)
+                    if not self._inbox.unread:
+                        return response
+            response = None
 
     def read_inbox(self) -> None:
         self._inbox.arrived.clear()
@@ -122,6 +125,31 @@ class Agent:
             self._conversation.record(message)
             if on_read:
                 self._emit(on_read)
+
+    async def _answer(self, step: int) -> ResponseBuilder:
+        response = await self.model.answer(step)
+        message = self._message(response)
+        self._conversation.record(message)
+        self.tool_executor.accept(message.tool_calls)
+        return response
+
+    async def _finish_cut_round(self, cut: CutPoint, step: int) -> ResponseBuilder | None:
+        """The answer of round `step`, unless the turn goes on with that round's calls or with the next."""
+        if cut.text is not None:
+            return await self._answer(step)
+        last = self._conversation.history[-1]
+        if not isinstance(last, AssistantMessage):
+            return None
+        if last.tool_calls:
+            self.tool_executor.accept(last.tool_calls, announce=cut.unannounced)
+            return None
+        finish_reason = str(field_of(last, REFUSED) or field_of(last, UNFINISHED) or "stop")
+        if finish_reason == "error":
+            raise TurngateError("unavailable", "the model's answer broke off")
+        response = ResponseBuilder(lambda event: None)
+        response.add_text(last.content)
+        response.finish(finish_reason)
+        return response
 
     def _begin_round(self, step: int) -> None:
         context = self._context
@@ -143,7 +171,7 @@ class Agent:
             return message
         message = replace(message, parts=[p for p in message.parts if not isinstance(p, ToolCallPart)])
         filtered = response.finish_reason == "content_filter"
-        return with_field(message, REFUSED, "content_filter") if filtered else message
+        return with_field(message, REFUSED if filtered else UNFINISHED, response.finish_reason)
 
     async def _check_output(self, response: ResponseBuilder) -> None:
         """If the answer does not follow the turn's output schema, ask the model to mend it."""

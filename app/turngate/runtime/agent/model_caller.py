@@ -15,11 +15,13 @@ from turngate.protocol.token_estimate import BYTES_PER_TOKEN, estimate_tokens
 from turngate.protocol.tools import advertised_name
 from turngate.runtime.agent import compaction
 from turngate.runtime.agent.conversation import Conversation
-from turngate.runtime.agent.model_view import REFUSED, Withheld
+from turngate.runtime.agent.history import note
+from turngate.runtime.agent.model_view import REFUSED, UNFINISHED, Withheld
 from turngate.runtime.agent.refusals import find_refused, may_be_about_content
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.providers.base import Endpoint, ModelRequest
 from turngate.runtime.providers.bodies import request_body
+from turngate.runtime.providers.continuation import ContinuedResponse, carry_on_instruction
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
 
@@ -50,6 +52,8 @@ class ModelCaller:
         self._emit = emit
         self._run_id = run_id
         self._streaming: ResponseBuilder | None = None
+        self.sent_text = ""
+        """What a lost process had sent of the answer that is now asked for."""
         self._refused = False
         self._report_request: Callable[[], None] | None = None
 
@@ -72,6 +76,7 @@ class ModelCaller:
                 errors.append(error)
             else:
                 self._streaming, self._conversation.follows_failure = None, False
+                self.sent_text = ""
                 return response
         errors[0].message = "; then ".join(error.message for error in errors)
         raise errors[0]
@@ -82,12 +87,12 @@ class ModelCaller:
         if report:
             report()
 
-    def keep_partial_text(self) -> None:
+    def keep_partial_text(self, *, failed: bool) -> None:
         """Record what the model had said when it was cut off. Half-written calls are dropped."""
-        if self._streaming and self._streaming.text:
-            fields = {REFUSED: "error"} if self._refused else None
-            self._conversation.record(AssistantMessage([TextPart(self._streaming.text)], fields))
-        self._streaming = None
+        if text := self._streaming.text if self._streaming else self.sent_text:
+            fields = {REFUSED if self._refused else UNFINISHED: "error"} if failed else None
+            self._conversation.record(AssistantMessage([TextPart(text)], fields))
+        self._streaming, self.sent_text = None, ""
 
     def _settings(self, step: int) -> ModelSettings:
         options = self._context.options if step == 1 else self._context.options.after_first_round()
@@ -134,7 +139,9 @@ class ModelCaller:
                 await self._compact(endpoint, "preflight", room)
         compactions = 0
         while True:
-            self._streaming = response = ResponseBuilder(self._emit)
+            sent = self.sent_text
+            response = ContinuedResponse(self._emit, sent) if sent else ResponseBuilder(self._emit)
+            self._streaming = response
             try:
                 return await self._complete(endpoint, self._request(endpoint, settings), response)
             except ProviderError as error:
@@ -166,7 +173,10 @@ class ModelCaller:
     ) -> ModelRequest:
         messages = [self._system, *self._conversation.for_model(_name(endpoint), without)]
         schema = None if self._run_id else self._context.options.output_schema
-        return ModelRequest(self._context.session.id, messages, self._tools, self._run_id, settings, schema)
+        if cut := "" if self.sent_text.isspace() else self.sent_text:
+            messages += [AssistantMessage([TextPart(cut)]), note(carry_on_instruction(cut))]
+        session_id = self._context.session.id
+        return ModelRequest(session_id, messages, self._tools, self._run_id, settings, schema, cut)
 
     def _size(self, endpoint: Endpoint) -> int:
         return compaction.size_of(self._conversation.resolved(_name(endpoint)))

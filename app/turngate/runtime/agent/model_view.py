@@ -6,6 +6,7 @@ A history is only ever appended to, so these facts are fields of its messages, a
   it, so the start of a request stays the same, and cached, for as long as the context does.
 - `withheld` lists parts of earlier messages that are no longer sent.
 - `refused`, on an answer, says how the provider stopped it: with `content_filter` or with an `error`.
+- `unfinished`, on an answer, says that it broke off at its `length` or in an `error`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,7 +19,7 @@ from turngate.protocol.messages import CONTEXT, AssistantMessage, Message, ToolM
 from turngate.protocol.parts import Content, ImagePart, Part, PdfPart, TextPart, as_parts, images_of
 from turngate.protocol.tagged_text import unwrap, wrap
 
-WITHHELD, REFUSED = "withheld", "refused"
+WITHHELD, REFUSED, UNFINISHED = "withheld", "refused", "unfinished"
 _NO_TEXT = "(left out, because the model's provider refused it)"
 _NO_IMAGE = TextPart("(an image that this model does not accept)")
 M = TypeVar("M", bound=Message)

@@ -3,16 +3,17 @@
 import asyncio
 import itertools
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from turngate.protocol import events
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import UserMessage
+from turngate.protocol.messages import Message, ToolMessage, UserMessage
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent import subagent_tools
 from turngate.runtime.agent.conversation import Conversation
-from turngate.runtime.agent.history import note
+from turngate.runtime.agent.history import is_note, note
 from turngate.runtime.agent.loop import CUT_SHORT, Agent, Inbox
 from turngate.runtime.agent.outcome import failure
 from turngate.runtime.agent.requests import ToolAnswer
@@ -27,6 +28,12 @@ MAX_PER_TURN = 100
 STOPPED, TURN_ENDED = "stopped by the main agent", "the turn ended"
 CANCEL_REASONS = (STOPPED, TURN_ENDED)
 """The errors of a subagent that did not fail by itself."""
+
+_DISPATCHED = "Dispatched: "
+_LOST = (
+    "A restart ended it, and no report will come. The tools that it called may have run, "
+    "so check before you repeat its task."
+)
 
 
 @dataclass(eq=False)
@@ -74,6 +81,14 @@ class SubagentManager:
             child.agent.tool_executor.fail_open_calls()
             self._remove(child, reason)
 
+    def report_lost(self, names: Sequence[str], history: Sequence[Message]) -> None:
+        """Tell the main agent of those that a lost process had dispatched, and whose end it has not read."""
+        self._names.update(names)
+        for name in names:
+            if _is_awaited(name, history):
+                headline = f"Subagent '{name}' was lost"
+                self._inbox.put(note(f"{headline}:\n{_LOST}"), events.Notice(headline))
+
     def _dispatch(self, args: JsonObject) -> ToolAnswer:
         jobs = args["subagents"]
         if refusal := self._refusal(jobs):
@@ -81,7 +96,7 @@ class SubagentManager:
         batch = next(self._batches)
         names = [self._add_child(job, batch) for job in jobs]
         self._schedule()
-        return ToolAnswer(f"Dispatched: {', '.join(names)}. Each answer will reach you in a <SYSTEM> note.")
+        return ToolAnswer(f"{_DISPATCHED}{', '.join(names)}. Each answer will reach you in a <SYSTEM> note.")
 
     def _refusal(self, jobs: list[JsonObject]) -> str | None:
         if len(self._names) + len(jobs) > MAX_PER_TURN:
@@ -200,6 +215,18 @@ class SubagentManager:
         return ToolAnswer(
             f"subagent '{name}' {state}; at work: {', '.join(self._active) or 'none'}", is_error=True
         )
+
+
+def _is_awaited(name: str, history: Sequence[Message]) -> bool:
+    """It is searched backwards, because an earlier turn may have used the same name."""
+    for message in reversed(history):
+        result = message.content if isinstance(message, ToolMessage) else None
+        if is_note(message, f"Subagent '{name}' ") or result == f"Subagent '{name}' is stopped.":
+            return False
+        dispatch = isinstance(result, str) and result.startswith(_DISPATCHED)
+        if dispatch and name in str(result).removeprefix(_DISPATCHED).partition(".")[0].split(", "):
+            break
+    return True
 
 
 def _cancel(child: _Child) -> list[str]:

@@ -1,7 +1,7 @@
 """Runs an agent's tool calls: the permission, the check of the arguments, the request, and the result."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,11 +58,19 @@ class ToolExecutor:
         self._permission_id: str | None = None
         self.specs = [tool.spec for tool in local_tools] + [tool.spec() for tool in host_tools]
 
-    def accept(self, calls: Sequence[ToolCallPart], *, announce: bool) -> None:
-        """Take a round's calls. Each will get exactly one result, from `run` or `fail_open_calls`."""
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._open)
+
+    def accept(self, calls: Sequence[ToolCallPart], *, announce: Container[str] | None = None) -> None:
+        """Take a round's calls. Each will get exactly one result, from `run` or `fail_open_calls`.
+
+        `announce` has the ids of those that get a `tool_call` event, if not all do.
+        """
         self._open = [_Call(call.id, call.name, call.parse_arguments()) for call in calls]
-        for call in self._open if announce else ():
-            self._emit(events.ToolCall(call.id, call.name, call.args))
+        for call in self._open:
+            if announce is None or call.id in announce:
+                self._emit(events.ToolCall(call.id, call.name, call.args))
 
     async def run(self) -> None:
         """Calls that may change something go one at a time, in order; then the reads, side by side."""

@@ -12,7 +12,7 @@ from turngate.protocol.chat_form import to_chat
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import Message, SystemMessage, UserMessage
 from turngate.protocol.parts import Content
-from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
+from turngate.protocol.turn_options import NO_OPTIONS, CutPoint, TurnOptions
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import is_note
 from turngate.runtime.agent.loop import Agent, Inbox
@@ -87,7 +87,9 @@ class AgentTurn:
 
     def resume(self, step: int) -> None:
         """Go on from the history as it stands, whose last model round was `step`."""
-        self._agent.resume_calls()
+        cut = self._options.cut or CutPoint()
+        self._agent.resume(cut)
+        self._subagents.report_lost(cut.subagents, self._conversation.history)
         self._task = asyncio.create_task(self._run(step))
 
     def steer(self, content: Content) -> None:
@@ -110,7 +112,7 @@ class AgentTurn:
             response = await self._agent.run(step)
         except Exception as cause:
             outcome = failure(cause, self._session.id)
-            self._stop_work("interrupted")
+            self._stop_work("interrupted", failed=True)
             self._emit(events.Error("error", outcome.error or ""))
         else:
             outcome = TurnOutcome("completed")
@@ -120,7 +122,7 @@ class AgentTurn:
             self._emit(events.Done(response.finish_reason or "stop", response.usage, detail))
         self._end(outcome)
 
-    def _stop_work(self, reason: events.CancelReason) -> None:
+    def _stop_work(self, reason: events.CancelReason, *, failed: bool = False) -> None:
         """Stop all work, and leave a history that a strict provider accepts."""
         agent, subagents, keep = self._agent, self._subagents, not self._strict
         agent.model.report_request()
@@ -134,7 +136,7 @@ class AgentTurn:
         if keep:
             subagents.report_cancelled(TURN_ENDED)
             agent.tool_executor.fail_open_calls()
-            agent.model.keep_partial_text()
+            agent.model.keep_partial_text(failed=failed)
             agent.read_inbox()
         self._session.history = list(self._conversation.history) if keep else self._snapshot_history
 

@@ -35,6 +35,7 @@ _ADAPTATIONS = {
     "omit_caching": _Adaptation("cache_control|prompt_cache_key", {"caching": "automatic"}),
     "short_call_ids": _Adaptation(r"call.?id|length of 9", {"call_id": SHORT_CALL_ID}),
     "join_user_messages": _Adaptation("alternate", {"user_after_user": False}),
+    "omit_prefill": _Adaptation(r"prefill|final .?assistant|end with a user", {"prefill": "never"}),
     "omit_stale_reasoning": _Adaptation(_SIGNED, {"signed_reasoning": "same_prefix"}),
     "omit_signed_reasoning": _Adaptation(_SIGNED, {"signed_reasoning": "none"}, lasting=False),
     "omit_include": _Adaptation(r"\binclude\b", {"encrypted_reasoning": False}),

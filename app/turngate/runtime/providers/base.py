@@ -67,6 +67,8 @@ class ModelRequest:
     """A named `tool_choice` has the name under which the tool is in `tools`."""
     output_schema: JsonObject | None = None
     """The JSON Schema that the answer should follow. The caller checks that it does."""
+    cut_answer: str = ""
+    """The text to carry on from. The messages then end with it, and with a note that asks for the rest."""
 
 
 @dataclass(frozen=True)

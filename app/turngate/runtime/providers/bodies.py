@@ -7,9 +7,10 @@ from typing import Literal
 from msgspec.structs import replace
 
 from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.messages import AssistantMessage
 from turngate.protocol.model_profiles import ModelProfile
 from turngate.protocol.model_settings import ModelSettings, NamedTool
-from turngate.protocol.parts import text_of
+from turngate.protocol.parts import TextPart, text_of
 from turngate.runtime.providers.adaptations import adapted
 from turngate.runtime.providers.base import ECHO_API, Endpoint, ModelRequest, PreparedRequest, api_module
 from turngate.runtime.providers.provenance import chat_form
@@ -27,8 +28,18 @@ def request_body(endpoint: Endpoint, request: ModelRequest, adaptations: Sequenc
     return _merged(api_module(endpoint.api).body(prepared), endpoint.extra_body)
 
 
+def is_prefilled(request: ModelRequest, profile: ModelProfile) -> bool:
+    """Whether the request ends with its cut answer, and so needs no note."""
+    effort = request.settings.reasoning_effort
+    reasons = effort != "none" if effort else profile.reasons_by_default
+    allowed = profile.prefill == "always" or (profile.prefill == "without_reasoning" and not reasons)
+    return bool(request.cut_answer) and allowed and not request.settings.forces_a_call
+
+
 def _prepare(endpoint: Endpoint, request: ModelRequest, profile: ModelProfile) -> PreparedRequest:
     system, *messages = without_stale_reasoning(endpoint, request, profile)
+    if is_prefilled(request, profile):  # One that ends in white space is refused.
+        messages[-2:] = [AssistantMessage([TextPart(request.cut_answer.rstrip())])]
     messages = with_pdfs_as_text(messages, native=profile.pdfs)
     if not profile.earlier_images:
         messages = without_earlier_images(messages)
@@ -48,7 +59,9 @@ def _prepare(endpoint: Endpoint, request: ModelRequest, profile: ModelProfile) -
         profile = replace(profile, default_output_tokens=room)
 
     may_call = bool(functions) and settings.tool_choice != "none"
-    output_format, schema = _output_format(request.output_schema, profile, may_call)
+    # An enforced format would make the model begin a cut answer again.
+    enforced = None if request.cut_answer else request.output_schema
+    output_format, schema = _output_format(enforced, profile, may_call)
     instructions = [text_of(system.content)]
     if request.output_schema is not None and output_format != "strict":
         instructions.append(f"{OUTPUT_INSTRUCTION}\n{encode(request.output_schema).decode()}")

@@ -13,9 +13,10 @@ from turngate.protocol.model_profiles import is_hosted
 from turngate.protocol.redact import secrets_of
 from turngate.runtime.providers import adaptations
 from turngate.runtime.providers.base import ECHO_API, Backpressure, Endpoint, ModelRequest, api_module
-from turngate.runtime.providers.bodies import request_body
+from turngate.runtime.providers.bodies import is_prefilled, request_body
 from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.context_window import ask_context_window
+from turngate.runtime.providers.continuation import ContinuedResponse, Seam
 from turngate.runtime.providers.echo import stream_echo
 from turngate.runtime.providers.errors import NoServerError, ProviderError
 from turngate.runtime.providers.media import hash_media
@@ -30,6 +31,8 @@ FIRST_DELAY = 0.5
 MAX_DELAY = 15.0
 MAX_RETRY_AFTER = 60.0
 """A provider that asks for a longer wait fails the turn at once."""
+TRUSTED_RETRY_AFTERS = 3
+"""After this many, a short `Retry-After` no longer shortens the wait, or it would use up every attempt."""
 MAX_RETRY_SECONDS = 300.0
 """No attempt follows once this long has passed since the first, as it has after a few timeouts."""
 MAX_ATTEMPTS_WITH_NO_SERVER = 4
@@ -99,6 +102,8 @@ class ModelClient:
         except ProviderError as error:
             error.message = _safe_message(endpoint, error)
             raise
+        if isinstance(response, ContinuedResponse):
+            response.flush()
         response.mark_signed_reasoning(partial(origin, endpoint, request))
         if response.usage:
             emit(events.TurnUsage(response.usage))
@@ -121,6 +126,9 @@ class ModelClient:
             response.reset()
             response.request_body = body
             chunks = await body_chunks(body)
+            if request.cut_answer and isinstance(response, ContinuedResponse):
+                prefilled = is_prefilled(request, adaptations.adapted(endpoint.profile, applied))
+                response.seam = Seam(request.cut_answer, prefilled=prefilled)
             try:
                 closed = await self.http().stream(
                     url, headers, chunks, endpoint.stream_timeout, reader(response), backpressure
@@ -165,9 +173,9 @@ def _adapt(
 
 
 def _delay(attempt: int, error: ProviderError) -> float:
-    if error.retry_after is not None:
+    if error.retry_after is not None and attempt <= TRUSTED_RETRY_AFTERS:
         return error.retry_after
-    return backoff(attempt, first=FIRST_DELAY, longest=MAX_DELAY)
+    return max(error.retry_after or 0, backoff(attempt, first=FIRST_DELAY, longest=MAX_DELAY))
 
 
 def _safe_message(endpoint: Endpoint, error: ProviderError) -> str:

@@ -17,7 +17,7 @@ _WRAPPER = re.compile(rf"\s*<(context|recap|{NOTE_TAG})>.*</\1>\s*", re.DOTALL)
 
 
 async def stream_echo(request: ModelRequest, response: ResponseBuilder, backpressure: Backpressure) -> None:
-    last = request.messages[-1]
+    last = request.messages[-3 if request.cut_answer else -1]
     text = _own_text(last.content) if isinstance(last, UserMessage) else text_of(last.content)
     if isinstance(last, UserMessage) and (command := _CALL.fullmatch(text)):
         name, arguments = _split(command[1], command[2])
@@ -26,7 +26,7 @@ async def stream_echo(request: ModelRequest, response: ResponseBuilder, backpres
         response.add_arguments(call, arguments or "{}")
         response.finish_reason = "tool_calls"
     else:
-        for index, word in enumerate(_WORD.finditer(text), 1):
+        for index, word in enumerate(_WORD.finditer(text, len(request.cut_answer)), 1):
             response.add_text(word[0])
             if index % _WORDS_PER_PAUSE == 0:
                 await asyncio.sleep(0)

@@ -12,10 +12,18 @@ from turngate.protocol.frames import decode_event
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.log_events import Item, LogEvent, SessionForked, TurnAccepted, TurnRewound
+from turngate.protocol.log_events import (
+    CallRequest,
+    Item,
+    LogEvent,
+    RequestResolved,
+    SessionForked,
+    TurnAccepted,
+    TurnRewound,
+)
 from turngate.protocol.parts import load_content, preview_of
 from turngate.protocol.reducer import TurnReducer
-from turngate.protocol.transcript import NOT_RUN, message_place
+from turngate.protocol.transcript import ToolCall, lost_result, message_place
 from turngate.protocol.views import Feedback
 from turngate.sessions.log import format1
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
@@ -240,16 +248,18 @@ class Archive:
 
     async def _complete_cut(self, history: list[JsonObject], turn_id: str, cut: Cut) -> list[JsonObject]:
         """What a lost runtime did not add to the history: open calls' results, its text, and steers."""
-        added: list[JsonObject] = [
-            {"role": "tool", "tool_call_id": call_id, "content": cut.results.get(call_id, NOT_RUN)}
-            for call_id in _unanswered(history)
-        ]
-        if added and cut.context is not None:
-            added[-1]["context"] = cut.context
         reducer = TurnReducer(turn_id)
         async for event in self.events(cut.text_after, cut.text_until):
-            if isinstance(event.event if isinstance(event, Item) else event, Token | TurnRewound):
+            if is_text(event) or isinstance(getattr(event, "event", event), CallRequest | RequestResolved):
                 reducer.apply(event)
+        calls = (part for part in reducer.parts if isinstance(part, ToolCall) and not part.run_id)
+        held_back = {call.call_id for call in calls if call.held_back}
+        added: list[JsonObject] = []
+        for call_id, name in _unanswered(history).items():
+            content = cut.results.get(call_id, lost_result(name, held_back=call_id in held_back))
+            added.append({"role": "tool", "tool_call_id": call_id, "content": content})
+        if added and cut.context is not None:
+            added[-1]["context"] = cut.context
         if text := reducer.text():
             added.append({"role": "assistant", "content": text})
         return added + [{"role": "user", "content": steer} for steer in cut.steers]
@@ -264,10 +274,17 @@ def _replace_arguments(history: list[JsonObject], arguments: dict[str, str]) -> 
             return
 
 
-def _unanswered(history: list[JsonObject]) -> list[str]:
+def is_text(event: LogEvent) -> bool:
+    """Whether it adds to the main agent's text, or takes some back."""
+    return isinstance(event.event if isinstance(event, Item) else event, Token | TurnRewound)
+
+
+def _unanswered(history: list[JsonObject]) -> dict[str, str]:
+    """The names of the calls that have no result, by id."""
     answered = set()
     for message in reversed(history):
         if message.get("role") != "tool":
-            return [call["id"] for call in message.get("tool_calls") or () if call["id"] not in answered]
+            calls = message.get("tool_calls") or ()
+            return {call["id"]: call["function"]["name"] for call in calls if call["id"] not in answered}
         answered.add(message.get("tool_call_id"))
-    return []
+    return {}

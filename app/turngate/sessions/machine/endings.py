@@ -9,7 +9,7 @@ from collections.abc import Callable
 import msgspec
 
 from turngate.drivers.base import Capabilities
-from turngate.protocol import log_events
+from turngate.protocol import events, log_events
 from turngate.protocol.turn_options import TurnOptions
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.calls import Calls
@@ -26,18 +26,17 @@ from turngate.sessions.machine.schedule import Schedule
 from turngate.settings import Limits
 from turngate.store.base import UsageRow
 
-MAX_RETRIES = 3
-"""How often a turn with no open request moves to another process. The turn may be what crashes them."""
-
 INTERRUPTED = Ending("interrupted")
+SUBAGENT_LOST = "its runtime was lost"
 
 
 class Attempt:
     """The active turn's time on one runtime process."""
 
-    def __init__(self, capabilities: Capabilities, options: TurnOptions) -> None:
+    def __init__(self, capabilities: Capabilities, options: TurnOptions, *, is_first: bool) -> None:
         self.capabilities = capabilities
         self.options = options
+        self.is_first = is_first
         self.output: msgspec.Raw | None = None
         """The latest round's answer, if it has passed the output schema."""
         self.meters: defaultdict[str | None, Meter] = defaultdict(Meter)
@@ -112,13 +111,13 @@ class TurnEndings:
         if self.attempt or turn.input_acknowledged:  # A session being restored would lack the `Cut` below.
             self._emit(effects.DropRuntime())
         self.detach()
-        waiting = bool(self.calls.open())
+        most = self._limits.resume_attempts  # The turn may be what crashes its runtimes.
         if turn.input_acknowledged:
-            again = self._can_resume(turn) and (waiting or turn.retries < MAX_RETRIES)
+            again = self._can_resume(turn) and (bool(self.calls.open()) or turn.retries < most)
         else:
-            again = not turn.stopping and not turn.retries
+            again = not turn.stopping and turn.retries < (most if turn.can_continue_answer else 1)
         if again:
-            turn.retries += not waiting
+            self._end_subagents(turn)
             self.log.save_state()
             self._emit(effects.ScheduleTurn())
             return
@@ -133,7 +132,17 @@ class TurnEndings:
         self._end(turn, turn.stopping or Ending("error", f"the runtime was lost: {reason}", retryable=True))
 
     def _can_resume(self, turn: OpenTurn) -> bool:
-        return turn.can_continue and turn.in_tools and not turn.subagents and not turn.stopping
+        from_here = turn.can_continue_answer or (turn.in_tools and not turn.subagents)
+        return turn.can_continue and from_here and not turn.stopping
+
+    def _end_subagents(self, turn: OpenTurn) -> None:
+        """Their conversations were only in the process. The next runtime tells the main agent."""
+        for name, run_id in turn.subagent_runs.items():
+            if run_id in turn.subagents:
+                self.calls.withdrawn("interrupted", run_id=run_id)
+                ended = events.SubagentEnd(run_id, name, SUBAGENT_LOST)
+                self.log.event(log_events.Item(turn_id=turn.id, event=ended))
+        turn.subagents = []
 
     def _needs_recap(self, turn: OpenTurn) -> None:
         if turn.input_acknowledged and self.state.memory != "history" and self.state.recap_from is None:

@@ -39,7 +39,7 @@ _REQUEST_TAGS = ("tool_request", "tool_request_cancelled", "permission_request")
 _PARSED_TAGS = frozenset(
     (
         *("step", "turn_usage", "request_provenance", "messages_updated", *_ERROR_FIELDS, *_REQUEST_TAGS),
-        *("subagent", "subagent_queued", "subagent_start"),
+        *("subagent", "subagent_plan", "subagent_queued", "subagent_start"),
     )
 )
 """The events that change the state. Any other is logged as the bytes that came."""
@@ -75,7 +75,10 @@ class RuntimeListener:
         if tag in _PARSED_TAGS:
             self._parsed(decode(raw) | {"type": tag})
         elif tag in DELTA_TAGS:
-            if not self._delta_templates and not self._turn.retries:
+            if tag == "token" and self._turn.retries:
+                self._turn.retries = 0
+                self._log.save_state()
+            if not self._delta_templates and self._attempt.is_first:
                 self._log.effects.append(
                     ReportTiming("first_token", self._log.now() - self._turn.accepted_at)
                 )
@@ -182,7 +185,7 @@ class RuntimeListener:
         turn, run_id = self._turn, str(event.get("run_id"))
         if tag == "step":
             turn.round, turn.in_tools, self._round_seq = turn.round + 1, False, self._log.seq
-            self._attempt.output = None
+            self._attempt.output, turn.answering = None, True
             can = self._attempt.capabilities
             turn.can_continue = can.continue_turns and can.history  # Earlier calls have their results.
             self._machine.calls.forget()
@@ -196,6 +199,10 @@ class RuntimeListener:
             self._finish = _FINISH_REASONS.get(word), str(detail)[:_MAX_DETAIL_LENGTH] if detail else None
         elif tag in ("subagent_queued", "subagent_start") and run_id not in turn.subagents:
             turn.subagents.append(run_id)
+            turn.subagent_runs[str(event.get("name"))] = run_id
+        elif tag == "subagent_plan" and turn.can_continue_answer:
+            for planned in event.get("pending") or ():
+                turn.subagent_runs.setdefault(planned["name"], "")
         elif tag == "subagent_end" and run_id in turn.subagents:
             turn.subagents.remove(run_id)
             self._machine.calls.withdrawn("interrupted", run_id=run_id)

@@ -192,11 +192,18 @@ class OpenTurn(Struct, omit_defaults=True):
     """Rounds of the model, subagents' included."""
     in_tools: bool = False
     """This round's answer is complete, and its calls are being run."""
+    answering: bool = False
+    """This round's answer is not in the history yet."""
     can_continue: bool = False
+    can_continue_answer: bool = False
     subagents: list[str] = []
+    """The run ids of those at work."""
+    subagent_runs: dict[str, str] = {}
+    """By name, the run id of each that was dispatched. It is empty while one waits for its phase."""
     steered: bool = False
     stopping: Ending | None = None
     retries: int = 0
+    """How often it has been given to a runtime again since it last got further."""
     history_seq: int = 0
     """Text after this `seq` is not in the history yet."""
     usage: Usage = Usage()

@@ -37,7 +37,12 @@ class SessionMachine(TurnEndings):
         """Whether nothing would be lost if the session left this gateway and its runtime now."""
         if self.calls.gateway_is_acting:
             return False
-        return not self.attempt or (self._can_resume(self.state.turns[0]) and bool(self.calls.open()))
+        if not self.attempt:
+            return True
+        turn = self.state.turns[0]
+        # A subagent's work is only in the process until its report is read.
+        streams = turn.can_continue_answer and not turn.subagent_runs and not self.log.config.ephemeral
+        return self._can_resume(turn) and not turn.subagents and (streams or bool(self.calls.open()))
 
     def require_idle(self) -> None:
         if self.state.turns:
@@ -170,13 +175,19 @@ class SessionMachine(TurnEndings):
     ) -> None:
         """Give the active turn to a runtime: with its input, or with None to resume it."""
         turn = self.state.turns[0]
-        if not turn.started:
+        self.attempt = Attempt(capabilities, options, is_first=not turn.started)
+        if turn.started:
+            turn.retries += not self.calls.open()
+            self.log.save_state()
+        else:
             turn.started, turn.deadline = True, self.log.now() + self._limits.turn_timeout
             self.log.event(log_events.TurnStarted(turn_id=turn.id))
             self.state.context_tokens += estimate_tokens(len(text_of(content).encode()))
-            turn.model = self.log.config.model
+            turn.model, turn.history_seq = self.log.config.model, self.log.seq
+        if content is None:
+            self.log.event(log_events.TurnResumed(turn_id=turn.id))
         turn.can_continue = capabilities.continue_turns and capabilities.history
-        self.attempt = Attempt(capabilities, options)
+        turn.can_continue_answer = turn.can_continue and capabilities.continue_answers
         self._emit(effects.SendTurn(content, turn.round, options))
         self.log.effects.extend(map(effects.SendSteer, self.state.unread_steers.values()))
 
@@ -186,6 +197,12 @@ class SessionMachine(TurnEndings):
             if turn is self.active:
                 self.calls.assume_claimed()
             self.stop(turn, Ending("error", "the store was restored from a backup"))
+
+    def suspend(self) -> None:
+        """Take a `portable` turn off its runtime, for a drain. That is not counted against the turn."""
+        if self.attempt:
+            self.state.turns[0].retries = 0
+            self.runtime_lost("suspended")
 
     def recover(self) -> None:
         """Resume or end the turn that an earlier gateway left open."""
@@ -200,7 +217,7 @@ class SessionMachine(TurnEndings):
         turn = self.state.turns[0]
         if self.attempt and not turn.input_acknowledged:
             can = self.attempt.capabilities
-            turn.input_acknowledged, self.state.recap_from = True, None
+            turn.input_acknowledged, turn.retries, self.state.recap_from = True, 0, None
             self.state.memory = "history" if can.history else "files" if can.resume else "process"
             self.log.save_state()
 
@@ -222,7 +239,10 @@ class SessionMachine(TurnEndings):
             elif message.get("role") == "user" and message.get("content") in unread.values():
                 del unread[next(seq for seq, text in unread.items() if text == message["content"])]
         self.input_acknowledged()
-        turn.history_seq = self.log.seq
+        if not edit.replace:
+            turn.retries = 0
+            if any(message.get("role") == "assistant" for message in edit.messages):
+                turn.history_seq, turn.answering = self.log.seq, False
         self.log.edit_history(edit)
 
     def output_checked(self, check: effects.CheckOutput, problem: str | None) -> None:
@@ -237,6 +257,15 @@ class SessionMachine(TurnEndings):
         if turn is None or not turn.started or turn.stopping:
             return None
         return min(turn.deadline, self.calls.deadline() or turn.deadline)
+
+    def clock_stepped(self, seconds: float) -> None:
+        """The wall clock was set. Move the deadlines with it, so that each is as far away as it was."""
+        if (turn := self.active) and turn.started:
+            turn.deadline += seconds
+            for call in self.calls.open():
+                call.expires_at += seconds
+                call.lapses_at = call.lapses_at and call.lapses_at + seconds
+            self.log.save_state()
 
     def tick(self) -> None:
         turn, limit = self.active, self._limits.turn_timeout

@@ -9,6 +9,11 @@ import { endingOf, hasCall, newCall, readStored, userMessage, withCall } from ".
 /** @import {Json} from "./json.js" */
 
 const NOT_RUN = failure("the turn ended before this tool call was run.");
+/** A call of the runtime's own that may not run until it is allowed. */
+const HELD_BACK = { ...NOT_RUN };
+const CUT_SHORT = failure(
+  "this call was cut short, and its outcome is unknown. It may have run. Do not repeat it without checking.",
+);
 const MAY_HAVE_RUN = failure(
   "The outcome of this tool call is unknown: a client took it and gave no result. " +
     "It may have run. Do not repeat it without checking.",
@@ -123,6 +128,8 @@ export class Transcript {
         return;
       case "turn/rewound":
         return this.#rewind(params.afterSeq);
+      case "turn/resumed":
+        return this.#dropHalfWrittenCalls();
       case "turn/completed":
         return this.#complete(turnId, endingOf(params));
       case "turn/rated":
@@ -140,6 +147,8 @@ export class Transcript {
       case "item/tool_call": {
         const args = method === "item/tool_call" ? (event.args ?? {}) : null;
         const call = newCall(event.id, this.#declaredName(event.name), args);
+        // A runtime runs its own tools unasked.
+        if (args !== null && !event.name.startsWith("host__")) this.#outcomes.set(call.id, CUT_SHORT);
         return this.#write(seq, turnId, (draft) =>
           hasCall(draft, call.id)
             ? withCall(draft, call.id, { args })
@@ -148,7 +157,9 @@ export class Transcript {
       }
       case "item/permission_request":
       case "item/tool_request":
-        if (!event.run_id) this.#callIds.set(event.request_id, event.call_id);
+        if (event.run_id) return;
+        this.#callIds.set(event.request_id, event.call_id);
+        if (this.#outcomes.get(event.call_id) === CUT_SHORT) this.#outcomes.set(event.call_id, HELD_BACK);
         return;
       case "request/resolved":
         return this.#resolve(turnId, params);
@@ -178,6 +189,8 @@ export class Transcript {
     if (outcome === "unknown") this.#outcomes.set(callId, MAY_HAVE_RUN);
     if (outcome !== "answered" || !answer) return;
     if (answer.args) this.#updateCall(turnId, callId, { args: answer.args });
+    if (answer.decision?.startsWith("allow") && this.#outcomes.get(callId) === HELD_BACK)
+      this.#outcomes.set(callId, CUT_SHORT);
     if (answer.decision) return;
     const { text, ...attached } = splitContent(answer.content);
     this.#outcomes.set(callId, answer.isError ? failure(text) : { status: "done", result: text });
@@ -239,17 +252,24 @@ export class Transcript {
     return id === undefined ? undefined : this.#history.findLast((message) => message.id === id);
   }
 
-  /** Drop the calls that the model did not finish writing, and give a result to those that have none. */
+  #dropHalfWrittenCalls() {
+    const draft = this.#draft();
+    if (!draft) return;
+    const toolCalls = draft.toolCalls.filter((call) => call.args !== null);
+    const empty = !draft.text && !draft.reasoning && !toolCalls.length;
+    this.#replace(this.#history, draft, empty ? undefined : { ...draft, toolCalls });
+    if (empty) this.#drafts = [];
+  }
+
+  /** Give a result to the calls that have none. */
   #closeDraft() {
+    this.#dropHalfWrittenCalls();
     const draft = this.#draft();
     if (draft) {
-      const toolCalls = draft.toolCalls
-        .filter((call) => call.args !== null)
-        .map((call) =>
-          call.status === "running" ? { ...call, ...(this.#outcomes.get(call.id) ?? NOT_RUN) } : call,
-        );
-      const empty = !draft.text && !draft.reasoning && !toolCalls.length;
-      this.#replace(this.#history, draft, empty ? undefined : { ...draft, status: "done", toolCalls });
+      const toolCalls = draft.toolCalls.map((call) =>
+        call.status === "running" ? { ...call, ...(this.#outcomes.get(call.id) ?? NOT_RUN) } : call,
+      );
+      this.#replace(this.#history, draft, { ...draft, status: "done", toolCalls });
     }
     this.#drafts = [];
     this.#outcomes.clear();

@@ -164,9 +164,10 @@ class RpcMethods:
     def turn_continue(self, params: p.TurnContinue) -> JsonObject:
         session = self._ready_for_turn(params)
         last = session.history[-1] if session.history else None
-        if last is None or (isinstance(last, AssistantMessage) and not last.tool_calls):
+        options = params.options or NO_OPTIONS
+        if last is None or (isinstance(last, AssistantMessage) and not last.tool_calls and not options.cut):
             raise RpcError("nothing to continue: the history is empty or ends in a final answer")
-        running = self._new_turn(session, params.options or NO_OPTIONS)
+        running = self._new_turn(session, options)
         running.turn.resume(params.step)
         return {"turnId": running.id}
 

@@ -26,7 +26,7 @@ MAX_FRAME_DEPTH = 2 * MAX_JSON_DEPTH
 
 _EXTENSIONS = dict.fromkeys(
     (
-        *("concurrentTurns", "history", "continue", "pdfs"),
+        *("concurrentTurns", "history", "continue", "continueAnswers", "pdfs"),
         *("modelSettings", "fallbackModels", "outputSchema", "newestContext", "modelRequests"),
     ),
     True,

@@ -56,6 +56,7 @@ async def test_an_ephemeral_sessions_answer_is_waited_for(own_chat, new_chat):
     await terminate(chat.gateway)
     gate.open()
     assert (await tab.next("turn/completed"))["stopReason"] == "completed"
+    assert await exit_code(chat.gateway) == 0
 
 
 async def test_while_a_turn_finishes_reads_work_and_new_work_is_refused(plain_chat, new_chat):

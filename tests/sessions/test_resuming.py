@@ -157,7 +157,7 @@ async def test_the_parent_is_told_of_each_subagent_whose_report_was_lost(gateway
     lost = [f"Subagent '{name}' was lost:" for name in ("unread", "working", "planned")]
     assert notes == ["Subagent 'read' finished:", *lost]
     ends = [item["event"] for item in await chat.events("item/subagent_end")]
-    assert [(end["name"], bool(end["error"])) for end in ends] == [
+    assert [(end["name"], "error" in end) for end in ends] == [
         ("read", False),
         ("unread", False),
         ("working", True),

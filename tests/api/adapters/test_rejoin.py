@@ -148,13 +148,13 @@ async def test_an_answer_goes_on_as_one_after_its_runtime_and_its_gateway(new_ch
     provider.reply("One two", " three", Gate())
     provider.reply("One two three", " four.")
     page = await (await new_chat(gateway=gateway)).page()
-    sending = asyncio.create_task(page.send("go"))
-    await page.shows("One tw")
+    sending = page.send("go")
+    await page.shows(lambda seen: seen.text == "One tw")
     await gateway.kill_runtimes()
-    await page.shows("One two three")
+    await page.shows(lambda seen: seen.text == "One two three")
     gateway.kill()
     await sending
-    await asyncio.to_thread(gateway.start)
+    gateway.start()
 
     seen = await page.rejoin()
 

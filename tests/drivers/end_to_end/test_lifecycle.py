@@ -81,17 +81,19 @@ async def an_idle_session_keeps_its_settings(subject, provider):
 
 
 @asynccontextmanager
-async def only_the_streaming_turn_fails(subject, provider):
+async def the_streaming_turn_goes_on_or_fails_alone(subject, provider):
     session, gate = await remembering(subject, provider), Gate()
     provider.reply("partial", gate)
     async with subject.gateway.socket(session) as socket:
         await socket.call("turn/start", input="cut-short")
         await (socket.next("item/token") if subject.can("liveTokens") else gate.reached())
+        if goes_on := subject.can("continueAnswers"):
+            provider.reply("partial", " and whole", when="cut-short")
         yield
         ending = await socket.next("turn/completed")
-    assert (ending["stopReason"], ending["retryable"]) == ("error", True)
+    assert (ending["stopReason"], ending["retryable"]) == ("completed" if goes_on else "error", not goes_on)
     turn = await subject.gateway.ended(session, ending["turnId"])
-    assert turn["text"] == "partial" * subject.can("liveTokens")
+    assert turn["text"] == "partial" * subject.can("liveTokens") + " and whole" * goes_on
     await subject.say(session, "recall")
     assert await subject.restorations(session) == [subject.fidelity("mid-stream")]
     for words in "noted-prompt", "noted-answer", "cut-short", turn["text"]:
@@ -104,7 +106,7 @@ async def test_a_process_is_killed(subject, provider):
         an_idle_session_keeps_its_settings(subject, provider),
         a_reset_forgets(subject, provider),
         a_delete_erases_the_runtimes_files(subject, provider),
-        only_the_streaming_turn_fails(subject, provider),
+        the_streaming_turn_goes_on_or_fails_alone(subject, provider),
     ):
         await subject.kill()
 

@@ -54,6 +54,7 @@ async def test_a_turn_that_waits_on_a_tool_finishes_on_the_survivor(nodes, fault
 async def test_a_node_that_wakes_can_write_nothing_more(nodes, provider):
     owner, survivor = (nodes.start(**provider_config(provider)) for _ in range(2))
     provider.reply("stored", gate := Gate(), " too late")
+    provider.reply(" and resumed")
     session_id = (await owner.create())["id"]
     async with owner.socket(session_id) as socket:
         turn = await socket.call("turn/start", input="go")
@@ -65,7 +66,7 @@ async def test_a_node_that_wakes_can_write_nothing_more(nodes, provider):
         settled = await survivor.events(session_id)
         owner.process.send_signal(signal.SIGCONT)
         assert await socket.closed() == 1013
-    assert (ended["stopReason"], ended["retryable"], ended["text"]) == ("error", True, "stored")
+    assert (ended["stopReason"], ended["text"]) == ("completed", "stored and resumed")
     assert await assert_whole(owner, session_id, socket.events) == settled
     assert len((await owner.get("/v1/usage"))["usage"]) == 1
     assert (await owner.turn((await owner.create())["id"], "again"))["stopReason"] == "completed"

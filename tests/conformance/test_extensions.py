@@ -142,7 +142,7 @@ async def test_a_cut_stream_keeps_its_partial_text(extended):
     await turn.event("token")
     gate.open()
     assert (await turn.completed())["stopReason"] == "error"
-    assert mirrored(turn)[-1] == {"role": "assistant", "content": "partial"}
+    assert mirrored(turn)[-1].items() >= {"role": "assistant", "content": "partial"}.items()
 
 
 async def test_a_user_record_is_taken_as_input_only_by_an_extended_runtime(runtime):

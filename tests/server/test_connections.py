@@ -89,7 +89,7 @@ async def test_text_that_is_not_utf_8_closes_the_socket_and_logs_no_traceback(ga
 async def test_ctrl_c_says_what_it_waits_for_and_a_second_one_ends_the_wait(start_gateway, provider):
     gateway = start_gateway({**provider_config(provider), "limits": {"drain_timeout": 3600}})
     provider.reply("begun", Gate())
-    async with gateway.socket((await gateway.create())["id"]) as socket:
+    async with gateway.socket((await gateway.create(ephemeral=True))["id"]) as socket:
         await socket.call("turn/start", input="go")
         await socket.next("item/token")
         gateway.process.send_signal(signal.SIGINT)

@@ -20,7 +20,7 @@ async def probes_show(gateway, *statuses):
 async def test_it_is_not_ready_while_it_drains(start_gateway, provider):
     gateway = start_gateway(provider_config(provider))
     provider.reply("first", gate := Gate(), " half")
-    turn = asyncio.create_task(gateway.turn((await gateway.create())["id"], "go"))
+    turn = asyncio.create_task(gateway.turn((await gateway.create(ephemeral=True))["id"], "go"))
     await gate.reached()
     await probes_show(gateway, 200, 200)
     gateway.process.terminate()

@@ -84,11 +84,11 @@ async def test_a_failed_create_leaves_no_session(gateway):
     assert (await gateway.get("/v1/sessions?owner=x"))["sessions"] == []
 
 
-async def test_past_the_buffer_turns_are_stopped_and_their_endings_are_written_on_recovery(
-    gateway, new_chat, provider
-):
+async def test_past_the_buffer_turns_are_stopped_and_they_go_on_after_recovery(gateway, new_chat, provider):
     gate = Gate()
-    provider.respond = lambda request: ["so far ", gate, Bulk(100, 64 * 1024), Gate()]
+    provider.respond = lambda request: (
+        "and the rest" if request.cut_answer else ["so far ", gate, Bulk(100, 64 * 1024), Gate()]
+    )
     chats = [await new_chat(gateway) for _ in range(7)]  # 45 MB in all
     tabs = [await chat.tab() for chat in chats]
     for tab in tabs:
@@ -105,7 +105,7 @@ async def test_past_the_buffer_turns_are_stopped_and_their_endings_are_written_o
     await readiness(gateway, 200)
     rejoined = await chat.tab(after=tab.seqs[-1])
     ending = await rejoined.next("turn/completed")
-    assert (ending["stopReason"], ending["retryable"]) == ("error", True)
+    assert ending["stopReason"] == "completed" and rejoined.text.endswith("and the rest")
     assert tab.events + rejoined.events == await chat.events()
     assert (await chat.say("again", "fine"))["stopReason"] == "completed"
     await chat.check_log()
@@ -120,7 +120,7 @@ async def test_a_gateway_stopped_on_a_full_disk_exits_and_the_next_has_all_that_
         assert gateway.stop() in (0, 120)  # Python's code when it cannot write out the log either
     await tab.closed()
     gateway.start()
-    assert (await chat.ended(turn_id))["stopReason"] == "error"
+    assert (await chat.ended(turn_id))["stopReason"] == "completed"
     assert (await chat.events())[: len(tab.events)] == tab.events
     await chat.check_log()
 

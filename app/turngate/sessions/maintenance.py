@@ -123,7 +123,7 @@ class Maintenance:
         elif not late:
             return
         else:
-            session.machine.runtime_lost(RESTARTING)
+            session.machine.cut_off(RESTARTING)
         session.run_effects()
         with contextlib.suppress(TurngateError):  # The next node can go on from what is stored.
             await self._registry.release(session, Closing.RESTARTING, RESTARTING)

@@ -98,6 +98,12 @@ async def test_by_default_retries_go_on_for_about_a_minute(direct, waits):
     assert reasons == ["provider 'main': HTTP 500: down"] * len(waits)
 
 
+async def test_a_short_retry_after_does_not_use_up_the_attempts_in_seconds(direct, waits):
+    direct.server.respond = lambda request: HttpError(429, "slow down", {"Retry-After": "1"})
+    await direct.failure(to=direct.endpoint(max_attempts=DEFAULT_MAX_ATTEMPTS))
+    assert waits[0] == 1 and 55 < sum(waits) < 80
+
+
 async def test_an_address_where_nothing_listens_fails_within_seconds(direct, waits):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -204,6 +204,13 @@ class SessionMachine(TurnEndings):
             self.state.turns[0].retries = 0
             self.runtime_lost("suspended")
 
+    def cut_off(self, reason: str) -> None:
+        """A drain can wait no longer. No other gateway will have an ephemeral session, so its turn ends."""
+        if self.log.config.ephemeral:
+            turn = self.state.turns[0]
+            turn.stopping = turn.stopping or Ending("error", reason, retryable=True)
+        self.runtime_lost(reason)
+
     def recover(self) -> None:
         """Resume or end the turn that an earlier gateway left open."""
         self.calls.start_grace(again=True)

@@ -37,7 +37,7 @@ async def test_a_tool_round_trip(start, provider, config):
     extended = config is None
     models = ("model_settings", "fallback_models", "output_schema", "newest_context", "model_requests")
     assert runtime.capabilities == Capabilities(
-        extended, extended, extended, pdfs=extended, **dict.fromkeys(models, extended)
+        extended, extended, extended, extended, pdfs=extended, **dict.fromkeys(models, extended)
     )
     session = await runtime.open(SessionSpec(MODEL, "Be brief.", [Tool("clock")], subagents=True))
     provider.reply(Call("clock"))

@@ -1,13 +1,16 @@
 """What limits a cluster: the CPU time of a session's node, of a node that forwards, and of PostgreSQL.
 
     python -m benchmarks.cluster
+    python -m benchmarks.cluster --saturate
 
 Two nodes and a PostgreSQL with fsync, all on this machine. The sessions are on one node, and the clients,
 with users' tokens, reach either it or the other. Each figure is the median of the rounds, in microseconds.
+`--saturate` instead raises the load until the cluster falls behind: see `benchmarks/saturation.py`.
 """
 
+import argparse
 import asyncio
-import contextlib
+import resource
 import statistics
 import tempfile
 import time
@@ -19,12 +22,14 @@ import aiohttp
 import psutil
 import uvloop
 
+from benchmarks.saturation import saturate, server_seconds
 from benchmarks.speed.figures import cpu_seconds, token_delays
 from benchmarks.speed.pacing import MILLISECOND
 from benchmarks.speed.relaying import RATE
 from benchmarks.speed.relays import EMITTER, ROOT, Turngate
 from benchmarks.speed.tab import Tab
 from tests.cluster.nodes import Nodes
+from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres import Postgres
 from turngate.store.postgres.sweeper import MERGE_INTERVAL
 
@@ -104,16 +109,6 @@ CASES: dict[str, Callable[[Owner], Awaitable[Work]]] = {
 }
 
 
-def server_seconds(server: psutil.Process) -> float:
-    """Of PostgreSQL's processes, those that have ended included."""
-    times = server.cpu_times()
-    total = times.user + times.system + times.children_user + times.children_system
-    for child in server.children():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            total += cpu_seconds(child)
-    return total
-
-
 async def measure(work: Work, nodes: list[Turngate], server: psutil.Process) -> list[float]:
     def reading() -> list[float]:
         return [*(cpu_seconds(node.process) for node in nodes), server_seconds(server)]
@@ -136,15 +131,35 @@ async def compare(owner: Owner, other: Turngate, server: psutil.Process) -> None
             print(f"| {name} | {way} | {medians} |", flush=True)
 
 
-async def main() -> None:
+async def main(options: argparse.Namespace) -> None:
     runtimes = {"default": {"command": ["env", f"PYTHONPATH={ROOT}", *EMITTER], "max_processes": 1}}
     with tempfile.TemporaryDirectory() as folder, Postgres(fsync=True) as postgres:
         server = psutil.Process(int((postgres.folder / "data/postmaster.pid").read_text().split()[0]))
         with Nodes(Path(folder), postgres) as nodes:
+            if options.pgbouncer:
+                nodes.database_url = nodes.enter_context(pgbouncer(postgres, "transaction", 20))(
+                    nodes.database_url
+                )
             first, second = (nodes.start(LIMITS, runtimes=runtimes) for _ in range(2))
             async with aiohttp.ClientSession() as http:
-                await compare(Owner(first, http), Turngate(second, http), server)
+                if options.saturate:
+                    await saturate(
+                        [Turngate(first, http), Turngate(second, http)], server, options.seconds, options.most
+                    )
+                else:
+                    await compare(Owner(first, http), Turngate(second, http), server)
 
 
 if __name__ == "__main__":
-    uvloop.run(main())
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "--saturate", action="store_true", help="raise the load until the cluster falls behind"
+    )
+    parser.add_argument("--seconds", type=int, default=10, help="how long each step of that lasts")
+    parser.add_argument("--most", type=int, default=3200, help="the most sessions of a step")
+    parser.add_argument(
+        "--pgbouncer", action="store_true", help="reach the database through a transaction pooler"
+    )
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    uvloop.run(main(parser.parse_args()))

@@ -68,6 +68,7 @@ async def test_a_failover_that_loses_the_end_of_a_log_reuses_no_seq_and_offers_n
         await node.ok("POST", f"{path}/tool-requests/{request['requestId']}", {"content": "paid"})
         await node.ended(session_id, request["turnId"])
         stale = (await node.events(session_id))[-1]["params"]["seq"]
+        billed = nodes.sql("SELECT max(position) FROM turngate.ledger")
 
         postgres.stop("immediate")
         shutil.rmtree(postgres.folder / "data")
@@ -86,6 +87,7 @@ async def test_a_failover_that_loses_the_end_of_a_log_reuses_no_seq_and_offers_n
         assert (await node.turn(session_id, "the log grows past the cursor"))["stopReason"] == "completed"
         assert (await node.request("GET", f"{path}/events?after={stale}")).json()["kind"] == "bad_cursor"
         assert (await node.events(session_id))[: len(kept)] == kept
+        assert int(nodes.sql("SELECT min(position) FROM turngate.ledger")) > int(billed)
 
         fresh = (await node.create())["id"]
         await node.turn(fresh, "hello")

@@ -1,5 +1,6 @@
 """Nodes know each other, and a wrong `node_url` gives an error that says so."""
 
+import socket
 import time
 
 import pytest
@@ -110,3 +111,15 @@ async def test_the_address_of_a_node_needs_no_place_in_allowed_hosts(nodes):
 def test_a_node_does_not_start_without_keys(tmp_path, nodes):
     with pytest.raises(AssertionError, match=r"database_url needs auth\.api_keys"):
         Gateway(tmp_path, {"database_url": nodes.database_url}).start()
+
+
+async def test_an_ipv6_address_may_come_without_its_brackets(nodes):
+    """That is what `http://$(POD_IP):8787` becomes, and the image listens on 0.0.0.0."""
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    holder, entry = nodes.start(host="::1", env={"TURNGATE_HOST": "0.0.0.0"}), nodes.start()
+    session_id = (await holder.create())["id"]
+    assert nodes.holder(session_id) == f"http://[::1]:{holder.port}"
+    assert (await entry.turn(session_id, "hello"))["stopReason"] == "completed"

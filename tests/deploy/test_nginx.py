@@ -1,6 +1,8 @@
 """The gateway behind real nginx, with the config that we ship."""
 
 import asyncio
+from contextlib import closing
+from socket import inet_aton
 
 import httpx
 import pytest
@@ -12,7 +14,7 @@ from tests.support.gateway import KEY, provider_config
 from tests.support.nginx import nginx
 from tests.support.ports import free_port
 from tests.support.provider import Gate
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, until
 from turngate.client import Client
 
 AUTH = {"auth": {"api_keys": [KEY]}}
@@ -108,3 +110,37 @@ async def test_a_large_jwt_gets_through_as_a_header_and_as_a_subprotocol(start_g
             url = f"ws://127.0.0.1:{proxy.port}/v1/sessions/{session.id}/ws"
             async with connect(url, subprotocols=["turngate.v1", f"bearer.{token}"], proxy=None) as socket:
                 assert "session/attached" in await socket.recv()
+
+
+class NameServer(asyncio.DatagramProtocol):
+    """Gives every name the same IPv4 address, in the messages of RFC 1035."""
+
+    address = "127.0.0.1"
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def datagram_received(self, query, sender):
+        question = query[12 : query.index(0, 12) + 5]
+        wants_ipv4 = question.endswith(b"\0\1\0\1")
+        header = query[:2] + bytes([0x81, 0x80, 0, 1, 0, wants_ipv4, 0, 0, 0, 0])
+        answer = b"\xc0\x0c\0\1\0\1\0\0\2\x58\0\4" + inet_aton(self.address)
+        self.transport.sendto(header + question + answer * wants_ipv4, sender)
+
+
+async def test_a_node_that_comes_back_at_another_address_is_found():
+    async def served():
+        async with httpx.AsyncClient(trust_env=False, timeout=PATIENCE) as client:
+            return (await client.get(f"{proxy.url}/healthz")).is_success
+
+    async def node(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+        writer.close()
+
+    loop, port = asyncio.get_running_loop(), free_port()
+    transport, names = await loop.create_datagram_endpoint(NameServer, ("127.0.0.1", 0))
+    with closing(transport), nginx([port], name_server=transport.get_extra_info("sockname")[1]) as proxy:
+        for names.address in ("127.0.0.1", "127.0.0.2"):
+            async with await asyncio.start_server(node, names.address, port):
+                await until(served)

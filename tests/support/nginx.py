@@ -1,9 +1,12 @@
 """Real nginx with the config that we ship, in front of gateways on loopback."""
 
+import grp
 import os
+import pwd
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -36,6 +39,8 @@ def nginx(upstreams, *, read_timeout=None, name_server=None):
     With the port of a `name_server`, the nodes keep their names.
     """
     search_path = f"{os.environ['PATH']}{os.pathsep}/usr/sbin"
+    if name_server:  # Debian's is too old, so .ci/run puts a newer one here.
+        search_path = f"{sys.prefix}/nginx/sbin{os.pathsep}{search_path}"
     program = need(shutil.which("nginx", path=search_path), "nginx is not installed")
     if name_server:
         version = subprocess.run([program, "-v"], capture_output=True, text=True).stderr
@@ -46,7 +51,9 @@ def nginx(upstreams, *, read_timeout=None, name_server=None):
         folder.chmod(0o755)  # Started by root, its workers run as nobody.
         proxy = Nginx(free_port(), folder / "log")
         (folder / "nginx.conf").write_text(_config(folder, proxy, ports, read_timeout, name_server))
-        command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr", "-g", "daemon off;"]
+        group = grp.getgrgid(pwd.getpwnam("nobody").pw_gid).gr_name
+        user = f"user nobody {group};" if os.geteuid() == 0 else ""
+        command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr", "-g", f"daemon off; {user}"]
         with proxy.log.open("ab") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
             try:
                 deadline = time.monotonic() + PATIENCE

@@ -14,7 +14,7 @@ from tests.support.waiting import PATIENCE
 
 
 @contextmanager
-def pgbouncer(postgres, mode):
+def pgbouncer(postgres, mode, pool_size=3):
     """Gives a function that turns a database's URL into its URL at the pooler."""
     search_path = f"{os.environ['PATH']}{os.pathsep}/usr/sbin"
     program = need(shutil.which("pgbouncer", path=search_path), "PgBouncer is not installed")
@@ -27,7 +27,7 @@ def pgbouncer(postgres, mode):
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
         f"auth_file = {users}\npool_mode = {mode}\nserver_round_robin = 1\nserver_idle_timeout = 5\n"
         "server_login_retry = 1\n"
-        f"default_pool_size = {3 if mode == 'transaction' else 40}\n"
+        f"default_pool_size = {pool_size if mode == 'transaction' else 40}\n"
     )
     for file in (users, config):
         file.chmod(0o644)

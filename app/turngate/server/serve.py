@@ -100,11 +100,13 @@ async def _run(app: FastAPI, settings: Settings, listener: socket.socket) -> Non
 
 
 def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    both = settings.host == "::" and socket.has_dualstack_ipv6()
+    # "Every address" must include the one at which the other nodes look for this one.
+    host = "::" if settings.host == "0.0.0.0" and "[" in (settings.node_url or "") else settings.host
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    both = host == "::" and socket.has_dualstack_ipv6()
     try:
         listener = socket.create_server(
-            (settings.host, settings.port), family=family, backlog=BACKLOG, dualstack_ipv6=both
+            (host, settings.port), family=family, backlog=BACKLOG, dualstack_ipv6=both
         )
     except (OSError, UnicodeError) as error:
         reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]

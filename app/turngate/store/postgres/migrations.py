@@ -174,6 +174,7 @@ MIGRATIONS = (
     END $$;
     ALTER TABLE sessions ADD COLUMN timeline text NOT NULL DEFAULT timeline();
     ALTER TABLE nodes ADD COLUMN timeline text NOT NULL DEFAULT timeline();
+    CREATE TABLE ledger_timeline AS SELECT timeline();
     ALTER TABLE sessions ADD COLUMN agent text COLLATE "C";
     -- PostgreSQL's JSON functions would fail on a NUL in a title, or on one damaged record. So this takes the
     -- escaped backslashes and quotes out of the record, and matches the fields that it always starts with.

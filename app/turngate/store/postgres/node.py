@@ -22,7 +22,12 @@ ACQUIRE_ATTEMPTS = 4
 FREE = "NOT EXISTS (SELECT FROM live_nodes n WHERE n.id = node AND n.id <> $1)"
 """Of a row of `sessions`: no other live node than `$1` holds it."""
 
+# The first node to join after a failover moves the ledger past any position that a reader may have seen.
 _JOIN = """
+    WITH failed_over AS (
+        UPDATE ledger_timeline SET timeline = timeline() WHERE timeline <> timeline()
+        RETURNING setval('ledger_positions', (extract(epoch FROM now()) * 1e6)::bigint)
+    )
     INSERT INTO nodes VALUES ($1, $2, $3, $4, now()) ON CONFLICT (id) DO UPDATE SET renewed_at = now()"""
 # A process that had our address and has no connection left is dead: its lease need not be waited out.
 _EVICT_PREDECESSOR = """

@@ -13,7 +13,7 @@ from turngate.store.base import Batch
 from turngate.store.rows import escaped
 
 _NUMBER = "(SELECT numbers FROM held)[place]"
-_ALIVE = "EXISTS (SELECT FROM nodes WHERE id = $1)"
+_ALIVE = "EXISTS (SELECT FROM nodes WHERE id = $1 AND timeline = timeline())"
 
 # A batch that would leave a gap by accident is refused too: the database went back in time, as in a failover.
 _HOLD = f"""held AS MATERIALIZED (

@@ -137,7 +137,7 @@ async def main(options: argparse.Namespace) -> None:
         server = psutil.Process(int((postgres.folder / "data/postmaster.pid").read_text().split()[0]))
         with Nodes(Path(folder), postgres) as nodes:
             if options.pgbouncer:
-                nodes.database_url = nodes.enter_context(pgbouncer(postgres, "transaction", 20))(
+                nodes.database_url = nodes.enter_context(pgbouncer(postgres, "transaction", strict=False))(
                     nodes.database_url
                 )
             first, second = (nodes.start(LIMITS, runtimes=runtimes) for _ in range(2))

@@ -6,6 +6,7 @@ import subprocess
 import asyncpg
 import pytest
 
+from tests.store.released.make import FOLDER
 from tests.store.samples import create, frames, read_all
 from tests.support.gateway import KEY
 from tests.support.link import Link
@@ -13,6 +14,7 @@ from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres import Postgres
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
+from turngate.sessions.stranded import describe_stranded
 from turngate.settings import Settings
 from turngate.store.backup import back_up, restore
 from turngate.store.base import Batch, StoreError
@@ -74,6 +76,16 @@ async def test_behind_a_pooler_a_commit_that_was_given_up_on_cannot_land_later(
     busy = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'WITH held%' AND state <> 'idle'"
     await until(lambda: postgres.sql(database_url, busy) == "0")
     assert await store.sessions.get("s", "k") == b"new"
+
+
+async def test_a_look_at_an_older_store_changes_nothing(postgres, database_url, tmp_path):
+    """This is how `turngate doctor` of a newer version sees the store of a running gateway."""
+    dump = FOLDER / "postgres-format-1/store.sql"
+    subprocess.run([postgres.programs / "psql", "-Xqf", dump, database_url], check=True, capture_output=True)
+    async with inspect_store(tmp_path, database_url) as found:
+        assert found.describe() == "format 1; the next start migrates it"
+        assert await describe_stranded(Settings(runtimes={"main": {}}), found.every_record("config"))
+    assert postgres.sql(database_url, "SELECT max(version) FROM turngate.formats") == "1"
 
 
 async def test_a_proxy_may_drop_the_start_up_parameters(open_store, postgres, database_url):

@@ -292,3 +292,20 @@ async def test_after_kill_9_it_remembers_resumes_and_runs_no_tool_again(gateway,
         shown = [message["content"] for message in await chat.messages() if message["role"] == "tool"]
         assert len(shown) == 1 and "It may have run" in shown[0]
         assert runs(chat) == [("ship", {})]
+
+
+async def test_a_page_that_opens_in_mid_turn_brings_its_tools(chat, framework):
+    chat.provider.reply(Call("click"))
+    if live := framework != OPENAI:
+        chat.provider.reply(Call("there"))
+    turn_id = await chat.start("go")
+    await chat.gateway.pending(chat.id)
+    page = await chat.tab()
+    await page.call("page/tools/set", tabId="1", tools=[{"name": "there"}])
+    await answer(chat, "tool/respond", content="clicked")
+    if live:
+        assert (await answer(chat, "tool/respond", content="here"))["toolName"] == "there"
+    assert (await chat.ended(turn_id))["stopReason"] == "completed"
+    assert ("host__there" in chat.provider.requests[-1].tools) == live
+    await chat.say("again")
+    assert "host__there" in chat.provider.requests[-1].tools

@@ -270,7 +270,6 @@ async def test_presets_and_attributes(start_gateway):
         assert [entry.attributes async for entry in client.usage()] == [{"tenant": "c"}]
 
 
-async def test_some_tools_or_all_can_be_replaced(client):
+async def test_tools_can_be_replaced(client):
     session = await client.create_session(tools=[{"name": "a"}, {"name": "b"}])
-    assert (await session.set_tools([{"name": "c"}], replacing=["a"])).advertised == ["host__b", "host__c"]
     assert (await session.set_tools([{"name": "d"}])).advertised == ["host__d"]

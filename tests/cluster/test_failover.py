@@ -10,7 +10,7 @@ import pytest
 from tests.cluster.nodes import CLICK, LEASE, Nodes, answer_path, assert_whole, rest_of, waiting_turn
 from tests.support.gateway import provider_config
 from tests.support.postgres import PASSWORD, Postgres
-from tests.support.provider import Gate, Pause
+from tests.support.provider import Call, Gate, Pause
 from tests.support.waiting import until
 
 
@@ -143,3 +143,24 @@ async def test_a_database_restart_loses_nothing_that_was_shown(tmp_path, provide
         assert before.text + after.text == "".join(words) + "end"
         await assert_whole(entry, session_id, before.events + after.events)
         assert nodes.holder(session_id) == owner.config["node_url"]
+
+
+async def test_a_pages_call_moves_to_the_survivor(nodes, provider):
+    owner, survivor = (nodes.start(**provider_config(provider)) for _ in range(2))
+    session_id, declared = (await owner.create())["id"], {"tabId": "sender", "tools": [{"name": "paint"}]}
+    provider.reply(Call("paint"))
+    async with survivor.socket(session_id) as before:
+        await before.call("page/tools/set", **declared)
+        await before.call("turn/start", input="go")
+        claim = {
+            "requestId": (await before.next("item/tool_request"))["event"]["request_id"],
+            "claimKey": "k",
+        }
+        owner.kill()
+        await before.closed()
+    async with survivor.socket(session_id) as after:
+        await after.call("page/tools/set", **declared)
+        await after.call("tool/claim", **claim)
+        await after.call("tool/respond", **claim, content="painted")
+        assert (await after.next("turn/completed"))["stopReason"] == "completed"
+    assert (provider.requests[-1].results, provider.requests[-1].tools) == (["painted"], ["host__paint"])

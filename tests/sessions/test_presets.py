@@ -179,12 +179,3 @@ async def test_the_operator_moves_a_session_between_presets_and_prompts(gateway,
     assert (await gateway.get("/v1/sessions?agent=support&owner=flo"))["sessions"] == []
     assert "Secret." not in str(await chat.events())
     assert Problem(await gateway.request("PATCH", chat.path, {"agent": "nobody"})).status == 422
-
-
-async def test_replacing_some_tools_leaves_the_presets_and_other_callers_alone(gateway, provider):
-    chat = await open_chat(gateway, provider, owner="ann", tools=[CLICK])
-    for token, name in ((await gateway.token("ann"), "anns"), (gateway.key, "mine")):
-        body = {"tools": [{"name": name}], "replacing": ["click"]}
-        await gateway.ok("PUT", f"{chat.path}/tools", body, token=token)
-    assert names(await chat.get()) == ["look", "anns", "mine"]
-    assert names(await gateway.ok("PATCH", chat.path, {"agent": None})) == ["anns", "mine"]

@@ -18,16 +18,17 @@ HEADLESS_SHELL = "chromium-headless-shell"
 
 
 @asynccontextmanager
-async def chromium(*, back_forward_cache=False):
+async def chromium(*, back_forward_cache=False, features=()):
     """A headless browser: the one that TURNGATE_TEST_CHROMIUM names, or the first on PATH."""
     programs = PROGRAMS if back_forward_cache else (HEADLESS_SHELL, *PROGRAMS)
     found = os.environ.get("TURNGATE_TEST_CHROMIUM") or next(filter(None, map(shutil.which, programs)), None)
     path = need(found, "Chromium is not installed")
     expect.set_options(timeout=PATIENCE * 1000)
     left_out = ["--disable-back-forward-cache"] if back_forward_cache else []
+    args = ["--disable-gpu", *(f"--enable-blink-features={feature}" for feature in features)]
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=path, args=["--disable-gpu"], ignore_default_args=left_out
+            executable_path=path, args=args, ignore_default_args=left_out
         )
         try:
             yield browser

@@ -153,6 +153,23 @@ async def test_a_revoked_token_is_replaced_in_mid_turn(new_tab, context, mint, p
     assert (await tab.ending())["text"] == "Before after"
 
 
+@pytest.mark.parametrize(
+    "fault", ["({detail: 'Server Error'})", "new Promise(() => {})"], ids=["500", "hangs"]
+)
+async def test_a_token_route_that_fails_once_is_asked_again(new_tab, context, mint, api, fault):
+    await context.expose_function("mint", lambda: mint("frances"))
+    # The wait for a token is cut short, for the calls that are to fail.
+    await context.add_init_script("""const later = setTimeout;
+        window.setTimeout = (run, ms, ...rest) =>
+            later(run, ms === 10000 && window.calls % 2 ? 0 : ms, ...rest);""")
+    tab = await new_tab(f"token: async () => (window.calls = (window.calls ?? 0) + 1) % 2 ? {fault} : mint()")
+
+    (await api.delete("/v1/tokens", params={"user": "frances"})).raise_for_status()
+
+    await tab.until("calls >= 4 && state.connection === 'open'")
+    assert (await tab.send("Hello"))["stopReason"] == "completed"
+
+
 @pytest.mark.parametrize("source", ["'{}'", "() => '{}'"], ids=["text", "a function with nothing newer"])
 async def test_a_revoked_token_with_no_successor_closes_the_session(new_tab, mint, api, source):
     tab = await new_tab("token: " + source.format((await mint("barbara"))["token"]))

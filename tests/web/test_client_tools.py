@@ -236,7 +236,7 @@ async def test_an_edit_runs_with_its_large_integer_exact_and_a_late_edit_is_told
     assert await tab.transcript() == live
 
 
-async def test_a_page_whose_tool_needs_approval_asks_though_a_later_page_declared_it_without(
+async def test_a_page_whose_tool_needs_approval_asks_though_a_closed_page_declared_it_without(
     new_tab, provider
 ):
     call_then_repeat(provider, "submit")

@@ -55,6 +55,7 @@ async def _serve(adapter: Adapter, blocked_after: float) -> None:
         **dict.fromkeys(("modelChange", "systemPrompt", "subagents"), False),
         "continue": adapter.can_resume,
         "tools": adapter.takes_tools,
+        "liveTools": adapter.takes_tools and adapter.follows_tools,
         "ownToolEdits": adapter.takes_edits,
         "images": adapter.takes_images,
     }

@@ -34,6 +34,8 @@ class Adapter(ABC):
     framework: ClassVar[str]
     """Names its checkpoints in stored histories, so it never changes."""
     takes_tools = True
+    follows_tools = True
+    """It asks for the session's tools again for each model request."""
     takes_images = True
     takes_edits = False
     can_resume = True

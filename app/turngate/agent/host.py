@@ -29,7 +29,7 @@ class HostRequests:
         self, runtime: RuntimeContext, session: AgentSession, recorder: Recorder, *, commits: bool
     ) -> None:
         self.tools = {tool.advertised: tool for tool in session.tools}
-        """The session's tools, by the names that a model is offered."""
+        """All of the session's tools that this turn has been offered, by the names that a model sees."""
         self._runtime = runtime
         self._session = session
         self._always_allowed: set[str] = set()
@@ -40,8 +40,15 @@ class HostRequests:
         self._tool_requests: dict[str, str] = {}
         """The id of the request for each call that waits for a tool."""
 
+    def offered(self) -> dict[str, Tool]:
+        """The tools to offer a model now. They change during a turn, as pages open and close."""
+        offered = {tool.advertised: tool for tool in self._session.tools}
+        self.tools |= offered
+        return offered
+
     def find_tool(self, name: str) -> Tool | None:
         """By its advertised name, or else by its declared one."""
+        self.offered()
         return self.tools.get(name) or next((tool for tool in self.tools.values() if tool.name == name), None)
 
     async def run_tool(self, call: ToolCallPart) -> ToolAnswer:

@@ -33,7 +33,7 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         if run := CURRENT_RUN.get(None):
-            tools = [*request.tools, *(tool.spec() for tool in run.host.tools.values())]
+            tools = [*request.tools, *(tool.spec() for tool in run.host.offered().values())]
             request = request.override(tools=tools, messages=_with_images_moved(request.messages))
         return await handler(request)
 

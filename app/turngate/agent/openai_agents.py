@@ -41,6 +41,7 @@ _REASONING_EVENTS = ("response.reasoning_summary_text.delta", "response.reasonin
 
 class OpenAIAgentsAdapter(Adapter):
     framework = "openai_agents"
+    follows_tools = False
 
     def __init__(self, agent: Agent[Any]) -> None:
         self._agent = agent
@@ -135,7 +136,7 @@ class _Bridge(agents.RunHooks[Any]):
                 FunctionTool(
                     name, tool.description, tool.parameters, self._run_tool, strict_json_schema=False
                 )
-                for name, tool in self._host.tools.items()
+                for name, tool in self._host.offered().items()
             ]
             clone = agent.clone(tools=[*map(self._log_failures, agent.tools), *offered])
             self._copies[id(agent)], self.agents[agent.name] = (agent, clone), clone

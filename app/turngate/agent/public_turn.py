@@ -35,7 +35,7 @@ class PublicTurn:
 
     @property
     def tools(self) -> list[dict[str, Any]]:
-        return [tool.spec()["function"] | {"name": tool.name} for tool in self._host.tools.values()]
+        return [tool.spec()["function"] | {"name": tool.name} for tool in self._host.offered().values()]
 
     async def call(self, name: str, /, **args: Any) -> str:
         tool = self._host.find_tool(name)

@@ -12,7 +12,7 @@ from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolApproved, ToolDenied
-from pydantic_ai.toolsets import ExternalToolset
+from pydantic_ai.toolsets import ExternalToolset, ToolsetTool
 from pydantic_ai.usage import RunUsage, UsageLimits
 
 from turngate.agent.adapter import Adapter, Run
@@ -41,10 +41,6 @@ class PydanticAdapter(Adapter):
         prompt = None if run.resumed else _content(later.pop().content)
         for message in later:
             history.append(_from_chat(message, history))
-        definitions = [
-            ToolDefinition(name=name, description=tool.description, parameters_json_schema=tool.parameters)
-            for name, tool in run.host.tools.items()
-        ]
         # The agent adds its `system_prompt` only to an empty history, and a converted one has none.
         reinject = [ReinjectSystemPrompt[Any](id=None)] if history and not checkpoints.state else []
         try:
@@ -53,7 +49,7 @@ class PydanticAdapter(Adapter):
                 message_history=history,
                 conversation_id=run.turn.session_id,
                 deps=run.deps,
-                toolsets=[ExternalToolset(definitions)],
+                toolsets=[_SessionTools(run)],
                 capabilities=[_Bridge(run), *reinject],
                 usage=usage,
                 usage_limits=UsageLimits(request_limit=None),  # The gateway applies `steps_per_turn`.
@@ -64,6 +60,19 @@ class PydanticAdapter(Adapter):
         if output is not None and not isinstance(output, str):
             output = pydantic_core.to_json(output, serialize_unknown=True).decode()
         await run.recorder.finish(_state(result.all_messages()), output or "")
+
+
+class _SessionTools(ExternalToolset[Any]):
+    def __init__(self, run: Run) -> None:
+        super().__init__([])
+        self._host = run.host
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        self.tool_defs = [
+            ToolDefinition(name=name, description=tool.description, parameters_json_schema=tool.parameters)
+            for name, tool in self._host.offered().items()
+        ]
+        return await super().get_tools(ctx)
 
 
 class _Bridge(AbstractCapability[Any]):

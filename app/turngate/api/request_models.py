@@ -17,7 +17,7 @@ from pydantic.alias_generators import to_camel
 
 from turngate.access.caller import MAX_USER_LENGTH
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.limits import MAX_COMMENT_LENGTH, MAX_REASON_LENGTH, MAX_TOOLS
+from turngate.protocol.limits import MAX_COMMENT_LENGTH, MAX_REASON_LENGTH
 from turngate.protocol.log_events import Rating, RequestAnswer
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.tools import Approval
@@ -160,9 +160,6 @@ class SetTools(Body):
     model_config = example(tools=[_CLOCK])
 
     tools: Declarations
-    replacing: list[str] | None = Field(
-        None, max_length=MAX_TOOLS, description="Remove only these names, and keep the other tools."
-    )
 
 
 class Fork(Body):

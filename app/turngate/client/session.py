@@ -76,9 +76,9 @@ class Session:
     async def set_model(self, model: str) -> None:
         await self._call("PUT", f"{self._path}/model", {"model": model})
 
-    async def set_tools(self, tools: Sequence[JsonObject], *, replacing: list[str] | None = None) -> Tools:
-        """Replace all the tools. With `replacing`, only those names are removed, and the others stay."""
-        body = {"tools": list(tools), "replacing": replacing}
+    async def set_tools(self, tools: Sequence[JsonObject]) -> Tools:
+        """Replace the session's own tools."""
+        body = {"tools": list(tools)}
         return convert(await self._call("PUT", f"{self._path}/tools", body), Tools)
 
     async def reset(self) -> None:

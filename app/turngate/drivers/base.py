@@ -42,6 +42,8 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
     ephemeral: bool = True
     live_tokens: bool = True
     tools: bool = True
+    live_tools: bool = False
+    """It takes other tools during a turn, through `RuntimeSession.offer_tools`."""
     interrupt: bool = True
     steer: bool = True
     model_change: bool = True
@@ -143,6 +145,9 @@ class RuntimeSession(ABC):
     @abstractmethod
     def interrupt(self) -> None:
         """End the turn. The sink gets `ended`, or `lost` if the runtime is silent for `rpc_timeout`."""
+
+    def offer_tools(self, tools: Sequence[Tool]) -> None:  # noqa: B027
+        """Offer the model these tools from its next round on, on a runtime with `live_tools`."""
 
     def edit_call(self, request_id: str, args: msgspec.Raw) -> None:  # noqa: B027
         """Put these arguments in the model's history, if the runtime can. `respond_tool` follows at once."""

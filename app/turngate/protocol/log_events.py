@@ -115,7 +115,7 @@ class ToolClaimed(TurnScoped, kw_only=True):
 
 
 class ToolReleased(TurnScoped, kw_only=True):
-    """The claim on a `read` tool's request has expired, so another client may claim it."""
+    """The request may be claimed again: its claim expired or was given back, or a first pick is over."""
 
     method = "tool/released"
     request_id: str

@@ -31,11 +31,12 @@ class CallCommands(FileCommands):
         holder: Hashable | None = None,
         approval: Approval = False,
     ) -> None:
-        """`holder` is the claiming socket, which must call `release_claims` when it closes.
+        """`holder` is the claiming socket, which must call `socket_closed` when it closes.
 
         `approval` is what the claimant's handler needs, whatever the session declares.
         """
         with self._step() as machine:
+            machine.calls.check_page(request_id, holder)
             machine.calls.require_approval(request_id, key, approval, operator=caller.operator)
             machine.calls.claim(request_id, key, holder, operator=caller.operator)
         await self.flush()
@@ -46,9 +47,11 @@ class CallCommands(FileCommands):
             machine.calls.expire_claim(request_id)
         await self.flush()
 
-    def release_claims(self, holder: Hashable) -> None:
-        """A socket has closed. Its claims expire after `claim_grace`, unless another socket renews them."""
-        self.machine.calls.holder_left(holder)
+    async def release_claim(self, caller: Caller, request_id: str, key: str) -> None:
+        """The claim's holder has not begun the call, and never will."""
+        with self._step() as machine:
+            machine.calls.release(request_id, key, operator=caller.operator)
+        await self.flush()
 
     async def respond(
         self,
@@ -77,7 +80,7 @@ class CallCommands(FileCommands):
                 raise
         await self.flush()
 
-    async def decide(self, answers: Mapping[str, RequestAnswer]) -> None:
+    async def decide(self, answers: Mapping[str, RequestAnswer], socket: Hashable | None = None) -> None:
         """Take decisions by request id, all or none. An edit may be sent again, and then does nothing."""
         # The lock keeps a later decision from allowing a call as it was, while its edit is being checked.
         async with self.lock:
@@ -95,6 +98,8 @@ class CallCommands(FileCommands):
                 checked[request_id] = replace(answer, args=args)
             with self._step() as machine:
                 machine.calls.decide(checked)
+                if machine.active and machine.calls.page_acted(socket, machine.active):
+                    machine.pages_changed()
                 for request_id, receipt in receipts.items():
                     self.log.put(records.ANSWERED + request_id, receipt)
         await self.flush()

@@ -4,7 +4,7 @@ Each command checks, changes the state machine in one step, and waits for that t
 """
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -52,6 +52,7 @@ class TurnCommands(FileCommands):
         queue: bool = False,
         key: str | None = None,
         replaces: str | None = None,
+        socket: Hashable | None = None,
     ) -> views.Turn:
         """Accept a turn or schedule it, or find the one that `key` started before, and return it.
 
@@ -72,7 +73,7 @@ class TurnCommands(FileCommands):
             if run_at is not None:
                 return await self._schedule(quota_holder, sent, run_at, key, request)
             return await self._accept(
-                quota_holder, sent, queue=queue, key=key, request=request, replaces=replaces
+                quota_holder, sent, queue=queue, key=key, request=request, replaces=replaces, socket=socket
             )
 
     async def _accept(
@@ -86,6 +87,7 @@ class TurnCommands(FileCommands):
         scheduled_id: str | None = None,
         replaces: str | None = None,
         prepare: Callable[[], Awaitable[None]] | None = None,
+        socket: Hashable | None = None,
     ) -> views.Turn:
         """Every turn enters the conversation here, at once or when it is due. `input_lock` must be held.
 
@@ -122,6 +124,7 @@ class TurnCommands(FileCommands):
                         machine.configure(resources.presets.resolve(self.config))
                     turn = machine.accept(given, queue=queue, metered=metered, scheduled_id=scheduled_id)
                     turn.context_from_hook = context_from_hook
+                    machine.calls.page_acted(socket, turn)
                 logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
                 rewritten = None if screened.content == sent.content else request_digest(sent.content)
                 self._remember(key, Receipt(turn.id, request, rewritten))

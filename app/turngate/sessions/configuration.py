@@ -42,11 +42,17 @@ class ConfigCommands(SessionQueries):
         frame_size(asked, "tools")
         choices.require(not asked or (await self.capabilities()).tools, "host tools")
         # A caller may send back the tools that it found, so a schema that is stored already is not refused.
-        known = {tool.name: tool for tool in presets.resolve_without_prompt(self.config).tools}
+        known = {tool.name: tool for tool in presets.resolve_without_prompt(self.config).offered}
         new = [tool for tool in asked if tool != known.get(tool.name)]
         await self.resources.checker.check_schemas(self.config.owner or self.id, new)
         async with self._changing(caller):
             current = presets.resolve_without_prompt(self.config)
+            # A page's tool that is sent back as it was found stays the page's.
+            own = {tool.name: tool for tool in current.tools}
+            pages = current.pages.tools
+            asked = [
+                own.get(t.name, t) if t in pages else t for t in asked if t not in pages or t.name in own
+            ]
             if replacing is not None:
                 asked = choices.joined([tool for tool in current.tools if tool.name not in replacing], asked)
             await self._configure(choices.choose_tools(presets, current, caller, asked))
@@ -113,7 +119,7 @@ class ConfigCommands(SessionQueries):
 
     async def _configure(self, chosen: Config) -> None:
         """Change the idle session's model or tools, unless its runtime refuses."""
-        config = self.resources.presets.resolve_without_prompt(chosen)
+        config = self.machine.with_pages(self.resources.presets.resolve_without_prompt(chosen))
         await self._tell_runtime(lambda _: self.runtime.update(config))
         self.machine.configure(config)
 

@@ -205,6 +205,8 @@ class SessionLifecycle:
                 case effects.ScheduleTurn():
                     self._cancel_checks()
                     self.runtime.schedule()
+                case effects.OfferTools():
+                    self.runtime.offer_tools()
                 case effects.DropRuntime():
                     self.runtime.unload()
                 case effects.CheckArguments(call, tool):

@@ -15,6 +15,7 @@ from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.parts import Content
+from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.sessions import prompt
 from turngate.sessions.file_relay import FileRelay
@@ -83,6 +84,8 @@ class RuntimeClient:
         self._session: RuntimeSession | None = None
         self._given = machine.log.config
         """The configuration that `_session` has, which is a copy once it is loaded."""
+        self._tools: list[Tool] = []
+        """The tools that `_session` has."""
         self._starting: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
         self._queued: OpenTurn | None = None
@@ -125,9 +128,16 @@ class RuntimeClient:
         if session and config.model != given.model:
             await session.set_model(str(self._resources.catalog.route(config.model)))
             given.model = config.model
-        if session and config.tools != given.tools:
-            await session.set_tools(config.tools)
-            given.tools = config.tools
+        if session and (tools := config.offered) != self._tools:
+            await session.set_tools(tools)
+            self._tools = tools
+
+    def offer_tools(self) -> None:
+        """Give a running turn the tools of the pages that are open now, if its runtime can take them."""
+        attempt, tools = self._machine.attempt, self._machine.log.config.offered
+        if self._session and attempt and attempt.capabilities.live_tools and tools != self._tools:
+            self._session.offer_tools(tools)
+            self._tools = tools
 
     def schedule(self) -> None:
         """Act on a change of the active turn: give back the process, or find one."""
@@ -319,11 +329,10 @@ class RuntimeClient:
         resume = state.resume if state.memory == "files" and can.resume else None
         model = str(self._resources.catalog.route(config.model))
         known = await model_requests.landmarks(self._archive) if state.model_requests else ()
-        spec = SessionSpec(
-            model, config.system_prompt, config.tools, config.subagents, history or (), resume, known
-        )
+        tools = self._machine.calls.tools_to_load()
+        spec = SessionSpec(model, config.system_prompt, tools, config.subagents, history or (), resume, known)
         session = await process.open(spec)
-        self._relay = relay
+        self._relay, self._tools = relay, tools
         self._session, self._process, self._given = session, process, config
         if state.resume and state.resume != session.resume:
             self._resources.spawn(self._resources.erase(config.runtime, state.resume))

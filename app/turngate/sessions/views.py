@@ -10,9 +10,9 @@ from turngate.store.base import UsageRow
 
 def tools_view(config: Config) -> views.Tools:
     """Schemas stay encoded. Decoded, those of one page of sessions could take gigabytes."""
-    specs = [*config.own_tools, *(tool.spec(encoded=True) for tool in config.tools)]
+    specs = [*config.own_tools, *(tool.spec(encoded=True) for tool in config.offered)]
     return views.Tools(
-        tools=[tool.for_caller(encoded=True) for tool in config.tools],
+        tools=[tool.for_caller(encoded=True) for tool in config.offered],
         advertised=[spec["function"]["name"] for spec in specs],
         tool_specs=specs,
     )

@@ -18,7 +18,8 @@ class Limits(Section):
     )
     claim_grace: Duration = Field(
         10,
-        description="How long a client that is running a tool call may stay disconnected. "
+        description="How long a client that is running a tool call may stay disconnected, "
+        "and how long a call waits while none of the open pages can run it. "
         "The time starts again when the gateway restarts",
     )
     queue_timeout: Duration = Field(120, description="How long a turn may wait for a runtime process")

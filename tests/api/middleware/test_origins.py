@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.gateway import KEY, Gateway
 from tests.support.refusals import refused, upgrade
+from tests.support.waiting import until
 from turngate import Settings, create_app
 
 APP = "https://app.example"
@@ -38,6 +39,15 @@ async def test_a_foreign_origin_can_neither_post_a_form_nor_open_a_socket(gatewa
         assert "access-control-allow-origin" not in response.headers
     assert await upgrade(gateway, session_id, headers={"Origin": origin}) == 403
     assert await gateway.events(session_id) == []
+
+
+async def test_the_log_names_a_refused_origin_and_the_setting_once(gateway):
+    for origin in ("https://shop.example", "https://shop.example", "https://last.example"):
+        await gateway.request("OPTIONS", "/v1/sessions", headers={"Origin": origin, **PREFLIGHT})
+
+    await until(lambda: "last.example" in gateway.log)
+    [line] = [line for line in gateway.log.splitlines() if "https://shop.example" in line]
+    assert "auth.allowed_origins" in line
 
 
 async def test_the_gateways_own_origin_and_the_listed_ones_get_in(gateway):

@@ -167,3 +167,26 @@ async def test_an_interrupt_stops_subagents_and_their_calls(subject, provider):
     [talker] = [request for request in provider.requests if request.texts("user")[0].startswith("TALKER")]
     await until(lambda: talker.abandoned)
     await subject.say(socket.session["id"], "again")
+
+
+async def test_a_page_that_opens_in_mid_turn_brings_its_tools(subject, provider):
+    if not subject.can("tools"):
+        return
+    provider.reply(Call("go"))
+    async with subject.chat() as first, subject.gateway.socket(first.session["id"]) as second:
+        await first.call("page/tools/set", tabId="1", tools=[{"name": "go"}])
+        await first.call("turn/start", input="Go on.")
+        request = await claim(first)
+        await first.call("page/tools/set", tabId="1", tools=[])
+        await second.call("page/tools/set", tabId="1", tools=[{"name": "there"}])
+        await second.next("item/tool_request")
+        if live := subject.can("liveTools"):
+            provider.reply(Call("there"))
+        await first.call("tool/respond", requestId=request["request_id"], content="gone")
+        if live:
+            await second.call("tool/respond", requestId=(await claim(second))["request_id"], content="here")
+        assert (await second.next("turn/completed"))["stopReason"] == "completed"
+        assert provider.requests[-1].results[-1] == ("here" if live else "gone")
+        await second.call("turn/start", input="Again.", wait=True)
+    assert provider.requests[1].tools == ["host__there" if live else "host__go"]
+    assert provider.requests[-1].tools == ["host__there"]

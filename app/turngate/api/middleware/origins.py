@@ -1,5 +1,6 @@
 """Where a request may come from: the Host and Origin checks, and the path prefix. WebSockets included."""
 
+import logging
 import re
 from collections.abc import Awaitable, Iterable
 from urllib.parse import urlsplit
@@ -15,6 +16,10 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.proxies import is_loopback
 from turngate.settings import Settings
 
+logger = logging.getLogger(__name__)
+
+MAX_REPORTED_ORIGINS = 256
+_MAX_LOGGED_LENGTH = 200
 _PROBES = ("/healthz", "/readyz")
 """An orchestrator asks for these by the container's address, which no list of hosts can know."""
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -30,6 +35,7 @@ class OriginMiddleware(RequestMiddleware):
             hosts.append(_host_and_port("//" + urlsplit(settings.node_url).netloc)[0])
         self._hosts = wildcard_pattern(hosts)
         self._origins = wildcard_pattern(settings.auth.allowed_origins)
+        self._reported: set[str] = set()
 
     def handle(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if (prefix := self._settings.root_path) and not scope.get("root_path"):
@@ -57,7 +63,14 @@ class OriginMiddleware(RequestMiddleware):
         default = _DEFAULT_PORTS.get(origin.partition(":")[0])
         if host and default and (origin_host, origin_port or default) == (host, port or default):
             return None
+        self._report_origin(origin[:_MAX_LOGGED_LENGTH])
         return "this Origin is not allowed; list it in auth.allowed_origins"
+
+    def _report_origin(self, origin: str) -> None:
+        """A browser hides the refusal from the page, so the log has to say it: once for each origin."""
+        if origin not in self._reported and len(self._reported) < MAX_REPORTED_ORIGINS:
+            self._reported.add(origin)
+            logger.warning("refused a page at %r; to allow it, list it in auth.allowed_origins", origin)
 
     def _checks_host(self, scope: Scope) -> bool:
         """With no `allowed_hosts`, only a gateway on loopback knows its names.

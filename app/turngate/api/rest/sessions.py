@@ -95,7 +95,7 @@ async def get_tools(context: InSession) -> views.Tools:
 @router.route("PUT", SESSION + "/tools", Action.TAKE_PART)
 async def set_tools(context: InSession, body: request_models.SetTools) -> views.Tools:
     """Replaces the tools. For a user, those that the operator set stay as they are."""
-    return await context.session.set_tools(context.caller, body.tools, body.replacing)
+    return await context.session.set_tools(context.caller, body.tools)
 
 
 @router.route("POST", SESSION + "/reset", Action.TAKE_PART)

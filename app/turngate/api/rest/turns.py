@@ -1,5 +1,6 @@
 """Turns, and the requests that they make."""
 
+from collections.abc import Hashable
 from typing import Annotated
 
 from fastapi import Path, Response
@@ -18,7 +19,10 @@ RequestId = Annotated[str, Path(alias="requestId")]
 
 
 async def accept_turn(
-    context: RequestContext, body: request_models.StartTurn, key: str | None = None
+    context: RequestContext,
+    body: request_models.StartTurn,
+    key: str | None = None,
+    socket: Hashable | None = None,
 ) -> views.Turn:
     queue, key = body.if_busy == "queue", body.idempotency_key or key
     return await context.session.start_turn(
@@ -31,6 +35,7 @@ async def accept_turn(
         enforce_quota=bool(body.enforce_quota),
         run_at=body.start_time(),
         queue=queue,
+        socket=socket,
         key=key,
         replaces=body.replace_turn_id,
     )

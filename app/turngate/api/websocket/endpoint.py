@@ -82,14 +82,14 @@ class _Socket:
                     await self._handle(message.get("text"))
                 del message
         finally:
-            self._context.session.release_claims(self._client)
+            self._context.session.socket_closed(self._client)
             for task in (writing, *self._waiting):
                 task.cancel()
 
     async def _write_log(self, after: int) -> None:
         session = self._context.session
         if ending := await self._stream.run(lambda: self._writer.write_log(session, after)):
-            session.release_claims(self._client)
+            session.socket_closed(self._client)
             with contextlib.suppress(ClientDisconnect):
                 await close_socket(self._stream.send, ending.code, ending.reason)
 

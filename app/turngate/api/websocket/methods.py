@@ -23,6 +23,15 @@ class _Claim(request_models.Claim):
     request_id: request_models.Key
 
 
+class _Release(request_models.Body):
+    request_id: request_models.Key
+    claim_key: request_models.Key
+
+
+class _PageTools(request_models.SetTools):
+    tab_id: request_models.Key
+
+
 class _ToolAnswer(request_models.ToolAnswer):
     request_id: request_models.Key
 
@@ -37,14 +46,14 @@ class _Refresh(request_models.Body):
 
 @dataclass(slots=True, eq=False)
 class SocketClient:
-    """One socket's side of a session. It is also what holds that socket's claims."""
+    """One socket's side of a session. It is also what holds that socket's claims, and its page."""
 
     context: RequestContext
     stream: Stream
     claim_keys: dict[str, str] = field(default_factory=dict)
 
     async def start_turn(self, params: request_models.StartTurn) -> Result | DeferredResult:
-        turn = await accept_turn(self.context, params)
+        turn = await accept_turn(self.context, params, socket=self)
         if params.wait:
             return lambda: read_turn(self.context, turn.turn_id, once_ended=True)
         return turn
@@ -70,13 +79,16 @@ class SocketClient:
         self.claim_keys = {request: key for request, key in self.claim_keys.items() if request in still_open}
         self.claim_keys[params.request_id] = params.claim_key
 
+    async def release(self, params: _Release) -> None:
+        await self.context.session.release_claim(self.context.caller, params.request_id, params.claim_key)
+
     async def respond(self, params: _ToolAnswer) -> None:
         key = params.claim_key or self.claim_keys.get(params.request_id)
         await answer_tool(self.context, params.request_id, params, key)
         self.claim_keys.pop(params.request_id, None)
 
     async def decide(self, params: _PermissionAnswer) -> None:
-        await self.context.session.decide({params.request_id: params.answer()})
+        await self.context.session.decide({params.request_id: params.answer()}, self)
 
     async def set_model(self, params: request_models.SetModel) -> Result:
         return await self.context.session.set_model(self.context.caller, params.model)
@@ -85,7 +97,15 @@ class SocketClient:
         return await self.context.session.tools()
 
     async def set_tools(self, params: request_models.SetTools) -> Result:
-        return await self.context.session.set_tools(self.context.caller, params.tools, params.replacing)
+        return await self.context.session.set_tools(self.context.caller, params.tools)
+
+    async def set_page_tools(self, params: _PageTools) -> Result:
+        return await self.context.session.set_page_tools(
+            self.context.caller, self, params.tab_id, params.tools
+        )
+
+    async def leave_page(self, params: request_models.Body) -> None:
+        self.context.session.expect_page()
 
     async def reset(self, params: request_models.Body) -> Result:
         return await self.context.session.reset()
@@ -117,11 +137,14 @@ METHODS = {
     "turn/steer": Method(Action.TAKE_PART, request_models.Steer, SocketClient.steer),
     "turn/interrupt": Method(Action.TAKE_PART, request_models.Interrupt, SocketClient.interrupt),
     "tool/claim": Method(Action.TAKE_PART, _Claim, SocketClient.claim),
+    "tool/release": Method(Action.TAKE_PART, _Release, SocketClient.release),
     "tool/respond": Method(Action.TAKE_PART, _ToolAnswer, SocketClient.respond),
     "permission/respond": Method(Action.TAKE_PART, _PermissionAnswer, SocketClient.decide),
     "session/model/set": Method(Action.MANAGE, request_models.SetModel, SocketClient.set_model),
     "session/tools/get": Method(Action.READ, request_models.Body, SocketClient.get_tools),
     "session/tools/set": Method(Action.TAKE_PART, request_models.SetTools, SocketClient.set_tools),
+    "page/tools/set": Method(Action.TAKE_PART, _PageTools, SocketClient.set_page_tools),
+    "page/leave": Method(Action.TAKE_PART, request_models.Body, SocketClient.leave_page),
     "session/reset": Method(Action.TAKE_PART, request_models.Body, SocketClient.reset),
     "session/truncate": Method(Action.TAKE_PART, request_models.Truncate, SocketClient.truncate),
     "auth/refresh": Method(Action.READ, _Refresh, SocketClient.refresh),

@@ -105,6 +105,16 @@ class JanSession(RuntimeSession):
         if self._turn is not None:
             self._turn.interrupt()
 
+    def offer_tools(self, tools: Sequence[Tool]) -> None:
+        self._tools, turn = tools, self._turn
+        params = {"sessionId": self._id, "tools": [tool.for_runtime() for tool in tools], "duringTurn": True}
+
+        def on_reply(_: Any, failure: Failure | None) -> None:
+            if isinstance(failure, RpcError) and turn is not None and turn is self._turn:
+                turn.fail(f"the runtime refused the pages' tools: {failure.message}")
+
+        self._runtime.peer.call("session/tools/set", params, on_reply)
+
     def edit_call(self, request_id: str, args: msgspec.Raw) -> None:
         if self._turn is not None and self._runtime.capabilities.history:
             self._turn.requests.edits[request_id] = args

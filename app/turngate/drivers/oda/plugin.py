@@ -1,6 +1,7 @@
 """The bundled Oda with Turngate's plugin, which is in `profile/` and adds the `turngate/...` methods."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,13 +14,15 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
-from turngate.rpc.peer import RpcError
+from turngate.rpc.peer import Failure, RpcError
+
+logger = logging.getLogger(__name__)
 
 
 class PluginRuntime(OdaRuntime):
     async def _end_probe(self, token: str) -> Capabilities:
         await self.peer.request("turngate/close", {"sessionId": token})
-        return Capabilities(concurrent_turns=True, resume=True, ephemeral=False)
+        return Capabilities(concurrent_turns=True, resume=True, ephemeral=False, live_tools=True)
 
     async def open(self, spec: SessionSpec) -> RuntimeSession:
         session = PluginSession(self, spec)
@@ -45,6 +48,18 @@ class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
         own_names = [spec["function"]["name"] for spec in self.own_tools]
         self._turn = PluginTurn(self._runtime, self.resume, sink, self._tools, own_names)
         self._turn.start(content)
+
+    def offer_tools(self, tools: Sequence[Tool]) -> None:
+        self._tools = tools
+        if turn := self._running_turn:
+            turn.expect_tools(tools)
+        params = {"sessionId": self.resume, "tools": _declare(tools)}
+
+        def on_reply(_: Any, failure: Failure | None) -> None:
+            if isinstance(failure, RpcError):
+                logger.warning("Oda refused the pages' tools (error %s)", failure.code)
+
+        self._runtime.peer.call("turngate/tools", params, on_reply)
 
     def respond_tool(
         self,

@@ -32,7 +32,8 @@ class PluginTurn(OdaTurn):
         self, runtime: OdaRuntime, token: str, sink: TurnSink, tools: Sequence[Tool], own: Collection[str]
     ) -> None:
         self._tools = {tool.advertised: tool for tool in tools}
-        super().__init__(runtime, token, sink, {*self._tools, *own})
+        self._expected = {*self._tools, *own}
+        super().__init__(runtime, token, sink, self._expected)
         self._translators = {token: self._main}
         self._subagents: dict[str, JsonObject] = {}
         """The `run_id` and `name` of each running subagent, by its session id."""
@@ -40,6 +41,11 @@ class PluginTurn(OdaTurn):
         self._deferred: list[Callable[[], None]] | None = []
         """Steers and cancels wait here until Oda has queued the prompt, which they could overtake."""
         self._inputs_sent = 0
+
+    def expect_tools(self, tools: Sequence[Tool]) -> None:
+        """The earlier ones stay known, because a round that was offered them may be under way."""
+        self._tools |= {tool.advertised: tool for tool in tools}
+        self._expected.update(self._tools)
 
     def steer(self, text: str) -> None:
         self._after_prompt(partial(self._send_input, "turngate/steer", to_blocks(text, "input")))

@@ -78,6 +78,7 @@ class Agent:
         self._subagents = subagents
         self._run_id = run_id
         self._mends = 0
+        self._first_tools = tools
         self._cut: CutPoint | None = None
         self.tool_executor = ToolExecutor(
             context,
@@ -89,6 +90,11 @@ class Agent:
             run_id,
         )
         self.model = ModelCaller(context, conversation, system_prompt, self.tool_executor.specs, emit, run_id)
+
+    @property
+    def _host_tools(self) -> Sequence[Tool]:
+        """The session's tools may change during a turn. A subagent keeps those that it was given."""
+        return self._first_tools if self._run_id else self._context.session.tools
 
     def resume(self, cut: CutPoint) -> None:
         """Make `run` begin with the answer that was cut, or the calls that the history leaves unanswered."""
@@ -127,7 +133,9 @@ class Agent:
                 self._emit(on_read)
 
     async def _answer(self, step: int) -> ResponseBuilder:
+        self.tool_executor.offer(self._host_tools)
         response = await self.model.answer(step)
+        self.tool_executor.allow(self._host_tools)
         message = self._message(response)
         self._conversation.record(message)
         self.tool_executor.accept(message.tool_calls)

@@ -46,7 +46,8 @@ class ToolExecutor:
         run_id: str | None,
     ) -> None:
         self._context = context
-        self._host = {tool.advertised: tool for tool in host_tools}
+        self._offered: Sequence[Tool] | None = None
+        self._host: dict[str, Tool] = {}
         self._local = {tool.spec["function"]["name"]: tool for tool in local_tools}
         self._emit = emit
         self._record = record
@@ -56,7 +57,20 @@ class ToolExecutor:
         self._answers: asyncio.Queue[tuple[_Call, ToolAnswer]] = asyncio.Queue()
         """Holds at most one answer for each open call."""
         self._permission_id: str | None = None
-        self.specs = [tool.spec for tool in local_tools] + [tool.spec() for tool in host_tools]
+        self.specs: list[JsonObject] = []
+        self.offer(host_tools)
+
+    def offer(self, host_tools: Sequence[Tool]) -> None:
+        """Set the tools of the next round. `specs` changes in place, as the model's caller holds it."""
+        if host_tools is not self._offered:
+            self._offered, self._host = host_tools, {tool.advertised: tool for tool in host_tools}
+            local = [tool.spec for tool in self._local.values()]
+            self.specs[:] = local + [tool.spec() for tool in host_tools]
+
+    def allow(self, host_tools: Sequence[Tool]) -> None:
+        """Let this round's calls also use tools that came while the model was answering."""
+        if host_tools is not self._offered:
+            self._host |= {tool.advertised: tool for tool in host_tools}
 
     @property
     def has_calls(self) -> bool:

@@ -6,6 +6,7 @@ from msgspec import Raw
 
 from turngate.protocol.edits import edited_arguments
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, RequestAnswer, SessionUpdated
 from turngate.protocol.tools import Approval, Tool
@@ -24,7 +25,7 @@ class Approvals(Requests):
             return None
         if call.edit_schema is not None:
             return Tool(call.tool_name, schema=Raw(encode(call.edit_schema))), edited
-        if call.own_prompt or (tool := self._tool(call.tool_name)) is None:
+        if call.own_prompt or (tool := self._tool(call)) is None:
             detail = f"args: '{call.tool_name}' is the runtime's own tool, whose calls cannot be edited"
             raise TurngateError("unsupported", detail)
         return tool, edited
@@ -69,7 +70,9 @@ class Approvals(Requests):
         )
 
     def _is_granted(self, call: Call) -> bool:
-        return not call.always_asks and _grant(call) in self._state.always_allowed
+        state = self._state
+        granted = not call.always_asks and _grant(call) in state.always_allowed
+        return granted and state.page_grants.get(_grant(call)) == _declaration_digest(call)
 
     def _ask(self, call: Call) -> None:
         self._open(call, "permission", call.extra | _PROMPT_FIELDS | {"offers_always": not call.always_asks})
@@ -85,7 +88,10 @@ class Approvals(Requests):
         if answer.args is not None:
             self._edit(call, encode(answer.args))
         if answer.decision == "allow_always" and not call.always_asks and not self._is_granted(call):
-            self._set_grants([*self._state.always_allowed, _grant(call)])
+            self._state.page_grants.pop(_grant(call), None)
+            if declaration := _declaration_digest(call):
+                self._state.page_grants[_grant(call)] = declaration
+            self._set_grants(list(dict.fromkeys([*self._state.always_allowed, _grant(call)])))
         self._allow(call)
 
     def _give_reason(self, call: Call, reason: str | None, *, denied: bool) -> None:
@@ -126,6 +132,9 @@ class Approvals(Requests):
     def _set_grants(self, grants: list[str]) -> None:
         if grants != self._state.always_allowed:
             self._state.always_allowed = grants
+            self._state.page_grants = {
+                key: was for key, was in self._state.page_grants.items() if key in grants
+            }
             self._log.event(SessionUpdated(allowed_tools=allowed_tools(self._state)))
 
 
@@ -137,6 +146,10 @@ def allowed_tools(state: State) -> list[str]:
 def _grant(call: Call) -> str:
     """What `allow_always` remembers. A host tool cannot borrow a grant made to one of the runtime's own."""
     return f"{'own' if call.own_prompt else 'host'}:{call.tool_name}"
+
+
+def _declaration_digest(call: Call) -> str | None:
+    return None if call.page_tool is None else digest(encode(call.page_tool).decode())
 
 
 def _granted_name(grant: str) -> str:

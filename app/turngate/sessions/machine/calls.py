@@ -1,6 +1,6 @@
 """Tool calls from the runtime's request to their result: the check of their arguments, and their deadlines.
 
-There is no I/O here. What clients do with a call is in `approvals.py` and `claims.py`.
+There is no I/O here. What clients do with a call is in `approvals.py`, `claims.py` and `pages.py`.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from turngate.sessions.machine.approvals import Approvals
 from turngate.sessions.machine.claims import Claims
 from turngate.sessions.machine.effects import CheckArguments, CheckPrompt
 from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.pages import Pages
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.machine.requests import CALL_FIELDS, with_note
 from turngate.settings import Limits
@@ -31,7 +32,7 @@ class Verdict(NamedTuple):
 NO_OBJECTION = Verdict()
 
 
-class Calls(Approvals, Claims):
+class Calls(Approvals, Claims, Pages):
     def __init__(self, log: Outbox, limits: Limits) -> None:
         super().__init__(log, limits)
         self._unchecked: list[Call] = []
@@ -41,10 +42,11 @@ class Calls(Approvals, Claims):
 
     def tool_requested(self, event: JsonObject) -> None:
         call = _call_from(event)
+        call.page_tool = self._page_tool(call.tool_name)
         if earlier := self._asked_before(call):
             earlier.runtime_id = call.runtime_id
             self._send_result(earlier)
-        elif tool := self._tool(call.tool_name):
+        elif tool := self._tool(call):
             self._unchecked.append(call)
             self._log.effects.append(CheckArguments(call, tool))
         else:
@@ -111,7 +113,7 @@ class Calls(Approvals, Claims):
 
     def deadline(self) -> float | None:
         times = [time for call in self.open() for time in (call.expires_at, call.lapses_at) if time]
-        return min(times, default=None)
+        return min((*times, *filter(None, self._page_deadlines())), default=None)
 
     def tick(self) -> None:
         now = self._log.now()
@@ -120,14 +122,17 @@ class Calls(Approvals, Claims):
                 self._time_out(call)
             elif call.lapses_at is not None and call.lapses_at <= now:
                 self._expire_claim(call)
+        self.review_pages()
 
     def cancel_all(self, reason: str) -> None:
+        self._send_held()
         for call in (*self._unchecked, *self.open()):
             self._cancel(call, reason)
 
     def runtime_gone(self) -> None:
         """From now on results are kept, until the runtime of a resumed turn asks for them again."""
         self._unchecked.clear()
+        self._held, self._held_until = [], None
         for call in self._state.calls:
             call.runtime_id = None
 

@@ -146,6 +146,20 @@ def choose_tools(presets: Presets, config: Config, caller: Caller, asked: list[T
     return replace(config, tools=tools, locked_tools=locked_names, choices=choices)
 
 
+def check_page_tools(
+    presets: Presets, config: Config, caller: Caller, asked: list[Tool], bare: frozenset[str]
+) -> None:
+    """A page may declare what its caller could, beside the tools of a resolved `config`."""
+    own = {tool.name for tool in config.tools}
+    declared = [tool for tool in asked if not (tool.name in bare and tool.name in own)]
+    if server := next((tool for tool in asked if tool.executor == "server"), None):
+        raise TurngateError("invalid_tools", f"tool '{server.name}': a page's tool cannot be a server tool")
+    _check_no_mcp_name(presets, config, declared)
+    if not caller.operator:
+        _check_user_tools({t.name: t for t in config.tools if t.name in config.locked_tools}, declared)
+    joined(config.tools, declared)
+
+
 def choose_operator_settings(settings: Settings, config: Config, caller: Caller, asked: JsonObject) -> Config:
     """Set any of `agent`, `system_prompt` and `attributes`."""
     if not caller.operator:

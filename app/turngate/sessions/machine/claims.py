@@ -1,4 +1,7 @@
-"""Which client runs a tool call. No I/O. A claim on a call that is not `read` is never given up."""
+"""Which client runs a tool call. No I/O.
+
+A claim on a call that is not `read` is freed only if its holder says that it has not begun.
+"""
 
 from collections.abc import Hashable
 
@@ -29,6 +32,10 @@ class Claims(Requests):
         else:
             self._holders.setdefault(request_id, set()).add(holder)
         self._log.save_state()
+
+    def release(self, request_id: str, key: str, *, operator: bool) -> None:
+        if (call := self._tool_request(request_id, key, operator)).claim is not None:
+            self._free(call)
 
     def expire_claim(self, request_id: str) -> None:
         self._expire_claim(self._pending(request_id, "tool"))
@@ -61,8 +68,12 @@ class Claims(Requests):
 
     def _expire_claim(self, call: Call) -> None:
         if not self._resolve_if_may_have_run(call):
-            call.claim, call.by_socket, call.lapses_at = None, False, None
-            self._log.event(ToolReleased(turn_id=self._turn_id, request_id=call.request_id or ""))
+            self._free(call)
+
+    def _free(self, call: Call) -> None:
+        call.claim, call.by_socket, call.lapses_at = None, False, None
+        self._holders.pop(call.request_id or "", None)
+        self._log.event(ToolReleased(turn_id=self._turn_id, request_id=call.request_id or ""))
 
     def _resolve_if_may_have_run(self, call: Call) -> bool:
         if call.claim is None or call.read:

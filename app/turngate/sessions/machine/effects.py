@@ -55,6 +55,10 @@ class ScheduleTurn:
     """The active turn has changed or lost its runtime. Give back the process, and find one if need be."""
 
 
+class OfferTools:
+    """The pages' tools have changed. Give them to the running turn, if its runtime can take them."""
+
+
 class DropRuntime:
     """Close the session in its runtime process. The next turn restores it from the store."""
 
@@ -134,6 +138,7 @@ RuntimeMessage = SendTurn | SendSteer | SendInterrupt | SendEdit | SendResult | 
 Effect = (
     RuntimeMessage
     | ScheduleTurn
+    | OfferTools
     | DropRuntime
     | CheckArguments
     | CheckPrompt

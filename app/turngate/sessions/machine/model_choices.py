@@ -49,9 +49,9 @@ def turn_options(
 
 def _check_tool_choice(settings: ModelSettings, config: Config) -> None:
     choice = settings.tool_choice
-    if isinstance(choice, NamedTool) and all(tool.name != choice.name for tool in config.tools):
+    if isinstance(choice, NamedTool) and all(tool.name != choice.name for tool in config.offered):
         raise TurngateError("invalid_request", f"toolChoice: this session has no tool '{choice.name}'")
-    if choice == "required" and not (config.tools or config.subagents):
+    if choice == "required" and not (config.offered or config.subagents):
         raise TurngateError(
             "invalid_request", "toolChoice: 'required' needs a tool, and this session has none"
         )

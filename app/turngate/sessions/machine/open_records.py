@@ -20,6 +20,7 @@ _CALL_PARTS = {
         *("request_id", "kind", "opened_at", "expires_at", "claim", "by_socket", "lapses_at"),
         *("always_asks", "approved", "edited"),
     ),
+    "/page-tool": ("page_tool",),
     "/reason": ("reason",),
     "/result": ("result",),
 }

@@ -135,9 +135,11 @@ class Outbox:
             self._wake(True)
         return self._batch
 
-    def save_config(self) -> None:
+    def save_config(self, *, is_activity: bool = True) -> None:
         self.put(records.CONFIG, self.config)
-        self.touch()
+        self._summary_changed = True
+        if is_activity:
+            self.touch()
 
     def touch(self) -> None:
         """Mark the session as active, and bring what listing and quotas see of it up to date."""

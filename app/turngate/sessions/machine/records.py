@@ -77,6 +77,14 @@ class Choices(Struct, frozen=True, omit_defaults=True):
     """They replace `Config.attributes` when no turn is under way."""
 
 
+class PageTools(Struct, frozen=True, omit_defaults=True):
+    """What pages add to a session, as `page_offers.py` last chose it."""
+
+    tools: list[Tool] = []
+    handled: list[str] = []
+    """The session's own tools for which a page has had a function. Their calls are for pages too."""
+
+
 class Config(Struct, omit_defaults=True):
     """A session's settings, as `sessions/presets.py` last resolved them from its preset and its `choices`."""
 
@@ -108,6 +116,14 @@ class Config(Struct, omit_defaults=True):
     choices: Choices = Choices()
     format: int = 1
     """Format 1 stored no `choices`."""
+    pages: PageTools = PageTools()
+
+    @property
+    def offered(self) -> list[Tool]:
+        """The session's own `tools`, and its pages'."""
+        if not self.pages.tools:
+            return self.tools
+        return list({tool.name: tool for tool in (*self.tools, *self.pages.tools)}.values())
 
 
 class Answer(Struct, rename="camel", omit_defaults=True):
@@ -162,6 +178,12 @@ class Call(Struct, omit_defaults=True, eq=False):
     by_socket: bool = False
     lapses_at: float | None = None
     """When the claim expires, once the sockets that held it have closed."""
+    page_tool: Tool | None = None
+    """The declaration for which the model wrote it, if that was a page's. The page may be gone by now."""
+    fails_at: float | None = None
+    """Set while pages are open and none can run it. Like `kept_for`, it is not stored."""
+    kept_for: tuple[str, float] | None = None
+    """The tab that has first pick and until when, once another page has been refused."""
     result: Answer | None = None
 
 
@@ -213,6 +235,8 @@ class OpenTurn(Struct, omit_defaults=True):
     """The part of `usage` and `estimate` that went to each fallback model."""
     model: str | None = None
     """The model of the main agent's latest round."""
+    tabs: list[str] = []
+    """Those that approved its calls, the latest first, and the one that sent it."""
     context_from_hook: bool = False
     """`before_turn` set its context, which a user's answer to a tool call then does not replace."""
 
@@ -292,6 +316,8 @@ class State(Struct, omit_defaults=True):
     context_tokens: int = 0
     """The conversation's size as last known, to estimate a request of which the runtime says nothing."""
     always_allowed: list[str] = []
+    page_grants: dict[str, str] = {}
+    """For those that were given to a page's tool, the digest of its declaration."""
     memory: Memory = "none"
     history_edits: int = 0
     history_base: int = 0

@@ -43,15 +43,17 @@ class Requests:
     def _turn_id(self) -> str:
         return self._state.turns[0].id
 
-    def _tool(self, name: str) -> Tool | None:
-        return next((tool for tool in self._log.config.tools if tool.name == name), None)
+    def _tool(self, call: Call) -> Tool | None:
+        own = (tool for tool in self._log.config.tools if tool.name == call.tool_name)
+        return call.page_tool or next(own, None)
 
     def _tool_timeout(self, call: Call) -> float:
-        """Only a tool that the operator declared may take longer than the limit."""
-        tool, limit = self._tool(call.tool_name), self._limits.tool_timeout
+        """Only the operator's tools may take longer than the limit. A user's page's are cut to it already."""
+        tool, limit = self._tool(call), self._limits.tool_timeout
         if tool is None or tool.timeout is None:
             return limit
-        return tool.timeout if tool.name in self._log.config.locked_tools else min(tool.timeout, limit)
+        trusted = call.page_tool or tool.name in self._log.config.locked_tools
+        return tool.timeout if trusted else min(tool.timeout, limit)
 
     def _add(self, call: Call) -> Call:
         call.number = self._state.calls[-1].number + 1 if self._state.calls else 0

@@ -140,19 +140,29 @@ class SessionMachine(TurnEndings):
 
     # From the session
 
-    def configure(self, new: Config) -> None:
-        """Take a resolved configuration while no turn is under way, and tell clients what has changed."""
-        config = self.log.config
+    def with_pages(self, config: Config) -> Config:
+        return replace(config, pages=self.calls.page_tools(config))
+
+    def pages_changed(self) -> None:
+        """A page has come, gone, acted or changed its tools."""
+        self.configure(self.log.config, is_activity=False)
+        self._emit(effects.OfferTools())
+        self.calls.review_pages()  # After that, as a result that it lets go starts the next round.
+
+    def configure(self, new: Config, *, is_activity: bool = True) -> None:
+        """Take a resolved configuration, and tell clients what has changed. In a turn, only its pages may."""
+        config, new = self.log.config, self.with_pages(new)
         if new == config:
             config.tools = new.tools  # These are shared with the preset's other sessions.
             return
         changed: dict[str, Any] = {"model": new.model} if new.model != config.model else {}
         if new.tools != config.tools:
             self.calls.forget_grants([tool.name for tool in config.tools if tool not in new.tools])
-            changed["tools"] = [tool.for_caller(encoded=True) for tool in new.tools]
+        if new.offered != config.offered:
+            changed["tools"] = [tool.for_caller(encoded=True) for tool in new.offered]
         for name in Config.__struct_fields__:
             setattr(config, name, getattr(new, name))
-        self.log.save_config()
+        self.log.save_config(is_activity=is_activity)
         if changed:
             self.log.event(log_events.SessionUpdated(**changed))
 
@@ -188,7 +198,9 @@ class SessionMachine(TurnEndings):
             self.log.event(log_events.TurnResumed(turn_id=turn.id))
         turn.can_continue = capabilities.continue_turns and capabilities.history
         turn.can_continue_answer = turn.can_continue and capabilities.continue_answers
+        self.calls.tools_shown(first=True)
         self._emit(effects.SendTurn(content, turn.round, options))
+        self._emit(effects.OfferTools())
         self.log.effects.extend(map(effects.SendSteer, self.state.unread_steers.values()))
 
     def end_restored_turns(self, restored_seq: int) -> None:
@@ -231,6 +243,8 @@ class SessionMachine(TurnEndings):
     def round_started(self) -> None:
         turn, limit, owner = self.state.turns[0], self._limits.steps_per_turn, self.log.config.owner
         turn.steps += 1
+        if self.attempt and self.attempt.capabilities.live_tools:
+            self.calls.tools_shown()
         self.log.touch()
         if turn.steps > limit:
             self.stop(turn, Ending("error", f"the turn reached steps_per_turn ({limit} model rounds)"))
@@ -272,6 +286,7 @@ class SessionMachine(TurnEndings):
             for call in self.calls.open():
                 call.expires_at += seconds
                 call.lapses_at = call.lapses_at and call.lapses_at + seconds
+            self.calls.shift_page_deadlines(seconds)
             self.log.save_state()
 
     def tick(self) -> None:

@@ -20,8 +20,14 @@ export interface GatewayOptions {
 /** A token alone, or the reply of `POST /v1/tokens`. */
 export type Token = string | { token: string; expiresAt?: string };
 
-export interface SessionOptions {
+export interface PageOptions {
+  /** This page's tools. The model is offered them while the page is open. */
   tools?: Tools;
+  /** Also offer the tools that the page registers with WebMCP, as they come and go. */
+  webmcp?: boolean;
+}
+
+export interface SessionOptions extends PageOptions {
   /** A preset. From the operator, null means none, even if there is a default one. */
   agent?: string | null;
   runtime?: string;
@@ -55,7 +61,7 @@ export type FinishReason = "stop" | "length" | "content_filter";
 export class Turngate {
   constructor(options?: GatewayOptions);
   createSession(options?: SessionOptions): Promise<Session>;
-  openSession(id: string, options?: { tools?: Tools }): Promise<Session>;
+  openSession(id: string, options?: PageOptions): Promise<Session>;
   listSessions(query?: SessionQuery): Promise<{ sessions: SessionInfo[]; nextCursor: string | null }>;
   /** Operator only, like the next two. */
   usageSummary(query?: UsageQuery): Promise<{ groups: UsageGroup[] }>;
@@ -125,7 +131,7 @@ export interface Session {
   deny(requestId: string, options?: Pick<ApproveOptions, "reason">): Promise<void>;
   /** Rate a turn that has ended. Null takes the rating back. Every tab's `messages` then show it. */
   rate(turnId: string, rating: Rating | null, options?: { comment?: string }): Promise<void>;
-  /** Replace this page's tools. While a turn runs, the model learns of them when it has ended. */
+  /** Replace this page's tools. Other pages keep theirs. */
   setTools(tools: Tools): Promise<void>;
   setModel(model: string): Promise<void>;
   update(changes: SessionChanges): Promise<void>;
@@ -138,6 +144,8 @@ export interface Session {
   /** Put the previous page of the conversation in front of `messages`. */
   loadEarlier(): Promise<void>;
   delete(): Promise<void>;
+  /** Make the next `connect` with the same `remember` start a new session. This one is not deleted. */
+  forget(): void;
   /** Disconnect, and abort this page's running tools. The turn goes on. */
   close(): void;
 }

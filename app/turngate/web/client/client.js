@@ -16,7 +16,7 @@ export { TurngateError };
 /** @type {typeof T.connect} */
 export async function connect({ url, token, sessionId, remember, ...options } = {}) {
   const http = new Http({ url, token });
-  const open = (/** @type {string} */ id) => LiveSession.open(http, id, options.tools ?? {});
+  const open = (/** @type {string} */ id) => LiveSession.open(http, id, { ...options, remember });
   /** @param {string} [key] */
   const create = (key) => postSession(http, options, key);
   if (sessionId !== undefined) return open(sessionId);
@@ -25,11 +25,8 @@ export async function connect({ url, token, sessionId, remember, ...options } = 
 
 /** Create a session, and give its id.
  * @param {Http} http @param {T.SessionOptions} options @param {string} [idempotencyKey] @returns {Promise<string>} */
-async function postSession(http, { tools = {}, ...options }, idempotencyKey) {
-  // A preset may declare these tools itself; opening the session adds only those that it lacks.
-  const declared = options.agent ? [] : declarations(tools, []);
-  // From the operator, an empty list would leave out the default preset's tools.
-  const body = declared.length ? { ...options, tools: declared } : options;
+async function postSession(http, { tools = {}, webmcp, ...body }, idempotencyKey) {
+  declarations(tools); // A malformed tool must not leave an empty session behind.
   return (await http.request("POST", "v1/sessions", body, idempotencyKey)).id;
 }
 
@@ -47,9 +44,9 @@ export class Turngate {
     return this.openSession(await postSession(this.#http, options), options);
   }
 
-  /** @param {string} id @param {{tools?: T.Tools}} options @returns {Promise<T.Session>} */
-  openSession(id, { tools = {} } = {}) {
-    return LiveSession.open(this.#http, id, tools);
+  /** @param {string} id @param {T.PageOptions} options @returns {Promise<T.Session>} */
+  openSession(id, { tools, webmcp } = {}) {
+    return LiveSession.open(this.#http, id, { tools, webmcp });
   }
 
   /** @param {T.SessionQuery} query */

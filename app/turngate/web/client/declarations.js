@@ -1,66 +1,84 @@
-// Telling the gateway which tools this page has.
+// Telling the gateway which tools this page has. They belong to the socket, so each new socket says so again.
 
 import { isKind, TurngateError } from "./errors.js";
-import { canonical } from "./json.js";
+import { tabId } from "./tab.js";
+import { webMcpTools } from "./webmcp.js";
 
 /** @import * as T from "./client.js" */
 /** @import {SessionState} from "./session-state.js" */
 /** @import {SessionSocket} from "./socket.js" */
+/** @import {ToolRunner} from "./tools.js" */
 
-/** Keeps a session's declarations in step with the page's tools. Tools that others declared stay. */
-export class DeclarationSync {
+export class PageTools {
   #socket;
   #state;
-  /** @type {T.Tools} */
-  #tools = {};
-  /** @type {{removed: string[]} | null} The change that the gateway has not taken yet. */
-  #change = null;
+  #runner;
+  #webmcp;
+  /** @type {T.Tools} As last given to `set`, without WebMCP's. */
+  #own = {};
+  /** @type {{own: T.Tools, all: T.Tools} | null} What the gateway last took. */
+  #accepted = null;
+  /** Every call shares this object, so one that is tried again cannot undo a later one. */
+  #params = { tabId: tabId(), tools: declarations({}) };
+  #changes = 0;
+  #latest = Promise.resolve();
 
-  /** @param {SessionSocket} socket @param {SessionState} state */
-  constructor(socket, state) {
+  /** @param {SessionSocket} socket @param {SessionState} state @param {ToolRunner} runner @param {boolean} webmcp */
+  constructor(socket, state, runner, webmcp) {
     this.#socket = socket;
     this.#state = state;
+    this.#runner = runner;
+    this.#webmcp = webmcp;
   }
 
-  /** Throws for a malformed tool, and then changes nothing. @param {T.Tools} tools */
-  set(tools) {
-    declarations(tools, []);
-    const earlier = [...(this.#change?.removed ?? []), ...Object.keys(this.#tools)];
-    this.#change = { removed: earlier.filter((name) => !Object.hasOwn(tools, name)) };
-    this.#tools = tools;
+  /** Tools that are malformed, or that the gateway refuses, change nothing. */
+  async set(own = this.#own) {
+    declarations(own);
+    this.#own = own;
+    return (this.#latest = this.#declare(own, ++this.#changes));
   }
 
-  /** Send the change. During a turn or an outage it is kept, for a later call to send. */
-  async flush() {
-    const change = this.#change;
-    if (!change) return;
-    const declared = this.#state.info.tools;
-    const kept = declared.filter(({ name }) => !change.removed.includes(name));
-    const tools = declarations(this.#tools, kept);
-    let retryLater = false;
+  /** @param {T.Tools} own @param {number} change @returns {Promise<void>} */
+  async #declare(own, change) {
+    const all = this.#webmcp ? { ...(await webMcpTools()), ...own } : own;
+    if (change !== this.#changes) return this.#latest;
+    this.#use(all);
     try {
-      if (canonical(tools) === canonical(declared)) return;
-      // Only the change is sent, because a preset's or an MCP server's tools may be newer than `declared`.
-      const changed = tools.filter((tool) => !kept.includes(tool));
-      const replacing = declared.filter((tool) => !kept.includes(tool)).map(({ name }) => name);
-      const reply = await this.#socket.call("session/tools/set", { tools: changed, replacing });
-      this.#state.info.tools = reply.tools;
-      this.#state.transcript.learnNames(reply);
-      this.#state.publish();
+      await this.#send();
+      this.#accepted = { own, all };
     } catch (error) {
-      retryLater = isKind(error, "turn_active", "disconnected");
-      if (!retryLater) throw error;
-    } finally {
-      if (!retryLater && this.#change === change) this.#change = null;
+      if (this.#accepted && isKind(error, "disconnected")) return;
+      if (change === this.#changes) {
+        this.#own = this.#accepted?.own ?? {};
+        this.#use(this.#accepted?.all ?? {});
+      }
+      throw error;
     }
+  }
+
+  /** On a new socket. */
+  async resend() {
+    if (this.#accepted) await this.#send(this.#socket.closed);
+  }
+
+  /** @param {T.Tools} tools */
+  #use(tools) {
+    this.#params.tools = declarations(tools);
+    this.#runner.use(tools);
+  }
+
+  /** @param {AbortSignal} [until] */
+  async #send(until) {
+    const reply = await this.#socket.call("page/tools/set", this.#params, until);
+    this.#state.info.tools = reply.tools;
+    this.#state.transcript.learnNames(reply);
+    this.#state.publish();
   }
 }
 
-/** `declared` with `tools` added or changed. A tool that is only a function leaves its declaration alone.
- * @param {T.Tools} tools @param {readonly T.ToolDeclaration[]} declared @returns {T.ToolDeclaration[]} */
-export function declarations(tools, declared) {
-  const byName = new Map(declared.map((declaration) => [declaration.name, declaration]));
-  for (const [name, tool] of Object.entries(tools)) {
+/** Throws for a malformed tool. One that is only a function is only a name. @param {T.Tools} tools */
+export function declarations(tools) {
+  return Object.entries(tools).map(([name, tool]) => {
     const { run, description, parameters, capability, approval, timeout, ...others } =
       typeof tool === "function" ? { run: tool } : { ...tool };
     if (typeof run !== "function") {
@@ -75,18 +93,6 @@ export function declarations(tools, declared) {
       const known = "description, parameters, capability, approval, timeout and run";
       throw new TurngateError("invalid_tools", `tool "${name}" has "${unknown}"; a tool takes ${known}`);
     }
-    if (byName.has(name) && (description ?? parameters ?? capability ?? approval ?? timeout) === undefined)
-      continue;
-    // The gateway's defaults are spelt out so that an unchanged tool compares equal to the stored one.
-    byName.set(name, {
-      name,
-      description: description?.trim() ?? "",
-      parameters: parameters ?? { type: "object", properties: {} },
-      executor: "client",
-      capability,
-      approval,
-      timeout,
-    });
-  }
-  return [...byName.values()];
+    return { name, description, parameters, capability, approval, timeout };
+  });
 }

@@ -9,6 +9,7 @@ import { pause } from "./backoff.js";
 const MAX_HTTP_ATTEMPTS = 4;
 const HTTP_TIMEOUT_MS = 60_000;
 const FILE_TIMEOUT_MS = 900_000;
+const TOKEN_TIMEOUT_MS = 10_000;
 const TOKEN_LIFE_USED = 0.7;
 
 export class Http {
@@ -44,11 +45,13 @@ export class Http {
   }
 
   async #obtainToken() {
-    const given = typeof this.#source === "function" ? await this.#source() : (this.#source ?? "");
+    const given = typeof this.#source === "function" ? await inTime(this.#source()) : (this.#source ?? "");
     const { token, expiresAt } =
       typeof given === "string" ? { token: given, expiresAt: undefined } : (given ?? {});
     if (typeof token !== "string" || /[^ -~]/.test(token.trim())) {
-      throw new TurngateError("unauthenticated", "a token must be ASCII text, or {token, expiresAt}");
+      // From a function this is most often the error reply of a token route, which may work next time.
+      const problem = "a token must be ASCII text, or {token, expiresAt}";
+      throw new TurngateError("unauthenticated", problem, this.canRenew);
     }
     const life = (expiresAt ? Date.parse(expiresAt) : jwtExpiry(token)) - Date.now();
     // A life that is unknown, or over by this machine's clock, is left for the gateway to end.
@@ -61,13 +64,23 @@ export class Http {
   async request(method, path, body, key = method === "POST" ? randomKey() : "") {
     let refused;
     for (let attempt = 1; ; attempt++) {
-      const { value } = await this.token(refused);
+      let value;
       try {
+        ({ value } = await this.token(refused));
         return await this.#fetch(method, path, body, value, key);
       } catch (error) {
-        if (isKind(error, "unauthenticated") && this.canRenew && refused === undefined) refused = value;
-        else if (isKind(error, "disconnected", "unavailable") && attempt < MAX_HTTP_ATTEMPTS)
-          await pause(attempt);
+        const temporary =
+          value === undefined
+            ? !(error instanceof TurngateError) || error.retryable
+            : isKind(error, "disconnected", "unavailable");
+        if (temporary && attempt < MAX_HTTP_ATTEMPTS) await pause(attempt);
+        else if (
+          isKind(error, "unauthenticated") &&
+          this.canRenew &&
+          value !== undefined &&
+          refused === undefined
+        )
+          refused = value;
         else throw error;
       }
     }
@@ -111,6 +124,17 @@ export class Http {
     if (down) throw new TurngateError("unavailable", detail, true);
     throw new TurngateError("invalid_request", `${detail}: set url to the gateway's full address`);
   }
+}
+
+/** @param {T.Token | Promise<T.Token>} token @returns {Promise<T.Token>} */
+function inTime(token) {
+  return new Promise((resolve, reject) => {
+    const late = new TurngateError("disconnected", "the token function did not answer in time", true);
+    const timer = setTimeout(reject, TOKEN_TIMEOUT_MS, late);
+    Promise.resolve(token)
+      .then(resolve, reject)
+      .finally(() => clearTimeout(timer));
+  });
 }
 
 /** `crypto.randomUUID` is absent from pages served over plain HTTP. */

@@ -1,4 +1,4 @@
-// Reading, writing and comparing JSON.
+// Reading and writing JSON.
 
 /** @typedef {Record<string, any>} Json */
 
@@ -49,13 +49,4 @@ export function parseJson(text) {
   } catch {
     return null;
   }
-}
-
-/** JSON that is the same whatever the order of keys. @param {unknown} value */
-export function canonical(value) {
-  const sorted = (/** @type {object} */ object) =>
-    Object.entries(object).sort(([a], [b]) => (a < b ? -1 : 1));
-  return JSON.stringify(value, (_, item) =>
-    item?.constructor === Object ? Object.fromEntries(sorted(item)) : item,
-  );
 }

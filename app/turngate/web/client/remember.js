@@ -17,14 +17,13 @@ const MAX_OTHER_USERS = 8;
 export async function openRemembered(name, open, create) {
   const storage = availableStorage();
   if (!storage) return open(await create());
-  const idItem = `turngate.session.${name}`;
-  const othersItem = `turngate.others.${name}`;
-  const creationItem = `turngate.creation.${name}`;
+  const { idItem, othersItem, creationItem } = itemNames(name);
   const latest = storage.getItem(idItem);
   /** @type {string[]} People may share a browser, and each can open only their own session. */
   const ids = latest ? [latest, ...(parseJson(storage.getItem(othersItem) ?? "") ?? [])] : [];
   const save = (/** @type {string} */ id) => {
     storage.setItem(idItem, id);
+    storage.removeItem(creationItem);
     storage.setItem(othersItem, JSON.stringify(ids.filter((each) => each !== id).slice(0, MAX_OTHER_USERS)));
   };
   const savedMeanwhile = () => storage.getItem(idItem) !== latest;
@@ -47,8 +46,25 @@ export async function openRemembered(name, open, create) {
   });
   if (id === null || savedMeanwhile()) return openRemembered(name, open, create);
   save(id);
-  storage.removeItem(creationItem);
   return open(id);
+}
+
+/** Make the next connect under `name` start a new session. Other users of the browser keep theirs.
+ * @param {string} name @param {string} id */
+export function forgetRemembered(name, id) {
+  const storage = availableStorage();
+  const { idItem, othersItem } = itemNames(name);
+  const ids = [storage?.getItem(idItem), ...(parseJson(storage?.getItem(othersItem) ?? "") ?? [])];
+  const [latest, ...others] = ids[0] ? ids.filter((each) => each !== id) : [];
+  if (latest) storage?.setItem(idItem, latest);
+  else storage?.removeItem(idItem);
+  storage?.setItem(othersItem, JSON.stringify(others));
+}
+
+/** @param {string} name */
+function itemNames(name) {
+  const item = (/** @type {string} */ kind) => `turngate.${kind}.${name}`;
+  return { idItem: item("session"), othersItem: item("others"), creationItem: item("creation") };
 }
 
 /** Reading `localStorage` throws where the user has blocked it. */

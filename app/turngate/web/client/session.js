@@ -1,15 +1,17 @@
 // A live session: the methods that a page calls, and the routing of the socket's events.
 
 import { inputWithAttachments, MAX_FILE_BYTES, nameOf } from "./content.js";
-import { DeclarationSync } from "./declarations.js";
+import { PageTools } from "./declarations.js";
 import { deferred } from "./deferred.js";
 import { closedError, ignoring, TurngateError } from "./errors.js";
 import { EventReader } from "./events.js";
 import { randomKey } from "./http.js";
+import { forgetRemembered } from "./remember.js";
 import { SessionState } from "./session-state.js";
 import { SessionSocket } from "./socket.js";
 import { ToolRunner } from "./tools.js";
 import { TurnResults } from "./turn-results.js";
+import { modelContext } from "./webmcp.js";
 
 /** @import * as T from "./client.js" */
 /** @import {Http} from "./http.js" */
@@ -23,7 +25,10 @@ export class LiveSession {
   #socket;
   #state;
   #runner;
-  #declarations;
+  #tools;
+  #remember;
+  /** False until the caller has had the chance to close the session, as React's strict mode does. */
+  #runsTools = false;
   #results = new TurnResults();
   #attached = deferred();
   /** @type {Set<EventReader>} */
@@ -33,8 +38,8 @@ export class LiveSession {
   /** @type {Promise<string | null>} The id of the last input's turn, once the gateway has given it one. */
   #lastTurnId = Promise.resolve(null);
 
-  /** @param {Http} http @param {string} id @param {T.Tools} tools */
-  static async open(http, id, tools) {
+  /** @param {Http} http @param {string} id @param {T.ConnectOptions} options */
+  static async open(http, id, options) {
     if (!id) throw new TurngateError("invalid_request", "the session id is empty");
     if (!globalThis.WebSocket) throw new TurngateError("unsupported", "there is no global WebSocket here");
     const path = `v1/sessions/${encodeURIComponent(id.trim())}`;
@@ -42,7 +47,7 @@ export class LiveSession {
       http.request("GET", path),
       http.request("GET", `${path}/messages`),
     ]);
-    const session = new LiveSession(http, path, new SessionState(info, page));
+    const session = new LiveSession(http, path, new SessionState(info, page), options);
     const timedOut = new TurngateError(
       "disconnected",
       `no WebSocket to ${http.base}: does a proxy pass upgrades?`,
@@ -52,7 +57,15 @@ export class LiveSession {
     try {
       session.#socket.open();
       await session.#attached.promise.finally(() => clearTimeout(timer));
-      await session.setTools(tools);
+      const declared = session.#tools.set(options.tools ?? {});
+      const follow = () => session.#inBackground(session.#tools.set());
+      if (options.webmcp)
+        modelContext()?.addEventListener("toolchange", follow, { signal: session.#socket.closed });
+      await declared;
+      setTimeout(() => {
+        session.#runsTools = true;
+        session.#runTools();
+      });
       return session;
     } catch (error) {
       session.close();
@@ -60,8 +73,9 @@ export class LiveSession {
     }
   }
 
-  /** @param {Http} http @param {string} path @param {SessionState} state */
-  constructor(http, path, state) {
+  /** @param {Http} http @param {string} path @param {SessionState} state @param {T.ConnectOptions} options */
+  constructor(http, path, state, { webmcp = false, remember }) {
+    this.#remember = remember;
     this.id = state.info.id;
     this.#http = http;
     this.#path = path;
@@ -71,13 +85,15 @@ export class LiveSession {
       receive: (frames) => this.#receive(frames),
       reload: () => this.#reload(),
       failed: (error) => this.#end(error),
+      attaching: () => this.#inBackground(this.#tools.resend()),
+      leaving: () => this.#runner.releaseUnstarted(),
       dropped: () => {
         state.connection = "reconnecting";
         state.publish();
       },
     });
     this.#runner = new ToolRunner(this.#socket);
-    this.#declarations = new DeclarationSync(this.#socket, state);
+    this.#tools = new PageTools(this.#socket, state, this.#runner, webmcp);
   }
 
   /** @type {T.Session["subscribe"]} */
@@ -201,10 +217,8 @@ export class LiveSession {
 
   /** @param {T.Tools} tools */
   async setTools(tools) {
-    this.#declarations.set(tools);
-    this.#runner.tools = tools;
-    this.#runner.reconcile(this.#state.pending, this.#state.info.tools);
-    await this.#declarations.flush();
+    await this.#tools.set(tools);
+    this.#runTools();
   }
 
   /** @param {string} model */
@@ -249,8 +263,27 @@ export class LiveSession {
     this.#end(new TurngateError("not_found", "the session was deleted"));
   }
 
+  forget() {
+    if (this.#remember) forgetRemembered(this.#remember, this.id);
+  }
+
   close() {
     this.#end(null);
+  }
+
+  #runTools() {
+    if (this.#runsTools) this.#runner.reconcile(this.#state.pending, this.#state.info.tools);
+  }
+
+  /** Nobody awaits this change of the page's tools, so a failure goes in the state. @param {Promise<void>} change */
+  #inBackground(change) {
+    change.then(
+      () => this.#runTools(),
+      (error) => {
+        if (this.#state.connection !== "closed") this.#state.error = error;
+        this.#state.publish();
+      },
+    );
   }
 
   /** The log no longer has this page's cursor, so the ends of awaited turns will not be replayed either. */
@@ -278,16 +311,8 @@ export class LiveSession {
         this.#attached.resolve();
       } else if (frame.params.seq > state.seq) this.#apply(frame);
     }
-    this.#runner.reconcile(state.pending, state.info.tools);
+    this.#runTools();
     state.publish();
-    const mayBeIdle = frames.some(
-      ({ method }) => method === "turn/completed" || method === "session/attached",
-    );
-    if (!mayBeIdle || state.snapshot.status !== "idle") return;
-    this.#declarations.flush().catch((error) => {
-      if (state.connection !== "closed") state.error = error;
-      state.publish();
-    });
   }
 
   /** @param {T.SessionEvent} frame */
@@ -343,6 +368,7 @@ export class LiveSession {
     state.connection = "closed";
     state.error = error;
     state.pending.clear();
+    this.#runner.releaseUnstarted();
     this.#runner.reconcile(state.pending, []);
     this.#socket.close(reason);
     this.#attached.reject(reason);

@@ -20,6 +20,8 @@ const CLOSE = { tooBig: 1009, unauthenticated: 4401, notFound: 4404, badCursor: 
  * @property {() => number} cursor the last `seq` received
  * @property {(frames: T.SessionEvent[]) => void} receive
  * @property {() => Promise<void>} reload get a cursor that the gateway accepts
+ * @property {() => void} attaching its calls go ahead of those that are waiting
+ * @property {() => void} leaving the page is about to be unloaded or frozen
  * @property {() => void} dropped
  * @property {(error: TurngateError) => void} failed reconnecting cannot help
  *
@@ -46,6 +48,7 @@ export class SessionSocket {
   /** @type {Partial<Record<"retry" | "silence" | "renew", ReturnType<typeof setTimeout>>>} */
   #timers = {};
   #closed = new AbortController();
+  #asleep = false;
 
   /** @param {Http} http @param {string} path @param {SocketHandlers} handlers */
   constructor(http, path, handlers) {
@@ -53,8 +56,32 @@ export class SessionSocket {
     this.#path = path;
     this.#handlers = handlers;
     const retryNow = () => this.#timers.retry !== undefined && this.open();
-    globalThis.addEventListener?.("online", retryNow, { signal: this.#closed.signal });
-    globalThis.document?.addEventListener("visibilitychange", retryNow, { signal: this.#closed.signal });
+    // A page in the back/forward cache, or a frozen tab, must not seem open: it can run no tool.
+    const sleep = () => {
+      if (this.#asleep) return;
+      this.#asleep = true;
+      handlers.leaving();
+      this.#onClose(0, "");
+    };
+    const wake = () => {
+      if (!this.#asleep) return;
+      this.#asleep = false;
+      this.open();
+    };
+    const options = { signal: this.#closed.signal };
+    for (const [type, listener] of Object.entries({ online: retryNow, pagehide: sleep, pageshow: wake }))
+      globalThis.addEventListener?.(type, listener, options);
+    for (const [type, listener] of Object.entries({
+      visibilitychange: retryNow,
+      freeze: sleep,
+      resume: wake,
+    }))
+      globalThis.document?.addEventListener(type, listener, options);
+  }
+
+  /** Aborts when the session is closed. */
+  get closed() {
+    return this.#closed.signal;
   }
 
   async open() {
@@ -63,10 +90,10 @@ export class SessionSocket {
       if (this.#needsReload) await this.#handlers.reload();
       this.#needsReload = false;
       const { value, renewAt } = await this.#http.token(this.#refusedToken);
-      if (!this.#closed.signal.aborted) this.#connect(value, renewAt);
+      if (!this.#closed.signal.aborted && !this.#asleep && !this.#socket) this.#connect(value, renewAt);
     } catch (error) {
-      if (isKind(error, "unauthenticated", "not_found")) this.#handlers.failed(error);
-      else this.#retry();
+      if (isKind(error, "unauthenticated", "not_found") && !error.retryable) this.#handlers.failed(error);
+      else if (!this.#socket) this.#retry();
     }
   }
 
@@ -161,6 +188,10 @@ export class SessionSocket {
     if (frames[0]?.method === "session/attached") {
       this.#attachedAt = Date.now();
       this.#refusedToken = undefined;
+      const waiting = this.#calls;
+      this.#calls = new Map();
+      this.#handlers.attaching();
+      this.#calls = new Map([...this.#calls, ...waiting]);
       this.#flush();
     }
     const notifications = frames.filter((frame) => frame.method);
@@ -237,7 +268,8 @@ export class SessionSocket {
 
   #retry() {
     if (this.#closed.signal.aborted) return;
-    this.#timers.retry = setTimeout(() => this.open(), backoff(++this.#failures));
+    clearTimeout(this.#timers.retry);
+    if (!this.#asleep) this.#timers.retry = setTimeout(() => this.open(), backoff(++this.#failures));
     this.#handlers.dropped();
   }
 

@@ -122,8 +122,9 @@ class RpcMethods:
         return _view(self._session(params))
 
     def tools_set(self, params: p.ToolsSet) -> JsonObject:
-        session = self._between_turns(params)
-        self._require(tools=params.tools)
+        live = params.during_turn is True and not self._runtime.strict
+        session = self._session(params) if live else self._between_turns(params)
+        self._require(tools=params.tools, liveTools=live)
         session.tools = check_tools(params.tools, gateway_fields=False)
         return _view(session)
 

@@ -57,6 +57,7 @@ class SessionId(_Params):
 
 class ToolsSet(SessionId):
     tools: list[Any]
+    during_turn: bool | UnsetType = UNSET
 
 
 class ModelSet(SessionId):

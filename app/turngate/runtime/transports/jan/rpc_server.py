@@ -26,7 +26,7 @@ MAX_FRAME_DEPTH = 2 * MAX_JSON_DEPTH
 
 _EXTENSIONS = dict.fromkeys(
     (
-        *("concurrentTurns", "history", "continue", "continueAnswers", "pdfs"),
+        *("concurrentTurns", "history", "continue", "continueAnswers", "pdfs", "liveTools"),
         *("modelSettings", "fallbackModels", "outputSchema", "newestContext", "modelRequests"),
     ),
     True,

@@ -6,7 +6,8 @@ import pytest
 
 from tests.store.samples import create, frames, read_all
 from tests.support.waiting import PATIENCE, until
-from turngate.sessions.log.commit import SLICE, Journal
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.sessions.log.commit import PAUSE_BYTES, PRESSURE_INTERVAL, SLICE, Journal
 from turngate.sessions.metrics import Metrics
 from turngate.store.base import Batch
 from turngate.store.sqlite.store import SqliteStore
@@ -81,3 +82,26 @@ async def test_one_that_is_forgotten_while_waited_for_ends_the_wait_and_is_not_s
     await asyncio.wait_for(waiting, PATIENCE)
     await until(lambda: len(order) >= len(others))
     assert order == others
+
+
+async def test_one_large_message_pauses_no_runtime_but_a_backlog_does(crowd, monkeypatch):
+    (first, *_), _, store, _, _ = crowd
+    pauses, committing = [], asyncio.Event()
+
+    async def stuck(batches):
+        committing.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(store.sessions, "commit", stuck)
+    journal = Journal(store, Metrics({}), pauses.append)
+    session = Streaming(first.id, journal, [])
+    session.write()
+    running = asyncio.create_task(journal.run())
+    await committing.wait()
+    session.unstored_bytes = MAX_MESSAGE_BYTES
+    session.write()
+    await asyncio.sleep(3 * PRESSURE_INTERVAL)
+    assert pauses == []
+    session.unstored_bytes += PAUSE_BYTES + 1
+    await until(lambda: pauses == [True])
+    running.cancel()

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Protocol, TypeVar
 
 from turngate.protocol.backoff import backoff
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.log.large import commit_alone
 from turngate.sessions.metrics import Metrics
 from turngate.store.base import Batch, StoreError
@@ -27,7 +28,7 @@ SLICE = 128
 the rest go on collecting. An event then waits for one round over the sockets, not two."""
 MAX_SLICES = 8
 PAUSE_BYTES = 8 * 1024 * 1024
-"""Unstored bytes at which a slow store stops the reading of runtimes."""
+"""Unstored bytes, besides one message, at which a slow store stops the reading of runtimes."""
 ABANDON_BYTES = 32 * 1024 * 1024
 """Unstored bytes at which a failing store costs the running turns."""
 LARGE_BACKLOG_BYTES = 64 * 1024 * 1024
@@ -288,7 +289,9 @@ class Journal:
         if self.failure and unstored > ABANDON_BYTES:
             for writer in waiting:
                 writer.abandon("the store is failing")
-        self._set_paused(not self.failure and unstored > PAUSE_BYTES)
+        # One large message that waits for its session's sync does not show that the store is slow.
+        largest = max((writer.unstored_bytes for writer in waiting), default=0)
+        self._set_paused(not self.failure and unstored - min(largest, MAX_MESSAGE_BYTES) > PAUSE_BYTES)
         self._pressure_timer = self._loop.call_later(PRESSURE_INTERVAL, self._check_pressure)
 
     def _set_paused(self, paused: bool) -> None:

@@ -29,7 +29,8 @@ SCRIPTS = {
         pay: {approval: true, run: note("pay")},
         go: () => ((location.href = "b.html"), "going"),
         route: () => {
-            history.pushState(null, "", "#next");
+            navigation.addEventListener("navigate", (event) => event.intercept());
+            location.href = "next.html";
             setTimeout(() => session.setTools({next: note("next")}));
         },
     }};""",

@@ -69,7 +69,11 @@ export class PageTools {
 
   /** @param {AbortSignal} [until] */
   async #send(until) {
-    const reply = await this.#socket.call("page/tools/set", this.#params, until);
+    const reply = await this.#socket.call("page/tools/set", this.#params, until).catch((error) => {
+      // A caller who may only read the session can still open it.
+      if (this.#params.tools.length || !isKind(error, "forbidden")) throw error;
+    });
+    if (!reply) return;
     this.#state.info.tools = reply.tools;
     this.#state.transcript.learnNames(reply);
     this.#state.publish();

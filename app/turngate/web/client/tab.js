@@ -25,8 +25,12 @@ export function tabId() {
  * @param {(leaves: boolean) => void} listener @param {AbortSignal} signal */
 export function watchNavigation(listener, signal) {
   const { navigation } = /** @type {any} */ (globalThis);
+  // A router's listener may come after this one, and cancel the navigation or keep it in the document.
   const report = (/** @type {any} */ event) =>
-    event.downloadRequest == null && listener(!event.destination.sameDocument);
+    queueMicrotask(() => {
+      if (event.downloadRequest == null && !event.defaultPrevented)
+        listener(!event.destination.sameDocument && !navigation.transition);
+    });
   if (navigation) navigation.addEventListener("navigate", report, { signal });
   else globalThis.addEventListener?.("beforeunload", () => listener(true), { signal });
 }

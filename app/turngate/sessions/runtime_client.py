@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.parts import Content
+from turngate.protocol.give_way import LARGE_BYTES, give_way
+from turngate.protocol.parts import Content, text_of
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.sessions import prompt
@@ -275,8 +276,10 @@ class RuntimeClient:
             raise TurngateError("unavailable", "the runtime was lost, and this one cannot continue a turn")
         cached, self.cached_input = self.cached_input, None
         given = cached[1] if cached and cached[0] == turn.id else None
-        if given is None or state.recap_from is not None:
+        size = len(text_of(given.content)) if given else 0
+        if given is None or state.recap_from is not None or size >= LARGE_BYTES:
             await self._flush()
+            await give_way(size)  # Storing a large input and sending it would otherwise fill the same pass.
         given = given or await self._archive.record(records.INPUT + turn.id, TurnInput)
         if given is None:
             raise TurngateError("not_found", "the turn has ended")

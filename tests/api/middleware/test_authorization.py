@@ -76,6 +76,8 @@ ROUTES = {
     "GET /":                                          ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /client.js":                                 ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /console/{file}":                            ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /chat.js":                                   ("idle", None,  200, 200, 200, 200, 200, 200, 200),
+    "GET /console/{file:path}":                       ("idle", None,  200, 200, 200, 200, 200, 200, 200),
 }
 OK, NO = "ok", "forbidden"
 SOCKET_METHODS = {

@@ -57,7 +57,7 @@ class OriginMiddleware(RequestMiddleware):
         (host, port), origin = _host_and_port("//" + headers.get("host", "")), headers.get("origin")
         if self._checks_host(scope) and not (self._hosts.fullmatch(host) or is_loopback(host)):
             return "this Host is not allowed; list it in auth.allowed_hosts"
-        if origin is None or self._origins.fullmatch(origin) or path == "/client.js":
+        if origin is None or self._origins.fullmatch(origin) or path in ("/client.js", "/chat.js"):
             return None
         origin_host, origin_port = _host_and_port(origin)
         default = _DEFAULT_PORTS.get(origin.partition(":")[0])

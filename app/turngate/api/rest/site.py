@@ -1,4 +1,4 @@
-"""What needs no credentials: health, the console, the API reference and the browser client."""
+"""What needs no credentials: health, the console, the API reference, and the scripts for pages."""
 
 from fastapi import Request, Response
 
@@ -53,15 +53,24 @@ async def console_file(request: Request, file: str) -> Response:
 
 @router.route("GET", "/client.js", Action.OPEN, include_in_schema=False)
 async def client(request: Request) -> Response:
-    response = _serve(request, "client.js")
-    response.headers["Access-Control-Allow-Origin"] = "*"  # Importing a module is a CORS request.
-    return response
+    return _serve_module(request, "client.js")
+
+
+@router.route("GET", "/chat.js", Action.OPEN, include_in_schema=False)
+async def chat_element(request: Request) -> Response:
+    return _serve_module(request, "chat.js")
 
 
 @router.route("GET", "/openapi.json", Action.OPEN, include_in_schema=False)
 async def openapi_document(request: Request) -> Response:
     prefix = request.scope.get("root_path", "").rstrip("/")
     return JsonResponse(request.app.openapi() | ({"servers": [{"url": prefix}]} if prefix else {}))
+
+
+def _serve_module(request: Request, name: str) -> Response:
+    response = _serve(request, name)
+    response.headers["Access-Control-Allow-Origin"] = "*"  # Importing a module is a CORS request.
+    return response
 
 
 def _serve(request: Request, name: str) -> Response:

@@ -1,4 +1,4 @@
-"""The files of the console and the browser client, as they are served."""
+"""The files of the console, the browser client and the chat element, as they are served."""
 
 import re
 from functools import cache
@@ -9,9 +9,11 @@ from turngate.protocol.ids import digest
 
 _WEB = Path(__file__).parents[2] / "web"
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_IMPORT = re.compile(r'^import \{(?:\s*\w+,)*\s*\w*\s*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
-_EXPORT = re.compile(r"^export (?=class |const |function |async function )", re.MULTILINE)
+_IMPORT = re.compile(r'^import \{(?:\s*\w+,)*\s*\w*\s*\} from "(\.[\w./-]+\.js)";\n', re.MULTILINE)
+_EXPORT = re.compile(r"^export (?:(?=class |const |function |async function )|\{[\w, ]+\};)", re.MULTILINE)
 _LINKAGE = re.compile(r"^(?:import|export)\b.*", re.MULTILINE)
+_COMMENT_OR_INDENT = re.compile(r"/\*\*.*?\*/|^ *//[^\n]*\n|^ +", re.MULTILINE | re.DOTALL)
+_BLANK_LINES = re.compile(r"\n\s*\n")
 
 
 class WebFile(NamedTuple):
@@ -26,6 +28,7 @@ def web_files() -> dict[str, WebFile]:
     console = (path for path in (_WEB / "console").iterdir() if path.suffix in _MEDIA_TYPES)
     texts = {f"console/{path.name}": path.read_text("utf-8") for path in console}
     texts["client.js"] = join_modules(_WEB / "client" / "client.js")
+    texts["chat.js"] = compact(join_modules(_WEB / "client" / "chat.js"))
     return {
         name: WebFile(text, _MEDIA_TYPES[Path(name).suffix], f'"{digest(text)}"')
         for name, text in texts.items()
@@ -33,7 +36,7 @@ def web_files() -> dict[str, WebFile]:
 
 
 def join_modules(entry: Path) -> str:
-    """One ES module with the exports of `entry`, and before its code that of each sibling it needs.
+    """One ES module with the exports of `entry`, and before its code that of each module it needs.
 
     The modules come to share one scope, so they may only import plain lists of names and export
     declarations. A name that two of them declare is a syntax error in the result.
@@ -45,8 +48,8 @@ def join_modules(entry: Path) -> str:
         seen.add(path)
         source = path.read_text("utf-8")
         for name in _IMPORT.findall(source):
-            if path.with_name(name) not in seen:
-                add(path.with_name(name))
+            if (needed := (path.parent / name).resolve()) not in seen:
+                add(needed)
         code = _IMPORT.sub("", source)
         if path != entry:
             code = _EXPORT.sub("", code)
@@ -57,3 +60,8 @@ def join_modules(entry: Path) -> str:
 
     add(entry)
     return "\n".join(parts)
+
+
+def compact(source: str) -> str:
+    """Without comments and indentation. A test checks that this leaves the program the same."""
+    return _BLANK_LINES.sub("\n", _COMMENT_OR_INDENT.sub("", source))

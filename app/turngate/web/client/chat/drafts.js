@@ -1,0 +1,62 @@
+// What a person has typed and the gateway does not have yet, kept for each conversation through a reload.
+
+import { parseJson } from "../json.js";
+
+const DRAFT_ITEM = "turngate.draft.";
+
+export class Draft {
+  /** What is in the message box. Attachments last only as long as the page. */
+  text = "";
+  attachments = [];
+  /** Messages that were sent and are not confirmed: `{key, text, attachments, steer, options, sessionId}`. */
+  outbox = [];
+  /** A message that went back in the box, and may have arrived. Sent again unchanged, it keeps its key. */
+  doubtful = null;
+  #item;
+
+  constructor(name) {
+    this.#item = DRAFT_ITEM + name;
+    Object.assign(this, withSessionStorage((storage) => parseJson(storage.getItem(this.#item) ?? "")));
+  }
+
+  get isEmpty() {
+    return !this.text && !this.attachments.length && !this.outbox.length;
+  }
+
+  save() {
+    const stored = ({ attachments, uploaded, sending, shown, ...message }) => ({ ...message, attachments: [], lostFiles: message.lostFiles || attachments.length > 0 });
+    const { text, outbox, doubtful } = this;
+    const json = JSON.stringify({ text, outbox: outbox.map(stored), doubtful: doubtful && stored(doubtful) });
+    withSessionStorage((storage) => {
+      // If there is no room for the new one, the old one must not come back.
+      storage.removeItem(this.#item);
+      if (!this.isEmpty) storage.setItem(this.#item, json);
+    });
+  }
+
+  /** Whatever has been typed since stays, after it. */
+  putBack({ text, attachments }) {
+    this.text = [text, this.text].filter(Boolean).join("\n");
+    this.attachments = [...attachments, ...this.attachments];
+    this.save();
+  }
+
+  /** Take over all that `other` holds. */
+  absorb(other) {
+    this.outbox.push(...other.outbox.splice(0));
+    this.text = [this.text, other.text].filter(Boolean).join("\n");
+    this.attachments.push(...other.attachments.splice(0));
+    other.text = "";
+    other.save();
+    this.save();
+  }
+}
+
+/** Storage throws where the user has blocked it, and when it is full. */
+export function withSessionStorage(use) {
+  try {
+    return use(sessionStorage);
+  } catch {
+    return null;
+  }
+}

@@ -1,8 +1,9 @@
 // Compares the chat's Markdown with markdown-it's, and prints what differs as JSON.
 //   node markdown.mjs cases FILE          the texts in a JSON list
+//   node markdown.mjs survive FILE        the same, but only faults and unsafe output are reported
 //   node markdown.mjs documents SEED N    generated documents, as models write them
 //   node markdown.mjs spans SEED N        runs of inline marks in any order
-//   node markdown.mjs noise SEED N        any characters: only faults and unsafe output are reported
+//   node markdown.mjs noise SEED N        any characters, reported as by survive
 
 import { readFileSync } from "node:fs";
 import MarkdownIt from "markdown-it";
@@ -94,12 +95,12 @@ const generators = {
 };
 
 const differences = [];
-const cases = mode === "cases" && JSON.parse(readFileSync(argument, "utf8"));
+const cases = !count && JSON.parse(readFileSync(argument, "utf8"));
 for (let index = 0; index < (cases ? cases.length : count) && differences.length < 200; index++) {
   const text = cases ? cases[index] : generators[mode]();
   try {
     const got = shown(ours(text));
-    const expected = mode === "noise" ? got : shown(reference.render(text));
+    const expected = mode === "noise" || mode === "survive" ? got : shown(reference.render(text));
     if (got !== expected) differences.push({ text, got, expected });
   } catch (error) {
     differences.push({ text, error: error.stack });

@@ -1,0 +1,40 @@
+"""chat.js, as the gateway serves it and in the npm package."""
+
+import gzip
+
+from tests.support import node
+from turngate.api.rest.static_files import join_modules
+
+APPLICATION = """
+import { TurngateChat } from "turngate/chat";
+const chat: TurngateChat = document.createElement("turngate-chat");
+chat.renderers = { paint: (call) => (call.status === "denied" ? "No." : null) };
+chat.addEventListener("turngate-session", ({ detail }) => detail?.send("Hello"));
+"""
+
+
+async def test_it_is_small_the_same_program_as_its_source_and_open_to_any_origin(gateway, tmp_path):
+    response = await gateway.request("GET", "/chat.js", token=None, headers={"Origin": "http://app.test"})
+
+    assert response.headers["access-control-allow-origin"] == "*"
+    assert len(gzip.compress(response.content, 6)) < 40_000
+    (tmp_path / "served.js").write_text(response.text)
+    (tmp_path / "source.js").write_text(join_modules(node.CLIENT / "chat.js"))
+    # Only the styles' own indentation may differ.
+    served, source = (
+        node.run_package("esbuild", "--minify-whitespace", "--format=esm", tmp_path / name).split()
+        for name in ("served.js", "source.js")
+    )
+    assert served == source
+
+
+def test_an_application_type_checks_bundles_and_renders_it_on_a_server(tmp_path):
+    (tmp_path / "package.json").write_text('{"type": "module"}')
+    node.install_client(tmp_path)
+    (tmp_path / "application.ts").write_text(APPLICATION)
+    (tmp_path / "page.js").write_text('import "turngate/chat";')
+
+    node.run_package("tsc", "--strict", "--noEmit", "--module", "nodenext", "application.ts", cwd=tmp_path)
+
+    assert "customElements.define" in node.run_package("esbuild", "--bundle", "page.js", cwd=tmp_path)
+    assert node.run("node", "page.js", cwd=tmp_path) == ""

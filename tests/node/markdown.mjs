@@ -23,7 +23,8 @@ function html(node) {
   if (!TAGS.test(tag) || !/^(https?|mailto|tel):$/.test(scheme)) throw new Error(`unsafe <${tag}> ${scheme}`);
   const inner = children.map(html).join("");
   const { language, class: side, ...others } = attributes;
-  if (tag === "pre") return `<pre><code${language && ` class="language-${escapeHtml(language)}"`}>${inner}</code></pre>`;
+  if (tag === "pre")
+    return `<pre><code${language && ` class="language-${escapeHtml(language)}"`}>${inner}</code></pre>`;
   const listed = Object.entries({ ...others, ...(side && { style: `text-align:${side}` }) });
   const start = `<${tag}${listed.map(([name, value]) => ` ${name}="${escapeHtml(String(value))}"`).join("")}>`;
   return /^(br|hr|input)$/.test(tag) ? start : `${start}${inner}</${tag}>`;
@@ -38,12 +39,40 @@ function ours(text) {
 const shown = (markup) => markup.replace(/\n+(?=<|$)|(?<=>)\n+/g, "");
 
 let state = Number(argument);
-const below = (limit) => Math.floor(((state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32) * limit);
+const below = (limit) =>
+  Math.floor(((state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32) * limit);
 const pick = (choices) => choices[below(choices.length)];
 const some = (most, make) => Array.from({ length: 1 + below(most) }, (_, index) => make(index));
 
-const WORDS = ["cat", "snake_case_name", "2 * 3", "a < b", "<b>", "R&D", "&amp;", "&#35;", "\\*", "\\_", "é", "日本", "😀", "(so)", "[1]", "5.", "x,"];
-const ADDRESSES = ["https://a.test/x", "https://a.test/Foo_(bar)", "</a b>", "/p?q=1&r=2", '/t "A title"', "/t 'it (is)'", "/a\\)b", "mailto:a@b.test"];
+const WORDS = [
+  "cat",
+  "snake_case_name",
+  "2 * 3",
+  "a < b",
+  "<b>",
+  "R&D",
+  "&amp;",
+  "&#35;",
+  "\\*",
+  "\\_",
+  "é",
+  "日本",
+  "😀",
+  "(so)",
+  "[1]",
+  "5.",
+  "x,",
+];
+const ADDRESSES = [
+  "https://a.test/x",
+  "https://a.test/Foo_(bar)",
+  "</a b>",
+  "/p?q=1&r=2",
+  '/t "A title"',
+  "/t 'it (is)'",
+  "/a\\)b",
+  "mailto:a@b.test",
+];
 const phrase = (depth = 0) => some(3, () => span(depth)).join(pick([" ", " ", ", "]));
 function span(depth) {
   const mark = pick(["*", "**", "***", "_", "__", "~~"]);
@@ -51,19 +80,31 @@ function span(depth) {
   return pick([
     () => mark + phrase(depth + 1) + mark,
     () => mark + phrase(depth + 1) + mark,
-    () => pick(["`a*b`", "`` a`b ``", "`[x](y)`", "<https://a.test/_x_>", "<a@b.test>", "[ref]", "[words][Ref]"]),
+    () =>
+      pick(["`a*b`", "`` a`b ``", "`[x](y)`", "<https://a.test/_x_>", "<a@b.test>", "[ref]", "[words][Ref]"]),
     () => `[${mark}${pick(WORDS)}${mark} ${pick(WORDS)}](${pick(ADDRESSES)})`,
   ])();
 }
 const sentence = () => `Say ${phrase()}`;
-const prefixed = (text, first, rest) => text.split("\n").map((line, at) => (at ? line && rest : first) + line).join("\n");
+const prefixed = (text, first, rest) =>
+  text
+    .split("\n")
+    .map((line, at) => (at ? line && rest : first) + line)
+    .join("\n");
 const blocks = (depth) => some(depth ? 2 : 4, () => block(depth)).join("\n\n");
 function block(depth) {
   const leaves = [
     () => some(2, sentence).join(pick(["\n", "  \n", "\\\n"])),
     () => `${"#".repeat(1 + below(6))} ${sentence()}${pick(["", " ##"])}`,
     () => `${sentence()}\n${pick(["===", "---"])}`,
-    () => pick(["___", "_ _ _", "```js\nlet a = `*b*`;\n\n\tgo();\n```", "~~~\n```\n# no\n~~~", "````md x\n```\n````"]),
+    () =>
+      pick([
+        "___",
+        "_ _ _",
+        "```js\nlet a = `*b*`;\n\n\tgo();\n```",
+        "~~~\n```\n# no\n~~~",
+        "````md x\n```\n````",
+      ]),
     () => {
       const [columns, edge] = [2 + below(2), pick(["", "|"])];
       const row = (cell, cells = columns) => edge + Array.from({ length: cells }, cell).join(" | ") + edge;
@@ -86,12 +127,53 @@ function block(depth) {
   return pick(depth < 2 && below(2) ? containers : leaves)();
 }
 
-const MARKS = ["*", "**", "_", "__", "`", "``", "[", "]", "](/u)", "\\", " ", " ", "a", "b", ".", "(", ")", '"', "&lt;"];
-const NOISE = [...MARKS, ..."\n\n\n\t\r\0>-+#|~:=!<>&;1\ud83d\u2028\u00a0", "```", "1. ", "- ", "> ", "    ", "|-|\n", "[a]: ", "- [x] ", "](javascript:x)", "](java&#9;script:x)", "<data:x>", "http://", "&#x"];
+const MARKS = [
+  "*",
+  "**",
+  "_",
+  "__",
+  "`",
+  "``",
+  "[",
+  "]",
+  "](/u)",
+  "\\",
+  " ",
+  " ",
+  "a",
+  "b",
+  ".",
+  "(",
+  ")",
+  '"',
+  "&lt;",
+];
+const NOISE = [
+  ...MARKS,
+  ..."\n\n\n\t\r\0>-+#|~:=!<>&;1\ud83d\u2028\u00a0",
+  "```",
+  "1. ",
+  "- ",
+  "> ",
+  "    ",
+  "|-|\n",
+  "[a]: ",
+  "- [x] ",
+  "](javascript:x)",
+  "](java&#9;script:x)",
+  "<data:x>",
+  "http://",
+  "&#x",
+];
 const generators = {
   documents: () => `${blocks(0)}\n\n[ref]: https://a.test/ref "R"`,
   spans: () => `a ${some(14, () => pick(MARKS)).join("")} b`,
-  noise: () => some(12, () => some(6, () => pick(NOISE)).join("").repeat(below(9) ? 1 : below(60))).join(""),
+  noise: () =>
+    some(12, () =>
+      some(6, () => pick(NOISE))
+        .join("")
+        .repeat(below(9) ? 1 : below(60)),
+    ).join(""),
 };
 
 const differences = [];
@@ -106,4 +188,6 @@ for (let index = 0; index < (cases ? cases.length : count) && differences.length
     differences.push({ text, error: error.stack });
   }
 }
-console.log(JSON.stringify(differences.sort((one, other) => one.text.length - other.text.length).slice(0, 20), null, 1));
+console.log(
+  JSON.stringify(differences.sort((one, other) => one.text.length - other.text.length).slice(0, 20), null, 1),
+);

@@ -33,7 +33,9 @@ class FirefoxTab:
         self._context = (await self._command("browsingContext.create", type="tab"))["context"]
 
     async def _command(self, method, **params):
-        await self._socket.send(json.dumps({"id": (id := next(self._ids)), "method": method, "params": params}))
+        await self._socket.send(
+            json.dumps({"id": (id := next(self._ids)), "method": method, "params": params})
+        )
         while (reply := json.loads(await self._socket.recv())).get("id") != id:
             if reply["params"].get("level") == "error":
                 self.errors.append(reply["params"]["text"])
@@ -80,10 +82,14 @@ async def firefox(folder):
     command = [program, "--headless", "--no-remote", "--profile", folder, "--remote-debugging-port", "0"]
     log = folder / "log"
     with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | {"HOME": str(folder)})
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, env=os.environ | {"HOME": str(folder)}
+        )
     try:
         address = await until(lambda: re.search(r"listening on (ws://\S+)\n", log.read_text()))
-        async with connect(f"{address[1]}/session", proxy=None, max_size=None, open_timeout=PATIENCE) as socket:
+        async with connect(
+            f"{address[1]}/session", proxy=None, max_size=None, open_timeout=PATIENCE
+        ) as socket:
             tab = FirefoxTab(socket)
             await tab.start()
             yield tab

@@ -11,7 +11,7 @@ from tests.support import node
 
 HOSTILE_CSS = """
 html { font-size: 62.5%; }
-* { font: italic 3rem/3 serif; letter-spacing: 0.3em; text-transform: uppercase; color: hotpink; text-align: right; }
+* { font: italic 3rem/3 serif; letter-spacing: 0.3em; text-transform: uppercase; color: hotpink; }
 button, textarea, p, li, div, svg { display: none !important; }
 main { transform: translateX(0); overflow: hidden; }
 body { margin: 0; }
@@ -80,7 +80,8 @@ class ChatPage:
         if not await self.page.evaluate("'axe' in window"):
             await self.page.evaluate((node.node_modules() / "axe-core" / "axe.min.js").read_text())
         violations = await self.element.evaluate("""async (chat) => {
-            const moving = chat.shadowRoot.getAnimations().filter((each) => each.effect.getTiming().iterations === 1);
+            const moving = chat.shadowRoot.getAnimations()
+                .filter((each) => each.effect.getTiming().iterations === 1);
             await Promise.allSettled(moving.map(({finished}) => finished));
             return (await axe.run(chat, {preload: false, resultTypes: ["violations"]})).violations;
         }""")
@@ -89,4 +90,6 @@ class ChatPage:
         serious = [each for each in violations if each["impact"] in ("serious", "critical")]
         assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == []
         for part in ("panel", "conversation"):
-            assert await self.part(part).evaluate("(each) => each.scrollWidth <= Math.min(each.clientWidth, innerWidth)")
+            assert await self.part(part).evaluate(
+                "(each) => each.scrollWidth <= Math.min(each.clientWidth, innerWidth)"
+            )

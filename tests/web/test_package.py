@@ -39,6 +39,6 @@ def test_the_package_has_the_gateways_version():
 
 def test_the_web_files_are_formatted():
     unformatted = node.run_package(
-        "prettier", "--config", HERE / "prettier.json", "--list-different", "**/*.{js,ts,css,html}", cwd=WEB
+        "prettier", "--config", HERE / "prettier.json", "--list-different", "*/**/*.{js,ts,css,html}", cwd=WEB
     )
     assert unformatted == ""

@@ -18,7 +18,8 @@ async def test_a_page_gives_it_tools_context_suggestions_labels_and_renderers(op
         chat.context = async () => ({page: "cart"});
         chat.suggestions = [{label: "Gold", text: "Paint it gold"}];
         chat.labels = {welcome: "Hallo"};
-        chat.renderers = {paint: ({args, status}) => Object.assign(document.createElement("b"), {textContent: `${args.color}: ${status}`})};
+        chat.renderers = {paint: ({args, status}) =>
+            Object.assign(document.createElement("b"), {textContent: `${args.color}: ${status}`})};
         addEventListener("keydown", () => (window.shortcut = true));""")
     await expect(chat.part("welcome")).to_contain_text("Hallo")
 
@@ -152,7 +153,9 @@ async def test_an_edit_replaces_what_follows_even_in_mid_answer_and_keeps_its_fi
 async def test_an_answer_is_rated_with_a_comment(open_chat, gateway):
     chat = await open_chat()
     await chat.exchange("Hello", "Hello from the scripted model.")
-    path = await chat.page.evaluate("`/v1/sessions/${chat.session.id}/turns/${chat.session.getSnapshot().messages[0].turnId}`")
+    path = await chat.page.evaluate(
+        "`/v1/sessions/${chat.session.id}/turns/${chat.session.getSnapshot().messages[0].turnId}`"
+    )
 
     await chat.button("Bad answer").click()
     await chat.element.get_by_label("What went wrong?").fill("Too short")
@@ -166,8 +169,14 @@ async def test_an_answer_is_rated_with_a_comment(open_chat, gateway):
     await expect(chat.button("Bad answer")).to_have_attribute("aria-pressed", "false")
 
 
-async def test_earlier_messages_load_in_place_and_a_reader_is_not_pulled_to_the_end(open_chat, gateway, provider):
-    messages = [{"role": role, "content": f"{role} {number}"} for number in range(60) for role in ("user", "assistant")]
+async def test_earlier_messages_load_in_place_and_a_reader_is_not_pulled_to_the_end(
+    open_chat, gateway, provider
+):
+    messages = [
+        {"role": role, "content": f"{role} {number}"}
+        for number in range(60)
+        for role in ("user", "assistant")
+    ]
     session = await gateway.create(owner="reader", messages=messages)
     chat = await open_chat(token=await gateway.token("reader"), token_url=None, session_id=session["id"])
     await expect(chat.answers.last).to_be_in_viewport()
@@ -196,4 +205,6 @@ async def test_a_selection_lasts_while_its_paragraph_grows(open_chat, provider):
 
     await expect(chat.answers.locator("em")).to_have_text("words")
     assert await chat.page.evaluate("getSelection().toString()") == "this"
-    await until(lambda: chat.element.get_by_text("Keep this and more words.").nth(1).count())  # for a screen reader
+    await until(
+        lambda: chat.element.get_by_text("Keep this and more words.").nth(1).count()
+    )  # for a screen reader

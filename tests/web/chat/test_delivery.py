@@ -46,7 +46,9 @@ async def test_a_revoked_token_is_explained_and_the_draft_outlasts_it(open_chat,
     await chat.box.press("Enter")
     await expect(chat.inputs).to_have_text(["Hello"])
     await expect(chat.box).to_have_value("My draft")
-    await chat.element.evaluate("(chat, token) => chat.setAttribute('token', token)", await gateway.token("revoked"))
+    await chat.element.evaluate(
+        "(chat, token) => chat.setAttribute('token', token)", await gateway.token("revoked")
+    )
     await expect(chat.inputs).to_have_text(["Hello"])
     await chat.box.press("Enter")
     await expect(chat.inputs).to_have_text(["Hello", "My draft"])
@@ -83,11 +85,14 @@ async def test_attachments_are_checked_at_once_and_a_refused_message_goes_back(o
     await chat.box.press("Enter")
     await picker.evaluate("""(picker) => {
         const chosen = new DataTransfer();
-        for (const name of "abc") chosen.items.add(new File([new Uint8Array(4e6)], `${name}.png`, {type: "image/png"}));
+        for (const name of "abc")
+            chosen.items.add(new File([new Uint8Array(4e6)], `${name}.png`, {type: "image/png"}));
         picker.files = chosen.files;
         picker.dispatchEvent(new Event("change"));
     }""")
-    await expect(chat.element.get_by_role("alert")).to_contain_text("With c.png, the images would be over 10 MiB")
+    await expect(chat.element.get_by_role("alert")).to_contain_text(
+        "With c.png, the images would be over 10 MiB"
+    )
     for name in "ab":
         await chat.button(f"Remove {name}.png").click()
     await picker.set_input_files({"name": "a.bin", "mimeType": "application/octet-stream", "buffer": PNG[8:]})
@@ -100,7 +105,9 @@ async def test_attachments_are_checked_at_once_and_a_refused_message_goes_back(o
     await expect(chat.inputs).to_have_count(0)
 
 
-async def test_a_page_that_gives_it_sessions_keeps_a_draft_for_each_and_runs_no_tools(open_chat, gateway, provider):
+async def test_a_page_that_gives_it_sessions_keeps_a_draft_for_each_and_runs_no_tools(
+    open_chat, gateway, provider
+):
     """As an operator's console does."""
     theirs = (await gateway.create(owner="ann", tools=[{"name": "clock"}]))["id"]
     chat = await open_chat(wait=False, token_url=None, remember=None)

@@ -1,4 +1,4 @@
-"""<turngate-chat> in a page with hostile CSS: light and dark, as a bubble, at 320 px, by keyboard, in Firefox."""
+"""<turngate-chat> amid hostile CSS: light and dark, as a bubble, at 320 px, by keyboard, in Firefox."""
 
 import base64
 import os
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 SHOP = """
     chat.suggestions = ["Where is my order?", "Return an item", "Change my address"];
     window.refunds = 0;
-    chat.tools = {find_order: () => ({status: "delivered"}), refund: {approval: true, run: () => ++refunds}};"""
+    chat.tools = {find_order: () => "Delivered", refund: {approval: true, run: () => ++refunds}};"""
 ANSWER = """## Order 1042
 
 It was **delivered** on Monday. You can [track it](https://a.test/1042), or run `orders show`:
@@ -35,7 +35,9 @@ SCREENS = {
 }
 
 
-@pytest.mark.parametrize(("context", "name"), [(SCREENS[name], name) for name in SCREENS], ids=SCREENS, indirect=["context"])
+@pytest.mark.parametrize(
+    ("context", "name"), [(SCREENS[name], name) for name in SCREENS], ids=SCREENS, indirect=["context"]
+)
 async def test_it_fits_and_passes_axe(open_chat, provider, name):
     provider.reply(Reasoning("I should look it up."), Call("find_order", {"order": 1042}))
     provider.reply(ANSWER)

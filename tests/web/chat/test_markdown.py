@@ -45,11 +45,30 @@ def test_what_models_write_is_shown_as_markdown_it_shows_it(compare):
 
 def test_an_image_is_a_link_where_markdown_it_loads_it(compare):
     [found] = compare(["![chart](https://a.test/c.png)"])
-    assert ("<img" in found["expected"], found["got"].startswith('<p><a href="https://a.test/c.png"')) == (True, True)
+    assert ("<img" in found["expected"], found["got"].startswith('<p><a href="https://a.test/c.png"')) == (
+        True,
+        True,
+    )
 
 
 def test_deep_or_unclosed_marks_exhaust_neither_stack_nor_memory(compare):
-    repeated = ["> ", "- ", "*", "*a ", "_a* ", "[", "![", "[a](", "[a](<", '[a](b "', "`a`` ", "<a", "http://", "\\", " "]
+    repeated = [
+        "> ",
+        "- ",
+        "*",
+        "*a ",
+        "_a* ",
+        "[",
+        "![",
+        "[a](",
+        "[a](<",
+        '[a](b "',
+        "`a`` ",
+        "<a",
+        "http://",
+        "\\",
+        " ",
+    ]
     texts = [piece * 20_000 + "a" + piece * 20_000 for piece in repeated]
     texts += ["![" * 20_000 + "a" + "](b)" * 20_000, "|a" * 64 + "\n" + "|-" * 64 + "\n" + "a\n" * 100_000]
     assert compare(texts, "survive") == []

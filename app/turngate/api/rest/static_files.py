@@ -8,12 +8,11 @@ from typing import NamedTuple
 from turngate.protocol.ids import digest
 
 _WEB = Path(__file__).parents[2] / "web"
+MINIFIED_CHAT = _WEB / "chat.min.js"
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _IMPORT = re.compile(r'^import \{(?:\s*\w+,)*\s*\w*\s*\} from "(\.[\w./-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export (?:(?=class |const |function |async function )|\{[\w, ]+\};)", re.MULTILINE)
 _LINKAGE = re.compile(r"^(?:import|export)\b.*", re.MULTILINE)
-_COMMENT_OR_INDENT = re.compile(r"/\*\*.*?\*/|^ *//[^\n]*\n|^ +", re.MULTILINE | re.DOTALL)
-_BLANK_LINES = re.compile(r"\n\s*\n")
 
 
 class WebFile(NamedTuple):
@@ -28,11 +27,25 @@ def web_files() -> dict[str, WebFile]:
     console = (path for path in (_WEB / "console").iterdir() if path.suffix in _MEDIA_TYPES)
     texts = {f"console/{path.name}": path.read_text("utf-8") for path in console}
     texts["client.js"] = join_modules(_WEB / "client" / "client.js")
-    texts["chat.js"] = compact(join_modules(_WEB / "client" / "chat.js"))
+    texts["chat.js"] = _chat_script()
     return {
         name: WebFile(text, _MEDIA_TYPES[Path(name).suffix], f'"{digest(text)}"')
         for name, text in texts.items()
     }
+
+
+def chat_source() -> str:
+    return join_modules(_WEB / "client" / "chat.js")
+
+
+def minified_banner(source: str) -> str:
+    return f"// Turngate's chat element. scripts/minify made this from the source {digest(source)}.\n"
+
+
+def _chat_script() -> str:
+    """The minified copy; or in a checkout whose source has changed since that was made, the source."""
+    source, minified = chat_source(), MINIFIED_CHAT.read_text("utf-8")
+    return minified if minified.startswith(minified_banner(source)) else source
 
 
 def join_modules(entry: Path) -> str:
@@ -60,8 +73,3 @@ def join_modules(entry: Path) -> str:
 
     add(entry)
     return "\n".join(parts)
-
-
-def compact(source: str) -> str:
-    """Without comments and indentation. A test checks that this leaves the program the same."""
-    return _BLANK_LINES.sub("\n", _COMMENT_OR_INDENT.sub("", source))

@@ -1,6 +1,14 @@
 /** `<turngate-chat>`: a whole chat in one element. Importing this module defines it. */
 
-import type { GatewayOptions, SendOptions, Session, State, ToolCall, Tools, TurngateError } from "./client.js";
+import type {
+  GatewayOptions,
+  SendOptions,
+  Session,
+  State,
+  ToolCall,
+  Tools,
+  TurngateError,
+} from "./client.js";
 
 export { connect, Turngate, TurngateError } from "./client.js";
 

@@ -9,4 +9,5 @@ import { TurngateError } from "./errors.js";
 
 export { connect, Turngate, TurngateChat, TurngateError };
 
-if (globalThis.customElements && !customElements.get("turngate-chat")) customElements.define("turngate-chat", TurngateChat);
+if (globalThis.customElements && !customElements.get("turngate-chat"))
+  customElements.define("turngate-chat", TurngateChat);

@@ -195,6 +195,8 @@ export interface SendOptions {
   ifBusy?: "queue" | "reject";
   /** Default: a random one, which covers resends by this page. */
   idempotencyKey?: string;
+  /** Called once the gateway has stored the input, which may be long before the turn ends. */
+  onAccepted?: (turnId: string) => void;
 }
 
 export interface State {

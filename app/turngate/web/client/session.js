@@ -143,6 +143,7 @@ export class LiveSession {
     if (runAt == null) this.#lastTurnId = starting.then(({ turnId }) => turnId).catch(() => null);
     try {
       const turn = await starting;
+      options.onAccepted?.(turn.turnId);
       if (turn.status === "ended") return turn;
       this.#state.transcript.withdrawOnAccept(turn.turnId, withdraw);
       return await this.#results.waitFor(turn.turnId);

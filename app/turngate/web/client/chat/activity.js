@@ -22,11 +22,13 @@ export class Activity {
   line({ status, messages }, labels) {
     const { method, event } = this.#last;
     if (status === "idle") return "";
-    if (method === "item/retry") return fillLabel(labels.retrying, { attempt: event.attempt, limit: event.max_attempts });
+    if (method === "item/retry")
+      return fillLabel(labels.retrying, { attempt: event.attempt, limit: event.max_attempts });
     if (method === "turn/resumed") return labels.resuming;
     if (method === "item/compaction" && event.phase === "started") return labels.summarizing;
     if (method === "item/notice") return event.text;
-    if (this.#subagents.size) return fillLabel(labels.subagents, { names: [...this.#subagents.values()].join(", ") });
+    if (this.#subagents.size)
+      return fillLabel(labels.subagents, { names: [...this.#subagents.values()].join(", ") });
     if (status === "queued") return labels.waitingToStart;
     const writing = messages.findLast(({ role }) => role === "assistant")?.status === "streaming";
     return status === "running" && !writing ? labels.working : "";

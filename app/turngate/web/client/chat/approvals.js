@@ -8,8 +8,16 @@ import { fieldsView, valueView } from "./values.js";
 
 export function approvalsView(chat) {
   const element = h("div", { class: "approvals" });
-  const show = keyedList(element, ({ request }) => request.requestId, ({ request }) => approvalCard(chat, request));
-  return { element, update: (approvals) => show(approvals.slice(0, 1).map((request) => ({ request, count: approvals.length }))) };
+  const show = keyedList(
+    element,
+    ({ request }) => request.requestId,
+    ({ request }) => approvalCard(chat, request),
+  );
+  return {
+    element,
+    update: (approvals) =>
+      show(approvals.slice(0, 1).map((request) => ({ request, count: approvals.length }))),
+  };
 }
 
 function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
@@ -17,8 +25,17 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
   const original = argsJson ? withExactIntegers(parseJson(argsJson)) : args;
   const declared = chat.connection.state.tools.find(({ name }) => name === toolName);
   const hasArgs = Object.keys(original ?? {}).length > 0;
-  const body = h("div", { class: "arguments", tabindex: 0, role: "group", "aria-label": labels.arguments, hidden: !hasArgs }, valueView(original));
-  const reason = h("input", { class: "field", dir: "auto", "aria-label": labels.reason, placeholder: labels.reason });
+  const body = h(
+    "div",
+    { class: "arguments", tabindex: 0, role: "group", "aria-label": labels.arguments, hidden: !hasArgs },
+    valueView(original),
+  );
+  const reason = h("input", {
+    class: "field",
+    dir: "auto",
+    "aria-label": labels.reason,
+    placeholder: labels.reason,
+  });
   const status = h("p", { class: "muted", role: "status", hidden: true });
   const counter = h("span", { class: "muted" });
   let readEdits = () => undefined;
@@ -43,10 +60,14 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
     showText(status, "");
   }
 
-  const edit = textButton(labels.edit, () => {
-    readEdits = editArguments(body, original, labels);
-    edit.remove();
-  }, "quiet");
+  const edit = textButton(
+    labels.edit,
+    () => {
+      readEdits = editArguments(body, original, labels);
+      edit.remove();
+    },
+    "quiet",
+  );
   const buttons = [
     textButton(labels.deny, () => decide("deny")),
     declared?.approval !== "always" && textButton(labels.allowAlways, () => decide("always")),
@@ -54,9 +75,21 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
   ].filter(Boolean);
   const question = runId ? labels.subagentApproval : labels.approval;
   const [before, after] = question.split("{name}");
-  const title = h("p", { class: "question" }, icon("shield"), h("span", {}, before, h("code", {}, toolName), after), counter, hasArgs && original.constructor === Object && edit);
+  const title = h(
+    "p",
+    { class: "question" },
+    icon("shield"),
+    h("span", {}, before, h("code", {}, toolName), after),
+    counter,
+    hasArgs && original.constructor === Object && edit,
+  );
   const controls = h("fieldset", {}, title, body, reason, h("div", { class: "buttons" }, buttons));
-  const element = h("section", { class: "approval", part: "approval", "aria-label": fillLabel(question, { name: toolName }) }, controls, status);
+  const element = h(
+    "section",
+    { class: "approval", part: "approval", "aria-label": fillLabel(question, { name: toolName }) },
+    controls,
+    status,
+  );
 
   // A card that has just come into view has not been read, and may lie under a click that was meant for another.
   const arm = (value) => {
@@ -79,7 +112,13 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
  * undefined if none has changed, and null if one cannot be read. */
 function editArguments(parent, original, labels) {
   const fields = Object.entries(original).map(([name, value]) => {
-    const box = h("textarea", { class: "field", rows: 1, dir: "auto", spellcheck: "false", "aria-label": name });
+    const box = h("textarea", {
+      class: "field",
+      rows: 1,
+      dir: "auto",
+      spellcheck: "false",
+      "aria-label": name,
+    });
     box.value = typeof value === "string" ? value : writeJson(value);
     box.oninput = () => {
       box.setCustomValidity("");

@@ -12,14 +12,16 @@ const MAX_FILE_MIB = 32;
 const DOWNLOAD_URL_LIFE_MS = 60_000;
 
 /** An attachment is a `File`; or from an earlier message, a `data:` URL or a stored file. */
-export const isImage = (attachment) => typeof attachment === "string" || IMAGE_TYPES.includes(attachment.type);
+export const isImage = (attachment) =>
+  typeof attachment === "string" || IMAGE_TYPES.includes(attachment.type);
 
 export const attachmentsOf = ({ images, files = [] }) => [...images, ...files];
 
 /** Images go inside the message, and anything else is uploaded. The gateway decides what each really is. */
 export async function attachmentOptions(session, attachments) {
   const files = [];
-  for (const file of attachments) if (!isImage(file)) files.push(file instanceof Blob ? await session.upload(file) : file);
+  for (const file of attachments)
+    if (!isImage(file)) files.push(file instanceof Blob ? await session.upload(file) : file);
   return { images: attachments.filter(isImage), files };
 }
 
@@ -42,12 +44,22 @@ export function attachedView(chat, alt) {
   const element = h("div", { class: "attached", part: "attachments" });
   const fileButton = (file) => {
     const label = fillLabel(chat.labels.download, { name: file.filename });
-    const onclick = () => chat.attempt(async (session) => saveBlob(await session.download(file.fileId), file.filename));
-    return h("button", { class: "button file", "aria-label": label, onclick }, icon("file"), h("span", { dir: "auto" }, file.filename));
+    const onclick = () =>
+      chat.attempt(async (session) => saveBlob(await session.download(file.fileId), file.filename));
+    return h(
+      "button",
+      { class: "button file", "aria-label": label, onclick },
+      icon("file"),
+      h("span", { dir: "auto" }, file.filename),
+    );
   };
   // The gateway takes only `data:` URLs, but a runtime's history could hold any.
   const picture = (src) => (src.startsWith("data:image/") ? h("img", { src, alt }) : h("span", {}, alt));
-  const show = keyedList(element, (each, at) => each.fileId ?? at, (each) => ({ element: isImage(each) ? picture(each) : fileButton(each) }));
+  const show = keyedList(
+    element,
+    (each, at) => each.fileId ?? at,
+    (each) => ({ element: isImage(each) ? picture(each) : fileButton(each) }),
+  );
   return { element, update: (holder) => show(attachmentsOf(holder)) };
 }
 

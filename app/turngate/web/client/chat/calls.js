@@ -7,14 +7,22 @@ import { fillLabel } from "./labels.js";
 import { fieldsView, valueText, valueView, withVisibleMarks } from "./values.js";
 
 const CALL_PREVIEW_LENGTH = 160;
-const CALL_LABELS = { running: "callRunning", waiting: "callWaiting", done: "callDone", error: "callFailed", denied: "callDenied" };
+const CALL_LABELS = {
+  running: "callRunning",
+  waiting: "callWaiting",
+  done: "callDone",
+  error: "callFailed",
+  denied: "callDenied",
+};
 /** How the gateway and the runtimes tell a model that its call was not allowed. */
-const DENIAL = /^(?:ERROR: )?(?:(?:tool '[^']*' )?denied(?: by user| by the application|: nobody)|The call was not approved)/;
+const DENIAL =
+  /^(?:ERROR: )?(?:(?:tool '[^']*' )?denied(?: by user| by the application|: nobody)|The call was not approved)/;
 
 /** A call's `status`, which here may also be "waiting" or "denied". */
 export function callStatus(call, turnId, approvals) {
   if (call.status === "error") return DENIAL.test(call.result) ? "denied" : "error";
-  const asks = call.status === "running" && approvals.some((each) => each.turnId === turnId && each.callId === call.id);
+  const asks =
+    call.status === "running" && approvals.some((each) => each.turnId === turnId && each.callId === call.id);
   return asks ? "waiting" : call.status;
 }
 
@@ -36,8 +44,14 @@ export function callView(chat, { name }) {
     if (!details.open) return;
     const { args, result, details: extra } = shown.call;
     const parsed = /^[[{]/.test(result) && !/\d{16}/.test(result) && parseJson(result);
-    const fields = [[labels.arguments, args], [labels.result, parsed || result], [labels.details, extra]];
-    body.replaceChildren(fieldsView(fields.filter(([, value]) => value).map(([term, value]) => [term, valueView(value, 1)])));
+    const fields = [
+      [labels.arguments, args],
+      [labels.result, parsed || result],
+      [labels.details, extra],
+    ];
+    body.replaceChildren(
+      fieldsView(fields.filter(([, value]) => value).map(([term, value]) => [term, valueView(value, 1)])),
+    );
   }
 
   function update({ call, status }) {
@@ -45,7 +59,15 @@ export function callView(chat, { name }) {
     shown = { call, status };
     element.dataset.status = status;
     setText(badge, labels[CALL_LABELS[status]]);
-    setText(preview, withVisibleMarks(Object.values(call.args ?? {}).map(valueText).join(", ").slice(0, CALL_PREVIEW_LENGTH)));
+    setText(
+      preview,
+      withVisibleMarks(
+        Object.values(call.args ?? {})
+          .map(valueText)
+          .join(", ")
+          .slice(0, CALL_PREVIEW_LENGTH),
+      ),
+    );
     attached.update(call);
     fill();
     const drawn = call.args !== null && chat.drawCall({ ...call, status }, slot);

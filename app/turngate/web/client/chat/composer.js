@@ -15,7 +15,15 @@ export function composerView(chat) {
   const stop = iconButton("stop", labels.stop, stopTurn, "stop");
   const steer = textButton(labels.steer, () => submit(true));
   const attachButton = iconButton("attach", labels.attach, () => picker.click(), "attach");
-  const controls = h("div", { class: "controls" }, attachButton, h("slot", { name: "controls" }), steer, stop, send);
+  const controls = h(
+    "div",
+    { class: "controls" },
+    attachButton,
+    h("slot", { name: "controls" }),
+    steer,
+    stop,
+    send,
+  );
   const element = h("div", { class: "composer", part: "composer" }, list, input, controls, picker);
   const showAttachments = keyedList(list, (each) => each, attachmentView);
 
@@ -28,7 +36,12 @@ export function composerView(chat) {
     const label = h("span", { class: "file" }, icon("file"), h("span", { dir: "auto" }, name));
     if (!isImage(attachment)) return { element: h("li", {}, label, remove) };
     const src = attachment instanceof Blob ? URL.createObjectURL(attachment) : attachment;
-    const picture = h("img", { src, alt: name, onload: () => URL.revokeObjectURL(src), onerror: () => picture.replaceWith(label) });
+    const picture = h("img", {
+      src,
+      alt: name,
+      onload: () => URL.revokeObjectURL(src),
+      onerror: () => picture.replaceWith(label),
+    });
     return { element: h("li", {}, picture, remove) };
   }
 

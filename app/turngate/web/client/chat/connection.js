@@ -54,7 +54,9 @@ export class ChatConnection {
     if (this.session && (this.#lent || this.state.connection !== "closed")) return this.session;
     const create = this.#host.createSession;
     if (!this.connectsItself && !create) throw new Error("<turngate-chat> needs token-url, token or session");
-    return (this.#opening ??= this.#open(async () => (this.connectsItself ? this.#connect() : create(first))));
+    return (this.#opening ??= this.#open(async () =>
+      this.connectsItself ? this.#connect() : create(first),
+    ));
   }
 
   /** Show the page's session, or with null none. */
@@ -92,7 +94,8 @@ export class ChatConnection {
 
   async #connect() {
     const route = this.#attribute("token-url") && tokenRoute(this.#attribute("token-url"));
-    const given = () => (typeof this.#host.token === "function" ? this.#host.token() : (this.#host.token ?? ""));
+    const given = () =>
+      typeof this.#host.token === "function" ? this.#host.token() : (this.#host.token ?? "");
     const fetchToken = route || given;
     let first = await fetchToken();
     this.#pinned = Boolean(first?.sessionId);
@@ -102,10 +105,15 @@ export class ChatConnection {
       first = null;
       return next;
     };
-    const options = { url: this.#attribute("url") ?? SERVED_FROM, token, tools: (this.#tools = this.#host.tools) };
+    const options = {
+      url: this.#attribute("url") ?? SERVED_FROM,
+      token,
+      tools: (this.#tools = this.#host.tools),
+    };
     const remember = this.#attribute("remember");
     const returning = this.#lastId && !sessionId && !remember;
-    const last = returning && (await connect({ ...options, sessionId: this.#lastId }).catch(ignoring("not_found")));
+    const last =
+      returning && (await connect({ ...options, sessionId: this.#lastId }).catch(ignoring("not_found")));
     return last || connect({ ...options, sessionId, remember, agent: this.#attribute("agent") });
   }
 

@@ -127,7 +127,8 @@ export class ChatController {
 
   async edit({ turnId, images, files = [] }, text) {
     const { draft } = this.outbox;
-    if (await this.#rewrite((session, options) => session.edit(turnId, text, { ...options, images, files }))) return;
+    if (await this.#rewrite((session, options) => session.edit(turnId, text, { ...options, images, files })))
+      return;
     draft.putBack({ text, attachments: [...images, ...files] });
     this.render();
   }
@@ -171,7 +172,8 @@ export class ChatController {
     }
     if (asked && asked.requestId !== before.approvals[0]?.requestId)
       this.view?.announce(fillLabel(this.labels.needsApproval, { name: asked.toolName }));
-    if (state.status === "idle" && before.status !== "idle" && state.connection === "open") this.view?.announceAnswer();
+    if (state.status === "idle" && before.status !== "idle" && state.connection === "open")
+      this.view?.announceAnswer();
     this.render();
     this.emit("change", state);
   }

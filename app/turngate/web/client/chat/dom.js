@@ -34,7 +34,9 @@ export function h(tag, attributes = {}, ...children) {
 }
 
 export function icon(name) {
-  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const [svg, path] = ["svg", "path"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
   path.setAttribute("d", ICON_PATHS[name]);
   svg.setAttribute("viewBox", "0 0 20 20");
   svg.setAttribute("class", `i-${name}`);

@@ -16,7 +16,10 @@ export class Draft {
 
   constructor(name) {
     this.#item = DRAFT_ITEM + name;
-    Object.assign(this, withSessionStorage((storage) => parseJson(storage.getItem(this.#item) ?? "")));
+    Object.assign(
+      this,
+      withSessionStorage((storage) => parseJson(storage.getItem(this.#item) ?? "")),
+    );
   }
 
   get isEmpty() {
@@ -24,7 +27,11 @@ export class Draft {
   }
 
   save() {
-    const stored = ({ attachments, uploaded, sending, shown, ...message }) => ({ ...message, attachments: [], lostFiles: message.lostFiles || attachments.length > 0 });
+    const stored = ({ attachments, uploaded, sending, shown, ...message }) => ({
+      ...message,
+      attachments: [],
+      lostFiles: message.lostFiles || attachments.length > 0,
+    });
     const { text, outbox, doubtful } = this;
     const json = JSON.stringify({ text, outbox: outbox.map(stored), doubtful: doubtful && stored(doubtful) });
     withSessionStorage((storage) => {

@@ -11,7 +11,17 @@ import { MESSAGE_STYLES } from "./styles-messages.js";
 import { PROSE_STYLES } from "./styles-prose.js";
 
 const CONNECTION_ATTRIBUTES = ["url", "token", "token-url", "agent", "remember", "session-id"];
-const CHAT_PROPERTIES = ["tools", "context", "suggestions", "labels", "renderers", "sendOptions", "createSession", "token", "session"];
+const CHAT_PROPERTIES = [
+  "tools",
+  "context",
+  "suggestions",
+  "labels",
+  "renderers",
+  "sendOptions",
+  "createSession",
+  "token",
+  "session",
+];
 let chatStyleSheet;
 
 /** A server that renders the page imports this too, and has no `HTMLElement`. */
@@ -58,7 +68,8 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
 
   set session(session) {
     const { connection } = this.#chat;
-    if (session ? session !== connection.session : connection.session || connection.state.connection) connection.lend(session ?? null);
+    if (session ? session !== connection.session : connection.session || connection.state.connection)
+      connection.lend(session ?? null);
     this.#schedule();
   }
 
@@ -132,7 +143,10 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
       this.shadowRoot.replaceChildren(chat.view.element);
     }
     // A visitor who never opens the bubble costs no session.
-    const wanted = this.getAttribute("mode") !== "bubble" || this.hasAttribute("open") || withSessionStorage((storage) => storage.getItem(this.#bubbleItem));
+    const wanted =
+      this.getAttribute("mode") !== "bubble" ||
+      this.hasAttribute("open") ||
+      withSessionStorage((storage) => storage.getItem(this.#bubbleItem));
     if (wanted && !chat.connection.state.connection) chat.connection.start();
     chat.offerTools();
     chat.view.update();

@@ -9,8 +9,11 @@ import { fillLabel } from "./labels.js";
 
 export function frameView(chat) {
   const { labels, host, connection } = chat;
-  const [conversation, approvals, composer] = [conversationView, approvalsView, composerView].map((view) => view(chat));
-  const focusBox = () => void (isTouchScreen() || composer.input.focus({ preventScroll: true })); // on a phone, the keyboard would cover the answer
+  const [conversation, approvals, composer] = [conversationView, approvalsView, composerView].map((view) =>
+    view(chat),
+  );
+  // On a phone, the keyboard would cover the answer.
+  const focusBox = () => void (isTouchScreen() || composer.input.focus({ preventScroll: true }));
   const toggle = (open) => {
     host.toggleAttribute("open", open);
     update();
@@ -18,22 +21,53 @@ export function frameView(chat) {
     if (open && !isTouchScreen()) focusBox();
     else (open ? close : launcher).focus();
   };
-  const newChat = iconButton("new", labels.newChat, () => {
-    host.newChat();
-    focusBox();
-  }, "new-chat");
+  const newChat = iconButton(
+    "new",
+    labels.newChat,
+    () => {
+      host.newChat();
+      focusBox();
+    },
+    "new-chat",
+  );
   const close = iconButton("close", labels.close, () => toggle(false), "close");
   const launcher = iconButton("chat", labels.open, () => toggle(true), "launcher");
-  const header = h("div", { class: "header", part: "header" }, h("span", { class: "title", part: "title" }, labels.title), newChat, close);
+  const header = h(
+    "div",
+    { class: "header", part: "header" },
+    h("span", { class: "title", part: "title" }, labels.title),
+    newChat,
+    close,
+  );
 
   const linkText = h("span");
   const reconnect = textButton(labels.reconnect, () => connection.start());
   const link = h("div", { class: "notice", part: "connection", role: "status" }, linkText, reconnect);
   const noticeText = h("span", { role: "alert" });
-  const notice = h("div", { class: "notice", part: "notice" }, noticeText, iconButton("close", labels.dismiss, () => chat.notify("")));
-  const dock = h("div", { class: "dock" }, link, notice, approvals.element, h("slot", { name: "above-composer" }), composer.element, h("slot", { name: "footer" }));
+  const notice = h(
+    "div",
+    { class: "notice", part: "notice" },
+    noticeText,
+    iconButton("close", labels.dismiss, () => chat.notify("")),
+  );
+  const dock = h(
+    "div",
+    { class: "dock" },
+    link,
+    notice,
+    approvals.element,
+    h("slot", { name: "above-composer" }),
+    composer.element,
+    h("slot", { name: "footer" }),
+  );
   const spoken = h("p", { class: "visually-hidden", "aria-live": "polite" });
-  const panel = h("section", { class: "panel", part: "panel", "aria-label": labels.title }, header, conversation.element, dock);
+  const panel = h(
+    "section",
+    { class: "panel", part: "panel", "aria-label": labels.title },
+    header,
+    conversation.element,
+    dock,
+  );
   const element = h("div", { class: "chat" }, panel, launcher, spoken);
 
   ignoreSecondClicks(element);
@@ -43,11 +77,29 @@ export function frameView(chat) {
     if (!chat.readonly) composer.attach(event.dataTransfer.files);
   };
   // The page sees keys as coming from the element and not from a text box, so its shortcuts would take them.
-  panel.onkeydown = panel.onkeyup = panel.onkeypress = (event) => {
-    const { type, key, target, defaultPrevented, isComposing, repeat, ctrlKey, metaKey } = event;
-    if (type === "keydown" && key === "Escape" && !close.hidden && !defaultPrevented && !isComposing && !repeat) toggle(false);
-    if (panel.contains(target) && target.matches("textarea, input") && !ctrlKey && !metaKey && !["Escape", "Tab"].includes(key)) event.stopPropagation();
-  };
+  panel.onkeydown =
+    panel.onkeyup =
+    panel.onkeypress =
+      (event) => {
+        const { type, key, target, defaultPrevented, isComposing, repeat, ctrlKey, metaKey } = event;
+        if (
+          type === "keydown" &&
+          key === "Escape" &&
+          !close.hidden &&
+          !defaultPrevented &&
+          !isComposing &&
+          !repeat
+        )
+          toggle(false);
+        if (
+          panel.contains(target) &&
+          target.matches("textarea, input") &&
+          !ctrlKey &&
+          !metaKey &&
+          !["Escape", "Tab"].includes(key)
+        )
+          event.stopPropagation();
+      };
 
   function showMode() {
     const isBubble = host.getAttribute("mode") === "bubble";
@@ -66,7 +118,9 @@ export function frameView(chat) {
 
   function showConnection({ connection: phase, error }) {
     const down = phase === "closed" && error;
-    const text = down ? fillLabel(labels.disconnected, { error: error.message }) : { connecting: labels.connecting, reconnecting: labels.reconnecting }[phase];
+    const text = down
+      ? fillLabel(labels.disconnected, { error: error.message })
+      : { connecting: labels.connecting, reconnecting: labels.reconnecting }[phase];
     setText(linkText, text ?? "");
     link.hidden = !text;
     link.dataset.tone = down ? "error" : "wait";

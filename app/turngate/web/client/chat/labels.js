@@ -96,4 +96,5 @@ export const DEFAULT_LABELS = {
   dismiss: "Dismiss",
 };
 
-export const fillLabel = (label, values) => label.replace(/\{(\w+)\}/g, (whole, name) => values[name] ?? whole);
+export const fillLabel = (label, values) =>
+  label.replace(/\{(\w+)\}/g, (whole, name) => values[name] ?? whole);

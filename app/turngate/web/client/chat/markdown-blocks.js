@@ -109,9 +109,13 @@ class BlockParser {
     const [, ticks, tildes, info] = FENCE_LINE.exec(text) ?? [];
     const hashes = /^#{1,6}(?=[ \t]|$)/.exec(text)?.[0];
     if (paragraph && this.#startTable(paragraph, text)) return true;
-    if (ticks ?? tildes) this.#leaf = this.#add({ type: "code", fence: ticks ?? tildes, info, indent, lines: [] });
+    if (ticks ?? tildes)
+      this.#leaf = this.#add({ type: "code", fence: ticks ?? tildes, info, indent, lines: [] });
     else if (hashes) {
-      const title = text.slice(hashes.length).trimEnd().replace(/[ \t]#+$/, "");
+      const title = text
+        .slice(hashes.length)
+        .trimEnd()
+        .replace(/[ \t]#+$/, "");
       this.#add({ type: "heading", level: hashes.length, lines: [title] });
     } else if (paragraph && /^(=+|-+)[ \t]*$/.test(text)) {
       Object.assign(paragraph, { type: "heading", level: text[0] === "=" ? 1 : 2 });
@@ -127,7 +131,8 @@ class BlockParser {
     const head = paragraph.lines.at(-1);
     if (!/^(?!-[ \t])[-:|][-:| \t]+$/.test(text) || !head.includes("|")) return false;
     const rules = tableCells(text);
-    const fits = rules.length && rules.length === tableCells(head).length && rules.length <= MAX_TABLE_COLUMNS;
+    const fits =
+      rules.length && rules.length === tableCells(head).length && rules.length <= MAX_TABLE_COLUMNS;
     if (!fits || !rules.every((rule) => /^:?-+:?$/.test(rule))) return false;
     paragraph.lines.pop();
     paragraph.end--;
@@ -149,7 +154,8 @@ class BlockParser {
     const gap = empty || line.indent > 4 ? 1 : line.indent;
     line.skip(gap, true);
     const last = this.#open[this.#depth - 1].children.at(-1);
-    const list = last?.mark === mark.at(-1) ? last : this.#add({ type: "list", mark: mark.at(-1), first, children: [] });
+    const list =
+      last?.mark === mark.at(-1) ? last : this.#add({ type: "list", mark: mark.at(-1), first, children: [] });
     const item = { type: "item", indent: width + gap, start: this.#number, children: [] };
     list.children.push(item);
     return this.#enter(item);

@@ -1,9 +1,17 @@
 // The marks within a block of Markdown. The result is a list of strings and `{tag, attributes, children}`.
 
-import { bareAddress, isSafeAddress, matchAt, readTarget, referenceKey, unescapeMarkdown } from "./markdown-links.js";
+import {
+  bareAddress,
+  isSafeAddress,
+  matchAt,
+  readTarget,
+  referenceKey,
+  unescapeMarkdown,
+} from "./markdown-links.js";
 
 const MAX_SPAN_DEPTH = 20;
-const INLINE_MARK = /\\?\n[ \t]*|\\[!-/:-@[-`{-~]|&#?\w{1,8};|`+|\*+|_+|~~+|!?\[|\]|<|(?<![a-z\d])https?:\/\//gi;
+const INLINE_MARK =
+  /\\?\n[ \t]*|\\[!-/:-@[-`{-~]|&#?\w{1,8};|`+|\*+|_+|~~+|!?\[|\]|<|(?<![a-z\d])https?:\/\//gi;
 const AUTOLINK = /<(?:([a-z][a-z\d+.-]{1,31}:[^<>\0- ]*)|([\w.!#$%&'*+/=?^`{|}~-]+@[a-z\d][a-z\d.-]*))>/iy;
 const SPAN_END = {};
 
@@ -43,7 +51,8 @@ export function parseInline(text, definitions) {
   }
 
   function readAddress(mark, index) {
-    const [whole, address, email] = mark === "<" ? (matchAt(AUTOLINK, text, index) ?? []) : Array(2).fill(bareAddress(text, index));
+    const [whole, address, email] =
+      mark === "<" ? (matchAt(AUTOLINK, text, index) ?? []) : Array(2).fill(bareAddress(text, index));
     const href = email ? `mailto:${email}` : address;
     if (!href || whole.length <= mark.length || !isSafeAddress(href)) return mark;
     at = index + whole.length;
@@ -64,7 +73,7 @@ export function parseInline(text, definitions) {
     return mark;
   }
 
-  for (let match; (match = matchAt(INLINE_MARK, text, at)); ) {
+  for (let match; (match = matchAt(INLINE_MARK, text, at));) {
     tokens.push(text.slice(at, match.index));
     at = match.index + match[0].length;
     tokens.push(read(match[0], match.index));
@@ -86,7 +95,11 @@ function backtickRuns(text) {
 
 /** An image is only a link to it: loading it would tell its host whatever the model put in the address. */
 function linkNode({ href, title }, children, isImage) {
-  return markdownNode("a", children, { href, ...(title && { title }), ...(isImage && { class: "image-link" }) });
+  return markdownNode("a", children, {
+    href,
+    ...(title && { title }),
+    ...(isImage && { class: "image-link" }),
+  });
 }
 
 function linkTarget(text, start, end, definitions) {
@@ -102,7 +115,8 @@ function delimiterRun(text, mark, index) {
   const before = [...text.slice(Math.max(index - 2, 0), index)].at(-1) ?? " ";
   const [after = " "] = text.slice(index + mark.length, index + mark.length + 2);
   const isPunctuation = (character) => /[\p{P}\p{S}]/u.test(character);
-  const flanks = (inner, outer) => /\S/.test(inner) && (!isPunctuation(inner) || /\s/.test(outer) || isPunctuation(outer));
+  const flanks = (inner, outer) =>
+    /\S/.test(inner) && (!isPunctuation(inner) || /\s/.test(outer) || isPunctuation(outer));
   const [left, right, [sign]] = [flanks(after, before), flanks(before, after), mark];
   return {
     sign,
@@ -128,7 +142,11 @@ function pairRuns(runs) {
         break;
       }
       const opener = openers[at];
-      const ambiguous = least === 1 && (opener.canClose || run.canOpen) && run.length % 3 && (opener.length + run.length) % 3 === 0;
+      const ambiguous =
+        least === 1 &&
+        (opener.canClose || run.canOpen) &&
+        run.length % 3 &&
+        (opener.length + run.length) % 3 === 0;
       if (opener.sign !== run.sign || ambiguous) continue;
       const used = Math.min(opener.unused, run.unused, 2);
       opener.opens.push(least === 2 ? "s" : used === 2 ? "strong" : "em");
@@ -147,7 +165,8 @@ function nestTokens(tokens) {
   let links = 0;
   const append = (child) => {
     const { children } = open.at(-1);
-    if (typeof child === "string" && typeof children.at(-1) === "string") children[children.length - 1] += child;
+    if (typeof child === "string" && typeof children.at(-1) === "string")
+      children[children.length - 1] += child;
     else if (child) children.push(child);
   };
   // A span that is too deep, or a link in a link, adds its children to the span around it.

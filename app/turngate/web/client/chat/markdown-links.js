@@ -16,11 +16,14 @@ const NAMED_ENTITIES = new Map(
 
 /** Undo backslashes and entities. */
 export function unescapeMarkdown(text) {
-  return text.replace(/\\([!-/:-@[-`{-~])|&(?:#(\d{1,7}|x[\da-f]{1,6})|(\w{2,8}));/gi, (whole, escaped, digits, name) => {
-    if (!digits) return escaped ?? NAMED_ENTITIES.get(name) ?? whole;
-    const code = Number(`0${digits}`);
-    return code > 0 && code <= 0x10ffff ? String.fromCodePoint(code).toWellFormed() : "\ufffd";
-  });
+  return text.replace(
+    /\\([!-/:-@[-`{-~])|&(?:#(\d{1,7}|x[\da-f]{1,6})|(\w{2,8}));/gi,
+    (whole, escaped, digits, name) => {
+      if (!digits) return escaped ?? NAMED_ENTITIES.get(name) ?? whole;
+      const code = Number(`0${digits}`);
+      return code > 0 && code <= 0x10ffff ? String.fromCodePoint(code).toWellFormed() : "\ufffd";
+    },
+  );
 }
 
 /** False for an address that would run a script or open a file. */

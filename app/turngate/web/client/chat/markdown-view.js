@@ -14,7 +14,8 @@ export function markdownView(parent, labels) {
     const links = JSON.stringify([...definitions]);
     blocks.forEach((block, at) => {
       const old = shown.blocks[at];
-      block.nodes = old?.source === block.source && links === shown.links ? old.nodes : blockNodes(block, definitions);
+      block.nodes =
+        old?.source === block.source && links === shown.links ? old.nodes : blockNodes(block, definitions);
     });
     shown = { text, blocks, links };
     showNodes(blocks.flatMap(({ nodes }) => nodes));
@@ -36,20 +37,31 @@ function nodesView(parent, labels) {
 }
 
 /** A link with no words shows its address. */
-const childrenOf = ({ tag, attributes, children }) => (tag === "a" && !children.length ? [attributes.href] : children);
+const childrenOf = ({ tag, attributes, children }) =>
+  tag === "a" && !children.length ? [attributes.href] : children;
 
 /** The element, and the one that takes its children if that is another. */
 function markdownElement({ tag, attributes }, labels) {
   if (tag === "pre") {
     const code = h("code");
-    const header = h("div", { class: "code-header" }, h("span", {}, attributes.language), copyButton(labels.copyCode, () => code));
-    return [h("div", { class: "code", part: "code", dir: "ltr" }, header, h("pre", { tabindex: 0 }, code)), code];
+    const header = h(
+      "div",
+      { class: "code-header" },
+      h("span", {}, attributes.language),
+      copyButton(labels.copyCode, () => code),
+    );
+    return [
+      h("div", { class: "code", part: "code", dir: "ltr" }, header, h("pre", { tabindex: 0 }, code)),
+      code,
+    ];
   }
   if (tag === "table") {
     const table = h("table");
     return [h("div", { class: "table", tabindex: 0 }, table), table];
   }
-  if (tag === "a") return [h("a", { title: attributes.href, ...attributes, target: "_blank", rel: "noopener noreferrer" })];
-  if (tag === "input") return [h("input", { ...attributes, "aria-label": attributes.checked ? labels.done : labels.toDo })];
+  if (tag === "a")
+    return [h("a", { title: attributes.href, ...attributes, target: "_blank", rel: "noopener noreferrer" })];
+  if (tag === "input")
+    return [h("input", { ...attributes, "aria-label": attributes.checked ? labels.done : labels.toDo })];
   return [h(tag, { ...attributes, dir: /^(p|h\d|[ou]l|blockquote)$/.test(tag) && "auto" })];
 }

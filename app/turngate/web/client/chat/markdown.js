@@ -9,7 +9,8 @@ const MAX_TABLE_CELLS = 20_000;
 /** A list of nodes. In a `tight` list, paragraphs are bare text. */
 export function blockNodes(block, definitions, tight = false) {
   const inline = (text) => parseInline(text.trim(), definitions);
-  const inner = ({ children }, isTight) => children.flatMap((child) => blockNodes(child, definitions, isTight));
+  const inner = ({ children }, isTight) =>
+    children.flatMap((child) => blockNodes(child, definitions, isTight));
   switch (block.type) {
     case "paragraph": {
       const text = block.lines.join("\n");
@@ -55,13 +56,24 @@ function withTask(item) {
 
 /** Short rows are filled up, so a few bytes could make very many cells. Rows over the limit stay text. */
 function tableNodes({ rules, lines: [head, ...body] }, inline) {
-  const sides = rules.map((rule) => (rule.endsWith(":") ? (rule[0] === ":" ? "center" : "right") : rule[0] === ":" && "left"));
+  const sides = rules.map((rule) =>
+    rule.endsWith(":") ? (rule[0] === ":" ? "center" : "right") : rule[0] === ":" && "left",
+  );
   const row = (tag, line) => {
     const cells = tableCells(line);
-    return markdownNode("tr", sides.map((side, at) => markdownNode(tag, inline(cells[at] ?? ""), side ? { class: side } : {})));
+    return markdownNode(
+      "tr",
+      sides.map((side, at) => markdownNode(tag, inline(cells[at] ?? ""), side ? { class: side } : {})),
+    );
   };
   const rest = body.splice(MAX_TABLE_CELLS / rules.length);
   const parts = [markdownNode("thead", [row("th", head)])];
-  if (body.length) parts.push(markdownNode("tbody", body.map((line) => row("td", line))));
+  if (body.length)
+    parts.push(
+      markdownNode(
+        "tbody",
+        body.map((line) => row("td", line)),
+      ),
+    );
   return [markdownNode("table", parts), ...(rest.length ? [markdownNode("p", inline(rest.join("\n")))] : [])];
 }

@@ -9,7 +9,11 @@ import { userMessageView } from "./user-message.js";
 
 export function messagesView(chat) {
   const element = h("ol", { class: "messages", part: "messages" });
-  const show = keyedList(element, ({ message }) => message.id, ({ message }) => messageView(chat, message));
+  const show = keyedList(
+    element,
+    ({ message }) => message.id,
+    ({ message }) => messageView(chat, message),
+  );
   const update = (messages, { status, approvals }) => {
     const rows = conversationRows(messages, status === "running" || status === "waiting", chat.labels);
     for (const row of rows) row.approvals = row.message.status === "streaming" ? approvals : null;
@@ -38,7 +42,9 @@ function messageView(chat, { role, origin }) {
 }
 
 function isSameRow(one, other) {
-  return ["message", "isSteer", "ending", "isLatest", "approvals"].every((field) => one[field] === other[field]);
+  return ["message", "isSteer", "ending", "isLatest", "approvals"].every(
+    (field) => one[field] === other[field],
+  );
 }
 
 function assistantMessageView(chat) {
@@ -46,13 +52,19 @@ function assistantMessageView(chat) {
   const prose = h("div", { class: "prose", part: "answer" });
   const calls = h("div", { class: "calls" });
   const showProse = markdownView(prose, labels);
-  const showCalls = keyedList(calls, ({ call }) => call.id, ({ call }) => callView(chat, call));
+  const showCalls = keyedList(
+    calls,
+    ({ call }) => call.id,
+    ({ call }) => callView(chat, call),
+  );
   let showReasoning;
   const update = ({ message, approvals }) => {
     if (message.reasoning) showReasoning ??= reasoningView(prose, labels);
     showReasoning?.(message);
     showProse(message.text);
-    showCalls(message.toolCalls.map((call) => ({ call, status: callStatus(call, message.turnId, approvals ?? []) })));
+    showCalls(
+      message.toolCalls.map((call) => ({ call, status: callStatus(call, message.turnId, approvals ?? []) })),
+    );
   };
   return { elements: [prose, calls], update };
 }
@@ -60,7 +72,12 @@ function assistantMessageView(chat) {
 /** It goes before `next`, and is open while the model has said nothing else. */
 function reasoningView(next, labels) {
   const [label, thought] = [h("span"), h("p", { dir: "auto" })];
-  const element = h("details", { class: "reasoning", part: "reasoning" }, h("summary", {}, label, icon("chevron")), thought);
+  const element = h(
+    "details",
+    { class: "reasoning", part: "reasoning" },
+    h("summary", {}, label, icon("chevron")),
+    thought,
+  );
   next.before(element);
   let wasThinking = false;
   return ({ status, text, reasoning, toolCalls }) => {

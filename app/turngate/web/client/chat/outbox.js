@@ -35,7 +35,10 @@ export class Outbox {
 
   send(text, attachments = [], steer = false) {
     const { doubtful } = this.draft;
-    const again = doubtful?.text === text && doubtful.attachments.length === attachments.length && doubtful.attachments.every((each, at) => each === attachments[at]);
+    const again =
+      doubtful?.text === text &&
+      doubtful.attachments.length === attachments.length &&
+      doubtful.attachments.every((each, at) => each === attachments[at]);
     const message = again ? doubtful : { key: randomKey(), text, attachments, steer };
     this.draft.doubtful = null;
     this.draft.outbox.push(message);
@@ -72,7 +75,8 @@ export class Outbox {
       // A refusal is certain. A session that closed leaves it open whether the message arrived.
       if (["closed", "unauthenticated", "unavailable"].includes(error.kind)) draft.doubtful = message;
       this.#settle(message, true);
-      if (host.isConnected && draft === this.draft && error !== connection.state.error) this.#chat.fail(error);
+      if (host.isConnected && draft === this.draft && error !== connection.state.error)
+        this.#chat.fail(error);
       return false;
     }
   }

@@ -24,7 +24,8 @@ export class RenderedCalls {
     }
     if (!drawn) return null;
     slot ??= h("slot", { name: `call-${++this.#count}` });
-    if (!this.#holders.has(slot)) this.#holders.set(slot, this.#host.appendChild(h("div", { slot: slot.name })));
+    if (!this.#holders.has(slot))
+      this.#holders.set(slot, this.#host.appendChild(h("div", { slot: slot.name })));
     this.#holders.get(slot).replaceChildren(drawn);
     return slot;
   }

@@ -12,17 +12,25 @@ export function conversationRows(messages, running, labels) {
   const latest = turns.findLast(([{ status }]) => status !== "queued" && status !== "sending");
   return turns.flatMap((turn) => {
     const last = turn.at(-1);
-    const ended = last.status === "done" && !(running && turn === latest && !last.stopReason && !last.finishReason);
+    const ended =
+      last.status === "done" && !(running && turn === latest && !last.stopReason && !last.finishReason);
     const answers = turn.filter(({ role }) => role === "assistant");
     // A steer that was never read comes after the answer, but it is the answer that was cut.
     const tail = last.stopReason === "interrupted" ? (answers.at(-1) ?? last) : last;
     const footer = ended && {
       ending: endingText(last, answers, labels),
       failed: last.stopReason === "error",
-      answer: answers.map(({ text }) => text).filter(Boolean).join("\n\n"),
+      answer: answers
+        .map(({ text }) => text)
+        .filter(Boolean)
+        .join("\n\n"),
       isLatest: turn === latest,
     };
-    return turn.map((message, at) => ({ message, isSteer: at > 0 && message.role === "user", ...(message === tail && footer) }));
+    return turn.map((message, at) => ({
+      message,
+      isSteer: at > 0 && message.role === "user",
+      ...(message === tail && footer),
+    }));
   });
 }
 
@@ -30,5 +38,7 @@ function endingText({ stopReason, error, finishReason, finishDetail, turnId }, a
   if (stopReason) return stopReason === "error" ? fillLabel(labels.failed, { error }) : labels.stopped;
   const unfinished = { length: labels.length, content_filter: labels.contentFilter }[finishReason];
   if (unfinished) return [unfinished, finishDetail].filter(Boolean).join(": ");
-  return turnId && !answers.some(({ text, toolCalls }) => text.trim() || toolCalls.length) ? labels.noAnswer : "";
+  return turnId && !answers.some(({ text, toolCalls }) => text.trim() || toolCalls.length)
+    ? labels.noAnswer
+    : "";
 }

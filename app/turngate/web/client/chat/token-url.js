@@ -8,7 +8,8 @@ const TOKEN_ROUTE_TIMEOUT_MS = 15_000;
 /** Returns a function that gives the route's `{token, expiresAt?, sessionId?}`. The route takes GET or POST. */
 export function tokenRoute(url) {
   let method = "GET";
-  const ask = () => fetch(url, { method, cache: "no-store", signal: AbortSignal.timeout(TOKEN_ROUTE_TIMEOUT_MS) });
+  const ask = () =>
+    fetch(url, { method, cache: "no-store", signal: AbortSignal.timeout(TOKEN_ROUTE_TIMEOUT_MS) });
   return async () => {
     let reply, text;
     try {

@@ -6,12 +6,31 @@ export function turnFooterView(chat, messageElement) {
   const { labels } = chat;
   let row;
   const ending = h("p", { class: "ending", part: "ending" });
-  const copy = copyButton(labels.copy, () => messageElement, () => row.answer);
+  const copy = copyButton(
+    labels.copy,
+    () => messageElement,
+    () => row.answer,
+  );
   const again = () => chat.regenerate(row.message.turnId);
   const regenerate = iconButton("retry", labels.regenerate, again, "retry");
-  const retry = h("button", { class: "button", part: "button retry", onclick: again }, icon("retry"), labels.retry);
-  const thumbs = Object.entries({ up: labels.good, down: labels.bad }).map(([rating, label]) => [rating, iconButton("thumb", label, () => rate(rating), `rate ${rating}`)]);
-  const actions = h("div", { class: "actions", part: "actions" }, retry, copy, thumbs.map(([, button]) => button), regenerate);
+  const retry = h(
+    "button",
+    { class: "button", part: "button retry", onclick: again },
+    icon("retry"),
+    labels.retry,
+  );
+  const thumbs = Object.entries({ up: labels.good, down: labels.bad }).map(([rating, label]) => [
+    rating,
+    iconButton("thumb", label, () => rate(rating), `rate ${rating}`),
+  ]);
+  const actions = h(
+    "div",
+    { class: "actions", part: "actions" },
+    retry,
+    copy,
+    thumbs.map(([, button]) => button),
+    regenerate,
+  );
   const element = h("div", { class: "turn-footer" }, ending, actions);
   let commentBox;
 
@@ -45,7 +64,12 @@ export function turnFooterView(chat, messageElement) {
 
 function commentView(chat, turnId) {
   const { labels } = chat;
-  const input = h("input", { class: "field", dir: "auto", "aria-label": labels.comment, placeholder: labels.comment });
+  const input = h("input", {
+    class: "field",
+    dir: "auto",
+    "aria-label": labels.comment,
+    placeholder: labels.comment,
+  });
   const submit = async () => {
     const comment = input.value.trim() || undefined;
     if (!(await chat.attempt((session) => session.rate(turnId, "down", { comment })))) return;

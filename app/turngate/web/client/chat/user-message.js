@@ -27,7 +27,12 @@ export function userMessageView(chat) {
 /** Put an editor after `line`, which is hidden meanwhile. */
 function openEditor(chat, message, line) {
   const { labels } = chat;
-  const box = h("textarea", { rows: 1, dir: "auto", "aria-label": labels.editMessage, oninput: () => fitToText(box) });
+  const box = h("textarea", {
+    rows: 1,
+    dir: "auto",
+    "aria-label": labels.editMessage,
+    oninput: () => fitToText(box),
+  });
   const close = () => {
     editor.remove();
     line.hidden = false;
@@ -38,7 +43,13 @@ function openEditor(chat, message, line) {
     close();
     chat.edit(message, box.value);
   };
-  const buttons = h("div", { class: "buttons" }, h("span", { class: "muted" }, labels.editWarning), textButton(labels.cancel, close), textButton(labels.send, save, "primary"));
+  const buttons = h(
+    "div",
+    { class: "buttons" },
+    h("span", { class: "muted" }, labels.editWarning),
+    textButton(labels.cancel, close),
+    textButton(labels.send, save, "primary"),
+  );
   const editor = h("div", { class: "editor", part: "editor" }, box, buttons);
   box.onkeydown = (event) => {
     const action = isSendKey(event) ? save : event.key === "Escape" && !event.isComposing && close;

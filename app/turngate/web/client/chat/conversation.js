@@ -86,16 +86,14 @@ export function conversationView(chat) {
   let firstId;
   function update() {
     const { state } = chat.connection;
-    const unshown = chat.outbox
-      .unshown(state.messages)
-      .map(({ key, text }) => ({
-        id: key,
-        role: "user",
-        status: "sending",
-        text,
-        images: [],
-        origin: chat.host.sendOptions?.origin,
-      }));
+    const unshown = chat.outbox.unshown(state.messages).map(({ key, text }) => ({
+      id: key,
+      role: "user",
+      status: "sending",
+      text,
+      images: [],
+      origin: chat.host.sendOptions?.origin,
+    }));
     const all = unshown.length ? [...state.messages, ...unshown] : state.messages;
     const draw = () => {
       messages.update(all, state);

@@ -11,6 +11,7 @@ from tests.support import manual
 from tests.support.browser import chromium, profile, site
 from tests.support.ports import free_port
 from tests.support.waiting import until
+from tests.web.chat_page import ChatPage
 from turngate import Settings
 
 PAGE = "README.md"
@@ -59,11 +60,13 @@ async def test_the_ten_line_page_runs_its_tool_and_remembers_after_a_reload(star
         async with chromium() as browser, profile(browser) as tabs:
             page = await tabs.new_page()
             await page.goto(origin)
-            await page.wait_for_function("document.forms[0].onsubmit !== null")
-            await page.locator("input").press("Enter")
-            await expect(page.locator("pre")).to_contain_text("The page is now gold.")
+            chat = await ChatPage(page).connected()
+            await chat.box.press("Enter")  # an empty box sends nothing
+            await chat.button("Paint the page gold").click()
+            await expect(chat.answers).to_have_text(["The page is now gold."])
+            await expect(chat.inputs).to_have_count(1)
             assert await page.evaluate("document.body.style.background") == "gold"
 
             await page.reload()
-            await expect(page.locator("pre")).to_contain_text("The page is now gold.")
+            await expect(chat.answers).to_have_text(["The page is now gold."])
             assert await page.evaluate("document.body.style.background") == ""

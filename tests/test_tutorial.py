@@ -16,6 +16,7 @@ from tests.support import manual
 from tests.support.browser import chromium, profile
 from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE, until
+from tests.web.chat_page import ChatPage
 
 PAGE = "docs/tutorial.md"
 
@@ -58,13 +59,7 @@ async def web_server(line, origin, gateway):
 async def visit(tabs, address):
     page = await tabs.new_page()
     await page.goto(address)
-    await page.wait_for_function("document.forms[0].onsubmit !== null")
-    return page
-
-
-async def say(page, message):
-    await page.get_by_label("Message").fill(message.strip())
-    await page.get_by_role("button", name="Send").click()
+    return await ChatPage(page).connected()
 
 
 async def test_the_env_file_selects_a_real_model(start_gateway, provider, tmp_path):
@@ -87,10 +82,10 @@ async def test_the_page_gains_a_tool_then_users_then_an_approved_server_tool(sta
     origin = f"http://127.0.0.1:{ports[8000]}"
     _, get_token, serve_page, serve_backend = blocks("sh", ports)
     config, server_tool = blocks("toml", ports)
-    html, approval_html = blocks("html", ports)
+    [html] = blocks("html", ports)
     backend, backend_with_tool = blocks("python", ports)
-    [token_function] = blocks("js", ports)
-    paint, refund = blocks("text", ports)
+    token_url = re.search(r'with `(token-url=.*?)`', manual.read(PAGE))[1]
+    paint, refund = map(str.strip, blocks("text", ports))
 
     gateway = start_gateway(tomllib.loads(config), port=ports[8787], args=["--data-dir", ".turngate"])
     gateway.data_dir = gateway.folder / ".turngate"
@@ -99,40 +94,35 @@ async def test_the_page_gains_a_tool_then_users_then_an_approved_server_tool(sta
     token = run(*command(get_token), "--port", str(gateway.port), cwd=gateway.folder).stdout.strip()
     index.write_text(html.replace("TOKEN", token))
 
-    async with chromium() as browser, profile(browser) as tabs:
+    async with chromium() as browser, profile(browser) as anns, profile(browser) as bobs:
         async with web_server(serve_page, origin, gateway):
-            ann = await visit(tabs, origin)
-            await say(ann, paint)
-            await expect(ann.locator("#log")).to_contain_text("assistant: The page is now gold.")
-            assert await ann.evaluate("document.body.style.background") == "gold"
-            await ann.reload()
-            await expect(ann.locator("#log")).to_contain_text("assistant: The page is now gold.")
-            assert await ann.evaluate("document.body.style.background") == ""
+            ann = await visit(anns, origin)
+            await ann.exchange(paint, "The page is now gold.")
+            assert await ann.page.evaluate("document.body.style.background") == "gold"
+            await ann.page.reload()
+            await expect(ann.answers).to_have_text("The page is now gold.")
+            assert await ann.page.evaluate("document.body.style.background") == ""
 
-        html = html.replace('  const token = "TOKEN";\n', token_function)
-        index.write_text(html)
+        index.write_text(html.replace('token="TOKEN"', token_url))
         (gateway.folder / "backend.py").write_text(backend)
         async with web_server(serve_backend, origin, gateway):
-            ann, bob = [await visit(tabs, f"{origin}/?user={user}") for user in ("ann", "bob")]
-            await expect(ann.locator("#log")).to_contain_text("gold")
-            await say(bob, "Hello")
-            await expect(bob.locator("#log")).to_have_text("user: Hello\nassistant: Hello")
+            ann, bob = await visit(anns, f"{origin}/?user=ann"), await visit(bobs, f"{origin}/?user=bob")
+            await expect(ann.log).to_contain_text("gold")
+            await bob.exchange("Hello", "Hello")
+            await expect(bob.inputs).to_have_text(["Hello"])
 
         gateway.stop()
         gateway.config = tomllib.loads(config + server_tool)
         gateway.start()
-        index.write_text(html.replace("</script>\n", approval_html))
         (gateway.folder / "backend.py").write_text(backend_with_tool)
         async with web_server(serve_backend, origin, gateway):
-            for page in (ann, bob):
-                await page.reload()
-                await page.wait_for_function("document.forms[0].onsubmit !== null")
-                await say(page, refund)
-                await expect(page.locator("#question")).to_have_text('Run refund with {"order":101}?')
+            for chat in (ann, bob):
+                await chat.say(refund)
+                await expect(chat.card.get_by_role("definition")).to_have_text("101")
             gateway.stop()
             gateway.start()
-            await bob.get_by_role("button", name="Allow").click()
-            await expect(bob.locator("#log")).to_contain_text("This customer has no paid order 101.")
-            await ann.get_by_role("button", name="Allow").click()
-            await expect(ann.locator("#log")).to_contain_text("assistant: Order 101 is refunded.")
-            await expect(ann.locator("#approval")).to_be_hidden()
+            await bob.button("Allow").click()
+            await expect(bob.answers.last).to_contain_text("This customer has no paid order 101.")
+            await ann.button("Allow").click()
+            await expect(ann.answers.last).to_have_text("Order 101 is refunded.")
+            await expect(ann.card).to_be_hidden()

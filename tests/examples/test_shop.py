@@ -19,9 +19,12 @@ from tests.support.ports import free_port
 from tests.support.processes import is_running
 from tests.support.provider import Call
 from tests.support.waiting import PATIENCE, until
+from tests.web.chat_page import ChatPage
+from tests.web.pages import PHONE
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
 ORDERS = ["Order 101: Desk, $240, refunded", "Order 102: Lamp, $130, paid", "Order 103: Mug, $12, paid"]
+TRACK = '@tools.tool()\ndef track() -> str:\n    return "On its way."\n'
 SLOW_PAYMENTS = """
 async def pay_back(order):
     with open("payments", "a") as file:
@@ -65,68 +68,77 @@ class Shop(Gateway):
 
 async def sign_in(context, shop, name):
     page = await context.new_page()
-    await page.goto(shop.site)
+    await page.goto(f"{shop.site}/?utm_source=mail")
     await page.get_by_label("Name").fill(name)
     await page.get_by_label("Password").fill(f"{name}-demo")
-    await page.get_by_role("button", name="Sign in").click()
-    await expect(page.get_by_role("button", name="Send")).to_be_enabled()
-    return page
-
-
-async def say(page, text):
-    await page.get_by_label("Message").fill(text)
-    await page.get_by_role("button", name="Send").click()
+    async with page.expect_navigation():
+        await page.get_by_role("button", name="Sign in").click()
+    return await ChatPage(page).connected()
 
 
 async def test_each_customer_has_their_own_chat_tools_and_orders(tmp_path):
     with Shop(tmp_path, follow_up_after=0.5) as shop:
         async with chromium() as browser, profile(browser) as anns, profile(browser) as bobs:
-            first, second = await sign_in(anns, shop, "ann"), await sign_in(bobs, shop, "bob")
+            ann, bob = await sign_in(anns, shop, "ann"), await sign_in(bobs, shop, "bob")
 
-            await say(first, "/call list_orders {}")
-            await expect(first.get_by_role("log")).to_contain_text("Order 101: Desk, $240, paid Order 102")
-            await say(first, '/call mark_order {"order": 101}')
-            await expect(first.locator(".marked")).to_have_text("Order 101: Desk, $240, paid")
+            await ann.button("List my orders").click()
+            await expect(ann.answers).to_contain_text("Order 102: Lamp, $130, paid")
+            await ann.say('/call mark_order {"order": 101}')
+            await expect(ann.page.locator(".marked")).to_have_text("Order 101: Desk, $240, paid")
 
-            await say(second, '/call refund {"order": 101}')
-            await expect(second.get_by_role("log")).to_contain_text("no paid order 101")
-            await expect(second.get_by_role("log")).not_to_contain_text("list_orders")
+            await bob.button("Refund the desk").click()
+            await expect(bob.log).to_contain_text("no paid order 101")
+            await expect(bob.log).not_to_contain_text("list_orders")
 
-            await say(first, '/call refund {"order": 102}')
-            await first.get_by_role("button", name="Deny").click()
-            await expect(first.get_by_role("log")).to_contain_text("denied")
-            await say(first, '/call refund {"order": 101}')
-            await expect(first.get_by_role("button", name="Approve")).to_be_visible()
-            await first.reload()
-            await first.get_by_role("button", name="Approve").click()
-            await expect(first.get_by_role("listitem")).to_have_text(ORDERS)
-            await expect(first.locator(".note")).to_contain_text("refund for order 101 has arrived")
-            await expect(first.locator(".assistant").last).to_contain_text("refund for order 101 has arrived")
+            await ann.say('/call refund {"order": 102}')
+            await ann.button("Deny").click()
+            await expect(ann.part("call").last).to_contain_text("Denied")
+            await ann.say('/call refund {"order": 101}')
+            await expect(ann.card).to_contain_text("101")
+            await ann.page.reload()
+            await ann.button("Allow").click()
+            await expect(ann.page.locator("#orders li")).to_have_text(ORDERS)
+            await expect(ann.part("from-app")).to_contain_text("refund for order 101 has arrived")
+            await expect(ann.answers.last).to_contain_text("refund for order 101 has arrived")
 
-            await say(first, "<b>not bold</b>")
-            await expect(first.locator(".assistant").last).to_have_text("<b>not bold</b>")
-            await say(first, "My card is 4242 4242 4242 4242")
-            await expect(first.get_by_role("alert")).to_contain_text("keep card numbers out")
-            await expect(first.get_by_role("log")).not_to_contain_text("4242")
-            if shots := os.environ.get("TURNGATE_TEST_SCREENSHOTS"):
-                await first.screenshot(path=Path(shots, "shop.png"), full_page=True)
+            await ann.say("My card is 4242 4242 4242 4242")
+            await expect(ann.part("notice")).to_contain_text("keep card numbers out")
+            await expect(ann.log).not_to_contain_text("4242")
+            await ann.check("shop")
 
-            await second.get_by_role("button", name="Sign out").click()
-            await expect(second.get_by_role("button", name="Sign in")).to_be_visible()
+            await bob.page.get_by_role("button", name="Sign out").click()
+            await expect(bob.page.get_by_role("button", name="Sign in")).to_be_visible()
 
 
-async def test_a_double_click_approves_one_refund(tmp_path, provider):
+async def test_on_a_phone_through_a_restart_that_adds_a_tool(tmp_path, provider):
     provider.reply(Call("refund", {"order": 101}), Call("refund", {"order": 102}))
+    provider.reply(Call("list_orders"))
     with Shop(tmp_path, provider=provider) as shop:
-        async with chromium() as browser, profile(browser) as context:
-            page = await sign_in(context, shop, "ann")
-            await say(page, "Refund both")
+        async with chromium() as browser, profile(browser, **PHONE) as context:
+            ann = await sign_in(context, shop, "ann")
+            await ann.say("Refund both, and list my orders")
+            await expect(ann.button("Allow")).to_be_in_viewport(ratio=1)
+            await ann.check("shop-phone")
 
-            await page.get_by_role("button", name="Approve").dblclick(delay=100)
+            await ann.button("Allow").dblclick(delay=100)
 
-            await expect(page.locator("#approval")).to_contain_text("102")
-            await page.get_by_role("button", name="Deny").click()
-            await expect(page.get_by_role("listitem")).to_have_text(ORDERS)
+            await expect(ann.card).to_contain_text("102")
+            await ann.button("Deny").click()
+            await expect(ann.answers).to_have_count(1)
+            assert provider.requests[-1].texts("tool")[-1].splitlines() == ORDERS
+            await ann.button("Cancel this scheduled turn").click()
+            await expect(ann.element.get_by_text("A turn is scheduled")).to_be_hidden()
+
+            shop.stop()
+            await expect(ann.part("connection")).to_contain_text("Reconnecting")
+            await ann.say("Where is my parcel?")
+            source = (tmp_path / "assistant.py").read_text()
+            (tmp_path / "assistant.py").write_text(source.replace("def before_turn", f"{TRACK}def before_turn"))
+            shop.config["agents"]["shop"]["server_tools"].append("track")
+            provider.reply(Call("track"))
+            shop.start()
+            await expect(ann.answers).to_have_count(2)
+            assert provider.requests[-1].texts("tool")[-1] == "On its way."
 
 
 async def test_a_customers_token_opens_only_their_session_and_an_idle_shop_stops_cleanly(tmp_path):

@@ -26,7 +26,7 @@ async def test_the_client_is_one_module_that_any_origin_may_import_and_cache(gat
     script = 'console.log(Object.keys(await import("./alone.mjs")).join())'
     exported = node.run("node", "--input-type=module", "--eval", script, cwd=tmp_path)
     assert exported.strip() == "Turngate,TurngateError,connect"
-    for tag in (response.headers["etag"], "W/" + response.headers["etag"]):
+    for tag in (response.headers["etag"], response.headers["etag"].removeprefix("W/")):
         assert (await gateway.request("GET", "/client.js", headers={"If-None-Match": tag})).status_code == 304
 
 

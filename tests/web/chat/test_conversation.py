@@ -40,6 +40,7 @@ async def test_a_page_gives_it_tools_context_suggestions_labels_and_renderers(op
     await chat.button("New chat").click()
     await expect(chat.part("welcome")).to_be_visible()
     await expect(chat.page.locator("turngate-chat > [slot]")).to_have_count(0)
+    await expect(chat.box).to_have_value("/")
     await chat.exchange("Again", "Hello from the scripted model.")
     await chat.page.reload()
     await expect(chat.inputs).to_have_text(["Again"])
@@ -91,6 +92,20 @@ async def test_each_way_that_a_turn_ends_is_said_and_can_be_retried(open_chat, p
     await expect(chat.answers).to_have_text(["Another."])
     await expect(chat.inputs).to_have_text(["Hello"])
     assert [request.texts("user") for request in provider.requests] == [["Hello"]] * 5
+
+
+async def test_a_turn_that_acted_is_continued_and_never_repeated(open_chat, provider):
+    provider.reply(Call("pay"))
+    provider.reply(HttpError(400))
+    chat = await open_chat('chat.tools = {pay: () => "Paid."}')
+    await chat.say("Pay")
+    await expect(chat.endings).to_contain_text("The answer failed")
+    await expect(chat.button("Retry")).to_be_hidden()
+
+    await chat.button("Continue").click()
+
+    await expect(chat.answers).to_have_count(1)
+    assert provider.requests[-1].texts("tool") == ["Paid."]
 
 
 async def test_steering_queueing_cancelling_and_stopping(open_chat, provider):
@@ -172,12 +187,9 @@ async def test_an_answer_is_rated_with_a_comment(open_chat, gateway):
 async def test_earlier_messages_load_in_place_and_a_reader_is_not_pulled_to_the_end(
     open_chat, gateway, provider
 ):
-    messages = [
-        {"role": role, "content": f"{role} {number}"}
-        for number in range(60)
-        for role in ("user", "assistant")
-    ]
-    session = await gateway.create(owner="reader", messages=messages)
+    session = await gateway.create(owner="reader")
+    for number in range(60):
+        await gateway.turn(session["id"], f"Question {number}")
     chat = await open_chat(token=await gateway.token("reader"), token_url=None, session_id=session["id"])
     await expect(chat.answers.last).to_be_in_viewport()
     await expect(chat.button("New chat")).to_be_hidden()

@@ -5,8 +5,10 @@ import json
 import pytest
 from playwright.async_api import expect
 
+from tests.support.browser import chromium, profile
 from tests.support.provider import DEFAULT_ANSWER, Call
 from tests.support.waiting import until
+from tests.web.chat_page import ChatPage
 from tests.web.pages import KEY, PNG
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -39,8 +41,7 @@ async def test_a_revoked_token_is_explained_and_the_draft_outlasts_it(open_chat,
     await chat.exchange("Hello", DEFAULT_ANSWER)
     await chat.box.fill("My draft")
 
-    async with gateway.client() as client:
-        await client.revoke_tokens("revoked")
+    await gateway.ok("POST", "/v1/tokens/revoke", {"user": "revoked"})
 
     await expect(chat.part("connection")).to_contain_text("Not connected")
     await chat.box.press("Enter")
@@ -157,3 +158,28 @@ async def test_moving_the_element_keeps_its_session_and_removing_it_closes_it(op
     await chat.page.evaluate("document.body.append(chat)")
 
     await expect(chat.inputs).to_have_text(["Hello"])
+
+
+async def test_a_draft_that_another_page_sent_is_gone_from_a_page_in_the_back_forward_cache(chat_address):
+    first, second = await chat_address(), await chat_address()
+    async with chromium(back_forward_cache=True) as browser, profile(browser) as context:
+        chat = ChatPage(await context.new_page())
+        await chat.page.goto(first)
+        await (await chat.connected()).box.fill("Only once")
+        await chat.page.evaluate("window.cached = true")
+        await chat.page.goto(second)
+        await expect(chat.box).to_have_value("Only once")
+        await chat.box.press("Enter")
+        await expect(chat.answers).to_have_text([DEFAULT_ANSWER])
+
+        await chat.page.evaluate("history.back()")
+
+        # Playwright's locators do not follow a page out of that cache.
+        devtools = await context.new_cdp_session(chat.page)
+        shown = """window.cached && [...chat.shadowRoot.querySelectorAll("[part=bubble], textarea")]
+            .map((each) => each.value ?? each.textContent).join() === "Only once," """
+
+        async def is_restored():
+            return (await devtools.send("Runtime.evaluate", {"expression": shown}))["result"].get("value")
+
+        await until(is_restored)

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 SHOP = """
     chat.suggestions = ["Where is my order?", "Return an item", "Change my address"];
     window.refunds = 0;
-    chat.tools = {find_order: () => "Delivered", refund: {approval: true, run: () => ++refunds}};"""
+    chat.tools = {find_order: {capability: "read", run: () => "Delivered"},
+                  refund: {approval: true, run: () => ++refunds}};"""
 ANSWER = """## Order 1042
 
 It was **delivered** on Monday. You can [track it](https://a.test/1042), or run `orders show`:
@@ -27,7 +28,7 @@ Oak desk | $240
 ```sh
 orders show 1042 --format table --columns item,price,status,carrier,delivered_at
 ```"""
-REFUND = {"order": 1042, "items": ["Oak desk"], "note": "One leg arrived broken. " * 3}
+REFUND = {"order": 1042, "items": ["Oak desk"], "note": "One leg arrived broken. " * 30}
 SCREENS = {
     "light": {"viewport": {"width": 820, "height": 660}},
     "dark": {"viewport": {"width": 820, "height": 660}, "color_scheme": "dark"},

@@ -1,7 +1,5 @@
 """chat.js, as the gateway serves it and in the npm package."""
 
-import gzip
-
 from tests.support import node
 
 APPLICATION = """
@@ -18,7 +16,10 @@ async def test_it_is_small_and_open_to_any_origin(gateway):
     assert response.headers["access-control-allow-origin"] == "*"
     minified = response.text.startswith("// Turngate's chat element.")
     assert minified, "the client or the element has changed: run `.venv/bin/python scripts/minify`"
-    assert len(gzip.compress(response.content, 6)) < 40_000
+    assert response.headers["content-encoding"] == "gzip"
+    assert int(response.headers["content-length"]) < 40_000
+    plain = await gateway.request("GET", "/chat.js", headers={"Accept-Encoding": "identity"})
+    assert (plain.text, plain.headers.get("content-encoding")) == (response.text, None)
 
 
 def test_an_application_type_checks_bundles_and_renders_it_on_a_server(tmp_path):

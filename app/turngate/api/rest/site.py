@@ -77,7 +77,9 @@ def _serve(request: Request, name: str) -> Response:
     file = web_files().get(name)
     if file is None:
         raise TurngateError("not_found", "no such file")
-    headers = PAGE_HEADERS | {"ETag": file.etag}
-    if file.etag in request.headers.get("if-none-match", ""):  # A proxy that compresses adds "W/".
+    headers = PAGE_HEADERS | {"ETag": file.etag, "Vary": "Accept-Encoding"}
+    if file.etag.removeprefix("W/") in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
+    if "gzip" in request.headers.get("accept-encoding", "").replace(" ", "").split(","):
+        return Response(file.gzipped, headers=headers | {"Content-Encoding": "gzip"}, media_type=file.media_type)
     return Response(file.text, headers=headers, media_type=file.media_type)

@@ -1,5 +1,6 @@
 """The files of the console, the browser client and the chat element, as they are served."""
 
+import gzip
 import re
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ class WebFile(NamedTuple):
     text: str
     media_type: str
     etag: str
+    gzipped: bytes
 
 
 @cache
@@ -29,7 +31,7 @@ def web_files() -> dict[str, WebFile]:
     texts["client.js"] = join_modules(_WEB / "client" / "client.js")
     texts["chat.js"] = _chat_script()
     return {
-        name: WebFile(text, _MEDIA_TYPES[Path(name).suffix], f'"{digest(text)}"')
+        name: WebFile(text, _MEDIA_TYPES[Path(name).suffix], f'W/"{digest(text)}"', gzip.compress(text.encode(), 6))
         for name, text in texts.items()
     }
 

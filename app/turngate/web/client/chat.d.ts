@@ -13,7 +13,7 @@ import type {
 export { connect, Turngate, TurngateError } from "./client.js";
 
 /**
- * Attributes: `token-url`, `token`, `url`, `agent`, `remember`, `session-id`, `placeholder`, `readonly`,
+ * Attributes: `token-url`, `token`, `url`, `agent`, `remember`, `session-id`, `placeholder`, `readonly`, `webmcp`,
  * `mode` (`inline` or `bubble`) and `open`.
  */
 export class TurngateChat extends HTMLElement {

@@ -63,14 +63,14 @@ export function callView(chat, { name }) {
       preview,
       withVisibleMarks(
         Object.values(call.args ?? {})
-          .map(valueText)
+          .flat().map(valueText)
           .join(", ")
           .slice(0, CALL_PREVIEW_LENGTH),
       ),
     );
     attached.update(call);
     fill();
-    const drawn = call.args !== null && chat.drawCall({ ...call, status }, slot);
+    const drawn = call.args !== null && chat.rendered.draw({ ...call, status }, slot);
     if (drawn) slot = drawn;
     if (element.firstChild !== (drawn || standard)) element.replaceChildren(drawn || standard);
   }

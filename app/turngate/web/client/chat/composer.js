@@ -81,7 +81,7 @@ export function composerView(chat) {
     const { text, attachments } = outbox.draft;
     if (!text.trim() && !attachments.length) return;
     Object.assign(outbox.draft, { text: "", attachments: [] });
-    chat.send(text, attachments, asSteer);
+    chat.send(text, { attachments, steer: asSteer });
     update();
     input.focus();
   }

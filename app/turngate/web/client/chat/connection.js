@@ -67,24 +67,24 @@ export class ChatConnection {
   }
 
   /** Stop showing the session. With `keep`, the next `start` returns to it if it may. */
-  leave(keep = false) {
+  leave({ keep = false, continues = false } = {}) {
     this.#release();
     if (!keep) this.#lastId = undefined;
     this.#lent = false;
     this.session = this.#opening = null;
     this.state = NO_SESSION;
-    this.#listener.session(false);
+    this.#listener.session(continues);
     this.#listener.state();
   }
 
   /** The element has left the page, or its attributes have changed. */
   pause(keep) {
-    if (!this.#lent && (this.session || this.state.connection)) this.leave(keep);
+    if (!this.#lent && (this.session || this.state.connection)) this.leave({ keep });
   }
 
   startAfresh() {
     this.session?.forget();
-    this.leave();
+    this.leave({ continues: true });
     this.start();
   }
 
@@ -108,6 +108,7 @@ export class ChatConnection {
     const options = {
       url: this.#attribute("url") ?? SERVED_FROM,
       token,
+      webmcp: this.#host.hasAttribute("webmcp"),
       tools: (this.#tools = this.#host.tools),
     };
     const remember = this.#attribute("remember");
@@ -134,10 +135,9 @@ export class ChatConnection {
           session.close();
           throw closedError();
         }
-        const continues = !this.session;
         this.#release();
         [this.#opening, this.#failures, this.#lastId] = [null, 0, session.id];
-        this.#show(session, continues);
+        this.#show(session, true);
         return session;
       },
       (error) => {

@@ -18,7 +18,7 @@ export class ChatController {
   view;
   #seen = { status: "idle", approvals: [] };
   #frame;
-  #rewriting = false;
+  #regenerating = false;
 
   constructor(host) {
     this.host = host;
@@ -95,21 +95,17 @@ export class ChatController {
     this.view?.focusBox();
   }
 
-  drawCall(call, slot) {
-    return this.rendered.draw(call, slot);
-  }
-
   async turnOptions() {
     const context = await this.host.context?.();
     const text = context == null || typeof context === "string" ? context : JSON.stringify(context);
     return { ...this.host.sendOptions, ...(text != null && { context: text }) };
   }
 
-  send(text, attachments, asSteer) {
+  send(text, options) {
     if (!this.outbox.draft) this.selectDraft();
     this.notify("");
     this.view?.toEnd();
-    return this.outbox.send(text, attachments, asSteer);
+    return this.outbox.send(text, options);
   }
 
   /** Take a queued message back, into the box. */
@@ -121,31 +117,23 @@ export class ChatController {
     this.focusBox();
   });
 
-  regenerate(turnId) {
-    return this.#rewrite((session, options) => session.regenerate(turnId, options));
-  }
-
-  async edit({ turnId, images, files = [] }, text) {
-    const { draft } = this.outbox;
-    if (await this.#rewrite((session, options) => session.edit(turnId, text, { ...options, images, files })))
-      return;
-    draft.putBack({ text, attachments: [...images, ...files] });
-    this.render();
-  }
-
-  /** Replace the end of the conversation, one change at a time. Resolves to whether the new turn was taken. */
-  async #rewrite(change) {
-    if (this.#rewriting) return false;
-    this.#rewriting = true;
+  async regenerate(turnId) {
+    if (this.#regenerating) return;
+    this.#regenerating = true;
     this.focusBox();
     this.view.toEnd();
-    const taken = await this.attempt(async (session) => {
+    await this.attempt(async (session) => {
       const options = await this.turnOptions();
-      await new Promise((onAccepted, reject) => change(session, { ...options, onAccepted }).catch(reject));
+      await new Promise((onAccepted, reject) => session.regenerate(turnId, { ...options, onAccepted }).catch(reject));
     });
-    this.#rewriting = false;
-    return taken;
+    this.#regenerating = false;
   }
+
+  /** Take up a turn that did not finish, and keep what it did. */
+  carryOn = withoutRepeats(() => {
+    this.focusBox();
+    this.send(this.labels.carryOnMessage);
+  });
 
   #onSession(continues) {
     const { session } = this.connection;

@@ -8,7 +8,7 @@ export class Draft {
   /** What is in the message box. Attachments last only as long as the page. */
   text = "";
   attachments = [];
-  /** Messages that were sent and are not confirmed: `{key, text, attachments, steer, options, sessionId}`. */
+  /** Messages that were sent and are not confirmed: `{key, text, attachments, steer, replaces, options, sessionId}`. */
   outbox = [];
   /** A message that went back in the box, and may have arrived. Sent again unchanged, it keeps its key. */
   doubtful = null;
@@ -20,6 +20,10 @@ export class Draft {
       this,
       withSessionStorage((storage) => parseJson(storage.getItem(this.#item) ?? "")),
     );
+  }
+
+  reloadText() {
+    withSessionStorage((storage) => (this.text = parseJson(storage.getItem(this.#item) ?? "")?.text ?? ""));
   }
 
   get isEmpty() {

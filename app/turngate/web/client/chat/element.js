@@ -10,7 +10,7 @@ import { FRAME_STYLES } from "./styles-frame.js";
 import { MESSAGE_STYLES } from "./styles-messages.js";
 import { PROSE_STYLES } from "./styles-prose.js";
 
-const CONNECTION_ATTRIBUTES = ["url", "token", "token-url", "agent", "remember", "session-id"];
+const CONNECTION_ATTRIBUTES = ["url", "token", "token-url", "agent", "remember", "session-id", "webmcp"];
 const CHAT_PROPERTIES = [
   "tools",
   "context",
@@ -97,12 +97,26 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
   }
 
   connectedCallback() {
-    const wasOpen = withSessionStorage((storage) => storage.getItem(this.#bubbleItem)) === "open";
-    if (wasOpen && this.getAttribute("mode") === "bubble") this.setAttribute("open", "");
+    addEventListener("pageshow", this.#onReturn);
+    this.#restoreBubble();
     this.#schedule();
   }
 
+  /** While this page was in the back/forward cache, another may have changed or sent the draft. */
+  #onReturn = ({ persisted }) => {
+    if (!persisted) return;
+    this.#chat.outbox.draft.reloadText();
+    this.#restoreBubble();
+    this.#schedule();
+  };
+
+  #restoreBubble() {
+    const left = withSessionStorage((storage) => storage.getItem(this.#bubbleItem));
+    if (left && this.getAttribute("mode") === "bubble") this.toggleAttribute("open", left === "open");
+  }
+
   disconnectedCallback() {
+    removeEventListener("pageshow", this.#onReturn);
     this.#schedule();
   }
 
@@ -110,7 +124,8 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
     if (before === value) return;
     if (CONNECTION_ATTRIBUTES.includes(name)) this.#chat.connection.pause(name.startsWith("token"));
     if (name === "open") {
-      withSessionStorage((storage) => storage.setItem(this.#bubbleItem, value === null ? "closed" : "open"));
+      // An `open` in the page's HTML is only how the bubble begins.
+      if (this.#builtFrom) withSessionStorage((storage) => storage.setItem(this.#bubbleItem, value === null ? "closed" : "open"));
       this.#chat.emit("toggle", value !== null);
     }
     this.#schedule();

@@ -44,6 +44,8 @@ export const DEFAULT_LABELS = {
   copy: "Copy the answer",
   copyCode: "Copy the code",
   retry: "Retry",
+  carryOn: "Continue",
+  carryOnMessage: "Please continue.",
   regenerate: "Answer again",
   good: "Good answer",
   bad: "Bad answer",

@@ -14,9 +14,9 @@ export function messagesView(chat) {
     ({ message }) => message.id,
     ({ message }) => messageView(chat, message),
   );
-  const update = (messages, { status, approvals }) => {
-    const rows = conversationRows(messages, status === "running" || status === "waiting", chat.labels);
-    for (const row of rows) row.approvals = row.message.status === "streaming" ? approvals : null;
+  const update = (messages, { status, approvals, tools }) => {
+    const rows = conversationRows(messages, status === "running" || status === "waiting", tools, chat.labels);
+    for (const row of rows) row.approvals = row.message.toolCalls?.some((call) => call.status === "running") ? approvals : null;
     show(rows);
   };
   return { element, update };
@@ -42,7 +42,7 @@ function messageView(chat, { role, origin }) {
 }
 
 function isSameRow(one, other) {
-  return ["message", "isSteer", "ending", "isLatest", "approvals"].every(
+  return ["message", "isSteer", "ending", "isLatest", "acted", "approvals"].every(
     (field) => one[field] === other[field],
   );
 }

@@ -33,13 +33,14 @@ export class Outbox {
     return this.draft.outbox.filter(({ shown }) => !shown);
   }
 
-  send(text, attachments = [], steer = false) {
+  /** With `steer` it joins the running turn, and with `replaces` it takes the place of that turn. */
+  send(text, { attachments = [], steer, replaces } = {}) {
     const { doubtful } = this.draft;
     const again =
       doubtful?.text === text &&
       doubtful.attachments.length === attachments.length &&
       doubtful.attachments.every((each, at) => each === attachments[at]);
-    const message = again ? doubtful : { key: randomKey(), text, attachments, steer };
+    const message = again ? doubtful : { key: randomKey(), text, attachments, steer, replaces };
     this.draft.doubtful = null;
     this.draft.outbox.push(message);
     this.draft.save();
@@ -88,9 +89,10 @@ export class Outbox {
         if (message.steer) return await session.steer(text, { idempotencyKey });
         // Files are uploaded once, because another upload would make it another request.
         message.uploaded ??= await attachmentOptions(session, attachments);
-        return await new Promise((onAccepted, reject) =>
-          session.send(text, { ...options, ...message.uploaded, idempotencyKey, onAccepted }).catch(reject),
-        );
+        return await new Promise((onAccepted, reject) => {
+          const all = { ...options, ...message.uploaded, idempotencyKey, onAccepted };
+          (message.replaces ? session.edit(message.replaces, text, all) : session.send(text, all)).catch(reject);
+        });
       } catch (error) {
         // The answer ended before the steer reached it, so it is the next message.
         if (message.steer && error.kind === "no_active_turn") message.steer = false;

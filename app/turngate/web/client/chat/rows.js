@@ -1,15 +1,18 @@
 // What each message shows that depends on its neighbours: how its turn ended, and what can be done with it.
 
+import { callStatus } from "./calls.js";
 import { fillLabel } from "./labels.js";
 
-/** One row for each message: `{message, isSteer}`, and at the end of a turn `{ending, failed, answer, isLatest}`. */
-export function conversationRows(messages, running, labels) {
+/** One row for each message: `{message, isSteer}`, and at the end of a turn `{ending, failed, answer, isLatest, acted}`. */
+export function conversationRows(messages, running, tools, labels) {
   const turns = [];
   for (const message of messages) {
     if (message.turnId && turns.at(-1)?.[0].turnId === message.turnId) turns.at(-1).push(message);
     else turns.push([message]);
   }
   const latest = turns.findLast(([{ status }]) => status !== "queued" && status !== "sending");
+  const mayHaveActed = (call) =>
+    callStatus(call, null, []) !== "denied" && tools.find(({ name }) => name === call.name)?.capability !== "read";
   return turns.flatMap((turn) => {
     const last = turn.at(-1);
     const ended =
@@ -25,6 +28,7 @@ export function conversationRows(messages, running, labels) {
         .filter(Boolean)
         .join("\n\n"),
       isLatest: turn === latest,
+      acted: turn === latest && answers.some(({ toolCalls }) => toolCalls.some(mayHaveActed)),
     };
     return turn.map((message, at) => ({
       message,

@@ -69,7 +69,8 @@ export const DOCK_STYLES = css`
     padding: 8px 12px;
     overflow: auto;
     border-radius: calc(var(--radius) / 2);
-    background: var(--sunken);
+    /* A shadow at the lower edge while there is more to read. */
+    background: linear-gradient(var(--sunken) 0 0) bottom / 100% 20px no-repeat local, linear-gradient(transparent, var(--muted) 250%) bottom / 100% 20px no-repeat var(--sunken);
     font-size: 0.93em;
   }
   .approval input {

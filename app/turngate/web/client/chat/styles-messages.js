@@ -168,7 +168,7 @@ export const MESSAGE_STYLES = css`
     align-items: center;
     margin-top: -4px;
   }
-  .actions:has(> .button[hidden]) {
+  .actions:not(:has(> .button:not([hidden]))) {
     margin-inline-start: -7px;
   }
   .actions .button {

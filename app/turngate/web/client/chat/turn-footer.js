@@ -19,6 +19,7 @@ export function turnFooterView(chat, messageElement) {
     icon("retry"),
     labels.retry,
   );
+  const carryOn = h("button", { class: "button", part: "button retry", onclick: chat.carryOn }, labels.carryOn);
   const thumbs = Object.entries({ up: labels.good, down: labels.bad }).map(([rating, label]) => [
     rating,
     iconButton("thumb", label, () => rate(rating), `rate ${rating}`),
@@ -27,6 +28,7 @@ export function turnFooterView(chat, messageElement) {
     "div",
     { class: "actions", part: "actions" },
     retry,
+    carryOn,
     copy,
     thumbs.map(([, button]) => button),
     regenerate,
@@ -52,8 +54,11 @@ export function turnFooterView(chat, messageElement) {
     showText(ending, row.ending);
     copy.hidden = !row.answer;
     // Only the latest turn is repeated, because to repeat another drops all that came after it.
-    retry.hidden = !row.isLatest || !row.ending;
-    regenerate.hidden = !row.isLatest || Boolean(row.ending);
+    // Nor is one that has acted: the model would forget a payment, and make it again.
+    const repeatable = row.isLatest && !row.acted;
+    retry.hidden = !repeatable || !row.ending;
+    regenerate.hidden = !repeatable || Boolean(row.ending);
+    carryOn.hidden = !row.acted || !row.ending;
     for (const [rating, button] of thumbs) {
       button.hidden = !row.answer || row.message.role !== "assistant" || !row.message.turnId;
       button.ariaPressed = String(row.message.feedback?.rating === rating);

@@ -41,7 +41,8 @@ function openEditor(chat, message, line) {
   const save = () => {
     if (!box.value.trim() && !attachmentsOf(message).length) return;
     close();
-    chat.edit(message, box.value);
+    chat.focusBox();
+    chat.send(box.value, { attachments: attachmentsOf(message), replaces: message.turnId });
   };
   const buttons = h(
     "div",

@@ -77,7 +77,6 @@ ROUTES = {
     "GET /client.js":                                 ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /console/{file}":                            ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /chat.js":                                   ("idle", None,  200, 200, 200, 200, 200, 200, 200),
-    "GET /console/{file:path}":                       ("idle", None,  200, 200, 200, 200, 200, 200, 200),
 }
 OK, NO = "ok", "forbidden"
 SOCKET_METHODS = {

@@ -41,7 +41,7 @@ async def test_a_revoked_token_is_explained_and_the_draft_outlasts_it(open_chat,
     await chat.exchange("Hello", DEFAULT_ANSWER)
     await chat.box.fill("My draft")
 
-    await gateway.ok("POST", "/v1/tokens/revoke", {"user": "revoked"})
+    (await gateway.request("DELETE", "/v1/tokens?user=revoked")).raise_for_status()
 
     await expect(chat.part("connection")).to_contain_text("Not connected")
     await chat.box.press("Enter")

@@ -30,7 +30,7 @@ export class TurngateChat extends HTMLElement {
   /** Words to use instead of the English ones in `chat/labels.js`. */
   labels?: Record<string, string>;
   /** By a tool's name, what to show for a call. Called whenever the call changes. Null shows the usual line. */
-  renderers?: Record<string, (call: ShownCall) => Node | string | null | undefined>;
+  renderers?: Record<string, (call: ShownCall) => Node | string | false | null | undefined>;
   /** Added to each message. An operator who writes in a user's session sets `origin: "app"`. */
   sendOptions?: Pick<SendOptions, "origin" | "modelSettings" | "enforceQuota">;
   /** With no session and no token, makes the session for a first message. The element closes it. */

@@ -154,7 +154,7 @@ function jwtExpiry(token) {
 }
 
 function defaultUrl() {
-  const [, served] = /^(https?:.*\/)client\.js(?:[?#].*)?$/.exec(import.meta.url) ?? [];
+  const [, served] = /^(https?:.*\/)(?:client|chat)\.js(?:[?#].*)?$/.exec(import.meta.url) ?? [];
   const url = served ?? globalThis.location?.origin;
   if (!url) throw new TurngateError("invalid_request", "outside a page, pass the gateway's url");
   return url;

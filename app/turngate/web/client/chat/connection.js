@@ -6,8 +6,6 @@ import { closedError, ignoring } from "../errors.js";
 import { tokenRoute } from "./token-url.js";
 
 const NO_SESSION = { messages: [], approvals: [], scheduledTurns: [], tools: [], status: "idle" };
-/** The gateway's address, if it served this script. */
-const SERVED_FROM = /^(https?:.*\/)chat\.js(?:[?#].*)?$/.exec(import.meta.url)?.[1];
 
 export class ChatConnection {
   session = null;
@@ -106,7 +104,7 @@ export class ChatConnection {
       return next;
     };
     const options = {
-      url: this.#attribute("url") ?? SERVED_FROM,
+      url: this.#attribute("url"),
       token,
       webmcp: this.#host.hasAttribute("webmcp"),
       tools: (this.#tools = this.#host.tools),

@@ -33,7 +33,9 @@ async def measure(browser: Browser, address: str, provider: Provider, messages: 
     chat = ChatPage(await browser.new_page())
     await chat.page.goto(address)
     await chat.connected()
-    await chat.page.evaluate("async () => { while (chat.session.getSnapshot().hasEarlier) await chat.session.loadEarlier(); }")
+    await chat.page.evaluate(
+        "async () => { while (chat.session.getSnapshot().hasEarlier) await chat.session.loadEarlier(); }"
+    )
     await expect(chat.part("message")).to_have_count(messages)
     provider.reply(*(piece for word in STREAMED for piece in (f"{word} ", Pause(TOKEN_GAP))))
     devtools = await chat.page.context.new_cdp_session(chat.page)

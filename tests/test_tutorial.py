@@ -84,7 +84,7 @@ async def test_the_page_gains_a_tool_then_users_then_an_approved_server_tool(sta
     config, server_tool = blocks("toml", ports)
     [html] = blocks("html", ports)
     backend, backend_with_tool = blocks("python", ports)
-    token_url = re.search(r'with `(token-url=.*?)`', manual.read(PAGE))[1]
+    token_url = re.search(r"with `(token-url=.*?)`", manual.read(PAGE))[1]
     paint, refund = map(str.strip, blocks("text", ports))
 
     gateway = start_gateway(tomllib.loads(config), port=ports[8787], args=["--data-dir", ".turngate"])

@@ -15,12 +15,20 @@ PAGE = "docs/guides/chat-element.md"
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-async def test_two_lines_with_the_properties_and_the_css(context, gateway, provider, mint, pages_folder, origin):
+async def test_two_lines_with_the_properties_and_the_css(
+    context, gateway, provider, mint, pages_folder, origin
+):
     provider.reply(Call("find_order", {"order": 7}))
-    html = manual.blocks(PAGE, "html")[0].replace("https://agents.example", gateway.url).replace("support", "helpdesk")
+    html = (
+        manual.blocks(PAGE, "html")[0]
+        .replace("https://agents.example", gateway.url)
+        .replace("support", "helpdesk")
+    )
     script, css = manual.blocks(PAGE, "js")[0], manual.blocks(PAGE, "css")[0]
     (pages_folder / "agent-token").write_text(json.dumps(await mint("alan")))
-    (pages_folder / "guide.html").write_text(f"<!doctype html>{html}<script>{script}</script><style>{css}</style>")
+    (pages_folder / "guide.html").write_text(
+        f"<!doctype html>{html}<script>{script}</script><style>{css}</style>"
+    )
     chat = ChatPage(await context.new_page())
     await chat.page.goto(f"{origin}/guide.html")
 
@@ -33,7 +41,9 @@ async def test_two_lines_with_the_properties_and_the_css(context, gateway, provi
     session = await gateway.get("/v1/sessions/" + await chat.element.evaluate("(chat) => chat.session.id"))
     assert (session["owner"], session["agent"]) == ("alan", "helpdesk")
     served = (await gateway.request("GET", "/chat.js")).text
-    assert set(re.findall(r"--turngate-[\w-]+", manual.read(PAGE))) == set(re.findall(r"--turngate-[\w-]+", served))
+    assert set(re.findall(r"--turngate-[\w-]+", manual.read(PAGE))) == set(
+        re.findall(r"--turngate-[\w-]+", served)
+    )
 
 
 async def test_a_pages_own_list_of_sessions(open_chat, gateway):

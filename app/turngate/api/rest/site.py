@@ -81,5 +81,7 @@ def _serve(request: Request, name: str) -> Response:
     if file.etag.removeprefix("W/") in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     if "gzip" in request.headers.get("accept-encoding", "").replace(" ", "").split(","):
-        return Response(file.gzipped, headers=headers | {"Content-Encoding": "gzip"}, media_type=file.media_type)
+        return Response(
+            file.gzipped, headers=headers | {"Content-Encoding": "gzip"}, media_type=file.media_type
+        )
     return Response(file.text, headers=headers, media_type=file.media_type)

@@ -31,7 +31,9 @@ def web_files() -> dict[str, WebFile]:
     texts["client.js"] = join_modules(_WEB / "client" / "client.js")
     texts["chat.js"] = _chat_script()
     return {
-        name: WebFile(text, _MEDIA_TYPES[Path(name).suffix], f'W/"{digest(text)}"', gzip.compress(text.encode(), 6))
+        name: WebFile(
+            text, _MEDIA_TYPES[Path(name).suffix], f'W/"{digest(text)}"', gzip.compress(text.encode(), 6)
+        )
         for name, text in texts.items()
     }
 

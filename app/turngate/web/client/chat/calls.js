@@ -63,7 +63,8 @@ export function callView(chat, { name }) {
       preview,
       withVisibleMarks(
         Object.values(call.args ?? {})
-          .flat().map(valueText)
+          .flat()
+          .map(valueText)
           .join(", ")
           .slice(0, CALL_PREVIEW_LENGTH),
       ),

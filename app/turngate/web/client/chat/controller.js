@@ -124,7 +124,9 @@ export class ChatController {
     this.view.toEnd();
     await this.attempt(async (session) => {
       const options = await this.turnOptions();
-      await new Promise((onAccepted, reject) => session.regenerate(turnId, { ...options, onAccepted }).catch(reject));
+      await new Promise((onAccepted, reject) =>
+        session.regenerate(turnId, { ...options, onAccepted }).catch(reject),
+      );
     });
     this.#regenerating = false;
   }

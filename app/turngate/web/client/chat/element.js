@@ -125,7 +125,10 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
     if (CONNECTION_ATTRIBUTES.includes(name)) this.#chat.connection.pause(name.startsWith("token"));
     if (name === "open") {
       // An `open` in the page's HTML is only how the bubble begins.
-      if (this.#builtFrom) withSessionStorage((storage) => storage.setItem(this.#bubbleItem, value === null ? "closed" : "open"));
+      if (this.#builtFrom)
+        withSessionStorage((storage) =>
+          storage.setItem(this.#bubbleItem, value === null ? "closed" : "open"),
+        );
       this.#chat.emit("toggle", value !== null);
     }
     this.#schedule();

@@ -16,7 +16,8 @@ export function messagesView(chat) {
   );
   const update = (messages, { status, approvals, tools }) => {
     const rows = conversationRows(messages, status === "running" || status === "waiting", tools, chat.labels);
-    for (const row of rows) row.approvals = row.message.toolCalls?.some((call) => call.status === "running") ? approvals : null;
+    for (const row of rows)
+      row.approvals = row.message.toolCalls?.some((call) => call.status === "running") ? approvals : null;
     show(rows);
   };
   return { element, update };

@@ -91,7 +91,9 @@ export class Outbox {
         message.uploaded ??= await attachmentOptions(session, attachments);
         return await new Promise((onAccepted, reject) => {
           const all = { ...options, ...message.uploaded, idempotencyKey, onAccepted };
-          (message.replaces ? session.edit(message.replaces, text, all) : session.send(text, all)).catch(reject);
+          (message.replaces ? session.edit(message.replaces, text, all) : session.send(text, all)).catch(
+            reject,
+          );
         });
       } catch (error) {
         // The answer ended before the steer reached it, so it is the next message.

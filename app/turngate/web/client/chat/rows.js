@@ -12,7 +12,8 @@ export function conversationRows(messages, running, tools, labels) {
   }
   const latest = turns.findLast(([{ status }]) => status !== "queued" && status !== "sending");
   const mayHaveActed = (call) =>
-    callStatus(call, null, []) !== "denied" && tools.find(({ name }) => name === call.name)?.capability !== "read";
+    callStatus(call, null, []) !== "denied" &&
+    tools.find(({ name }) => name === call.name)?.capability !== "read";
   return turns.flatMap((turn) => {
     const last = turn.at(-1);
     const ended =

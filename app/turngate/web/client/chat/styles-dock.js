@@ -70,7 +70,9 @@ export const DOCK_STYLES = css`
     overflow: auto;
     border-radius: calc(var(--radius) / 2);
     /* A shadow at the lower edge while there is more to read. */
-    background: linear-gradient(var(--sunken) 0 0) bottom / 100% 20px no-repeat local, linear-gradient(transparent, var(--muted) 250%) bottom / 100% 20px no-repeat var(--sunken);
+    background:
+      linear-gradient(var(--sunken) 0 0) bottom / 100% 20px no-repeat local,
+      linear-gradient(transparent, var(--muted) 250%) bottom / 100% 20px no-repeat var(--sunken);
     font-size: 0.93em;
   }
   .approval input {

@@ -19,7 +19,11 @@ export function turnFooterView(chat, messageElement) {
     icon("retry"),
     labels.retry,
   );
-  const carryOn = h("button", { class: "button", part: "button retry", onclick: chat.carryOn }, labels.carryOn);
+  const carryOn = h(
+    "button",
+    { class: "button", part: "button retry", onclick: chat.carryOn },
+    labels.carryOn,
+  );
   const thumbs = Object.entries({ up: labels.good, down: labels.bad }).map(([rating, label]) => [
     rating,
     iconButton("thumb", label, () => rate(rating), `rate ${rating}`),

@@ -8,6 +8,7 @@ from pathlib import Path
 from playwright.async_api import expect
 
 from tests.support import node
+from tests.support.waiting import until
 
 HOSTILE_CSS = """
 html { font-size: 62.5%; }
@@ -58,12 +59,8 @@ class ChatPage:
         return self.element.get_by_role("button", name=name, exact=True)
 
     async def connected(self):
-        await self.page.wait_for_selector("turngate-chat", state="attached")
-        await self.element.evaluate("""(chat) => new Promise((resolve) => {
-            const check = () => chat.session?.getSnapshot().connection === "open" && resolve();
-            for (const name of ["change", "session"]) chat.addEventListener(`turngate-${name}`, check);
-            check();
-        })""")
+        state = "(chat) => chat.session?.getSnapshot().connection === 'open'"
+        await until(lambda: self.element.evaluate(state))
         return self
 
     async def say(self, text):

@@ -23,6 +23,9 @@ SMALL_BYTES = 16 * 1024
 """Messages up to this size are parsed without a pause, since `requests_per_minute` bounds their cost."""
 PARSE_PAUSE_FACTOR = 9
 """After a larger message, the user's next one waits this many times as long as that took to parse."""
+INTAKE_RATE = 4 * 1024 * 1024
+"""Bytes a second, with the first second free. An input is stored three times, and two of the largest at once
+would fill SQLite's write-ahead log, for which every session then waits."""
 BULK_BYTES = 256 * 1024
 BULK_RATE = 32 * 1024 * 1024
 """Bytes a second at which one user's requests may go through stored data, if it is over `BULK_BYTES`."""
@@ -110,5 +113,5 @@ class Admission:
             return value
         finally:
             if user is not None:
-                pause = PARSE_PAUSE_FACTOR * spent
+                pause = max(PARSE_PAUSE_FACTOR * spent, len(data) / INTAKE_RATE - 1)
                 asyncio.get_running_loop().call_later(pause, lambda: self._parse_pauses.pop(user).set())

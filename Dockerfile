@@ -2,8 +2,8 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-# "postgres,mcp,oda" adds the Oda runtime.
-ARG EXTRAS=postgres,mcp
+# "postgres,mcp,otel,oda" adds the Oda runtime.
+ARG EXTRAS=postgres,mcp,otel
 WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./
 COPY docker/install.sh docker/healthcheck.py docker/

@@ -46,7 +46,7 @@ def prepare(*parts: str) -> None:
 
 
 def prepare_for_development() -> None:
-    prepare("postgres", "mcp", "dev")
+    prepare("postgres", "mcp", "otel", "dev")
     try:
         prepare("oda")
     except SetupError:

@@ -8,7 +8,14 @@ from tests.support.provider import Provider
 
 Gateway.forks = True
 
-SLOWEST = ("tests/test_real_model", "tests/chaos", "tests/packaging", "tests/test_readme", "tests/deploy")
+SLOWEST = (
+    "tests/test_real_model",
+    "tests/drivers/acp/test_real",
+    "tests/chaos",
+    "tests/packaging",
+    "tests/test_readme",
+    "tests/deploy",
+)
 """These start first, so that no worker is left with a long file when the others have finished."""
 
 

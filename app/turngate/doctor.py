@@ -25,7 +25,7 @@ from turngate.sessions.machine.records import CONFIG
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.stranded import describe_stranded
 from turngate.sessions.toolsets import ToolContext
-from turngate.settings import DEMO_MODEL, Catalog, Provider, Settings, load_settings
+from turngate.settings import DEMO_MODEL, Catalog, Provider, RuntimeSettings, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.store.factory import inspect_store
 from turngate.tools.checker import ArgumentChecker
@@ -167,15 +167,16 @@ async def _check_runtime(name: str, settings: Settings) -> _Finding:
         runtime = driver.runtime(None)
         await runtime.start(lambda reason: None)
         try:
-            return await _try_session(runtime, settings.runtimes[name].kind, Catalog(settings))
+            return await _try_session(runtime, settings.runtimes[name], Catalog(settings))
         finally:
             await runtime.stop()
 
 
-async def _try_session(runtime: Runtime, kind: str, catalog: Catalog) -> _Finding:
-    capabilities = runtime.capabilities
+async def _try_session(runtime: Runtime, config: RuntimeSettings, catalog: Catalog) -> _Finding:
+    capabilities, kind = runtime.capabilities, config.kind
     turns = "many turns" if capabilities.concurrent_turns else "one turn"
-    shook = f"{kind} shook hands, and runs {turns} at a time in each process"
+    where = " in its sandbox" if config.sandboxed else ""
+    shook = f"{kind} shook hands{where}, and runs {turns} at a time in each process"
     model = str(catalog.route(catalog.default_model))
     if model == DEMO_MODEL and kind not in ("builtin", "python"):
         return _Finding("note", f"{shook}; {DEMO_MODEL} belongs to the built-in runtime, so choose a model")

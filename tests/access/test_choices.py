@@ -8,7 +8,7 @@ from tests.support.refusals import refused
 PROMPT = "Talk about orders only."
 REFUND = {"name": "refund", "executor": "server", "approval": True}
 CONFIG = {
-    "runtimes": {"default": {}, "shell": {"builtins": True, "min_processes": 0}},
+    "runtimes": {"default": {}, "shell": {"builtins": True, "sandbox": False, "min_processes": 0}},
     "agents": {
         "default": {"system_prompt": "Be brief."},
         "support": {"model": "main/scripted", "system_prompt": PROMPT, "tools": [REFUND]},
@@ -60,7 +60,9 @@ async def test_not_even_the_operator_can_choose(gateway, field):
 
 
 async def test_custom_sessions_and_trusted_users_widen_the_choice_and_no_more(start_gateway):
-    runtimes = CONFIG["runtimes"] | {"shared": {"builtins": True, "trusted_users": True, "min_processes": 0}}
+    runtimes = CONFIG["runtimes"] | {
+        "shared": {"builtins": True, "sandbox": False, "trusted_users": True, "min_processes": 0}
+    }
     gateway = start_gateway({"auth": {"api_keys": [KEY], "custom_sessions": True}, "runtimes": runtimes})
     token = await gateway.token("ann")
     session = await gateway.get(f"/v1/sessions/{(await gateway.create(token=token, **CUSTOM))['id']}")
@@ -79,7 +81,7 @@ async def test_only_the_operator_names_an_unlisted_model(gateway, token):
         assert (await gateway.ok(method, where, {"model": "main/dear"}))["model"] == "main/dear"
 
 
-async def test_a_runtime_with_builtins_serves_the_operator_alone(gateway, user, token):
+async def test_a_runtime_with_builtins_and_no_sandbox_serves_the_operator_alone(gateway, user, token):
     seen = await gateway.get("/v1/runtimes", token=token)
     assert [(runtime["name"], "processes" in runtime) for runtime in seen["runtimes"]] == [("default", False)]
     assert [agent["name"] for agent in seen["agents"]] == ["default", "support"]

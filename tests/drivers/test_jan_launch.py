@@ -145,7 +145,7 @@ async def test_the_file_with_the_keys_goes_with_the_last_process_that_reads_it(r
 @pytest.mark.parametrize(("builtins", "homes"), [(True, 2), (False, 1)])
 async def test_owners_have_homes_of_their_own_only_with_builtins(rig, builtins, homes):
     for owner in ("ann", "bob"):
-        runtime = await rig.start(rig.standin(builtins=builtins), owner)
+        runtime = await rig.start(rig.standin(builtins=builtins, sandbox=False), owner)
     await runtime.open(SessionSpec("main/m"))
     assert len({launch["home"] for launch in rig.launches()}) == homes
     assert len({launch["cwd"] for launch in rig.launches()}) == homes

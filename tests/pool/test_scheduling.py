@@ -133,7 +133,7 @@ async def test_with_builtins_a_process_serves_one_owner_and_an_idle_one_makes_ro
     start_pool, rig, monkeypatch
 ):
     monkeypatch.setattr(scheduler, "EVICTION_GRACE", 0.1)
-    pool = await start_pool(rig.standin(builtins=True, max_processes=2))
+    pool = await start_pool(rig.standin(builtins=True, sandbox=False, max_processes=2))
     (ann, _, bob), runtimes = await settled(pool, "ann", "ann", "bob")
     assert runtimes[0] is runtimes[1] is not runtimes[2]
     await ann.begin_turn(free_to_move=False)

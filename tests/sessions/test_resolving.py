@@ -58,7 +58,7 @@ def test_tools_that_are_read_and_put_back_still_follow_and_removed_ones_stay_out
 
 def test_a_user_cannot_fork_a_session_whose_preset_has_become_the_operators_alone():
     config = create(presets(), ANN)
-    runtimes = {"default": {}, "shell": {"builtins": True}}
+    runtimes = {"default": {}, "shell": {"builtins": True, "sandbox": False}}
     settings = Settings(runtimes=runtimes, agents={"default": {"runtime": "shell"}})
     deployed = Presets(settings, Catalog(settings))
     assert forked_config(deployed, config, OPERATOR, 1).runtime == "default"

@@ -256,7 +256,10 @@ class Responses:
         return opening + self._delta("reasoning_summary_text", chunk, summary_index=0)
 
     def call(self, call_id, name, fragments):
-        opening = self._add("function_call", "fc", call_id=call_id, name=name, arguments="")
+        """A tool in a namespace is named `namespace/name`."""
+        namespace, _, name = name.rpartition("/")
+        named = {"name": name, "namespace": namespace} if namespace else {"name": name}
+        opening = self._add("function_call", "fc", call_id=call_id, arguments="", **named)
         deltas = b"".join(self._delta("function_call_arguments", fragment) for fragment in fragments)
         return opening + deltas + self._close()
 

@@ -251,7 +251,8 @@ def _responses(body):
             if not {part["type"] for part in item["content"]} <= kinds:
                 yield f"a {item['role']} message takes only the parts {sorted(kinds)}"
     for tool in body.get("tools") or []:
-        yield from _openai_parameters(tool["parameters"])
+        for function in tool["tools"] if tool["type"] == "namespace" else [tool]:
+            yield from _openai_parameters(function["parameters"])
     if body.get("max_output_tokens", 16) < 16 or body.keys() & {"max_tokens", "messages", "response_format"}:
         yield "max_output_tokens is below 16, or the request has a field of chat completions"
     if body["model"].startswith("gpt-4") and ("reasoning" in body or body.get("include")):

@@ -32,8 +32,8 @@ def may_see(caller: Caller, session_id: str, owner: str | None) -> bool:
 
 
 def may_use(caller: Caller, runtime: RuntimeSettings) -> bool:
-    """A runtime's own tools run as the gateway's OS user, so they are the operator's unless shared."""
-    return caller.operator or not runtime.builtins or runtime.trusted_users
+    """Outside a sandbox, a runtime's own tools run as the gateway's OS user, so they are the operator's."""
+    return caller.operator or not runtime.builtins or runtime.sandboxed or runtime.trusted_users
 
 
 def authorize(caller: Caller, action: Action, runtime: RuntimeSettings | None = None) -> None:

@@ -22,7 +22,16 @@ from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
 from turngate.protocol.uploads import MAX_FILE_BYTES
-from turngate.protocol.views import File, MessagePage, ModelRequest, ModelRequests, Tools, Turn
+from turngate.protocol.views import (
+    File,
+    MessagePage,
+    ModelRequest,
+    ModelRequests,
+    Tools,
+    Turn,
+    WorkspaceEntry,
+    WorkspaceFolder,
+)
 from turngate.protocol.views import Session as SessionInfo
 
 Settings = ModelSettings | JsonObject
@@ -113,6 +122,22 @@ class Session:
     async def download(self, file_id: str) -> bytes:
         data: bytes = await self._call("GET", f"{self._path}/files/{segment(file_id)}", returns_json=False)
         return data
+
+    async def list_workspace(self, path: str = "") -> list[WorkspaceEntry]:
+        """A folder of the session's workspace, on a runtime that has one."""
+        return convert(
+            await self._call("GET", self._workspace(path), query={"type": "directory"}), WorkspaceFolder
+        ).entries
+
+    async def read_workspace(self, path: str) -> bytes:
+        """A file of the session's workspace."""
+        data: bytes = await self._call(
+            "GET", self._workspace(path), query={"type": "file"}, returns_json=False
+        )
+        return data
+
+    def _workspace(self, path: str) -> str:
+        return "/".join([self._path, "workspace", *(segment(part) for part in path.split("/") if part)])
 
     def events(self, *, after: int | None = None) -> AsyncGenerator[Event]:
         """Events after that `seq`, or from when iteration begins, until the session is deleted."""

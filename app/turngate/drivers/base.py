@@ -10,12 +10,15 @@ it refuses.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, Protocol
 
 import msgspec
 
+from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.environment import Folders
+from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
@@ -63,6 +66,8 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
     """It is told the session's id, owner and attributes with each turn."""
     own_tool_edits: bool = False
     """A decision may edit a call of its own tool, if the request gives that tool's `parameters`."""
+    workspace: bool = False
+    """Each session has a folder of files, which callers can read."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,8 @@ class SessionSpec:
     """An earlier `RuntimeSession.resume`. If its files are missing, the session opens empty."""
     known_pieces: Sequence[str] = ()
     """The `landmarks` of the last model request, for a runtime with `model_requests`."""
+    session_id: str = field(default_factory=partial(new_id, "ses"))
+    """The gateway's id for the session, which names its workspace."""
 
 
 class TurnSink(Protocol):
@@ -116,6 +123,11 @@ class RuntimeSession(ABC):
     """Names this conversation's files on a runtime with `resume`. `reset` may change it."""
     resumed: bool = False
     """Whether `SessionSpec.resume` was found and loaded."""
+
+    @property
+    def stale(self) -> bool:
+        """Whether it must be closed and opened again, to take its new model or tools."""
+        return False
 
     @abstractmethod
     async def set_model(self, model: str) -> None: ...
@@ -241,3 +253,22 @@ class Driver(ABC):
 
     async def erase(self, resume: str) -> None:  # noqa: B027
         """Delete the files of a closed session on a runtime with `resume`. Needs no process."""
+
+
+class SessionDriver(Driver):
+    """Its processes each serve one session, which has a workspace. `erase` also takes a session's id.
+
+    A session is first opened for a turn, since a process is too heavy to be taken just to create one.
+    """
+
+    @abstractmethod
+    def vacant_runtime(self, capabilities: Capabilities) -> Runtime:
+        """Like `runtime`, but it launches nothing until `open` says for which session."""
+
+    @abstractmethod
+    def check_model(self, model: str) -> None:
+        """Raise what `Runtime.open` would for this model."""
+
+    @abstractmethod
+    def workspace(self, session_id: str) -> ConfinedFolder:
+        """The folder may not exist yet."""

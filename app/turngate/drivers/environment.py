@@ -12,12 +12,12 @@ from turngate.protocol.errors import StartupError
 from turngate.protocol.ids import digest
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-_INHERITED = (
-    *("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH"),
+NETWORK_VARIABLES = (
     *_PROXIES,
     *(name.lower() for name in _PROXIES),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
 )
+_INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH", *NETWORK_VARIABLES)
 
 
 class Folders:

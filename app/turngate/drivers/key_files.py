@@ -40,6 +40,8 @@ def remove_leftover_key_files(data_dir: Path) -> None:
     try:
         for pattern in _LEFTOVERS:
             for path in (data_dir / "runtimes").glob(pattern):
-                path.unlink()
+                # A sandbox's shell can put a link in its home, which must not lead this elsewhere.
+                if not path.parent.is_symlink() and not path.is_dir():
+                    path.unlink()
     except OSError as error:
         raise StartupError(f"cannot remove {error.filename}, which may hold keys: {error.strerror}") from None

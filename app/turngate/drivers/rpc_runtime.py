@@ -7,7 +7,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -18,6 +18,9 @@ from turngate.protocol.redact import hide_keys
 from turngate.rpc.peer import Handler, Params, Peer, RpcError
 from turngate.rpc.process import STOP_GRACE, Launch
 from turngate.settings import Settings
+
+if TYPE_CHECKING:
+    from turngate.drivers.enclosure import Enclosure
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,10 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
     shutdown_method: str | None = None
     """A request that lets the process save its work before its stdin is closed."""
     peer: Peer
-    """Set by `start`."""
+    cwd: Path
+    """Its working folder, as it sees it. This and `peer` are set by `start`."""
+    enclosure: "Enclosure | None" = None
+    """Set by `prepare`, for a process that reaches its model through the gateway."""
 
     def __init__(self, prepare: Callable[[], Launch], settings: Settings) -> None:
         self.rpc_timeout = settings.limits.rpc_timeout
@@ -78,8 +84,12 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
             write_key_files(launch.key_files, self)
             if Path(home := launch.env.get("HOME", "")).is_relative_to(self._data_dir):
                 self._home = home, os.stat(home)
-            self.peer = Peer(launch, self, self.rpc_timeout)
-            self._launched = True
+            self.peer = Peer(
+                self.enclosure.wrap(launch) if self.enclosure else launch, self, self.rpc_timeout
+            )
+            self._launched, self.cwd = True, launch.cwd
+            if self.enclosure:
+                self.enclosure.start(self._kill)
             self.capabilities = await self.handshake()
             self.peer.check_alive()  # Its exit may have been noticed together with its last reply.
         except (RpcError, TurngateError, msgspec.ValidationError) as error:
@@ -111,8 +121,12 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
                 await self._request_shutdown()
         finally:
             release_key_files(self)
-            if self._launched:
-                await self.peer.stop()
+            try:
+                if self._launched:
+                    await self.peer.stop()
+            finally:
+                if self.enclosure:
+                    await self.enclosure.close()
 
     def pause(self, paused: bool) -> None:
         if self._launched:
@@ -134,6 +148,10 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
             self._on_lost(reason)
         for turn in list(self.turns.values()):
             turn.on_lost(reason)
+
+    def _kill(self, reason: str) -> None:
+        self.peer.process.kill()
+        self.peer.abandon(reason)
 
     async def _request_shutdown(self) -> None:
         if self.shutdown_method:

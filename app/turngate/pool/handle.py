@@ -16,9 +16,9 @@ class PoolHandle:
 
     __slots__ = ("_assignment", "_queue_timeout", "_requests", "_scheduler")
 
-    def __init__(self, scheduler: Scheduler, owner: str | None, queue_timeout: float) -> None:
+    def __init__(self, scheduler: Scheduler, assignment: Assignment, queue_timeout: float) -> None:
         self._scheduler = scheduler
-        self._assignment = Assignment(owner)
+        self._assignment = assignment
         self._queue_timeout = queue_timeout
         self._requests: list[PoolRequest] = []
 

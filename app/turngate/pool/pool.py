@@ -2,9 +2,11 @@
 
 import logging
 
-from turngate.drivers.base import Capabilities, Driver
+from turngate.drivers.base import Capabilities, Driver, SessionDriver
 from turngate.pool.handle import PoolHandle
+from turngate.pool.queue import Assignment
 from turngate.pool.scheduler import Scheduler
+from turngate.pool.session_scheduler import SessionScheduler
 from turngate.pool.workers import ProcessInfo
 from turngate.protocol.errors import StartupError
 from turngate.settings import Limits, RuntimeSettings
@@ -18,7 +20,11 @@ class Pool:
         self._driver = driver
         self._config = config
         self._queue_timeout = limits.queue_timeout
-        self._scheduler = Scheduler(name, driver, config)
+        self._scheduler = (
+            SessionScheduler(name, driver, config)
+            if isinstance(driver, SessionDriver)
+            else Scheduler(name, driver, config)
+        )
         self._workers = self._scheduler.workers
 
     async def start(self) -> None:
@@ -78,8 +84,8 @@ class Pool:
         finally:
             handle.release()
 
-    def handle(self, owner: str | None) -> PoolHandle:
-        return PoolHandle(self._scheduler, owner, self._queue_timeout)
+    def handle(self, owner: str | None, *, new: bool = True) -> PoolHandle:
+        return PoolHandle(self._scheduler, Assignment(owner, new), self._queue_timeout)
 
     def pause(self, paused: bool) -> None:
         self._workers.pause(paused)

@@ -14,6 +14,8 @@ class Assignment:
     """The scheduler's record of one session. No list holds these, so idle sessions cost nothing."""
 
     owner: str | None
+    new: bool = True
+    """Whether no process has held the session yet."""
     worker: Worker | None = None
     turn_worker: Worker | None = None
 

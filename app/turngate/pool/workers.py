@@ -37,6 +37,8 @@ class Worker:
     sessions: int = 0
     turns: int = 0
     finished_a_turn: bool = False
+    spare: bool = True
+    """Whether it is still warm and unused, in a pool whose processes each serve one session."""
     started_at: float = field(default_factory=time.monotonic)
     last_used: float = field(default_factory=time.monotonic)
     last_joined: float = field(default_factory=time.monotonic)
@@ -71,8 +73,8 @@ class Workers:
         self._start_error: StartupError | None = None
         self.restarts = 0
 
-    def start(self, owner: str | None) -> Worker:
-        worker = Worker(self._driver.runtime(owner), owner)
+    def start(self, owner: str | None, vacant: Runtime | None = None) -> Worker:
+        worker = Worker(vacant or self._driver.runtime(owner), owner, spare=vacant is None)
         self.active.append(worker)
         task = self._tasks[worker] = asyncio.create_task(self._run(worker))
         task.add_done_callback(lambda _: self._tasks.pop(worker))

@@ -274,6 +274,17 @@ class CommitRequest(Event):
     request_id: str
 
 
+class ProxiedRequest(Event):
+    """A model request passes the gateway's proxy, which from now on counts the turn's steps. Not logged."""
+
+
+class ProxiedUsage(Event):
+    """What that request cost. It is charged in place of what the runtime reports. Not logged."""
+
+    usage: TokenUsage
+    estimated: bool
+
+
 class Rewind(Event):
     """The deltas since the last `step` are withdrawn. The gateway logs this as `turn/rewound`."""
 

@@ -51,6 +51,20 @@ class Problem(View, frozen=True):
     retryable: bool
 
 
+WorkspaceEntryType = Literal["file", "directory", "link", "other"]
+
+
+class WorkspaceEntry(View, frozen=True):
+    name: str
+    type: WorkspaceEntryType
+    size: Annotated[int, Meta(description="A file's bytes. It is 0 for anything else.")]
+
+
+class WorkspaceFolder(View, frozen=True):
+    entries: Annotated[list[WorkspaceEntry], Meta(description="Folders first, and then by name.")]
+    truncated: Annotated[bool, Meta(description="The folder has more than the 10,000 entries listed.")]
+
+
 class File(View, frozen=True):
     file_id: str
     filename: str

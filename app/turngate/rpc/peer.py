@@ -150,9 +150,9 @@ class Peer:
         """A `request` that also allows time for the program to load."""
         return await self.request(method, params, max(self._timeout, MIN_HANDSHAKE_TIMEOUT))
 
-    def notify(self, method: str) -> None:
+    def notify(self, method: str, params: Any = None) -> None:
         """Like `reply`, this raises `too_large` or `unavailable` if nothing could be sent."""
-        self._send({"jsonrpc": "2.0", "method": method})
+        self._send({"jsonrpc": "2.0", "method": method, **({} if params is None else {"params": params})})
 
     def reply(self, request_id: RequestId, result: Any) -> None:
         self._send({"jsonrpc": "2.0", "id": request_id, "result": result})

@@ -45,6 +45,7 @@ class Launch:
     key_files: Mapping[Path, str] = field(default_factory=dict)
     """Files with credentials that the process reads, and their text. The watchdog removes them."""
     on_stderr: Callable[[bytes], None] = lambda chunk: None
+    pass_fds: Sequence[int] = ()
 
 
 class Process:
@@ -67,7 +68,7 @@ class Process:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise StartupError(f"cannot run '{launch.command[0]}': {cause}") from None
-        self.pid, self.cwd = self._child.pid, launch.cwd
+        self.pid = self._child.pid
         self._stdin = PipeWriter(stdin, self._pipe_closed)
         self._stdout = PipeReader(stdout, PIPE_BYTES, on_output, self._pipe_closed)
         self._stderr = PipeReader(stderr, _STDERR_CHUNK_BYTES, self._keep_tail, lambda: None)
@@ -94,6 +95,10 @@ class Process:
     def pause(self, paused: bool) -> None:
         if self._stopping is None:
             self._stdout.pause(paused)
+
+    def kill(self) -> None:
+        if self._stopping is None:
+            self._signal(signal.SIGKILL)
 
     async def stop(self) -> None:
         """Close stdin, then SIGTERM, then SIGKILL the group, and reap. Goes on even if cancelled."""
@@ -133,6 +138,7 @@ class Process:
                 stderr=child_stderr,
                 env=launch.env,
                 cwd=launch.cwd,
+                pass_fds=launch.pass_fds,
                 process_group=self._watchdog.pid,
             )
             on_failure.pop_all()

@@ -13,16 +13,21 @@ from turngate.sessions.file_content import SCANNED, media_bytes, whole_pdfs
 from turngate.sessions.files import StoredFile
 from turngate.sessions.machine import choices
 from turngate.sessions.queries import SessionQueries
+from turngate.sessions.workspace import Workspace
 
 _JSON_PER_TEXT_BYTE = 6
 """JSON writes a control character as six."""
 
 
 class FileCommands(SessionQueries):
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(self.resources, self.config.runtime, self.id)
+
     async def upload(self, caller: Caller, filename: str | None, data: bytes) -> views.File:
         self.check()
         self.resources.store.check_room()
-        file = await self.files.add(caller, clean_filename(filename), data)
+        file = await self._add(caller, clean_filename(filename), data)
         await self.flush()
         return _view(file)
 
@@ -74,7 +79,14 @@ class FileCommands(SessionQueries):
             data = await asyncio.to_thread(decode_data_url, given.file_data)
         except ValueError as error:
             raise TurngateError("invalid_request", f"the file_data of '{filename}' {error}") from None
-        return await self.files.add(caller, filename, data)
+        return await self._add(caller, filename, data)
+
+    async def _add(self, caller: Caller, filename: str, data: bytes) -> StoredFile:
+        file = await self.files.add(caller, filename, data)
+        async with self.files.lock:  # Otherwise this could make the workspace of a deleted session again.
+            self.check()
+            await self.workspace.put(filename, data)
+        return file
 
 
 def _check_images(content: Content, stored: list[StoredFile]) -> None:

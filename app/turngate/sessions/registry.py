@@ -20,6 +20,7 @@ from turngate.sessions.machine.outbox import CREATION_TAG
 from turngate.sessions.machine.records import GAPS, Config, State
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.session import Session
+from turngate.sessions.workspace import Workspace
 from turngate.store.base import DamagedError, OwnedElsewhereError
 
 _DELETED = "the session was deleted"
@@ -119,7 +120,12 @@ class Registry:
         async with source.files.lock:
             source.check()
             session.files.count(source.state.file_bytes)
-            return await self._add(caller, session, key, files_from=source.id)
+            try:
+                await source.workspace.copy_to(session.workspace)
+                return await self._add(caller, session, key, files_from=source.id)
+            finally:
+                if session.id not in self.resident:
+                    await session.workspace.erase()
 
     async def delete(self, session: Session) -> None:
         if not session.state.deleted:
@@ -133,11 +139,14 @@ class Registry:
         if session.state.resume:
             await self.resources.erase(session.config.runtime, session.state.resume)
         async with session.files.lock:
+            await session.workspace.erase()
             await self._store.sessions.delete(session.id)
         session.close(Closing.NOT_FOUND, _DELETED)
 
     async def delete_damaged(self, session_id: str) -> None:
         """Erase a session that `open` took, but could not read."""
+        for runtime in self.resources.drivers:
+            await Workspace(self.resources, runtime, session_id).erase()
         await self._store.sessions.delete(session_id)
 
     async def release(self, session: Session, code: Closing, reason: str) -> None:

@@ -11,7 +11,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
+from turngate.drivers.base import Runtime, RuntimeSession, SessionDriver, SessionSpec
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.give_way import LARGE_BYTES, give_way
@@ -112,8 +112,12 @@ class RuntimeClient:
             new_sink = partial(RuntimeListener, self._machine, self._run_effects, relay.sent)
             relay.send(message, lambda ready: send_message(session, ready, new_sink))
 
-    async def load(self) -> RuntimeSession:
-        """Put the session in a process without starting a turn."""
+    async def load(self) -> RuntimeSession | None:
+        """Put the session in a process without starting a turn, unless it would need one to itself."""
+        config = self._machine.log.config
+        if isinstance(driver := self._resources.drivers[config.runtime], SessionDriver):
+            driver.check_model(str(self._resources.catalog.route(config.model)))
+            return None
         for _ in range(OPEN_ATTEMPTS - 1):
             process = await self._pool_handle().acquire()
             try:
@@ -181,7 +185,8 @@ class RuntimeClient:
 
     def _pool_handle(self) -> PoolHandle:
         config = self._machine.log.config
-        self._handle = self._handle or self._resources.pool(config.runtime).handle(config.owner)
+        new = self._machine.state.resume is None
+        self._handle = self._handle or self._resources.pool(config.runtime).handle(config.owner, new=new)
         return self._handle
 
     def _started(self, task: asyncio.Task[None]) -> None:
@@ -319,7 +324,8 @@ class RuntimeClient:
     async def _load_in(self, process: Runtime) -> RuntimeSession:
         if (loaded := self._session) and self._process is process and not self._must_reopen(process):
             await self.update(self._machine.log.config)
-            return loaded
+            if not loaded.stale:
+                return loaded
         if earlier := self._session:
             self._session = self._process = None
             await earlier.close()
@@ -333,7 +339,16 @@ class RuntimeClient:
         model = str(self._resources.catalog.route(config.model))
         known = await model_requests.landmarks(self._archive) if state.model_requests else ()
         tools = self._machine.calls.tools_to_load()
-        spec = SessionSpec(model, config.system_prompt, tools, config.subagents, history or (), resume, known)
+        spec = SessionSpec(
+            model,
+            config.system_prompt,
+            tools,
+            config.subagents,
+            history or (),
+            resume,
+            known,
+            self._machine.log.session_id,
+        )
         session = await process.open(spec)
         self._relay, self._tools = relay, tools
         self._session, self._process, self._given = session, process, config

@@ -11,6 +11,7 @@ from turngate.settings import Settings, load_settings
 
 def needed_extras(settings: Settings) -> list[str]:
     needed = {
+        "acp": any(runtime.kind == "acp" for runtime in settings.runtimes.values()),
         "mcp": bool(settings.mcp),
         "oda": any(runtime.kind == "oda" and not runtime.command for runtime in settings.runtimes.values()),
         "postgres": settings.database_url is not None,

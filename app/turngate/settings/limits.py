@@ -56,6 +56,11 @@ class Limits(Section):
     scheduled_turns_per_second: Count = Field(
         20, description="The most scheduled turns that a node starts in a second, as after downtime"
     )
+    sandbox_memory_bytes: Count = Field(
+        2 * 1024**3, description="A [sandbox](../guides/sandbox.md) whose processes use more memory is killed"
+    )
+    sandbox_processes: Count = Field(1024, description="So is one with more processes and threads")
+    sandbox_disk_bytes: Count = Field(1024**3, description="So is one whose files take more bytes")
     sessions_per_user: Count = Field(1000, description="The most sessions that a user may keep")
     running_turns_per_user: Count = Field(8, description="The most turns that a user may run at once")
     turns_per_minute: Count = Field(60, description="The most turns and steers from a user in a minute")

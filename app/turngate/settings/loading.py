@@ -73,10 +73,9 @@ def _load(config: Path | None, flags: dict[str, Any]) -> Settings:
     variables.refuse_unknown(besides=set(named_key_variables(draft).values()))
     fill_providers(draft, variables)
     settings = _validate(draft)
+    file = Path(file or "turngate.toml").absolute()
     for name, runtime in settings.runtimes.items():
-        if runtime.agent:
-            folder = Path(file or "turngate.toml").absolute().parent / (runtime.folder or "")
-            settings.runtimes[name] = runtime.model_copy(update={"folder": folder})
+        settings.runtimes[name] = runtime.anchored(file.parent, [file, *variables.files])
     operator_keys = [key.get_secret_value() for key in settings.auth.api_keys]
     if variables.get("TURNGATE_API_KEY") not in ("", *operator_keys):
         logger.warning("only clients read TURNGATE_API_KEY; the gateway reads TURNGATE_AUTH__API_KEYS")

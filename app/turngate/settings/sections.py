@@ -1,11 +1,21 @@
 """The tables `[providers.NAME]`, `[runtimes.NAME]`, `[agents.NAME]` and `[auth]`."""
 
 import json
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel, to_snake
 
 from turngate.protocol import json_schema
@@ -21,7 +31,7 @@ from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
 from turngate.settings.mcp import source_name
 from turngate.settings.prices import Prices
 from turngate.settings.provider_values import ExtraBody, ProviderHeaders
-from turngate.settings.runtime_kinds import RuntimeKind
+from turngate.settings.runtime_kinds import KIND_SETTINGS, TEMPLATE_KINDS, RuntimeKind
 from turngate.settings.values import (
     AnyCase,
     BlankIsUnset,
@@ -29,7 +39,6 @@ from turngate.settings.values import (
     Count,
     CountOrZero,
     Duration,
-    Environment,
     Folder,
     Key,
     Listed,
@@ -38,6 +47,8 @@ from turngate.settings.values import (
     OptionalText,
     Section,
     Text,
+    Variables,
+    check_environment,
 )
 
 
@@ -117,7 +128,7 @@ class RuntimeSettings(Section):
     """
 
     kind: Annotated[RuntimeKind, AnyCase] = Field(
-        "builtin", description="`builtin`, `jan`, `oda` or `python`"
+        "builtin", description="`builtin`, `jan`, `oda`, `python` or `acp`"
     )
     command: Command | None = Field(
         None, description="The program and its arguments. Unset, it is the usual command of the kind"
@@ -126,10 +137,24 @@ class RuntimeSettings(Section):
     max_processes: Count = Field(4, description="The most processes, counting those that are starting")
     builtins: bool = Field(
         False,
-        description="Turn on the runtime's own shell and file tools. They run as the gateway's OS user, so "
-        "only the operator may use such a runtime",
+        description="Turn on the runtime's own shell and file tools",
     )
-    trusted_users: bool = Field(False, description="Let users, too, use a runtime that has `builtins`")
+    sandbox: bool | None = Field(
+        None, description="Run it in [a sandbox](../guides/sandbox.md). Unset, this follows `builtins`"
+    )
+    mounts: Annotated[list[Folder], Listed] = Field(
+        [], description="Folders that its sandbox may read, from the configuration file's folder"
+    )
+    trusted_users: bool = Field(
+        False, description="Let users, too, use a runtime that has `builtins` and no sandbox"
+    )
+    profile: Annotated[OptionalText, AnyCase] = Field(
+        None, description="For `acp`: [the agent](../guides/acp.md), which is `codex`, `opencode` or `claude`"
+    )
+    home: Folder | None = Field(
+        None,
+        description="For `acp`: a folder to copy into the agent's home, from the configuration file's folder",
+    )
     reasoning_effort: OptionalText = Field(
         None, description="How hard the model thinks, such as `low` or `high`. Only for Oda"
     )
@@ -146,9 +171,37 @@ class RuntimeSettings(Section):
         description="For `python`: where the agent runs and its module is found, from the configuration "
         "file's folder. Unset, it is that folder",
     )
-    env: Environment = Field(
-        {}, description="For `python`: the agent's environment variables, kept secret. It inherits few others"
+    env: Variables = Field(
+        {},
+        description="For `python` and `acp`: the agent's environment variables, kept secret. It inherits few "
+        "others",
     )
+    _secret_files: list[Path] = PrivateAttr([])
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.builtins if self.sandbox is None else self.sandbox
+
+    @property
+    def secret_files(self) -> list[Path]:
+        """The files that the settings were read from, which a sandbox hides."""
+        return self._secret_files
+
+    def anchored(self, folder: Path, secret_files: list[Path]) -> Self:
+        """A copy whose paths start from the configuration file's folder."""
+        paths = {
+            "folder": self.agent and folder / (self.folder or ""),
+            "home": self.home and folder / self.home,
+            "mounts": [Path(os.path.normpath(folder / mount)) for mount in self.mounts],
+        }
+        copy = self.model_copy(update={name: path for name, path in paths.items() if path})
+        copy._secret_files = secret_files if self.sandboxed else []
+        return copy
+
+    @field_validator("env")
+    @classmethod
+    def _check_env(cls, env: dict[str, SecretStr], info: ValidationInfo) -> dict[str, SecretStr]:
+        return check_environment(env, templates=info.data.get("kind") in TEMPLATE_KINDS)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -156,8 +209,12 @@ class RuntimeSettings(Section):
             raise ValueError(
                 f"min_processes ({self.min_processes}) is more than max_processes ({self.max_processes})"
             )
-        if self.reasoning_effort and self.kind != "oda":
-            raise ValueError(f"reasoning_effort is only for kind 'oda', and '{self.kind}' would ignore it")
+        for key, kinds in KIND_SETTINGS.items():
+            if getattr(self, key) and self.kind not in kinds:
+                named = " or ".join(f"'{kind}'" for kind in kinds)
+                raise ValueError(f"{key} is only for kind {named}, and '{self.kind}' would ignore it")
+        if self.mounts and not self.sandboxed:
+            raise ValueError("mounts is only for a sandbox, which needs builtins or sandbox = true")
         if self.kind == "python":
             module, _, name = (self.agent or "").partition(":")
             if not all(part.isidentifier() for part in f"{module}.{name}".split(".")) or module.endswith(
@@ -168,8 +225,6 @@ class RuntimeSettings(Section):
                 )
             if self.builtins:
                 raise ValueError("builtins is not for kind 'python', whose agent has only its own tools")
-        elif given := [key for key in ("agent", "deps", "folder", "env") if getattr(self, key)]:
-            raise ValueError(f"{given[0]} is only for kind 'python', and '{self.kind}' would ignore it")
         return self
 
 

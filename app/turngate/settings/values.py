@@ -143,11 +143,14 @@ def _variable_text(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, int | float) else value
 
 
-def _environment(env: dict[str, SecretStr]) -> dict[str, SecretStr]:
+def check_environment(env: dict[str, SecretStr], *, templates: bool = False) -> dict[str, SecretStr]:
+    """With `templates`, a value may hold placeholders in double braces."""
     for name, secret in env.items():
         if not re.fullmatch(r"[^=\s\0]+", name) or "\0" in secret.get_secret_value():
             raise ValueError("a variable's name has no space or '=', and its value no NUL")
-        refuse_placeholder(secret.get_secret_value())
+        refuse_placeholder(
+            secret.get_secret_value().replace("{{", "") if templates else secret.get_secret_value()
+        )
     return env
 
 
@@ -169,7 +172,8 @@ Key = Annotated[SecretStr, AfterValidator(_key)]
 OperatorKeys = Annotated[list[Annotated[Key, AfterValidator(_operator_key)]], BeforeValidator(_split_keys)]
 Command = Annotated[list[str], BeforeValidator(_split_command), AfterValidator(_command)]
 _VariableValue = Annotated[SecretStr, BeforeValidator(_variable_text)]
-Environment = Annotated[dict[str, _VariableValue], Table, AfterValidator(_environment)]
+Variables = Annotated[dict[str, _VariableValue], Table]
+Environment = Annotated[Variables, AfterValidator(check_environment)]
 Folder = Annotated[Path, BeforeValidator(_folder)]
 
 _Number = BeforeValidator(_no_boolean)

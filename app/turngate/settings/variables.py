@@ -29,7 +29,9 @@ class Variables:
     def __init__(self) -> None:
         file = find_file(".env")
         # A folder of that name is a virtual environment.
-        dotenv = read_dotenv(file) if file and not file.is_dir() else {}
+        self.files = [file.absolute()] if file and not file.is_dir() else []
+        """The files that have been read, which may hold keys."""
+        dotenv = read_dotenv(self.files[0]) if self.files else {}
         self._dotenv = {name.upper(): value for name, value in dotenv.items()} | dotenv
         real = {name: value for name, value in os.environ.items() if value.strip() or name not in dotenv}
         self._values = self._dotenv | real
@@ -51,6 +53,7 @@ class Variables:
             raise StartupError(f"{name} and {name}{_FROM_FILE} are both set; keep one")
         if not file:
             return direct or None
+        self.files.append(Path(file).absolute())
         try:
             text = read_text(Path(file)).strip()
         except StartupError as error:

@@ -53,6 +53,8 @@ ROUTES = {
                                        ("ask", {"decision": "deny"},  401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/files":                                ("idle", HELLO, 401, 401, 404, 404, 201, 201, 201),
     f"GET {S}/files/{{fileId}}":                      ("file", None,  401, 401, 404, 404, 200, 200, 200),
+    f"GET {S}/workspace":                             ("idle", None,  401, 401, 404, 404, 501, 501, 501),
+    f"GET {S}/workspace/{{path}}":                    ("idle", None,  401, 401, 404, 404, 501, 501, 501),
     f"GET {S}/messages":                              ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"GET {S}/events":                                ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/agui":                                 ("idle", AGUI,  401, 401, 404, 404, 200, 200, 200),
@@ -140,7 +142,7 @@ async def prepare(gateway, state, caller, expired, user):
 async def send(gateway, route, ids, body, token):
     """The response, with its body read unless it is a stream."""
     method, path = route.split()
-    path = path.format(file="main.js", chatId="c", user="x", **ids)
+    path = path.format(file="main.js", path="a", chatId="c", user="x", **ids)
     body = {"beforeTurnId": ids["turnId"]} if path.endswith("/truncate") else body
     params = {"user": "x"} if route == "DELETE /v1/tokens" else None
     async with gateway.client(token) as client, client.stream(method, path, json=body, params=params) as got:

@@ -24,8 +24,8 @@ def gateway(tmp_path_factory, log):
     cold = {"min_processes": 0}
     runtimes = {
         "jan": standin("--repeat-call-ids", max_processes=1),
-        "shell": standin("--log", log, builtins=True, trusted_users=True, **cold),
-        "private": standin(builtins=True, **cold),
+        "shell": standin("--log", log, builtins=True, sandbox=False, trusted_users=True, **cold),
+        "private": standin(builtins=True, sandbox=False, **cold),
     }
     with Gateway(
         tmp_path_factory.mktemp("gateway"), standin_config(runtimes) | {"log_level": "debug"}

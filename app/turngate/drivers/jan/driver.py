@@ -1,8 +1,10 @@
 """How the processes of a `builtin` or `jan` runtime are launched."""
 
 import os
+import site
 import sys
 from functools import partial
+from pathlib import Path
 
 from turngate.drivers.base import Driver, Runtime
 from turngate.drivers.environment import Folders, child_environment, find_program, python_variables
@@ -16,14 +18,32 @@ _QUIET = {"JAN_CLI_NO_UPDATE_CHECK": "1", "JAN_AGENT_ENABLE_TELEMETRY": "0", "OT
 _NOT_FOR_JAN = {"context_window", "extra_body", "max_attempts", "max_output_tokens", "stream_timeout"}
 
 
-class BuiltinDriver(Driver):
+class _SandboxableDriver(Driver):
+    """The sandbox is imported only where it is used, because its HTTP library is slow to load."""
+
+    def check(self) -> None:
+        if self.config.sandboxed:
+            from turngate.drivers.sandbox.bubblewrap import check_sandbox
+
+            check_sandbox(self.name, self.settings)
+
+
+class BuiltinDriver(_SandboxableDriver):
     """The built-in runtime gets its providers in the handshake, so no file ever holds a key."""
 
     def check(self) -> None:
         self._command()
+        super().check()
 
     def runtime(self, owner: str | None) -> Runtime:
-        prepare = partial(self._prepare, self.folders(owner))
+        prepare = partial(self._prepare, folders := self.folders(owner))
+        if self.config.sandboxed:
+            from turngate.drivers.jan.sandboxed import SandboxedJanRuntime, proxied_providers
+
+            providers = proxied_providers(self.settings)
+            return SandboxedJanRuntime(
+                self.name, self.settings, folders, prepare, _python_folders(), providers
+            )
         return JanRuntime(prepare, self.settings, self.config.builtins, Catalog(self.settings).export())
 
     def _prepare(self, folders: Folders) -> Launch:
@@ -35,9 +55,10 @@ class BuiltinDriver(Driver):
         return find_program(command, f"install it, or correct runtimes.{self.name}.command")
 
 
-class JanDriver(Driver):
+class JanDriver(_SandboxableDriver):
     def check(self) -> None:
         self._command()
+        super().check()
         try:
             for model in self.preset_models():
                 self._check_model(model)
@@ -45,7 +66,18 @@ class JanDriver(Driver):
             raise StartupError(error.detail) from None
 
     def runtime(self, owner: str | None) -> Runtime:
-        prepare = partial(self._prepare, self.folders(owner))
+        folders = self.folders(owner)
+        if self.config.sandboxed:
+            from turngate.drivers.jan.sandboxed import SandboxedJanRuntime, write_home
+
+            def prepare_sandboxed() -> Launch:
+                write_home(folders, self.settings, self.config.builtins)
+                return Launch(self._command(), child_environment(folders, _QUIET), folders.workspace)
+
+            return SandboxedJanRuntime(
+                self.name, self.settings, folders, prepare_sandboxed, [], None, self._check_model
+            )
+        prepare = partial(self._prepare, folders)
         return JanRuntime(prepare, self.settings, self.config.builtins, check_model=self._check_model)
 
     def _prepare(self, folders: Folders) -> Launch:
@@ -71,3 +103,13 @@ class JanDriver(Driver):
             raise TurngateError(
                 "unsupported", f"Jan cannot apply {named}; remove that, or give Jan a provider without it"
             )
+
+
+def _python_folders() -> list[Path]:
+    """Where this package and its libraries may be, besides the interpreter's own environment."""
+    search_path = python_variables().get("PYTHONPATH", "").split(os.pathsep)
+    folders = [
+        Path(__file__).parents[2],
+        *map(Path, filter(None, [*search_path, site.getusersitepackages()])),
+    ]
+    return [folder for folder in folders if folder.is_dir()]

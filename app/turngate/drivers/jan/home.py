@@ -8,25 +8,33 @@ import tomli_w
 
 from turngate.drivers.environment import Folders, write_private
 from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.provider_config import ProviderSet
 from turngate.protocol.tools import BUILTIN_TOOLS
 from turngate.settings import Catalog, Settings
+
+CONFIG_PATH = ".jan/config.toml"
 
 _DENIED_TOOLS = (*BUILTIN_TOOLS, "bash", "create_subagent")
 
 
 def config_file(folders: Folders, settings: Settings) -> dict[Path, str]:
     """Return the path and text of `config.toml`. Jan has no other way to take a provider's key."""
+    return {folders.home / CONFIG_PATH: config_text(settings, Catalog(settings).export())}
+
+
+def config_text(settings: Settings, reached: ProviderSet) -> str:
+    """`reached` has each provider's address, key and headers."""
     catalog = Catalog(settings)
     routes = [catalog.route(model) for model in catalog.listed]
     providers: dict[str, dict[str, Any]] = {}
     for name, provider in catalog.providers.items():
-        api = PROVIDER_APIS[provider.api]
+        api, access = PROVIDER_APIS[provider.api], reached.providers[name]
         models = [route.model for route in routes if route.provider == name]
-        table = providers[name] = {"base_url": api.versioned_url(provider.base_url), "models": models}
-        if provider.api_key is not None:
-            table["api_key"] = provider.api_key.get_secret_value()
-        if provider.headers:
-            table["headers"] = provider.header_values()
+        table = providers[name] = {"base_url": api.versioned_url(access.base_url), "models": models}
+        if access.api_key is not None:
+            table["api_key"] = access.api_key
+        if access.headers:
+            table["headers"] = access.headers
         # Jan drops images on the Responses API, so by default it reaches OpenAI through chat completions.
         if api.jan_name and (provider.api != "responses" or "api" in provider.model_fields_set):
             table["api_type"] = api.jan_name
@@ -36,18 +44,22 @@ def config_file(folders: Folders, settings: Settings) -> dict[Path, str]:
         "memory_cross_project": False,
         "providers": providers,
     }
-    return {folders.home / ".jan" / "config.toml": tomli_w.dumps(config)}
+    return tomli_w.dumps(config)
 
 
 def write_project(folders: Folders, builtins: bool) -> None:
+    _detach_from_worktree(folders)
+    path, text = project_file(folders.workspace.resolve(), builtins)
+    write_private(folders.home / path, text)
+
+
+def project_file(workspace: Path, builtins: bool) -> tuple[str, str]:
     """Deny Jan's own tools, because with `builtins: false` alone it may run one that a model names."""
     project = {
         "tools": {"deny": [] if builtins else list(_DENIED_TOOLS)},
         "context": {"fallback_files": ["AGENTS.md"] if builtins else []},
     }
-    _detach_from_worktree(folders)
-    store = folders.home / ".jan" / "projects" / project_slug(folders.workspace.resolve())
-    write_private(store / "agent.toml", tomli_w.dumps(project))
+    return f".jan/projects/{project_slug(workspace)}/agent.toml", tomli_w.dumps(project)
 
 
 def project_slug(workspace: Path) -> str:

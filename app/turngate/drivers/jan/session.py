@@ -43,7 +43,7 @@ class JanSession(RuntimeSession):
         if spec.history and not self._runtime.capabilities.history:
             raise TurngateError("unsupported", "this runtime cannot load a history")
         params = {
-            "cwd": str(self._runtime.peer.process.cwd),
+            "cwd": str(self._runtime.cwd),
             "model": spec.model,
             "ephemeral": True,
             "builtins": builtins,

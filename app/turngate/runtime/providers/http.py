@@ -64,9 +64,9 @@ class HttpClient:
         backpressure: Backpressure,
     ) -> bool:
         """Feed the response to `reader`. True if its closing event came; false if it just stopped."""
-        async with await self._send(url, headers, body, silence) as response:
+        async with await self.send(url, headers, body, silence) as response:
             if response.status != 200:
-                raise await _refusal(response)
+                raise (await read_refusal(response))[0]
             try:
                 closed = await _read(response.content, reader, backpressure, silence * KEEP_ALIVE_FACTOR)
             except TimeoutError:
@@ -79,10 +79,10 @@ class HttpClient:
     ) -> tuple[int, bytes]:
         """GET, or POST a `body`. Returns the status, whatever it is, and the whole response."""
         headers = {**headers, "accept": "application/json"}
-        async with await self._send(url, headers, [body] if body else (), silence) as response:
+        async with await self.send(url, headers, [body] if body else (), silence) as response:
             return response.status, await _rest(response.content, MAX_MESSAGE_BYTES)
 
-    async def _send(
+    async def send(
         self, url: str, headers: Mapping[str, str], body: Sequence[bytes], silence: float
     ) -> aiohttp.ClientResponse:
         """A server may close a kept connection just as it is used again. Then the request is resent once."""
@@ -125,7 +125,7 @@ async def _read(
     content: aiohttp.StreamReader, reader: EventReader[Any], backpressure: Backpressure, patience: float
 ) -> bool:
     splitter, blank, idle_since = EventSplitter(), True, 0.0
-    while chunk := await _next_chunk(content):
+    while chunk := await next_chunk(content):
         if blank and (start := chunk.lstrip()):
             blank = False
             if start.startswith((b"{", b"[", b"<")):  # one JSON document, or a proxy's page
@@ -149,7 +149,7 @@ async def _read(
         return False
 
 
-async def _next_chunk(content: aiohttp.StreamReader) -> bytes:
+async def next_chunk(content: aiohttp.StreamReader) -> bytes:
     """Empty at the end of the body, or of the connection."""
     try:
         return await content.readany()
@@ -161,12 +161,13 @@ async def _next_chunk(content: aiohttp.StreamReader) -> bytes:
 
 async def _rest(content: aiohttp.StreamReader, limit: int) -> bytes:
     data = bytearray()
-    while len(data) < limit and (chunk := await _next_chunk(content)):
+    while len(data) < limit and (chunk := await next_chunk(content)):
         data += chunk
     return bytes(data)
 
 
-async def _refusal(response: aiohttp.ClientResponse) -> ProviderError:
+async def read_refusal(response: aiohttp.ClientResponse) -> tuple[ProviderError, str]:
+    """The error, and the body that it was read from."""
     data = b""
     with contextlib.suppress(TimeoutError):
         data = await _rest(response.content, MAX_ERROR_BYTES)
@@ -174,7 +175,7 @@ async def _refusal(response: aiohttp.ClientResponse) -> ProviderError:
     error = provider_error(said, response.status, _retry_after(response.headers))
     if response.status in (404, 405):
         error.message += _CHECK_ADDRESS
-    return error
+    return error, said
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

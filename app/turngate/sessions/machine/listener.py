@@ -62,6 +62,8 @@ class RuntimeListener:
         self._meter = machine.attempt.meters[None]
         self._round_seq = machine.log.seq
         self._finish: tuple[FinishReason | None, str | None] = None, None
+        self._proxied = False
+        """Whether the model proxy counts this attempt's steps and tokens, in place of the runtime."""
 
     def event(self, tag: str, raw: bytes | msgspec.Raw) -> None:
         """Every token passes through here, so a delta is counted and logged without being parsed."""
@@ -90,6 +92,13 @@ class RuntimeListener:
             request_id = msgspec.json.decode(raw, type=CommitRequest).request_id
             self._log.save_state()
             self._log.effects.append(ConfirmCommit(partial(self._confirm_commit, request_id)))
+        elif tag == "proxied_request":
+            if self._proxied or not self._turn.round:  # Otherwise the runtime's `step` has counted it.
+                self._machine.round_started()
+            self._proxied = True
+            self._attempt.meters.clear()
+        elif tag == "proxied_usage":
+            self._charge_proxied(decode(raw))
         elif tag == "rewind":
             self.rewind()
         elif tag == "output_check":
@@ -146,11 +155,18 @@ class RuntimeListener:
             self._log.delta(self._log.item_template(self._turn.id, "subagent"), encode(event))
         else:
             self._log.event(Item(turn_id=self._turn.id, event=event))
-        if wrapper:
-            self._count_tokens(tag, inner, self._attempt.meters[str(wrapper.get("run_id"))])
-        else:
+        if not wrapper:
             self._track_progress(tag, event)
-            self._count_tokens(tag, event, self._meter)
+        if not self._proxied:
+            meter = self._attempt.meters[str(wrapper.get("run_id"))] if wrapper else self._meter
+            self._count_tokens(tag, inner, meter)
+
+    def _charge_proxied(self, event: JsonObject) -> None:
+        if event["estimated"]:
+            self._turn.estimate += reported_usage(event["usage"])
+        else:
+            self._turn.usage += reported_usage(event["usage"])
+        self._log.touch()
 
     def _confirm_commit(self, request_id: str) -> None:
         if self._current and not self._turn.stopping:

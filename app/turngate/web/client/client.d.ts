@@ -122,6 +122,9 @@ export interface Session {
   /** Store an image, a PDF or a text file of up to 32 MiB, to send later. `send` also takes files itself. */
   upload(file: Blob, options?: { filename?: string }): Promise<StoredFile>;
   download(fileId: string): Promise<Blob>;
+  /** A folder of the session's workspace, on a runtime that has one. The default is its top. */
+  listWorkspace(path?: string): Promise<WorkspaceEntry[]>;
+  readWorkspace(path: string): Promise<Blob>;
   /** Add text to the running turn. It is added once, however often it has to be sent. */
   steer(text: string, options?: Pick<SendOptions, "idempotencyKey">): Promise<void>;
   /** End the turn named, or else the running one, or else the one being sent. Does nothing when there is none. */
@@ -258,6 +261,13 @@ export interface Message {
 }
 
 export type Rating = "up" | "down";
+
+export interface WorkspaceEntry {
+  readonly name: string;
+  /** A link is listed, but cannot be read. */
+  readonly type: "file" | "directory" | "link" | "other";
+  readonly size: number;
+}
 
 export interface ToolCall {
   readonly id: string;

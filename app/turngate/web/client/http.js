@@ -90,7 +90,7 @@ export class Http {
    * @param {string} token @param {string} key */
   async #fetch(method, path, body, token, key) {
     const isUpload = body instanceof Blob;
-    const isDownload = method === "GET" && /^v1\/users\/|\/files\//.test(path);
+    const isDownload = method === "GET" && /^v1\/users\/|\/files\/[^/?]+$|\?type=file$/.test(path);
     const init = {
       method,
       headers: {

@@ -183,6 +183,23 @@ export class LiveSession {
     return this.#http.request("GET", `${this.#path}/files/${encodeURIComponent(fileId)}`);
   }
 
+  /** @returns {Promise<T.WorkspaceEntry[]>} */
+  async listWorkspace(path = "") {
+    return (await this.#inWorkspace(path, "directory")).entries;
+  }
+
+  /** @param {string} path @returns {Promise<Blob>} */
+  readWorkspace(path) {
+    return this.#inWorkspace(path, "file");
+  }
+
+  /** @param {string} path @param {string} type */
+  async #inWorkspace(path, type) {
+    const parts = path.split("/").filter(Boolean).map(encodeURIComponent);
+    if (parts.includes("..")) throw new TurngateError("not_found", "a workspace's path has no '..'");
+    return this.#http.request("GET", `${this.#path}/workspace/${parts.join("/")}?type=${type}`);
+  }
+
   /** @param {string} text */
   async steer(text, { idempotencyKey = randomKey() } = {}) {
     await this.#socket.call("turn/steer", { input: text, idempotencyKey });

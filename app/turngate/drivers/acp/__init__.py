@@ -1,0 +1,1 @@
+"""The driver of any agent that speaks the Agent Client Protocol (ACP), version 1, on its pipes."""

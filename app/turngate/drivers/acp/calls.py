@@ -1,0 +1,199 @@
+"""One turn's tool calls as events.
+
+A call of a host tool is logged from its MCP request, which alone always has the name and the arguments. What
+the agent says of it over ACP is dropped. A call of the agent's own tools is logged from those updates.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from acp import schema
+
+from turngate.drivers.acp import content
+from turngate.drivers.acp.process import AgentProcess, to_json
+from turngate.drivers.acp.tool_server import SERVER_NAME
+from turngate.protocol import events, log_events
+from turngate.protocol.ids import new_id
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.messages import ERROR_PREFIX
+from turngate.protocol.parts import Content, text_of
+from turngate.protocol.tools import Tool
+from turngate.protocol.transcript import ToolOutput
+from turngate.rpc.peer import RequestId
+
+ANNOUNCEMENT_WAIT = 0.25
+"""Seconds that an MCP request waits for its ACP update, so that the text before it is logged first."""
+MAX_CALLS = 4096
+"""The most calls of its own tools that an agent may make in one turn."""
+
+_HOST_TOOL = re.compile(
+    rf"(?:mcp[_.]+)?{SERVER_NAME}(?:_{{1,2}}|[./]|: )([\w-]+)|([\w-]+) \({SERVER_NAME} MCP Server\).*",
+    re.DOTALL,
+)
+"""The ways in which agents name a tool of our MCP server."""
+_STOPPED = "the turn ended before this call did. It may have run in part."
+
+Update = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
+
+
+class _PermissionRequest(log_events.CallRequest, tag="permission_request", kw_only=True):
+    capability: str
+    offers_always: bool
+
+
+@dataclass
+class _AgentCall:
+    state: schema.ToolCallUpdate
+    first_title: str
+    is_host: bool
+    id: str = ""
+    """Set once it is logged. An agent's own ids may repeat, and may be of any length."""
+    args: JsonObject | None = None
+    output: str = ""
+    """What a command has printed, from an agent that sends that in pieces."""
+    denied: bool = False
+    ended: bool = False
+
+
+class Calls:
+    def __init__(self, process: AgentProcess, emit: Callable[[events.Event], None]) -> None:
+        self._process, self._emit = process, emit
+        self._agent_calls: dict[str, _AgentCall] = {}
+        self._announced = asyncio.Semaphore(0)
+        self._host_calls: dict[str, asyncio.Future[ToolOutput]] = {}
+        self._permissions: dict[str, tuple[RequestId, list[schema.PermissionOption], _AgentCall]] = {}
+        self._numbers = itertools.count()
+
+    @property
+    def too_many(self) -> bool:
+        return len(self._agent_calls) > MAX_CALLS
+
+    # The host's tools
+
+    async def run_host_tool(self, tool: Tool, arguments: JsonObject) -> ToolOutput:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._announced.acquire(), ANNOUNCEMENT_WAIT)
+        if self._process.tools.run_call != self.run_host_tool:
+            return ToolOutput("the turn has ended", True)
+        call_id = new_id("call")
+        answer = self._host_calls[call_id] = asyncio.get_running_loop().create_future()
+        self._emit(events.ToolCall(call_id, tool.advertised, arguments))
+        self._emit(log_events.ToolRequested(call_id, call_id, tool.name, arguments))
+        try:
+            return await answer
+        finally:
+            if self._host_calls.pop(call_id, None) and self._process.tools.run_call:  # The turn goes on.
+                self._emit(events.ToolRequestCancelled(call_id, "aborted"))
+                self._report(call_id, "the agent stopped waiting for this call. It may have run.", True)
+
+    def respond_tool(self, call_id: str, result: Content, is_error: bool, details: JsonObject | None) -> None:
+        if answer := self._host_calls.pop(call_id, None):
+            self._report(call_id, text_of(result), is_error, details)
+            if not answer.done():
+                answer.set_result(ToolOutput(result, is_error))
+
+    # The agent's own tools
+
+    def on_update(self, update: Update) -> None:
+        call = self._merge(update)
+        status = call.state.status
+        if call.is_host or call.ended or status not in ("in_progress", "completed", "failed"):
+            return
+        if status == "in_progress":
+            # An agent may say this before it asks for permission, and only its request has the diff.
+            if call.state.raw_input and content.name_of(call.state, "") != "edit":
+                self._log(call)
+            return
+        self._log(call)
+        call.ended, diffs = True, content.diffs_of(call.state, self._process.session_cwd)
+        details = {"diffs": diffs} if diffs and diffs != (call.args or {}).get("diffs") else None
+        result = content.result_of(call.state, call.output) or ("it was not approved." if call.denied else "")
+        self._report(call.id, result, status == "failed" or call.denied, details)
+        call.state, call.args, call.output = schema.ToolCallUpdate(tool_call_id=update.tool_call_id), None, ""
+
+    def on_plan(self, plan: schema.AgentPlanUpdate) -> None:
+        call_id = new_id("call")
+        self._emit(
+            events.ToolCall(call_id, "todo", {"title": "Plan", "entries": [*map(to_json, plan.entries)]})
+        )
+        self._report(call_id, "", False)
+
+    def on_permission(self, request_id: RequestId, request: schema.RequestPermissionRequest) -> None:
+        call, key = self._merge(request.tool_call), str(next(self._numbers))
+        self._permissions[key] = request_id, request.options, call
+        # The gateway asks about a host tool itself, when the call arrives.
+        if call.is_host or not self._process.builtins:
+            self.respond_permission(key, allowed=call.is_host)
+            return
+        self._log(call)
+        name, args = (
+            content.name_of(call.state, call.first_title),
+            content.arguments_of(call.state, self._process.session_cwd),
+        )
+        self._emit(_PermissionRequest(key, call.id, name, args, capability="run", offers_always=True))
+
+    def respond_permission(self, key: str, *, allowed: bool) -> None:
+        """The agent is never told to allow a tool always, because it could not be made to forget that."""
+        if found := self._permissions.pop(key, None):
+            request_id, options, call = found
+            call.denied = not allowed
+            wanted = "allow_once" if allowed else "reject_once"
+            self._process.answer_permission(
+                request_id, next((it for it in options if it.kind == wanted), None)
+            )
+
+    # The end of the turn
+
+    def cancel_permissions(self) -> None:
+        while self._permissions:
+            request_id, _, call = self._permissions.popitem()[1]
+            call.denied = True
+            self._process.answer_permission(request_id, None)
+
+    def end(self) -> None:
+        self.cancel_permissions()
+        while self._host_calls:
+            self._host_calls.popitem()[1].cancel()
+        for call in self._agent_calls.values():
+            if call.id and not call.ended:
+                self._report(call.id, "it was not approved." if call.denied else _STOPPED, True)
+
+    def _merge(self, update: Update) -> _AgentCall:
+        call = self._agent_calls.get(update.tool_call_id)
+        if call is None or (call.ended and isinstance(update, schema.ToolCallStart)):
+            state = schema.ToolCallUpdate(tool_call_id=update.tool_call_id)
+            call = self._agent_calls[update.tool_call_id] = _AgentCall(
+                state, update.title or "", self._is_host(update)
+            )
+            if call.is_host:
+                self._announced.release()
+        if not (call.is_host or call.ended):
+            call.output = content.with_output(call.output, update.field_meta or {})
+            changes = {name: getattr(update, name) for name in schema.ToolCallUpdate.model_fields}
+            call.state = call.state.model_copy(update={key: it for key, it in changes.items() if it})
+        return call
+
+    def _is_host(self, update: Update) -> bool:
+        """A title is often a command or a path, which must not pass for a host tool and skip approval."""
+        given = update.raw_input if isinstance(update.raw_input, dict) else {}
+        if given.get("server") == SERVER_NAME and given.keys() <= {"server", "tool", "arguments"}:
+            return True
+        if update.kind not in (None, "other"):
+            return False
+        names = (update.name or "", update.title or "", update.tool_call_id.rpartition("__")[0])
+        found = filter(None, map(_HOST_TOOL.fullmatch, names))
+        return any((name[1] or name[2]) in self._process.tools.by_name for name in found)
+
+    def _log(self, call: _AgentCall) -> None:
+        if not call.id:
+            call.id, call.args = new_id("call"), content.arguments_of(call.state, self._process.session_cwd)
+            self._emit(events.ToolCall(call.id, content.name_of(call.state, call.first_title), call.args))
+
+    def _report(self, call_id: str, text: str, is_error: bool, details: JsonObject | None = None) -> None:
+        self._emit(events.ToolResult(call_id, ERROR_PREFIX * is_error + text, is_error))
+        if details:
+            self._emit(events.ToolDetails(call_id, details))

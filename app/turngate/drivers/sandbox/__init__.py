@@ -1,0 +1,1 @@
+"""The bubblewrap sandbox, in which a runtime with its own shell runs."""

@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 from tests.support.gateway import KEY, Gateway
-from tests.support.needs import need
 from tests.support.waiting import PATIENCE, until
 
 CONFIG = {"auth": {"api_keys": [KEY]}}
@@ -66,7 +65,8 @@ def small_disk(tmp_path):
     script = 'mount -t tmpfs -o size=16m none "$0" && echo mounted && read line'
     command = [shutil.which("unshare") or "false", "-rm", "sh", "-c", script, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        need(holder.stdout.readline(), "this user cannot mount a file system with unshare")
+        if not holder.stdout.readline():
+            pytest.skip("the kernel does not let this user mount a file system")
         enter = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
         yield folder, Path(f"/proc/{holder.pid}/root{folder}"), enter
 

@@ -33,6 +33,8 @@ CLOCK_SKEW = 30
 """How far the issuer's clock may be ahead of ours. Expiry gets no such grace."""
 LONGEST_LIFETIME = 366 * 86400
 """An `exp` further off than this counts as this far."""
+_DECODER = jwt.PyJWT({"enforce_minimum_key_length": True})
+"""PyJWT 2.11 ignores this option when it is given to `decode`."""
 _WRONG_KEY = (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError, jwt.InvalidKeyError, TypeError)
 
 
@@ -67,11 +69,11 @@ class Jwks:
     def _verify_with(self, key: _Key, token: str, algorithm: str) -> Caller:
         auth, by_aud = self._auth, self._auth.audience_claim == "aud"
         required = ["sub", "exp", "iss", auth.audience_claim]
-        claims = jwt.decode(
+        claims = _DECODER.decode(
             token,
             key.public,
             [key.algorithm or algorithm],
-            {"require": required, "verify_aud": by_aud, "enforce_minimum_key_length": True},
+            {"require": required, "verify_aud": by_aud},
             issuer=auth.issuer,
             audience=auth.audience,
             leeway=CLOCK_SKEW,

@@ -67,10 +67,36 @@ async def test_an_adapter_is_refused_and_can_post_a_rewritten_message_again(gate
 
     problem = Problem(await post("1", "password"))
     assert (problem.status, problem.kind, problem.message) == (422, "refused", "No passwords.")
-    replies = [await post("2", text) for text in ("card 4242", "card 4242", "edited")]
-    assert [reply.status_code for reply in replies] == [200, 200, 422]
+    replies = [await post("2", text) for text in ("card 4242", "card 4242")]
+    assert [reply.status_code for reply in replies] == [200, 200]
     assert gateway.notes() == ["turn password", "turn card 4242"]
     assert said(await chat.messages())[0] == ("user", "card [card]")
+
+
+@pytest.mark.parametrize("route", ["/agui", "/chat"])
+async def test_a_message_that_an_adapter_refuses_changes_nothing(gateway, chat, provider, route):
+    def post(*said, tools=()):
+        messages = [
+            {"id": id, "role": "user", "content": text, "parts": [{"type": "text", "text": text}]}
+            for id, text in said
+        ]
+        declared = [{"name": name} for name in tools] if route == "/agui" else {name: {} for name in tools}
+        body = {"threadId": "t", "runId": "r", "messages": messages, "tools": declared}
+        return gateway.request("POST", chat.path + route, body)
+
+    await post(("1", "hello"))
+    provider.reply(Call("paint"))
+    await post(("1", "hello"), ("2", "paint it"), tools=["paint"])
+    before = await chat.get()
+    assert before["status"] == "waiting"
+
+    for messages in ([("1", "password")], [("1", "hello"), ("3", "password")], [("4", "password")]):
+        assert Problem(await post(*messages, tools=["other"])).kind == "refused"
+        assert await chat.get() == before
+
+    await post(("2", "paint it"), ("4", "password"), ("5", "card 4242"), ("6", "thanks"))
+    assert provider.requests[-1].prompt.endswith("card [card]\nthanks")
+    assert b"password" not in provider.requests[-1].raw
 
 
 SEND = """async ([sessionId, token]) => {

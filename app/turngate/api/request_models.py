@@ -134,6 +134,9 @@ class CreateSession(Body):
     metadata: dict[str, Any] | None = None
     owner: User | None = Field(None, description="Operator only.")
     attributes: AttributesField = Field(None, description="Operator only. A user's come from their token.")
+    messages: list[Any] | None = Field(
+        None, description="Operator only. An earlier conversation to go on from, in OpenAI's chat form."
+    )
 
 
 class UpdateSession(Body):

@@ -59,6 +59,11 @@ class Route:
         return compile_path(self.path)[1]
 
     @property
+    def repeats_history(self) -> bool:
+        """Only a chat library's JSON may be larger than one message."""
+        return self.takes_json and self.max_body > MAX_MESSAGE_BYTES
+
+    @property
     def takes_json(self) -> bool:
         """An endpoint with no body model gets the bytes unparsed, as `RequestContext.body`."""
         return bool(self.api_route and self.api_route.body_field)

@@ -91,6 +91,7 @@ class Client:
         metadata: JsonObject | None = None,
         owner: str | None = None,
         attributes: Mapping[str, str] | None = None,
+        messages: Sequence[JsonObject] | None = None,
         idempotency_key: str | None = None,
     ) -> Session:
         """With no `agent`, the default preset applies. The operator's `agent=None` asks for no preset."""
@@ -104,6 +105,7 @@ class Client:
             "subagents": subagents,
             "permissions": permissions,
             "ephemeral": ephemeral,
+            "messages": None if messages is None else list(messages),
             "title": title,
             "metadata": metadata,
             "owner": owner,

@@ -24,3 +24,9 @@ def digest(*parts: str) -> str:
         data = part.encode("utf-8", "surrogatepass")
         state.update(len(data).to_bytes(8) + data)
     return state.hexdigest()[:40]
+
+
+def turn_id_in(name: str) -> str | None:
+    """The ids that the adapters give to messages and calls begin with the id of their turn."""
+    turn_id = name.partition("-")[0]
+    return turn_id if turn_id.startswith("turn_") and is_id(turn_id) else None

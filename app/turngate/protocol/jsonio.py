@@ -126,6 +126,13 @@ def _check_marks(marks: bytes) -> None:
     raise TurngateError("too_large", f"JSON has more than {MAX_JSON_VALUES} values")
 
 
+def count_values(data: bytes) -> int:
+    """About how much this JSON adds to `MAX_JSON_VALUES`."""
+    marks = _marks(data)
+    quotes = marks.count(b'"')
+    return quotes // 2 if quotes > 2 * MAX_JSON_VALUES else len(_outside_strings(marks))
+
+
 def _marks(data: bytes) -> bytes:
     """Only the brackets, separators and unescaped quotes."""
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data

@@ -3,6 +3,9 @@
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 """A request body, a WebSocket message, or a line to or from a runtime (its LF included)."""
 
+MAX_POSTED_HISTORY_BYTES = 256 * 1024 * 1024
+"""The body of a chat library's request, which repeats the whole conversation. It is not held whole."""
+
 MAX_JSON_DEPTH = 128
 MAX_JSON_VALUES = 250_000
 """In one message, counting keys, and `[]` or `{}` twice. Decoded, a value may be 20 times its text."""

@@ -180,12 +180,18 @@ class SessionDeleted(LogEvent):
     method = "session/deleted"
 
 
-class SessionForked(LogEvent, kw_only=True):
+class SessionImported(LogEvent, kw_only=True):
+    """The first event of a session that was created with `messages`."""
+
+    method = "session/imported"
+    messages: list[JsonObject]
+
+
+class SessionForked(SessionImported, kw_only=True):
     """The first event of a fork. It holds the messages that were copied from the session `from`."""
 
     method = "session/forked"
     source: str = msgspec.field(name="from")
-    messages: list[JsonObject]
 
 
 class SessionRestored(LogEvent, kw_only=True):
@@ -233,5 +239,5 @@ GATEWAY_EVENTS: tuple[type[LogEvent], ...] = (
     *(TurnScheduled, TurnAccepted, TurnStarted, TurnSteered, TurnRewound, TurnResumed, TurnCompleted),
     *(TurnRated, ToolClaimed, ToolReleased, RequestResolved),
     *(SessionUpdated, SessionReset, SessionTruncated, SessionDeleted),
-    *(SessionForked, SessionRestored, SessionRolledBack),
+    *(SessionImported, SessionForked, SessionRestored, SessionRolledBack),
 )

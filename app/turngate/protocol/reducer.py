@@ -79,6 +79,13 @@ class TurnReducer:
         changed, self._changed = self._changed, {}
         return list(changed)
 
+    def put_back(self) -> None:
+        """Undo what was taken, so that another response can begin from here without reading the log."""
+        self._changed = dict.fromkeys(self.parts)
+        for part in self.parts:
+            if isinstance(part, StreamedText):
+                part.put_back()
+
     def apply(self, event: log.LogEvent) -> None:
         if getattr(event, "turn_id", None) != self.turn_id:
             return
@@ -152,7 +159,7 @@ class TurnReducer:
             self._end_draft()
 
     def _resolve(self, call: ToolCall, event: log.RequestResolved) -> None:
-        answer = event.answer or log.RequestAnswer()
+        answer = call.answer = event.answer or log.RequestAnswer()
         if event.outcome == "cancelled":
             self._set_output(call, NO_RESULT)
         elif call.needs_approval:

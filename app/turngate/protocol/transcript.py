@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import to_builtins
 
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.log_events import Origin
+from turngate.protocol.log_events import Origin, RequestAnswer
 from turngate.protocol.messages import ERROR_PREFIX
 from turngate.protocol.parts import Content, TextPart
 from turngate.protocol.tools import HOST_PREFIX
@@ -69,13 +69,20 @@ class StreamedText:
     kind: TextKind
     deltas: list[tuple[int, str]] = field(default_factory=list)
     taken_seq: int = 0
+    taken: list[str] = field(default_factory=list)
 
     def take(self) -> str:
-        """Remove and return the deltas so far, so that a response does not hold what it has sent."""
+        """Remove and return the deltas so far. Only their text is kept, for `put_back`."""
         deltas, self.deltas = self.deltas, []
         if deltas:
             self.taken_seq = deltas[-1][0]
-        return "".join([text for _, text in deltas])
+        self.taken.append("".join([text for _, text in deltas]))
+        return self.taken[-1]
+
+    def put_back(self) -> None:
+        if text := "".join(self.taken):
+            self.deltas.insert(0, (self.taken_seq, text))
+        self.taken, self.taken_seq = [], 0
 
 
 @dataclass(eq=False, slots=True)
@@ -100,6 +107,15 @@ class ToolCall:
     """The first result to be known, for display."""
     answered: bool = False
     """A client gave `output`, or claimed the call and left its outcome unknown."""
+    answer: RequestAnswer | None = None
+    """The result or the decision that closed its latest request."""
+
+    @property
+    def may_have_run(self) -> bool:
+        """Whether a client took it, or the runtime was free to run it itself."""
+        is_own = not self.request_id or self.needs_approval
+        is_host = (self.advertised_name or "").startswith(HOST_PREFIX)
+        return self.answered or (is_own and not is_host and self.output is not None and not self.denied)
 
     @property
     def denied(self) -> bool:

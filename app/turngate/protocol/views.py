@@ -39,6 +39,11 @@ class View(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     pass
 
 
+class ChatPage(View, frozen=True):
+    messages: Annotated[list[JsonObject], Meta(description="The AI SDK's `UIMessage`s, oldest first.")]
+    next_cursor: str | None
+
+
 class Done(View, frozen=True):
     pass
 

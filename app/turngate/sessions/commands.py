@@ -6,7 +6,7 @@ Each command checks, changes the state machine in one step, and waits for that t
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -27,7 +27,7 @@ from turngate.sessions.log.branches import plan_truncation, turns_from
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.endings import INTERRUPTED
 from turngate.sessions.machine.model_choices import turn_options
-from turngate.sessions.machine.records import Receipt, TurnInput
+from turngate.sessions.machine.records import OpenTurn, Receipt, TurnInput
 from turngate.sessions.prompt import RECAP_BYTES
 from turngate.sessions.views import scheduled_turn_view, turn_view
 
@@ -35,6 +35,16 @@ logger = logging.getLogger(__name__)
 
 _ENVELOPE_BYTES = 1024
 """Room for the JSON-RPC frame around what a caller sends."""
+
+
+class InputSteps(NamedTuple):
+    """What an adapter adds to the taking of a turn."""
+
+    extend: Callable[[TurnInput], Awaitable[TurnInput]]
+    """Adds to the input, once that has passed `before_turn`."""
+    prepare: Callable[[], Awaitable[None]]
+    record: Callable[[OpenTurn], None]
+    """What it stores is committed together with the turn."""
 
 
 class TurnCommands(FileCommands):
@@ -86,12 +96,12 @@ class TurnCommands(FileCommands):
         request: str = "",
         scheduled_id: str | None = None,
         replaces: str | None = None,
-        prepare: Callable[[], Awaitable[None]] | None = None,
+        steps: InputSteps | None = None,
         socket: Hashable | None = None,
     ) -> views.Turn:
         """Every turn enters the conversation here, at once or when it is due. `input_lock` must be held.
 
-        Only once the turn has passed every check does `prepare` run, and is anything stopped or dropped.
+        Nothing is stopped, dropped or prepared until the turn has passed every check.
         """
         resources, metered = self.resources, not quota_holder.operator
         resources.check_open()
@@ -102,16 +112,18 @@ class TurnCommands(FileCommands):
             await turns_from(self.archive, replaces, "replaceTurnId")
         screened, context_from_hook = await self._screen(sent, is_steer=False)
         given, size = await self._with_stored_files(quota_holder, screened)
+        if steps and (extended := await steps.extend(given)) is not given:
+            given, size = await self._with_stored_files(quota_holder, extended)
         quota = partial(resources.quotas.new_turn, quota_holder, size, running=lambda: bool(self.active_turn))
-        if makes_way := bool(replaces or prepare):
+        if makes_way := bool(replaces or steps):
             async with self.lock:
                 await self._check_turn(given, size)
                 async with quota():
                     pass
             if replaces:
                 await self._stop_all()
-            if prepare:
-                await prepare()
+            if steps:
+                await steps.prepare()
         async with self.lock:
             await self._check_turn(given, size)
             await self.archive.find_preview(self.state)
@@ -126,8 +138,9 @@ class TurnCommands(FileCommands):
                     turn.context_from_hook = context_from_hook
                     machine.calls.page_acted(socket, turn)
                 logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
-                rewritten = None if screened.content == sent.content else request_digest(sent.content)
-                self._remember(key, Receipt(turn.id, request, rewritten))
+                self._remember(key, Receipt(turn.id, request))
+                if steps:
+                    steps.record(turn)
                 if turn is self.active_turn:
                     self.runtime.cached_input = (turn.id, given)
                 await self.flush()

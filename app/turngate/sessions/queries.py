@@ -11,9 +11,10 @@ from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import LogEvent, TurnAccepted
-from turngate.protocol.parts import Content, text_of
+from turngate.protocol.parts import text_of
+from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import message_place
-from turngate.sessions.idempotency import key_reused, request_digest
+from turngate.sessions.idempotency import key_reused
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log import model_requests
 from turngate.sessions.log.feed import Subscription, Take
@@ -109,10 +110,18 @@ class SessionQueries(SessionLifecycle):
             raise key_reused()
         return receipt.turn_id if receipt else None
 
-    async def was_rewritten(self, key: str, content: Content) -> bool:
-        """Whether this is the input that was sent with the key, and that `before_turn` then changed."""
-        receipt = await self.archive.receipt(key)
-        return receipt is not None and receipt.sent_input == request_digest(content)
+    async def turn_spans(self, before: int | None) -> AsyncIterator[EndedTurn]:
+        """Where the conversation's turns lie in the log, newest first, from those that began `before`."""
+        running, until = None if before else self._running(), before or self.log.seq + 1
+        await self.flush()
+        async for turn in self.archive.turns(running, until):
+            yield turn
+
+    async def reduce(self, span: EndedTurn) -> TurnReducer:
+        return await self.archive.reduce(span)
+
+    async def messages_of(self, span: EndedTurn) -> list[JsonObject]:
+        return await self.archive.messages_of(span)
 
     async def messages(self, before: str | None, limit: int) -> views.MessagePage:
         """The newest page of the conversation, or the one before the message whose id is `before`."""

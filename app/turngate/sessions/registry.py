@@ -8,6 +8,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
 from turngate.sessions.fork import ForkPoint, copy_conversation
 from turngate.sessions.idempotency import key_reused, request_digest
+from turngate.sessions.importing import import_conversation
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log.archive import SESSION_KEYS, read_gaps, read_session
 from turngate.sessions.log.damage import DamagedSession, report_damage
@@ -100,6 +101,9 @@ class Registry:
             choices.check_supported(config, can)
             check_models(resources.catalog, config, can)
             await session.runtime.load()
+            if asked.messages:
+                session.runtime.unload()  # The first turn opens it again, with the conversation.
+                await import_conversation(caller, session, asked.messages)
             return await self._add(caller, session, key)
         finally:
             await self._discard_unless_added(session)

@@ -91,19 +91,19 @@ async def test_a_reload_runs_a_read_again(new_chat, provider):
     assert (seen.ran, seen.text) == ([["look", {}]], "Done.")
 
 
-async def test_a_reload_never_runs_an_actuator_again(new_chat, provider):
+async def test_a_reload_never_runs_an_actuator_again_but_may_answer_it(new_chat, provider):
     provider.reply("Clicking.", Call("click"))
+    provider.reply(" Done.")
     chat = await new_chat({"name": "click"})
     await (await chat.page(click=None)).send("go")
     page = await chat.page(click=OK)
-    rejoining = page.rejoin()
-    await page.shows(lambda seen: seen.text)
 
-    await chat.post("/interrupt")
+    seen = await page.load()
+    assert (seen.ran, seen.text, seen.calls) == ([], "Clicking.", [["click", {}, None]])
 
-    seen = await rejoining
-    assert seen.ran == []
-    assert "may have run" in seen.calls[0][2]
+    seen = await page.answer(OK)
+    assert (seen.ran, seen.text, seen.error) == ([], "Clicking. Done.", None)
+    assert provider.requests[-1].results == ["ok"]
 
 
 async def test_a_reload_asks_for_the_open_approval(new_chat, provider):

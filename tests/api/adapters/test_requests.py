@@ -38,10 +38,10 @@ def post(kind):
     return post
 
 
-async def test_a_message_with_a_file_can_be_posted_again(new_chat, post, provider):
+async def test_a_message_with_a_file_can_be_posted_again_or_edited(new_chat, post, provider):
     chat, url = await new_chat(), "data:text/plain,hello"
     replies = [await post(chat, picture(each)) for each in (url, url, url + "!")]
-    assert ([reply.status_code for reply in replies], len(provider.requests)) == ([200, 200, 422], 1)
+    assert ([reply.status_code for reply in replies], len(provider.requests)) == ([200] * 3, 2)
 
 
 async def test_a_bad_body_is_refused_with_its_cause(new_chat, post):
@@ -78,21 +78,6 @@ async def test_one_message_posted_many_times_at_once_is_one_turn(new_chat, post)
     responses = await asyncio.gather(*(post(chat, message("user", "hi")) for _ in range(5)))
     assert all("scripted model" in response.text for response in responses)
     assert await chat.endings() == ["completed"]
-
-
-async def test_an_edit_is_refused(new_chat, post):
-    chat = await new_chat()
-    await post(chat, message("user", "hi"))
-    response = await post(chat, message("user", "bye"))
-    assert response.status_code == 422
-    assert "fork it" in response.json()["detail"]
-
-
-@pytest.mark.parametrize("kind", ["ai-7", "ai-6"])
-async def test_regenerating_is_refused(new_chat):
-    page = await (await new_chat()).page()
-    await page.send("hi")
-    assert "cannot regenerate" in (await page.regenerate()).error
 
 
 @pytest.mark.parametrize("kind", ["ai-7"])

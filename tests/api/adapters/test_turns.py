@@ -98,13 +98,13 @@ async def test_an_interrupt_ends_the_response_as_stopped(new_chat, provider, kin
 async def test_stopping_the_client_leaves_the_turn_running(new_chat, provider):
     provider.reply("One", gate := Gate(), " two")
     chat = await new_chat()
-    page = await chat.page()
+    page, other = await chat.page(), await chat.page()
     sending = page.send("go")
     await page.shows(lambda seen: seen.text == "One")
     await page.stop()
     await sending
 
-    assert "turn_active" in (await page.send("too soon")).error
+    assert "turn_active" in (await other.send("too soon")).error
     gate.open()
 
     [accepted] = await chat.logged("turn/accepted")

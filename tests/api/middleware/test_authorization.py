@@ -58,6 +58,7 @@ ROUTES = {
     f"GET {S}/messages":                              ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"GET {S}/events":                                ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/agui":                                 ("idle", AGUI,  401, 401, 404, 404, 200, 200, 200),
+    f"GET {S}/chat":                                  ("idle", None,  401, 401, 404, 404, 200, 200, 200),
     f"POST {S}/chat":                                 ("idle", CHAT,  401, 401, 404, 404, 200, 200, 200),
     f"GET {S}/chat/{{chatId}}/stream":                ("idle", None,  401, 401, 404, 404, 204, 204, 204),
     "GET /v1/runtimes":                               ("idle", None,  401, 401, 200, 200, 200, 200, 200),

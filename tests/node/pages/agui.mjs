@@ -48,6 +48,30 @@ export class AguiPage extends Page {
     await this.post();
   }
 
+  /** What a page does when it opens. */
+  async load() {
+    await this.post();
+    const answered = this.agent.messages.map((message) => message.toolCallId);
+    this.unanswered = this.calls()
+      .map(({ id }) => id)
+      .filter((id) => !answered.includes(id));
+  }
+
+  async edit(index, content) {
+    this.agent.setMessages([
+      ...this.agent.messages.slice(0, index),
+      { ...this.agent.messages[index], content },
+    ]);
+    await this.post();
+  }
+
+  async regenerate(parameters) {
+    this.keep(this.agent.messages.findLastIndex(({ role }) => role === "user") + 1);
+    await this.post(parameters);
+  }
+
+  keep = (count) => this.agent.setMessages(this.agent.messages.slice(0, count));
+  add = (content) => this.agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
   rejoin = () => this.post();
   retry = () => this.post();
   stop = () => this.agent.abortRun();

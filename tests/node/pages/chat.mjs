@@ -59,6 +59,19 @@ export async function chatPage(packageName) {
       }
     }
 
+    /** What a page does when it opens. */
+    async load() {
+      const response = await fetch(this.chat.transport.api, { headers: this.headers });
+      this.chat.messages = (await response.json()).messages;
+      const open = this.parts((part) => part.state === "input-available");
+      this.unanswered = open.map((part) => ({ ...part, toolName: ai.getToolName(part) }));
+      await this.rejoin();
+    }
+
+    keep = (count) => (this.chat.messages = this.chat.messages.slice(0, count));
+    add = (text) =>
+      this.chat.state.pushMessage({ id: crypto.randomUUID(), role: "user", parts: [{ type: "text", text }] });
+    edit = (index, text) => this.send(text, { messageId: this.chat.messages[index].id });
     answer = (result) => this.settle(this.addResult(this.unanswered.shift(), result));
     rejoin = () => this.settle(this.chat.resumeStream());
     retry = () => this.settle(this.chat.sendMessage());

@@ -1,33 +1,36 @@
 """The interface that each chat protocol implements, and what the implementations share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
 
+from pydantic import BaseModel
+
+from turngate.api.adapters.request_models import AguiMessage, ChatMessage
 from turngate.api.adapters.sse_events import sse_event
+from turngate.api.middleware.posted_history import OMITTED
 from turngate.api.request_models import PermissionAnswer
 from turngate.protocol.content import check_caller_content, labelled_image
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
-from turngate.protocol.limits import MAX_REASON_LENGTH
+from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_REASON_LENGTH
 from turngate.protocol.log_events import Decision, RequestAnswer, TurnCompleted
 from turngate.protocol.parts import Content, FilePart, FileReference, Part, TextPart
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.tools import Approval
 from turngate.protocol.transcript import StreamedText, ToolCall, ToolOutput
+from turngate.sessions.posted_messages import MAX_NEW_MESSAGES, Post, Prompt
 
+M = TypeVar("M", AguiMessage, ChatMessage)
 
-class Prompt(NamedTuple):
-    """The user message at the end of a posted history."""
-
-    id: str
-    content: Content
+TOO_LARGE = ToolOutput("The tool ran, but its result is too large to be read.", True)
 
 
 class Adapter(ABC):
     """Reads one request's body and writes its response's events. `TurnStream` calls these methods.
 
-    Posted history is not trusted. It supplies a prompt, tool results and decisions; the rest of it only
+    Posted history is not trusted. It supplies prompts, tool results and decisions; the rest of it only
     shows what the client already has, so that nothing is sent twice.
     """
 
@@ -35,11 +38,16 @@ class Adapter(ABC):
     headers: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self) -> None:
-        self.prompt: Prompt | None = None
+        self.post: Post | None = None
+        """Set if the history ends with a user's message."""
+        self.tools: list[JsonObject] | None = None
+        """The page's declarations. A new turn replaces those of earlier posts with them."""
         self.context: str | None = None
         """The page's context. It goes with the prompt, or else with the results of the page's tools."""
         self.anchor_id: str | None = None
         """The posted message or call that identifies the turn to follow. None means the running turn."""
+        self.handed: set[str] = set()
+        """The open requests that an earlier response handed over, and that must not run twice."""
         self._buffer: list[bytes] = []
 
     def take_output(self) -> bytes:
@@ -55,13 +63,14 @@ class Adapter(ABC):
     @abstractmethod
     def posted_decision(self, call: ToolCall) -> RequestAnswer | None: ...
 
+    def output_details(self, call: ToolCall) -> JsonObject | None:
+        """What to keep with a posted output, so that it can be shown again as it was."""
+        return None
+
     def needs_approval(self, tool_name: str) -> Approval:
         """What the page's own handler needs, whatever the session declares."""
-        return False
-
-    async def declare_tools(self) -> None:
-        """Runs before a new turn starts. It raises `turn_active` if a change needs an idle session."""
-        return
+        asked = [tool["approval"] for tool in self.tools or () if tool["name"].strip() == tool_name]
+        return "always" if "always" in asked else any(asked)
 
     @abstractmethod
     async def start(self, turn: TurnReducer | None) -> None:
@@ -84,6 +93,10 @@ class Adapter(ABC):
     def request_calls(self, calls: list[ToolCall]) -> None: ...
 
     @abstractmethod
+    def await_results(self, calls: list[ToolCall]) -> None:
+        """An earlier response handed these over. The page may answer them, but must not run them again."""
+
+    @abstractmethod
     def request_approvals(self, calls: list[ToolCall]) -> None: ...
 
     @abstractmethod
@@ -94,10 +107,32 @@ class Adapter(ABC):
     def fail(self, message: str, code: str) -> None: ...
 
 
-def turn_id_in(name: str) -> str | None:
-    """The gateway's ids for messages and calls begin with the id of their turn."""
-    turn_id = name.partition("-")[0]
-    return turn_id if turn_id.startswith("turn_") and is_id(turn_id) else None
+def new_prompts(messages: Sequence[M], content_of: Callable[[M], Any]) -> list[Prompt]:
+    """The user messages at the end of a history. The last must be good; a bad earlier one is left out."""
+    prompts = []
+    for message in messages[-MAX_NEW_MESSAGES:]:
+        try:
+            if is_trimmed(message):
+                raise TurngateError("too_large", f"the last message is over {MAX_MESSAGE_BYTES} bytes")
+            prompts.append(Prompt(message.id, user_content(content_of(message))))
+        except TurngateError:
+            if message is messages[-1]:
+                raise
+    return prompts
+
+
+def is_trimmed(posted: Any) -> bool:
+    """Whether a part of it was left out when the body was read."""
+    if isinstance(posted, BaseModel):
+        posted = posted.__dict__
+    if isinstance(posted, dict | list):
+        return any(map(is_trimmed, posted.values() if isinstance(posted, dict) else posted))
+    return isinstance(posted, str) and posted == OMITTED
+
+
+def page_declaration(name: str, description: str | None, parameters: Any, more: JsonObject) -> JsonObject:
+    extra = {key: more.get(key) for key in ("capability", "approval", "timeout")}
+    return {"name": name, "description": description, "parameters": parameters or None} | extra
 
 
 def read_decision(decision: Decision, args: Any = None, reason: Any = None) -> RequestAnswer:
@@ -120,8 +155,11 @@ def posted_file(source: str | None, filename: Any) -> Part:
 
 
 def user_content(content: str | list[Any]) -> Content:
-    """Check a prompt's content, and turn a lone text part into plain text."""
-    checked = check_caller_content(content, "the last message")
-    if isinstance(checked, list) and len(checked) == 1 and isinstance(checked[0], TextPart):
-        return checked[0].text
-    return checked
+    return simplest(check_caller_content(content, "the last message"))
+
+
+def simplest(content: Content) -> Content:
+    """A lone text part becomes plain text."""
+    if isinstance(content, list) and len(content) == 1 and isinstance(content[0], TextPart):
+        return content[0].text
+    return content

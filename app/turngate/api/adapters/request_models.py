@@ -87,6 +87,7 @@ class AguiRun(Lenient):
     tools: Items[AguiTool] | None = None
     context: Items[AguiContext] | None = None
     resume: Items[AguiResume] | None = None
+    forwarded_props: Any = Field(None, description='`{"regenerate": true}` insists on a new answer.')
 
 
 class ChatApproval(Lenient):
@@ -115,6 +116,13 @@ class ChatMessage(Lenient):
     parts: Items[ChatPart]
 
 
+class ChatTool(Lenient):
+    """It may also have `capability`, `approval` and `timeout`."""
+
+    description: str | None = None
+    parameters: Any = Field(None, description="A JSON Schema of the arguments.")
+
+
 class ChatRequest(Lenient):
     """What the AI SDK's `DefaultChatTransport` posts."""
 
@@ -127,3 +135,7 @@ class ChatRequest(Lenient):
     messages: Annotated[Items[ChatMessage], Field(min_length=1)]
     trigger: Literal["submit-message", "regenerate-message"] | None = None
     context: str | None = Field(None, description="For the model; the transcript does not show it.")
+    system: Any = Field(None, description="assistant-ui's instructions. Text is added to the context.")
+    tools: dict[str, ChatTool] | list[Any] | None = Field(
+        None, description="The page's tools by name. A list is ignored."
+    )

@@ -2,18 +2,21 @@
 
 from typing import Annotated
 
-from fastapi import Path, Response
+from fastapi import Path, Query, Response
 
 from turngate.access.policy import Action
 from turngate.api.adapters.agui.adapter import AguiAdapter
 from turngate.api.adapters.ai_sdk.adapter import AiSdkAdapter
+from turngate.api.adapters.ai_sdk.history import read_chat
 from turngate.api.adapters.request_models import AguiRun, ChatRequest
 from turngate.api.adapters.sse_events import agui_failure, ai_sdk_failure
-from turngate.api.adapters.stream import FORK_INSTEAD, TurnStream
+from turngate.api.adapters.stream import TurnStream, handed_requests
 from turngate.api.rest.common import SESSION, InSession
 from turngate.api.routing import Router
 from turngate.api.streaming import sse
-from turngate.protocol.errors import TurngateError
+from turngate.protocol import views
+from turngate.protocol.limits import MAX_POSTED_HISTORY_BYTES
+from turngate.sessions.queries import whole_number
 
 router = Router("Chat libraries")
 
@@ -27,6 +30,7 @@ _UI_MESSAGE_STREAM = sse.documented(
     "POST",
     SESSION + "/agui",
     Action.TAKE_PART,
+    max_body=MAX_POSTED_HISTORY_BYTES,
     node_lost_event=agui_failure(_NODE_LOST, "unavailable"),
     responses=sse.documented(None, "AG-UI events, to `RUN_FINISHED` or `RUN_ERROR`."),
 )
@@ -39,14 +43,27 @@ async def run_agui(context: InSession, body: AguiRun) -> Response:
     "POST",
     SESSION + "/chat",
     Action.TAKE_PART,
+    max_body=MAX_POSTED_HISTORY_BYTES,
     node_lost_event=ai_sdk_failure(_NODE_LOST),
     responses=_UI_MESSAGE_STREAM,
 )
 async def send_chat(context: InSession, body: ChatRequest) -> Response:
-    """The `api` of the AI SDK's `DefaultChatTransport`. It starts or continues a turn."""
-    if body.trigger == "regenerate-message":
-        raise TurngateError("invalid_request", f"trigger: cannot regenerate; {FORK_INSTEAD}")
-    return TurnStream(context, AiSdkAdapter(body.messages, body.context))
+    """The `api` of the AI SDK's `DefaultChatTransport`. It starts, replaces or continues a turn."""
+    return TurnStream(context, AiSdkAdapter(body))
+
+
+@router.route("GET", SESSION + "/chat", Action.READ)
+async def get_chat(
+    context: InSession,
+    before: Annotated[str | None, Query(description="A `nextCursor`.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000, description="In turns.")] = 500,
+) -> views.ChatPage:
+    """The newest page of the conversation, as `messages` for the AI SDK's `useChat`."""
+    cursor = whole_number(before, "before") if before else None
+    async with context.reading():
+        return await read_chat(
+            context.session, cursor, limit, handed_requests(context.session, AiSdkAdapter.name)
+        )
 
 
 @router.route(
@@ -54,14 +71,17 @@ async def send_chat(context: InSession, body: ChatRequest) -> Response:
     SESSION + "/chat/{chatId}/stream",
     Action.TAKE_PART,
     node_lost_event=ai_sdk_failure(_NODE_LOST),
-    responses=_UI_MESSAGE_STREAM | {204: {"description": "No turn is running."}},
+    responses=_UI_MESSAGE_STREAM | {204: {"description": "There is nothing to add to `GET /chat`."}},
 )
 async def resume_chat(
     context: InSession,
     chat_id: Annotated[str, Path(alias="chatId", description="Any: a session is one chat.")],
 ) -> Response:
-    """The running turn from its start, for the AI SDK's `resumeStream`."""
-    if context.session.active_turn is None:
-        await context.session.flush()
+    """The running turn from its start, or else an answer that was cut off, for `resumeStream`."""
+    session, adapter = context.session, AiSdkAdapter()
+    adapter.anchor_id = session.active_turn.id if session.active_turn else await session.undelivered_turn()
+    # No chunk can show a call as the page's to answer without making the page run it.
+    if handed_requests(session, adapter.name) or adapter.anchor_id is None:
+        await session.flush()
         return Response(status_code=204)
-    return TurnStream(context, AiSdkAdapter())
+    return TurnStream(context, adapter)

@@ -4,8 +4,9 @@ A turn spans several responses: each ends when the client has a tool to run or a
 """
 
 from collections.abc import AsyncGenerator
+from weakref import WeakKeyDictionary
 
-from turngate.api.adapters.base import Adapter, Prompt, turn_id_in
+from turngate.api.adapters.base import Adapter
 from turngate.api.context import RequestContext
 from turngate.api.streaming.sse import EventStream
 from turngate.protocol.edits import unsafe_integers
@@ -13,11 +14,12 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.frames import decode_event
 from turngate.protocol.ids import digest
 from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.tools import check_tools
 from turngate.protocol.transcript import StreamedText, ToolCall
 from turngate.sessions.log.feed import Closing, FeedClosedError
 from turngate.sessions.machine.records import Call
+from turngate.sessions.session import Session
 
-FORK_INSTEAD = "a session's history cannot be rewritten; fork it with beforeTurnId instead"
 _FOREIGN = "messages: must end with a new user message, or with messages of one of this session's turns"
 _REWOUND = "the model call is being retried, and its text so far is void; rejoin the turn"
 _CODES = {
@@ -25,8 +27,20 @@ _CODES = {
     Closing.NOT_FOUND: "not_found",
     Closing.INTERNAL: "internal",
 }
-_MESSAGE_KEY = "message:"
-"""With a user message's id, this makes the idempotency key of its turn."""
+_paused: WeakKeyDictionary[Session, tuple[TurnReducer, int]] = WeakKeyDictionary()
+"""The turn and the `seq` at which a session's last response ended, so that the next need not replay it."""
+
+
+def claim_key(adapter_name: str) -> str:
+    """Neither protocol identifies a tab, so all of a protocol's clients share one."""
+    return f"adapter:{adapter_name}"
+
+
+def handed_requests(session: Session, adapter_name: str) -> set[str]:
+    """The open requests that a response has handed to a page, and that must not be run again."""
+    claim = digest(claim_key(adapter_name))
+    calls = session.open_calls()
+    return {call.request_id for call in calls if call.request_id and call.claim == claim and not call.read}
 
 
 class TurnStream(EventStream):
@@ -34,37 +48,32 @@ class TurnStream(EventStream):
         super().__init__(context, self._follow(), adapter.headers)
         self._session, self._caller, self._reading = context.session, context.caller, context.reading
         self._adapter = adapter
-        # Neither protocol identifies a tab, so all of a protocol's clients share one claim key.
-        self._claim_key = f"adapter:{adapter.name}"
+        self._claim_key = claim_key(adapter.name)
+        self._is_new = False
         self._turn: TurnReducer | None = None
         self._cursor = 0
 
     async def opened(self) -> None:
-        adapter, active = self._adapter, self._session.active_turn
-        turn_id = running_id = active.id if active else None
-        if (anchor := adapter.anchor_id) is not None:
-            turn_id = turn_id_in(anchor) or await self._session.turn_for_key(_MESSAGE_KEY + anchor)
+        adapter, session = self._adapter, self._session
+        turn_id = session.active_turn.id if session.active_turn else None
+        if adapter.post:
+            check_tools(adapter.tools or [])
+            turn_id = await session.take_post(self._caller, adapter.post, self._prepare, self._reading)
+        elif adapter.anchor_id is not None and not (
+            turn_id := await session.turn_of_message(adapter.anchor_id)
+        ):
+            raise TurngateError("invalid_request", _FOREIGN)
         if turn_id is not None:
-            turn = self._turn = await self._replay(turn_id)
-            if adapter.prompt and not await self._is_input_of(turn, adapter.prompt):
-                raise TurngateError("invalid_request", f"messages: the last one was edited; {FORK_INSTEAD}")
+            turn = self._turn = await (self._seek if self._is_new else self._replay)(turn_id)
             await self._submit_outputs(turn)
             if await self._submit_decisions(turn):
-                self._turn = await self._replay(turn_id)  # The response begins from the edited calls.
-        elif adapter.prompt:
-            self._turn = await self._seek(await self._start_turn(adapter.prompt, running_id))
-        elif anchor is not None:
-            raise TurngateError("invalid_request", _FOREIGN)
+                await self._catch_up(turn)  # The response begins from the edited calls.
+            adapter.handed = handed_requests(session, adapter.name) & turn.pending.keys()
         await adapter.start(self._turn)
 
     def last_event(self, closed: FeedClosedError) -> bytes:
         self._adapter.fail(closed.reason, _CODES.get(closed.code, "unavailable"))
         return self._adapter.take_output()
-
-    async def _is_input_of(self, turn: TurnReducer, prompt: Prompt) -> bool:
-        if await self._session.was_rewritten(_MESSAGE_KEY + prompt.id, prompt.content):
-            return True
-        return await self._session.with_references(self._caller, prompt.content) == turn.input
 
     async def _seek(self, turn_id: str) -> TurnReducer:
         """Move the cursor to the beginning of a turn, and return an empty reducer for it."""
@@ -72,43 +81,44 @@ class TurnStream(EventStream):
             self._cursor = await self._session.accepted_seq(turn_id) - 1
         except TurngateError as error:
             raise TurngateError("invalid_request", _FOREIGN) if error.kind == "not_found" else error from None
-        return TurnReducer(turn_id, self._session.config.tools)
+        return TurnReducer(turn_id, self._session.config.offered)
 
     async def _replay(self, turn_id: str) -> TurnReducer:
-        turn = await self._seek(turn_id)
+        paused = _paused.pop(self._session, None)
+        if paused and paused[0].turn_id == turn_id:
+            turn, self._cursor = paused
+            turn.put_back()
+        else:
+            turn = await self._seek(turn_id)
+        await self._catch_up(turn)
+        return turn
+
+    async def _catch_up(self, turn: TurnReducer) -> None:
         await self._session.flush()
         async with self._reading():
             async for event in self._session.replay(self._cursor):
-                turn.apply(event)
-                self._cursor = event.seq
                 if turn.ending:
                     break
-        return turn
+                turn.apply(event)
+                self._cursor = event.seq
 
-    async def _start_turn(self, prompt: Prompt, running_id: str | None) -> str:
-        """A turn that waits for a person or a page is interrupted, but only once the new one is accepted."""
-        session, active = self._session, self._session.active_turn
-        waits = any(call.kind == "permission" or call.executor == "client" for call in session.open_calls())
-        old = running_id if active and active.id == running_id and (waits or active.stopping) else None
-        if old:
-            await self._submit_outputs(await self._replay(old))
-        try:
-            await self._adapter.declare_tools()
-        except TurngateError as error:
-            if error.kind != "turn_active" or not old:
-                raise
-            await session.ended(await session.interrupt(old))
-            await self._adapter.declare_tools()
-        turn = await session.start_turn(
-            self._caller,
-            prompt.content,
-            context=self._adapter.context,
-            queue=bool(old),
-            key=_MESSAGE_KEY + prompt.id,
-        )
-        if old:
-            await session.interrupt(old)
-        return turn.turn_id
+    async def _prepare(self, old_turn_id: str | None) -> None:
+        """The message is sure to be taken, so its results and tools now count, and the old turn ends."""
+        session, self._is_new = self._session, True
+        if old_turn_id:
+            try:
+                await self._declare_tools()  # Tools that are refused must not cost the old turn.
+            except TurngateError as error:
+                if error.kind != "turn_active":
+                    raise
+            await self._submit_outputs(await self._replay(old_turn_id))
+            await session.ended(await session.interrupt(old_turn_id))
+        _paused.pop(session, None)
+        await self._declare_tools()
+
+    async def _declare_tools(self) -> None:
+        if self._adapter.tools is not None:
+            await self._session.set_agui_tools(self._caller, self._adapter.tools)
 
     def _open_request(self, call: ToolCall) -> Call | None:
         """The reducer may be behind the session, so a request is looked up just before it is acted on."""
@@ -121,9 +131,15 @@ class TurnStream(EventStream):
         for call in turn.pending.values():
             request = self._open_request(call)
             if request and request.claim == digest(key) and (output := self._adapter.posted_output(call)):
-                content, is_error = output
+                details = self._adapter.output_details(call)
                 await self._session.respond(
-                    self._caller, call.request_id, content, is_error=is_error, context=context, key=key
+                    self._caller,
+                    call.request_id,
+                    output.content,
+                    is_error=output.is_error,
+                    details=details,
+                    context=context,
+                    key=key,
                 )
 
     async def _submit_decisions(self, turn: TurnReducer) -> bool:
@@ -148,9 +164,13 @@ class TurnStream(EventStream):
                             yield chunk
                         for frame in await subscription.next():
                             turn.apply(decode_event(frame))
+                    if turn.pending and not turn.rewound_taken_text:
+                        _paused[self._session] = turn, subscription.cursor
         except TurngateError as error:
             adapter.fail(error.detail, error.kind)
         yield adapter.take_output()
+        if turn and turn.ending:
+            self._session.answer_delivered(turn.turn_id)
 
     async def _write_changes(self, turn: TurnReducer) -> bool:
         """Returns whether the response has ended."""
@@ -175,6 +195,7 @@ class TurnStream(EventStream):
         """End the response with the calls to run, or else those to approve. Returns whether it did."""
         to_run: list[ToolCall] = []
         to_approve: list[ToolCall] = []
+        to_await: list[ToolCall] = []
         running_elsewhere = False
         for call in turn.pending.values():
             if (request := self._open_request(call)) is None:
@@ -182,6 +203,8 @@ class TurnStream(EventStream):
             claimable = request.claim is None or (request.read and request.claim == digest(self._claim_key))
             if call.needs_approval:
                 to_approve.append(call)
+            elif call.request_id in self._adapter.handed:
+                to_await.append(call)
             elif claimable and not call.on_server:
                 if await self._claim(call):
                     to_run.append(call)
@@ -192,6 +215,8 @@ class TurnStream(EventStream):
                 running_elsewhere = True
         if to_run:
             self._adapter.request_calls(to_run)
+        elif to_await:
+            self._adapter.await_results(to_await)
         elif to_approve and not running_elsewhere:
             # The AI SDK does not post a decision while it shows another call that has no result.
             self._adapter.request_approvals(to_approve)

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+from collections.abc import AsyncIterator
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -10,14 +11,17 @@ from starlette.types import Receive, Scope, Send
 from turngate.access.admission import REQUEST_BYTES, HeldBytes
 from turngate.api.context import CONTEXT, ROUTE, RequestContext
 from turngate.api.middleware.base import RequestMiddleware
+from turngate.api.middleware.posted_history import HistoryTrimmer
 from turngate.api.responses import HELD_BYTES
 from turngate.api.routing import JSON_BODY
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import parse
-from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.limits import MAX_JSON_VALUES, MAX_MESSAGE_BYTES
 
 SLOWEST_UPLOAD = 4096
 """Bytes a second. A body may fall behind this pace, or pause, by no more than `stall_timeout`."""
+_SCAN_BYTES = 16 * 1024
+"""Of a posted history, in one pass of the event loop."""
 _WITH_BODY = ("POST", "PUT", "PATCH")
 
 
@@ -58,16 +62,41 @@ async def parse_body(scope: Scope, body: bytes) -> None:
 
 
 async def _read(scope: Scope, receive: Receive, held: HeldBytes) -> bytes:
-    limit, stall_timeout = scope[ROUTE].max_body, scope["app"].state.settings.limits.stall_timeout
+    limit, context = scope[ROUTE].max_body, scope.get(CONTEXT)
+    if context and context.from_node and scope[ROUTE].repeats_history:
+        limit = MAX_MESSAGE_BYTES  # That node has trimmed it, and signed what is left.
     declared = Headers(scope=scope).get("content-length", "")
     held.add(REQUEST_BYTES)
     if declared.isdecimal() and int(declared) > limit:
         raise _too_large(limit)
+    chunks = _chunks(receive, limit, scope["app"].state.settings.limits.stall_timeout)
+    too_short_to_trim = declared.isdecimal() and int(declared) <= MAX_JSON_VALUES
+    if scope[ROUTE].repeats_history and limit > MAX_MESSAGE_BYTES and not too_short_to_trim:
+        return await _read_history(chunks, held)
     # An upload gets all its memory at once, since a buffer that grows is copied.
     reserved = int(declared) if declared.isdecimal() and limit > MAX_MESSAGE_BYTES else 0
     held.add(reserved)
+    body = io.BytesIO(bytes(reserved))
+    async for chunk in chunks:
+        held.add(0 if reserved else len(chunk))
+        body.write(chunk)
+    return body.getvalue()
+
+
+async def _read_history(chunks: AsyncIterator[bytes], held: HeldBytes) -> bytes:
+    trimmer, most = HistoryTrimmer(), 0
+    async for chunk in chunks:
+        for start in range(0, len(chunk), _SCAN_BYTES):
+            trimmer.write(chunk[start : start + _SCAN_BYTES])
+            await asyncio.sleep(0)
+        held.add(max(trimmer.size - most, 0))
+        most = max(trimmer.size, most)
+    return trimmer.getvalue()
+
+
+async def _chunks(receive: Receive, limit: int, stall_timeout: float) -> AsyncIterator[bytes]:
     now = asyncio.get_running_loop().time
-    body, deadline = io.BytesIO(bytes(reserved)), now() + stall_timeout
+    size, deadline = 0, now() + stall_timeout
     while True:
         try:
             async with asyncio.timeout_at(deadline):
@@ -77,12 +106,11 @@ async def _read(scope: Scope, receive: Receive, held: HeldBytes) -> bytes:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunk = message.get("body", b"")
-        if body.tell() + len(chunk) > limit:
+        if (size := size + len(chunk)) > limit:
             raise _too_large(limit)
-        held.add(0 if reserved else len(chunk))
-        body.write(chunk)
+        yield chunk
         if not message.get("more_body"):
-            return body.getvalue()
+            return
         deadline = min(deadline + len(chunk) / SLOWEST_UPLOAD, now() + stall_timeout)
 
 

@@ -17,7 +17,7 @@ from turngate.protocol.log_events import (
     Item,
     LogEvent,
     RequestResolved,
-    SessionForked,
+    SessionImported,
     TurnAccepted,
     TurnRewound,
 )
@@ -157,7 +157,7 @@ class Archive:
     ) -> AsyncIterator[JsonObject]:
         """The conversation as of `seq`, backwards from the position `before`. It includes `running`."""
         before = min(before or (seq + 1, 0), (seq + 1, 0))
-        async for turn in self._turns(running, before[0] + 1):
+        async for turn in self.turns(running, before[0] + 1):
             if (turn.first_seq, 0) < before:
                 for message in reversed(await self.messages_of(turn)):
                     if (message_place(message["id"]) or before) < before:
@@ -218,7 +218,7 @@ class Archive:
             edits.append(edit)
         return messages, edits
 
-    async def _turns(self, running: EndedTurn | None, until: int) -> AsyncIterator[EndedTurn]:
+    async def turns(self, running: EndedTurn | None, until: int) -> AsyncIterator[EndedTurn]:
         if running:
             yield running
             until = min(until, running.first_seq)  # It may have ended since, and be stored too.
@@ -229,7 +229,7 @@ class Archive:
     async def messages_of(self, turn: EndedTurn) -> list[JsonObject]:
         if turn.id:
             return (await self.reduced(turn)).messages
-        return (await self.event(1, SessionForked)).messages[: turn.message_count]
+        return (await self.event(1, SessionImported)).messages[: turn.message_count]
 
     async def scan(
         self, prefix: str, kind: type[T], past: str | None, reverse: bool = False

@@ -43,6 +43,18 @@ async def turns_from(archive: Archive, turn_id: str, field: str) -> list[EndedTu
     raise no_such_turn(field)
 
 
+async def turns_after(archive: Archive, turn_id: str) -> list[str] | None:
+    """The ids of the ended turns that follow that one, or None if it is not in the conversation."""
+    try:
+        turns = await turns_from(archive, turn_id, "")
+    except TurngateError as error:
+        if error.kind != "not_found":
+            raise
+        return None
+    ids = list(dict.fromkeys([name for turn in turns for name in await _turn_ids(archive, turn)]))
+    return ids[ids.index(turn_id) + 1 :] if ids else []
+
+
 async def plan_truncation(archive: Archive, state: State, turn_id: str, field: str) -> Truncation:
     """What dropping a turn and the later ones takes away. The session must be idle, and all of it stored."""
     turns = await turns_from(archive, turn_id, field)

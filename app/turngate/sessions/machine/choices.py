@@ -42,6 +42,7 @@ class NewSession:
     owner: str | None = None
     attributes: JsonObject | None = None
     model_settings: JsonObject | None = None
+    messages: list[Any] | None = None
 
 
 def new_config(presets: Presets, caller: Caller, asked: NewSession, now: float) -> Config:

@@ -31,6 +31,8 @@ ORDER = "order/"
 """+ numbered by `first_seq`: the `EndedTurn`s that make up the conversation since the last reset."""
 HISTORY = "history/"
 """+ numbered from 0: a `HistoryEdit`."""
+POSTED = "posted/"
+"""+ turn id: a `PostedTurn`."""
 TRUNCATION = "truncation/"
 """+ numbered by the `seq` of its event: a `Truncation`."""
 DROPPED = "dropped/"
@@ -266,7 +268,16 @@ class Receipt(Struct):
     request: str | None = None
     """The digest of the request. Format 1 stored none, so any request counts as a repeat there."""
     sent_input: str | None = None
-    """The digest of the input as it was sent, if `before_turn` changed it."""
+    """The digest of a message as a chat library posted it."""
+
+
+class PostedTurn(Struct, omit_defaults=True):
+    """How a turn came through an adapter."""
+
+    route: str
+    messages: list[tuple[str, int]]
+    """The id of each user message, and how many of the input's parts are that message's."""
+    run_id: str | None = None
 
 
 class EndedTurn(Struct, omit_defaults=True):
@@ -331,6 +342,8 @@ class State(Struct, omit_defaults=True):
     context_in_input: bool = False
     """A runtime without `newest_context` was given a context, which it will never forget."""
     model_requests: int = 0
+    undelivered_turn_id: str | None = None
+    """A turn that came through an adapter, until a response has carried it to its end."""
     scheduled: list[ScheduledTurn] = []
     """The earliest is first. They are stored under `SCHEDULE`."""
     postponed_until: float = 0

@@ -42,6 +42,8 @@ export interface SessionOptions extends PageOptions {
   owner?: string;
   /** Operator only. A user's sessions get them from the token. */
   attributes?: Record<string, string>;
+  /** Operator only. An earlier conversation to go on from, in OpenAI's chat form. */
+  messages?: Record<string, unknown>[];
 }
 
 /** A turn's settings override its session's, and those its preset's, key by key. */

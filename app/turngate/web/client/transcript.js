@@ -172,6 +172,7 @@ export class Transcript {
       case "session/truncated":
         return this.#truncate(params.beforeTurnId);
       case "session/reset":
+      case "session/imported":
       case "session/forked":
         return this.load(params);
     }

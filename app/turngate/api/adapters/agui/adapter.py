@@ -3,24 +3,34 @@
 from typing import Any
 
 from turngate.api.adapters.agui.messages import (
+    HISTORY_BYTES,
     NOTE_ROLE,
+    STEER,
     content_of,
     history,
     message_id,
     result_message,
     turn_messages,
 )
-from turngate.api.adapters.base import Adapter, Prompt, read_decision, turn_id_in, user_content
-from turngate.api.adapters.request_models import AguiRun, AguiTool
+from turngate.api.adapters.base import (
+    TOO_LARGE,
+    Adapter,
+    is_trimmed,
+    new_prompts,
+    page_declaration,
+    read_decision,
+)
+from turngate.api.adapters.request_models import AguiMessage, AguiRun
 from turngate.api.adapters.sse_events import agui_failure
 from turngate.api.context import RequestContext
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.ids import turn_id_in
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import RequestAnswer, TurnCompleted
 from turngate.protocol.parts import TextPart, as_parts
 from turngate.protocol.reducer import TurnReducer
-from turngate.protocol.tools import Approval
 from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
+from turngate.sessions.posted_messages import Post
 
 _CHAT_ROLES = ("user", "assistant", "tool", "reasoning")
 _CONTENT = {"text": "TEXT_MESSAGE_CONTENT", "reasoning": "REASONING_MESSAGE_CONTENT"}
@@ -57,8 +67,19 @@ class AguiAdapter(Adapter):
             for message in run.messages
             if message.role in _CHAT_ROLES or (message.role == NOTE_ROLE and turn_id_in(message.id))
         ]
-        if posted and posted[-1].role == "user":
-            self.prompt = Prompt(posted[-1].id, user_content(content_of(posted[-1])))
+        self.tools = [
+            page_declaration(tool.name, tool.description, tool.parameters, tool.metadata or {})
+            for tool in run.tools or ()
+        ]
+        first = len(posted)
+        while first and _is_prompt(posted[first - 1]):
+            first -= 1
+        if prompts := new_prompts(posted[first:], content_of):
+            earlier = [message.tool_call_id or message.id for message in posted[:first]]
+            insists = isinstance(run.forwarded_props, dict) and run.forwarded_props.get("regenerate") is True
+            # A run that answers an interrupt belongs to the turn that raised it.
+            run_id = None if any(each.status == "resolved" for each in run.resume or ()) else run.run_id
+            self.post = Post(self.name, prompts, earlier, self.context, insists, run_id)
         # An application chooses the ids of its tool messages, so the id of the call is used for those.
         for message in reversed(posted):
             name = message.tool_call_id or message.id
@@ -69,6 +90,8 @@ class AguiAdapter(Adapter):
     def posted_output(self, call: ToolCall) -> ToolOutput | None:
         if (message := self._results.get(call.id)) is None:
             return None
+        if is_trimmed(message):
+            return TOO_LARGE
         content, error = content_of(message), message.error
         if error and content and content != error:
             return ToolOutput([TextPart(error), *as_parts(content)], True)
@@ -89,32 +112,24 @@ class AguiAdapter(Adapter):
             "allow_always" if named == "allow_always" else "allow_once", args, payload.get("reason")
         )
 
-    def needs_approval(self, tool_name: str) -> Approval:
-        asked = [
-            _declaration(tool)["approval"] for tool in self._run.tools or () if tool.name.strip() == tool_name
-        ]
-        return "always" if "always" in asked else any(asked)
-
-    async def declare_tools(self) -> None:
-        declarations = [_declaration(tool) for tool in self._run.tools or ()]
-        await self._context.session.set_agui_tools(self._context.caller, declarations)
-
     async def start(self, turn: TurnReducer | None) -> None:
         self._emit("RUN_STARTED", **self._ids)
         self._turn_id = turn.turn_id if turn else ""
-        messages = turn_messages(turn, self._sent_calls) if turn else []
-        if self.anchor_id is None:
+        handed = (
+            {call.id for call in turn.pending.values() if call.request_id in self.handed} if turn else set()
+        )
+        messages = turn_messages(turn, self._sent_calls | handed) if turn else []
+        if self.anchor_id is not None and self._client_has(messages):
+            return
+        earlier = [
+            message.model_dump(by_alias=True, exclude_none=True)
+            for message in self._run.messages
+            if message.role in ("user", NOTE_ROLE)
+            or turn_id_in(message.tool_call_id or message.id) != self._turn_id
+        ]
+        if self.anchor_id is None or is_trimmed(earlier) or len(encode(earlier)) > HISTORY_BYTES:
             async with self._context.reading():
                 earlier = await history(self._context.session, turn)
-        elif self._client_has(messages):
-            return
-        else:
-            earlier = [
-                message.model_dump(by_alias=True, exclude_none=True)
-                for message in self._run.messages
-                if message.role in ("user", NOTE_ROLE)
-                or turn_id_in(message.tool_call_id or message.id) != self._turn_id
-            ]
         self._emit("MESSAGES_SNAPSHOT", messages=earlier + messages)
         self._sent_calls = _calls_in(messages)
         self._sent_results = {message.get("toolCallId") for message in messages}
@@ -150,6 +165,9 @@ class AguiAdapter(Adapter):
         for call in calls:
             self._emit_call(call)
         self._end({"type": "success", "pendingToolCallIds": [call.id for call in calls]})
+
+    def await_results(self, calls: list[ToolCall]) -> None:
+        self._end({"type": "success"})  # The snapshot has the calls.
 
     def request_approvals(self, calls: list[ToolCall]) -> None:
         for call in calls:  # Only calls that the page cannot run are shown before they are approved.
@@ -219,6 +237,10 @@ class AguiAdapter(Adapter):
         self._emit("RUN_FINISHED", **self._ids, outcome=outcome, **more)
 
 
+def _is_prompt(message: AguiMessage) -> bool:
+    return message.role == "user" and not (turn_id_in(message.id) and message.id.endswith(STEER))
+
+
 def _calls_in(messages: list[JsonObject]) -> set[str]:
     return {call["id"] for message in messages for call in message.get("toolCalls", ())}
 
@@ -233,8 +255,3 @@ def _interrupt(call: ToolCall) -> JsonObject:
         "responseSchema": _APPROVAL,
         "metadata": {"toolName": call.name, "args": call.args},
     }
-
-
-def _declaration(tool: AguiTool) -> JsonObject:
-    extra = {key: (tool.metadata or {}).get(key) for key in ("capability", "approval", "timeout")}
-    return {"name": tool.name, "description": tool.description, "parameters": tool.parameters or None} | extra

@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from turngate.api.adapters.base import posted_file
+from turngate.api.adapters.base import posted_file, simplest
 from turngate.api.adapters.request_models import AguiMessage, AguiPart
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.parts import Content, FilePart, ImagePart, JsonContent, Part, load_content, text_of
 from turngate.protocol.reducer import TurnReducer, declared_name
 from turngate.protocol.transcript import StreamedText, TextKind, ToolOutput, chat_call, for_model
+from turngate.sessions.posted_messages import Prompt, split_input
 from turngate.sessions.session import Session
 
 NOTE_ROLE = "developer"
 """The role of an input that the application wrote."""
+STEER = "-steer"
+"""Ends the id of a user's message that did not begin its turn."""
 HISTORY_MESSAGES = 1000
 HISTORY_BYTES = 8 * 1024 * 1024
 """`@ag-ui/client` refuses an event over 10 MiB."""
@@ -88,20 +91,23 @@ async def history(session: Session, turn: TurnReducer | None) -> list[JsonObject
     """The newest part of the conversation, up to and including the input of `turn`."""
     stored = (await session.messages(None, HISTORY_MESSAGES)).messages
     found: list[JsonObject] = []
-    answer_id = ""
+    answer_id = turn_id = ""
     for message in stored:
         if turn and message["turnId"] == turn.turn_id:
             break
-        name = f"{message['turnId']}-{message['id']}"
+        name, is_first = f"{message['turnId']}-{message['id']}", message["turnId"] != turn_id
+        turn_id = message["turnId"]
         if message["role"] == "assistant":
             found += _stored_answer(session, answer_id := name, message)
         elif message["role"] == "tool":
             call_id = f"{answer_id}-{message['tool_call_id']}"
             found.append(result_message(call_id, ToolOutput(load_content(message["content"]), False)))
+        elif is_first:
+            found += await _inputs(session, turn_id, load_content(message["content"]), message.get("origin"))
         else:
-            found.append(_input_message(name, load_content(message["content"]), message.get("origin")))
+            found.append(_input_message(name + STEER, load_content(message["content"]), None))
     if turn:
-        found.append(_input_message(turn.turn_id, turn.input, turn.origin))
+        found += await _inputs(session, turn.turn_id, turn.input, turn.origin)
     # Keep the newest messages that fit, and do not begin with a result whose call was left out.
     room, first = HISTORY_BYTES, len(found)
     while first and (room := room - len(encode(found[first - 1]))) >= 0:
@@ -111,16 +117,23 @@ async def history(session: Session, turn: TurnReducer | None) -> list[JsonObject
     return found[first:]
 
 
+async def _inputs(session: Session, turn_id: str, content: Content, origin: str | None) -> list[JsonObject]:
+    prompts = split_input(content, await session.posted_turn(turn_id)) or [Prompt(turn_id, content)]
+    return [_input_message(*prompt, origin) for prompt in prompts]
+
+
 def _input_message(name: str, content: Content, origin: str | None) -> JsonObject:
     if origin:  # AG-UI lets only a user's message have parts.
         return {"id": name, "role": NOTE_ROLE, "content": text_of(content)}
-    return {"id": name, "role": "user", "content": _agui_content(content)}
+    return {"id": name, "role": "user", "content": _agui_content(simplest(content))}
 
 
 def _stored_answer(session: Session, name: str, message: JsonObject) -> list[JsonObject]:
     answer: JsonObject = {"id": name, "role": "assistant", "content": message["content"] or ""}
     for call in message.get("tool_calls", ()):
-        function = call["function"] | {"name": declared_name(call["function"]["name"], session.config.tools)}
+        function = call["function"] | {
+            "name": declared_name(call["function"]["name"], session.config.offered)
+        }
         answer.setdefault("toolCalls", []).append(call | {"id": f"{name}-{call['id']}", "function": function})
     if reasoning := message.get("reasoning_content"):
         return [{"id": f"{name}-reasoning", "role": "reasoning", "content": reasoning}, answer]

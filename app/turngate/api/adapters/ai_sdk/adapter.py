@@ -1,36 +1,44 @@
 """The AI SDK's UI message stream. A turn is one assistant message, which has the turn's id."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from turngate.api.adapters.ai_sdk.content import content_to_output, input_parts, output_to_content
-from turngate.api.adapters.base import Adapter, Prompt, read_decision, user_content
-from turngate.api.adapters.request_models import ChatMessage, ChatPart
+from turngate.api.adapters.ai_sdk.content import input_parts, output_details, output_to_content, shown_output
+from turngate.api.adapters.base import (
+    TOO_LARGE,
+    Adapter,
+    is_trimmed,
+    new_prompts,
+    page_declaration,
+    read_decision,
+)
+from turngate.api.adapters.request_models import ChatMessage, ChatPart, ChatRequest
 from turngate.api.adapters.sse_events import DONE, ai_sdk_failure
 from turngate.protocol.edits import same_arguments
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import encode
+from turngate.protocol.ids import turn_id_in
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import RequestAnswer, TurnCompleted
 from turngate.protocol.parts import text_of
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
+from turngate.sessions.posted_messages import Post
 
 
 class AiSdkAdapter(Adapter):
     name = "ai-sdk"
     headers: ClassVar[Mapping[str, str]] = {"x-vercel-ai-ui-message-stream": "v1"}
 
-    def __init__(self, messages: Sequence[ChatMessage] = (), context: str | None = None) -> None:
-        """With no messages it replays the running turn."""
+    def __init__(self, request: ChatRequest | None = None) -> None:
+        """With no request it replays a turn."""
         super().__init__()
-        self.context = context
-        answers = [message for message in messages[-2:] if message.role == "assistant"]
+        messages = request.messages if request else []
+        answers = [message for message in messages if message.role == "assistant"]
         parts = answers[-1].parts if answers else []
         self._posted = {part.tool_call_id: part for part in parts if part.tool_call_id}
-        if messages:
-            self.anchor_id = messages[-1].id
-        if messages and messages[-1].role == "user":
-            self.prompt = Prompt(messages[-1].id, user_content(input_parts(messages[-1].parts)))
+        if request:
+            self._read(request)
+        if self.post:
             parts = []
         # A continuation adds to the message that the client holds, so it skips what that message has.
         self._held_text = {
@@ -45,10 +53,40 @@ class AiSdkAdapter(Adapter):
         self._block: tuple[TextKind, str] | None = None
         self._blocks = 0
 
+    def _read(self, request: ChatRequest) -> None:
+        self.anchor_id, self.context = request.messages[-1].id, request.context
+        if isinstance(request.system, str) and request.system.strip():
+            self.context = "\n\n".join(filter(None, [request.system, request.context]))
+        if isinstance(request.tools, dict):
+            self.tools = [
+                page_declaration(name, tool.description, tool.parameters, tool.model_extra or {})
+                for name, tool in request.tools.items()
+            ]
+        regenerate = request.trigger == "regenerate-message"
+        if request.messages[-1].role != "user":
+            if regenerate:
+                raise TurngateError(
+                    "invalid_request", "messages: only an answer to a user can be regenerated"
+                )
+            return
+        messages = [message for message in request.messages if not _is_placeholder(message)]
+        first = len(messages)
+        while first and messages[first - 1].role == "user":
+            first -= 1
+        prompts = new_prompts(messages[first:], lambda message: input_parts(message.parts))
+        earlier = [message.id for message in messages[:first]]
+        self.post = Post(self.name, prompts, earlier, self.context, regenerate)
+
+    def output_details(self, call: ToolCall) -> JsonObject | None:
+        part = self._posted[call.id]
+        return output_details(part.output) if part.state == "output-available" else None
+
     def posted_output(self, call: ToolCall) -> ToolOutput | None:
         part = self._posted.get(call.id)
         if part is None or not _has_output(part):
             return None
+        if is_trimmed([part.output, part.error_text]):
+            return TOO_LARGE
         if part.state == "output-available":
             return ToolOutput(output_to_content(part.output), False)
         return ToolOutput(part.error_text or "the tool failed", True)
@@ -58,6 +96,8 @@ class AiSdkAdapter(Adapter):
         if not (part and part.approval and part.approval.id == call.request_id):
             return None
         if part.approval.approved:
+            if is_trimmed(part.input):
+                raise TurngateError("too_large", "messages: the approved call's input is too large")
             edited = part.input is not None and not same_arguments(part.input, call.args)
             return read_decision("allow_once", part.input if edited else None, part.approval.reason)
         return None if part.approval.approved is None else read_decision("deny", reason=part.approval.reason)
@@ -96,7 +136,7 @@ class AiSdkAdapter(Adapter):
         elif call.output.is_error:
             self._emit("tool-output-error", **ran, errorText=text_of(call.output.content))
         else:
-            self._emit("tool-output-available", **ran, output=content_to_output(call.output.content))
+            self._emit("tool-output-available", **ran, output=shown_output(call))
 
     def on_running_elsewhere(self, call: ToolCall) -> None:
         if not self._holds(call):
@@ -108,10 +148,15 @@ class AiSdkAdapter(Adapter):
             self._emit_call("tool-input-available", call, input=call.args, **undo)
         self._end("finish", finishReason="tool-calls")
 
+    def await_results(self, calls: list[ToolCall]) -> None:
+        for call in calls:
+            if call.id not in self._held:  # `tool-input-available` would make the client run it again.
+                self._emit_input(call)
+        self._end("finish", finishReason="tool-calls")
+
     def request_approvals(self, calls: list[ToolCall]) -> None:
         for call in calls:  # `tool-input-available` would make the client run the call now.
-            self._emit_call("tool-input-start", call)
-            self._emit("tool-input-delta", toolCallId=call.id, inputTextDelta=encode(call.args).decode())
+            self._emit_input(call)
             self._emit("tool-approval-request", approvalId=call.request_id, toolCallId=call.id)
         self._end("finish", finishReason="tool-calls")
 
@@ -145,6 +190,10 @@ class AiSdkAdapter(Adapter):
         if call.id not in self._shown:
             self._shown.add(call.id)
             self._emit_call("tool-input-available", call, input=call.args, providerExecuted=True)
+
+    def _emit_input(self, call: ToolCall) -> None:
+        self._emit_call("tool-input-start", call)
+        self._emit("tool-input-delta", toolCallId=call.id, inputTextDelta=encode(call.args).decode())
 
     def _emit_call(self, kind: str, call: ToolCall, **fields: Any) -> None:
         self._close_block()
@@ -184,6 +233,15 @@ class AiSdkAdapter(Adapter):
         self._close_step()
         self._emit(kind, **fields)
         self._buffer.append(DONE)
+
+
+def _is_placeholder(message: ChatMessage) -> bool:
+    """An application's own instructions, or the empty answer that it shows for a refused message."""
+    return (
+        message.role != "user"
+        and not turn_id_in(message.id)
+        and (message.role == "system" or not message.parts)
+    )
 
 
 def _has_output(part: ChatPart) -> bool:

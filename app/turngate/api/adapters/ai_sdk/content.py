@@ -7,7 +7,19 @@ from turngate.api.adapters.base import posted_file
 from turngate.api.adapters.request_models import ChatPart
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, parse
-from turngate.protocol.parts import Content, FilePart, ImagePart, Part, TextPart, files_of, images_of
+from turngate.protocol.parts import (
+    Content,
+    FilePart,
+    ImagePart,
+    Part,
+    TextPart,
+    as_parts,
+    files_of,
+    images_of,
+)
+from turngate.protocol.transcript import ToolCall
+
+_OUTPUT_TYPE = "outputType"
 
 
 def input_parts(parts: list[ChatPart]) -> list[Part | JsonObject]:
@@ -41,13 +53,26 @@ def _output_part(value: Any) -> Part | None:
     return None
 
 
-def content_to_output(content: Content) -> Any:
+def output_details(output: Any) -> JsonObject | None:
+    """Names an output's type where its text would mislead, as with the number 42 or the string "[1]"."""
+    if isinstance(output, str):
+        return {_OUTPUT_TYPE: "text"} if output.startswith(("{", "[")) else None
+    return None if isinstance(output, dict | list) else {_OUTPUT_TYPE: "json"}
+
+
+def shown_output(call: ToolCall) -> Any:
+    content = call.output.content if call.output else ""
     if isinstance(content, list):
-        return [_sdk_part(part) for part in content]
-    if content.startswith(("{", "[")):
+        return sdk_parts(content)
+    kind = ((call.answer and call.answer.details) or {}).get(_OUTPUT_TYPE)
+    if kind == "json" or (kind != "text" and content.startswith(("{", "["))):
         with contextlib.suppress(TurngateError):
             return parse(content.encode())
     return content
+
+
+def sdk_parts(content: Content) -> list[JsonObject]:
+    return [_sdk_part(part) for part in as_parts(content)]
 
 
 def _sdk_part(part: Part) -> JsonObject:

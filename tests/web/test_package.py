@@ -17,6 +17,11 @@ def test_the_source_agrees_with_its_declared_types():
     assert str(WEB / "client" / "client.js") in checked
 
 
+def test_the_ai_sdk_entry_agrees_with_its_types_and_the_sdks():
+    checked = node.run_package("tsc", "--project", HERE / "tsconfig.ai-sdk.json", "--listFiles")
+    assert str(WEB / "client" / "ai-sdk.js") in checked
+
+
 def test_an_application_installs_it_from_its_folder_and_is_type_checked(tmp_path, gateway, provider):
     (tmp_path / "package.json").write_text('{"type": "module"}')
     node.install_client(tmp_path)

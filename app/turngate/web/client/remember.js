@@ -4,15 +4,13 @@ import { ignoring, isKind } from "./errors.js";
 import { randomKey } from "./http.js";
 import { parseJson } from "./json.js";
 
-/** @import * as T from "./client.js" */
-
 const MAX_OTHER_USERS = 8;
 
 /**
  * Open the session remembered under `name`, or else create one and remember that.
- * @param {string} name @param {(id: string) => Promise<T.Session>} open
+ * @template S @param {string} name @param {(id: string) => Promise<S>} open
  * @param {(idempotencyKey?: string) => Promise<string>} create gives the new session's id
- * @returns {Promise<T.Session>}
+ * @returns {Promise<S>}
  */
 export async function openRemembered(name, open, create) {
   const storage = availableStorage();

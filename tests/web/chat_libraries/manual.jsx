@@ -1,0 +1,4 @@
+import { Help } from "./help.jsx";
+import { render } from "./render.js";
+
+render(Help);

@@ -21,7 +21,7 @@ def gateway(tmp_path_factory, model_server):
     crm = {"command": [sys.executable, mcp_server.__file__, str(folder / "record")], "approval": False}
     config = configuration(model_server) | {
         "mcp": {"crm": crm | {"list_timeout": 60}},
-        "runtimes": {"main": {}, "jan": standin(builtins=True, min_processes=0)},
+        "runtimes": {"main": {}, "jan": standin(builtins=True, sandbox=False, min_processes=0)},
         "agents": {"default": {"server_tools": ["refund"], "subagents": True}, "crm": {"mcp": ["crm"]}},
     }
     with Guarded(folder, config) as gateway:

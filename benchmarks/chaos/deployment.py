@@ -3,16 +3,20 @@
 import asyncio
 import contextlib
 import signal
-import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from benchmarks.chaos.broken import prepare_gateway
+from benchmarks.chaos.disk import discard_unsynced
 from benchmarks.chaos.ledger import Ledger
 from benchmarks.chaos.model import MCP_SERVER
 from tests.support.gateway import KEY, Gateway, provider_config
+from tests.support.link import Link
 from tests.support.nginx import nginx
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
@@ -22,14 +26,15 @@ LIMITS = {
     "lease": 4,
     "tool_timeout": 90,
     "permission_timeout": 90,
-    "drain_timeout": 5,
+    "drain_timeout": 1,
     "rpc_timeout": 6,
 }
-FREEZE = 1.5 * LIMITS["lease"]
+OUTAGE = 1.5 * LIMITS["lease"]
+"""Long enough for a node to lose its sessions."""
+PARTITION = 2 * LIMITS["lease"]
+"""Long enough for the nodes to give up on each other."""
 ORPHAN_AFTER = 10
 """Seconds for which a process may outlive its gateway."""
-
-_ROOT = Path(__file__).parents[2]
 
 
 class Deployment(contextlib.AsyncExitStack):
@@ -37,24 +42,39 @@ class Deployment(contextlib.AsyncExitStack):
         super().__init__()
         self.nodes: list[Any] = []
         self._ledger = ledger
+        self._peer_links: list[Link] = []
+        self._database_links: dict[Any, Link] = {}
+        self._outage: asyncio.Task[None] | None = None
+        """One at a time lasts while other kills go on."""
+        self._out: Any = None
         self._orphan_checks: list[asyncio.Task[None]] = []
 
     async def start(self, folder: Path, provider: Any, mcp_url: str, count: int, broken: str | None) -> None:
         config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": LIMITS}
         config |= {"mcp": {MCP_SERVER: {"url": mcp_url}}, "agents": {"default": {"mcp": [MCP_SERVER]}}}
-        command = [sys.executable, "-m", "benchmarks.chaos.broken", broken] if broken else None
+        nodes = [Gateway(folder / f"node-{n}", dict(config), port=free_port()) for n in range(count)]
         if count > 1:
             self._postgres = self.enter_context(Postgres())
-            config["database_url"] = self._postgres.new_database()
+            self._link(nodes, self._postgres.new_database())
         self.push_async_callback(self._stop)
-        for number in range(count):
-            port = free_port()
-            own = config | {"node_url": f"http://127.0.0.1:{port}"}
-            env = {"PYTHONPATH": str(_ROOT)} if broken else {}
-            self.nodes.append(Gateway(folder / f"node-{number}", own, port=port, command=command, env=env))
-            await asyncio.to_thread(self.nodes[-1].start)
+        for node in nodes:
+            node.forks, node.prepare = True, partial(prepare_gateway, node.data_dir, broken)
+            self.nodes.append(node)
+            await asyncio.to_thread(node.start)
         front = self.enter_context(nginx([node.port for node in self.nodes])) if count > 1 else self.nodes[0]
         self.url: str = front.url
+
+    def _link(self, nodes: list[Any], url: str) -> None:
+        """Each node reaches the database, and is reached by the others, through a link that can be frozen."""
+        port = self._postgres.port
+        for node in nodes:
+            self._peer_links.append(peers := self.enter_context(Link(node.port)))
+            database = self._database_links[node] = self.enter_context(Link(port))
+            node.config["node_url"] = f"http://127.0.0.1:{peers.port}"
+            node.config["database_url"] = url.replace(f":{port}/", f":{database.port}/")
+
+    def sound_nodes(self) -> list[Any]:
+        return [node for node in self.nodes if node is not self._out]
 
     def runtimes(self) -> list[psutil.Process]:
         found = []
@@ -68,11 +88,36 @@ class Deployment(contextlib.AsyncExitStack):
         await self._end(node, number)
         await asyncio.to_thread(node.start)
 
-    async def freeze(self, node: Any) -> None:
+    async def cut_power(self, node: Any) -> None:
+        await self._end(node, signal.SIGKILL)
+        self._ledger.pages_discarded += discard_unsynced(node.data_dir)
+        await asyncio.to_thread(node.start)
+
+    def freeze(self, node: Any) -> None:
         """Stop a node until it has lost its sessions, and let it go on as if it had not."""
-        node.process.send_signal(signal.SIGSTOP)
-        await asyncio.sleep(FREEZE)
-        node.process.send_signal(signal.SIGCONT)
+        send = node.process.send_signal
+        self._begin_outage(lambda out: send(signal.SIGSTOP if out else signal.SIGCONT), OUTAGE, node)
+
+    def isolate(self, node: Any) -> None:
+        """Cut a node off from the database, while clients and the other nodes still reach it."""
+        self._begin_outage(partial(_set_frozen, [self._database_links[node]]), OUTAGE, node)
+
+    def partition(self) -> None:
+        """Cut the nodes off from each other, while each keeps its lease."""
+        self._begin_outage(partial(_set_frozen, self._peer_links), PARTITION, None)
+
+    async def recovered(self) -> None:
+        if self._outage:
+            await self._outage
+
+    def _begin_outage(self, switch: Callable[[bool], None], seconds: float, node: Any) -> None:
+        async def end() -> None:
+            await asyncio.sleep(seconds)
+            switch(False)
+            self._out = None
+
+        switch(True)
+        self._out, self._outage = node, asyncio.create_task(end())
 
     async def crash_database(self) -> None:
         await asyncio.to_thread(self._postgres.stop, "immediate")
@@ -100,10 +145,16 @@ class Deployment(contextlib.AsyncExitStack):
                 child.kill()
 
     async def _stop(self) -> None:
+        await self.recovered()
         await asyncio.gather(*(self._end(node, signal.SIGTERM) for node in self.nodes))
         await asyncio.gather(*self._orphan_checks)
         for node in self.nodes:
             self._ledger.surprises += [line for line in node.log.splitlines() if "Traceback" in line]
+
+
+def _set_frozen(links: list[Link], frozen: bool) -> None:
+    for link in links:
+        link.frozen = frozen
 
 
 def _children(node: Any) -> list[psutil.Process]:

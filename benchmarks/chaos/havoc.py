@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 import signal
+from collections.abc import Sequence
 
 import psutil
 
@@ -14,12 +15,15 @@ from benchmarks.chaos.lines import SocketLine
 from benchmarks.chaos.tab import Tab
 from tests.support.waiting import until
 
-_COMMON = ("gateway", "reload", "runtime", "sockets")
-KINDS = (*_COMMON, "deploy", "hang", *_COMMON, "runtime", "sockets")
-"""Dealt in this order and then shuffled, so a short run has every kind too."""
-CLUSTER_KINDS = (*KINDS[:6], "freeze", "database", *_COMMON * 4)
+_COMMON = {"gateway": 16, "reload": 16, "runtime": 32, "sockets": 24, "deploy": 1, "hang": 1}
+KINDS = _COMMON | {"deploy": 3, "power": 8}
+"""How many of each there are in a hundred. Those that take seconds are rare."""
+CLUSTER_KINDS = _COMMON | {"sockets": 29, "freeze": 1, "database": 1, "partition": 1, "isolate": 2}
 TABS_HIT = 0.2
-LONGEST_DELAY = 0.3
+AIM_TIMEOUT = 3.0
+DELAY = (0.05, 0.25)
+"""From the start of a model request, whose answer streams for about twice as long."""
+POLL = 0.01
 
 
 class Havoc:
@@ -31,17 +35,24 @@ class Havoc:
         self._ledger = ledger
         self._chance = chance
 
-    def deal(self, count: int) -> list[str]:
-        kinds = CLUSTER_KINDS if len(self._deployment.nodes) > 1 else KINDS
-        dealt = list(itertools.islice(itertools.cycle(kinds), count))
+    def deal(self, count: int, only: Sequence[str]) -> list[str]:
+        """One of each kind comes first, so a short run has them all too. Then they are shuffled."""
+        shares = CLUSTER_KINDS if len(self._deployment.nodes) > 1 else KINDS
+        rest = [kind for kind, share in shares.items() for _ in range(share - 1)]
+        self._chance.shuffle(rest)
+        dealt = list(itertools.islice(itertools.cycle(only or [*shares, *rest]), count))
         self._chance.shuffle(dealt)
         return dealt
 
     async def strike(self, kind: str) -> None:
         deployment, chance = self._deployment, self._chance
-        await asyncio.sleep(chance.uniform(0, LONGEST_DELAY))
+        if kind in ("deploy", "database", "freeze", "partition", "isolate"):
+            await deployment.recovered()
+        if kind not in ("sockets", "reload"):
+            await self._aim()
         self._ledger.kills[kind] += 1
         self._ledger.turns_hit += self._ledger.turns_under_way
+        node = chance.choice(deployment.sound_nodes())
         match kind:
             case "sockets":
                 for tab in self._some(self._tabs):
@@ -54,14 +65,29 @@ class Havoc:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     chance.choice(await until(deployment.runtimes)).send_signal(number)
             case "gateway":
-                await deployment.restart(chance.choice(deployment.nodes), signal.SIGKILL)
+                await deployment.restart(node, signal.SIGKILL)
+            case "power":
+                await deployment.cut_power(node)
             case "deploy":
                 for node in deployment.nodes:
                     await deployment.restart(node, signal.SIGTERM)
             case "freeze":
-                await deployment.freeze(chance.choice(deployment.nodes))
+                deployment.freeze(node)
+            case "partition":
+                deployment.partition()
+            case "isolate":
+                deployment.isolate(node)
             case "database":
                 await deployment.crash_database()
+
+    async def _aim(self) -> None:
+        """Wait until an answer is streaming, which shows that turns have got going since the last kill."""
+        before = self._ledger.model_requests
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(AIM_TIMEOUT):
+                while self._ledger.model_requests == before:
+                    await asyncio.sleep(POLL)
+        await asyncio.sleep(self._chance.uniform(*DELAY))
 
     def _some(self, tabs: list[Tab]) -> list[Tab]:
         return self._chance.sample(tabs, max(round(len(tabs) * TABS_HIT), 1))

@@ -7,6 +7,11 @@ from typing import Any
 Json = dict[str, Any]
 
 
+def is_durable(frame: Json) -> bool:
+    """Whether it is synced before it is sent. Those that only stream have no time."""
+    return "at" in frame["params"]
+
+
 @dataclass
 class View:
     """What one page was sent, from its load to its reload, over however many connections."""
@@ -39,6 +44,13 @@ class Ledger:
     """Those that the gateway acknowledged, by tag."""
     results: dict[str, str] = field(default_factory=dict)
     """What the model was last told, by tag."""
+    reports: dict[str, int] = field(default_factory=dict)
+    """By input, how many notes on subagents the turn's last model request had."""
+    misquoted: list[str] = field(default_factory=list)
+    """The model requests whose history was not what the model had said."""
+    model_requests: int = 0
+    pages_discarded: int = 0
+    """By power cuts."""
     surprises: list[str] = field(default_factory=list)
     """Refusals that the contract does not allow, and tracebacks in a gateway's log."""
     kills: Counter[str] = field(default_factory=Counter)

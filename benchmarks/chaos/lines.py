@@ -8,7 +8,7 @@ from typing import Protocol
 
 import aiohttp
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from benchmarks.chaos.ledger import Json
 from tests.support.gateway import KEY
@@ -19,6 +19,7 @@ BROKEN = (OSError, TimeoutError, WebSocketException, aiohttp.ClientError)
 """How a connection fails."""
 
 _PATHS = {
+    "session/reset": "reset",
     "turn/start": "turns",
     "turn/interrupt": "interrupt",
     "tool/claim": "tool-requests/{}/claim",
@@ -33,9 +34,16 @@ class RefusedError(Exception):
         self.kind = kind
 
 
+_CLOSE_KINDS = {4404: "not_found", 4409: "bad_cursor"}
+_STATUS_KINDS = {404: "not_found", 409: "bad_cursor"}
+
+
 class Line(Protocol):
     async def follow(self, after: int, hear: Callable[[Json], None]) -> None:
-        """Pass on frames until the connection ends. Cancelled, it drops the connection with no goodbye."""
+        """Pass on frames until the connection ends. Cancelled, it drops the connection with no goodbye.
+
+        Raises `RefusedError` if the gateway says that connecting again will not help.
+        """
 
     async def call(self, method: str, params: Json) -> Json: ...
 
@@ -71,6 +79,9 @@ class SocketLine:
                         hear(frame)
                     elif (reply := self._replies.get(frame["id"])) and not reply.done():
                         reply.set_result(frame)
+        except ConnectionClosed as closed:
+            if closed.rcvd and (kind := _CLOSE_KINDS.get(closed.rcvd.code)):
+                raise RefusedError(kind, closed.rcvd.reason) from None
         finally:
             self._connection.transport.abort()
             self._connection = None
@@ -104,7 +115,10 @@ class HttpLine:
 
     async def follow(self, after: int, hear: Callable[[Json], None]) -> None:
         headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
-        async with self._http.get(f"{self._url}/events", headers=headers, raise_for_status=True) as response:
+        async with self._http.get(f"{self._url}/events", headers=headers) as response:
+            if kind := _STATUS_KINDS.get(response.status):
+                raise RefusedError(kind, await response.text())
+            response.raise_for_status()
             async for line in response.content:
                 if line.startswith(b"data: ") and line.endswith(b"\n"):
                     hear(json.loads(line[6:]))

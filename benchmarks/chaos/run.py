@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +12,9 @@ import aiohttp
 
 from benchmarks.chaos.deployment import Deployment
 from benchmarks.chaos.havoc import Havoc
-from benchmarks.chaos.ledger import Json, Ledger
+from benchmarks.chaos.ledger import Json, Ledger, View
 from benchmarks.chaos.lines import HEADERS, HttpLine, Line, RefusedError, SocketLine, insist
-from benchmarks.chaos.model import TOOLS, Model
+from benchmarks.chaos.model import DELEGATE, TOOLS, Model
 from benchmarks.chaos.tab import Tab
 from benchmarks.chaos.verdict import Verdict, judge
 from tests.support.mcp_server import HttpMcpServer, recorded
@@ -21,6 +22,8 @@ from tests.support.provider import Provider
 
 INTERRUPTED_SHARE = 0.05
 LONGEST_INTERRUPT_DELAY = 2.0
+TURNS_PER_RESET = 5
+"""A longer conversation would only make each kill take longer."""
 CATCH_UP = 30
 POLL = 0.05
 
@@ -31,6 +34,10 @@ class Plan:
     """How many must reach a tool call. Those cut off earlier come on top."""
     sessions: int = 50
     kills: int = 120
+    kinds: Sequence[str] = ()
+    """The only ones to cause, if not all."""
+    subagents: int = 15
+    """The percentage of turns that dispatch one."""
     nodes: int = 1
     seed: int = 1
     broken: str | None = None
@@ -44,7 +51,9 @@ async def run(plan: Plan, folder: Path) -> Verdict:
             await deployment.start(folder, provider, mcp.url, plan.nodes, plan.broken)
             sessions = {}
             for number in range(plan.sessions):
-                session_id = (await deployment.nodes[number % plan.nodes].create(tools=TOOLS))["id"]
+                session_id = (
+                    await deployment.nodes[number % plan.nodes].create(tools=TOOLS, subagents=True)
+                )["id"]
                 url = f"{deployment.url}/v1/sessions/{session_id}"
                 second: Line = HttpLine(url, http) if number % 2 else SocketLine(url, batch=False)
                 chance = random.Random(f"{plan.seed} {number}")
@@ -73,13 +82,14 @@ class _Play:
         users = [asyncio.create_task(self._converse(number, own)) for number, own in enumerate(sessions)]
         deadline = asyncio.get_running_loop().time() + plan.time_limit
         try:
-            for kind in havoc.deal(plan.kills):
+            for kind in havoc.deal(plan.kills, plan.kinds):
                 async with asyncio.timeout_at(deadline):
                     while len(self._ledger.turns_with_calls) < self._due(self._struck + 1):
                         await asyncio.sleep(POLL)
                 await havoc.strike(kind)
                 self._struck += 1
             async with asyncio.timeout_at(deadline):
+                await deployment.recovered()
                 await asyncio.gather(*users)
         except TimeoutError:
             self._ledger.surprises.append(f"the run was cut off after {plan.time_limit:g} seconds")
@@ -98,9 +108,11 @@ class _Play:
             if len(played) > self._due(self._struck + 1) + plan.sessions:
                 await asyncio.sleep(POLL)
             else:
-                await self._turn(f"seed {plan.seed}, session {session}, turn {next(numbers)}", tabs)
+                prompt = f"seed {plan.seed}, session {session}, turn {(number := next(numbers))}"
+                delegates = random.Random(f"subagent {prompt}").randrange(100) < plan.subagents
+                await self._turn(prompt + DELEGATE * delegates, tabs, reset=number % TURNS_PER_RESET == 0)
 
-    async def _turn(self, prompt: str, tabs: list[Tab]) -> None:
+    async def _turn(self, prompt: str, tabs: list[Tab], *, reset: bool) -> None:
         """The prompt is sent again after every fault. Its idempotency key must make that one turn."""
         chance = random.Random(f"user {prompt}")
         line, params = chance.choice(tabs).line, {"input": prompt, "idempotencyKey": prompt}
@@ -113,6 +125,8 @@ class _Play:
             self._ledger.inputs[prompt] = (await insist(line, "turn/start", params | {"wait": True}))[
                 "turnId"
             ]
+            if reset:
+                await insist(line, "session/reset", {})
         except RefusedError as error:
             self._ledger.surprises.append(f"{prompt}: {error}")
             await asyncio.sleep(LONGEST_INTERRUPT_DELAY)
@@ -122,7 +136,7 @@ async def _final_log(deployment: Deployment, session_id: str, tabs: list[Tab]) -
     log: list[Json] = await deployment.nodes[0].events(session_id)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(CATCH_UP):
-            while any(tab.view.cursor < len(log) for tab in tabs):
+            while any(tab.view.cursor != View(session_id, 0, log).cursor for tab in tabs):
                 await asyncio.sleep(POLL)
     for tab in tabs:
         await tab.close()

@@ -1,13 +1,12 @@
 """A browser tab that trusts the gateway: it claims every request it sees, and runs whatever it is granted."""
 
 import asyncio
-import contextlib
 import random
 import secrets
 from collections.abc import Coroutine
 from typing import Any
 
-from benchmarks.chaos.ledger import Json, Ledger, View
+from benchmarks.chaos.ledger import Json, Ledger, View, is_durable
 from benchmarks.chaos.lines import BROKEN, RETRY_DELAY, Line, RefusedError, insist
 from benchmarks.chaos.model import EDITED_SUM, LONGEST_TOOL_RUN, MCP_SERVER, READ
 
@@ -34,16 +33,22 @@ class Tab:
     async def reload(self) -> None:
         await self.close()
         self.view.reloaded = True
-        self._load(max(self.view.cursor - RELOAD_REPLAY, 0))
+        self._load(self._durable_cursor(self.view.frames[:-RELOAD_REPLAY], self.view.after))
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _load(self, after: int) -> None:
+    def _durable_cursor(self, frames: list[Json], otherwise: int) -> int:
+        return next((frame["params"]["seq"] for frame in reversed(frames) if is_durable(frame)), otherwise)
+
+    def _new_view(self, after: int) -> None:
         self.view = View(self._session_id, after)
         self._ledger.views.append(self.view)
+
+    def _load(self, after: int) -> None:
+        self._new_view(after)
         self._requests: dict[str, tuple[str, Json]] = {}
         self._handled: set[str] = set()
         self._following = self._spawn(self._follow(None))
@@ -64,8 +69,16 @@ class Tab:
             await asyncio.wait([earlier])
             await asyncio.sleep(self._chance.uniform(0, RETRY_DELAY))
         while True:
-            with contextlib.suppress(*BROKEN):
+            try:
                 await self.line.follow(self.view.cursor, self._hear)
+            except BROKEN:
+                pass
+            except RefusedError as error:
+                if error.kind == "bad_cursor":  # The verdict decides whether those events could be lost.
+                    self.view.reloaded = True
+                    self._new_view(self._durable_cursor(self.view.frames, 0))
+                else:
+                    self._ledger.surprises.append(f"{self._session_id}: {error}")
             await asyncio.sleep(self._chance.uniform(1, 2) * RETRY_DELAY)
 
     def _hear(self, frame: Json) -> None:

@@ -1,16 +1,21 @@
 """Compares what the clients saw with the logs that the gateway holds at the end."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from benchmarks.chaos.ledger import Json, Ledger, View
-from benchmarks.chaos.model import EDITED_SUM, MODELS_SUM, whole_text
+from benchmarks.chaos.ledger import Json, Ledger, View, is_durable
+from benchmarks.chaos.model import DELEGATE, EDITED_SUM, MODELS_SUM, round_text, script
 
 EXAMPLES = 3
+MAX_ERROR_SHARE = 0.005
+MIN_TURNS = 1000
+"""A shorter run is allowed as many errors as one of this length."""
 FAULTS = (
     "events lost",
     "events doubled",
     "events changed or out of order",
+    "words repeated or dropped",
+    "subagents not reported once",
     "actuators run twice",
     "calls run with unapproved arguments",
     "turns without an ending",
@@ -20,6 +25,7 @@ FAULTS = (
     "wrong results given to the model",
     "orphan processes",
     "unexpected errors",
+    "turns ending in error, if too many",
 )
 
 
@@ -30,6 +36,7 @@ class Verdict:
     outcomes: Counter[str]
     ledger: Ledger
     events: int
+    resumptions: Counter[str] = field(default_factory=Counter)
 
     @property
     def passed(self) -> bool:
@@ -42,9 +49,12 @@ class Verdict:
         edited = len(ledger.edited & ledger.actuator_runs.keys())
         lines = [
             f"turns: {_tally(self.endings)}; {len(ledger.turns_with_calls)} reached a tool call",
+            f"ended in error: {self.endings['error'] / max(self.endings.total(), 1):.2%}",
+            f"resumptions: {_tally(self.resumptions)}",
             f"requests: {_tally(self.outcomes)}",
             f"actuator runs: {ledger.actuator_runs.total()} ({ledger.mcp_runs} by MCP, {edited} edited)",
             f"events: {self.events} stored, {delivered} delivered",
+            f"unsynced pages that power cuts took back: {ledger.pages_discarded}",
             f"kills: {_tally(ledger.kills)}; on average {hit:.0f} turns under way",
         ]
         for name, found in self.faults.items():
@@ -62,12 +72,13 @@ def judge(ledger: Ledger, logs: dict[str, list[Json]], malformed: list[str]) -> 
     )
     by_method: dict[str, list[Json]] = defaultdict(list)
     for session_id, log in logs.items():
-        _check_view(verdict, View(session_id, 0, log), log)
+        _check_log(verdict, session_id, log)
         for frame in log:
             by_method[frame["method"]].append(frame["params"])
     for view in ledger.views:
         _check_view(verdict, view, logs[view.session_id])
     _check_turns(verdict, by_method)
+    _check_text(verdict, [frame for log in logs.values() for frame in log])
     _check_requests(verdict, by_method)
     _check_results(verdict)
     verdict.faults["wrong results given to the model"] += malformed
@@ -76,15 +87,29 @@ def judge(ledger: Ledger, logs: dict[str, list[Json]], malformed: list[str]) -> 
     return verdict
 
 
+def _check_log(verdict: Verdict, name: str, log: list[Json]) -> None:
+    """`seq` has a gap only where a power cut is noted."""
+    for before, frame in zip([0, *(frame["params"]["seq"] for frame in log)], log, strict=False):
+        params, rolled_back = frame["params"], frame["method"] == "session/rolledBack"
+        if (params["afterSeq"] if rolled_back else params["seq"] - 1) != before:
+            verdict.faults["events lost"].append(f"{name}: {params['seq']} follows {before}")
+
+
 def _check_view(verdict: Verdict, view: View, log: list[Json]) -> None:
     faults, name = verdict.faults, view.session_id
     stored = {frame["params"]["seq"]: frame for frame in log}
     seqs = [frame["params"]["seq"] for frame in view.frames]
     counts, last = Counter(seqs), view.cursor if view.reloaded else max(stored, default=0)
-    faults["events lost"] += [f"{name} {seq}" for seq in range(view.after + 1, last + 1) if not counts[seq]]
+    cuts = [frame["params"] for frame in log if frame["method"] == "session/rolledBack"]
+    faults["events lost"] += [
+        f"{name} {seq}" for seq in stored if view.after < seq <= last and not counts[seq]
+    ]
     faults["events doubled"] += [f"{name} {seq}" for seq, n in counts.items() if n > 1 or seq <= view.after]
     for before, seq, frame in zip([view.after, *seqs], seqs, view.frames, strict=False):
-        if seq < before or stored.get(seq) != frame:
+        if any(cut["afterSeq"] < seq < cut["seq"] for cut in cuts):
+            if is_durable(frame):
+                faults["events lost"].append(f"a power cut took {frame}")
+        elif seq < before or stored.get(seq) != frame:
             faults["events changed or out of order"].append(f"shown {frame}, stored {stored.get(seq)}")
 
 
@@ -94,18 +119,49 @@ def _check_turns(verdict: Verdict, by_method: dict[str, list[Json]]) -> None:
     endings = {params["turnId"]: params for params in completed}
     for events, key in ((accepted, "input"), (by_method["turn/started"], "turnId"), (completed, "turnId")):
         faults["turns started or ended twice"] += _repeated(Counter(params[key] for params in events))
-    texts: dict[str, str] = defaultdict(str)
-    for params in by_method["item/token"]:
-        texts[params["turnId"]] += params["event"]["text"]
+    errors = [
+        f"{params['turnId']}: {params['error']}" for params in completed if params["stopReason"] == "error"
+    ]
+    if len(errors) >= MAX_ERROR_SHARE * max(len(completed), MIN_TURNS):
+        faults["turns ending in error, if too many"] += errors
     for prompt, turn_id in verdict.ledger.inputs.items():
         if turn_id is None or turn_id not in endings:
             faults["turns without an ending"].append(prompt)
             continue
-        ending, text, whole = endings[turn_id], texts[turn_id], whole_text(prompt)
-        if text != (whole if ending["stopReason"] == "completed" else whole[: len(text)]):
-            faults["events changed or out of order"].append(f"{turn_id} is not what the model said: {text}")
+        ending, reports = endings[turn_id], verdict.ledger.reports.get(prompt, 0)
+        if ending["stopReason"] == "completed" and reports != prompt.endswith(DELEGATE):
+            faults["subagents not reported once"].append(f"{turn_id}: {reports} reports")
         if ending["stopReason"] == "error" and not ending["retryable"]:
             faults["unexpected errors"].append(f"{turn_id}: {ending['error']}")
+
+
+def _check_text(verdict: Verdict, frames: list[Json]) -> None:
+    """Each round has exactly the model's words. Only the last round of a turn that was stopped has fewer."""
+    found = verdict.faults["words repeated or dropped"]
+    prompts: dict[str, str] = {}
+    rounds: dict[str, list[str]] = defaultdict(list)
+    for frame in frames:
+        params = frame["params"]
+        texts = rounds[turn_id := params.get("turnId")]
+        match frame["method"]:
+            case "turn/accepted":
+                prompts[turn_id] = params["input"]
+            case "item/step":
+                texts.append("")
+            case "item/token":
+                texts[-1] += params["event"]["text"]
+            case "turn/resumed":
+                in_text = texts and texts[-1] not in ("", round_text(len(texts) - 1))
+                verdict.resumptions["in mid-text" if in_text else "elsewhere"] += 1
+            case "turn/completed":
+                completed = params["stopReason"] == "completed"
+                count = max(len(texts), len(script(prompts[turn_id])) if completed else 0)
+                said = [round_text(number) for number in range(count)]
+                if said and not completed:
+                    said[-1] = said[-1][: len(texts[-1])]
+                if texts != said:
+                    found.append(f"{turn_id} is not what the model said: {texts}")
+    found += verdict.ledger.misquoted
 
 
 def _check_requests(verdict: Verdict, by_method: dict[str, list[Json]]) -> None:

@@ -12,10 +12,11 @@ import sys
 from contextlib import suppress
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "turngate.cli", "turngate.server.serve", "jwt", "asyncpg"])
+PRELOADED = [__name__, "turngate.cli", "turngate.server.serve", "jwt", "asyncpg"]
+_CONTEXT.set_forkserver_preload(PRELOADED)
 
 
-def _run(arguments, cwd, env, stdout, stderr):
+def _run(arguments, cwd, env, stdout, stderr, prepare):
     from turngate.cli import main
 
     gc.freeze()  # Otherwise the first collection would copy every page of the parent.
@@ -26,15 +27,17 @@ def _run(arguments, cwd, env, stdout, stderr):
         with open(path, "a") as file:
             os.dup2(file.fileno(), stream.fileno())
     sys.argv = ["turngate", *arguments]
+    if prepare:
+        prepare()
     main()
 
 
 class Forked:
-    def __init__(self, arguments, *, cwd, env, stdout, stderr):
-        """`stdout` and `stderr` are open files, as for `Popen`."""
+    def __init__(self, arguments, *, cwd, env, stdout, stderr, prepare=None):
+        """`stdout` and `stderr` are open files, as for `Popen`. The child calls `prepare` first."""
         self.args = [str(argument) for argument in arguments]
         self._process = _CONTEXT.Process(
-            target=_run, args=(self.args, cwd, env, stdout.name, stderr.name), daemon=True
+            target=_run, args=(self.args, cwd, env, stdout.name, stderr.name, prepare), daemon=True
         )
         self._process.start()
         self.pid = self._process.pid

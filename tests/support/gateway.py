@@ -57,6 +57,8 @@ def provider_config(provider, api="openai"):
 class Gateway:
     forks = False
     """Skip the imports by forking. Tests do, but not benchmarks, which measure start-up and memory."""
+    prepare = None
+    """A function that the forked process calls first."""
 
     def __init__(self, folder, config=None, *, env=None, args=(), port=0, command=None, terminal=False):
         self.folder = Path(folder)
@@ -98,7 +100,7 @@ class Gateway:
         with open(stdout, "w") as out, open(self.folder / "stderr", "a") as err:
             options = {"cwd": self.folder, "env": env, "stdout": out, "stderr": err}
             if self.forks and self.command is COMMAND and "PYTHONPATH" not in self.env:
-                self.process = Forked(arguments, **options)
+                self.process = Forked(arguments, prepare=self.prepare, **options)
             else:
                 self.process = subprocess.Popen([*self.command, *arguments], **options)
 

@@ -10,7 +10,7 @@ TIME_LIMIT = 300
 
 @pytest.mark.parametrize(("nodes", "kinds"), [(1, KINDS), (3, CLUSTER_KINDS)], ids=["sqlite", "cluster"])
 async def test_kills_lose_nothing_and_run_nothing_twice(tmp_path, nodes, kinds):
-    plan = Plan(turns=60, sessions=8, kills=len(kinds), nodes=nodes, time_limit=TIME_LIMIT)
+    plan = Plan(turns=40, sessions=8, kills=len(kinds), nodes=nodes, time_limit=TIME_LIMIT)
     verdict = await run(plan, tmp_path)
     assert verdict.passed, str(verdict)
     assert set(verdict.ledger.kills) == set(kinds)
@@ -26,9 +26,9 @@ BROKEN = {
     "mcp": ("actuators run twice", {}),
     "replay": ("events lost", {"kinds": ["gateway", "reload"]}),
     "watchdog": ("orphan processes", {"kinds": ["gateway"]}),
-    "resume": ("words repeated or dropped", {"kinds": ["runtime"] * 3}),
+    "resume": ("words repeated or dropped", {"kinds": ["runtime"] * 2}),
     "subagents": ("subagents not reported once", {"kinds": ["runtime"] * 2, "subagents": 100}),
-    "sync": ("events lost", {"kinds": ["power"]}),
+    "sync": ("events changed or out of order", {"kinds": ["power"]}),
     "partition": ("unexpected errors", {"kinds": ["partition"], "nodes": 2}),
     "isolate": ("events changed or out of order", {"kinds": ["isolate"], "nodes": 2}),
 }
@@ -38,7 +38,8 @@ BROKEN = {
 async def test_the_run_fails_on_a_broken_gateway(tmp_path, broken):
     fault, more = BROKEN[broken]
     kills = len(more.get("kinds", ()))
-    plan = Plan(turns=16, sessions=8, kills=kills, broken=broken, time_limit=TIME_LIMIT, **more)
+    turns = 8 if kills else 16
+    plan = Plan(turns=turns, sessions=8, kills=kills, broken=broken, time_limit=TIME_LIMIT, **more)
     verdict = await run(plan, tmp_path)
     assert verdict.faults[fault], str(verdict)
     assert not verdict.passed

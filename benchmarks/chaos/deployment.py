@@ -29,6 +29,8 @@ LIMITS = {
     "drain_timeout": 1,
     "rpc_timeout": 6,
 }
+BROKEN_LIMITS = {"tool_timeout": 5, "permission_timeout": 5}
+"""A broken gateway may lose an answer, and the turn then waits for these."""
 OUTAGE = 1.5 * LIMITS["lease"]
 """Long enough for a node to lose its sessions."""
 PARTITION = 2 * LIMITS["lease"]
@@ -50,7 +52,8 @@ class Deployment(contextlib.AsyncExitStack):
         self._orphan_checks: list[asyncio.Task[None]] = []
 
     async def start(self, folder: Path, provider: Any, mcp_url: str, count: int, broken: str | None) -> None:
-        config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": LIMITS}
+        limits = LIMITS | BROKEN_LIMITS if broken else LIMITS
+        config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": limits}
         config |= {"mcp": {MCP_SERVER: {"url": mcp_url}}, "agents": {"default": {"mcp": [MCP_SERVER]}}}
         nodes = [Gateway(folder / f"node-{n}", dict(config), port=free_port()) for n in range(count)]
         if count > 1:

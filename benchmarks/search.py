@@ -59,7 +59,8 @@ _FILL = """
     INSERT INTO ledger (
         position, owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens,
         cached_tokens, estimated, attributes, cost
-    ) SELECT n, owner, id, id, 'main/m' || n % 3, at, 900, 100, 1000, 0, false, attributes, 0.001 FROM copies;
+    ) SELECT n, owner, id, id, 'main/m' || (n % 3), at, 900, 100, 1000, 0, false, attributes, 0.001
+    FROM copies;
     UPDATE search_sessions SET changed_at = NULL;"""
 
 

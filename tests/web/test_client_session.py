@@ -4,6 +4,7 @@ import pytest
 from httpx import URL
 
 from tests.support.provider import Call, Gate, HttpError, StreamError
+from tests.support.waiting import until
 from tests.web.network import edit_frames
 from tests.web.pages import KEY, PNG_URL
 
@@ -304,6 +305,27 @@ async def test_the_operator_moves_a_session_to_a_preset_and_changes_its_attribut
     operator = f"new client.Turngate({{url: '{gateway.url}', token: '{KEY}'}})"
     listed = await tab.value(f"{operator}.listSessions({{agent: 'helpdesk'}})")
     assert listed["sessions"][0]["id"] == tab.id
+
+
+async def test_an_operators_page_searches_sums_exports_and_erases(new_tab, start_gateway, origin):
+    gateway = start_gateway({"auth": {"api_keys": [KEY], "allowed_origins": [origin]}})
+    session_id = (await gateway.create(owner="a/b", attributes={"tenant": "acme"}))["id"]
+    await gateway.turn(session_id, "Zeppelin")
+    tab = await new_tab(via=gateway)
+    await tab.run(f"window.operator = new client.Turngate({{url: '{gateway.url}', token: '{KEY}'}})")
+    search = "operator.listSessions({q: 'zeppelin', attributes: {tenant: 'acme'}})"
+
+    async def previews():
+        return [session["preview"] for session in (await tab.value(search))["sessions"]]
+
+    assert await until(previews) == ["Zeppelin"]
+    summary = await tab.value("operator.usageSummary({groupBy: 'owner', since: new Date(0)})")
+    assert [(group["key"], group["turns"]) for group in summary["groups"]] == [("a/b", 1)]
+    exported = await tab.value("operator.exportUser('a/b').then((blob) => blob.text())")
+    assert "Zeppelin" in exported
+    assert exported.endswith('{"type":"end"}\n')
+    await tab.run("await operator.eraseUser('a/b')")
+    assert await previews() == []
 
 
 async def test_an_operators_page_with_no_tools_gets_the_default_presets(new_tab, start_gateway, origin):

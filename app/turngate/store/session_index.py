@@ -82,6 +82,9 @@ class _Query:
 class SessionIndex(ABC):
     """Finds sessions by their summaries."""
 
+    steps_at_once = 1
+    """How many `WALK_STEP`s one statement takes. SQLite's run on the event loop, so they must be short."""
+
     def __init__(self, fetch: RunSql) -> None:
         self._fetch = fetch
 
@@ -142,10 +145,11 @@ class SessionIndex(ABC):
             elif open:
                 query.start_from("(SELECT id FROM sessions WHERE open LIMIT 1000000000) AS c", "s.id = c.id")
             query.narrow(owner, agent, set(tags), open, past)
-            # SQLite runs on the event loop, so a search for common words looks at a few sessions at a time.
+            # A search for common words looks at a stretch of sessions at a time.
             last = None
             if terms and not query.sorts:
-                stop = await self._fetch(query.select(query.position, f"1 OFFSET {WALK_STEP}"), *query.values)
+                step = self.steps_at_once * WALK_STEP
+                stop = await self._fetch(query.select(query.position, f"1 OFFSET {step}"), *query.values)
                 if last := (stop[0][0], stop[0][1]) if stop else None:
                     query.conditions.append(f"({query.position}) >= ({query.values.mark(*last)})")
             query.conditions += [self._has_term(query.values.mark(t)) for t in terms if t != rare_term]

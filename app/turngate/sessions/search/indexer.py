@@ -62,9 +62,10 @@ class Indexer:
         """Have a search find what was said a moment ago."""
         with suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_TIMEOUT):
-                if under_way := list(self._running.values()):  # These may have read an earlier state.
-                    await asyncio.wait(under_way)
                 if waiting := await self._store.search.waiting_among_newest(owner, NEWEST):
+                    # Work that is under way may have read an earlier state.
+                    if under_way := [self._running[each] for each in waiting if each in self._running]:
+                        await asyncio.wait(under_way)
                     await asyncio.wait(map(self._start, waiting))
 
     def _start(self, session_id: str) -> asyncio.Task[None]:

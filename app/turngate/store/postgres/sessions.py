@@ -41,6 +41,8 @@ _DELETE = """
 
 
 class PostgresIndex(SessionIndex):
+    steps_at_once = 8
+
     def __init__(self, node: Node) -> None:
         super().__init__(node.pool.fetch)
         self._node = node

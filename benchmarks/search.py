@@ -102,7 +102,9 @@ async def fill_postgres(url: str, count: int) -> None:
 async def filled(stack: ExitStack, count: int, postgres: Postgres | None) -> Gateway:
     url = postgres.new_database() if postgres else None
     config = {"auth": {"api_keys": [KEY]}, **({"database_url": url} if url else {})}
-    gateway = stack.enter_context(Gateway(stack.enter_context(tempfile.TemporaryDirectory()), config))
+    gateway: Gateway = stack.enter_context(
+        Gateway(stack.enter_context(tempfile.TemporaryDirectory()), config)
+    )
     await gateway.turn((await gateway.create(owner="user-7"))["id"], "Hello")
     gateway.stop()
     if url:

@@ -85,6 +85,13 @@ async def test_a_search_follows_the_conversation_and_shows_callers_only_their_ow
     assert (await gateway.get(f"/v1/sessions/{first}"))["preview"] == "Fresh start"
 
 
+async def test_a_conversation_that_a_session_was_created_with_is_found(gateway):
+    messages = [{"role": "user", "content": "Hi there"}, {"role": "assistant", "content": "Gondolas ahead"}]
+    session = await gateway.create(messages=messages)
+    assert session["preview"] == "Hi there"
+    await finds(gateway, [session["id"]], q="gondolas")
+
+
 async def test_filters_combine_and_a_page_is_filled_past_sessions_of_another_status(gateway):
     async with Client(gateway.url, KEY) as client:
 

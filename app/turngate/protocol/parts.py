@@ -147,3 +147,8 @@ def preview_of(content: Content) -> str:
     """The start of the text, on one line."""
     start = text_of(content).lstrip()[: 8 * PREVIEW_LENGTH]
     return " ".join(start.split())[:PREVIEW_LENGTH].rstrip()
+
+
+def preview_of_first_input(messages: list[JsonObject]) -> str:
+    first = next((message["content"] for message in messages if message["role"] == "user"), "")
+    return preview_of(load_content(first))

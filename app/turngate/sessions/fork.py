@@ -10,7 +10,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import SessionForked
-from turngate.protocol.parts import ImagePart, as_parts, load_content
+from turngate.protocol.parts import ImagePart, as_parts, load_content, preview_of_first_input
 from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
 from turngate.sessions.log.branches import branch_of, no_such_turn
@@ -36,6 +36,7 @@ async def copy_conversation(source: Session, fork: Session, point: ForkPoint) ->
     kept, left_out = await _messages(source, branch.turns, point)
     messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
     fork.log.event(SessionForked(source=source.id, messages=messages))
+    fork.state.preview = preview_of_first_input(messages)
     if page_tools := await source.archive.record(records.AGUI_TOOLS, list[Tool]):
         fork.log.put(records.AGUI_TOOLS, page_tools)
     if not messages:

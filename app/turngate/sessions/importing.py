@@ -13,7 +13,7 @@ from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import SessionImported
 from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage, unanswered_calls
-from turngate.protocol.parts import images_of
+from turngate.protocol.parts import images_of, preview_of_first_input
 from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
 from turngate.sessions.commands import frame_size
@@ -40,6 +40,7 @@ async def import_conversation(caller: Caller, session: Session, given: list[Any]
         shown.append({"id": message_id(1, index), **fields, **failure, **place})
     frame_size(shown, "messages")
     session.log.event(SessionImported(messages=shown))
+    session.state.preview = preview_of_first_input(shown)
     session.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
     if not can.history:
         session.state.recap_from = 1

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from turngate.access.caller import Caller
+from turngate.access.tokens import check_not_revoked
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
 from turngate.sessions.fork import ForkPoint, copy_conversation
@@ -104,6 +105,8 @@ class Registry:
             if asked.messages:
                 session.runtime.unload()  # The first turn opens it again, with the conversation.
                 await import_conversation(caller, session, asked.messages)
+            if caller.revocable:  # The user may have been erased while this waited for a runtime.
+                check_not_revoked(caller, await self._store.tokens.revocations([caller.revocation_name]))
             return await self._add(caller, session, key)
         finally:
             await self._discard_unless_added(session)
@@ -174,13 +177,12 @@ class Registry:
             session.abandon(_LEASE_LOST)
 
     def _new(self, config: Config) -> Session:
-        state = State(config.created_at)
+        state = State(config.created_at, preview="")
         return Session(self.resources, new_id("ses"), config, state, seq=0, epoch=1, on_closed=self._closed)
 
     async def _add(
         self, caller: Caller, session: Session, key: str | None, files_from: str | None = None
     ) -> str:
-        session.state.preview = None if session.log.seq else ""
         session.log.save_config()
         session.check_memory(session.log.size)
         async with self.resources.quotas.new_session(caller, session.log.size + session.state.file_bytes):

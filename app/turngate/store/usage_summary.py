@@ -52,7 +52,7 @@ async def summarize(fetch: RunSql, group_by: str, since: float, until: float) ->
     )
     groups: dict[str | None, list[float]] = {}
     rest: list[float] = [0] * len(_COLUMNS)
-    for dimension, name, *sums in sorted(await fetch(query, *values)):
+    for dimension, name, *sums in sorted(map(tuple, await fetch(query, *values))):
         if dimension == _ALL and not by_day:
             rest = sums
         else:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -21,7 +22,7 @@ from turngate.protocol.log_events import (
     TurnAccepted,
     TurnRewound,
 )
-from turngate.protocol.parts import load_content, preview_of
+from turngate.protocol.parts import preview_of, preview_of_first_input
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import ToolCall, lost_result, message_place
 from turngate.protocol.views import Feedback
@@ -176,15 +177,19 @@ class Archive:
         return []
 
     async def find_preview(self, state: State) -> None:
-        """Fill in `state.preview` if it is not known, as in a fork or a session of format 1."""
+        """Fill in `state.preview` for a session of format 1, which stored none."""
         if state.preview is not None:
             return
-        inputs = [message["content"] for message in await self.first_messages() if message["role"] == "user"]
-        content = load_content(inputs[0]) if inputs else ""
-        if not inputs and state.turns:
-            content = (await self.event(state.turns[0].accepted_seq, TurnAccepted)).input
+        preview = ""
+        with suppress(DamagedError):  # Only those who read the log need to hear of that.
+            ended = await self._store.sessions.scan(self._id, records.ORDER, limit=1)
+            first = decode_record(ended[0][1], EndedTurn) if ended else next(iter(state.turns), None)
+            if first and first.id:
+                preview = preview_of((await self.event(first.accepted_seq, TurnAccepted)).input)
+            elif first:
+                preview = preview_of_first_input(await self.first_messages())
         if state.preview is None:  # A reset may have come between.
-            state.preview = preview_of(content)
+            state.preview = preview
 
     async def page(
         self, running: EndedTurn | None, seq: int, before: tuple[int, int] | None, limit: int

@@ -349,7 +349,7 @@ class State(Struct, omit_defaults=True):
     postponed_until: float = 0
     """No scheduled turn starts before this, because a queue was full or a quota was reached."""
     preview: str | None = None
-    """The start of the first input. None if that has to be read from the log."""
+    """The start of the first input. Format 1 stored none, so there it has to be read from the log."""
     ratings: dict[Rating, int] = {}
     """How many turns have each rating."""
 

@@ -55,7 +55,9 @@ class Deployment(contextlib.AsyncExitStack):
         limits = LIMITS | BROKEN_LIMITS if broken else LIMITS
         config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": limits}
         config |= {"mcp": {MCP_SERVER: {"url": mcp_url}}, "agents": {"default": {"mcp": [MCP_SERVER]}}}
-        nodes = [Gateway(folder / f"node-{n}", dict(config), port=free_port()) for n in range(count)]
+        nodes: list[Any] = [
+            Gateway(folder / f"node-{n}", dict(config), port=free_port()) for n in range(count)
+        ]
         if count > 1:
             self._postgres = self.enter_context(Postgres())
             self._link(nodes, self._postgres.new_database())

@@ -101,6 +101,8 @@ async def test_each_customer_has_their_own_chat_tools_and_orders(tmp_path):
             await expect(ann.part("from-app")).to_contain_text("refund for order 101 has arrived")
             await expect(ann.answers.last).to_contain_text("refund for order 101 has arrived")
 
+            await expect(ann.button("Answer again")).to_be_hidden()
+
             await ann.say("My card is 4242 4242 4242 4242")
             await expect(ann.part("notice")).to_contain_text("keep card numbers out")
             await expect(ann.log).not_to_contain_text("4242")

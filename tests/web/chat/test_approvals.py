@@ -41,6 +41,7 @@ async def test_a_double_click_answers_one_call_and_a_denial_has_its_reason(open_
         if (allow && !allow.tried) allow.click(), (allow.tried = true);
     }).observe(chat.shadowRoot, {subtree: true, childList: true})""")  # a click on each card as it appears
     await chat.say("Pay both")
+    await expect(chat.part("call")).to_contain_text(["Needs approval", "Queued"])
 
     await chat.button("Allow").dblclick(delay=100)
 

@@ -194,7 +194,7 @@ async def test_earlier_messages_load_in_place_and_a_reader_is_not_pulled_to_the_
     await expect(chat.answers.last).to_be_in_viewport()
     await expect(chat.button("New chat")).to_be_hidden()
     await chat.button("Show earlier messages").scroll_into_view_if_needed()
-    oldest = chat.log.get_by_text(await chat.inputs.first.inner_text(), exact=True)
+    oldest = chat.log.get_by_text(await chat.inputs.first.text_content(), exact=True)
     before = await oldest.bounding_box()
 
     await chat.button("Show earlier messages").click()

@@ -71,4 +71,5 @@ def test_deep_or_unclosed_marks_exhaust_neither_stack_nor_memory(compare):
     ]
     texts = [piece * 20_000 + "a" + piece * 20_000 for piece in repeated]
     texts += ["![" * 20_000 + "a" + "](b)" * 20_000, "|a" * 64 + "\n" + "|-" * 64 + "\n" + "a\n" * 100_000]
+    texts.append("http://@[" * 200_000)  # Searched anew from each scheme, this takes minutes.
     assert compare(texts, "survive") == []

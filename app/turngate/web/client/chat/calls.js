@@ -54,11 +54,11 @@ export function callView(chat, { name }) {
     );
   }
 
-  function update({ call, status }) {
+  function update({ call, status, held }) {
+    element.dataset.status = held ? "held" : status;
+    setText(badge, held ? labels.queued : labels[CALL_LABELS[status]]);
     if (call === shown.call && status === shown.status) return;
     shown = { call, status };
-    element.dataset.status = status;
-    setText(badge, labels[CALL_LABELS[status]]);
     setText(
       preview,
       withVisibleMarks(

@@ -95,7 +95,7 @@ export function isSendKey({ key, shiftKey, isComposing, keyCode }) {
 }
 
 /**
- * Returns a function that makes `parent`'s children show a list of items.
+ * Returns a function that makes `parent`'s children show a list of items, and gives the views by key.
  * `create(item)` gives `{element, update?}` once for each key, so focus, selection and open details last.
  */
 export function keyedList(parent, keyOf, create) {
@@ -112,6 +112,6 @@ export function keyedList(parent, keyOf, create) {
       if (view.element === next) next = next.nextSibling;
       else parent.insertBefore(view.element, next);
     }
-    views = kept;
+    return (views = kept);
   };
 }

@@ -24,6 +24,8 @@ export function parseInline(text, definitions) {
   const brackets = [];
   /** Links do not nest, so a bracket before the last link opens none. */
   let lastLink = -1;
+  /** No text is searched twice for an address, which keeps this linear. */
+  let soughtTo = 0;
   let codeEnds;
   let at = 0;
 
@@ -50,13 +52,21 @@ export function parseInline(text, definitions) {
     return markdownNode("code", [padded ? code.slice(1, -1) : code]);
   }
 
-  function readAddress(mark, index) {
-    const [whole, address, email] =
-      mark === "<" ? (matchAt(AUTOLINK, text, index) ?? []) : Array(2).fill(bareAddress(text, index));
+  function readAutolink(index) {
+    const [whole, address, email] = matchAt(AUTOLINK, text, index) ?? [];
     const href = email ? `mailto:${email}` : address;
-    if (!href || whole.length <= mark.length || !isSafeAddress(href)) return mark;
+    if (!href || !isSafeAddress(href)) return "<";
     at = index + whole.length;
     return linkNode({ href }, [address ?? email]);
+  }
+
+  function readBareAddress(scheme, index) {
+    if (index < soughtTo) return scheme;
+    const [href, end] = bareAddress(text, index);
+    soughtTo = end;
+    if (href.length <= scheme.length || !isSafeAddress(href)) return scheme;
+    at = index + href.length;
+    return linkNode({ href }, [href]);
   }
 
   function read(mark, index) {
@@ -68,7 +78,8 @@ export function parseInline(text, definitions) {
     if (mark[0] === "`") return readCode(mark);
     if ("*_~".includes(mark[0])) return runs[runs.push(delimiterRun(text, mark, index)) - 1];
     if (mark === "]") return closeBracket(index);
-    if (!mark.endsWith("[")) return readAddress(mark, index);
+    if (mark === "<") return readAutolink(index);
+    if (!mark.endsWith("[")) return readBareAddress(mark, index);
     brackets.push({ token: tokens.length, runs: runs.length, at, isImage: mark[0] === "!" });
     return mark;
   }

@@ -74,14 +74,14 @@ export function readDefinition(line, definitions) {
   return true;
 }
 
-/** The address that is written out at `at`, without the punctuation of the sentence around it. */
+/** The address that is written out at `at`, without the sentence's punctuation; and how far it was sought. */
 export function bareAddress(text, at) {
   const [run] = matchAt(/[^\s<>`"\\，。、；：！？（）「」“”]{0,4096}/y, text, at);
-  let [depth, end] = [0, 0];
-  for (let index = 0; index < run.length; index++) {
+  let [depth, end, index] = [0, 0, 0];
+  for (; index < run.length; index++) {
     if ("([".includes(run[index])) depth++;
     else if (")]".includes(run[index]) && !depth--) break;
     if (!depth && !".,:;!?*_~'".includes(run[index])) end = index + 1;
   }
-  return run.slice(0, end);
+  return [run.slice(0, end), at + index];
 }

@@ -14,13 +14,34 @@ export function messagesView(chat) {
     ({ message }) => message.id,
     ({ message }) => messageView(chat, message),
   );
-  const update = (messages, { status, approvals, tools }) => {
-    const rows = conversationRows(messages, status === "running" || status === "waiting", tools, chat.labels);
+  let [rows, views, shown] = [[], new Map(), {}];
+  const update = (messages, state) => {
+    const { status, approvals, tools } = state;
+    const sameTurns =
+      messages.length === rows.length &&
+      status === shown.status &&
+      approvals === shown.approvals &&
+      tools === shown.tools;
+    shown = state;
+    // While an answer streams, its own row is all that changes.
+    const changed = sameTurns && rows.filter((row, at) => row.message !== messages[at]);
+    const at = changed?.length === 1 ? rows.indexOf(changed[0]) : -1;
+    if (changed?.length === 0) return;
+    if (at >= 0 && hasOnlyGrown(rows[at].message, messages[at]))
+      return views.get(messages[at].id).update((rows[at] = { ...rows[at], message: messages[at] }));
+    rows = conversationRows(messages, status === "running" || status === "waiting", tools, chat.labels);
     for (const row of rows)
       row.approvals = row.message.toolCalls?.some((call) => call.status === "running") ? approvals : null;
-    show(rows);
+    views = show(rows);
   };
   return { element, update };
+}
+
+function hasOnlyGrown(before, after) {
+  return (
+    after.status === "streaming" &&
+    ["id", "status", "toolCalls"].every((field) => before[field] === after[field])
+  );
 }
 
 function messageView(chat, { role, origin }) {
@@ -29,6 +50,8 @@ function messageView(chat, { role, origin }) {
   const name = chat.labels[origin ? "fromApp" : role === "user" ? "you" : "agent"];
   const speaker = h("span", { class: origin ? "muted" : "visually-hidden" }, name);
   const element = h("li", { class: `message ${author}`, part: `message ${author}` }, speaker, body.elements);
+  // Once the browser has measured a message, it can skip it while out of view with no jump in the scrolling.
+  requestAnimationFrame(() => requestAnimationFrame(() => element.classList.add("measured")));
   let shown = {};
   let footer;
   const update = (row) => {
@@ -43,7 +66,7 @@ function messageView(chat, { role, origin }) {
 }
 
 function isSameRow(one, other) {
-  return ["message", "isSteer", "ending", "isLatest", "acted", "approvals"].every(
+  return ["message", "isSteer", "ending", "isLatest", "final", "approvals"].every(
     (field) => one[field] === other[field],
   );
 }
@@ -63,9 +86,10 @@ function assistantMessageView(chat) {
     if (message.reasoning) showReasoning ??= reasoningView(prose, labels);
     showReasoning?.(message);
     showProse(message.text);
-    showCalls(
-      message.toolCalls.map((call) => ({ call, status: callStatus(call, message.turnId, approvals ?? []) })),
-    );
+    const statuses = message.toolCalls.map((call) => callStatus(call, message.turnId, approvals ?? []));
+    // The calls after one that needs approval have not begun.
+    const isHeld = (at) => statuses[at] === "running" && statuses.slice(0, at).includes("waiting");
+    showCalls(message.toolCalls.map((call, at) => ({ call, status: statuses[at], held: isHeld(at) })));
   };
   return { elements: [prose, calls], update };
 }

@@ -3,7 +3,7 @@
 import { callStatus } from "./calls.js";
 import { fillLabel } from "./labels.js";
 
-/** One row for each message: `{message, isSteer}`, and at the end of a turn `{ending, failed, answer, isLatest, acted}`. */
+/** One row for each message: `{message, isSteer}`, and at the end of a turn `{ending, failed, answer, isLatest, final}`. */
 export function conversationRows(messages, running, tools, labels) {
   const turns = [];
   for (const message of messages) {
@@ -29,7 +29,10 @@ export function conversationRows(messages, running, tools, labels) {
         .filter(Boolean)
         .join("\n\n"),
       isLatest: turn === latest,
-      acted: turn === latest && answers.some(({ toolCalls }) => toolCalls.some(mayHaveActed)),
+      // Only the application may send its note again.
+      final:
+        turn === latest &&
+        (Boolean(turn[0].origin) || answers.some(({ toolCalls }) => toolCalls.some(mayHaveActed))),
     };
     return turn.map((message, at) => ({
       message,

@@ -8,6 +8,11 @@ export const MESSAGE_STYLES = css`
     display: flex;
     flex-direction: column;
     gap: 8px;
+    contain-intrinsic-height: auto 100px;
+  }
+  .measured:nth-last-child(n + 10) {
+    content-visibility: auto;
+    overflow-clip-margin: 12px;
   }
   .message + .message {
     margin-top: 16px;

@@ -59,10 +59,10 @@ export function turnFooterView(chat, messageElement) {
     copy.hidden = !row.answer;
     // Only the latest turn is repeated, because to repeat another drops all that came after it.
     // Nor is one that has acted: the model would forget a payment, and make it again.
-    const repeatable = row.isLatest && !row.acted;
+    const repeatable = row.isLatest && !row.final;
     retry.hidden = !repeatable || !row.ending;
     regenerate.hidden = !repeatable || Boolean(row.ending);
-    carryOn.hidden = !row.acted || !row.ending;
+    carryOn.hidden = !row.final || !row.ending;
     for (const [rating, button] of thumbs) {
       button.hidden = !row.answer || row.message.role !== "assistant" || !row.message.turnId;
       button.ariaPressed = String(row.message.feedback?.rating === rating);

@@ -2,14 +2,19 @@
 
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import psutil
 
 from benchmarks.speed.pacing import MILLISECOND
-from benchmarks.speed.tab import Tab
 
 Figures = dict[str, float]
+
+
+class Reader(Protocol):
+    @property
+    def delays(self) -> Sequence[int]: ...
 
 
 def cpu_seconds(*processes: psutil.Process) -> float:
@@ -23,7 +28,7 @@ def percentiles(nanoseconds: Iterable[int], prefix: str = "") -> Figures:
     return {f"{prefix}p{rank} ms": ordered[len(ordered) * rank // 100] / MILLISECOND for rank in (50, 99)}
 
 
-def token_delays(tabs: list[Tab], expected: int) -> Figures:
+def token_delays(tabs: Sequence[Reader], expected: int) -> Figures:
     """A round in which a tab misses a token, or gets one twice, counts for nothing."""
     if wrong := [len(tab.delays) for tab in tabs if len(tab.delays) != expected]:
         raise RuntimeError(f"{len(wrong)} tabs did not get {expected} tokens; one got {wrong[0]}")

@@ -36,7 +36,7 @@ async def paced(relay: Relay, sessions: int, tokens: int) -> Figures:
     turns = []
     for number, tab in enumerate(tabs):
         del tab.delays[:]
-        turns.append(tab.turn(f"pace {tokens} {RATE} {first + _offset(number, sessions)}"))
+        turns.append(tab.turn(f"pace {tokens} {RATE} {first + start_offset(number, sessions)}"))
     await asyncio.sleep((first - time.monotonic_ns()) / 1e9)
     cpu = cpu_seconds(relay.process)
     await asyncio.gather(*turns)
@@ -65,7 +65,7 @@ def _sync_milliseconds() -> float:
     return statistics.median(times) * 1000
 
 
-def _offset(number: int, sessions: int) -> int:
+def start_offset(number: int, sessions: int) -> int:
     """When a stream begins: spread over a second, and over the milliseconds between two tokens."""
     gap = 1000 // RATE
     return (number * RATE // sessions * gap + number % gap) * MILLISECOND

@@ -35,6 +35,7 @@ class Relay(ABC):
         self.process = psutil.Process(pid)
         self.port = port
         self.tabs: list[Tab] = []
+        self.tab_type = Tab
 
     @abstractmethod
     async def _connect(self) -> Tab: ...
@@ -53,7 +54,7 @@ class Relay(ABC):
 class Plain(Relay):
     async def _connect(self) -> Tab:
         session_id = str(uuid.uuid4())
-        return await Tab.connect(self.port, f"/{session_id}", session_id)
+        return await self.tab_type.connect(self.port, f"/{session_id}", session_id)
 
 
 class Turngate(Relay):
@@ -65,6 +66,7 @@ class Turngate(Relay):
         self.gateway = gateway
         self._http = http
         self._token = ""
+        self._sessions = 0
 
     async def call(self, method: str, path: str, body: Any = None, token: str = KEY) -> Any:
         url, headers = f"http://127.0.0.1:{self.port}{path}", {"Authorization": f"Bearer {token}"}
@@ -81,12 +83,17 @@ class Turngate(Relay):
 
     async def attach(self, session_id: str, token: str) -> Tab:
         path = f"/v1/sessions/{session_id}/ws?batch=1"
-        return await Tab.connect(self.port, path, session_id, token, greeting="session/attached")
+        return await self.tab_type.connect(self.port, path, session_id, token, greeting="session/attached")
+
+    async def new_session(self) -> tuple[str, str]:
+        """Its id, and its user's token."""
+        if self._sessions % SESSIONS_PER_USER == 0:
+            self._token = await self.token(f"user-{self._sessions}")
+        self._sessions += 1
+        return await self.create(self._token), self._token
 
     async def _connect(self) -> Tab:
-        if len(self.tabs) % SESSIONS_PER_USER == 0:
-            self._token = await self.token(f"user-{len(self.tabs)}")
-        return await self.attach(await self.create(self._token), self._token)
+        return await self.attach(*await self.new_session())
 
 
 @asynccontextmanager

@@ -11,10 +11,8 @@ from typing import Any
 
 import psutil
 
-from benchmarks.speed.figures import Figures, cpu_seconds, percentiles, token_delays
-from benchmarks.speed.relaying import RATE
+from benchmarks.speed.figures import Figures, cpu_seconds
 from benchmarks.speed.relays import Turngate, gateway_with, running
-from benchmarks.speed.tab import Tab
 from tests.support.ports import free_port
 from tests.support.stdio import Runtime
 
@@ -70,7 +68,10 @@ async def first_token(repeats: int) -> Figures:
             times.append(tab.first_token_at - began)
             tab.close()
     # On asyncio's own loop, since uvloop lacks an option that the stdio client uses.
-    cold = [await asyncio.to_thread(asyncio.run, _first_token_of_a_new_runtime()) for _ in range(5)]
+    cold = [
+        await asyncio.to_thread(asyncio.run, _first_token_of_a_new_runtime())
+        for _ in range(1 + repeats // 50)
+    ]
     return {"warm ms": statistics.median(times) / 1e6, "new runtime ms": statistics.median(cold) * 1e3}
 
 
@@ -82,24 +83,3 @@ async def _first_token_of_a_new_runtime() -> float:
             turn = await runtime.start_turn(await runtime.start_session(model="demo/echo"), "hello")
             await turn.event("token")
             return time.monotonic() - began
-
-
-async def whole_path(sessions: int, tokens: int) -> Figures:
-    """The model server answers at once, so all of the wait for a first token is added by what is between."""
-    async with gateway_with_model() as gateway:
-        tabs = await gateway.open(sessions)
-        await asyncio.gather(*(tab.turn(f"pace 2 {RATE}") for tab in tabs))
-
-        async def turn(number: int, tab: Tab) -> int:
-            await asyncio.sleep(number / sessions)
-            del tab.delays[:]
-            began = time.monotonic_ns()
-            await tab.turn(f"pace {tokens} {RATE}")
-            return tab.first_token_at - began
-
-        own, theirs = cpu_seconds(gateway.process), cpu_seconds(*runtimes_of(gateway))
-        waits = await asyncio.gather(*(turn(number, tab) for number, tab in enumerate(tabs)))
-        own, theirs = cpu_seconds(gateway.process) - own, cpu_seconds(*runtimes_of(gateway)) - theirs
-        scale = 1e6 / (sessions * tokens)
-        cpu = {"gateway CPU µs": own * scale, "runtime CPU µs": theirs * scale}
-        return cpu | token_delays(tabs, tokens) | percentiles(waits, "first token ")

@@ -1,6 +1,7 @@
 """Steady use for a set time, to show whether memory, descriptors or the write-ahead log creep."""
 
 import asyncio
+import math
 import random
 import time
 
@@ -16,12 +17,13 @@ PERIODS = 5
 MIB = 1024 * 1024
 
 
-async def soak(seconds: float) -> list[Figures]:
+async def soak(seconds: float, scale: float) -> list[Figures]:
     """The highest readings in each fifth of the time."""
     async with gateway_with_model(limits={"idle_session": 20}) as gateway:
         began = time.monotonic()
         ended: list[int] = []
-        users = asyncio.gather(*(_use(gateway, number, began + seconds, ended) for number in range(USERS)))
+        count, tokens = math.ceil(USERS * scale), math.ceil(TOKENS * scale)
+        users = asyncio.gather(*(_use(gateway, n, tokens, began + seconds, ended) for n in range(count)))
         periods = []
         for period in range(1, PERIODS + 1):
             samples = []
@@ -35,16 +37,16 @@ async def soak(seconds: float) -> list[Figures]:
     return periods
 
 
-async def _use(gateway: Turngate, number: int, until: float, ended: list[int]) -> None:
+async def _use(gateway: Turngate, number: int, tokens: int, until: float, ended: list[int]) -> None:
     """Sessions of a few turns, with a tool call and a new socket for each. Half are deleted, half left."""
     chance, token = random.Random(number), await gateway.token(f"user-{number}")
-    await asyncio.sleep(chance.random() * TOKENS / RATE)
+    await asyncio.sleep(chance.random() * tokens / RATE)
     while time.monotonic() < until:
         session_id = await gateway.create(token)
         for _ in range(TURNS_PER_SESSION):
             tab = await gateway.attach(session_id, token)
-            await tab.turn(f"tool {TOKENS} {RATE}")
-            token_delays([tab], TOKENS)
+            await tab.turn(f"tool {tokens} {RATE}")
+            token_delays([tab], tokens)
             tab.close()
             ended.append(number)
         if chance.random() < 0.5:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from benchmarks.speed.figures import Figures
 
 Results = dict[str, dict[str, Figures]]
-"""Medians, by work and then by relay, or by kind of noise or cost."""
+"""Medians, by work and then by server, or by kind of noise or cost."""
 
 BEHIND_MS = 1000
 """A relay keeps up if no stream's last token is later than this."""
 IN_STEP = 15
 """Ten times the work may take this many times the CPU, since rounds differ by up to a half."""
+SYNCS_PER_TOOL_CALL = 2
+"""One for the request, and one for its answer."""
 NEIGHBOUR_MS = 100
 """The most that one user's p99 delay may be while another is at the limits of their quotas."""
 
@@ -27,12 +29,12 @@ class Target(NamedTuple):
 
 
 _RATIOS = (
-    ("burst", "CPU µs", "websocketd", 0.75),
+    ("burst", "CPU µs", "websocketd", 0.5),
+    ("burst-websockets", "CPU µs", "websocketd", 0.75),
     ("burst", "CPU µs", "textbook", 0.2),
     ("200", "CPU µs", "textbook", 0.9),
-    ("200", "CPU µs", "websocketd", 1.75),
+    ("200", "CPU µs", "websocketd", 1.5),
     ("1000", "p99 ms", "websocketd", 1),
-    ("tools", "p50 ms", "textbook", 2),
 )
 _FIGURES = (
     ("200", "p99 ms", 10),
@@ -45,12 +47,17 @@ _FIGURES = (
 
 def targets(results: Results) -> Iterator[Target]:
     ours = {work: relays["Turngate"] for work, relays in results.items() if "Turngate" in relays}
+    yield from _beside_frameworks(results.get("frameworks", {}))
+    if textbook := results.get("tools", {}).get("textbook"):
+        allowed = 2 * textbook["p50 ms"] + SYNCS_PER_TOOL_CALL * ours["tools"]["fsync ms"]
+        name = f"tools: p50 ms / (2 x textbook's + {SYNCS_PER_TOOL_CALL} syncs)"
+        yield Target(name, ours["tools"]["p50 ms"] / allowed, 1)
     for noise, figures in results.get("neighbours", {}).items():
         yield Target(f"neighbours: {noise}, p99 ms", figures["p99 ms"], NEIGHBOUR_MS)
     for name, figures in results.get("costs", {}).items():
         yield Target(f"costs: {name}, CPU x10 / x1", figures["CPU ms x10"] / figures["CPU ms x1"], IN_STEP)
     for work, figure, other, limit in _RATIOS:
-        if work in ours:
+        if other in results.get(work, {}):
             ratio = ours[work][figure] / results[work][other][figure]
             yield Target(f"{work}: {figure} / {other}'s", ratio, limit)
     for work, figure, limit in _FIGURES:
@@ -67,3 +74,10 @@ def targets(results: Results) -> Iterator[Target]:
         if name.endswith(" x1 ms"):
             what = name.removesuffix(" x1 ms")
             yield Target(f"growth: {what}, x10 / x1", growth[f"{what} x10 ms"] / small, 2)
+
+
+def _beside_frameworks(servers: dict[str, Figures]) -> Iterator[Target]:
+    ours = {name: figures["CPU µs"] for name, figures in servers.items() if name.startswith("Turngate")}
+    if theirs := [figures["CPU µs"] for name, figures in servers.items() if name not in ours]:
+        for name, cpu in ours.items():
+            yield Target(f"frameworks: {name}, CPU µs / the cheaper framework's", cpu / min(theirs), 0.35)

@@ -122,6 +122,20 @@ async def test_a_function_never_gets_arguments_that_were_written_for_another_pag
     assert [list(schema["properties"]) for schema in schemas] == [["card"], ["email"]]
 
 
+async def test_a_call_that_is_written_for_an_earlier_rounds_schema_fails(chat, provider):
+    socket = await page(chat, "1", tool("submit", "card"), tool("next"))
+    provider.reply(Call("next"))
+    provider.reply(Call("submit", {"card": "4242"}))
+    turn = await socket.call("turn/start", input="pay")
+    params = await claim(chat, socket)
+    await socket.call("page/tools/set", tabId="1", tools=[tool("submit", "email")])
+
+    await socket.call("tool/respond", **params, content="done")
+
+    await chat.ended(turn["turnId"])
+    assert NO_PAGE in provider.requests[-1].results[-1]
+
+
 async def test_a_sender_that_does_not_claim_loses_its_first_pick(chat, provider):
     sender, other = await page(chat, "1", tool("a")), await page(chat, "2", tool("a"))
     provider.reply(Call("a"))

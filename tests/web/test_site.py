@@ -6,6 +6,7 @@ import pytest
 import pytest_asyncio
 
 from tests.support.browser import chromium
+from tests.support.gateway import Gateway, provider_config
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
 from tests.web.pages import KEY, Tab
@@ -45,6 +46,7 @@ SCRIPTS = {
     const options = {webmcp: true, tools: {paint}};""",
 }
 NO_PAGE = "no longer has open"
+with_a_short_grace = pytest.mark.parametrize("visit", ["gateway"], indirect=True)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -67,8 +69,21 @@ class SiteTab(Tab):
         await self.until("state.status === 'idle'")
 
 
+@pytest.fixture(scope="module")
+def patient_gateway(tmp_path_factory, model_server, origin):
+    """However slowly a page loads, no wait of this one runs out."""
+    auth = {"api_keys": [KEY], "allowed_origins": [origin]}
+    config = provider_config(model_server) | {
+        "auth": auth,
+        "limits": {"claim_grace": 600, "drain_timeout": 0},
+    }
+    with Gateway(tmp_path_factory.mktemp("patient"), config) as gateway:
+        yield gateway
+
+
 @pytest.fixture
-def visit(context, gateway, origin, pages_folder):
+def visit(request, context, origin, pages_folder):
+    gateway = request.getfixturevalue(getattr(request, "param", "patient_gateway"))
     for name, script in SCRIPTS.items():
         fields = {"name": name, "url": gateway.url, "token": json.dumps(KEY), "script": script}
         (pages_folder / f"{name}.html").write_text(PAGE % fields)
@@ -87,18 +102,20 @@ def offered(request):
     return {name.removeprefix("host__") for name in request.tools}
 
 
+@with_a_short_grace
 async def test_a_link_followed_during_a_call_frees_the_chat_and_back_restores_the_page(visit, provider):
     tab = await visit("a")
     provider.reply(Call("only_a", {"held": True}))
-    provider.reply(Call("only_b"))
+    provider.reply(arrived := Gate(), Call("host__only_b"))
     await tab.start("Go")
     await tab.until("Boolean(window.finish)")
 
     await tab.follow_link()
+    arrived.open()
 
     await tab.idle()
     assert "may have run" in provider.requests[1].results[0]
-    assert (tab.runs, offered(provider.requests[1])) == (["only_a", "only_b"], {"paint", "only_b"})
+    assert (tab.runs, offered(provider.requests[2])) == (["only_a", "only_b"], {"paint", "only_b"})
 
     await tab.run("history.back()")
     await tab.arrived("a")
@@ -109,6 +126,7 @@ async def test_a_link_followed_during_a_call_frees_the_chat_and_back_restores_th
     assert "only_b" not in offered(provider.requests[-1])
 
 
+@with_a_short_grace
 async def test_a_call_of_the_page_that_was_left_in_mid_turn_fails_and_says_why(visit, provider):
     tab = await visit("a")
     provider.reply(gate := Gate(), Call("look"))

@@ -42,7 +42,7 @@ class Calls(Approvals, Claims, Pages):
 
     def tool_requested(self, event: JsonObject) -> None:
         call = _call_from(event)
-        call.page_tool = self._page_tool(call.tool_name)
+        call.page_tool = self._page_tool(call)
         if earlier := self._asked_before(call):
             earlier.runtime_id = call.runtime_id
             self._send_result(earlier)

@@ -35,8 +35,11 @@ class Page:
 
 def same_fields(one: Tool, other: Tool) -> bool:
     """A page may change a schema's details as it goes, such as an `enum` of the items on screen."""
-    first, second = (tool.parameters.get("properties") or () for tool in (one, other))
-    return set(first) == set(second)
+    return fields_of(one) == fields_of(other)
+
+
+def fields_of(tool: Tool) -> set[str]:
+    return set(tool.parameters.get("properties") or ())
 
 
 def choose_offers(config: Config, pages: Iterable[Page]) -> PageTools:

@@ -7,12 +7,12 @@ stored `Config.pages` stands for the last page.
 from collections.abc import Hashable
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, decode
 from turngate.protocol.limits import MAX_TOOLS
 from turngate.protocol.log_events import ToolReleased
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.page_offers import Page, choose_offers, same_fields
+from turngate.sessions.machine.page_offers import Page, choose_offers, fields_of, same_fields
 from turngate.sessions.machine.records import Answer, Call, Config, OpenTurn, PageTools, RequestKind
 from turngate.sessions.machine.requests import Requests
 from turngate.settings import Limits
@@ -36,6 +36,8 @@ class Pages(Requests):
         """When each tab that may yet come back for its first pick closed its page."""
         self._shown: dict[str, Tool] = {}
         """The pages' tools as the model last saw each in this turn."""
+        self._shown_before: dict[str, Tool] = {}
+        """The forms that those have replaced."""
         self._held: list[Call] = []
         self._held_until: float | None = None
         """Results wait until then for a page that is loading, so that the next round has its tools."""
@@ -105,10 +107,13 @@ class Pages(Requests):
         """The model is being given the tools that are offered now."""
         config = self._log.config
         if first:
-            self._shown = {}
+            self._shown, self._shown_before = {}, {}
         for tool in config.tools if self._shown else ():
             self._shown.pop(tool.name, None)
-        self._shown |= {tool.name: tool for tool in config.pages.tools}
+        for tool in config.pages.tools:
+            if (earlier := self._shown.get(tool.name, tool)) is not tool:
+                self._shown_before[tool.name] = earlier
+            self._shown[tool.name] = tool
 
     def review_pages(self) -> None:
         """Bring the open calls' deadlines in line with the pages, and act on those that have passed."""
@@ -146,9 +151,14 @@ class Pages(Requests):
             *(call.kept_for[1] for call in calls if call.kept_for),
         ]
 
-    def _page_tool(self, name: str) -> Tool | None:
+    def _page_tool(self, call: Call) -> Tool | None:
         """The page's declaration for which the model wrote a call, or a newer form of it."""
-        shown = self._shown.get(name)
+        name = call.tool_name
+        shown, before = self._shown.get(name), self._shown_before.get(name)
+        # A round may begin just before its tools change, and then only the arguments tell which it saw.
+        args = decode(call.args) if before else None
+        if shown and before and isinstance(args, dict) and args.keys() & fields_of(before) - fields_of(shown):
+            return before
         current = next((tool for tool in self._log.config.pages.tools if tool.name == name), None)
         return current if shown is None or (current and same_fields(current, shown)) else shown
 

@@ -158,6 +158,10 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         resources.spawn(resources.journal.run())
         resources.spawn(gateway.streams.watch())
         resources.spawn(watch_descriptors())
+        if settings.webhooks:
+            from turngate.webhooks.dispatcher import Dispatcher  # Its HTTP client would slow every start-up.
+
+            resources.spawn(Dispatcher(resources).run())
         gateway.maintenance.start()
         remove_leftover_key_files(settings.data_dir)
         started = await asyncio.gather(

@@ -9,7 +9,7 @@ import apsw
 import pytest
 
 from tests.store.released.make import FOLDER
-from tests.store.samples import create, frames, read_all, used
+from tests.store.samples import create, frames, queue, queued, read_all, used
 from turngate.access.caller import Caller
 from turngate.access.tokens import Tokens
 from turngate.protocol.errors import StartupError, TurngateError
@@ -34,6 +34,7 @@ async def fill(store):
     await create(store, "deleted", log=frames(1, 2))
     for session_id in ("s", "deleted"):
         await store.sessions.write_file(session_id, f"file of {session_id}", [("0", b"\0\\\xff")])
+    await queue(store, "deleted", "webhook", owner=OWNER)
     await store.sessions.delete("deleted")
     await store.tokens.revoke(OWNER)
 
@@ -47,6 +48,7 @@ async def contents(store):
         await store.usage.totals(OWNER, 0),
         await store.usage.ledger(None, 0, 9),
         await store.tokens.revocations([OWNER]),
+        await queued(store),
     ]
 
 

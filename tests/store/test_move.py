@@ -5,7 +5,7 @@ from contextlib import closing
 import apsw
 import pytest
 
-from tests.store.samples import create, frames, read_all, used
+from tests.store.samples import create, frames, queue, queued, read_all, used
 from turngate.protocol.errors import StartupError
 from turngate.store.base import Batch, FolderInUseError
 from turngate.store.move import move_to_postgres
@@ -31,6 +31,7 @@ async def source(open_store):
         )
         await store.sessions.commit([Batch(name, 1, 501, frames(501, 1), usage=[used(name, 5, owner=OWNER)])])
         await store.sessions.write_file(name, f"file of {name}", [("0", b"\0\xff")])
+        await queue(store, name, f"webhook of {name}", owner=OWNER)
     await store.sessions.delete("deleted")
     await store.tokens.revoke(OWNER)
     return store
@@ -50,6 +51,7 @@ async def everything(store):
         await store.usage.totals(OWNER, 0),
         await store.usage.ledger(None, 0, 9),
         await store.tokens.secret(),
+        await queued(store),
         await store.tokens.revocations([OWNER]),
     ]
 

@@ -99,6 +99,11 @@ def advertised_name(name: str) -> str:
     return f"{HOST_PREFIX}{stem[:_MAPPED_STEM_LENGTH].rstrip('_')}_{suffix}"
 
 
+def reportable_name(name: str) -> str:
+    """An undeclared tool's name, for where no conversation text may go. Some agents give a sentence."""
+    return name if _PLAIN_NAME.fullmatch(name) else "other"
+
+
 def check_tools(declarations: list[Any], *, gateway_fields: bool = True) -> list[Tool]:
     """Check a set; one bad entry refuses it, in Jan's words. A runtime passes `gateway_fields=False`."""
     allowed = _GATEWAY_FIELDS if gateway_fields else _JAN_FIELDS

@@ -55,7 +55,8 @@ class SessionLifecycle:
         self.state = state
         self.epoch = epoch
         self._clock_offset = time.time() - time.monotonic()
-        self.log = Outbox(session_id, config, state, seq, self._now, self._wake)
+        on_event = resources.webhooks.add if resources.settings.webhooks else None
+        self.log = Outbox(session_id, config, state, seq, self._now, self._wake, on_event)
         self.machine = SessionMachine(self.log, resources.limits, resources.redact)
         self.feed = Feed(resources.store, session_id, seq, gaps)
         self.archive = Archive(resources.store, session_id, gaps)
@@ -182,6 +183,7 @@ class SessionLifecycle:
         if self._writing_requests is not None:
             self.resources.publish_requests(self.id, self._writing_requests)
             self._writing_requests = None
+            self.resources.webhooks.stored(batch.webhooks)
 
     def abandon(self, reason: str) -> None:
         logger.warning("session dropped: %s", reason, extra={"session_id": self.id})

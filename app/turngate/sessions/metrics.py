@@ -1,7 +1,7 @@
 """Prometheus metrics of one gateway. Every label has a small, fixed set of values."""
 
 from collections.abc import Iterable, Mapping
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -29,6 +29,14 @@ class _Registry(CollectorRegistry):
             yield family
 
 
+class ReceiverMetrics(NamedTuple):
+    delivered: Counter
+    failed: Counter
+    dropped: Counter
+    queued: Gauge
+    oldest: Gauge
+
+
 class Metrics:
     def __init__(self, pools: Mapping[str, Pool]) -> None:
         self.registry = registry = _Registry()
@@ -50,6 +58,16 @@ class Metrics:
         self.forwarded_streams = Gauge(
             "turngate_forwarded_streams", "Open streams that another node serves.", registry=registry
         )
+        self._webhooks = Counter(
+            "turngate_webhooks",
+            "Attempts, and webhooks given up.",
+            ["receiver", "outcome"],
+            registry=registry,
+        )
+        self._webhook_backlog = [
+            Gauge("turngate_webhook_queue", "Webhooks that wait.", ["receiver"], registry=registry),
+            Gauge("turngate_webhook_oldest_seconds", "The longest wait.", ["receiver"], registry=registry),
+        ]
         # A series that first appears with a value shows no rate.
         for transport in ("websocket", "sse"):
             self.sockets.labels(transport)
@@ -58,6 +76,13 @@ class Metrics:
                 self._turns.labels(runtime, stop_reason)
             for kind in ("prompt", "completion"):
                 self._tokens.labels(runtime, kind)
+
+    def webhook_receiver(self, receiver: str) -> ReceiverMetrics:
+        delivered, failed, dropped = (
+            self._webhooks.labels(receiver, outcome) for outcome in ("delivered", "failed", "dropped")
+        )
+        queued, oldest = (gauge.labels(receiver) for gauge in self._webhook_backlog)
+        return ReceiverMetrics(delivered, failed, dropped, queued, oldest)
 
     def observe(self, what: str, seconds: float) -> None:
         self._timings[what].observe(seconds)

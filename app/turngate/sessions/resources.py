@@ -22,6 +22,7 @@ from turngate.sessions.log.commit import Journal
 from turngate.sessions.log.long_turns import LongTurns
 from turngate.sessions.metrics import Metrics
 from turngate.sessions.presets import Presets
+from turngate.sessions.webhooks import WebhookWriter
 from turngate.settings import Catalog, Settings
 from turngate.store.interfaces import Store
 
@@ -77,6 +78,7 @@ class SharedResources:
         self.metrics = Metrics(self.pools)
         self.journal = Journal(store, self.metrics, self._pause)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
+        self.webhooks = WebhookWriter(settings.webhooks)
         self.long_turns = LongTurns(self.spawn)
         self.file_inspector = FileInspector()
         self.quotas = Quotas(store, settings.limits)

@@ -13,12 +13,16 @@ class Draft:
 
     def assign(self, path: KeyPath, value: Any, source: str) -> None:
         """`source` is the variable or flag, which error messages name."""
-        table, path = self.values, self._as_declared(path)
+        path = self._as_declared(path)
+        tables = [self.values]
         for key in path[:-1]:
-            if not isinstance(table := table.setdefault(key, {}), dict):
-                return  # Validation reports the value that should have been a table.
-        table[path[-1]] = value
-        self._sources[path] = source
+            found = [table.setdefault(key, {}) for table in tables]
+            # A key is set in each table of an array. Validation reports a value that is no table.
+            listed = (item for each in found for item in (each if isinstance(each, list) else [each]))
+            tables = [item for item in listed if isinstance(item, dict)]
+        for table in tables:
+            table[path[-1]] = value
+            self._sources[path] = source
 
     def _as_declared(self, path: KeyPath) -> KeyPath:
         """A variable has only capitals and underscores, so `MY_LLM` also means the file's `my-llm`."""

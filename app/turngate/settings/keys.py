@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from typing import get_args
+from typing import get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -19,7 +19,7 @@ def _walk(section: type[BaseModel], prefix: KeyPath) -> Iterator[KeyPath]:
         yield path
         for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, BaseModel):
-                if inner is not field.annotation:
+                if inner is not field.annotation and get_origin(field.annotation) is not list:
                     path = (*path, ANY_NAME)
                     yield path
                 yield from _walk(inner, path)

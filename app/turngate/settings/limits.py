@@ -61,6 +61,14 @@ class Limits(Section):
     )
     sandbox_processes: Count = Field(1024, description="So is one with more processes and threads")
     sandbox_disk_bytes: Count = Field(1024**3, description="So is one whose files take more bytes")
+    webhook_timeout: Duration = Field(15, description="How long a webhook's receiver may take to answer")
+    webhook_attempts: Count = Field(
+        40, description="How many times a webhook is tried before it is dropped. Forty take about a day"
+    )
+    webhook_queue: Count = Field(
+        100_000,
+        description="The most webhooks that wait for one receiver. Beyond that, the oldest are dropped",
+    )
     sessions_per_user: Count = Field(1000, description="The most sessions that a user may keep")
     running_turns_per_user: Count = Field(8, description="The most turns that a user may run at once")
     turns_per_minute: Count = Field(60, description="The most turns and steers from a user in a minute")

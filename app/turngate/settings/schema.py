@@ -17,6 +17,7 @@ from turngate.settings.limits import Limits
 from turngate.settings.mcp import McpServer, check_server_names
 from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
 from turngate.settings.values import AnyCase, BlankIsUnset, Folder, Name, OptionalText, Port, Section
+from turngate.settings.webhooks import Webhooks
 
 
 class Settings(Section):
@@ -58,6 +59,7 @@ class Settings(Section):
     runtimes: dict[Name, RuntimeSettings] = Field({}, validate_default=True)
     agents: dict[Name, Agent] = Field({})
     mcp: dict[Name, McpServer] = Field({})
+    webhooks: Webhooks = Field([])
     auth: Auth = Auth()
     limits: Limits = Limits()
 

@@ -22,7 +22,7 @@ _SERVICE_LINK = re.compile(
     r"TURNGATE_([A-Z0-9]+_)*"
     r"(SERVICE_(HOST|PORT(_\w+)?)=|PORT_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?=|PORT=(tcp|udp|sctp)://)"
 )
-_NETWORK = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)")
+_FOR_LIBRARIES = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|OTEL_\w+")
 
 
 class Variables:
@@ -35,8 +35,8 @@ class Variables:
         self._dotenv = {name.upper(): value for name, value in dotenv.items()} | dotenv
         real = {name: value for name, value in os.environ.items() if value.strip() or name not in dotenv}
         self._values = self._dotenv | real
-        # HTTP clients and runtime processes look for these in the real environment.
-        for name in filter(_NETWORK.fullmatch, self._dotenv):
+        # HTTP clients, OpenTelemetry and runtime processes look for these in the real environment.
+        for name in filter(_FOR_LIBRARIES.fullmatch, self._dotenv):
             if name.lower() not in os.environ:
                 os.environ.setdefault(name, self._dotenv[name])
 
@@ -104,11 +104,11 @@ def _is_known(name: str) -> bool:
     return pattern in KEYS or pattern in TABLES
 
 
-def _table(name: str, text: str) -> dict[str, Any]:
+def _table(name: str, text: str) -> Any:
     try:
         table = json.loads(text)
     except (ValueError, RecursionError):
         table = None
-    if not isinstance(table, dict):
+    if not isinstance(table, dict | list if name == f"{PREFIX}WEBHOOKS" else dict):
         raise StartupError(f"{name} is a table: give a JSON object, or set one key as {name}__<KEY>")
     return table

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -84,6 +85,15 @@ class UsageRow:
     """By the prices of that moment. None if the model had none."""
 
 
+class WebhookRow(NamedTuple):
+    """One event for one receiver. It outlives its session, until it is sent or its owner is erased."""
+
+    id: str
+    receiver: str
+    owner: str | None
+    body: str
+
+
 class Batch(Struct, gc=False):
     """One session's share of a commit."""
 
@@ -105,6 +115,7 @@ class Batch(Struct, gc=False):
     """The numbers before `first_seq` are left out on purpose. See `Rollbacks`."""
     files_from: str | None = None
     """For a new session: the session whose files it shares. That one must not be deleted meanwhile."""
+    webhooks: tuple[WebhookRow, ...] = ()
 
     def size(self) -> int:
         return sum(map(len, self.frames)) + sum(map(len, self.records.values()))

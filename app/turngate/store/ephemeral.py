@@ -1,7 +1,7 @@
 """Keeps ephemeral sessions' frames, records and files in memory, in front of a durable store.
 
-Their summaries, create keys and usage still go to the durable store, so that listing, quotas and forwarding
-see them. It purges those summaries once their process is gone.
+Their summaries, create keys, usage and webhooks still go to the durable store, so that listing, quotas and
+forwarding see them. It purges those summaries once their process is gone.
 """
 
 from bisect import bisect_left, insort
@@ -63,7 +63,9 @@ class _InMemory:
 
 
 def _without_text(batch: Batch) -> Batch:
-    return Batch(batch.session_id, batch.epoch, 1, summary=batch.summary, usage=batch.usage)
+    return Batch(
+        batch.session_id, batch.epoch, 1, summary=batch.summary, usage=batch.usage, webhooks=batch.webhooks
+    )
 
 
 class EphemeralRouter(SessionStore):
@@ -108,7 +110,7 @@ class EphemeralRouter(SessionStore):
                 refused.add(batch.session_id)
             else:
                 ephemeral.append((session, batch))
-                if batch.summary or batch.usage:
+                if batch.summary or batch.usage or batch.webhooks:
                     durable.append(_without_text(batch))
         if durable:
             refused |= await self._durable.commit(durable)

@@ -14,6 +14,7 @@ from turngate.store.scan import Records
 from turngate.store.search_terms import SearchTerms
 from turngate.store.session_index import SessionIndex
 from turngate.store.users import UserStore
+from turngate.store.webhooks import WebhookQueue
 
 
 class SessionStore(ABC):
@@ -136,6 +137,7 @@ class Store(ABC):
     index: SessionIndex
     search: SearchTerms
     users: UserStore
+    webhooks: WebhookQueue
     nodes: Nodes
     quotas: QuotaStore
     usage: UsageStore

@@ -27,6 +27,7 @@ USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
     " reasoning_tokens, cache_write_tokens, estimated, attributes, cost"
 )
+WEBHOOK_COLUMNS = "id, receiver, owner, body, at, due_at, attempts"
 
 COPIED_TABLES = (
     "settings",
@@ -37,6 +38,7 @@ COPIED_TABLES = (
     "ledger",
     "session_files",
     "file_chunks",
+    "webhooks",
 )
 """Those that a backup needs. Triggers fill the others, or they describe running nodes."""
 _ESCAPE = "\uffff"

@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from turngate.store.sql import RunSql
+from turngate.store.webhooks import DELETE_STEP
 
 LEDGER_STEP = 50
 
@@ -12,6 +13,9 @@ _BEGIN = """
     ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at,
         erasing = 1"""
 _ERASING = "EXISTS (SELECT 1 FROM revocations WHERE owner = $1 AND erasing = 1)"
+_DROP_WEBHOOKS = f"""
+    DELETE FROM webhooks
+    WHERE owner = $1 AND id IN (SELECT id FROM webhooks WHERE owner = $1 LIMIT {DELETE_STEP}) RETURNING 1"""
 
 
 class UserStore:
@@ -44,7 +48,8 @@ class UserStore:
     async def finish_erasure(self, user: str) -> None:
         """Call it once the sessions are gone. The name stays only where it keeps old tokens revoked."""
         while await self._fetch(f"SELECT 1 WHERE {_ERASING}", user):
-            if not await self._write(self._anonymize, user, LEDGER_STEP):
+            anonymized = await self._write(self._anonymize, user, LEDGER_STEP)
+            if not (await self._write(_DROP_WEBHOOKS, user) or anonymized):
                 await self._write("DELETE FROM hourly_tokens WHERE owner = $1", user)
                 await self._write("DELETE FROM holdings WHERE owner = $1 AND sessions = 0", user)
                 await self._write("UPDATE revocations SET erasing = 0 WHERE owner = $1", user)

@@ -43,10 +43,11 @@ class Outbox:
     """Collects frames and records, and hands them over as one batch together with the state they led to.
 
     `wake(urgent)` is called when there is something to commit; only deltas are not urgent.
+    `on_event` sees every event but those, and may add to the batch that holds it.
     """
 
     __slots__ = (
-        *("_frames", "_summary_changed", "_batch", "_state_writer", "_wake", "changed"),
+        *("_frames", "_summary_changed", "_batch", "_state_writer", "_wake", "_on_event", "changed"),
         *("config", "effects", "now", "seq", "session_id", "size", "state"),
     )
 
@@ -58,6 +59,7 @@ class Outbox:
         seq: int,
         clock: Callable[[], float],
         wake: Callable[[bool], None],
+        on_event: "Callable[[Outbox, LogEvent], None] | None" = None,
     ) -> None:
         self.session_id = session_id
         self.config = config
@@ -72,6 +74,7 @@ class Outbox:
         """What the session has yet to do, oldest first."""
         self._state_writer = StateWriter(state)
         self._wake = wake
+        self._on_event = on_event
         self._frames: list[bytes] = []
         self._batch: Batch | None = None
         self._summary_changed = False
@@ -98,6 +101,8 @@ class Outbox:
         self._frames.append(frame)
         self.size += len(frame)
         self.save_state()
+        if self._on_event:
+            self._on_event(self, event)
 
     def put(self, key: str, value: Any) -> None:
         data = self.save_state().records[key] = encode(value)

@@ -88,11 +88,12 @@ class Requests:
         self._log.event(Item(turn_id=self._turn_id, event=event, executor=call.executor))
 
     def _resolve(self, call: Call, outcome: Outcome, answer: RequestAnswer | None = None) -> None:
-        request_id, call.request_id = call.request_id or "", None
+        request_id = call.request_id or ""
         self._holders.pop(request_id, None)
         self._log.event(
             RequestResolved(turn_id=self._turn_id, request_id=request_id, outcome=outcome, answer=answer)
         )
+        call.request_id = None  # Only now, so that whatever observes the event can find the call.
 
     def _finish(self, call: Call, result: Answer) -> None:
         """The call is kept until its result is in the stored history, if it is going to be there."""

@@ -17,7 +17,7 @@ _LOCK = "LOCK TABLE nodes, settings, revocations, sessions, ledger; DELETE FROM 
 _USED = """
     SELECT EXISTS (TABLE live_nodes),
         EXISTS (TABLE sessions) OR EXISTS (TABLE ledger) OR EXISTS (TABLE revocations)"""
-_CLEAR = "TRUNCATE nodes, log, records, erasing, file_chunks, erasing_files"
+_CLEAR = "TRUNCATE nodes, log, records, erasing, file_chunks, erasing_files, webhooks"
 _COMMIT = """
     SELECT setval(pg_get_serial_sequence('sessions', 'number'), max(number)) FROM sessions;
     SELECT setval('ledger_positions', greatest(

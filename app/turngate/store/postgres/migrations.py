@@ -308,6 +308,14 @@ MIGRATIONS = (
     CREATE TRIGGER search_session_removed AFTER DELETE ON sessions FOR EACH ROW
         EXECUTE FUNCTION follow_for_search();
 
+    CREATE TABLE webhooks (
+        id text COLLATE "C" PRIMARY KEY, receiver text COLLATE "C" NOT NULL, owner text COLLATE "C",
+        body text NOT NULL, at float8 NOT NULL, due_at float8 NOT NULL, attempts integer NOT NULL
+    );
+    CREATE INDEX webhooks_due ON webhooks (receiver, due_at);
+    CREATE INDEX webhooks_by_age ON webhooks (receiver, at);
+    CREATE INDEX webhooks_by_owner ON webhooks (owner) WHERE owner IS NOT NULL;
+
     CREATE TABLE session_files (session bigint, file text COLLATE "C", PRIMARY KEY (session, file));
     CREATE INDEX session_files_by_file ON session_files (file);
     CREATE TABLE file_chunks (

@@ -15,11 +15,14 @@ from turngate.store.postgres.search_terms import PostgresSearchTerms
 from turngate.store.postgres.sessions import PostgresIndex, PostgresSessions
 from turngate.store.postgres.setup import migrated
 from turngate.store.postgres.sweeper import Sweeper
+from turngate.store.postgres.writes import NOW
 from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
 from turngate.store.scan import Records, every_record
 from turngate.store.users import UserStore
+from turngate.store.webhooks import Dialect, WebhookQueue
 
 CLOSE_TIMEOUT = 5.0
+_DIALECT = Dialect(NOW, "= ANY (ARRAY({} FOR UPDATE SKIP LOCKED))")
 
 
 class PostgresStore(Store):
@@ -35,6 +38,7 @@ class PostgresStore(Store):
         self.sessions = sessions = EphemeralRouter(PostgresSessions(node, self.index, self._sweeper))
         self.search = PostgresSearchTerms(node)
         self.users = UserStore(node.pool.fetch, node.pool.fetch, "SELECT anonymize($1, $2)")
+        self.webhooks = WebhookQueue(node.pool.fetch, node.pool.fetch, node.pool.fetch, _DIALECT)
         self.usage = UsageStore(node.pool.fetch, node.pool.fetch)
         self.tokens = TokenStore(node.pool.fetch, node.pool.fetch)
         self.settings = StoredSettings(node.pool.fetch, node.pool.fetch)

@@ -12,6 +12,7 @@ from turngate.store import rows
 from turngate.store.base import Batch
 from turngate.store.rows import escaped
 
+NOW = "extract(epoch FROM statement_timestamp())::float8"
 _NUMBER = "(SELECT numbers FROM held)[place]"
 _ALIVE = "EXISTS (SELECT FROM nodes WHERE id = $1 AND timeline = timeline())"
 
@@ -70,6 +71,11 @@ _BILL = f"""billed AS (
     ) AS r (place, {rows.USAGE_COLUMNS})
     WHERE {_NUMBER} > 0 ON CONFLICT DO NOTHING
 )"""
+_QUEUE = f"""queued AS (
+    INSERT INTO webhooks SELECT id, receiver, owner, body, {NOW}, {NOW}, 0
+    FROM unnest(@::int[], @::text[], @::text[], @::text[], @::text[]) AS r (place, id, receiver, owner, body)
+    WHERE {_NUMBER} > 0 ON CONFLICT DO NOTHING
+)"""
 
 
 class Write:
@@ -119,6 +125,7 @@ def _add_contents(write: Write, batches: Sequence[Batch]) -> None:
     drops: list[rows.Row] = []
     records: list[rows.Row] = []
     usage: list[rows.Row] = []
+    webhooks: list[rows.Row] = []
     for place, batch in enumerate(batches, start=1):
         first = batch.first_seq
         if len(batch.frames) == 1:
@@ -127,11 +134,13 @@ def _add_contents(write: Write, batches: Sequence[Batch]) -> None:
             for run in rows.split_into_rows(batch.frames):
                 log.append((place, first, first + len(run) - 1, b"\n".join(run)))
                 first += len(run)
-        if batch.drop or batch.records or batch.usage:
+        if batch.drop or batch.records or batch.usage or batch.webhooks:
             drops += [(place, *span) for span in _spans_to_drop(batch)]
             records += [(place, *record) for record in batch.records.items()]
             usage += [(place, *map(escaped, rows.usage_values(row))) for row in batch.usage]
-    for part, table in ((_APPEND, log), (_DROP, drops), (_RECORD, records), (_BILL, usage)):
+            webhooks += [(place, *map(escaped, row)) for row in batch.webhooks]
+    parts = (_APPEND, log), (_DROP, drops), (_RECORD, records), (_BILL, usage), (_QUEUE, webhooks)
+    for part, table in parts:
         write.add(part, table)
 
 

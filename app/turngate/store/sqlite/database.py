@@ -119,7 +119,8 @@ class Database:
         return on_disk - pages * int(self.sql.pragma("page_size"))
 
     def needs_sync(self, batch: Batch) -> bool:
-        return bool(batch.records or batch.summary or batch.drop or batch.usage) or self.synchronous
+        changes = batch.records or batch.summary or batch.drop or batch.usage or batch.webhooks
+        return bool(changes) or self.synchronous
 
     async def sync(self) -> None:
         """Wait until every commit so far is on the disk."""

@@ -54,6 +54,7 @@ def export(database: Database) -> list[rows.Table]:
         table("records", record_columns, records),
         table("session_files", "session, file"),
         table("file_chunks", "file, name, value", chunks),
+        table("webhooks", rows.WEBHOOK_COLUMNS),
         table(
             "ledger",
             f"position, {rows.USAGE_COLUMNS}",

@@ -249,6 +249,14 @@ MIGRATIONS = (
         INSERT INTO search_index (search_index, rowid, terms) VALUES ('delete', old.id, old.terms);
     END;
 
+    CREATE TABLE webhooks (
+        id TEXT PRIMARY KEY, receiver TEXT NOT NULL, owner TEXT, body TEXT NOT NULL, at REAL NOT NULL,
+        due_at REAL NOT NULL, attempts INTEGER NOT NULL
+    );
+    CREATE INDEX webhooks_due ON webhooks (receiver, due_at);
+    CREATE INDEX webhooks_by_age ON webhooks (receiver, at);
+    CREATE INDEX webhooks_by_owner ON webhooks (owner) WHERE owner IS NOT NULL;
+
     CREATE TABLE session_files (
         session INTEGER NOT NULL, file TEXT NOT NULL, slot INTEGER NOT NULL, PRIMARY KEY (session, file)
     ) WITHOUT ROWID;

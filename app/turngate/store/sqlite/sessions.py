@@ -33,6 +33,8 @@ _ADD_USAGE = f"""
         ),
         {", ".join("?" * 14)}
     ) ON CONFLICT DO NOTHING"""
+NOW = "unixepoch('subsec')"
+_ADD_WEBHOOK = f"INSERT INTO webhooks VALUES (?, ?, ?, ?, {NOW}, {NOW}, 0) ON CONFLICT DO NOTHING"
 
 
 class SqliteIndex(SessionIndex):
@@ -142,6 +144,8 @@ class SqliteSessions(SessionStore):
                 self._sql.execute(_SET_SUMMARY, (*rows.changing_values(batch.summary), session.number))
             for used in batch.usage:
                 self._sql.execute(_ADD_USAGE, rows.usage_values(used))
+            for webhook in batch.webhooks:
+                self._sql.execute(_ADD_WEBHOOK, webhook)
 
     async def snapshot(self, session_id: str, keys: Sequence[str]) -> Snapshot | None:
         session = self._find(session_id)

@@ -15,9 +15,10 @@ from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
 from turngate.store.sqlite.log import Log
 from turngate.store.sqlite.search_terms import SqliteSearchTerms
-from turngate.store.sqlite.sessions import SqliteIndex, SqliteSessions
+from turngate.store.sqlite.sessions import NOW, SqliteIndex, SqliteSessions
 from turngate.store.sqlite.sweeper import Sweeper
 from turngate.store.users import UserStore
+from turngate.store.webhooks import Dialect, WebhookQueue
 
 _ANONYMIZE = """
     UPDATE ledger SET owner = NULL,
@@ -32,6 +33,9 @@ class SqliteStore(Store):
         self.index = SqliteIndex(database.fetch)
         self.search = SqliteSearchTerms(database.fetch, database.execute_unsynced)
         self.users = UserStore(database.fetch, database.execute, _ANONYMIZE)
+        self.webhooks = WebhookQueue(
+            database.fetch, database.execute, database.execute_unsynced, Dialect(NOW, "IN ({})")
+        )
         self.nodes = Nodes()
         self.quotas = LocalQuotas()
         self.usage = UsageStore(database.fetch, database.fetch_synced)

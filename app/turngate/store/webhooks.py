@@ -1,0 +1,78 @@
+"""The queue of webhooks that are still to be sent. A commit adds them; see `Batch.webhooks`.
+
+Times are by the database's clock, so the nodes of a cluster agree on when a claim has run out.
+"""
+
+from typing import NamedTuple
+
+from turngate.store.sql import RunSql
+
+DELETE_STEP = 500
+
+
+class Dialect(NamedTuple):
+    now: str
+    """The seconds since the epoch."""
+    among: str
+    """Compares with the rows of the query at `{}`, and keeps other nodes off them."""
+
+
+class Claimed(NamedTuple):
+    id: str
+    body: str
+    attempt: int
+    """Counted from 1."""
+
+
+class Backlog(NamedTuple):
+    size: int
+    oldest_seconds: float
+
+
+class WebhookQueue:
+    def __init__(self, fetch: RunSql, write: RunSql, write_unsynced: RunSql, dialect: Dialect) -> None:
+        self._fetch = fetch
+        self._write = write
+        self._write_unsynced = write_unsynced
+        self._now, self._among = dialect
+
+    async def seconds_until_due(self, receiver: str) -> float | None:
+        """None if nothing is queued."""
+        query = f"SELECT min(due_at) - {self._now} FROM webhooks WHERE receiver = $1"
+        seconds: float | None = (await self._fetch(query, receiver))[0][0]
+        return seconds
+
+    async def claim(self, receiver: str, limit: int, seconds: float) -> list[Claimed]:
+        """Take those that are due for `seconds`. Their events are on the disk when this returns."""
+        due = f"""
+            SELECT id FROM webhooks w WHERE receiver = $1 AND due_at <= {self._now}
+                AND NOT EXISTS (SELECT 1 FROM revocations r WHERE r.owner = w.owner AND erasing = 1)
+            ORDER BY due_at LIMIT $2"""
+        query = f"""
+            UPDATE webhooks SET due_at = {self._now} + $3, attempts = attempts + 1
+            WHERE id {self._among.format(due)} RETURNING id, body, attempts"""
+        return [Claimed(*row) for row in await self._write(query, receiver, limit, seconds)]
+
+    async def postpone(self, webhook: Claimed, seconds: float) -> None:
+        query = f"UPDATE webhooks SET due_at = {self._now} + $3 WHERE id = $1 AND attempts = $2"
+        await self._write_unsynced(query, webhook.id, webhook.attempt, seconds)
+
+    async def remove(self, webhook: Claimed) -> None:
+        await self._write_unsynced("DELETE FROM webhooks WHERE id = $1", webhook.id)
+
+    async def backlogs(self) -> dict[str, Backlog]:
+        query = f"SELECT receiver, count(*), {self._now} - min(at) FROM webhooks GROUP BY receiver"
+        return {receiver: Backlog(size, age) for receiver, size, age in await self._fetch(query)}
+
+    async def drop_beyond(self, receiver: str, size: int, seconds: float) -> int:
+        """Remove those that are older than `seconds`, or than the newest `size`. Return how many."""
+        newest_excess = "SELECT at FROM webhooks WHERE receiver = $1 ORDER BY at DESC LIMIT 1 OFFSET $2"
+        ((edge, expiry),) = await self._fetch(
+            f"SELECT ({newest_excess}), {self._now} - $3", receiver, size, seconds
+        )
+        dropped = 0
+        oldest = f"SELECT id FROM webhooks WHERE receiver = $1 AND at <= $2 ORDER BY at LIMIT {DELETE_STEP}"
+        query = f"DELETE FROM webhooks WHERE id {self._among.format(oldest)} RETURNING 1"
+        while step := await self._write(query, receiver, max(edge or 0, expiry)):
+            dropped += len(step)
+        return dropped

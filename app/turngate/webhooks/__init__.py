@@ -1,0 +1,1 @@
+"""Sends the webhooks that sessions have queued in the store."""

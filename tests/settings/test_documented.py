@@ -9,6 +9,7 @@ from turngate.settings import Provider, Settings
 from turngate.settings.keys import ANY_NAME, KEYS
 from turngate.settings.mcp import McpServer
 from turngate.settings.prices import Price
+from turngate.settings.webhooks import Webhook
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")
@@ -29,6 +30,7 @@ def test_every_key_is_listed_with_its_default():
     values["providers"][ANY_NAME] = Provider().model_dump(mode="json")
     values["providers"][ANY_NAME]["prices"][ANY_NAME] = Price.model_construct().model_dump(mode="json")
     values["mcp"][ANY_NAME] = McpServer.model_construct().model_dump(mode="json")
+    values["webhooks"] = Webhook.model_construct().model_dump(mode="json")
     documented = documented_defaults()
     assert set(documented) == set(KEYS)
     for path, text in documented.items():

@@ -65,3 +65,13 @@ async def test_a_fork_gets_a_recap_of_what_it_keeps(chat, provider):
     await (await chat.fork(beforeTurnId=dropped["turnId"])).say("edited")
     recap = provider.requests[-1].prompt
     assert "kept question" in recap and "kept answer" in recap and "dropped" not in recap
+
+
+async def test_after_a_truncation_the_runtime_gets_a_recap_of_what_is_left(chat, provider):
+    first = await chat.say("kept question", "kept answer")
+    dropped = await chat.say("dropped question")
+    await chat.say("edited", replaceTurnId=dropped["turnId"])
+    sent = str(provider.requests[-1].messages)
+    assert "kept question" in sent and "kept answer" in sent and "dropped" not in sent
+    await chat.say("anew", replaceTurnId=first["turnId"])
+    assert provider.requests[-1].texts("user") == ["anew"]

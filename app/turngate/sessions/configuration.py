@@ -58,17 +58,17 @@ class ConfigCommands(SessionQueries):
             await self._configure(choices.choose_tools(presets, current, caller, asked))
             return tools_view(self.config)
 
-    async def set_agui_tools(self, caller: Caller, declarations: list[Any]) -> None:
-        """Replace the tools of earlier AG-UI runs. One that was declared any other way stays as it is."""
+    async def set_adapter_tools(self, caller: Caller, declarations: list[Any]) -> None:
+        """Replace the tools that came through the adapters. One declared any other way stays as it is."""
         asked = check_tools(declarations)
-        earlier = await self.archive.record(records.AGUI_TOOLS, list[Tool]) or []
+        earlier = await self.archive.record(records.ADAPTER_TOOLS, list[Tool]) or []
         current = self.resources.presets.for_view(self.config, self.state).tools
         before = {tool.name: tool for tool in current if tool in earlier}
         others = {tool.name for tool in current} - before.keys()
         own = [tool for tool in asked if tool.name not in others]
         if {tool.name: tool for tool in own} != before:
             await self.set_tools(caller, [tool.for_caller() for tool in own], before.keys())
-            self.log.put(records.AGUI_TOOLS, own)
+            self.log.put(records.ADAPTER_TOOLS, own)
 
     async def reset(self) -> views.Tools:
         async with self.lock:

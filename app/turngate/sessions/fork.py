@@ -37,8 +37,8 @@ async def copy_conversation(source: Session, fork: Session, point: ForkPoint) ->
     messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
     fork.log.event(SessionForked(source=source.id, messages=messages))
     fork.state.preview = preview_of_first_input(messages)
-    if page_tools := await source.archive.record(records.AGUI_TOOLS, list[Tool]):
-        fork.log.put(records.AGUI_TOOLS, page_tools)
+    if page_tools := await source.archive.record(records.ADAPTER_TOOLS, list[Tool]):
+        fork.log.put(records.ADAPTER_TOOLS, page_tools)
     if not messages:
         return
     fork.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))

@@ -118,7 +118,7 @@ class TurnStream(EventStream):
 
     async def _declare_tools(self) -> None:
         if self._adapter.tools is not None:
-            await self._session.set_agui_tools(self._caller, self._adapter.tools)
+            await self._session.set_adapter_tools(self._caller, self._adapter.tools)
 
     def _open_request(self, call: ToolCall) -> Call | None:
         """The reducer may be behind the session, so a request is looked up just before it is acted on."""

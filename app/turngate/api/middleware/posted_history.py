@@ -23,6 +23,8 @@ _SHORT_BYTES = 300
 _LARGE_BYTES = 64 * 1024
 """Larger values go first. They are files, while a turn's text may still be compared with the log."""
 _KEPT_VALUES = MAX_JSON_VALUES // 2
+_NEWEST_VALUES = MAX_JSON_VALUES * 9 // 10
+"""The newest value may be a result that is needed, so it is left more room."""
 _FIELD_DEPTH = 5
 """The body, `messages`, a message, its parts or calls, and one of those."""
 _PLAIN = re.compile(rb'[^"\[\]{}]*(?:"[^"\\]{0,%d}"[^"\[\]{}]*)*' % _SHORT_BYTES)
@@ -108,7 +110,7 @@ class HistoryTrimmer:
         self._pieces.append(_Piece(bytearray()))
 
     def _trim(self) -> None:
-        while self._values > _KEPT_VALUES:
+        while self._values > (_KEPT_VALUES if len(self._with_values) > 1 else _NEWEST_VALUES):
             self._omit(self._with_values.popleft())
         while self.size > MAX_MESSAGE_BYTES:
             last = self._pieces[-1]

@@ -49,8 +49,8 @@ FEEDBACK = "feedback/"
 """+ turn id: its `Feedback`."""
 REDUCED = "reduced/"
 """+ numbered by its `last_seq`: the `ReducedTurn` of a long turn. See `sessions/log/long_turns.py`."""
-AGUI_TOOLS = "agui-tools"
-"""The `Tool`s that AG-UI runs declared, and so may change or withdraw."""
+ADAPTER_TOOLS = "agui-tools"
+"""The `Tool`s that requests to the adapters declared, and so may change or withdraw."""
 
 
 def numbered(prefix: str, number: int) -> str:

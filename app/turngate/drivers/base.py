@@ -85,6 +85,8 @@ class SessionSpec:
     """The `landmarks` of the last model request, for a runtime with `model_requests`."""
     session_id: str = field(default_factory=partial(new_id, "ses"))
     """The gateway's id for the session, which names its workspace."""
+    on_workspace_size: Callable[[int], None] = lambda size: None
+    """Called now and then with the bytes that the session's files take in its sandbox."""
 
 
 class TurnSink(Protocol):

@@ -1,16 +1,34 @@
 """What surrounds a process that reaches its model through the gateway: a sandbox, or only a loopback port."""
 
 import asyncio
+import contextlib
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
+from turngate.drivers.confined_folder import ConfinedFolder
+from turngate.drivers.environment import Folders
 from turngate.drivers.local_server import Handler, LocalServer
 from turngate.drivers.model_proxy import PREFIX, ModelProxy
+from turngate.protocol.errors import StartupError
+from turngate.protocol.ids import new_id
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.rpc.process import Launch
-from turngate.settings import Provider
+from turngate.settings import Provider, Settings
+
+
+def remove_temporary_folders(name: str, settings: Settings) -> None:
+    """Call this before any of the runtime's processes starts, for what a killed gateway has left."""
+    try:
+        ConfinedFolder(_temporary_root(name, settings)).remove()
+    except OSError as error:
+        raise StartupError(f"cannot empty {_temporary_root(name, settings)}: {error.strerror}") from None
+
+
+def _temporary_root(name: str, settings: Settings) -> Path:
+    return Folders(settings.data_dir, name).root / "process-tmp"
 
 
 class Enclosure(ABC):
@@ -19,7 +37,12 @@ class Enclosure(ABC):
     url: str
     """The address of the local server, as the process sees it."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str, settings: Settings) -> None:
+        Folders(settings.data_dir, name).create()
+        self.temporary = ConfinedFolder(_temporary_root(name, settings) / new_id("tmp"))
+        self.temporary.root.mkdir(0o700, parents=True)
+        self.on_size: Callable[[int], None] = lambda size: None
+        """Told the bytes of the process's lasting files, if they are measured."""
         self.proxy = ModelProxy()
         self.routes: dict[str, Handler] = {PREFIX: self.proxy.handle}
         self._server = LocalServer(self.routes)
@@ -44,6 +67,8 @@ class Enclosure(ABC):
             self._task.cancel()
             await asyncio.wait([self._task])
         await self.proxy.close()
+        with contextlib.suppress(OSError):  # Then the next start of the gateway removes it.
+            await asyncio.to_thread(self.temporary.remove)
 
     @abstractmethod
     async def _run(self, kill: Callable[[str], None]) -> None: ...
@@ -52,8 +77,8 @@ class Enclosure(ABC):
 class Loopback(Enclosure):
     """No sandbox. The process runs as the gateway's OS user, and can reach whatever that user can."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(name, settings)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
 
@@ -61,7 +86,8 @@ class Loopback(Enclosure):
         direct = ",".join(
             filter(None, ("127.0.0.1", launch.env.get("no_proxy") or launch.env.get("NO_PROXY")))
         )
-        return replace(launch, env={**launch.env, "NO_PROXY": direct, "no_proxy": direct})
+        own = {"NO_PROXY": direct, "no_proxy": direct, "TMPDIR": str(self.temporary.root)}
+        return replace(launch, env={**launch.env, **own})
 
     async def close(self) -> None:
         await super().close()

@@ -62,7 +62,9 @@ class _Refusal(asyncio.Protocol):
 
 def has_key(request: web.BaseRequest, key: str) -> bool:
     """Whether it carries `key` in any of the headers that providers take a key from."""
-    given = (request.headers.get(name, "") for name in ("authorization", "x-api-key", "api-key"))
+    given = (
+        request.headers.get(name, "") for name in ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+    )
     return any(
         hmac.compare_digest(it.removeprefix("Bearer ").encode(errors="replace"), key.encode()) for it in given
     )

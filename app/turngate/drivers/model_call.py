@@ -2,27 +2,35 @@
 
 import asyncio
 import re
+from collections.abc import Callable
+from typing import Any
 
 from turngate.protocol import events
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.token_estimate import estimate_tokens
-from turngate.runtime.providers.base import Endpoint, api_module
+from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
-from turngate.runtime.providers.sse import EventSplitter
+from turngate.runtime.providers.sse import EventReader, EventSplitter
 
 _IMAGE = re.compile(rb'(?:;base64,|"data": ?")[A-Za-z0-9+/]{256,}')
 
 
 class ModelCall:
-    def __init__(self, endpoint: Endpoint, api: str, body: bytes, has_tools: bool) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        reader: Callable[[ResponseBuilder], EventReader[Any]],
+        body: bytes,
+        has_tools: bool,
+    ) -> None:
         self.endpoint = endpoint
         self.has_tools = has_tools
         self.failure: ProviderError | None = None
         self.response = ResponseBuilder(self._count)
         self.task = asyncio.current_task()
         self._body = body
-        self._reader = api_module(api).Reader(self.response)
+        self._reader = reader(self.response)
         self._splitter = EventSplitter()
         self._whole: bytearray | None = None
         """An answer that is not a stream."""

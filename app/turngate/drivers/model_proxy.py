@@ -9,12 +9,13 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 
+from turngate.drivers import gemini_api
 from turngate.drivers.local_server import has_key, refusal
 from turngate.drivers.model_call import ModelCall
 from turngate.protocol.jsonio import encode
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.protocol.redact import hide_keys, secrets_of
-from turngate.runtime.providers.base import Endpoint
+from turngate.runtime.providers.base import Endpoint, api_module
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient, next_chunk, read_refusal
 
@@ -23,6 +24,8 @@ MAX_REQUESTS = 16
 """How many model requests one process may have open at once."""
 
 _PASSED_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
+_REFUSED_FIELDS = ("background", "models")
+"""With the first, an answer has no token counts. With the second, a router picks among other models."""
 _Body = dict[str, msgspec.Raw]
 
 
@@ -65,42 +68,48 @@ class ModelProxy:
         """Serves `/model/<provider>/…`. Clients differ on who adds `/v1`, so only the path's end counts."""
         if not has_key(request, self.key):
             return refusal(401, "this is not the key that the gateway gave as {{model_key}}")
-        api = next((name for name, it in PROVIDER_APIS.items() if request.path.endswith(it.path)), None)
-        if api is None or request.method != "POST":
+        api = next((name for name, it in PROVIDER_APIS.items() if request.path.endswith(it.path)), "")
+        gemini = gemini_api.PATH.search(request.path)
+        if not (api or gemini) or request.method != "POST":
             paths = ", ".join(it.path for it in PROVIDER_APIS.values())
-            return refusal(404, f"the gateway passes on only a POST to {paths}")
+            return refusal(404, f"the gateway passes on only a POST to {paths} or Gemini's generateContent")
         try:
             body = msgspec.json.decode(await request.read(), type=_Body)
-            model = msgspec.json.decode(body.get("model", b'""'), type=str)
+            model = gemini["model"] if gemini else msgspec.json.decode(body.get("model", b'""'), type=str)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return refusal(400, "the body must be a JSON object that names a model")
         if (user := self._user) is None:
             return refusal(403, "the model can be used only during a turn")
         if (endpoint := user.endpoint_for(request.path.split("/")[2], model)) is None:
             return refusal(400, "this session may not use that model")
-        if bytes(body.get("background", b"false")) not in (b"false", b"null"):
-            return refusal(400, "the tokens of a background request could not be counted")
+        for field in _REFUSED_FIELDS:
+            if bytes(body.get(field, b"null")) not in (b"false", b"null"):
+                return refusal(400, f"the gateway does not pass on a request with '{field}'")
         if len(self._calls) >= MAX_REQUESTS:
             return refusal(429, f"more than {MAX_REQUESTS} model requests are open")
-        sent = encode({**body, **endpoint.extra_body, "model": endpoint.model})
-        call = ModelCall(endpoint, api, sent, has_tools=len(body.get("tools", b"")) > len(b"null"))
+        if gemini:
+            url, headers = gemini_api.url(endpoint, gemini["method"]), gemini_api.headers(endpoint)
+            sent = encode({name: value for name, value in body.items() if name != "model"})
+        else:
+            passed = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
+            url, headers = endpoint.url(PROVIDER_APIS[api].path), passed | endpoint.request_headers()
+            sent = encode({**body, **endpoint.extra_body, "model": endpoint.model})
+        reader = gemini_api.Reader if gemini else api_module(api).Reader
+        call = ModelCall(endpoint, reader, sent, has_tools=len(body.get("tools", b"")) > len(b"null"))
         self._calls.append(call)
         try:
             user.on_model_request(call)
-            return await self._forward(request, call, endpoint.url(PROVIDER_APIS[api].path), sent)
+            return await self._forward(request, call, url, headers, sent)
         finally:
             self._settle(call)
 
     async def _forward(
-        self, request: web.BaseRequest, call: ModelCall, url: str, body: bytes
+        self, request: web.BaseRequest, call: ModelCall, url: str, headers: dict[str, str], body: bytes
     ) -> web.StreamResponse:
         endpoint = call.endpoint
-        passed = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
         self._client = self._client or HttpClient()
         try:
-            upstream = await self._client.send(
-                url, passed | endpoint.request_headers(), [body], endpoint.stream_timeout
-            )
+            upstream = await self._client.send(url, headers, [body], endpoint.stream_timeout)
         except ProviderError as error:
             call.failure = error
             return refusal(502 if error.retryable else 400, error.message)

@@ -127,6 +127,8 @@ class Registry:
         async with source.files.lock:
             source.check()
             session.files.count(source.state.file_bytes)
+            session.state.workspace_bytes = source.state.workspace_bytes
+            session.state.size += source.state.workspace_bytes
             try:
                 await source.workspace.copy_to(session.workspace)
                 return await self._add(caller, session, key, files_from=source.id)
@@ -185,7 +187,8 @@ class Registry:
     ) -> str:
         session.log.save_config()
         session.check_memory(session.log.size)
-        async with self.resources.quotas.new_session(caller, session.log.size + session.state.file_bytes):
+        size = session.log.size + session.state.file_bytes + session.state.workspace_bytes
+        async with self.resources.quotas.new_session(caller, size):
             self.resources.check_open()
             batch, leases_lost = session.log.take(session.epoch), self._leases_lost
             batch.files_from = files_from

@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 OPEN_ATTEMPTS = 3
 """A process may die while a session is being restored in it."""
+WORKSPACE_STEP_BYTES = 256 * 1024
+"""A smaller change in a workspace's size is not worth a commit."""
 STORE_RETRY_DELAY = 0.25
 DRAIN_TIMEOUT = 2.0
 """How long a stopping gateway waits for a runtime to close a session. The process is stopped next anyway."""
@@ -182,6 +184,12 @@ class RuntimeClient:
             async with asyncio.timeout(DRAIN_TIMEOUT if self._stopped and self._resources.draining else None):
                 while pending := [task for task in (self._closing, self._starting) if task]:
                     await asyncio.wait(pending)
+
+    def _count_workspace(self, size: int) -> None:
+        state = self._machine.state
+        if not self._stopped and abs(size - state.workspace_bytes) >= WORKSPACE_STEP_BYTES:
+            state.size, state.workspace_bytes = state.size + size - state.workspace_bytes, size
+            self._machine.log.touch()
 
     def _pool_handle(self) -> PoolHandle:
         config = self._machine.log.config
@@ -348,6 +356,7 @@ class RuntimeClient:
             resume,
             known,
             self._machine.log.session_id,
+            self._count_workspace,
         )
         session = await process.open(spec)
         self._relay, self._tools = relay, tools

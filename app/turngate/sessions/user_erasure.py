@@ -48,6 +48,9 @@ class UserErasure:
             else:
                 await asyncio.sleep(_RETRY_PAUSE)
             await asyncio.gather(*map(self._try_to_delete, found))
+        for name, driver in self._resources.drivers.items():
+            if (shared := driver.folders(None).root) != (own := driver.folders(user).root):
+                await self._resources.erase(name, str(own.relative_to(shared)))
         # This comes last, because ending a turn adds to the ledger.
         await self._users.finish_erasure(user)
 

@@ -3,7 +3,7 @@
 It asks the chat-completions model at `API_BASE`, offers it the session's MCP tools and a real `sh`, and keeps
 each conversation in its home. Like Codex, it reports a failed model request as text, and ends the turn well.
 The model also has `act`, whose `update` is sent to the client as it is, and whose `do` is `exit` or `ignore`.
-With `FORGETFUL` set it cannot load a session.
+With `FORGETFUL` set it cannot load a session. With `GEMINI` set it asks at the path of Gemini's API.
 """
 
 import asyncio
@@ -91,6 +91,8 @@ class Agent:
         body = {"model": os.environ["MODEL"], "messages": self.messages, "tools": tools, "stream": True}
         body["stream_options"] = {"include_usage": True}
         url, key = os.environ["API_BASE"] + "/chat/completions", os.environ["API_KEY"]
+        if "GEMINI" in os.environ:
+            url = os.environ["API_BASE"] + "/v1beta/models/any:streamGenerateContent?alt=sse"
         text, calls = "", []
         async with self.http.post(url, json=body, headers={"Authorization": f"Bearer {key}"}) as response:
             if response.status != 200:

@@ -2,56 +2,79 @@
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from tests.drivers.acp.rig import PAINT, PROVIDER_KEY, Work, configuration, scripted
+from tests.drivers.acp.rig import PAINT, PROVIDER_KEY, Work, configuration
+from tests.drivers.end_to_end.oda import oda_program
 from tests.support.node import node_modules
 from tests.support.provider import Call, Gate, HttpError, Provider, Usage
 from tests.support.waiting import until
 
 COMMAND = "echo made-$((6 * 7)) | tee made.txt"
+AGENTS = Path(__file__).with_name("agents")
 
 
-def opencode():
-    (program,) = node_modules(Path(__file__).with_name("agents")).glob("opencode-linux-*64/bin/opencode")
+class Agent(NamedTuple):
+    runtime: dict
+    api: str
+    paint: str
+    """The name by which its model calls the page's tool."""
+    make_file: Call
+    asks: bool = True
+    """Whether that call is a command, about which it asks."""
+
+
+def opencode(folder):
+    (program,) = node_modules(AGENTS).glob("opencode-linux-*64/bin/opencode")
     runtime = {"profile": "opencode", "command": [str(program), "acp"]}
-    return (
-        runtime,
-        "openai",
-        lambda args: Call("host_paint", args),
-        Call("bash", {"command": COMMAND, "description": "Make"}),
+    return Agent(runtime, "openai", "host_paint", Call("bash", {"command": COMMAND, "description": "Make"}))
+
+
+def codex(folder):
+    runtime = {"profile": "codex", "command": [str(node_modules(AGENTS) / ".bin" / "codex-acp")]}
+    arguments = {"cmd": COMMAND, "sandbox_permissions": "require_escalated", "justification": "Make"}
+    return Agent(runtime, "responses", "mcp__host/paint", Call("exec_command", arguments))
+
+
+def deepseek(folder):
+    """It has no profile, and comes with the `oda` extra."""
+    route = {"api": "openai-completions", "baseURL": "{{model_url}}", "apiKeyEnv": "KEY"}
+    chosen = {"provider": "gateway", "model": "{{model}}"}
+    online = (
+        "llm-deepseek llm-deepseek-account session-log-deepseek plugin-package-inventory-deepseek tool-web"
     )
+    patch = [
+        {"id": "llm-pi-ai", "config": {"providers": {"gateway": route | {"models": [{"id": "{{model}}"}]}}}},
+        {"id": "acp", "config": chosen},
+        {"id": "agent-default-model", "config": chosen},
+        *({"id": name, "disabled": True} for name in online.split()),
+    ]
+    folder.mkdir()
+    (folder / "gateway.yml").write_text(json.dumps(patch))
+    runtime = {
+        "command": [oda_program(), "--profile", "acp", "--patch", "gateway.yml"],
+        "env": {"KEY": "{{model_key}}", "DSH_HOME": "{{home}}/dsh", "DSH_TELEMETRY_DISABLED": "1"},
+        "home": str(folder),
+        "mounts": [str(Path(oda_program()).parent)],
+    }
+    write = Call("write", {"file_path": "made.txt", "content": "made-42\n"})
+    return Agent(runtime, "openai", "mcp__host__paint", write, asks=False)
 
 
-def codex():
-    program = node_modules(Path(__file__).with_name("agents")) / ".bin" / "codex-acp"
-    shell = Call(
-        "exec_command", {"cmd": COMMAND, "sandbox_permissions": "require_escalated", "justification": "Make"}
-    )
-    return (
-        {"profile": "codex", "command": [str(program)]},
-        "responses",
-        lambda args: Call("mcp__host/paint", args),
-        shell,
-    )
-
-
-def no_profile():
-    return scripted(), "openai", lambda args: Call("host_paint", args), Call("sh", {"command": COMMAND})
-
-
-@pytest.mark.parametrize("agent", [opencode, codex, no_profile])
-async def test_a_page_tool_an_approval_an_interrupt_and_kill_9(start_gateway, agent):
-    runtime, api, paint, shell = agent()
+@pytest.mark.parametrize("install", [opencode, codex, deepseek])
+async def test_a_page_tool_an_approval_an_interrupt_and_kill_9(start_gateway, tmp_path, install):
+    runtime, api, paint, make_file, asks = install(tmp_path / "home")
     runtimes = {"code": {"kind": "acp", "builtins": True, "min_processes": 0, **runtime}}
     with Provider(key=PROVIDER_KEY) as provider:
         gateway = start_gateway(configuration(provider, runtimes, api, {"system_prompt": "Mind the marmot."}))
-        work = await Work.create(gateway, provider, "code", tools=[PAINT])
+        work = await Work.create(gateway, provider, "code", tools=[PAINT | {"approval": True}])
 
         turn_id = await work.start(
-            "My name is Ann.", ["Painting.", paint({"color": "gold"})], ["It is gold.", Usage(100, 7)]
+            "My name is Ann.", ["Painting.", Call(paint, {"color": "gold"})], ["It is gold.", Usage(100, 7)]
         )
+        await work.decide(await work.pending(), "allow_always")
         request = await work.pending()
         assert (request["kind"], request["toolName"], request["args"]) == ("tool", "paint", {"color": "gold"})
         await work.respond(request, "painted-by-the-page")
@@ -67,14 +90,15 @@ async def test_a_page_tool_an_approval_an_interrupt_and_kill_9(start_gateway, ag
             "assistant",
         ]
 
-        turn_id = await work.start("Make a file.", shell, "Made.")
-        request = await work.pending()
-        assert (request["toolName"], "tee made.txt" in request["args"]["command"]) == ("shell", True)
-        assert (await work.request("GET", "/workspace/made.txt")).status_code == 404
-        await work.decide(request)
+        turn_id = await work.start("Make a file.", make_file, "Made.")
+        if asks:
+            request = await work.pending()
+            assert (request["toolName"], "tee made.txt" in request["args"]["command"]) == ("shell", True)
+            assert (await work.request("GET", "/workspace/made.txt")).status_code == 404
+            await work.decide(request)
         assert (await work.ended(turn_id))["stopReason"] == "completed"
         assert (await work.request("GET", "/workspace/made.txt")).text == "made-42\n"
-        assert "made-42" in (await work.items("tool_result"))[-1]["content"]
+        assert ("made-42" if asks else "made.txt") in (await work.items("tool_result"))[-1]["content"]
 
         turn_id = await work.start("Count.", ["One, ", gate := Gate(), "two."])
         await gate.reached()
@@ -84,7 +108,7 @@ async def test_a_page_tool_an_approval_an_interrupt_and_kill_9(start_gateway, ag
 
         gateway.kill()
         gateway.start()
-        turn_id = await work.start("Who am I?", paint({"color": "red"}), "Ann.")
+        turn_id = await work.start("Who am I?", Call(paint, {"color": "red"}), "Ann.")
         await work.respond(await work.pending(), "again")
         turn = await work.ended(turn_id)
         assert (turn["text"], await work.restorations()) == ("Ann.", ["exact"])

@@ -1,5 +1,6 @@
 """What a sandboxed shell can see and use. It tries only files and servers that the test has made."""
 
+import json
 import os
 import re
 import subprocess
@@ -7,8 +8,10 @@ import subprocess
 import pytest
 
 from tests.drivers.acp.rig import PROVIDER_KEY, Work, configuration, scripted
+from tests.support import node
 from tests.support.gateway import COMMAND, KEY, Gateway
 from tests.support.refusals import refused
+from tests.support.waiting import until
 from turngate.client import Client
 
 MIB = 2**20
@@ -59,10 +62,10 @@ async def test_a_shell_sees_its_workspace_and_the_programs_and_nothing_else(gate
     assert await ann.shell(f"ls -A . {gateway.data_dir} | grep -v :") == "\n"
     assert (
         await ann.shell(f"pwd; cat {gateway.folder}/shared.txt ~/conf/model")
-        == "/workspace\nfor every agentscripted {{other}}"
+        == "/agent/workspace\nfor every agentscripted {{other}}"
     )
     written = await ann.shell(f"for it in . /tmp ~ / /dev {gateway.folder}; do test -w $it && echo $it; done")
-    assert written.split() == [".", "/tmp", "/home/agent"]
+    assert written.split() == [".", "/tmp", "/agent/home"]
     assert await ann.shell(f"test -e /proc/{gateway.process.pid}/root{outside} || echo hidden") == "hidden\n"
 
     listings = len(provider.listings)
@@ -110,6 +113,17 @@ async def test_a_workspace_is_browsed_forked_and_erased_and_no_link_leads_out(ga
         ]
         assert [it.name for it in await session.list_workspace("src")] == ["a.html"]
         assert await session.read_workspace("données #1.csv") == b"a,b\n"
+    address = json.dumps({"url": gateway.url, "token": work.token, "sessionId": work.id})
+    in_node = f"""
+        import {{ connect }} from "./client.js";
+        const session = await connect({address});
+        const [entry] = await session.listWorkspace("src");
+        const file = await session.readWorkspace("données #1.csv");
+        const refusal = await session.readWorkspace("src").catch((error) => error.kind);
+        console.log(entry.name, refusal, await file.text());
+        session.close();"""
+    options = "--experimental-websocket", "--input-type=module", "--eval"
+    assert node.run("node", *options, in_node, cwd=node.CLIENT) == "a.html not_found a,b\n\n"
     page = await work.request("GET", "/workspace/src/a.html")
     assert (page.headers["content-type"], page.headers["content-disposition"][:10]) == (
         "application/octet-stream",
@@ -172,6 +186,21 @@ async def test_memory_processes_and_disk_have_limits(gateway, provider):
         turn = await work.run(command)
         assert (turn["stopReason"], limit in turn["error"]) == ("error", True)
     assert await work.shell("rm big && echo mended") == "mended\n"
+
+
+async def test_a_workspace_counts_towards_its_users_bytes(start_gateway, provider):
+    gateway = start_gateway(configuration(provider, {"code": scripted()}, bytes_per_user=3 * MIB))
+    work = await Work.create(gateway, provider, "code")
+    await work.shell("head -c 2M /dev/zero > big")
+
+    async def fork_is_refused():
+        if (response := await work.request("POST", "/fork", {})).is_success:
+            await gateway.ok("DELETE", f"/v1/sessions/{response.json()['id']}")
+            return False
+        return refused(response, 429, "quota", "bytes_per_user")
+
+    await until(fork_is_refused)
+    assert os.listdir(gateway.data_dir / "runtimes" / "code" / "sessions") == [work.id]
 
 
 @pytest.mark.parametrize(

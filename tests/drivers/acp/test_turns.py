@@ -1,10 +1,13 @@
 """The driver's edges, with the scripted agent in its sandbox."""
 
 import base64
+import json
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
-from tests.drivers.acp.rig import PAINT, Work, configuration, scripted
+from tests.drivers.acp.rig import PAINT, PROVIDER_KEY, Work, configuration, scripted
 from tests.support.files import PNG
 from tests.support.gateway import Gateway
 from tests.support.provider import Call, Cut, Finish, Gate, HttpError, NoUsage, Usage
@@ -57,7 +60,7 @@ async def test_host_tools_are_ordinary_requests(gateway, provider):
 async def test_commands_edits_and_plans_are_shown_as_calls(gateway, provider):
     work = await Work.create(gateway, provider, "code", tools=[PAINT])
     entries = [{"content": "Edit", "priority": "high", "status": "in_progress"}]
-    diff = {"type": "diff", "path": "/workspace/a.txt", "oldText": "old", "newText": "new"}
+    diff = {"type": "diff", "path": "/agent/workspace/a.txt", "oldText": "old", "newText": "new"}
     edit = {"toolCallId": "e", "title": "Edit", "kind": "edit", "status": "completed", "content": [diff]}
     updates = [{"sessionUpdate": "plan", "entries": entries}, {"sessionUpdate": "tool_call", **edit}]
     # A command that is spelt like a host tool must still be asked about.
@@ -155,3 +158,21 @@ async def test_tokens_count_towards_the_quota_and_a_deaf_agent_is_replaced(start
     assert (await work.ended(turn_id))["stopReason"] == "interrupted"
     await until(lambda: provider.requests[-1].abandoned)
     refused(await work.request("POST", "/turns", {"input": "More."}), 429, "quota", "tokens_per_day")
+
+
+async def test_geminis_own_api_is_passed_on_and_counted(start_gateway, provider):
+    seen = []
+
+    async def generate(request):
+        seen.append((request.path_qs, request.headers["x-goog-api-key"]))
+        candidate = {"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"}
+        usage = {"promptTokenCount": 700, "candidatesTokenCount": 1, "totalTokenCount": 705}
+        chunk = json.dumps({"candidates": [candidate], "usageMetadata": usage})
+        return web.Response(text=f"data: {chunk}\r\n\r\n", content_type="text/event-stream")
+
+    async with RawTestServer(generate) as server:
+        config = configuration(provider, {"code": scripted(env={"GEMINI": "1"})})
+        config["providers"]["main"]["base_url"] = str(server.make_url("/v1beta/openai"))
+        work = await Work.create(start_gateway(config), provider, "code")
+        assert (await work.say("Hello."))["usage"]["totalTokens"] == 705
+    assert seen == [("/v1beta/models/scripted:streamGenerateContent?alt=sse", PROVIDER_KEY)]

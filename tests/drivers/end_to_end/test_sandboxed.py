@@ -48,3 +48,6 @@ async def test_it_serves_users_and_holds_no_key(start_gateway, tmp_path, runtime
         gateway.start()
         assert (await ann.say("Again.", "Yes."))["text"] == "Yes."
         assert [(file.name, file.read_text()) for file in outside.iterdir()] == [("config.toml", "not Jan's")]
+
+        await gateway.ok("DELETE", "/v1/users/ann")
+        assert not home.parent.exists()

@@ -72,21 +72,25 @@ class Calls:
     def too_many(self) -> bool:
         return len(self._agent_calls) > MAX_CALLS
 
+    @property
+    def _running(self) -> bool:
+        return self._process.tools.run_call == self.run_host_tool
+
     # The host's tools
 
     async def run_host_tool(self, tool: Tool, arguments: JsonObject) -> ToolOutput:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._announced.acquire(), ANNOUNCEMENT_WAIT)
-        if self._process.tools.run_call != self.run_host_tool:
+        if not self._running:
             return ToolOutput("the turn has ended", True)
         call_id = new_id("call")
-        answer = self._host_calls[call_id] = asyncio.get_running_loop().create_future()
+        answer = self._host_calls[call_id] = asyncio.Future[ToolOutput]()
         self._emit(events.ToolCall(call_id, tool.advertised, arguments))
         self._emit(log_events.ToolRequested(call_id, call_id, tool.name, arguments))
         try:
             return await answer
         finally:
-            if self._host_calls.pop(call_id, None) and self._process.tools.run_call:  # The turn goes on.
+            if self._host_calls.pop(call_id, None) and self._running:
                 self._emit(events.ToolRequestCancelled(call_id, "aborted"))
                 self._report(call_id, "the agent stopped waiting for this call. It may have run.", True)
 
@@ -180,9 +184,8 @@ class Calls:
     def _is_host(self, update: Update) -> bool:
         """A title is often a command or a path, which must not pass for a host tool and skip approval."""
         given = update.raw_input if isinstance(update.raw_input, dict) else {}
-        if given.get("server") == SERVER_NAME and given.keys() <= {"server", "tool", "arguments"}:
-            return True
-        if update.kind not in (None, "other"):
+        is_mcp = given.get("server") == SERVER_NAME and given.keys() <= {"server", "tool", "arguments"}
+        if not is_mcp and update.kind not in (None, "other"):
             return False
         names = (update.name or "", update.title or "", update.tool_call_id.rpartition("__")[0])
         found = filter(None, map(_HOST_TOOL.fullmatch, names))

@@ -8,6 +8,7 @@ from turngate.drivers.acp.files import AgentFiles
 from turngate.drivers.acp.profile import PLACEHOLDER, PLACEHOLDERS, load_profile, profile_names
 from turngate.drivers.base import Capabilities, Runtime, SessionDriver
 from turngate.drivers.confined_folder import ConfinedFolder
+from turngate.drivers.enclosure import remove_temporary_folders
 from turngate.drivers.environment import find_program
 from turngate.drivers.sandbox.bubblewrap import check_sandbox
 from turngate.protocol.errors import StartupError, TurngateError
@@ -54,6 +55,7 @@ class AcpDriver(SessionDriver):
         self.command()
         if config.sandboxed:
             check_sandbox(self.name, self.settings)
+        remove_temporary_folders(self.name, self.settings)
         try:
             self.files.erase_spares()
         except OSError as error:

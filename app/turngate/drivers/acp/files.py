@@ -2,7 +2,7 @@
 
     sessions/<session id>/workspace/    lasts as long as the session
     sessions/<session id>/record.json   names its conversation; no agent can see this
-    conversations/<token>/home/, tmp/   the agent's own files, which a reset erases
+    conversations/<token>/home/         the agent's own files, which a reset erases
 
 A spare process has a conversation folder with an empty `workspace/`, which the session that takes it moves.
 """

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from acp import schema
 from acp.meta import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION
@@ -15,7 +15,7 @@ from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec
 from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.enclosure import Enclosure, Loopback
 from turngate.drivers.environment import inherited_environment
-from turngate.drivers.rpc_runtime import RpcRuntime
+from turngate.drivers.rpc_runtime import RpcRuntime, RunningTurn
 from turngate.drivers.sandbox.bubblewrap import HOME, WORKSPACE, Sandbox
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
@@ -46,7 +46,17 @@ def describe(error: Failure) -> str:
     return (f"{error} ({cause})" if cause else str(error))[:_MAX_ERROR_LENGTH]
 
 
-class AgentProcess(RpcRuntime[JsonObject, "AcpTurn"]):
+class Listener(RunningTurn, Protocol):
+    """The turn that takes the agent's messages."""
+
+    def on_update(self, update: JsonObject) -> None: ...
+
+    def on_permission(self, request_id: RequestId, request: schema.RequestPermissionRequest) -> None: ...
+
+    def fail(self, message: str) -> None: ...
+
+
+class AgentProcess(RpcRuntime[JsonObject, Listener]):
     """Serves one conversation with one model. Its files are in the folder of `token`."""
 
     protocol = f"ACP, version {PROTOCOL_VERSION},"
@@ -152,29 +162,27 @@ class AgentProcess(RpcRuntime[JsonObject, "AcpTurn"]):
                 turn.fail("the agent sent a request that is too large to read")
 
     def _launch(self) -> Launch:
-        driver, temporary = self._driver, self._folder / "tmp"
-        for folder in (self._folder, self._workspace, self.home.root, temporary):
+        driver = self._driver
+        driver.folders(None).create()
+        for folder in (self._workspace, self.home.root):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         if driver.config.sandboxed:
-            writable = {"/tmp": temporary, HOME: self.home.root}
-            writable |= {WORKSPACE: self._workspace} if self.builtins else {}
+            writable = {HOME: self.home.root} | ({WORKSPACE: self._workspace} if self.builtins else {})
             self.enclosure = Sandbox(driver.name, driver.settings, writable)
         else:
-            self.enclosure = Loopback()
+            self.enclosure = Loopback(driver.name, driver.settings)
         self.enclosure.routes[tool_server.PREFIX] = self.tools.handle
         values = self._values()
         for path, content in self.profile.filled_files(values).items():
             self.home.restore(path, content)
         for file in driver.home_files():
-            content = fill(file.read_bytes().decode(errors="surrogateescape"), values).encode(
-                errors="surrogateescape"
-            )
-            self.home.restore(
-                str(file.relative_to(driver.config.home or "")), content, file.stat().st_mode & 0o700
-            )
+            text = fill(file.read_bytes().decode(errors="surrogateescape"), values)
+            path = str(file.relative_to(driver.config.home or ""))
+            self.home.restore(path, text.encode(errors="surrogateescape"), file.stat().st_mode & 0o700)
         own = {name: fill(value.get_secret_value(), values) for name, value in driver.config.env.items()}
-        folders = {"HOME": self._home_path, "TMPDIR": str(temporary)}
-        environment = inherited_environment() | folders | self.profile.filled_env(values) | own
+        environment = (
+            inherited_environment() | {"HOME": self._home_path} | self.profile.filled_env(values) | own
+        )
         # It starts in its home, because some programs run what a file in their working folder tells them to.
         return Launch(driver.command(), environment, Path(self._home_path))
 

@@ -14,7 +14,6 @@ from turngate.drivers.acp.files import TOKEN_PREFIX, Record
 from turngate.drivers.acp.process import AgentProcess, describe
 from turngate.drivers.acp.session import AcpSession
 from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
-from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.ids import new_id
 from turngate.rpc.peer import RpcError
@@ -100,6 +99,7 @@ class AcpRuntime(Runtime):
         return None
 
     async def _open_in(self, process: AgentProcess, spec: SessionSpec, record: Record) -> RuntimeSession:
+        process.enclosure.on_size = spec.on_workspace_size
         session = AcpSession(process, spec, record, lambda: self._files.save(spec.session_id, record))
         await session.open()
         return session
@@ -109,7 +109,6 @@ class AcpRuntime(Runtime):
         return await self._launch(spec.model, token, self._files.workspace(spec.session_id))
 
     async def _launch(self, model: str, token: str, workspace: Path) -> AgentProcess:
-        await asyncio.to_thread(ConfinedFolder(self._files.conversation(token) / "tmp").remove)
         if not self._alive:
             raise TurngateError("unavailable", "the runtime was stopped")
         process = self._process = AgentProcess(self._driver, model, token, workspace)

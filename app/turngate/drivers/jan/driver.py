@@ -1,12 +1,15 @@
 """How the processes of a `builtin` or `jan` runtime are launched."""
 
+import asyncio
 import os
+import re
 import site
 import sys
 from functools import partial
 from pathlib import Path
 
 from turngate.drivers.base import Driver, Runtime
+from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.environment import Folders, child_environment, find_program, python_variables
 from turngate.drivers.jan.home import config_file, write_project
 from turngate.drivers.jan.runtime import JanRuntime
@@ -18,17 +21,24 @@ _QUIET = {"JAN_CLI_NO_UPDATE_CHECK": "1", "JAN_AGENT_ENABLE_TELEMETRY": "0", "OT
 _NOT_FOR_JAN = {"context_window", "extra_body", "max_attempts", "max_output_tokens", "stream_timeout"}
 
 
-class _SandboxableDriver(Driver):
+class _JanProtocolDriver(Driver):
     """The sandbox is imported only where it is used, because its HTTP library is slow to load."""
+
+    async def erase(self, resume: str) -> None:
+        """Takes the name of an owner's folders, which are all that these runtimes keep."""
+        if re.fullmatch(r"owners/[0-9a-f]+", resume):
+            await asyncio.to_thread(ConfinedFolder(self.folders(None).root / resume).remove)
 
     def check(self) -> None:
         if self.config.sandboxed:
+            from turngate.drivers.enclosure import remove_temporary_folders
             from turngate.drivers.sandbox.bubblewrap import check_sandbox
 
             check_sandbox(self.name, self.settings)
+            remove_temporary_folders(self.name, self.settings)
 
 
-class BuiltinDriver(_SandboxableDriver):
+class BuiltinDriver(_JanProtocolDriver):
     """The built-in runtime gets its providers in the handshake, so no file ever holds a key."""
 
     def check(self) -> None:
@@ -55,7 +65,7 @@ class BuiltinDriver(_SandboxableDriver):
         return find_program(command, f"install it, or correct runtimes.{self.name}.command")
 
 
-class JanDriver(_SandboxableDriver):
+class JanDriver(_JanProtocolDriver):
     def check(self) -> None:
         self._command()
         super().check()

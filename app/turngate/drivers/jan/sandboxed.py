@@ -63,9 +63,10 @@ class SandboxedJanRuntime(JanRuntime):
     ) -> None:
         def enclose() -> Launch:
             launch = prepare()
-            writable = {"/tmp": folders.temporary, HOME: folders.home, WORKSPACE: folders.workspace}
+            writable = {HOME: folders.home, WORKSPACE: folders.workspace}
             self.enclosure = Sandbox(name, settings, writable, readable)
             self.enclosure.proxy.key = _KEY
+            self._home = str(folders.home), folders.home.stat()
             return replace(launch, env={**launch.env, "HOME": HOME}, cwd=Path(WORKSPACE))
 
         def allow_model(model: str) -> None:

@@ -22,7 +22,7 @@ from turngate.settings import Settings
 
 PORT = 20417
 """The one port of a sandbox's own loopback that leads anywhere."""
-HOME, WORKSPACE = "/home/agent", "/workspace"
+HOME, WORKSPACE = "/agent/home", "/agent/workspace"
 PROBE_TIMEOUT = 30.0
 
 _ISOLATION = (
@@ -67,10 +67,10 @@ class Sandbox(Enclosure):
     def __init__(
         self, name: str, settings: Settings, writable: Mapping[str, Path], readable: Sequence[Path] = ()
     ) -> None:
-        """`writable` maps a path inside to its folder outside. One of them is `/tmp`."""
-        super().__init__()
+        """`writable` maps a path inside to its folder outside."""
+        super().__init__(name, settings)
         self.folders = {inside: ConfinedFolder(folder) for inside, folder in writable.items()}
-        """What counts towards the limit on disk. Whoever moves one of them must change its `root`."""
+        """Whoever moves one of them must change its `root`."""
         self._settings = settings
         self._config = settings.runtimes[name]
         self._readable = [*map(Path.absolute, self._config.mounts), *readable]
@@ -79,7 +79,9 @@ class Sandbox(Enclosure):
     def wrap(self, launch: Launch) -> Launch:
         """The launch's `cwd` is a path inside."""
         settings, limits, channel = self._settings, self._settings.limits, self._their_end.fileno()
-        writable = {inside: folder.root for inside, folder in self.folders.items()}
+        writable = {inside: folder.root for inside, folder in self.folders.items()} | {
+            "/tmp": self.temporary.root
+        }
         mounts = mount_arguments(
             launch.command, self._readable, [settings.data_dir, *self._config.secret_files], writable
         )
@@ -87,16 +89,9 @@ class Sandbox(Enclosure):
         # The kernel's limit on processes is higher than ours, so that the turn's error can name the cause.
         numbers = channel, PORT, 2 * limits.sandbox_processes, limits.sandbox_disk_bytes
         entry = [PYTHON, "-I", "-S", "-c", source, *map(str, numbers)]
-        bubblewrap = [
-            shutil.which("bwrap") or "bwrap",
-            *_ISOLATION,
-            *mounts,
-            "--chdir",
-            str(launch.cwd),
-            "--",
-        ]
+        bubblewrap = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *mounts, "--chdir", str(launch.cwd)]
         env = {name: value for name, value in launch.env.items() if name not in NETWORK_VARIABLES}
-        command = [*bubblewrap, *entry, *launch.command]
+        command = [*bubblewrap, "--", *entry, *launch.command]
         return replace(
             launch, command=command, env=env | {"TMPDIR": "/tmp"}, cwd=Path("/"), pass_fds=[channel]
         )
@@ -125,7 +120,7 @@ class Sandbox(Enclosure):
         limits = self._settings.limits
         watches = [
             asyncio.create_task(watch_processes(proc, limits)),
-            asyncio.create_task(watch_disk(list(self.folders.values()), limits.sandbox_disk_bytes)),
+            asyncio.create_task(watch_disk(self, [*self.folders.values()], limits.sandbox_disk_bytes)),
         ]
         reason = "it could not be measured"
         try:

@@ -21,16 +21,8 @@ def mount_arguments(
     command: Sequence[str], readable: Iterable[Path], secret: Iterable[Path], writable: Mapping[str, Path]
 ) -> list[str]:
     """`secret` paths stay hidden inside any other. `writable` maps a path in the sandbox to its folder."""
-    arguments = [
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "--size",
-        str(SHARED_MEMORY_BYTES),
-        "--tmpfs",
-        "/dev/shm",
-    ]
+    arguments = ["--proc", "/proc", "--dev", "/dev"]
+    arguments += ["--size", str(SHARED_MEMORY_BYTES), "--tmpfs", "/dev/shm"]
     for path in filter(os.path.exists, _SYSTEM):
         arguments += (
             ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
@@ -45,7 +37,12 @@ def mount_arguments(
     # A program or the data folder may lie under /tmp, so that is mounted before them, and the rest after.
     arguments += ["--bind", str(writable["/tmp"]), "/tmp"] if "/tmp" in writable else []
     visible = [Path(path) for path in _SYSTEM if os.path.exists(path)]
-    wanted = {Path(sys.base_prefix).resolve(), *readable, *_program_files(command)}
+    wanted = {
+        *_python_files(Path(PYTHON).parent.parent),
+        *_python_files(Path(sys.base_prefix)),
+        *readable,
+        *_program_files(command),
+    }
     for folder in sorted(wanted):
         if not _within(folder, visible) or _within(folder, map(Path, emptied)):
             arguments += ["--ro-bind", str(folder), str(folder)]
@@ -71,8 +68,14 @@ def _program_files(command: Sequence[str]) -> Iterator[Path]:
         real = file.resolve()
         packages = [parent for parent in real.parents if parent.name == "node_modules"]
         yield from packages[-1:]
-        yield from (it.parent.parent for it in (file, real) if (it.parent.parent / "pyvenv.cfg").is_file())
+        for prefix in (file.parent.parent, real.parent.parent):
+            yield from _python_files(prefix) if (prefix / "pyvenv.cfg").is_file() else ()
         yield real if str(file) == command[0] else file
+
+
+def _python_files(prefix: Path) -> Iterator[Path]:
+    """Not the whole prefix, which may be a project's folder or somebody's home."""
+    return filter(Path.exists, (prefix / name for name in ("bin", "lib", "lib64", "pyvenv.cfg")))
 
 
 def _places(secret: Path, visible: list[Path]) -> Iterator[Path]:

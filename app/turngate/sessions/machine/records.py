@@ -318,6 +318,8 @@ class State(Struct, omit_defaults=True):
     """The parts of `size` that are given back when records are overwritten or dropped, by key or prefix."""
     file_bytes: int = 0
     """The part of `size` that its files take."""
+    workspace_bytes: int = 0
+    """The part of `size` that its sandbox's files took when they were last measured."""
     usage: Usage = Usage()
     turns: list[OpenTurn] = []
     """The first is the active one."""

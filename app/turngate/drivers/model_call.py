@@ -22,10 +22,11 @@ class ModelCall:
         endpoint: Endpoint,
         reader: Callable[[ResponseBuilder], EventReader[Any]],
         body: bytes,
-        has_tools: bool,
+        is_step: bool,
     ) -> None:
         self.endpoint = endpoint
-        self.has_tools = has_tools
+        self.is_step = is_step
+        """Whether it looks like a round of the agent's loop, and not like a request for a title."""
         self.failure: ProviderError | None = None
         self.response = ResponseBuilder(self._count)
         self.task = asyncio.current_task()

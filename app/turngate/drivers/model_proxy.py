@@ -95,7 +95,7 @@ class ModelProxy:
             url, headers = endpoint.url(PROVIDER_APIS[api].path), passed | endpoint.request_headers()
             sent = encode({**body, **endpoint.extra_body, "model": endpoint.model})
         reader = gemini_api.Reader if gemini else api_module(api).Reader
-        call = ModelCall(endpoint, reader, sent, has_tools=len(body.get("tools", b"")) > len(b"null"))
+        call = ModelCall(endpoint, reader, sent, _is_step(body, sent))
         self._calls.append(call)
         try:
             user.on_model_request(call)
@@ -135,6 +135,12 @@ class ModelProxy:
         if call in self._calls and self._user:
             self._calls.remove(call)
             self._user.on_model_answer(call)
+
+
+def _is_step(body: _Body, sent: bytes) -> bool:
+    """It offers tools, which the Responses API also takes as an item, and asks for no fixed format."""
+    has_tools = len(body.get("tools", b"")) > len(b"null") or b'"additional_tools"' in sent
+    return has_tools and b'"json_schema"' not in bytes(body.get("text", b""))
 
 
 def _passed_on(endpoint: Endpoint, status: int, body: str, retry_after: float | None) -> web.Response:

@@ -120,3 +120,19 @@ async def test_a_page_tool_an_approval_an_interrupt_and_kill_9(start_gateway, tm
         assert (turn["stopReason"], turn["text"], "headache" in turn["error"]) == ("error", "", True)
         assert provider.violations == []
         assert {json.loads(request.raw)["model"] for request in provider.requests} == {"scripted"}
+
+
+async def test_without_builtins_codex_gets_no_tool_for_files_even_on_a_model_that_it_knows(
+    start_gateway, tmp_path
+):
+    runtime = codex(tmp_path).runtime | {"kind": "acp", "sandbox": True}
+    with Provider(key=PROVIDER_KEY) as provider:
+        config = configuration(provider, {"code": runtime | {"min_processes": 0}}, "responses")
+        work = await Work.create(
+            start_gateway(config | {"model": "main/gpt-5.6-luna"}), provider, "code", tools=[PAINT]
+        )
+        assert (await work.say("Hello.", "Hi."))["text"] == "Hi."
+    (request,) = provider.requests
+    others = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource", "request_user_input"}
+    assert (request.model, set(request.tools) - others) == ("gpt-5.6-luna", {"mcp__host"})
+    assert b"additional_tools" not in request.raw

@@ -105,7 +105,10 @@ class Calls:
     def on_update(self, update: Update) -> None:
         call = self._merge(update)
         status = call.state.status
-        if call.is_host or call.ended or status not in ("in_progress", "completed", "failed"):
+        # Without `builtins`, a call that is refused may still quote a file of the gateway's.
+        if call.is_host or call.ended or not self._process.builtins:
+            return
+        if status not in ("in_progress", "completed", "failed"):
             return
         if status == "in_progress":
             # An agent may say this before it asks for permission, and only its request has the diff.

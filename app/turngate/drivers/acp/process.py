@@ -70,6 +70,7 @@ class AgentProcess(RpcRuntime[JsonObject, Listener]):
         self.model, self.token, self.endpoint = model, token, driver.endpoint(model)
         self.builtins, self.check_model = driver.config.builtins, driver.check_model
         self.profile = load_profile(driver.config.profile, builtins=self.builtins, api=self.endpoint.api)
+        self.told_model = self.profile.model_alias or self.endpoint.model
         self.tools = tool_server.ToolServer()
         self._driver, self._folder, self._workspace = driver, driver.files.conversation(token), workspace
         self.home = ConfinedFolder(self._folder / "home")
@@ -191,7 +192,7 @@ class AgentProcess(RpcRuntime[JsonObject, Listener]):
         provider = self._driver.catalog.providers.get(endpoint.provider)
         timeout = round(limits.turn_timeout) + 1  # The gateway's own deadlines must come first.
         return {
-            "model": endpoint.model,
+            "model": self.told_model,
             "model_url": enclosure.url + enclosure.model_path(endpoint.provider, provider),
             "model_key": enclosure.proxy.key,
             "context_window": endpoint.context_window or _DEFAULT_CONTEXT_WINDOW,

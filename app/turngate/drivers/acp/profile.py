@@ -34,6 +34,8 @@ class Profile(msgspec.Struct, forbid_unknown_fields=True):
     """The `_meta` with which a session is opened."""
     prompt_file: str | None = None
     """A file of the home folder from which the agent reads more of its system prompt."""
+    model_alias: str | None = None
+    """What the agent is told that its model is called. The proxy puts the real name in each request."""
     unwanted_models: list[str] = []
     """Models that it asks for by itself, as for a title. Those requests are refused."""
     noise: list[str] = []

@@ -138,7 +138,7 @@ class AcpSession(RuntimeSession):
 
     async def _choose_model(self, opened: _Opened) -> None:
         """A loaded conversation may have kept an earlier model. The proxy sends the right one in any case."""
-        process, model = self._process, self._process.endpoint.model
+        process, model = self._process, self._process.told_model
         for option in opened.config_options or ():
             if isinstance(option, schema.SessionConfigOptionSelect) and option.id == "model":
                 values = [it.value for each in option.options for it in getattr(each, "options", [each])]

@@ -36,7 +36,7 @@ class AcpTurn:
         self._open_calls: set[str] = set()
         self._follow_ups: list[str] = []
         self._last_request: ModelCall | None = None
-        """The agent's own latest model request. One with no tools, among some that have, is for a title."""
+        """The agent's own latest model request. Once one was a step, any other kind is ignored."""
         self._failures = 0
         self._failure: ProviderError | None = None
         self._deadline: asyncio.TimerHandle | None = None
@@ -113,12 +113,12 @@ class AcpTurn:
     def endpoint_for(self, provider: str, model: str) -> Endpoint | None:
         """Whichever model the agent names, it gets the session's."""
         endpoint = self._process.endpoint
-        unwanted = model != endpoint.model and model in self._process.profile.unwanted_models
+        unwanted = model != self._process.told_model and model in self._process.profile.unwanted_models
         return None if unwanted or self._deadline else endpoint
 
     def on_model_request(self, call: ModelCall) -> None:
         last = self._last_request
-        if last is None or call.has_tools or not last.has_tools:
+        if last is None or call.is_step or not last.is_step:
             self._last_request = call
             retry_of_cut_answer = last and last.failure and last.response.started
             if retry_of_cut_answer and self._sink and not (self._round_is_over or self._open_calls):

@@ -171,7 +171,11 @@ async def test_route(gateway, expired, user, route):
         response = await send(gateway, route, ids, body, token)
         assert response.status_code == status, caller
         if status >= 400:
-            refused(response, status, {401: "unauthenticated", 403: "forbidden", 404: "not_found"}[status])
+            refused(
+                response,
+                status,
+                {401: "unauthenticated", 403: "forbidden", 404: "not_found", 501: "unsupported"}[status],
+            )
             assert await gateway.get(S.format(**ids)) == before, f"{caller} changed the session"
         if status == 404:
             unknown = await send(gateway, route, ids | {"id": UNKNOWN}, body, token)

@@ -27,6 +27,7 @@ from turngate.sessions.stranded import describe_stranded
 from turngate.sessions.toolsets import ToolContext
 from turngate.settings import DEMO_MODEL, Catalog, Provider, RuntimeSettings, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS
+from turngate.settings.tracing import tracing_obstacle, wants_text, wants_traces
 from turngate.store.factory import inspect_store
 from turngate.tools.checker import ArgumentChecker
 from turngate.tools.functions import check_function_names
@@ -85,6 +86,8 @@ async def _examine(settings: Settings, code: ApplicationCode) -> int:
     checks |= {f"mcp {name}": _check_mcp(name, settings) for name in settings.mcp}
     if settings.auth.jwks_url:
         checks["auth.jwks_url"] = _check_jwks(settings.auth.jwks_url)
+    if wants_traces():
+        checks["traces"] = _check_traces()
     failures = 0
     for subject, check in checks.items():
         try:
@@ -137,6 +140,12 @@ async def _check_jwks(url: str) -> _Finding:
     if not keys:
         return _Finding("FAIL", "it lists no public signing key, so no JWT would be accepted")
     return _Finding("ok", f"it lists {len(keys)} public signing key{'s' * (len(keys) > 1)}")
+
+
+async def _check_traces() -> _Finding:
+    if obstacle := tracing_obstacle():
+        return _Finding("FAIL", obstacle)
+    return _Finding("ok", f"on, {'with' if wants_text() else 'without'} the text of conversations")
 
 
 async def _check_mcp(name: str, settings: Settings) -> _Finding:

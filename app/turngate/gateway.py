@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from turngate.access.admission import Admission
@@ -21,6 +22,7 @@ from turngate.sessions.hooks import Hooks
 from turngate.sessions.listing import Listing
 from turngate.sessions.log.feed import Closing
 from turngate.sessions.log.format1_config import load_preset_digests
+from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.registry import Registry
@@ -31,6 +33,7 @@ from turngate.sessions.toolsets import Toolset
 from turngate.sessions.user_erasure import UserErasure
 from turngate.settings import Settings
 from turngate.settings.mcp import source_name
+from turngate.settings.tracing import tracing_obstacle, wants_traces
 from turngate.store.factory import make_store
 from turngate.store.folder import make_data_folder
 from turngate.store.interfaces import Store
@@ -133,6 +136,8 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         synchronous=settings.synchronous_commits,
     )
     async with AsyncExitStack() as stack:
+        # This is stopped last, since a collector that is down makes it wait.
+        new_outbox = _start_tracing(stack) if wants_traces() else Outbox
         await store.open()
         stack.push_async_callback(store.close)
         with suppress(
@@ -141,6 +146,7 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
             make_data_folder(settings.data_dir)
         gateway = Gateway(settings, store, await store.tokens.secret(), code)
         resources = gateway.resources
+        resources.new_outbox = new_outbox
         presets_in_use = await store.index.agents()
         await load_preset_digests(resources.presets, store.settings, presets_in_use)
         if warning := missing_presets(settings, presets_in_use):
@@ -175,6 +181,23 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         resources.spawn(gateway.indexer.run())
         resources.spawn(gateway.user_erasure.run())
         yield gateway
+
+
+def _start_tracing(stack: AsyncExitStack) -> Callable[..., Outbox]:
+    """Returns what sessions log through. Variables that cannot be used cost the traces, and nothing else."""
+    if obstacle := tracing_obstacle():
+        logger.warning("%s", obstacle)
+        return Outbox
+    from turngate.sessions.tracing.outbox import TracedOutbox
+    from turngate.sessions.tracing.tracer import Tracer
+
+    try:
+        tracer = Tracer()
+    except ValueError as error:
+        logger.warning("traces need other OTEL_ variables: %s", error)
+        return Outbox
+    stack.push_async_callback(tracer.close)
+    return partial(TracedOutbox, tracer)
 
 
 async def _close_toolsets(gateway: Gateway) -> None:

@@ -44,7 +44,8 @@ def make_server(record):
 
     async def call_tool(context, params):
         args, headers = params.arguments, dict(context.request.headers) if context.request else {}
-        write({"tool": params.name, "args": args, "headers": headers, "pid": os.getpid()})
+        trace = {key: value for key, value in (params.meta or {}).items() if key == "traceparent"}
+        write({"tool": params.name, "args": args, "headers": headers, "pid": os.getpid(), **trace})
         try:
             await anyio.sleep(args.get("seconds", 0))
             while "hold" in args and not os.path.exists(args["hold"]):

@@ -16,6 +16,7 @@ from turngate.protocol.messages import (
     unanswered_calls,
 )
 from turngate.protocol.parts import Content
+from turngate.protocol.trace_context import in_trace
 from turngate.protocol.transcript import CUT_SHORT
 from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.runtime.agent.loop import Inbox
@@ -98,7 +99,8 @@ class HostedTurn:
         CURRENT_TURN.set(turn)
         if inspect.isawaitable(deps := self._adapter.make_deps(turn)):
             deps = await deps
-        await self._adapter.run(Run(turn, deps, recorder, self._host, resumed))
+        with in_trace(self._identity.traceparent):
+            await self._adapter.run(Run(turn, deps, recorder, self._host, resumed))
         recorder.end_stream()
 
     async def _answer_open_calls(self) -> None:

@@ -27,6 +27,7 @@ from turngate.application import ApplicationCode
 from turngate.gateway import open_gateway
 from turngate.hooks import BeforeTool, BeforeTurn
 from turngate.settings import Settings, load_settings
+from turngate.settings.tracing import tracing_obstacle, wants_traces
 
 if TYPE_CHECKING:
     from turngate.client import ServerTools
@@ -68,6 +69,10 @@ def create_app(
         Middleware(BodyMiddleware),
         Middleware(DispatchMiddleware),
     ]
+    if wants_traces() and not tracing_obstacle():
+        from turngate.api.middleware.trace_context import TraceContextMiddleware
+
+        middleware.insert(-1, Middleware(TraceContextMiddleware))
     app: FastAPI = FastAPI(
         lifespan=running,
         middleware=middleware,

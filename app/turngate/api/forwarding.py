@@ -26,7 +26,7 @@ from turngate.sessions.log.feed import FeedClosedError
 if TYPE_CHECKING:
     from turngate.cluster.peer_http import PeerSocket
 
-_REQUEST_HEADERS = ("accept", "last-event-id", "idempotency-key")
+_REQUEST_HEADERS = ("accept", "last-event-id", "idempotency-key", "traceparent", "tracestate")
 
 
 async def forward(url: str, scope: Scope, receive: Receive, send: Send) -> None:

@@ -17,6 +17,7 @@ from turngate.client.parameters import read_parameters
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
+from turngate.protocol.trace_context import in_trace
 from turngate.protocol.views import Request
 
 logger = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ class Handler:
     async def run(self, request: Request) -> ToolResult:
         try:
             async with asyncio.timeout(self.timeout) as limit:
-                return await self(request)
+                with in_trace(request.traceparent):
+                    return await self(request)
         except ToolError as error:
             return ToolResult(str(error), is_error=True)
         except (Exception, SystemExit):

@@ -13,6 +13,8 @@ class SessionIdentity(msgspec.Struct, frozen=True):
     id: str
     owner: str | None = None
     attributes: dict[str, str] = {}
+    traceparent: str | None = None
+    """The turn's span, while tracing is on."""
 
 
 class CutPoint(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -98,6 +98,7 @@ class Request(View, frozen=True, kw_only=True):
     session_id: Annotated[str, Meta(description="Only on `/v1/requests`.")] = ""
     owner: Annotated[str | None, Meta(description="Only on `/v1/requests`.")] = None
     attributes: Annotated[dict[str, str], Meta(description="The session's. Only on `/v1/requests`.")] = {}
+    traceparent: Annotated[str | None, Meta(description="The call's span. Only on `/v1/requests`.")] = None
 
 
 class ServerRequest(Request, frozen=True, kw_only=True):

@@ -21,7 +21,6 @@ from turngate.sessions.log.feed import Closing, Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import effects
 from turngate.sessions.machine.calls import NO_OBJECTION, Verdict
-from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, Config, Ending, OpenTurn, State
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources, StoredRequest
@@ -56,7 +55,7 @@ class SessionLifecycle:
         self.epoch = epoch
         self._clock_offset = time.time() - time.monotonic()
         on_event = resources.webhooks.add if resources.settings.webhooks else None
-        self.log = Outbox(session_id, config, state, seq, self._now, self._wake, on_event)
+        self.log = resources.new_outbox(session_id, config, state, seq, self._now, self._wake, on_event)
         self.machine = SessionMachine(self.log, resources.limits, resources.redact)
         self.feed = Feed(resources.store, session_id, seq, gaps)
         self.archive = Archive(resources.store, session_id, gaps)
@@ -100,6 +99,7 @@ class SessionLifecycle:
         self.refuse(code, reason)
         if self._journaled:
             self._journaled = False
+            self.log.close()
             self.resources.journal.forget(self)
             self.resources.publish_requests(self.id, [])
             self._on_closed(self)
@@ -165,7 +165,7 @@ class SessionLifecycle:
         self._now()
         self._set_timer(self.machine.deadline())
         self._writing_requests = [
-            StoredRequest(server_request_view(self.id, self.config, self.state, call), call.source)
+            StoredRequest(server_request_view(self.log, call), call.source)
             for call in self.state.calls
             if call.executor == "server" and call.kind == "tool" and call.request_id
         ]

@@ -20,6 +20,7 @@ from turngate.protocol.views import ServerRequest
 from turngate.sessions.hooks import Hooks
 from turngate.sessions.log.commit import Journal
 from turngate.sessions.log.long_turns import LongTurns
+from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.metrics import Metrics
 from turngate.sessions.presets import Presets
 from turngate.sessions.webhooks import WebhookWriter
@@ -79,6 +80,8 @@ class SharedResources:
         self.journal = Journal(store, self.metrics, self._pause)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
         self.webhooks = WebhookWriter(settings.webhooks)
+        self.new_outbox: Callable[..., Outbox] = Outbox
+        """Tracing replaces it, so that with tracing off a token meets no check for it."""
         self.long_turns = LongTurns(self.spawn)
         self.file_inspector = FileInspector()
         self.quotas = Quotas(store, settings.limits)

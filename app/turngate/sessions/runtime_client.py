@@ -299,7 +299,8 @@ class RuntimeClient:
         rounds_left = max(self._resources.limits.steps_per_turn - turn.steps, 1)
         options = turn_options(self._resources.catalog, config, state, can, given, rounds_left)
         if can.session_identity:
-            identity = SessionIdentity(self._machine.log.session_id, config.owner, config.attributes)
+            log = self._machine.log
+            identity = SessionIdentity(log.session_id, config.owner, config.attributes, log.traceparent())
             options = replace(options, identity=identity)
         if turn.input_acknowledged and turn.can_continue_answer and can.continue_answers:
             seq = self._machine.log.seq

@@ -4,6 +4,7 @@ import msgspec
 
 from turngate.protocol import views
 from turngate.sessions.machine.approvals import allowed_tools
+from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, Config, EndedTurn, OpenTurn, ScheduledTurn, State
 from turngate.store.base import UsageRow
 
@@ -88,9 +89,10 @@ def request_view(state: State, call: Call) -> views.Request:
     )
 
 
-def server_request_view(session_id: str, config: Config, state: State, call: Call) -> views.ServerRequest:
-    fields = msgspec.structs.asdict(request_view(state, call))
-    fields.update(session_id=session_id, owner=config.owner, attributes=config.attributes)
+def server_request_view(log: Outbox, call: Call) -> views.ServerRequest:
+    fields = msgspec.structs.asdict(request_view(log.state, call))
+    fields.update(session_id=log.session_id, owner=log.config.owner, attributes=log.config.attributes)
+    fields.update(traceparent=log.traceparent(call))
     return views.ServerRequest(**fields)
 
 

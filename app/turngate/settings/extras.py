@@ -7,6 +7,7 @@ from pathlib import Path
 
 from turngate.protocol.errors import StartupError
 from turngate.settings import Settings, load_settings
+from turngate.settings.tracing import wants_traces
 
 
 def needed_extras(settings: Settings) -> list[str]:
@@ -14,6 +15,7 @@ def needed_extras(settings: Settings) -> list[str]:
         "acp": any(runtime.kind == "acp" for runtime in settings.runtimes.values()),
         "mcp": bool(settings.mcp),
         "oda": any(runtime.kind == "oda" and not runtime.command for runtime in settings.runtimes.values()),
+        "otel": wants_traces(),
         "postgres": settings.database_url is not None,
     }
     return [extra for extra in needed if needed[extra]]

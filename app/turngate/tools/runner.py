@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from turngate.access.caller import OPERATOR
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.trace_context import in_trace
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.machine.requests import GATEWAY_CLAIM_KEY
@@ -69,7 +70,8 @@ async def _run(
         while session.leaving:  # The next gateway will run it, and the drain need not wait.
             await asyncio.sleep(RETRY_DELAY)
         await _stored(lambda: session.claim(OPERATOR, request_id, GATEWAY_CLAIM_KEY))
-        return await run() if _open_call(session, request_id) else None
+        with in_trace(request.traceparent):
+            return await run() if _open_call(session, request_id) else None
     except ToolError as error:
         reason, may_have_run = str(error), error.may_have_run
     except TurngateError:

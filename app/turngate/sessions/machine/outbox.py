@@ -11,7 +11,7 @@ from turngate.protocol.log_events import LogEvent
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import Effect
 from turngate.sessions.machine.open_records import StateWriter
-from turngate.sessions.machine.records import Config, State
+from turngate.sessions.machine.records import Call, Config, State
 from turngate.store.base import Batch, SessionSummary
 
 CREATION_TAG = "created-by:"
@@ -103,6 +103,13 @@ class Outbox:
         self.save_state()
         if self._on_event:
             self._on_event(self, event)
+
+    def traceparent(self, call: Call | None = None) -> str | None:
+        """Names the span of an open call, or else of the active turn. Only a `TracedOutbox` has spans."""
+        return None
+
+    def close(self) -> None:
+        """The session is leaving this node's memory."""
 
     def put(self, key: str, value: Any) -> None:
         data = self.save_state().records[key] = encode(value)

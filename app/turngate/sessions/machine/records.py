@@ -241,6 +241,8 @@ class OpenTurn(Struct, omit_defaults=True):
     """Those that approved its calls, the latest first, and the one that sent it."""
     context_from_hook: bool = False
     """`before_turn` set its context, which a user's answer to a tool call then does not replace."""
+    trace: dict[str, str] | None = None
+    """What it takes to carry on its span in another process. See `sessions/tracing/turn_spans.py`."""
 
 
 class TurnInput(Struct, omit_defaults=True):

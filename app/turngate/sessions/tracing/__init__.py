@@ -1,0 +1,1 @@
+"""OpenTelemetry traces of turns. Nothing here is imported while tracing is off."""

@@ -25,8 +25,8 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import ToolOutput
 from turngate.rpc.peer import RequestId
 
-ANNOUNCEMENT_WAIT = 0.25
-"""Seconds that an MCP request waits for its ACP update, so that the text before it is logged first."""
+ANNOUNCEMENT_WAIT = 15.0
+"""The most seconds that an MCP request waits for `Calls.announced`."""
 MAX_CALLS = 4096
 """The most calls of its own tools that an agent may make in one turn."""
 
@@ -63,7 +63,11 @@ class Calls:
     def __init__(self, process: AgentProcess, emit: Callable[[events.Event], None]) -> None:
         self._process, self._emit = process, emit
         self._agent_calls: dict[str, _AgentCall] = {}
-        self._announced = asyncio.Semaphore(0)
+        self.announced = asyncio.Event()
+        """Set once the agent has told of a call of the model's latest answer, and so has sent its text.
+
+        An MCP request does not come through the pipe, and could otherwise overtake that text.
+        """
         self._host_calls: dict[str, asyncio.Future[ToolOutput]] = {}
         self._permissions: dict[str, tuple[RequestId, list[schema.PermissionOption], _AgentCall]] = {}
         self._numbers = itertools.count()
@@ -80,7 +84,7 @@ class Calls:
 
     async def run_host_tool(self, tool: Tool, arguments: JsonObject) -> ToolOutput:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._announced.acquire(), ANNOUNCEMENT_WAIT)
+            await asyncio.wait_for(self.announced.wait(), ANNOUNCEMENT_WAIT)
         if not self._running:
             return ToolOutput("the turn has ended", True)
         call_id = new_id("call")
@@ -176,8 +180,7 @@ class Calls:
             call = self._agent_calls[update.tool_call_id] = _AgentCall(
                 state, update.title or "", self._is_host(update)
             )
-            if call.is_host:
-                self._announced.release()
+            self.announced.set()
         if not (call.is_host or call.ended):
             call.output = content.with_output(call.output, update.field_meta or {})
             changes = {name: getattr(update, name) for name in schema.ToolCallUpdate.model_fields}

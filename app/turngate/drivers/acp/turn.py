@@ -120,6 +120,8 @@ class AcpTurn:
         last = self._last_request
         if last is None or call.is_step or not last.is_step:
             self._last_request = call
+            if call.is_step and not self._open_calls:  # Otherwise it is a subagent's, or a command's.
+                self.calls.announced.clear()
             retry_of_cut_answer = last and last.failure and last.response.started
             if retry_of_cut_answer and self._sink and not (self._round_is_over or self._open_calls):
                 self._sink.rewind()

@@ -162,12 +162,14 @@ async def test_a_steer_is_read_before_the_turn_ends(chat):
     assert sent(chat) == [("user", "go"), ("assistant", "so far and the rest"), ("user", "in French")]
 
 
-async def test_fork_and_reset(chat):
+async def test_fork_truncate_and_reset(chat):
     await chat.say("one", "1")
     second = await chat.say("two", "2")
     fork = await chat.fork(beforeTurnId=second["turnId"])
     await fork.say("other")
     assert sent(chat) == [("user", "one"), ("assistant", "1"), ("user", "other")]
+    await chat.say("instead", replaceTurnId=second["turnId"])
+    assert sent(chat) == [("user", "one"), ("assistant", "1"), ("user", "instead")]
     await chat.call("session/reset")
     await chat.say("anew")
     assert sent(chat) == [("user", "anew")]

@@ -85,6 +85,18 @@ async def test_a_search_follows_the_conversation_and_shows_callers_only_their_ow
     assert (await gateway.get(f"/v1/sessions/{first}"))["preview"] == "Fresh start"
 
 
+async def test_an_input_that_was_cancelled_or_replaced_is_forgotten(gateway):
+    session = (await gateway.create(tools=[{"name": "click"}]))["id"]
+    turns = f"/v1/sessions/{session}/turns"
+    await gateway.turn(session, "Marmots")
+    waiting = await gateway.ok("POST", turns, {"input": '/call click {"on": "wombats"}'})
+    await gateway.pending(session)
+    await finds(gateway, [session], q="wombats")
+    await gateway.turn(session, "Lemurs", replaceTurnId=waiting["turnId"])
+    await finds(gateway, [session], q="marmots lemurs")
+    await finds(gateway, [], q="wombats")
+
+
 async def test_a_conversation_that_a_session_was_created_with_is_found(gateway):
     messages = [{"role": "user", "content": "Hi there"}, {"role": "assistant", "content": "Gondolas ahead"}]
     session = await gateway.create(messages=messages)

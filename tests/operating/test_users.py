@@ -7,6 +7,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import apsw
+import asyncpg
 
 from tests.cluster.nodes import Nodes, waiting_turn
 from tests.support.gateway import KEY
@@ -82,8 +83,12 @@ async def test_an_export_has_everything_and_an_erasure_leaves_nothing(gateway, r
             return not any(form in stored for form in forms)
 
         await until(is_clean)
+        if "database_url" in gateway.config:
+            assert USER.encode() not in everything_stored(gateway, request)
+        token = await gateway.token(USER)
+        await gateway.create(token=token)
         await client.erase_user(USER)
-        await gateway.create(token=await gateway.token(USER))
+        refused(await gateway.request("GET", "/v1/sessions", token=token), 401, "unauthenticated")
 
 
 async def test_an_erasure_that_a_kill_cut_short_is_finished_at_the_next_start(start_gateway):
@@ -91,6 +96,7 @@ async def test_an_erasure_that_a_kill_cut_short_is_finished_at_the_next_start(st
     await gateway.turn((await gateway.create(owner="ann"))["id"], "hello")
     await asyncio.gather(*(gateway.create(owner="ann") for _ in range(20)))
     gateway.stop()
+    run_sql(gateway, "INSERT INTO revocations (owner, generation) VALUES ('ann', 3)")  # As format 1 has it.
     # This makes the store refuse to delete the last sessions, so the kill comes half-way on any machine.
     hold = "WHEN (SELECT count(*) FROM sessions) < 10 BEGIN SELECT RAISE(ABORT, 'held'); END"
     run_sql(gateway, f"CREATE TRIGGER hold BEFORE DELETE ON sessions {hold}")
@@ -102,9 +108,25 @@ async def test_an_erasure_that_a_kill_cut_short_is_finished_at_the_next_start(st
     run_sql(gateway, "DROP TRIGGER hold")
     gateway.start()
 
-    await until(lambda: run_sql(gateway, "SELECT erasing FROM revocations") == [(0,)])
+    await until(lambda: run_sql(gateway, "SELECT erasing, owner = 'ann' FROM revocations") == [(0, 0)])
+    assert run_sql(gateway, "SELECT generation FROM revocations") == [(4,)]
     assert run_sql(gateway, "SELECT count(*) FROM sessions") == [(0,)]
     assert [entry["owner"] for entry in (await gateway.get("/v1/usage"))["usage"]] == [None]
+
+
+async def test_a_session_that_is_stored_just_after_an_erasure_does_not_stay(start_gateway, postgres):
+    url = postgres.new_database()
+    gateway = start_gateway({"auth": {"api_keys": [KEY]}, "database_url": url})
+    token, blocker = await gateway.token("ann"), await asyncpg.connect(url)
+    await blocker.execute("BEGIN; LOCK turngate.sessions IN SHARE MODE")
+    creating = asyncio.create_task(gateway.request("POST", "/v1/sessions", {"title": TITLE}, token=token))
+    waiting = "SELECT 1 FROM pg_locks WHERE relation = 'turngate.sessions'::regclass AND NOT granted"
+    await until(lambda: blocker.fetch(waiting))
+    await gateway.ok("DELETE", "/v1/users/ann")
+    await blocker.close()
+
+    refused(await creating, 401, "unauthenticated")
+    assert (await gateway.get("/v1/sessions"))["sessions"] == []
 
 
 def run_sql(gateway, statement):

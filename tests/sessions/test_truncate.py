@@ -1,6 +1,7 @@
 """Dropping turns from a conversation, replacing them, and getting them back in a fork."""
 
 from tests.support.chat import said
+from tests.support.provider import HttpError
 
 
 def exchanges(*names):
@@ -70,3 +71,32 @@ async def test_a_replacement_stops_the_running_turn_unless_it_is_refused(chat):
     assert await chat.start("q1", **body) == new
     assert [(await chat.ended(turn))["stopReason"] for turn in (running, queued)] == ["interrupted"] * 2
     await assert_conversation(chat, 0, 1)
+
+
+async def test_a_dropped_failure_does_not_make_the_same_words_a_resend_of_the_turn_before(chat):
+    await chat.say("more", "one")
+    failed = await chat.say("more", HttpError(400, "no"))
+    await chat.say("more", "two", replaceTurnId=failed["turnId"])
+    sent = said(chat.provider.requests[-1].messages)
+    assert sent == [("user", "more"), ("assistant", "one"), ("user", "more")]
+
+
+async def test_a_summary_goes_with_the_turn_that_wrote_it_and_stays_for_earlier_turns(chat):
+    provider = chat.provider
+    for word in "alpha ", "beta ":
+        await chat.say(word * 5000, "noted")
+    provider.reply(HttpError(400, "This model's maximum context length is 8192 tokens."))
+    provider.respond = lambda request: "the-gist"
+    compacted = (await chat.say("go on"))["turnId"]
+    (later,) = await talk(chat, 1)
+
+    await talk(chat, 2, replaceTurnId=later)
+    sent = provider.requests[-1].raw
+    assert [word in sent for word in (b"the-gist", b"go on", b"alpha alpha", b"q1")] == [1, 1, 0, 0]
+    await talk(chat, 3, replaceTurnId=compacted)
+    assert provider.requests[-1].texts("user") == ["alpha " * 5000, "beta " * 5000, "q3"]
+    assert b"the-gist" not in provider.requests[-1].raw
+
+    await talk(await chat.fork(throughTurnId=later), 4)
+    sent = provider.requests[-1].raw
+    assert [word in sent for word in (b"the-gist", b"q1", b"alpha alpha", b"q2")] == [1, 1, 0, 0]

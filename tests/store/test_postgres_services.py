@@ -131,7 +131,8 @@ async def test_a_url_works_as_a_service_hands_it_out(open_store, monkeypatch):
         postgres.start()
 
         for pasted in (
-            f"psql '{url}?sslmode=require&channel_binding=require'",
+            f"psql '{url}?sslmode=require&channel_binding=prefer'",
+            f"{url}?channel_binding=require&sslrootcert={postgres.folder}/data/server.crt",
             f'"{url}?ssl=true&connect_timeout=10&keepalives=1"',
             f"jdbc:{url}?sslmode=no-verify&currentSchema=public",
             f"{url}?sslmode=require&pgbouncer=true&connection_limit=1&schema=public&supa=base-pooler.x",
@@ -143,7 +144,11 @@ async def test_a_url_works_as_a_service_hands_it_out(open_store, monkeypatch):
             await encrypted(f"{url}?sslmod=require")
         with pytest.raises(StartupError, match="certificate verify failed"):
             await encrypted(f"{url}?sslrootcert=system")
+        for required in ("sslmode=require&channel_binding=require", "gssencmode=require"):
+            with pytest.raises(StartupError, match=r"certificate verify failed.*=require.*sslrootcert"):
+                await encrypted(f"{url}?{required}")
         monkeypatch.setenv("SSL_CERT_FILE", str(postgres.folder / "data/server.crt"))
+        assert await encrypted(f"{url}?sslmode=require&channel_binding=require")
         assert await encrypted(f"{url}?sslmode=verify-full&sslrootcert=system")
 
 

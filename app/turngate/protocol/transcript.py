@@ -21,6 +21,8 @@ MAY_HAVE_RUN = (
     "The outcome of this tool call is unknown: a client took it and gave no result. "
     "It may have run. Do not repeat it without checking."
 )
+DENIED_BY_USER = "denied by user"
+NOT_APPROVED_IN_TIME = "denied: nobody approved it in time"
 
 
 class ToolOutput(NamedTuple):

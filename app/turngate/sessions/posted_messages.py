@@ -60,7 +60,8 @@ Reading = Callable[[], AbstractAsyncContextManager[None]]
 class PostedMessages(TurnCommands):
     async def turn_of_message(self, message_id: str) -> str | None:
         """The turn that a message belongs to, though it may have been dropped."""
-        return turn_id_in(message_id) or await self.turn_for_key(_MESSAGE_KEY + message_id)
+        # An edited message keeps its id, which may name the turn that the edit replaced.
+        return await self.turn_for_key(_MESSAGE_KEY + message_id) or turn_id_in(message_id)
 
     async def take_post(self, caller: Caller, post: Post, prepare: Prepare, reading: Reading) -> str:
         """The id of the turn that answers the last message."""

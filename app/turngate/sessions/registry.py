@@ -105,11 +105,22 @@ class Registry:
             if asked.messages:
                 session.runtime.unload()  # The first turn opens it again, with the conversation.
                 await import_conversation(caller, session, asked.messages)
-            if caller.revocable:  # The user may have been erased while this waited for a runtime.
-                check_not_revoked(caller, await self._store.tokens.revocations([caller.revocation_name]))
-            return await self._add(caller, session, key)
+            await self._check_not_erased(caller)
+            session_id = await self._add(caller, session, key)
         finally:
             await self._discard_unless_added(session)
+        try:
+            await self._check_not_erased(caller)  # An erasure that begins later will find the session.
+        except TurngateError as error:
+            if error.kind == "unauthenticated" and session_id == session.id:
+                await self.delete(session)
+            raise
+        return session_id
+
+    async def _check_not_erased(self, caller: Caller) -> None:
+        """The user may have been erased while their request waited for a runtime or for the store."""
+        if caller.revocable:
+            check_not_revoked(caller, await self._store.tokens.revocations([caller.revocation_name]))
 
     async def fork(self, caller: Caller, source: Session, point: ForkPoint, key: str | None) -> str:
         key = digest("fork", caller.user or "", source.id, key) if key else None

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.ids import digest
 from turngate.store import rows
 from turngate.store.base import OwnerUsage, Revocation, UsageRow
 from turngate.store.sql import Parameters, RunSql
@@ -18,9 +19,17 @@ _TOTALS = """
     FROM (SELECT 1) AS one LEFT JOIN holdings ON owner = $1"""
 FILE_IDS = "SELECT file FROM session_files WHERE session = (SELECT number FROM sessions WHERE id = $1)"
 _IN_LEDGER = "SELECT 1 FROM ledger WHERE position = $1"
-_REVOKE = """
-    INSERT INTO revocations (owner, generation, at) VALUES ($1, 1, $2)
-    ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at"""
+REVOKE = """
+    INSERT INTO revocations (owner, generation, at, erasing)
+    VALUES ($3, 1 + coalesce((SELECT generation FROM revocations WHERE owner = $1), 0), $2, 0) {more}
+    ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at,
+        erasing = excluded.erasing"""
+"""Takes a name, the time, and the name's `revocation_key`. Format 1 kept its count under the name itself."""
+
+
+def revocation_key(user: str) -> str:
+    """It outlasts an erasure, so it is a digest. No name has a tab in it."""
+    return f"\t{digest('revoked', user)}"
 
 
 async def restored_at(fetch: RunSql) -> int:
@@ -94,12 +103,16 @@ class TokenStore:
         """Users whose tokens were never revoked are left out."""
         found: dict[str, Revocation] = {}
         for start in range(0, len(users), USERS_PER_QUERY):
+            keys = {user: revocation_key(user) for user in users[start : start + USERS_PER_QUERY]}
             values = Parameters()
-            marks = values.mark(*users[start : start + USERS_PER_QUERY])
+            marks = values.mark(*keys, *keys.values())
             query = f"SELECT owner, generation, at FROM revocations WHERE owner IN ({marks})"
-            found.update((row[0], Revocation(*row[1:])) for row in await self._fetch(query, *values))
+            stored = {row[0]: Revocation(*row[1:]) for row in await self._fetch(query, *values)}
+            for user, key in keys.items():
+                if revoked := stored.get(key) or stored.get(user):
+                    found[user] = revoked
         return found
 
     async def revoke(self, user: str) -> None:
         """Raise the user's generation, and record the time."""
-        await self._write(_REVOKE, user, time.time())
+        await self._write(REVOKE.format(more=""), user, time.time(), revocation_key(user))

@@ -3,15 +3,14 @@
 import asyncio
 import time
 
+from turngate.store.queries import REVOKE, revocation_key
 from turngate.store.sql import RunSql
 from turngate.store.webhooks import DELETE_STEP
 
 LEDGER_STEP = 50
 
-_BEGIN = """
-    INSERT INTO revocations (owner, generation, at, erasing) VALUES ($1, 1, $2, 1)
-    ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at,
-        erasing = 1"""
+_BEGIN = REVOKE.format(more=", ($1, 0, $2, 1)")
+"""The row under the name itself is the mark."""
 _ERASING = "EXISTS (SELECT 1 FROM revocations WHERE owner = $1 AND erasing = 1)"
 _DROP_WEBHOOKS = f"""
     DELETE FROM webhooks
@@ -34,7 +33,7 @@ class UserStore:
 
     async def begin_erasure(self, user: str) -> None:
         """Revoke the user's tokens, and note in the same step that the rest is still to be erased."""
-        await self._write(_BEGIN, user, time.time())
+        await self._write(_BEGIN, user, time.time(), revocation_key(user))
 
     async def unfinished_erasures(self, limit: int) -> list[str]:
         found = await self._fetch("SELECT owner FROM revocations WHERE erasing = 1 LIMIT $1", limit)
@@ -46,11 +45,11 @@ class UserStore:
         return [session_id for (session_id,) in await self._fetch(query, user, limit)]
 
     async def finish_erasure(self, user: str) -> None:
-        """Call it once the sessions are gone. The name stays only where it keeps old tokens revoked."""
+        """Call it once the sessions are gone."""
         while await self._fetch(f"SELECT 1 WHERE {_ERASING}", user):
             anonymized = await self._write(self._anonymize, user, LEDGER_STEP)
             if not (await self._write(_DROP_WEBHOOKS, user) or anonymized):
                 await self._write("DELETE FROM hourly_tokens WHERE owner = $1", user)
                 await self._write("DELETE FROM holdings WHERE owner = $1 AND sessions = 0", user)
-                await self._write("UPDATE revocations SET erasing = 0 WHERE owner = $1", user)
+                await self._write("DELETE FROM revocations WHERE owner = $1", user)
             await asyncio.sleep(0)

@@ -126,7 +126,7 @@ async def test_a_reload_has_the_same_messages_and_so_has_a_fork(new_chat, provid
 
     chat.path = f"/v1/sessions/{(await chat.post('/fork'))['id']}"
     copied = await (page := await chat.page()).load()
-    assert (copied.text, copied.calls[0]) == (live.text, live.calls[0])
+    assert (copied.text, copied.calls[0], copied.calls[-1]) == (live.text, live.calls[0], live.calls[-1])
     provider.reply("anew")
     assert ((await page.regenerate()).text, last_request(provider)) == ("anew", ["go"])
 
@@ -161,3 +161,16 @@ async def test_the_chat_comes_in_pages(new_chat, provider):
     assert [each["id"] for each in older["messages"] + newest["messages"]] == [m["id"] for m in seen.messages]
     assert (len(newest["messages"]), older["nextCursor"]) == (4, None)
     assert older["messages"][1]["parts"][1]["text"] == long.text
+
+
+async def test_an_edited_message_from_another_route_belongs_to_its_new_turn(new_chat, provider):
+    chat = await new_chat({"name": "pay", "approval": True})
+    await chat.gateway.turn(chat.id, "q0")
+    await (page := await chat.page(pay=OK)).load()
+    provider.reply(Call("pay"))
+    provider.reply("paid")
+    await page.edit(0, "pay")
+    assert (await page.decide(True)).text == "paid"
+
+    provider.reply("edited")
+    assert ((await page.edit(0, "other")).text, last_request(provider)) == ("edited", ["other"])

@@ -99,11 +99,27 @@ async def test_a_reload_never_runs_an_actuator_again_but_may_answer_it(new_chat,
     page = await chat.page(click=OK)
 
     seen = await page.load()
-    assert (seen.ran, seen.text, seen.calls) == ([], "Clicking.", [["click", {}, None]])
+    shown = ([], [["click", {}]]) if page.kind == "ag-ui" else ([["click", {}, None]], [])
+    assert (seen.ran, seen.text, (seen.calls, seen.approvals)) == ([], "Clicking.", shown)
 
     seen = await page.answer(OK)
     assert (seen.ran, seen.text, seen.error) == ([], "Clicking. Done.", None)
-    assert provider.requests[-1].results == ["ok"]
+    assert (provider.requests[-1].results, seen.calls) == (["ok"], [["click", {}, "ok"]])
+
+
+@pytest.mark.parametrize("kind", ["ag-ui"])
+async def test_a_reloaded_page_gives_up_a_call_and_the_turn_goes_on(new_chat, provider):
+    provider.reply(Call("click"))
+    provider.reply("Done.")
+    chat = await new_chat({"name": "click"})
+    await (await chat.page(click=None)).send("go")
+    await (page := await chat.page(click=OK)).load()
+    assert "payload must be" in (await page.decide(True)).error
+
+    seen = await page.cancel()
+
+    assert (seen.ran, seen.text, seen.error) == ([], "Done.", None)
+    assert "It may have run" in provider.requests[-1].results[0]
 
 
 async def test_a_reload_asks_for_the_open_approval(new_chat, provider):

@@ -55,6 +55,14 @@ async def test_a_reset_forgets(subject, provider):
         pass
 
 
+async def test_a_truncation_forgets_the_later_turns(subject, provider):
+    session = await remembering(subject, provider)
+    body = {"beforeTurnId": (await subject.say(session, "taken-back"))["turnId"]}
+    await subject.gateway.ok("POST", f"/v1/sessions/{session}/truncate", body)
+    await assert_restored(subject, provider, session, "fork")
+    assert b"taken-back" not in provider.requests[-1].raw
+
+
 async def test_a_fork_has_the_conversation_and_goes_its_own_way(subject, provider):
     source = await remembering(subject, provider)
     left_out = await subject.say(source, "left-out")

@@ -44,6 +44,7 @@ export class AguiPage extends Page {
   }
 
   async answer(result) {
+    if (this.agent.pendingInterrupts.length) return this.decideWith({ result: result.output });
     this.addResult(this.unanswered.shift(), result);
     await this.post();
   }
@@ -51,10 +52,15 @@ export class AguiPage extends Page {
   /** What a page does when it opens. */
   async load() {
     await this.post();
-    const answered = this.agent.messages.map((message) => message.toolCallId);
-    this.unanswered = this.calls()
-      .map(({ id }) => id)
-      .filter((id) => !answered.includes(id));
+    // Frameworks run each call that has no result, whatever `pendingToolCallIds` says.
+    const answered = [...this.unanswered, ...this.agent.messages.map((message) => message.toolCallId)];
+    for (const { function: call } of this.calls().filter(({ id }) => !answered.includes(id)))
+      this.run(call.name, JSON.parse(call.arguments));
+  }
+
+  async cancel() {
+    const resume = this.agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "cancelled" }));
+    await this.post({ resume });
   }
 
   async edit(index, content) {

@@ -63,6 +63,10 @@ class Adapter(ABC):
     @abstractmethod
     def posted_decision(self, call: ToolCall) -> RequestAnswer | None: ...
 
+    def gives_up(self, call: ToolCall) -> bool:
+        """Whether the page says that it will have no result for a call that was handed over."""
+        return False
+
     def output_details(self, call: ToolCall) -> JsonObject | None:
         """What to keep with a posted output, so that it can be shown again as it was."""
         return None

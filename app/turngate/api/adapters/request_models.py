@@ -65,7 +65,8 @@ class AguiResume(Lenient):
     status: Literal["resolved", "cancelled"]
     payload: Any = Field(
         None,
-        description='`{"approved": true}` or `{"decision": "allow_always"}`, and `editedArgs`, `reason`.',
+        description='`{"approved": true}` or `{"decision": "allow_always"}`, and `editedArgs`, `reason`.'
+        " For a call that an earlier page began, `result` or `error`.",
     )
 
 

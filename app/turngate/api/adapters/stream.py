@@ -66,6 +66,9 @@ class TurnStream(EventStream):
         if turn_id is not None:
             turn = self._turn = await (self._seek if self._is_new else self._replay)(turn_id)
             await self._submit_outputs(turn)
+            for call in filter(adapter.gives_up, turn.pending.values()):
+                if call.request_id in handed_requests(session, adapter.name):
+                    await session.expire_claim(call.request_id)
             if await self._submit_decisions(turn):
                 await self._catch_up(turn)  # The response begins from the edited calls.
             adapter.handed = handed_requests(session, adapter.name) & turn.pending.keys()

@@ -77,10 +77,14 @@ async def plan_truncation(archive: Archive, state: State, turn_id: str, field: s
                 base = number
                 break
     base = base if base < kept_edits else 0
-    async with aclosing(archive.scan(records.ORDER, EndedTurn, None)) as all_turns:
-        first = await anext(all_turns, None)
-    keeps_turns = bool(inherited.message_count if inherited else first and first.id not in dropped_ids)
-    return Truncation(turn_id, turns, keeps_turns, kept_edits, base, inherited, edits[::-1])
+    past = records.numbered(records.ORDER, turns[0].first_seq) if turns else None
+    async with aclosing(archive.scan(records.ORDER, EndedTurn, past, reverse=True)) as kept_turns:
+        last = await anext(kept_turns, None)
+    keeps_turns = bool(inherited.message_count if inherited else last)
+    failed = last is not None and last.ending.stop_reason == "error"
+    return Truncation(
+        turn_id, turns, keeps_turns, kept_edits, base, inherited, edits[::-1], last_turn_failed=failed
+    )
 
 
 async def branch_of(archive: Archive, turn_id: str | None, field: str) -> Branch:

@@ -10,6 +10,7 @@ from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, RequestAnswer, SessionUpdated
 from turngate.protocol.tools import Approval, Tool
+from turngate.protocol.transcript import DENIED_BY_USER
 from turngate.sessions.machine.effects import SendDecision, SendEdit, SendSteer
 from turngate.sessions.machine.records import Answer, Call, HistoryEdit, State
 from turngate.sessions.machine.requests import Requests
@@ -82,7 +83,7 @@ class Approvals(Requests):
         denied = answer.decision not in ("allow_once", "allow_always")
         self._give_reason(call, answer.reason, denied=denied)
         if denied:
-            self._deny(call, f"denied by user: {answer.reason}" if answer.reason else "denied by user")
+            self._deny(call, f"{DENIED_BY_USER}: {answer.reason}" if answer.reason else DENIED_BY_USER)
             return
         call.approved, call.reason = True, answer.reason
         if answer.args is not None:

@@ -11,7 +11,7 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Item
 from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
-from turngate.protocol.transcript import for_model
+from turngate.protocol.transcript import NOT_APPROVED_IN_TIME, for_model
 from turngate.sessions.machine.approvals import Approvals
 from turngate.sessions.machine.claims import Claims
 from turngate.sessions.machine.effects import CheckArguments, CheckPrompt
@@ -156,7 +156,7 @@ class Calls(Approvals, Claims, Pages):
     def _time_out(self, call: Call) -> None:
         if call.kind == "permission":
             self._resolve(call, "timeout")
-            self._deny(call, "denied: nobody approved it in time")
+            self._deny(call, NOT_APPROVED_IN_TIME)
         elif not self._resolve_if_may_have_run(call):
             self._resolve(call, "timeout")
             seconds = self._tool_timeout(call)

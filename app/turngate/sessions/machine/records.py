@@ -395,3 +395,5 @@ class Truncation(Struct, omit_defaults=True):
     edits: list[HistoryEdit] = []
     """They are stored under `DROPPED`."""
     seq: int = 0
+    last_turn_failed: bool = False
+    """Of the turns that it keeps."""

@@ -111,6 +111,7 @@ class SessionMachine(TurnEndings):
         if not dropped.turns:
             return
         log.put(records.numbered(records.TRUNCATION, log.seq), replace(dropped, edits=[], seq=log.seq))
+        state.last_turn_failed = dropped.last_turn_failed
         if not dropped.keeps_turns:
             state.preview = ""
         for turn in dropped.turns:

@@ -100,24 +100,29 @@ class Indexer:
         return None
 
     async def _update(self, unindexed: Unindexed, session: StoredSession) -> str | None:
-        """Returns the id of the newest message."""
+        """Returns the id of the newest message, and those of the open turns, with spaces between."""
+        last_message, *were_open = (unindexed.last_message or "").split(" ")
+        open_ids = [turn.id for turn in session.state.turns]
+        # An input that was indexed while its turn was open may have been cancelled or replaced since.
+        missing = set(were_open) - set(open_ids)
         terms: set[str] = set()
         for turn in session.state.turns:
             if given := await session.archive.record(records.INPUT + turn.id, records.TurnInput):
                 await _collect(given.content, terms)
-        newest, whole = None, True
+        newest, whole = "", True
         async for message in session.archive.newest_first(None, session.seq):
             newest = newest or message["id"]
-            if message["id"] == unindexed.last_message:
+            if message["id"] == last_message and not missing:
                 whole = False
                 break
+            missing.discard(message["turnId"])
             await _collect(load_content(message.get("content") or ""), terms)
         rows = await self._store.search.rows(unindexed.session_id)
         await self._write(unindexed, rows, terms, title=False, whole=whole)
         await self._write(
             unindexed, rows, set(title_terms(session.config.title or "")), title=True, whole=True
         )
-        return newest
+        return " ".join([newest, *open_ids])
 
     async def _write(
         self, session: Unindexed, rows: list[TermRow], terms: set[str], *, title: bool, whole: bool

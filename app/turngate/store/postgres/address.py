@@ -1,5 +1,6 @@
 """The database's URL, which holds a password."""
 
+import os
 import re
 import ssl
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
@@ -17,6 +18,8 @@ _FOR_OTHER_CLIENTS = re.compile(
     "|pgbouncer|schema|currentSchema|connection_limit|pool_timeout|socket_timeout|statement_cache_size"
 )
 """Options of libpq, Prisma and the like. asyncpg would send them to the server, which refuses them."""
+_PROOFS = ("channel_binding", "gssencmode")
+"""Ways to be sure of the server that asyncpg lacks. If one is required, its certificate must do."""
 _SSL_MODES = {
     "true": "require",
     "1": "require",
@@ -38,7 +41,8 @@ class Address:
             raise StartupError(MALFORMED)
         given = dict(parse_qsl(parts.query))
         options = {name: value for name, value in given.items() if not _FOR_OTHER_CLIENTS.fullmatch(name)}
-        self.ssl = _read_tls(options)
+        self._proof = next((name for name in _PROOFS if given.get(name, "").lower() == "require"), None)
+        self.ssl = _read_tls(options, verify=self._proof is not None)
         self.dsn = f"postgresql://{account.replace('@', '%40')}{at}{hosts}{parts.path}?{urlencode(options)}"
         self.pooled = given.get("pgbouncer") == "true"
         """Whether a pooler is known to stand before the server."""
@@ -50,14 +54,19 @@ class Address:
         line = str(error).partition("\n")[0] or "no answer in time"
         for password in filter(None, self._passwords):
             line = line.replace(password, "***")
+        if self._proof and isinstance(error, ssl.SSLCertVerificationError):
+            line += f"; {self._proof}=require needs a trusted certificate, so name its CA in sslrootcert"
         return line
 
 
-def _read_tls(options: dict[str, str]) -> ssl.SSLContext | None:
+def _read_tls(options: dict[str, str], *, verify: bool) -> ssl.SSLContext | None:
     """Rewrite the TLS options as asyncpg spells them. Returns a context for what it has no option for."""
     shorthand = options.pop("ssl", None)
     if mode := options.get("sslmode", shorthand):
         options["sslmode"] = _SSL_MODES.get(mode.lower(), mode)
+    if verify and not options.get("sslmode", "").startswith("verify-"):
+        options["sslmode"] = "verify-full"
+        options.setdefault("sslrootcert", os.environ.get("PGSSLROOTCERT") or "system")
     if options.get("sslrootcert") != "system":
         return None
     del options["sslrootcert"]

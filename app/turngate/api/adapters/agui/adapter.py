@@ -44,6 +44,7 @@ _APPROVAL = {
     },
     "required": ["approved"],
 }
+_RESULT = {"type": "object", "properties": {"result": {}, "error": {"type": "string"}}}
 
 
 class AguiAdapter(Adapter):
@@ -89,13 +90,17 @@ class AguiAdapter(Adapter):
 
     def posted_output(self, call: ToolCall) -> ToolOutput | None:
         if (message := self._results.get(call.id)) is None:
-            return None
+            entry = self._resume.get(call.request_id)
+            return _resumed_output(entry.payload) if entry and entry.status == "resolved" else None
         if is_trimmed(message):
             return TOO_LARGE
         content, error = content_of(message), message.error
         if error and content and content != error:
             return ToolOutput([TextPart(error), *as_parts(content)], True)
         return ToolOutput(error or content, bool(error))
+
+    def gives_up(self, call: ToolCall) -> bool:
+        return (entry := self._resume.get(call.request_id)) is not None and entry.status == "cancelled"
 
     def posted_decision(self, call: ToolCall) -> RequestAnswer | None:
         if (entry := self._resume.get(call.request_id)) is None:
@@ -115,10 +120,7 @@ class AguiAdapter(Adapter):
     async def start(self, turn: TurnReducer | None) -> None:
         self._emit("RUN_STARTED", **self._ids)
         self._turn_id = turn.turn_id if turn else ""
-        handed = (
-            {call.id for call in turn.pending.values() if call.request_id in self.handed} if turn else set()
-        )
-        messages = turn_messages(turn, self._sent_calls | handed) if turn else []
+        messages = turn_messages(turn, self._sent_calls) if turn else []
         if self.anchor_id is not None and self._client_has(messages):
             return
         earlier = [
@@ -167,12 +169,14 @@ class AguiAdapter(Adapter):
         self._end({"type": "success", "pendingToolCallIds": [call.id for call in calls]})
 
     def await_results(self, calls: list[ToolCall]) -> None:
-        self._end({"type": "success"})  # The snapshot has the calls.
+        # A framework runs any new call that has no result, so a page that lacks one is only asked about it.
+        asked = [_result_interrupt(call) for call in calls if call.id not in self._sent_calls]
+        self._end({"type": "interrupt", "interrupts": asked} if asked else {"type": "success"})
 
     def request_approvals(self, calls: list[ToolCall]) -> None:
         for call in calls:  # Only calls that the page cannot run are shown before they are approved.
             self.on_running_elsewhere(call)
-        self._end({"type": "interrupt", "interrupts": [_interrupt(call) for call in calls]})
+        self._end({"type": "interrupt", "interrupts": [_approval_interrupt(call) for call in calls]})
 
     def finish(self, ending: TurnCompleted | None) -> None:
         if ending is None:
@@ -245,7 +249,26 @@ def _calls_in(messages: list[JsonObject]) -> set[str]:
     return {call["id"] for message in messages for call in message.get("toolCalls", ())}
 
 
-def _interrupt(call: ToolCall) -> JsonObject:
+def _resumed_output(payload: Any) -> ToolOutput:
+    match payload:
+        case {"error": str(error)} if error:
+            return ToolOutput(error, True)
+        case {"result": result}:
+            return ToolOutput(result if isinstance(result, str) else encode(result).decode(), False)
+    raise TurngateError("invalid_request", 'resume: payload must be {"result": …} or {"error": "…"}')
+
+
+def _result_interrupt(call: ToolCall) -> JsonObject:
+    return {
+        "id": call.request_id,
+        "reason": "input_required",
+        "message": f"{call.name} was begun by an earlier page. What was its result?",
+        "responseSchema": _RESULT,
+        "metadata": {"toolName": call.name, "args": call.args},
+    }
+
+
+def _approval_interrupt(call: ToolCall) -> JsonObject:
     """It has no `expiresAt`, because the client refuses to run after that time. A late answer is ignored."""
     return {
         "id": call.request_id,

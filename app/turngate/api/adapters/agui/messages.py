@@ -89,11 +89,13 @@ def turn_messages(turn: TurnReducer, sent_calls: set[str]) -> list[JsonObject]:
 
 async def history(session: Session, turn: TurnReducer | None) -> list[JsonObject]:
     """The newest part of the conversation, up to and including the input of `turn`."""
+    # The running turn's calls may have no result yet, and a page would run those.
+    running = session.active_turn
     stored = (await session.messages(None, HISTORY_MESSAGES)).messages
     found: list[JsonObject] = []
     answer_id = turn_id = ""
     for message in stored:
-        if turn and message["turnId"] == turn.turn_id:
+        if message["turnId"] in (turn and turn.turn_id, running and running.id):
             break
         name, is_first = f"{message['turnId']}-{message['id']}", message["turnId"] != turn_id
         turn_id = message["turnId"]

@@ -1,6 +1,7 @@
 """The conversation as the AI SDK's `UIMessage`s, with the ids that the page and the stream gave them."""
 
 import contextlib
+import re
 from itertools import groupby
 
 from turngate.api.adapters.ai_sdk.content import sdk_parts, shown_output
@@ -8,16 +9,26 @@ from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.messages import ERROR_PREFIX
 from turngate.protocol.parts import Content, load_content, text_of
 from turngate.protocol.reducer import TurnReducer, declared_name
-from turngate.protocol.transcript import StreamedText, ToolCall, ToolOutput
+from turngate.protocol.transcript import (
+    DENIED,
+    DENIED_BY_USER,
+    NOT_APPROVED_IN_TIME,
+    StreamedText,
+    ToolCall,
+    ToolOutput,
+)
 from turngate.sessions.log.archive import LONG_TURN_FRAMES
 from turngate.sessions.machine.records import EndedTurn
 from turngate.sessions.posted_messages import Prompt, split_input
 from turngate.sessions.session import Session
 
 _STEP = {"type": "step-start"}
+_DENIAL = re.compile(f"tool '[^']*' (?:{NOT_APPROVED_IN_TIME}|{DENIED_BY_USER}(?:: (.*))?)", re.DOTALL)
+"""Chat form has only what the model was told."""
 
 
 async def read_chat(session: Session, before: int | None, limit: int, handed: set[str]) -> views.ChatPage:
@@ -113,7 +124,7 @@ def _answer(
 
 
 async def _from_chat_form(session: Session, messages: list[JsonObject]) -> list[JsonObject]:
-    """One ended turn. Its calls get new ids, and a denial shows as an error."""
+    """One ended turn. Its calls get new ids."""
     first, last = messages[0], messages[-1]
     content = load_content(first["content"] or "")
     note = text_of(content) if "origin" in first else None
@@ -142,4 +153,6 @@ def _inherited_call(session: Session, function: JsonObject, result: JsonObject) 
     if result["isError"]:
         content = text_of(content).removeprefix(ERROR_PREFIX)
     call.output = ToolOutput(content, result["isError"])
+    if result["isError"] and (denial := _DENIAL.fullmatch(text_of(content))):
+        call.output, call.request_id, call.answer = DENIED, call.id, RequestAnswer(reason=denial[1])
     return call

@@ -7,6 +7,7 @@ import msgspec
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.turn_options import TurnOptions
 from turngate.sessions.log.archive import Archive, read_session
+from turngate.sessions.log.branches import plan_truncation
 from turngate.sessions.log.gaps import NO_GAPS
 from turngate.sessions.log.resumption import cut_point
 from turngate.sessions.machine import effects, records
@@ -47,7 +48,8 @@ class MemoryStore:
         return self.frames[after : after + limit]
 
     async def scan(self, _, prefix, *, limit, past=None, reverse=False):
-        keys = sorted(key for key in self.records if key.startswith(prefix) and key > (past or ""))
+        keys = sorted((key for key in self.records if key.startswith(prefix)), reverse=reverse)
+        keys = [key for key in keys if past is None or (key < past if reverse else key > past)]
         return [(key, self.records[key]) for key in keys[:limit]]
 
 
@@ -56,7 +58,7 @@ class Host:
 
     def __init__(self, config, limits, capabilities, open_link, publish):
         self.now = 1000.0
-        self._config, self._limits, self._capabilities = config, limits, capabilities
+        self._limits, self._capabilities = limits, capabilities
         self._open_link, self._publish = open_link, publish
         self._store = MemoryStore(config)
         self._archive = Archive(self._store, "session", NO_GAPS)
@@ -65,8 +67,8 @@ class Host:
     def restart(self):
         """Lose all that is not committed, and the replies that waited for it."""
         snapshot = Snapshot(SessionSummary("session", None, 0), 0, self._store.records)
-        _, state = _run(read_session(self._store, snapshot))
-        log = Outbox("session", self._config, state, len(self._store.frames), lambda: self.now, _ignore)
+        config, state = _run(read_session(self._store, snapshot))
+        log = Outbox("session", config, state, len(self._store.frames), lambda: self.now, _ignore)
         self.machine = SessionMachine(log, self._limits, str)
         self.link = None
         self._replies, self._checks = [], []
@@ -119,6 +121,11 @@ class Host:
         """What a new process would be given."""
         self.commit()
         return _run(self._archive.history(self.machine.state.history_base))[0]
+
+    def truncate(self, turn_id):
+        self.commit()
+        self.machine.truncate(_run(plan_truncation(self._archive, self.machine.state, turn_id, "turnId")))
+        self.run_effects()
 
     def wait(self, seconds):
         """Let time pass. The machine is woken only when it has asked to be."""

@@ -26,9 +26,9 @@ RUNTIMES = {
 }
 
 _CALLS = st.sampled_from(["click", "pay", READ, "pay", "click", READ, OWN, DELEGATE, "undeclared"])
-_TABS = st.sampled_from(["first tab", "second tab", None])
+TABS = st.sampled_from(["first tab", "second tab", None])
 """None is a caller over REST."""
-_PICKS = st.integers(0, 3)
+PICKS = st.integers(0, 3)
 
 
 _AFTERMATHS = st.sampled_from(
@@ -107,23 +107,25 @@ class SessionScenario(RuleBasedStateMachine):
         self.host.command(lambda: self.host.machine.steer(f"steer {next(self.numbers)}"))
 
     @busy
-    @happening(pick=_PICKS)
+    @happening(pick=PICKS)
     def interrupt(self, pick):
         turns = self.host.machine.state.turns
         self.host.command(lambda: self.host.machine.stop(turns[pick % len(turns)]))
 
     @asked
-    @happening(pick=_PICKS, tab=_TABS)
+    @happening(pick=PICKS, tab=TABS)
     def claim(self, pick, tab):
         request_id = self._request(pick)
         key = f"{tab} {request_id}"
-        self.host.command(
-            lambda: self.host.machine.calls.claim(request_id, key, tab, operator=False),
-            then=lambda: self.witness.granted(request_id, key),
-        )
+
+        def claim():
+            self.host.machine.calls.check_page(request_id, tab)
+            self.host.machine.calls.claim(request_id, key, tab, operator=False)
+
+        self.host.command(claim, then=lambda: self.witness.granted(request_id, key))
 
     @asked
-    @happening(pick=_PICKS, tab=_TABS)
+    @happening(pick=PICKS, tab=TABS)
     def answer(self, pick, tab):
         request_id, answer = self._request(pick), Answer(f"result {next(self.numbers)}", False)
         key = f"{tab} {request_id}"
@@ -131,7 +133,7 @@ class SessionScenario(RuleBasedStateMachine):
 
     @asked
     @happening(
-        pick=_PICKS, decision=st.sampled_from(["allow_once", "deny", "allow_always"]), edit=st.booleans()
+        pick=PICKS, decision=st.sampled_from(["allow_once", "deny", "allow_always"]), edit=st.booleans()
     )
     def decide(self, pick, decision, edit):
         request_id = self._request(pick)
@@ -142,7 +144,7 @@ class SessionScenario(RuleBasedStateMachine):
         self.host.command(lambda: self.host.machine.calls.decide({request_id: answer}))
 
     @asked
-    @happening(tab=_TABS.filter(bool))
+    @happening(tab=TABS.filter(bool))
     def close_tab(self, tab):
         self.host.machine.calls.holder_left(tab)
 

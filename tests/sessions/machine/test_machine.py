@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 from msgspec import Raw
 
+from tests.sessions.machine.branching import BranchingScenario
 from tests.sessions.machine.machine import RUNTIMES, SessionScenario
 from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.outbox import Outbox
@@ -23,6 +24,11 @@ SEEDED = settings(
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_the_guarantees_hold_in_any_order_of_events(runtime):
     run_state_machine_as_test(lambda: SessionScenario(runtime), settings=SEEDED)
+
+
+@pytest.mark.parametrize("runtime", ["answers", "jan"])
+def test_they_hold_while_pages_come_and_go_and_turns_are_dropped(runtime):
+    run_state_machine_as_test(lambda: BranchingScenario(runtime), settings=settings(SEEDED, max_examples=150))
 
 
 def skip_a_seq(self, event, log_event=Outbox.event):

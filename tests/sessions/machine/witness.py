@@ -14,10 +14,14 @@ class Witness:
         self.seq = 0
         self.turns = []
         """Those accepted that have not ended."""
+        self.started = []
+        """The turns of the conversation."""
+        self.inputs = {}
         self.requests = {}
         """Every request so far, by id."""
         self.open = []
         self._ended = set()
+        self._dropped = set()
         self._runners = {}
         self._approved = set()
         self._edits = {}
@@ -35,8 +39,13 @@ class Witness:
             assert params.get("turnId") not in self._ended, "a turn goes on after its ending"
             if method == "turn/accepted":
                 self.turns.append(params["turnId"])
+                self.inputs[params["turnId"]] = params["input"]
             elif method == "turn/started":
                 assert params["turnId"] == self.turns[0], "a turn starts out of order"
+                self.started.append(params["turnId"])
+            elif method == "session/truncated":
+                while params["beforeTurnId"] in self.started:
+                    self._dropped.add(self.inputs[self.started.pop()])
             elif method == "turn/steered":
                 self._steers[params["input"]] = params["turnId"]
             elif method == "item/step":
@@ -75,6 +84,7 @@ class Witness:
         )
         said = [message["content"] for message in history if message["role"] == "user"]
         assert len(said) == len(set(said)), "the model is told an input or a steer twice"
+        assert self._dropped.isdisjoint(said), "the model is told a dropped input"
         numbers = {}
         for message in history:
             for call in message.get("tool_calls", ()):

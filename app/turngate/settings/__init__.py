@@ -4,8 +4,9 @@ from turngate.protocol.routing import DEMO_MODEL, Route
 from turngate.settings.catalog import Catalog
 from turngate.settings.limits import Limits
 from turngate.settings.loading import load_settings
+from turngate.settings.runtimes import RuntimeSettings
 from turngate.settings.schema import Settings
-from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
+from turngate.settings.sections import Agent, Auth, Provider
 
 __all__ = [
     "DEMO_MODEL",

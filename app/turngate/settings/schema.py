@@ -15,7 +15,8 @@ from turngate.settings.addresses import BindHost, DatabaseUrl, NodeUrl, PathPref
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.limits import Limits
 from turngate.settings.mcp import McpServer, check_server_names
-from turngate.settings.sections import Agent, Auth, Provider, RuntimeSettings
+from turngate.settings.runtimes import RuntimeSettings
+from turngate.settings.sections import Agent, Auth, Provider
 from turngate.settings.values import AnyCase, BlankIsUnset, Folder, Name, OptionalText, Port, Section
 from turngate.settings.webhooks import Webhooks
 

@@ -49,6 +49,7 @@ async def contents(store):
         await store.usage.ledger(None, 0, 9),
         await store.tokens.revocations([OWNER]),
         await queued(store),
+        [backlog.size for backlog in (await store.webhooks.backlogs()).values()],
     ]
 
 

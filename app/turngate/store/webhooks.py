@@ -61,15 +61,17 @@ class WebhookQueue:
         await self._write_unsynced("DELETE FROM webhooks WHERE id = $1", webhook.id)
 
     async def backlogs(self) -> dict[str, Backlog]:
-        query = f"SELECT receiver, count(*), {self._now} - min(at) FROM webhooks GROUP BY receiver"
+        oldest = "SELECT min(at) FROM webhooks w WHERE w.receiver = c.receiver"
+        query = f"SELECT receiver, size, {self._now} - ({oldest}) FROM webhook_counts c WHERE size > 0"
         return {receiver: Backlog(size, age) for receiver, size, age in await self._fetch(query)}
 
     async def drop_beyond(self, receiver: str, size: int, seconds: float) -> int:
         """Remove those that are older than `seconds`, or than the newest `size`. Return how many."""
-        newest_excess = "SELECT at FROM webhooks WHERE receiver = $1 ORDER BY at DESC LIMIT 1 OFFSET $2"
-        ((edge, expiry),) = await self._fetch(
-            f"SELECT ({newest_excess}), {self._now} - $3", receiver, size, seconds
-        )
+        excess = "SELECT size - $2 FROM webhook_counts WHERE receiver = $1 AND size > $2"
+        first = f"SELECT at FROM webhooks WHERE receiver = $1 ORDER BY at LIMIT coalesce(({excess}), 0)"
+        # Deleting up to a time, and not a number of rows, drops no more when two nodes do it at once.
+        query = f"SELECT max(at), {self._now} - $3 FROM ({first}) AS excess"
+        ((edge, expiry),) = await self._fetch(query, receiver, size, seconds)
         dropped = 0
         oldest = f"SELECT id FROM webhooks WHERE receiver = $1 AND at <= $2 ORDER BY at LIMIT {DELETE_STEP}"
         query = f"DELETE FROM webhooks WHERE id {self._among.format(oldest)} RETURNING 1"

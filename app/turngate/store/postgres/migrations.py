@@ -315,6 +315,7 @@ MIGRATIONS = (
     CREATE INDEX webhooks_due ON webhooks (receiver, due_at);
     CREATE INDEX webhooks_by_age ON webhooks (receiver, at);
     CREATE INDEX webhooks_by_owner ON webhooks (owner) WHERE owner IS NOT NULL;
+    CREATE VIEW webhook_counts AS SELECT receiver, count(*) AS size FROM webhooks GROUP BY receiver;
 
     CREATE TABLE session_files (session bigint, file text COLLATE "C", PRIMARY KEY (session, file));
     CREATE INDEX session_files_by_file ON session_files (file);

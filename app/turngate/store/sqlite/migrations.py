@@ -256,6 +256,14 @@ MIGRATIONS = (
     CREATE INDEX webhooks_due ON webhooks (receiver, due_at);
     CREATE INDEX webhooks_by_age ON webhooks (receiver, at);
     CREATE INDEX webhooks_by_owner ON webhooks (owner) WHERE owner IS NOT NULL;
+    -- Counting a long queue would hold up the event loop.
+    CREATE TABLE webhook_counts (receiver TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TRIGGER webhook_added AFTER INSERT ON webhooks BEGIN
+        INSERT INTO webhook_counts VALUES (new.receiver, 1) ON CONFLICT DO UPDATE SET size = size + 1;
+    END;
+    CREATE TRIGGER webhook_removed AFTER DELETE ON webhooks BEGIN
+        UPDATE webhook_counts SET size = size - 1 WHERE receiver = old.receiver;
+    END;
 
     CREATE TABLE session_files (
         session INTEGER NOT NULL, file TEXT NOT NULL, slot INTEGER NOT NULL, PRIMARY KEY (session, file)

@@ -14,7 +14,8 @@ from tests.support.waiting import PATIENCE, until
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    with Gateway(tmp_path_factory.mktemp("gateway"), {"limits": {"stall_timeout": 2}}) as gateway:
+    limits = {"stall_timeout": 2, "heartbeat": 0.5}
+    with Gateway(tmp_path_factory.mktemp("gateway"), {"limits": limits}) as gateway:
         yield gateway
 
 
@@ -26,14 +27,21 @@ async def reply_to(gateway, data):
         return await asyncio.wait_for(reader.read(), PATIENCE)
 
 
-async def test_headers_that_never_end_lose_their_connection_and_open_streams_keep_theirs(gateway):
+async def test_unended_headers_and_unanswered_pings_lose_their_connection_and_open_streams_stay(gateway):
     session = await gateway.create()
     async with (
         gateway.socket(session["id"]) as socket,
         gateway.sse(f"/v1/sessions/{session['id']}/events") as stream,
     ):
         unfinished = (b"", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n")
-        assert await asyncio.gather(*(reply_to(gateway, data) for data in unfinished)) == [b"", b""]
+        upgrade = (
+            f"GET /v1/sessions/{session['id']}/ws HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n"
+            "Connection: Upgrade\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
+            f"Sec-WebSocket-Version: 13\r\nAuthorization: Bearer {gateway.key}\r\n\r\n"
+        ).encode()
+        *replies, mute = await asyncio.gather(*(reply_to(gateway, data) for data in (*unfinished, upgrade)))
+        assert replies == [b"", b""]
+        assert mute.endswith((1011).to_bytes(2) + b"keepalive ping timeout")
         await socket.call("turn/start", input="still here")
         assert (await anext(stream))["method"] == "turn/accepted"
 

@@ -83,6 +83,7 @@ def create_app(
     )
     app.router.routes.extend(route.api_route for route in ROUTES if route.api_route)
     app.state.settings, app.state.code, app.state.gateway = settings, code, None
+    app.state.own_middleware = list(app.user_middleware)
     app.openapi = cache(lambda: build_document(ROUTES))  # type: ignore[method-assign]
     return app
 

@@ -17,7 +17,8 @@ from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.protocol.redact import hide_keys, secrets_of
 from turngate.runtime.providers.base import Endpoint, api_module
 from turngate.runtime.providers.errors import ProviderError
-from turngate.runtime.providers.http import HttpClient, next_chunk, read_refusal
+from turngate.runtime.providers.http import HttpClient, read_refusal
+from turngate.runtime.providers.response_body import next_chunk
 
 PREFIX = "model"
 MAX_REQUESTS = 16

@@ -10,6 +10,7 @@ import re
 import resource
 import signal
 import sys
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Raw
@@ -23,6 +24,7 @@ MAX_PATTERN_BYTES = 10 * 1024 * 1024
 """The size of one compiled pattern."""
 QUICK_SCHEMA_BYTES = 16 * 1024
 QUICK_ARGUMENT_BYTES = 128 * 1024
+KEPT_VALIDATORS = 64
 QUICK_WORK = 2_000_000
 """Without the keywords below, a check's work is at most the schema's size times the arguments'."""
 _COSTLY_KEYWORD = re.compile(
@@ -37,9 +39,14 @@ def is_quickly_valid(schema: Raw, arguments: Raw) -> bool:
     if not small or len(schema) * len(arguments) > QUICK_WORK or _COSTLY_KEYWORD.search(schema):
         return False
     try:
-        return bool(_compile(decode(schema)).is_valid(decode(arguments)))
+        return bool(_quick_validator(bytes(schema)).is_valid(decode(arguments)))
     except ValueError:
         return False
+
+
+@lru_cache(KEPT_VALIDATORS)
+def _quick_validator(schema: bytes) -> Any:
+    return _compile(decode(schema))
 
 
 def is_quickly_enforceable(schema: Raw) -> bool:

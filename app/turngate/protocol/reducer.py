@@ -32,6 +32,11 @@ from turngate.protocol.transcript import (
 _TEXT_KINDS: dict[type, TextKind] = {events.Token: "text", events.Reasoning: "reasoning"}
 
 
+def is_text(event: log.LogEvent) -> bool:
+    """Whether it is a delta of an answer or of its reasoning."""
+    return type(event) is log.Item and type(event.event) in _TEXT_KINDS
+
+
 class TurnReducer:
     """Apply the log to it from the turn's `turn/accepted` on. It ignores the events of other turns."""
 

@@ -6,6 +6,7 @@ overridden here changes, so read this module against the new version before you 
 
 import asyncio
 import logging
+import random
 import socket
 import sys
 from collections.abc import Awaitable, Callable
@@ -27,6 +28,9 @@ from turngate.server.lingering import close_lingering
 
 MAX_HEADER_BYTES = 64 * 1024
 """The request line and the headers together."""
+_PING_HEADER = b"\x89\x04"
+_OPEN = State.OPEN
+"""Looking up a member of an enum is slow."""
 
 
 class Server(uvicorn.Server):
@@ -141,8 +145,22 @@ class _WebSocketProtocol(WebSocketsSansIOProtocol):
         super().data_received(data)
 
     def schedule_ping(self) -> None:
-        delay = max(0.0, (self.ping_interval or 0) - self.last_ping_rtt)
-        self.ping_timer = self.loop.call_later(heartbeat_delay(delay), self.send_keepalive_ping)
+        delay = heartbeat_delay(self.ping_interval or 0)
+        self.ping_timer = self.loop.call_later(delay, self.send_keepalive_ping)
+
+    def send_keepalive_ping(self) -> None:
+        """uvicorn sets a timer for each pong. Here only a pong that the next ping finds missing gets one."""
+        self.ping_timer = None
+        timeout = self.ping_timeout or 0
+        if timeout < (self.ping_interval or 0):  # The next ping would notice too late.
+            super().send_keepalive_ping()
+        elif self.pending_ping_payload is not None:
+            left = self.ping_sent_at + timeout - self.loop.time()
+            self.pong_timer = self.loop.call_later(left, self.keepalive_timeout)
+        elif not (self.close_sent or self._wrapper.is_closing()):
+            self.pending_ping_payload, self.ping_sent_at = random.randbytes(4), self.loop.time()
+            self._wrapper.write(_PING_HEADER + self.pending_ping_payload)
+            self.schedule_ping()
 
     def shutdown(self) -> None:
         """This refuses an upgrade that is under way, which the application must not then answer too."""
@@ -150,11 +168,20 @@ class _WebSocketProtocol(WebSocketsSansIOProtocol):
         self._wrapper.report_closed()
 
     def _try_send(self, text: bytes) -> bool:
-        if self.conn.state is not State.OPEN or not self.writable.is_set() or self._wrapper.is_closing():
+        if self.conn.state is not _OPEN or not self.writable.is_set() or self._wrapper.is_closing():
             return False
-        self.conn.send_text(text)
-        self._wrapper.write(b"".join(self.conn.data_to_send()))
+        self._wrapper.write(_text_frame(text))
         return True
+
+
+def _text_frame(text: bytes) -> bytes:
+    """A whole message from a server, as RFC 6455 section 5.2 lays it out. `websockets` takes far longer."""
+    size = len(text)
+    if size < 126:
+        return b"\x81%c%b" % (size, text)
+    if size < 65536:
+        return b"\x81\x7e" + size.to_bytes(2) + text
+    return b"\x81\x7f" + size.to_bytes(8) + text
 
 
 class _WebSocketTransport:

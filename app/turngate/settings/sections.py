@@ -123,7 +123,8 @@ class AgentModelSettings(Section):
     )
 
     def as_struct(self) -> ModelSettings:
-        return msgspec.convert({to_camel(name): value for name, value in self}, ModelSettings)
+        given = {to_camel(name): value for name, value in self if value is not None}
+        return msgspec.convert(given, ModelSettings)
 
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:

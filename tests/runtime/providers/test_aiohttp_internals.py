@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from tests.support.waiting import PATIENCE
-from turngate.runtime.providers.aiohttp_internals import read_after_break
+from turngate.runtime.providers.aiohttp_internals import offering, read_after_break
 
 
 async def test_aiohttp_hides_the_bytes_before_a_break_and_they_can_still_be_read():
@@ -32,3 +32,37 @@ async def test_aiohttp_hides_the_bytes_before_a_break_and_they_can_still_be_read
             await response.content.readany()
         assert read_after_break(response.content) == b"early"
         assert await response.content.readany() == b""
+
+
+async def test_chunks_are_offered_while_a_task_waits_and_the_connection_is_used_again():
+    writers, offered = [], asyncio.Queue()
+
+    async def answer(reader, writer):
+        while await reader.read(4096):
+            writers.append(writer)
+            writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        writer.close()
+
+    def take(chunk):
+        offered.put_nowait(chunk)
+        return chunk != b"no"
+
+    async with (
+        asyncio.timeout(PATIENCE),
+        await asyncio.start_server(answer, "127.0.0.1", 0) as server,
+        aiohttp.ClientSession() as session,
+    ):
+        for _ in range(2):
+            async with session.get(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as response:
+                with offering(response, take):
+                    reading = asyncio.create_task(response.content.readany())
+                    await asyncio.sleep(0)
+                    writers[-1].write(b"3\r\nyes\r\n")
+                    assert await offered.get() == b"yes"
+                    assert not reading.done()
+                    writers[-1].write(b"2\r\nno\r\n5\r\nafter\r\n")
+                    assert await reading == b"noafter"
+                    assert await offered.get() == b"no" and offered.empty()
+                writers[-1].write(b"4\r\nlast\r\n0\r\n\r\n")
+                assert await response.read() == b"last"
+        assert writers[0] is writers[1]

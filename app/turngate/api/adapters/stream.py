@@ -4,6 +4,7 @@ A turn spans several responses: each ends when the client has a tool to run or a
 """
 
 from collections.abc import AsyncGenerator
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from turngate.api.adapters.base import Adapter
@@ -13,7 +14,7 @@ from turngate.protocol.edits import unsafe_integers
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.frames import decode_event
 from turngate.protocol.ids import digest
-from turngate.protocol.reducer import TurnReducer
+from turngate.protocol.reducer import TurnReducer, is_text
 from turngate.protocol.tools import check_tools
 from turngate.protocol.transcript import StreamedText, ToolCall
 from turngate.sessions.log.feed import Closing, FeedClosedError
@@ -52,6 +53,7 @@ class TurnStream(EventStream):
         self._is_new = False
         self._turn: TurnReducer | None = None
         self._cursor = 0
+        self._failure: Exception | None = None
 
     async def opened(self) -> None:
         adapter, session = self._adapter, self._session
@@ -161,11 +163,14 @@ class TurnStream(EventStream):
             if turn is None:
                 adapter.finish(None)
             else:
-                with self._session.subscribe(self._cursor) as subscription:
+                with self._session.subscribe(self._cursor, partial(self._take_text, turn)) as subscription:
                     while not await self._write_changes(turn):
                         if chunk := adapter.take_output():
                             yield chunk
-                        for frame in await subscription.next():
+                        frames = await subscription.next()
+                        if self._failure:
+                            raise self._failure
+                        for frame in frames:
                             turn.apply(decode_event(frame))
                     if turn.pending and not turn.rewound_taken_text:
                         _paused[self._session] = turn, subscription.cursor
@@ -175,17 +180,37 @@ class TurnStream(EventStream):
         if turn and turn.ending:
             self._session.answer_delivered(turn.turn_id)
 
+    def _take_text(self, turn: TurnReducer, frames: list[bytes], size: int) -> bool:
+        """Send frames that are only text from within their commit. That saves waking a task for each."""
+        if turn.pending or not self.can_write_at_once(size):
+            return False
+        try:
+            events = [decode_event(frame) for frame in frames]
+            if not all(map(is_text, events)):
+                return False
+            for event in events:
+                turn.apply(event)
+            self._write_parts(turn)
+            self.write_at_once(self._adapter.take_output())
+        except Exception as failure:  # The commit serves other sessions too, so the task raises this.
+            self._failure = failure
+            return False
+        return True
+
+    def _write_parts(self, turn: TurnReducer) -> None:
+        for part in turn.take_changes():
+            if isinstance(part, StreamedText):
+                self._adapter.on_text(part)
+            else:
+                self._adapter.on_call(part)
+
     async def _write_changes(self, turn: TurnReducer) -> bool:
         """Returns whether the response has ended."""
         adapter = self._adapter
         if turn.rewound_taken_text:
             adapter.fail(_REWOUND, "rewound")
             return True
-        for part in turn.take_changes():
-            if isinstance(part, StreamedText):
-                adapter.on_text(part)
-            else:
-                adapter.on_call(part)
+        self._write_parts(turn)
         if turn.ending is None:
             return bool(turn.pending) and await self._write_requests(turn)
         if turn.ending.error is None:

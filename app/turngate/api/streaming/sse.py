@@ -13,6 +13,7 @@ from turngate.api.context import RequestContext
 from turngate.api.streaming.connection import connection_of, heartbeat_delay
 from turngate.api.streaming.stream import Stream
 from turngate.api.streaming.streams import LAST_FRAMES_TIMEOUT
+from turngate.api.streaming.unread import UNCOUNTED_BYTES
 from turngate.sessions.log.feed import FeedClosedError
 
 MEDIA_TYPE = "text/event-stream"
@@ -38,6 +39,7 @@ class EventStream(Response):
     media_type = MEDIA_TYPE
     forwarded = False
     _stream: Stream
+    _transport: asyncio.WriteTransport | None = None
 
     def __init__(
         self, context: RequestContext, chunks: AsyncGenerator[bytes], headers: Mapping[str, str] | None = None
@@ -54,6 +56,17 @@ class EventStream(Response):
         """What to send last when the gateway ends the stream."""
         return b""
 
+    def can_write_at_once(self, size: int) -> bool:
+        transport = self._transport
+        if transport is None or size > UNCOUNTED_BYTES:
+            return False
+        return not (transport.is_closing() or transport.get_write_buffer_size())
+
+    def write_at_once(self, events: bytes) -> None:
+        """Send an HTTP chunk with no task and no middleware. Only for while `chunks` waits for its source."""
+        if self._transport and events:
+            self._transport.write(b"%x\r\n%b\r\n" % (len(events), events))
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         gateway, caller = self._context.gateway, self._context.caller
 
@@ -66,6 +79,7 @@ class EventStream(Response):
             gateway.streams.open(caller, scope, send, forwarded=self.forwarded) as self._stream,
         ):
             await self.opened()
+            self._transport = _chunked_transport(scope)
             await self._stream.send(
                 {"type": "http.response.start", "status": 200, "headers": self.raw_headers}
             )
@@ -98,3 +112,11 @@ class EventStream(Response):
 
     def _write(self, data: bytes, *, more: bool = True) -> Awaitable[None]:
         return self._stream.write({"type": "http.response.body", "body": data, "more_body": more}, len(data))
+
+
+def _chunked_transport(scope: Scope) -> asyncio.WriteTransport | None:
+    """The connection, unless its body is not chunked, or an application's middleware may want to see it."""
+    app, connection = scope["app"], connection_of(scope)
+    if connection and scope["http_version"] == "1.1" and app.user_middleware == app.state.own_middleware:
+        return connection.transport
+    return None

@@ -11,22 +11,17 @@ from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
-from aiohttp.http import HttpProcessingError
 
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.proxies import ProxyError, proxy_for
-from turngate.runtime.providers.aiohttp_internals import read_after_break
 from turngate.runtime.providers.base import Backpressure
 from turngate.runtime.providers.errors import NoServerError, ProviderError, may_pass, provider_error
-from turngate.runtime.providers.sse import EventReader, EventSplitter, UnreadableEvent
+from turngate.runtime.providers.response_body import StreamedBody, read_rest
+from turngate.runtime.providers.sse import EventReader
 from turngate.version import __version__
 
 CONNECT_TIMEOUT = 15.0
-CLOSE_TIMEOUT = 0.1
-"""How long the end of the body may follow the closing event, for the connection to be used again."""
 MAX_ERROR_BYTES = 64 * 1024
-KEEP_ALIVE_FACTOR = 2
-"""A stream that sends only comments may do so for this many times as long as it may be silent."""
 
 _HEADERS = {
     "content-type": "application/json",
@@ -68,7 +63,7 @@ class HttpClient:
             if response.status != 200:
                 raise (await read_refusal(response))[0]
             try:
-                closed = await _read(response.content, reader, backpressure, silence * KEEP_ALIVE_FACTOR)
+                closed = await StreamedBody(response, reader, silence).read(backpressure)
             except TimeoutError:
                 raise _silent(silence) from None
             reader.close()
@@ -80,7 +75,7 @@ class HttpClient:
         """GET, or POST a `body`. Returns the status, whatever it is, and the whole response."""
         headers = {**headers, "accept": "application/json"}
         async with await self.send(url, headers, [body] if body else (), silence) as response:
-            return response.status, await _rest(response.content, MAX_MESSAGE_BYTES)
+            return response.status, await read_rest(response.content, MAX_MESSAGE_BYTES)
 
     async def send(
         self, url: str, headers: Mapping[str, str], body: Sequence[bytes], silence: float
@@ -121,56 +116,11 @@ async def _note_reuse(session: aiohttp.ClientSession, trace: SimpleNamespace, pa
     trace.trace_request_ctx["reused"] = True
 
 
-async def _read(
-    content: aiohttp.StreamReader, reader: EventReader[Any], backpressure: Backpressure, patience: float
-) -> bool:
-    splitter, blank, idle_since = EventSplitter(), True, 0.0
-    while chunk := await next_chunk(content):
-        if blank and (start := chunk.lstrip()):
-            blank = False
-            if start.startswith((b"{", b"[", b"<")):  # one JSON document, or a proxy's page
-                return reader.feed(start + await _rest(content, MAX_MESSAGE_BYTES))
-        if not (found := splitter.feed(chunk)):
-            idle_since = idle_since or time.monotonic()
-            if time.monotonic() - idle_since > patience:
-                raise ProviderError(f"timed out: only keep-alives came for {patience:g} s", "transient")
-            continue
-        idle_since = 0.0
-        closed = any(map(reader.feed, found))
-        await backpressure()
-        if closed:
-            with contextlib.suppress(OSError, aiohttp.ClientError, HttpProcessingError):
-                async with asyncio.timeout(CLOSE_TIMEOUT):
-                    await content.wait_eof()
-            return True
-    try:
-        return any(map(reader.feed, splitter.finish()))
-    except UnreadableEvent:
-        return False
-
-
-async def next_chunk(content: aiohttp.StreamReader) -> bytes:
-    """Empty at the end of the body, or of the connection."""
-    try:
-        return await content.readany()
-    except TimeoutError:
-        raise
-    except (aiohttp.ClientError, HttpProcessingError, OSError):
-        return read_after_break(content)
-
-
-async def _rest(content: aiohttp.StreamReader, limit: int) -> bytes:
-    data = bytearray()
-    while len(data) < limit and (chunk := await next_chunk(content)):
-        data += chunk
-    return bytes(data)
-
-
 async def read_refusal(response: aiohttp.ClientResponse) -> tuple[ProviderError, str]:
     """The error, and the body that it was read from."""
     data = b""
     with contextlib.suppress(TimeoutError):
-        data = await _rest(response.content, MAX_ERROR_BYTES)
+        data = await read_rest(response.content, MAX_ERROR_BYTES)
     said = data.decode(errors="replace").strip() or response.reason or ""
     error = provider_error(said, response.status, _retry_after(response.headers))
     if response.status in (404, 405):

@@ -41,16 +41,26 @@ class Syncer:
         self._opened = opened
         self._thread = thread
         self._on_failure = on_failure
-        self._running: asyncio.Future[None] | None = None
+        self._running = False
+        self._waiters: dict[asyncio.Future[None], None] = {}
 
     async def wait(self, commits: int) -> None:
         """Wait until the first `commits` commits are on the disk."""
         while self._synced < commits:
             self.check()
-            if self._running is None:
-                self._running = self._start()
-            if not (await asyncio.wait([self._running], timeout=SYNC_WAIT))[0]:
-                raise StoreError("the store's disk is not keeping up")
+            loop = asyncio.get_running_loop()
+            if not self._running:
+                self._thread.submit(self._sync, loop, self.commits)
+                self._running = True
+            waiter = loop.create_future()
+            self._waiters[waiter] = None
+            try:
+                async with asyncio.timeout(SYNC_WAIT):
+                    await waiter
+            except TimeoutError:
+                raise StoreError("the store's disk is not keeping up") from None
+            finally:
+                del self._waiters[waiter]
 
     def check(self) -> None:
         if self.failed:
@@ -80,23 +90,32 @@ class Syncer:
 
     def _find_files(self) -> None:
         for path, opened in self._opened.items():
-            if not (path.exists() and os.path.samestat(path.stat(), opened)):
+            try:
+                found = os.stat(path)
+            except (FileNotFoundError, NotADirectoryError):
+                raise _FileGoneError(path) from None
+            if not os.path.samestat(found, opened):
                 raise _FileGoneError(path)
 
-    def _sync(self) -> None:
-        sync_file(self._descriptor)
-        self._find_files()
+    def _sync(self, loop: asyncio.AbstractEventLoop, commits: int) -> None:
+        """All that the thread does. After each system call it must wait for a busy event loop's GIL."""
+        try:
+            sync_file(self._descriptor)
+        except Exception as error:
+            loop.call_soon_threadsafe(self._finished, commits, error)
+        else:
+            loop.call_soon_threadsafe(self._finished, commits, None)
 
-    def _start(self) -> asyncio.Future[None]:
-        commits = self.commits
-
-        def finished(sync: asyncio.Future[None]) -> None:
-            self._running = None
-            if error := sync.exception():
-                self.fail(error)
-            else:
-                self._synced = commits
-
-        sync = asyncio.get_running_loop().run_in_executor(self._thread, self._sync)
-        sync.add_done_callback(finished)
-        return sync
+    def _finished(self, commits: int, error: Exception | None) -> None:
+        self._running = False
+        try:
+            if error:
+                raise error
+            self._find_files()
+        except Exception as failure:
+            self.fail(failure)
+        else:
+            self._synced = commits
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)

@@ -16,6 +16,8 @@ ERROR_PREFIX = "ERROR: "
 """Starts the result of a failed call, because most provider APIs have no other way to say so."""
 CONTEXT = "context"
 """The field of a user or tool message that holds the page's context which came with it."""
+WITHHELD = "withheld"
+"""The field that lists the parts of a history that the built-in runtime no longer sends to its model."""
 MAX_ARGUMENT_DEPTH = 100
 """Leaves room for the frames that carry a call's arguments, within the depth that clients accept."""
 

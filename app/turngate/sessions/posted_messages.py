@@ -22,7 +22,8 @@ from turngate.sessions.commands import InputSteps, TurnCommands
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.log.branches import turns_after
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import OpenTurn, PostedTurn, Receipt, TurnInput
+from turngate.sessions.machine.records import OpenTurn, PostedTurn, Receipt, Removed, TurnInput
+from turngate.sessions.removed_messages import removed_by_page
 
 MAX_NEW_MESSAGES = 32
 MAX_HISTORY_LOOKUPS = 256
@@ -76,11 +77,12 @@ class PostedMessages(TurnCommands):
                 if replaces is None and known and (later := await self._later_turns(known)):
                     may_go = (self.active_turn is None or old) and await self._may_drop(later, post.route)
                     replaces = later[0] if may_go else None
+                removed = await self._removed(post, known, len(new)) if known else None
             taken = PostedTurn(post.route, [], post.run_id)
             steps = InputSteps(
                 extend=partial(self._with_earlier, caller, new, post, taken),
                 prepare=partial(prepare, None if replaces else old),
-                record=partial(self._record, new, taken),
+                record=partial(self._record, new, taken, removed),
             )
             sent = TurnInput(new[-1].content, post.context)
             turn = await self._accept(caller, sent, queue=bool(old), replaces=replaces, steps=steps)
@@ -152,6 +154,10 @@ class PostedMessages(TurnCommands):
                 new.insert(0, prompt)
         return new, None
 
+    async def _removed(self, post: Post, known: str, new: int) -> Removed | None:
+        names = [*post.history, *(prompt.id for prompt in post.prompts[:-new])]
+        return await removed_by_page(self.archive, names, known, partial(self._may_drop, route=post.route))
+
     def _turn_to_interrupt(self, known: str | None) -> str | None:
         """The running turn, if the page has it, or if it only waits for a person or a page."""
         if (active := self.active_turn) is None:
@@ -208,7 +214,10 @@ class PostedMessages(TurnCommands):
             taken.messages.insert(0, (prompt.id, len(own)))
         return given
 
-    def _record(self, new: list[Prompt], taken: PostedTurn, turn: OpenTurn) -> None:
+    def _record(self, new: list[Prompt], taken: PostedTurn, removed: Removed | None, turn: OpenTurn) -> None:
+        if removed is not None and turn is self.active_turn and self.state.memory == "history":
+            self.log.put(records.REMOVED, removed)
+            self.runtime.unload()  # The turn restores it without those messages.
         self.state.undelivered_turn_id = turn.id
         self.log.put(records.POSTED + turn.id, taken)
         for prompt in new:

@@ -165,7 +165,8 @@ class SessionQueries(SessionLifecycle):
         return Subscription(self.feed, after, take)
 
     async def _with_feedback(self, page: list[JsonObject]) -> list[JsonObject]:
-        rated = await self.archive.feedback({message["turnId"] for message in page if message["turnId"]})
+        turn_ids = {message["turnId"] for message in page if message["turnId"]}
+        rated = await self.archive.records_of(records.FEEDBACK, turn_ids, views.Feedback)
         return [
             message | {"feedback": rated[message["turnId"]]}
             if message["role"] == "assistant" and message["turnId"] in rated

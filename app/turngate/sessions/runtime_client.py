@@ -29,6 +29,7 @@ from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turns import SessionMachine
+from turngate.sessions.removed_messages import withhold_removed
 from turngate.sessions.resources import SharedResources
 from turngate.store.base import StoreError
 
@@ -342,7 +343,9 @@ class RuntimeClient:
         history, relay = None, FileRelay(self._resources, self._files, self._machine.log.config, can)
         if state.memory == "history" and can.history:
             await self._flush()
-            history, _ = await self._archive.history(state.history_base)
+            history, edits = await self._archive.history(state.history_base)
+            if removed := await self._archive.record(records.REMOVED, records.Removed):
+                withhold_removed(history, edits, removed)
             history = await relay.expander.history(history)
         resume = state.resume if state.memory == "files" and can.resume else None
         model = str(self._resources.catalog.route(config.model))

@@ -75,6 +75,35 @@ async def test_removed_messages_go_and_every_new_one_is_taken(new_chat, provider
     assert provider.requests[-1].texts("user") == ["q0", "one\ntwo", "q4"]
 
 
+async def test_the_model_loses_what_a_page_removes_from_the_middle_until_a_reload(new_chat, provider):
+    chat = await new_chat({"name": "pay"})
+    page = await chat.page(pay=OK)
+    await talk(page, provider, 0, 1, 2, 3)
+    await page.remove(2, 3, 5, 6)
+    await talk(page, provider, 4)
+    assert "\n".join(last_request(provider)).split() == ["q0", "a0", "q2", "a3", "q4"]
+
+    await page.remove(0, 1)  # A page may post only its newest messages.
+    provider.reply(Call("pay"))
+    await talk(page, provider, 5)
+    await page.remove(4)
+    await talk(page, provider, 6)
+    kept = ["q0", "a0", "q2", "a3", "q4", "a4", "q5", "a5", "q6"]
+    assert "\n".join(last_request(provider)).split() == kept
+
+    await (page := await chat.page()).load()
+    await talk(page, provider, 7)
+    assert last_request(provider) == [f"{who}{n}" for n in range(8) for who in "qa"][:-1]
+
+
+async def test_answers_that_a_page_has_under_ids_of_its_own_are_not_removed(new_chat, provider):
+    chat = await new_chat()
+    seen = await talk(await chat.page(), provider, 0, 1)
+    seen.messages[1]["id"] = "mine"
+    await talk(await chat.page(seen.messages), provider, 2)
+    assert last_request(provider) == ["q0", "a0", "q1", "a1", "q2"]
+
+
 @pytest.mark.parametrize(("between", "stays"), [("rest", True), ("pay", True), ("look", False)])
 async def test_turns_stay_if_one_came_by_another_route_or_acted(new_chat, provider, between, stays):
     chat = await new_chat({"name": "pay"}, {"name": "look", "capability": "read"})

@@ -77,6 +77,7 @@ export class AguiPage extends Page {
   }
 
   keep = (count) => this.agent.setMessages(this.agent.messages.slice(0, count));
+  remove = (...indexes) => this.agent.setMessages(this.agent.messages.filter((_, i) => !indexes.includes(i)));
   add = (content) => this.agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
   rejoin = () => this.post();
   retry = () => this.post();

@@ -69,6 +69,7 @@ export async function chatPage(packageName) {
     }
 
     keep = (count) => (this.chat.messages = this.chat.messages.slice(0, count));
+    remove = (...indexes) => (this.chat.messages = this.chat.messages.filter((_, i) => !indexes.includes(i)));
     add = (text) =>
       this.chat.state.pushMessage({ id: crypto.randomUUID(), role: "user", parts: [{ type: "text", text }] });
     edit = (index, text) => this.send(text, { messageId: this.chat.messages[index].id });

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.messages import (
     CONTEXT,
+    WITHHELD,
     AssistantMessage,
     Message,
     ToolMessage,
@@ -15,7 +16,7 @@ from turngate.protocol.messages import (
 from turngate.protocol.parts import Content, as_parts
 from turngate.runtime.agent import model_view
 from turngate.runtime.agent.history import is_note, note
-from turngate.runtime.agent.model_view import REFUSED, WITHHELD, Withheld, with_field
+from turngate.runtime.agent.model_view import REFUSED, Withheld, with_field
 from turngate.runtime.providers.sanitize import sanitize
 
 HistoryListener = Callable[[list[Message], bool], None]

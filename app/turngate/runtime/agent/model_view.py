@@ -15,11 +15,19 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from turngate.protocol.messages import CONTEXT, AssistantMessage, Message, ToolMessage, UserMessage, field_of
+from turngate.protocol.messages import (
+    CONTEXT,
+    WITHHELD,
+    AssistantMessage,
+    Message,
+    ToolMessage,
+    UserMessage,
+    field_of,
+)
 from turngate.protocol.parts import Content, ImagePart, Part, PdfPart, TextPart, as_parts, images_of
 from turngate.protocol.tagged_text import unwrap, wrap
 
-WITHHELD, REFUSED, UNFINISHED = "withheld", "refused", "unfinished"
+REFUSED, UNFINISHED = "refused", "unfinished"
 _NO_TEXT = "(left out, because the model's provider refused it)"
 _NO_IMAGE = TextPart("(an image that this model does not accept)")
 M = TypeVar("M", bound=Message)
@@ -27,8 +35,8 @@ M = TypeVar("M", bound=Message)
 
 class Withheld(NamedTuple):
     position: int
-    part: Literal["text", "images", "context", "resent"]
-    """`resent` is the whole of a message that a later attempt at the same turn has superseded."""
+    part: Literal["text", "images", "context", "resent", "removed"]
+    """The last two are a whole message: a later attempt at its turn has superseded it, or a page lacks it."""
     model: str | None = None
     """Set for images, which another model may well take."""
 
@@ -83,7 +91,7 @@ def _without(message: Message, part: str, unanswered: bool) -> Message:
         return with_field(message, CONTEXT, None)
     if isinstance(message, AssistantMessage):
         # Its calls go too, and `sanitize` then drops their results.
-        return AssistantMessage([] if part == "resent" else [TextPart(_NO_TEXT)])
+        return AssistantMessage([] if part in ("resent", "removed") else [TextPart(_NO_TEXT)])
     content: Content = ""
     if part == "images":
         content = [_as_text(p) for p in as_parts(message.content or [])]

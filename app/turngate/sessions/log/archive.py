@@ -25,7 +25,6 @@ from turngate.protocol.log_events import (
 from turngate.protocol.parts import preview_of, preview_of_first_input
 from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.transcript import ToolCall, lost_result, message_place
-from turngate.protocol.views import Feedback
 from turngate.sessions.log import format1
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import records
@@ -101,11 +100,11 @@ class Archive:
         data = await self._store.sessions.get(self._id, key)
         return None if data is None else decode_record(data, kind)
 
-    async def feedback(self, turn_ids: Iterable[str]) -> dict[str, Feedback]:
-        """By turn, for those that have any."""
-        snapshot = await self._store.sessions.snapshot(self._id, [records.FEEDBACK + id for id in turn_ids])
+    async def records_of(self, prefix: str, turn_ids: Iterable[str], kind: type[T]) -> dict[str, T]:
+        """By turn, for those that have one."""
+        snapshot = await self._store.sessions.snapshot(self._id, [prefix + id for id in turn_ids])
         stored = snapshot.records.items() if snapshot else ()
-        return {key.removeprefix(records.FEEDBACK): decode_record(data, Feedback) for key, data in stored}
+        return {key.removeprefix(prefix): decode_record(data, kind) for key, data in stored}
 
     async def receipt(self, key: str) -> Receipt | None:
         data = await self._store.sessions.get(self._id, records.IDEMPOTENCY + digest(key))

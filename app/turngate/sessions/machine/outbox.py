@@ -17,7 +17,7 @@ from turngate.store.base import Batch, SessionSummary
 CREATION_TAG = "created-by:"
 """+ `Config.creation_request`. It is a tag because other nodes cannot read an ephemeral session's records."""
 
-_SIZED_BY_KEY = (records.CONFIG, records.ADAPTER_TOOLS, records.INPUT)
+_SIZED_BY_KEY = (records.CONFIG, records.ADAPTER_TOOLS, records.INPUT, records.REMOVED)
 _SIZED_BY_PREFIX = (records.HISTORY, records.ORDER, records.TRUNCATION, records.DROPPED)
 
 

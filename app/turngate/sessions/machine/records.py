@@ -33,6 +33,8 @@ HISTORY = "history/"
 """+ numbered from 0: a `HistoryEdit`."""
 POSTED = "posted/"
 """+ turn id: a `PostedTurn`."""
+REMOVED = "removed"
+"""A `Removed`."""
 TRUNCATION = "truncation/"
 """+ numbered by the `seq` of its event: a `Truncation`."""
 DROPPED = "dropped/"
@@ -280,6 +282,10 @@ class PostedTurn(Struct, omit_defaults=True):
     messages: list[tuple[str, int]]
     """The id of each user message, and how many of the input's parts are that message's."""
     run_id: str | None = None
+
+
+Removed = dict[str, Literal["input", "answer", "turn"]]
+"""By turn id, what the last page that posted had removed from its history."""
 
 
 class EndedTurn(Struct, omit_defaults=True):

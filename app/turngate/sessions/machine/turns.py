@@ -96,7 +96,7 @@ class SessionMachine(TurnEndings):
         self._forget_history()
         self.state.recap_from = None
         self.calls.keep_grants([])
-        for prefix in (records.ORDER, records.TRUNCATION, records.DROPPED):
+        for prefix in (records.ORDER, records.TRUNCATION, records.DROPPED, records.REMOVED):
             self.log.drop(prefix)
         self.state.preview = ""
         self.log.event(log_events.SessionReset())

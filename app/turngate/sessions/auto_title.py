@@ -11,6 +11,7 @@ from turngate.protocol.parts import text_of
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import records
 from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.sessions.resources import SharedResources
 from turngate.store.base import UsageRow
 
@@ -83,7 +84,7 @@ class AutoTitle:
                 log.event(SessionUpdated(title=title))
 
     async def _input_text(self, turn_id: str) -> str:
-        turn = await self._archive.record(records.TURN + turn_id, records.EndedTurn)
+        turn = await self._archive.record(records.TURN + turn_id, EndedTurn)
         return text_of((await self._archive.event(turn.accepted_seq, TurnAccepted)).input) if turn else ""
 
     def _bill(self) -> None:

@@ -28,6 +28,7 @@ from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.endings import INTERRUPTED
 from turngate.sessions.machine.model_choices import turn_options
 from turngate.sessions.machine.records import OpenTurn, Receipt, TurnInput
+from turngate.sessions.machine.turn_records import Truncation
 from turngate.sessions.prompt import RECAP_BYTES
 from turngate.sessions.views import scheduled_turn_view, turn_view
 
@@ -166,7 +167,7 @@ class TurnCommands(FileCommands):
                 machine.truncate(dropped)
             await self.flush()
 
-    async def _plan_truncation(self, turn_id: str, field: str) -> records.Truncation:
+    async def _plan_truncation(self, turn_id: str, field: str) -> Truncation:
         """`lock` must be held until the plan is carried out."""
         self.check()
         self.machine.require_idle()

@@ -15,7 +15,8 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
 from turngate.sessions.log.branches import branch_of, no_such_turn
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import EndedTurn, Ending
+from turngate.sessions.machine.records import Ending
+from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.sessions.session import Session
 
 _MAX_COPIED_BYTES = MAX_MESSAGE_BYTES - 1024

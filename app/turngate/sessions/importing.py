@@ -18,7 +18,8 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
 from turngate.sessions.commands import frame_size
 from turngate.sessions.machine import choices, records
-from turngate.sessions.machine.records import EndedTurn, Ending, HistoryEdit
+from turngate.sessions.machine.records import Ending
+from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit
 from turngate.sessions.session import Session
 
 

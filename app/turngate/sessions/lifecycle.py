@@ -7,21 +7,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from msgspec import Raw
-
 from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.json_schema import is_quickly_valid
-from turngate.protocol.tools import Tool
 from turngate.protocol.usage import Usage
 from turngate.sessions.auto_title import AutoTitle
+from turngate.sessions.checks import Checks
 from turngate.sessions.files import SessionFiles
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import effects
-from turngate.sessions.machine.calls import NO_OBJECTION, Verdict
-from turngate.sessions.machine.records import Call, Config, Ending, OpenTurn, State
+from turngate.sessions.machine.records import Config, Ending, OpenTurn, State
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources, StoredRequest
 from turngate.sessions.runtime_client import RuntimeClient
@@ -74,7 +70,7 @@ class SessionLifecycle:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at: float | None = None
         self._turn_waiters: dict[str, asyncio.Event] = {}
-        self._checks: list[asyncio.Task[None]] = []
+        self._checks = Checks(resources, self.machine, self.run_effects)
         self._auto_title: AutoTitle | None = None
         self._writing_bytes = 0
         self._writing_requests: list[StoredRequest] | None = None
@@ -113,7 +109,7 @@ class SessionLifecycle:
             gone = code is Closing.NOT_FOUND
             self._refusal = TurngateError("not_found" if gone else "unavailable", reason)
             self.machine.detach()
-            self._cancel_checks()
+            self._checks.cancel()
             if self._auto_title:
                 self._auto_title.cancel()
             self.runtime.stop()
@@ -205,20 +201,18 @@ class SessionLifecycle:
         while self.log.effects:
             match effect := self.log.effects.pop(0):
                 case effects.ScheduleTurn():
-                    self._cancel_checks()
+                    self._checks.cancel()
                     self.runtime.schedule()
                 case effects.OfferTools():
                     self.runtime.offer_tools()
                 case effects.DropRuntime():
                     self.runtime.unload()
                 case effects.CheckArguments(call, tool):
-                    self._start_check(call, self.resources.as_served(tool))
-                case effects.CheckPrompt() if self.resources.hooks.before_tool is None:
-                    self.machine.calls.prompt_checked(effect)
+                    self._checks.start_call(call, self.resources.as_served(tool))
                 case effects.CheckPrompt():
-                    self._checks.append(self.resources.spawn(self._check_prompt(effect)))
+                    self._checks.start_prompt(effect)
                 case effects.CheckOutput():
-                    self._checks.append(self.resources.spawn(self._check_output(effect)))
+                    self._checks.start_output(effect)
                 case effects.ConfirmCommit(confirm):
                     self.resources.spawn(self._confirm_commit(confirm))
                 case effects.CheckQuotas(turn, owner):
@@ -234,46 +228,10 @@ class SessionLifecycle:
                 case _:
                     self.runtime.send(effect)
 
-    def _start_check(self, call: Call, tool: Tool) -> None:
-        valid = is_quickly_valid(tool.schema, call.args)
-        if valid and self.resources.hooks.before_tool is None:
-            self.machine.calls.checked(call, tool, None)
-        else:
-            self._checks.append(self.resources.spawn(self._check_call(call, tool, valid)))
-
-    async def _check_call(self, call: Call, tool: Tool, valid: bool) -> None:
-        owner, checker = self.config.owner or self.id, self.resources.checker
-        problem = None if valid else await checker.check_arguments(owner, tool.schema, call.args)
-        verdict = NO_OBJECTION if problem else await self._verdict(call.tool_name, call.args)
-        self.machine.calls.checked(call, tool, problem, verdict)
-        self.run_effects()
-
-    async def _check_prompt(self, prompt: effects.CheckPrompt) -> None:
-        self.machine.calls.prompt_checked(prompt, await self._verdict(prompt.call.tool_name, prompt.args))
-        self.run_effects()
-
-    async def _verdict(self, name: str, args: Raw) -> Verdict:
-        hooks = self.resources.hooks
-        try:
-            return Verdict(approval=await hooks.screen_call(self.id, self.config, name, args))
-        except TurngateError as error:
-            return Verdict(denial=error.detail)
-
-    async def _check_output(self, check: effects.CheckOutput) -> None:
-        problem = await self.resources.checker.check_arguments(
-            self.config.owner or self.id, check.schema, check.output
-        )
-        self.machine.output_checked(check, problem)
-        self.run_effects()
-
     async def _confirm_commit(self, confirm: Callable[[], None]) -> None:
         with suppress(TurngateError):  # If the store fails, the session is dropped and the turn with it.
             await self.flush()
             confirm()
-
-    def _cancel_checks(self) -> None:
-        while self._checks:
-            self._checks.pop().cancel()
 
     def _report_ending(self, stop_reason: str, turn_id: str, billed: Usage) -> None:
         self.mark_used()

@@ -22,7 +22,8 @@ from turngate.sessions.commands import InputSteps, TurnCommands
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.log.branches import turns_after
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import OpenTurn, PostedTurn, Receipt, Removed, TurnInput
+from turngate.sessions.machine.records import OpenTurn, Receipt, TurnInput
+from turngate.sessions.machine.turn_records import PostedTurn, Removed
 from turngate.sessions.removed_messages import removed_by_page
 
 MAX_NEW_MESSAGES = 32

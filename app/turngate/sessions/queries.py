@@ -20,7 +20,8 @@ from turngate.sessions.log import model_requests
 from turngate.sessions.log.feed import Subscription, Take
 from turngate.sessions.machine import records
 from turngate.sessions.machine.choices import require
-from turngate.sessions.machine.records import Call, EndedTurn, Ending, OpenTurn
+from turngate.sessions.machine.records import Call, Ending, OpenTurn
+from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.sessions.views import scheduled_turn_view, session_view, tools_view, turn_view
 
 _MAX_CURSOR_DIGITS = 18

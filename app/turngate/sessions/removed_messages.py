@@ -11,7 +11,7 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.messages import WITHHELD
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import EndedTurn, HistoryEdit, PostedTurn, Removed
+from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit, PostedTurn, Removed
 
 MAX_COMPARED_TURNS = 128
 

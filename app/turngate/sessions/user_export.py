@@ -13,6 +13,7 @@ from turngate.sessions.files import stored_files
 from turngate.sessions.listing import Listing
 from turngate.sessions.log.archive import StoredSession, read_stored
 from turngate.sessions.machine import records
+from turngate.sessions.machine.turn_records import HistoryEdit
 from turngate.sessions.views import usage_entry
 from turngate.store.base import DamagedError
 from turngate.store.interfaces import Store
@@ -64,7 +65,7 @@ class UserExport:
                 yield of_session(
                     "input", {"turnId": turn_id, "input": given.content, "context": given.context}
                 )
-        async for edit in archive.scan(records.HISTORY, records.HistoryEdit, None):
+        async for edit in archive.scan(records.HISTORY, HistoryEdit, None):
             if edit.messages:
                 yield of_session("history", {"turnId": edit.turn_id, "messages": edit.messages})
         after = 0

@@ -29,7 +29,8 @@ from turngate.sessions.log import format1
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import records
 from turngate.sessions.machine.open_records import add_open_records
-from turngate.sessions.machine.records import Config, Cut, EndedTurn, HistoryEdit, Receipt, State
+from turngate.sessions.machine.records import Config, Receipt, State
+from turngate.sessions.machine.turn_records import Cut, EndedTurn, HistoryEdit, ReducedTurn
 from turngate.store.base import DamagedError, Snapshot
 from turngate.store.interfaces import Store
 
@@ -139,16 +140,16 @@ class Archive:
             reducer.apply(event)
         return reducer
 
-    async def reduced(self, turn: EndedTurn) -> records.ReducedTurn:
+    async def reduced(self, turn: EndedTurn) -> ReducedTurn:
         """A long turn is read from its record, if it has one, and not from its tokens."""
         key, is_long = records.numbered(records.REDUCED, turn.last_seq), turn.frames >= LONG_TURN_FRAMES
         if is_long and (data := await self._store.sessions.get(self._id, key)):
             self.bytes_read += len(data)
             await asyncio.sleep(0)
-            return decode_record(data, records.ReducedTurn)
+            return decode_record(data, ReducedTurn)
         reducer = await self.reduce(turn)
         output = reducer.ending.output if reducer.ending else None
-        return records.ReducedTurn(
+        return ReducedTurn(
             reducer.messages(turn.first_seq), reducer.text(), None if output is msgspec.UNSET else output
         )
 

@@ -13,7 +13,8 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import EndedTurn, HistoryEdit, State, Truncation
+from turngate.sessions.machine.records import State
+from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit, Truncation
 
 
 class Branch(NamedTuple):

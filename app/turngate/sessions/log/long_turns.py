@@ -17,6 +17,7 @@ from turngate.sessions.log.archive import LONG_TURN_FRAMES, Archive
 from turngate.sessions.log.feed import Feed
 from turngate.sessions.machine import records
 from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.turn_records import EndedTurn
 
 MAX_WAITING = 1000
 MIN_SAVING = 4
@@ -62,7 +63,7 @@ class LongTurns:
 async def _keep(session: _Session, turn_id: str) -> None:
     session.check()
     archive = Archive(session.feed.store, session.id, session.feed.gaps)  # Its reads are not the user's.
-    if turn := await archive.record(records.TURN + turn_id, records.EndedTurn):
+    if turn := await archive.record(records.TURN + turn_id, EndedTurn):
         data = encode(await archive.reduced(turn))
         if len(data) * MIN_SAVING <= archive.bytes_read:
             session.check()

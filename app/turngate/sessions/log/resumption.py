@@ -8,7 +8,8 @@ from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.turn_options import CutPoint
 from turngate.sessions.log.archive import Archive, is_text
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import HistoryEdit, OpenTurn
+from turngate.sessions.machine.records import OpenTurn
+from turngate.sessions.machine.turn_records import HistoryEdit
 
 
 async def cut_point(archive: Archive, turn: OpenTurn, history_edits: int, seq: int) -> CutPoint:

@@ -15,14 +15,9 @@ from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.meter import Meter, tokens_by_model
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import (
-    Cut,
-    EndedTurn,
-    Ending,
-    HistoryEdit,
-    OpenTurn,
-)
+from turngate.sessions.machine.records import Ending, OpenTurn
 from turngate.sessions.machine.schedule import Schedule
+from turngate.sessions.machine.turn_records import Cut, EndedTurn, HistoryEdit
 from turngate.settings import Limits
 from turngate.store.base import UsageRow
 

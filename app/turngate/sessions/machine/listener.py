@@ -19,9 +19,10 @@ from turngate.sessions.machine.effects import (
     SendResult,
 )
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
-from turngate.sessions.machine.records import Answer, Ending, HistoryEdit
+from turngate.sessions.machine.records import Answer, Ending
 from turngate.sessions.machine.retry_cause import retry_cause
 from turngate.sessions.machine.sent_files import SentFiles
+from turngate.sessions.machine.turn_records import HistoryEdit
 from turngate.sessions.machine.turns import SessionMachine
 
 _ERROR_FIELDS = {"error": "message", "retry": "reason", "subagent_end": "error", "done": "detail"}

@@ -12,6 +12,7 @@ from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import Effect
 from turngate.sessions.machine.open_records import StateWriter
 from turngate.sessions.machine.records import Call, Config, State
+from turngate.sessions.machine.turn_records import HistoryEdit
 from turngate.store.base import Batch, SessionSummary
 
 CREATION_TAG = "created-by:"
@@ -121,7 +122,7 @@ class Outbox:
         elif group := _group(key):
             sizes[group] = sizes.get(group, 0) + len(data)
 
-    def edit_history(self, edit: records.HistoryEdit) -> None:
+    def edit_history(self, edit: HistoryEdit) -> None:
         if edit.replace:
             self.state.history_base = self.state.history_edits
         self.put(records.numbered(records.HISTORY, self.state.history_edits), edit)

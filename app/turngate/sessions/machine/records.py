@@ -1,9 +1,9 @@
-"""What is stored for a session besides its log, and under which keys.
+"""What is stored for a session besides its log, and under which keys. See also `turn_records.py`.
 
 This is a released format. A new field needs a default; nothing is renamed or given a new meaning.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Raw, Struct, field
 
@@ -275,44 +275,6 @@ class Receipt(Struct):
     """The digest of a message as a chat library posted it."""
 
 
-class PostedTurn(Struct, omit_defaults=True):
-    """How a turn came through an adapter."""
-
-    route: str
-    messages: list[tuple[str, int]]
-    """The id of each user message, and how many of the input's parts are that message's."""
-    run_id: str | None = None
-
-
-Removed = dict[str, Literal["input", "answer", "turn"]]
-"""By turn id, what the last page that posted had removed from its history."""
-
-
-class EndedTurn(Struct, omit_defaults=True):
-    id: str
-    """Empty for the messages that a fork inherits."""
-    accepted_seq: int
-    first_seq: int
-    last_seq: int
-    ending: Ending
-    usage: Usage = Usage()
-    model: str | None = None
-    message_count: int | None = None
-    """How many of the inherited messages a truncation has left."""
-
-    @property
-    def frames(self) -> int:
-        return self.last_seq - self.first_seq + 1
-
-
-class ReducedTurn(Struct):
-    """What the reducer makes of a turn's events."""
-
-    messages: list[JsonObject]
-    text: str
-    output: Any
-
-
 Memory = Literal["none", "history", "files", "process"]
 """Where a runtime's view of the conversation is: nowhere yet, in our records, its files, or its memory."""
 
@@ -366,40 +328,3 @@ class State(Struct, omit_defaults=True):
     @property
     def due_at(self) -> float | None:
         return max(self.scheduled[0].run_at, self.postponed_until) if self.scheduled else None
-
-
-class Cut(Struct, omit_defaults=True):
-    """What a lost runtime did not get to add to the history."""
-
-    text_after: int
-    text_until: int
-    results: dict[str, Content] = {}
-    steers: list[str] = []
-    context: str | None = None
-    """The newest that came with one of `results`."""
-
-
-class HistoryEdit(Struct, omit_defaults=True):
-    turn_id: str
-    messages: list[JsonObject] = []
-    replace: bool = False
-    cut: Cut | None = None
-    arguments: dict[str, str] = {}
-    """By call id, new arguments for calls in the model's latest answer."""
-
-
-class Truncation(Struct, omit_defaults=True):
-    """What one truncation takes out of the conversation."""
-
-    before_turn_id: str
-    turns: list[EndedTurn]
-    keeps_turns: bool
-    kept_edits: int
-    history_base: int
-    inherited: EndedTurn | None = None
-    """What is left of the inherited messages, if it cuts into them."""
-    edits: list[HistoryEdit] = []
-    """They are stored under `DROPPED`."""
-    seq: int = 0
-    last_turn_failed: bool = False
-    """Of the turns that it keeps."""

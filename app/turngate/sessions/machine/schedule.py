@@ -14,7 +14,8 @@ from turngate.protocol.limits import MAX_SCHEDULE_DAYS, MAX_SCHEDULED_TURNS
 from turngate.protocol.usage import Usage
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import EndedTurn, Ending, ScheduledTurn, TurnInput
+from turngate.sessions.machine.records import Ending, ScheduledTurn, TurnInput
+from turngate.sessions.machine.turn_records import EndedTurn
 
 _DAY = 86400
 

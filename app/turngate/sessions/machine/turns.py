@@ -19,14 +19,8 @@ from turngate.protocol.token_estimate import estimate_tokens
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.endings import INTERRUPTED, Attempt, TurnEndings
-from turngate.sessions.machine.records import (
-    Answer,
-    Config,
-    Ending,
-    HistoryEdit,
-    OpenTurn,
-    TurnInput,
-)
+from turngate.sessions.machine.records import Answer, Config, Ending, OpenTurn, TurnInput
+from turngate.sessions.machine.turn_records import HistoryEdit, Truncation
 
 MAX_UNREAD_STEERS = 32
 
@@ -102,7 +96,7 @@ class SessionMachine(TurnEndings):
         self.log.event(log_events.SessionReset())
         self.log.touch()
 
-    def truncate(self, dropped: records.Truncation) -> None:
+    def truncate(self, dropped: Truncation) -> None:
         """Take turns out of the conversation. The next turn restores the runtime from what is left."""
         self.require_idle()
         log, state = self.log, self.state

@@ -22,7 +22,7 @@ from turngate.protocol.transcript import (
     ToolOutput,
 )
 from turngate.sessions.log.archive import LONG_TURN_FRAMES
-from turngate.sessions.machine.records import EndedTurn
+from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.sessions.posted_messages import Prompt, split_input
 from turngate.sessions.session import Session
 

@@ -39,6 +39,22 @@ def write_page(folder, gateway_url, attributes, script=""):
     return f"{name}.html"
 
 
+async def check_accessibility(page, root, name):
+    """With TURNGATE_TEST_SCREENSHOTS, a picture of the page also goes to that folder."""
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate((node.node_modules() / "axe-core" / "axe.min.js").read_text())
+    violations = await root.evaluate("""async (root) => {
+        const moving = document.querySelector("turngate-chat")?.shadowRoot.getAnimations()
+            .filter((each) => each.effect.getTiming().iterations === 1) ?? [];
+        await Promise.allSettled(moving.map(({finished}) => finished));
+        return (await axe.run(root, {preload: false, resultTypes: ["violations"]})).violations;
+    }""")
+    if shots := os.environ.get("TURNGATE_TEST_SCREENSHOTS"):
+        await page.screenshot(path=Path(shots, f"{name}.png"))
+    serious = [each for each in violations if each["impact"] in ("serious", "critical")]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == []
+
+
 class ChatPage:
     """Any page with the element."""
 
@@ -74,18 +90,7 @@ class ChatPage:
 
     async def check(self, name):
         """axe-core finds nothing serious, and nothing is wider than the screen."""
-        if not await self.page.evaluate("'axe' in window"):
-            await self.page.evaluate((node.node_modules() / "axe-core" / "axe.min.js").read_text())
-        violations = await self.element.evaluate("""async (chat) => {
-            const moving = chat.shadowRoot.getAnimations()
-                .filter((each) => each.effect.getTiming().iterations === 1);
-            await Promise.allSettled(moving.map(({finished}) => finished));
-            return (await axe.run(chat, {preload: false, resultTypes: ["violations"]})).violations;
-        }""")
-        if shots := os.environ.get("TURNGATE_TEST_SCREENSHOTS"):
-            await self.page.screenshot(path=Path(shots, f"chat-{name}.png"))
-        serious = [each for each in violations if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == []
+        await check_accessibility(self.page, self.element, f"chat-{name}")
         for part in ("panel", "conversation"):
             assert await self.part(part).evaluate(
                 "(each) => each.scrollWidth <= Math.min(each.clientWidth, innerWidth)"

@@ -6,6 +6,7 @@ import json
 from playwright.async_api import expect
 
 from tests.support.waiting import until
+from tests.web.chat_page import ChatPage, check_accessibility
 
 KEY = "an/operator+key=="
 """Base64's own characters, some of which a WebSocket subprotocol cannot hold."""
@@ -15,6 +16,7 @@ PNG = base64.b64decode(
 )
 PNG_URL = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+NARROW = PHONE | {"viewport": {"width": 320, "height": 640}}
 
 
 class Tab:
@@ -75,18 +77,17 @@ class Tab:
         return await self.value("state.messages.map(({id, ...message}) => message)")
 
 
-class Console:
+class Console(ChatPage):
     def __init__(self, page):
-        self.page = page
-        self.box = page.get_by_role("textbox", name="Message")
-        self.answers = page.locator(".message.assistant .prose:visible")
-        self.inputs = page.locator(".bubble")
+        super().__init__(page)
+        self.title = page.get_by_role("heading", level=1)
         self.connection = page.locator("#connection")
         self.problem = page.locator("#problem")
+        self.rows = page.locator("#sessions a")
 
     @property
     def session_id(self):
-        return self.page.url.rpartition("/sessions/")[2]
+        return self.page.url.rpartition("/sessions/")[2].partition("/")[0]
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -95,14 +96,20 @@ class Console:
         await self.page.get_by_label("Key", exact=True).fill(key)
         await self.button("Sign in").click()
 
-    async def say(self, text):
-        await self.box.fill(text)
-        await self.button("Send").click()
+    async def open(self, title):
+        await self.page.get_by_role("navigation").get_by_role("link", name=title).click()
+        await expect(self.title).to_have_text(title)
+        await expect(self.box).to_be_visible()
 
-    async def exchange(self, text, answer):
-        await self.say(text)
-        await expect(self.answers.last).to_have_text(answer)
-        await expect(self.button("Stop")).to_be_hidden()
+    async def check(self, name):
+        """axe-core finds nothing serious in the whole page, and nothing is wider than its place."""
+        await check_accessibility(self.page, self.page.locator("html"), f"console-{name}")
+        too_wide = "(all) => all.filter((each) => each.scrollWidth > each.clientWidth).map(({id}) => id)"
+        assert await self.page.locator("html, .bar, .scroll, .scroller").evaluate_all(too_wide) == []
+
+    async def pixel(self, x, y):
+        read = "(canvas, [x, y]) => [...canvas.getContext('2d').getImageData(x, y, 1, 1).data]"
+        return await self.page.locator("canvas").evaluate(read, [x, y])
 
     async def choose(self, action):
         await self.button("Session actions").click()

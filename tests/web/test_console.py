@@ -8,33 +8,42 @@ from playwright.async_api import expect
 from tests.support.provider import Call, Gate, HttpError, Reasoning, Text
 from tests.support.waiting import until
 from tests.web.network import PREFIX
-from tests.web.pages import KEY, PHONE, PNG, PNG_URL, Console
+from tests.web.pages import KEY, NARROW, PNG, PNG_URL, Console
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARKUP = '<img src=x onerror="window.hacked=1"><b class="injected">bold</b>'
 
 
-async def test_with_no_configuration_the_suggestions_run_each_tool(context, start_gateway):
+async def test_with_no_configuration_the_first_minute_reads_like_a_conversation(context, start_gateway):
     console = Console(page := await context.new_page())
     await page.goto(start_gateway(terminal=True).link)
     await expect(page.get_by_text("not a language model")).to_be_visible()
+    await console.check("welcome")
 
     await page.get_by_role("button", name="Draw a sunset").click()
-    await expect(page.get_by_alt_text("An image that draw returned")).to_have_js_property("naturalWidth", 480)
+    await expect(page.get_by_alt_text("An image from draw")).to_have_js_property("naturalWidth", 480)
+    await expect(console.answers).to_contain_text(["I'll paint it", "sent the picture back to me."])
+    await expect(console.inputs).to_have_text("Draw a sunset over the sea.")
     await expect(console.box).to_be_focused()
+    await console.button("Change the theme").click()
+    await expect(console.part("call").last).to_contain_text("Needs approval")
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    await expect(console.button("Allow")).to_be_enabled()
+    await console.check("approval")
+    await console.button("Allow").click()
+    await expect(console.answers.last).to_contain_text("The theme is now dark. The tool ran")
     await console.button("Read my clock").click()
     await expect(console.answers.last).to_contain_text("Asia/Tokyo")
-    await console.button("Change the theme").click()
-    await expect(page.locator(".call").last).to_contain_text("Needs approval")
-    await expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
-    await console.button("Allow once").click()
+    await console.button("Reload in mid-answer").click()
+    await expect(console.answers.last).to_contain_text("Reload this page now")
 
-    await expect(console.answers.last).to_contain_text("The theme is now dark.")
     await page.reload()
+
+    await expect(console.answers.last).to_contain_text(re.compile("^Reload this.*none came twice.$", re.S))
     await expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 26)")
-    corner = "document.querySelector('canvas').getContext('2d').getImageData(0, 0, 1, 1).data.join()"
-    await until(lambda: page.evaluate(f"{corner} === '255,217,168,255'"))
+    assert await console.pixel(0, 0) == [255, 217, 168, 255]
+    await console.check("dark")
 
 
 async def test_markup_in_a_token_a_title_or_a_tool_result_stays_text(console, provider, api):
@@ -49,7 +58,7 @@ async def test_markup_in_a_token_a_title_or_a_tool_result_stays_text(console, pr
 
     await console.say(MARKUP)
     await expect(page.locator(".approval")).to_contain_text("<img src=x")
-    await console.button("Allow once").click()
+    await console.button("Allow").click()
 
     async def tool_requests():
         return [each for each in (await api.get(path)).json()["pending"] if each["kind"] == "tool"]
@@ -58,36 +67,13 @@ async def test_markup_in_a_token_a_title_or_a_tool_result_stays_text(console, pr
     await api.post(f"{path}/tool-requests/{request['requestId']}", json={"content": MARKUP})
     await expect(console.answers).to_have_text(MARKUP + "[x](javascript:alert(1))")
     await page.locator(".call summary").click()
-    await expect(page.locator(".call dd").last).to_have_text(MARKUP)
+    await expect(page.locator(".call-body > .fields > dd").last).to_have_text(MARKUP)
     await expect(console.inputs).to_have_text(MARKUP)
     await page.get_by_role("tab", name="Events").click()
     await page.locator("#events summary", has_text="item/tool_result").click()
     await expect(page.locator("#events details[open] pre")).to_contain_text("<img src=x")
-    assert await page.locator(".injected, img[src=x], #messages a").count() == 0
+    assert await page.locator(".injected, img[src=x], .messages a").count() == 0
     assert [each["name"] for each in (await api.get(path)).json()["tools"]] == ["fetch"]
-
-
-async def test_markdown_and_reasoning_stream_and_look_the_same_after_a_reload(console, provider):
-    page, gate = console.page, Gate()
-    start = "## Plan\nUse **care** and `a < b`, 2 * 3 * 4.\n\n```py\nif a:\n\n    pri"
-    rest = "nt(1)\n```\n3. one\n   - inner\n4. [two](https://example.org/)\n\n| a | b |\n|--|--|\n| 1 | 2 |"
-    provider.reply(Reasoning("Weighing it"), Text(*start), gate, Text(*rest))
-    await console.say("Plan it")
-    await expect(page.locator(".code pre")).to_contain_text("pri")
-
-    await page.reload()
-    await expect(page.locator(".code pre")).to_contain_text("pri")
-    gate.open()
-
-    await expect(console.answers.locator("td")).to_have_text(["1", "2"])
-    assert await page.locator(".code pre").text_content() == "if a:\n\n    print(1)"
-    assert await console.answers.locator("p").inner_html() == (
-        "Use <strong>care</strong> and <code>a &lt; b</code>, 2 * 3 * 4."
-    )
-    await expect(console.answers.locator("ol[start='3'] > li > ul > li")).to_have_text("inner")
-    await expect(page.get_by_role("link", name="two")).to_have_attribute("href", "https://example.org/")
-    await page.get_by_text("Reasoning").click()
-    await expect(page.get_by_text("Weighing it")).to_be_visible()
 
 
 async def test_a_whole_conversation_works_by_keyboard(console, provider):
@@ -99,7 +85,7 @@ async def test_a_whole_conversation_works_by_keyboard(console, provider):
     await keyboard.type("Go")
     await keyboard.press("Shift+Enter")
     await keyboard.type("dark\n")
-    await expect(console.button("Allow once")).to_be_visible()
+    await expect(console.button("Allow")).to_be_enabled()
     await keyboard.press("Shift+Tab")
     await keyboard.press("Enter")
     await expect(console.answers).to_have_text("Done, and")
@@ -120,9 +106,12 @@ async def test_a_denial_and_a_failure_are_shown(console, provider):
     await console.say("Go dark")
     await console.button("Deny").click()
 
-    await expect(console.page.locator(".call")).to_contain_text("Failed")
-    await expect(console.page.locator(".ending.failed")).to_contain_text("out of credit")
+    await expect(console.page.locator(".call")).to_contain_text("Denied")
+    await expect(console.endings).to_contain_text("out of credit")
     await expect(console.page.locator("html")).to_have_attribute("data-theme", "system")
+    provider.reply("Paid up.")
+    await console.button("Retry").click()
+    await expect(console.answers).to_have_text("Paid up.")
 
 
 async def test_files_are_attached_and_a_wrong_one_is_refused_by_name(console, provider):
@@ -135,14 +124,14 @@ async def test_files_are_attached_and_a_wrong_one_is_refused_by_name(console, pr
         await console.button("Attach files").click()
     await (await choosing.value).set_files(files)
     await console.box.press("Enter")
-    await expect(console.problem).to_contain_text("'a.zip' is not")
+    await expect(console.part("notice")).to_contain_text("'a.zip' is not")
     await console.button("Remove a.zip").click()
     provider.reply("A dot.")
 
     await console.exchange("What is it?", "A dot.")
 
     assert PNG_URL.encode() in provider.requests[0].raw
-    await expect(console.page.get_by_alt_text("An image that the user attached")).to_be_visible()
+    await expect(console.page.get_by_alt_text("An attached image")).to_be_visible()
     assert '<file name="notes.txt">\nnotes' in provider.requests[0].prompt
     async with console.page.expect_download() as downloading:
         await console.button("Download notes.txt").click()
@@ -155,7 +144,7 @@ async def test_a_message_that_cannot_be_sent_goes_back_in_the_box(console, netwo
 
     await console.say("Hard-won words")
 
-    await expect(console.problem).to_contain_text("cannot reach the gateway")
+    await expect(console.part("notice")).to_contain_text("cannot reach the gateway")
     await expect(console.box).to_have_value("Hard-won words")
     network.down = False
     await console.button("Send").click()
@@ -183,9 +172,10 @@ async def test_fork_edit_model_rename_reset_and_delete(console, provider, api, n
     await console.choose("Fork")
     await expect(page.get_by_role("heading", level=1)).to_have_text("Fork of Alpha")
     await expect(console.inputs).to_have_text(["Alpha", "Beta"])
-    await console.button("Edit in a fork").last.click()
-    await expect(console.box).to_have_value("Beta")
-    await console.exchange("Gamma", "Re: Gamma")
+    await console.button("Edit this message").last.click()
+    await console.part("editor").get_by_role("textbox").fill("Gamma")
+    await page.keyboard.press("Enter")
+    await expect(console.answers).to_have_text(["Re: Alpha", "Re: Gamma"])
     assert provider.requests[-1].texts("user") == ["Alpha", "Gamma"]
 
     await page.get_by_label("Model").select_option("main/other")
@@ -215,9 +205,11 @@ async def test_the_inspector_shows_the_log_and_the_pool_as_they_change(console, 
     await console.say("Go")
     await expect(console.answers).to_have_text("Thinking")
 
+    await expect(page.locator("#tools .tag")).to_contain_text(["changes things", "asks first", "only reads"])
     await page.get_by_role("tab", name="Events").click()
     await page.get_by_label("Filter events").fill("turn/")
     await expect(page.locator("#events .method")).to_have_text(["turn/accepted", "turn/started"])
+    await expect(page.locator("#events .preview").first).to_have_text('input: "Go"')
     await page.get_by_role("tab", name="Events").press("ArrowRight")
     [runtime] = (await api.get("/v1/runtimes")).json()["runtimes"]
     [pid] = [process["pid"] for process in runtime["processes"] if process["turns"]]
@@ -275,45 +267,54 @@ async def test_a_link_to_a_session_that_is_gone_says_so(console, network):
     await expect(console.answers).to_have_count(1)
 
 
-@pytest.mark.parametrize("context", [PHONE], indirect=True, ids=["phone"])
-async def test_on_a_phone_nothing_overflows_and_the_panes_are_drawers(console, provider):
+async def test_a_session_that_failed_to_open_opens_at_the_next_click(console, gateway):
+    session = await gateway.create(title="Second try")
+    await console.page.route(f"**/{session['id']}", lambda route: route.fulfill(status=418), times=1)
+    await console.rows.filter(has_text="Second try").click()
+    await expect(console.problem).to_contain_text("could not be opened")
+
+    await console.open("Second try")
+
+    await expect(console.problem).to_be_hidden()
+
+
+async def test_the_token_count_is_the_apis_after_a_reload_in_mid_turn(console, provider, gateway):
+    provider.reply(Call("read_clock"))
+    provider.reply("It is", gate := Gate(), " late.")
+    await console.say("Time?")
+    await expect(console.answers).to_have_text("It is")
+    await console.page.reload()
+    await expect(console.connection).to_have_text("Connected")
+    gate.open()
+    await expect(console.button("Stop")).to_be_hidden()
+
+    for _ in range(2):
+        total = (await gateway.get(f"/v1/sessions/{console.session_id}"))["usage"]["totalTokens"]
+        await expect(console.page.locator("#tokens")).to_have_text(f"{total:,} tokens")
+        provider.reply(f"After {total}")
+        await console.exchange("And now?", f"After {total}")
+
+
+@pytest.mark.parametrize("context", [NARROW], indirect=True, ids=["320px"])
+async def test_at_320_px_nothing_overflows_and_the_panes_are_drawers(console, provider):
     page = console.page
     provider.reply("w" * 300 + "\n```\n" + "long line " * 40 + "\n```", Call("set_theme", {"theme": "dark"}))
+    await console.check("narrow-welcome")
+    assert (await page.get_by_label("Model").bounding_box())["width"] > 80
 
     await console.say("y" * 200)
 
-    for name in ("Allow once", "Deny", "Stop", "Inspector"):
+    for name in ("Allow", "Deny", "Stop", "Inspector"):
         await expect(console.button(name)).to_be_in_viewport(ratio=1)
-    assert await page.locator("#scroller").evaluate("(pane) => pane.scrollWidth <= pane.clientWidth")
+    await expect(console.button("Allow")).to_be_enabled()
+    await console.check("narrow-approval")
+    await console.button("Inspector").tap()
+    await console.check("narrow-inspector")
+    await console.button("Close the inspector").tap()
     await console.button("Sessions").tap()
-    await expect(page.locator("#chat")).to_have_js_property("inert", True)
+    await expect(page.locator("#main")).to_have_js_property("inert", True)
+    await console.button("Filters").tap()
+    await console.check("narrow-sessions")
     await page.get_by_role("link", name="New session").tap()
     await expect(page.get_by_role("navigation")).to_be_hidden()
     await expect(page.get_by_role("button", name="Draw a sunset")).to_be_visible()
-
-
-async def test_an_approval_can_be_edited_and_shows_large_integers_exactly(console, provider, api):
-    page = console.page
-    provider.reply(Call("pay", {"order": 7301948265510034177}))
-    body = {"title": "Edited", "tools": [{"name": "pay", "approval": "always"}]}
-    path = f"/v1/sessions/{(await api.post('/v1/sessions', json=body)).json()['id']}"
-    await page.get_by_role("link", name="Edited").click()
-    await expect(page.get_by_role("heading", level=1)).to_have_text("Edited")
-    await console.say("Pay")
-    await expect(page.locator(".approval")).to_contain_text("7301948265510034177")
-    await expect(console.button("Always allow")).to_have_count(0)
-
-    await page.locator(".approval").get_by_role("button", name="Edit").click()
-    await page.get_by_label("Reason", exact=True).fill("The next one")
-    for text in ("null", '{"order": 7301948265510034178}'):
-        await page.get_by_label("Arguments", exact=True).fill(text)
-        await console.button("Allow once").press("Enter")
-
-    async def tool_requests():
-        return [each for each in (await api.get(path)).json()["pending"] if each["kind"] == "tool"]
-
-    [request] = await until(tool_requests)
-    assert request["args"] == {"order": 7301948265510034178}
-    await api.post(f"{path}/tool-requests/{request['requestId']}", json={"content": "paid"})
-    await until(lambda: provider.requests[-1].results)
-    assert "The next one" in provider.requests[-1].results[0]

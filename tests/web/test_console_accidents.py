@@ -1,7 +1,5 @@
 """A slip of the hand, or a look at another person's session, must not act."""
 
-import re
-
 import pytest
 from playwright.async_api import expect
 
@@ -9,20 +7,6 @@ from tests.support.provider import Call, Gate
 from tests.web.pages import Console
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-CLICK_AS_SOON_AS_IT_MOVES = """() => new Promise((resolve) => {
-    const list = document.getElementById("approvals");
-    const click = () => list.querySelector(".primary").dispatchEvent(new MouseEvent("click", {detail: 1}));
-    const first = list.firstChild;
-    const observer = new MutationObserver(() => {
-        if (list.firstChild === first || !list.firstChild) return;
-        observer.disconnect();
-        click();
-        resolve();
-    });
-    observer.observe(list, {childList: true});
-    click();
-})"""
 
 
 @pytest.mark.parametrize("action", ["Delete", "Reset"])
@@ -42,25 +26,6 @@ async def test_a_dialog_names_its_session_and_closes_when_it_is_left(console, pr
     await expect(dialog).to_be_hidden()
     await expect(console.inputs).to_have_text("First")
     assert len(await gateway.messages(second)) == 2
-
-
-@pytest.mark.parametrize("how", ["double click", "two taps"])
-async def test_two_quick_clicks_allow_one_call(console, provider, how):
-    provider.reply(Call("set_theme", {"theme": "dark"}), Call("set_theme", {"theme": "light"}))
-    provider.reply("Over")
-    await console.say("Go")
-    allow = console.button("Allow once").first
-    await expect(allow).to_be_enabled()
-
-    if how == "double click":
-        await allow.dblclick(delay=150)
-    else:
-        await console.page.evaluate(CLICK_AS_SOON_AS_IT_MOVES)
-
-    await expect(console.page.locator(".approval .value")).to_have_text([re.compile("light")])
-    await console.button("Deny").click()
-    await expect(console.answers).to_have_text("Over")
-    await expect(console.page.locator("html")).to_have_attribute("data-theme", "dark")
 
 
 async def test_a_double_click_on_stop_spares_the_queued_turn(console, provider):
@@ -90,9 +55,10 @@ async def test_a_double_click_sends_a_suggestion_once_and_forks_once(console, pr
     await expect(console.answers).to_have_text("Noon")
     await expect(console.button("Stop")).to_be_hidden()
     await expect(console.inputs).to_have_count(1)
-    await console.button("Edit in a fork").dblclick()
+    await console.button("Session actions").click()
+    await console.button("Fork").dblclick()
 
-    await expect(console.box).to_have_value("What time is it where I am?")
+    await expect(console.title).to_have_text("Fork of What time is it where I am?")
     assert await count_sessions() == before + 2
 
 
@@ -118,3 +84,28 @@ async def test_the_operator_runs_none_of_a_users_tools(console, context, network
     await owner.page.goto(address)
     await owner.sign_in(token)
     await expect(console.answers).to_have_text("Thanks")
+
+
+async def test_what_the_operator_writes_in_a_users_session_or_its_fork_is_marked(console, gateway, provider):
+    page, token = console.page, await gateway.token("ann@example.org")
+    provider.respond = lambda request: "Noted"
+    session = await gateway.create(token=token, title="Ann asks")
+    await gateway.turn(session["id"], "My own words", token=token)
+    await console.open("Ann asks")
+    await expect(page.locator("#account")).to_have_text("the operator")
+
+    for notes in (1, 2):
+        await expect(page.locator("#guest-note")).to_contain_text("in the session of ann@example.org")
+        await console.say("From the operator")
+        await expect(console.answers).to_have_count(notes + 1)
+        await expect(console.part("from-app")).to_have_count(notes)
+        inputs = [each for each in await gateway.messages(console.session_id) if each["role"] == "user"]
+        assert [each.get("origin") for each in inputs] == [None] + ["app"] * notes
+        await console.choose("Fork")
+        await expect(console.title).to_have_text("Fork of " * notes + "Ann asks")
+    await console.check("guest")
+
+    await console.open("New session")
+    await console.exchange("Mine", "Noted")
+    await expect(console.part("user")).to_have_count(1)
+    await expect(page.locator("#guest-note")).to_be_hidden()

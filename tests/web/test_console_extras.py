@@ -5,7 +5,7 @@ import base64
 import pytest
 from playwright.async_api import expect
 
-from tests.support.provider import Call, Finish, Gate
+from tests.support.provider import Call, Gate
 from tests.web.pages import PNG, Console
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -32,6 +32,7 @@ async def test_a_queued_message_can_be_cancelled_and_a_turn_stopped(console, pro
 
     await console.button("Cancel this message").first.click()
     await expect(console.inputs).to_have_text(["First", "Kept"])
+    await expect(console.box).to_have_value("Unwanted")
     await console.button("Stop").click()
 
     await expect(console.answers).to_have_text(["Busy", "Kept's answer"])
@@ -52,7 +53,7 @@ async def test_always_allow_does_not_ask_again(console, provider):
 async def test_images_are_pasted_dropped_and_removed(console, provider):
     for how in ("paste", "drop"):
         await console.box.evaluate(HAND_OVER, [how, f"{how}.png", base64.b64encode(PNG).decode()])
-    await expect(console.page.locator("#attachments img")).to_have_count(2)
+    await expect(console.part("composer").locator("img")).to_have_count(2)
     provider.reply("A dot.")
 
     await console.button("Remove paste.png").click()
@@ -69,24 +70,11 @@ async def test_inline_marks_are_drawn_and_code_is_copied(console, context, provi
     await console.page.evaluate("() => { window.setTimeout = () => 0; }")  # so that the tick stays
     await console.button("Copy the code").click()
 
-    await expect(console.page.locator(".code use")).to_have_attribute("href", "#i-check")
+    await expect(console.page.locator(".code .i-check")).to_be_visible()
     assert await console.page.evaluate("navigator.clipboard.readText()") == "x = '<b>'"
-    await expect(console.answers.locator("em, del, a")).to_have_text(
+    await expect(console.answers.locator("em, s, del, a")).to_have_text(
         ["New", "old", "https://example.org/a_b_c"]
     )
-
-
-async def test_leaving_a_session_while_offline_keeps_what_was_not_sent(console, network, provider):
-    provider.reply("Hi")
-    await console.exchange("Hello", "Hi")
-    network.cut(stay_down=True)
-    await expect(console.connection).to_have_text("Reconnecting")
-    await console.say("Hard-won words")
-    await expect(console.page.get_by_text("Sending…")).to_be_visible()
-
-    await console.page.get_by_role("link", name="New session").click()
-
-    await expect(console.box).to_have_value("Hard-won words")
 
 
 async def test_older_sessions_and_messages_are_a_click_away(console, gateway):
@@ -134,11 +122,3 @@ async def test_the_menu_and_its_dialog_work_by_keyboard_and_give_focus_back(cons
     await keyboard.press("Escape")
     await expect(opener).to_be_focused()
     await expect(console.answers).to_have_text("Hi")
-
-
-async def test_a_cut_off_answer_is_marked_also_after_a_reload(console, provider):
-    provider.reply("Once upon", Finish("length"))
-    await console.say("A story")
-    await expect(console.page.get_by_text("The answer was cut off")).to_be_visible()
-    await console.page.reload()
-    await expect(console.page.get_by_text("The answer was cut off")).to_be_visible()

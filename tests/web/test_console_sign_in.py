@@ -34,7 +34,7 @@ async def test_the_printed_link_signs_in_once_and_leaves_no_trace(context, brows
         late = await open_console(strangers, gateway.url)
         await expect(late.page.locator("#sign-in")).to_contain_text(".turngate/operator.key")
         await late.page.goto(gateway.link)  # as when it is pasted over the form's address
-        await expect(late.page.get_by_role("alert")).to_contain_text("has been used")
+        await expect(late.page.locator("#sign-in-error")).to_contain_text("has been used")
         await late.sign_in(gateway.key)
         await expect(late.box).to_be_visible()
 
@@ -91,9 +91,8 @@ async def test_a_revoked_token_does_not_erase_another_tabs_key(context, network,
         await expect(each.box).to_be_visible()
 
     await gateway.ok("DELETE", "/v1/tokens?user=revoked")
-    await user.page.reload()
 
-    await expect(user.page.get_by_role("alert")).to_contain_text("expired")
+    await expect(user.page.locator("#sign-in-error")).to_contain_text("the token was revoked")
     assert KEY in await operator.page.evaluate("JSON.stringify(localStorage)")
 
 
@@ -126,3 +125,34 @@ async def test_back_does_not_undo_signing_out(gateway):
 
         await until(lambda: run("document.getElementById('sign-in')?.hidden === false"))
         await until(lambda: run("sessionStorage['/'] === 'cached' && document.getElementById('app').hidden"))
+
+
+async def test_a_draft_outlasts_a_revoked_token_but_the_next_person_starts_afresh(context, gateway):
+    console = await open_console(context, gateway.url)
+    await console.check("sign-in")
+    await console.sign_in(await gateway.token("zoë"))
+    await expect(console.page.locator("#account")).to_have_text("zoë")
+
+    for user, draft in (("zoë", "Half a thought"), ("yan", "")):
+        await console.box.fill("Half a thought")
+        await gateway.ok("DELETE", "/v1/tokens?user=zoë")
+        await expect(console.page.locator("#sign-in-error")).to_contain_text("the token was revoked")
+        await console.sign_in(await gateway.token(user))
+        await expect(console.page.locator("#account")).to_have_text(user)
+        await expect(console.box).to_have_value(draft)
+
+    await console.box.fill("Yan's secret")
+    await console.button("Sign out").click()
+    await expect(console.button("Sign in")).to_be_visible()
+    assert "secret" not in await console.page.evaluate("JSON.stringify(sessionStorage)")
+
+
+async def test_a_session_token_opens_its_session(context, gateway):
+    session = await gateway.create(owner="guest", title="Just this one")
+    console = await open_console(context, gateway.url)
+
+    await console.sign_in(await gateway.token("guest", sessionId=session["id"]))
+
+    await console.exchange("Hello", "Hello from the scripted model.")
+    await expect(console.rows).to_contain_text(["Just this one"])
+    await expect(console.page.get_by_role("link", name="New session")).to_be_hidden()

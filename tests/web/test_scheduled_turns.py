@@ -24,11 +24,11 @@ async def test_the_console_shows_a_note_and_cancels_a_scheduled_turn(console, ga
         await expect(page.locator(".message.from-app")).to_contain_text(
             "Note from the applicationParcel delivered"
         )
-        await expect(page.locator("#scheduled li")).to_have_count(1)
+        await expect(page.locator(".scheduled li")).to_have_count(1)
         await page.reload()
     await expect(console.button("Cancel this scheduled turn")).to_be_visible()
     await console.button("Cancel this scheduled turn").click()
-    await expect(page.locator("#scheduled")).to_be_hidden()
+    await expect(page.locator(".scheduled")).to_be_hidden()
 
 
 async def test_send_schedules_a_note_and_resolves_when_it_has_ended(new_tab, provider):

@@ -26,8 +26,16 @@ class WebFile(NamedTuple):
 @cache
 def web_files() -> dict[str, WebFile]:
     """Every file that may be served, by name. A request's path never reaches the file system."""
-    console = (path for path in (_WEB / "console").iterdir() if path.suffix in _MEDIA_TYPES)
-    texts = {f"console/{path.name}": path.read_text("utf-8") for path in console}
+    paths = [
+        *(_WEB / "console").iterdir(),
+        *(_WEB / "client").glob("*.js"),
+        *(_WEB / "client/chat").iterdir(),
+    ]
+    texts = {
+        path.relative_to(_WEB).as_posix(): path.read_text("utf-8")
+        for path in paths
+        if path.suffix in _MEDIA_TYPES
+    }
     texts["client.js"] = join_modules(_WEB / "client" / "client.js")
     texts["chat.js"] = _chat_script()
     return {

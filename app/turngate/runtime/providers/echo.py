@@ -1,4 +1,7 @@
-"""`demo/echo`: an offline script, not a language model. It repeats its input, or calls a tool on request."""
+"""`demo/echo`: an offline script, not a language model.
+
+It repeats its input, calls a tool on request, and has lines for the console's suggestions.
+"""
 
 import asyncio
 import re
@@ -8,6 +11,7 @@ from turngate.protocol.parts import Content, as_parts, text_of
 from turngate.protocol.tagged_text import NOTE_TAG
 from turngate.protocol.tools import advertised_name
 from turngate.runtime.providers.base import Backpressure, ModelRequest
+from turngate.runtime.providers.console_tour import SECONDS_PER_WORD, Line, tour_line
 from turngate.runtime.providers.response import ResponseBuilder
 
 _WORDS_PER_PAUSE = 128
@@ -17,22 +21,31 @@ _WRAPPER = re.compile(rf"\s*<(context|recap|{NOTE_TAG})>.*</\1>\s*", re.DOTALL)
 
 
 async def stream_echo(request: ModelRequest, response: ResponseBuilder, backpressure: Backpressure) -> None:
-    last = request.messages[-3 if request.cut_answer else -1]
-    text = _own_text(last.content) if isinstance(last, UserMessage) else text_of(last.content)
-    if isinstance(last, UserMessage) and (command := _CALL.fullmatch(text)):
-        name, arguments = _split(command[1], command[2])
+    messages = request.messages[:-2] if request.cut_answer else request.messages
+    last = messages[-1]
+    prompt = next(
+        (_own_text(each.content) for each in reversed(messages) if isinstance(each, UserMessage)), ""
+    )
+    toured = tour_line(prompt, last, response.tool_names)
+    line = toured or (_answer(prompt) if isinstance(last, UserMessage) else Line(text_of(last.content)))
+    for index, word in enumerate(_WORD.finditer(line.text, len(request.cut_answer)), 1):
+        response.add_text(word[0])
+        if toured or index % _WORDS_PER_PAUSE == 0:
+            await asyncio.sleep(SECONDS_PER_WORD if toured else 0)
+            await backpressure()
+    if line.tool:
         call = response.add_call(None)
-        response.name_call(call, name if name in response.tool_names else advertised_name(name))
-        response.add_arguments(call, arguments or "{}")
-        response.finish_reason = "tool_calls"
-    else:
-        for index, word in enumerate(_WORD.finditer(text, len(request.cut_answer)), 1):
-            response.add_text(word[0])
-            if index % _WORDS_PER_PAUSE == 0:
-                await asyncio.sleep(0)
-                await backpressure()
-        response.finish_reason = "stop"
+        response.name_call(
+            call, line.tool if line.tool in response.tool_names else advertised_name(line.tool)
+        )
+        response.add_arguments(call, line.arguments or "{}")
+    response.finish_reason = "tool_calls" if line.tool else "stop"
     await backpressure()
+
+
+def _answer(prompt: str) -> Line:
+    command = _CALL.fullmatch(prompt)
+    return Line("", *_split(command[1], command[2])) if command else Line(prompt)
 
 
 def _split(head: str, rest: str) -> tuple[str, str]:

@@ -18,6 +18,8 @@ export class SessionState {
   earlierCursor = null;
   /** @type {string | null} */
   runningTurnId = null;
+  /** Whether `info.usage` has a part of a turn's, so that the turn's whole usage cannot be added to it. */
+  usageIsMidTurn = false;
   /** @type {T.State["connection"]} */
   connection = "connecting";
   /** @type {T.TurngateError | null} */
@@ -47,6 +49,7 @@ export class SessionState {
     this.info = info;
     this.pending = new Map(info.pending.map((request) => [request.requestId, withArgsJson(request)]));
     this.runningTurnId = info.status === "running" || info.status === "waiting" ? info.activeTurnId : null;
+    this.usageIsMidTurn = info.activeTurnId !== null;
     this.connection = "open";
     this.transcript.learnNames(info);
     this.transcript.learnRequests(info.pending);
@@ -105,7 +108,7 @@ export class SessionState {
       case "turn/completed":
         this.#unschedule(turnId);
         if (this.runningTurnId === turnId) this.runningTurnId = null;
-        this.info.usage = addUsage(this.info.usage, params.usage);
+        if (!this.usageIsMidTurn) this.info.usage = addUsage(this.info.usage, params.usage);
         break;
       case "item/tool_request":
       case "item/permission_request":

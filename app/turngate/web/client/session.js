@@ -319,6 +319,15 @@ export class LiveSession {
     }
   }
 
+  async #readUsage() {
+    const state = this.#state;
+    const { usage, seq, activeTurnId } = await this.#http.request("GET", this.#path);
+    if (usage.totalTokens < state.info.usage.totalTokens) return; // A later reply has overtaken this one.
+    state.info.usage = usage;
+    state.usageIsMidTurn = activeTurnId !== null || seq !== state.seq;
+    state.publish();
+  }
+
   /** @param {T.SessionEvent[]} frames */
   #receive(frames) {
     const state = this.#state;
@@ -351,6 +360,7 @@ export class LiveSession {
       } = params;
       const output = "output" in params && { output: params.output };
       const text = transcript.answerOf(turnId);
+      if (this.#state.usageIsMidTurn) this.#readUsage().catch(() => {}); // The next turn's end tries again.
       this.#results.resolve({
         turnId,
         status: "ended",

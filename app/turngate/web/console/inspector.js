@@ -1,36 +1,24 @@
-// The inspector's tabs: the session's tools, its raw events, and the gateway's processes.
+// The inspector's tabs, and the two simple ones: the session's tools and the gateway's processes.
 
-import { badge, byId, autoScroll, previewOf, h, keyedList, perFrame, poll } from "./dom.js";
+import { badge, byId, h, isShown, note, poll, replacingList, tableRow, tag } from "./dom.js";
+import { eventsView } from "./events.js";
 import { inTab } from "./storage.js";
 
-const MAX_EVENTS_SHOWN = 500;
 const POOL_REFRESH_MS = 1500;
-/** The fields that a row leaves for its unfolded frame. */
-const BOOKKEEPING = /^(?:seq|at|type|id)$|Id$|_id$/;
 const TAB_STEPS = { ArrowLeft: -1, ArrowRight: 1 };
 
-export function setUpInspector(gateway) {
-  const events = eventsView();
+export function setUpInspector({ gateway }) {
+  const views = [eventsView()];
   const refreshPool = poolView(gateway);
   const showTools = replacingList(byId("tools"), toolEntry);
   const refresh = () => {
-    events.readIfShown();
+    for (const view of views) view.refresh();
     refreshPool();
   };
   setUpTabs(refresh);
   poll(refreshPool, POOL_REFRESH_MS);
-  return { refresh, showTools, showSession: events.showSession };
+  return { refresh, showTools, showSession: (session) => views.forEach((view) => view.showSession(session)) };
 }
-
-const isShown = (id) => byId(id).offsetParent !== null;
-
-/** A list whose items are rebuilt when their data changes. */
-const replacingList = (parent, build) =>
-  keyedList(
-    parent,
-    (item) => JSON.stringify(item),
-    (item) => ({ element: build(item) }),
-  );
 
 function setUpTabs(onChange) {
   const tabs = [...byId("tabs").children];
@@ -56,16 +44,14 @@ function setUpTabs(onChange) {
 }
 
 function entry(name, tags, ...body) {
-  const labels = tags.filter(Boolean).map((tag) => h("span", { class: "tag" }, tag));
-  return h("li", { class: "entry" }, h("header", {}, h("h3", {}, name), labels), ...body);
+  return h("li", { class: "entry" }, h("header", {}, h("h2", {}, name), tags.map(tag)), ...body);
 }
 
-const note = (text) => text && h("p", { class: "note" }, text);
-
 function toolEntry({ name, description, capability, approval, executor }) {
+  const effect = capability === "read" ? "only reads" : "changes things";
   return entry(
     name,
-    [executor === "server" && "server", capability, approval && "asks first"],
+    [executor === "server" && "on the server", effect, approval && "asks first"],
     note(description),
   );
 }
@@ -87,74 +73,9 @@ function poolView(gateway) {
 function runtimeEntry({ name, kind, processes }) {
   if (!processes) return entry(name, [kind], note("Only the operator sees processes."));
   if (!processes.length) return entry(name, [kind], note("No process is running."));
-  const row = (tag, cells) =>
-    h(
-      "tr",
-      {},
-      cells.map((cell) => h(tag, {}, cell)),
-    );
   const rows = processes.map(({ pid, state, sessions, turns }) => {
     const tone = turns ? "busy" : state === "ready" ? "good" : "warn";
-    return row("td", [String(pid ?? "…"), badge([state, tone]), String(sessions), String(turns)]);
+    return tableRow("td", [String(pid ?? "…"), badge([state, tone]), String(sessions), String(turns)]);
   });
-  return entry(name, [kind], h("table", {}, row("th", ["Process", "State", "Sessions", "Turns"]), rows));
-}
-
-function eventsView() {
-  const filter = byId("event-filter");
-  const show = keyedList(byId("events"), ({ params }) => params.seq, eventRow);
-  const toEnd = autoScroll(byId("event-scroller"), byId("events"));
-  let current = { session: null, frames: [], reading: false };
-
-  const render = perFrame(() => {
-    const wanted = filter.value.trim().toLowerCase();
-    show(current.frames.filter(({ method }) => method.includes(wanted)));
-  });
-
-  /** The log is fetched only once somebody looks at it. */
-  async function readIfShown() {
-    const view = current;
-    if (!view.session || view.reading || !isShown("events-panel")) return;
-    view.reading = true;
-    let after = view.frames.at(-1)?.params.seq ?? Math.max(0, view.session.seq - MAX_EVENTS_SHOWN);
-    while (view.reading) {
-      try {
-        for await (const frame of view.session.events({ after })) {
-          if (view.frames.push(frame) > MAX_EVENTS_SHOWN) view.frames.shift();
-          render();
-        }
-        return;
-      } catch (error) {
-        // After a power cut or a restore the log skips some numbers, so it is read from its start.
-        // For any other error the conversation shows why, and the next look at this tab goes on from here.
-        view.reading = error.kind === "bad_cursor" && (after > 0 || view.frames.length > 0);
-        if (view.reading) [view.frames, after] = [[], 0];
-      }
-    }
-  }
-
-  function showSession(session) {
-    current = { session, frames: [], reading: false };
-    show([]);
-    toEnd();
-    readIfShown();
-  }
-
-  filter.oninput = render;
-  return { showSession, readIfShown };
-}
-
-function eventRow(frame) {
-  const { seq, event } = frame.params;
-  const fields = Object.entries(event ?? frame.params).filter(([key]) => !BOOKKEEPING.test(key));
-  const body = h("pre");
-  const summary = h(
-    "summary",
-    {},
-    h("span", { class: "seq" }, String(seq)),
-    h("span", { class: "method", "data-item": Boolean(event) }, frame.method),
-    h("span", { class: "preview" }, fields.map(([, value]) => previewOf(value)).join(" ")),
-  );
-  const ontoggle = () => (body.textContent ||= JSON.stringify(frame, null, 2));
-  return { element: h("li", {}, h("details", { ontoggle }, summary, body)) };
+  return entry(name, [kind], h("table", {}, tableRow("th", ["Process", "State", "Sessions", "Turns"]), rows));
 }

@@ -1,30 +1,41 @@
 // The console's entry point.
 
-import { setUpChat } from "./chat.js";
-import { ignoreSecondClicks } from "./clicks.js";
-import { byId, focusMessageBox } from "./dom.js";
+import { ignoreSecondClicks } from "../client/chat/clicks.js";
+import { setUpChatPane } from "./chat-pane.js";
+import { byId, setText } from "./dom.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpPanes } from "./panes.js";
+import { linkedSessionId, sessionLink } from "./routes.js";
 import { setUpSessionList } from "./sessions.js";
 import { signIn, signOut } from "./signin.js";
 import { otherTheme, setTheme } from "./theme.js";
 
-const { gateway, catalog, dropKey } = await signIn();
+const api = await signIn();
+const { account } = api;
+// The element reads the tab's draft as it enters the page, so it waits until it is known whose that is.
+byId("chat-template").replaceWith(byId("chat-template").content);
 byId("app").hidden = false;
+setText(byId("account"), account.isOperator ? "the operator" : account.user);
+for (const element of document.querySelectorAll("[data-operator]")) element.hidden = !account.isOperator;
+byId("new-session").hidden = byId("search").hidden = Boolean(account.sessionId);
 
-const inspector = setUpInspector(gateway);
-const refreshSessions = setUpSessionList(gateway, dropKey);
-const openLinkedSession = setUpChat({ gateway, catalog, inspector, onChange: refreshSessions });
+const inspector = setUpInspector(api);
+const sessionList = setUpSessionList(api);
+const chatPane = setUpChatPane(api, inspector, sessionList.refresh);
 setUpPanes(inspector.refresh);
-ignoreSecondClicks();
+ignoreSecondClicks(document.body);
 
 function navigate() {
-  openLinkedSession();
-  refreshSessions();
-  focusMessageBox();
+  if (account.sessionId && linkedSessionId() !== account.sessionId)
+    history.replaceState(null, "", sessionLink(account.sessionId));
+  chatPane.show(linkedSessionId());
+  sessionList.refresh();
 }
 
 byId("theme").onclick = () => setTheme(otherTheme());
 byId("sign-out").onclick = signOut;
+byId("skip").onclick = () => byId("conversation").focus();
+// A link to the address that is already shown tries again, as after a session has failed to open.
+byId("sessions").onclick = ({ target }) => void (target.closest("a")?.hash === location.hash && navigate());
 addEventListener("hashchange", navigate);
 navigate();

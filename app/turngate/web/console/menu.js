@@ -2,7 +2,8 @@
 
 import { byId } from "./dom.js";
 import { ask, attempt, closeDialog } from "./notices.js";
-import { titleOf } from "./sessions.js";
+import { sessionLink } from "./routes.js";
+import { shorten, titleOf } from "./words.js";
 
 const nameOf = (session) => `“${titleOf(session.getSnapshot())}”`;
 
@@ -22,14 +23,21 @@ async function remove(session) {
   const text = "Its conversation and log are removed for good.";
   if ((await ask({ title: `Delete ${nameOf(session)}?`, text, confirm: "Delete" })) === null) return;
   await session.delete();
-  location.hash = "#/";
+  if (location.hash.startsWith(sessionLink(session.id))) location.hash = "#/";
 }
 
 /** An action applies to the session that was open when it was chosen. Returns the function that closes the
  * menu and its dialog. */
-export function setUpMenu(openSession, fork) {
+export function setUpMenu(openSession, http) {
+  async function fork(session) {
+    const { id } = await session.fork();
+    const title = `Fork of ${shorten(titleOf(session.getSnapshot()))}`;
+    await http.request("PATCH", `v1/sessions/${id}`, { title });
+    if (session === openSession()) location.hash = sessionLink(id);
+  }
+
   const menu = byId("menu");
-  for (const [id, action] of Object.entries({ fork: () => fork(), rename, reset, delete: remove })) {
+  for (const [id, action] of Object.entries({ fork, rename, reset, delete: remove })) {
     byId(id).onclick = () => {
       menu.hidePopover();
       attempt(() => action(openSession()));

@@ -1,15 +1,11 @@
-// Messages to the user: errors, announcements for screen readers, and the dialog.
+// Messages to the user: errors, and the dialog.
 
 import { byId, setText } from "./dom.js";
 
-/** Show a problem above the message box; with no text, clear it. */
+/** Show a problem under the title; with no text, clear it. */
 export function report(text = "") {
   byId("problem").hidden = !text;
   setText(byId("problem-text"), text);
-}
-
-export function announce(text) {
-  setText(byId("announcer"), text);
 }
 
 /** Run `action` and show its error. Resolves to false if it failed. */

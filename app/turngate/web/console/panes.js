@@ -16,7 +16,7 @@ export function setUpPanes(onChange) {
     byId("app").classList.toggle(`${name}-open`, open);
     byId(OPENERS[name]).ariaExpanded = String(open);
     const drawer = openDrawer();
-    for (const id of ["chat", "skip", ...NAMES]) byId(id).inert = Boolean(drawer) && id !== drawer;
+    for (const id of ["main", "skip", ...NAMES]) byId(id).inert = Boolean(drawer) && id !== drawer;
     onChange();
   }
 

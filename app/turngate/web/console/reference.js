@@ -1,7 +1,7 @@
 // The API reference, drawn from the gateway's own OpenAPI document.
 
 import { byId, h, setText } from "./dom.js";
-import { markdownView } from "./markdown.js";
+import { prose } from "./prose.js";
 import { schemaReader } from "./schema.js";
 import "./theme.js";
 
@@ -44,12 +44,6 @@ function addSection(name, links, articles) {
   const id = `group-${name.replaceAll(" ", "-")}`;
   byId("contents").append(h("a", { class: "group", href: `#${id}` }, name), ...links);
   byId("sections").append(h("section", { id }, h("h2", {}, name), articles));
-}
-
-function prose(markdown) {
-  const element = h("div", { class: "prose" });
-  markdownView(element)(markdown);
-  return element;
 }
 
 function methodLabel(method) {

@@ -1,7 +1,7 @@
 // JSON Schema, for people: a type in a few words, an object's fields, and an example value.
 
 import { h } from "./dom.js";
-import { inlineMarkdown } from "./markdown.js";
+import { prose } from "./prose.js";
 
 const BOUNDS = [
   ["minimum", (n) => `at least ${n}`],
@@ -62,7 +62,7 @@ export function schemaReader(schemas) {
         {},
         h("code", { class: "type" }, type(schema, !required)),
         facts.length > 0 && h("span", { class: "note" }, facts.join(", ")),
-        description && h("p", { class: "prose" }, inlineMarkdown(description)),
+        description && prose(description),
       ),
     );
   }

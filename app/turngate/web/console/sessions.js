@@ -1,78 +1,112 @@
-// The session list.
+// The session list, with its search and filters.
 
-import { badge, byId, h, keyedList, poll, setBadge, setText } from "./dom.js";
+import { badge, byId, h, keyedList, poll, setBadge, setText, showText } from "./dom.js";
+import { linkedSessionId, sessionLink } from "./routes.js";
+import { ago, titleOf } from "./words.js";
 
 const PAGE_SIZE = 30;
 const REFRESH_MS = 5000;
+const TYPING_PAUSE_MS = 200;
 const STATUS_BADGES = {
   idle: ["", ""],
   queued: ["Queued", "busy"],
   running: ["Running", "busy"],
   waiting: ["Waiting", "warn"],
 };
-const TIME_UNITS = [
-  ["day", 86_400_000],
-  ["hour", 3_600_000],
-  ["minute", 60_000],
-];
 
-export const sessionLink = (id) => `#/sessions/${encodeURIComponent(id)}`;
-export const linkedSessionId = () => /^#\/sessions\/([\w.~-]+)/.exec(location.hash)?.[1] ?? null;
-export const titleOf = ({ title }) => title || "Untitled session";
-
-/** Returns the function that reloads the list. `onRefused` is called when the key stops working. */
-export function setUpSessionList(gateway, onRefused) {
-  const show = keyedList(byId("sessions"), ({ id }) => id, rowView);
+export function setUpSessionList({ gateway, http, catalog, account, onError }) {
+  const show = keyedList(
+    byId("sessions"),
+    ({ id }) => id,
+    (session) => rowView(session, account),
+  );
+  const form = byId("search");
   let pages = 1;
   let latest = 0;
+  let typing;
+
+  async function list(filters) {
+    if (account.sessionId)
+      return { sessions: [await http.request("GET", `v1/sessions/${account.sessionId}`)] };
+    const sessions = [];
+    let cursor;
+    for (let page = 0; page < pages && cursor !== null; page++) {
+      const reply = await gateway.listSessions({ ...queryOf(filters), limit: PAGE_SIZE, cursor });
+      sessions.push(...reply.sessions);
+      cursor = reply.nextCursor ?? null;
+    }
+    return { sessions, cursor };
+  }
 
   async function refresh() {
     const run = ++latest;
-    const sessions = [];
-    let cursor;
-    try {
-      for (let page = 0; page < pages && cursor !== null; page++) {
-        const reply = await gateway.listSessions({ limit: PAGE_SIZE, cursor });
-        sessions.push(...reply.sessions);
-        cursor = reply.nextCursor ?? null;
-      }
-    } catch (error) {
-      if (error.kind === "unauthenticated") onRefused();
-      const away = error.kind === "disconnected";
-      if (run === latest)
-        setText(byId("sessions-note"), away ? "The gateway is not answering." : error.message);
-      return;
-    }
+    const filters = [...new FormData(form)]
+      .map(([name, value]) => [name, value.trim()])
+      .filter(([, value]) => value);
+    byId("clear-filters").hidden = !filters.length;
+    const { sessions, cursor, error } = await list(Object.fromEntries(filters)).catch((error) => ({ error }));
+    onError(error);
     if (run !== latest) return;
-    show(sessions);
-    setText(byId("sessions-note"), sessions.length ? "" : "No sessions yet.");
-    byId("more-sessions").hidden = cursor === null;
+    if (error?.kind === "disconnected")
+      return setText(byId("sessions-note"), "The gateway is not answering.");
+    show(sessions ?? []);
+    const empty = filters.length ? "No session matches." : "No sessions yet.";
+    setText(byId("sessions-note"), error?.message ?? (sessions.length ? "" : empty));
+    byId("more-sessions").hidden = !cursor;
   }
 
+  function search() {
+    pages = 1;
+    clearTimeout(typing);
+    typing = setTimeout(refresh, TYPING_PAUSE_MS);
+  }
+
+  function showFilters(open) {
+    byId("filters").hidden = !open;
+    byId("toggle-filters").ariaExpanded = String(open);
+  }
+
+  form.elements.agent.append(...catalog.agents.map(({ name }) => h("option", { value: name }, name)));
+  form.elements.agent.parentElement.hidden = !catalog.agents.length;
+  form.oninput = form.onreset = search;
+  form.onsubmit = (event) => event.preventDefault();
+  byId("toggle-filters").onclick = () => showFilters(byId("filters").hidden);
+  byId("clear-filters").onclick = () => form.elements.q.focus();
   byId("more-sessions").onclick = () => {
     pages++;
     refresh();
   };
   poll(refresh, REFRESH_MS);
-  return refresh;
+  return { refresh };
 }
 
-function rowView({ id }) {
-  const name = h("span", { class: "name", dir: "auto" });
-  const when = h("span", { class: "when" });
+function queryOf({ attribute, ...query }) {
+  if (!attribute) return query;
+  const [, key, value] = /^([^=]+?)\s*=\s*(.+)$/.exec(attribute) ?? [];
+  if (!key) throw new Error("Write an attribute as name=value.");
+  return { ...query, attributes: { [key]: value } };
+}
+
+function rowView({ id }, { isOperator }) {
+  const [name, preview, owner, when] = ["name", "preview", "owner", "when"].map((part) =>
+    h("span", { class: part, dir: "auto" }),
+  );
   const status = badge(STATUS_BADGES.idle);
-  const link = h("a", { href: sessionLink(id) }, name, h("span", { class: "meta" }, when, status));
+  const link = h(
+    "a",
+    { href: sessionLink(id) },
+    name,
+    preview,
+    h("span", { class: "meta" }, owner, when, status),
+  );
   const update = (session) => {
-    setText(name, titleOf(session));
-    setText(when, [ago(session.updatedAt), session.owner].filter(Boolean).join(" · "));
+    const title = titleOf(session);
+    setText(name, title);
+    showText(preview, !session.preview?.startsWith(title.replace(/…$/, "")) && session.preview);
+    showText(owner, isOperator && session.owner);
+    setText(when, ago(session.updatedAt));
     setBadge(status, STATUS_BADGES[session.status]);
     link.ariaCurrent = id === linkedSessionId() ? "page" : null;
   };
   return { element: h("li", {}, link), update };
-}
-
-function ago(time) {
-  const elapsed = Date.now() - Date.parse(time);
-  const [unit, size] = TIME_UNITS.find(([, size]) => elapsed >= size) ?? [];
-  return unit ? new Intl.RelativeTimeFormat("en").format(-Math.floor(elapsed / size), unit) : "Just now";
 }

@@ -1,6 +1,8 @@
 // Signing in, with the link that the gateway printed or with a stored or typed key, and signing out.
 
-import { Turngate } from "../client.js";
+import { Turngate } from "../chat.js";
+import { withSessionStorage } from "../client/chat/drafts.js";
+import { Http } from "../client/http.js";
 import { byId, setText } from "./dom.js";
 import { inTab, onDevice } from "./storage.js";
 
@@ -9,7 +11,12 @@ const SIGN_IN_TIMEOUT_MS = 30_000;
 const LAST_SIGN_OUT = "last-sign-out";
 /** The token that the sign-in link gave. It is kept apart from the key, which a typed one may replace. */
 const LINK_TOKEN = "link-token";
-const SIGN_IN_URL = new URL("../v1/sign-in", import.meta.url);
+/** Why the gateway stopped accepting this tab's key, kept for the sign-in form. */
+const REFUSAL = "refusal";
+/** Whose drafts this tab holds. */
+const DRAFTS_OWNER = "drafts-owner";
+const GATEWAY_URL = new URL("..", import.meta.url);
+const SIGN_IN_URL = new URL("v1/sign-in", GATEWAY_URL);
 
 let linkToken;
 
@@ -19,36 +26,71 @@ const lastSignOut = (storage = onDevice) => storage.get(LAST_SIGN_OUT) ?? "";
 // Pasting the link into a tab that already shows the console does not load the page again.
 addEventListener("hashchange", () => linkedCode() !== undefined && location.reload());
 
-/** Resolves once the gateway accepts a key. `dropKey` is for when it stops accepting that key. */
+/** Resolves once the gateway accepts a key. `onError` ends the sign-in if an error says that it no longer does. */
 export async function signIn() {
   const link = await redeemLink();
   if (link.token) onDevice.set(LINK_TOKEN, (linkToken = link.token));
   let key = link.token ?? storedKey();
   let storage = link.token ? onDevice : null;
   let problem = link.problem;
+  const ask = async (text) => {
+    key = await askForKey(text);
+    storage = byId("keep-key").checked ? onDevice : inTab;
+    problem = undefined;
+  };
+  const refusal = inTab.get(REFUSAL);
+  inTab.remove(REFUSAL);
+  if (refusal && !link.token) await ask(refusal);
   for (;;) {
     try {
-      const gateway = new Turngate({ token: key });
+      const options = { url: GATEWAY_URL, token: key };
+      const gateway = new Turngate(options);
       const catalog = await gateway.listRuntimes();
+      const account = accountOf(key, catalog);
       if (storage) storeKey(key, storage);
+      keepDraftsOf(JSON.stringify([lastSignOut(), account.user]));
       byId("key").value = "";
       byId("sign-in").hidden = true;
       byId("sign-out").hidden = !key;
       if (key) watchForSignOut(key);
-      const dropKey = () => {
+      const onError = (error) => {
+        if (error?.kind !== "unauthenticated") return;
         forgetKey(key);
+        inTab.set(REFUSAL, signedOutBecause(error));
         location.reload();
       };
-      return { gateway, catalog, dropKey };
+      return { gateway, http: new Http(options), catalog, account, onError };
     } catch (error) {
       const refused = error.kind === "unauthenticated";
       if (refused) forgetKey(key);
-      const refusal = storage ? "The gateway did not accept that key." : "Your sign-in has expired.";
-      key = await askForKey(problem ?? (refused ? key && refusal : error.message));
-      storage = byId("keep-key").checked ? onDevice : inTab;
-      problem = undefined;
+      const reason = storage
+        ? `The gateway did not accept that key: ${error.message}.`
+        : signedOutBecause(error);
+      await ask(problem ?? (refused ? key && reason : error.message));
     }
   }
+}
+
+const signedOutBecause = ({ message }) => `You were signed out: ${message}.`;
+
+/** `{isOperator, user?, sessionId?}`. The gateway has accepted the key, so a token's claims can be believed. */
+function accountOf(key, { runtimes }) {
+  // Only the operator is shown processes.
+  if (runtimes.some(({ processes }) => processes)) return { isOperator: true };
+  const payload = atob(key.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
+  const { iss, sub, sid } = JSON.parse(
+    new TextDecoder().decode(Uint8Array.from(payload, (byte) => byte.charCodeAt(0))),
+  );
+  return { isOperator: false, user: sub, sessionId: iss === "turngate" ? sid : null };
+}
+
+/** What was typed outlasts an expired token, but the next person never sees it. */
+function keepDraftsOf(owner) {
+  if (owner === inTab.get(DRAFTS_OWNER)) return;
+  inTab.set(DRAFTS_OWNER, owner);
+  withSessionStorage((storage) => {
+    for (const item of Object.keys(storage)) if (item.startsWith("turngate.draft.")) storage.removeItem(item);
+  });
 }
 
 /** Sign out every tab of this browser, and have the gateway revoke the link's token. */
@@ -118,6 +160,7 @@ function watchForSignOut(key) {
 /** Load the console again, with nothing left of the person who was signed in. */
 function restart() {
   byId("app").hidden = true;
+  keepDraftsOf("");
   clearFragment();
   location.reload();
 }

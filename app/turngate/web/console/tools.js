@@ -1,9 +1,8 @@
-// The tools that the console gives its sessions, and prompts that call them.
+// The tools that the console gives its sessions.
 
-import { byId, h } from "./dom.js";
-import { otherTheme, setTheme } from "./theme.js";
+import { canvas, takePen } from "./canvas.js";
+import { setTheme } from "./theme.js";
 
-const canvas = byId("canvas");
 const number = { type: "number" };
 
 const SHAPES = {
@@ -64,7 +63,7 @@ export const tools = {
       required: ["shapes"],
     },
     async run({ background, shapes }) {
-      const pen = canvas.getContext("2d");
+      const pen = await takePen();
       const cover = {
         shape: "rect",
         x: 0,
@@ -107,51 +106,3 @@ export const tools = {
     },
   },
 };
-
-const SUNSET = {
-  background: "#ffd9a8",
-  shapes: [
-    { shape: "circle", x: 240, y: 190, radius: 90, color: "#f4694b" },
-    { shape: "rect", x: 0, y: 200, width: 480, color: "#0b7a6b" },
-  ],
-};
-
-/** `prompt` is for a language model, and `call` for demo/echo. */
-export const suggestions = [
-  {
-    icon: "image",
-    title: "Draw a sunset",
-    note: "Paints on a canvas and returns the picture.",
-    prompt: () => "Draw a sunset over the sea, then tell me what you see.",
-    call: () => `/call draw ${JSON.stringify(SUNSET)}`,
-  },
-  {
-    icon: "theme",
-    title: "Change the theme",
-    note: "Asks for your approval before it runs.",
-    prompt: () => `Switch this page to its ${otherTheme()} theme.`,
-    call: () => `/call set_theme {"theme": "${otherTheme()}"}`,
-  },
-  {
-    icon: "clock",
-    title: "Read my clock",
-    note: "Tells the model what only this device knows.",
-    prompt: () => "What time is it where I am?",
-    call: () => "/call read_clock {}",
-  },
-];
-
-let latestPicture;
-
-/** Show the last picture drawn in `messages`, if any, so that the next call goes on from it. */
-export async function restoreCanvas(messages) {
-  const pen = canvas.getContext("2d");
-  const calls = messages.flatMap(({ toolCalls }) => toolCalls);
-  const src = calls.findLast(({ name, images }) => name === "draw" && images.length)?.images[0];
-  latestPicture = src;
-  pen.clearRect(0, 0, canvas.width, canvas.height);
-  if (!src) return;
-  const picture = h("img", { src });
-  await new Promise((resolve) => (picture.onload = picture.onerror = resolve));
-  if (src === latestPicture && picture.naturalWidth) pen.drawImage(picture, 0, 0);
-}

@@ -22,8 +22,12 @@ export class Outbox {
     for (const [other, { isEmpty }] of this.#drafts) if (isEmpty) this.#drafts.delete(other);
     this.#drafts.set(name, this.draft);
     if (carry && before !== this.draft) this.draft.absorb(before);
-    if (!this.#chat.connection.session) return;
-    for (const message of [...this.draft.outbox]) if (!message.sending) this.#recover(message);
+    const { session, connectsItself } = this.#chat.connection;
+    const left = this.draft.outbox.filter(({ sending }) => !sending);
+    if (session) for (const message of left) this.#recover(message);
+    // These waited for `createSession`, which only a new message calls again.
+    else if (!connectsItself && this.#chat.host.createSession)
+      for (const message of left.reverse()) this.#settle(message, true);
   }
 
   /** The messages that the session does not show yet, as while it opens or a file uploads. */

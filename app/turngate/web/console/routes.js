@@ -1,0 +1,5 @@
+// The console's addresses, which are all in the fragment.
+
+export const sessionLink = (id) => `#/sessions/${encodeURIComponent(id)}`;
+
+export const linkedSessionId = () => /^#\/sessions\/([\w.~-]+)/.exec(location.hash)?.[1] ?? null;

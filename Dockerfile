@@ -2,8 +2,8 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-# "postgres,mcp,otel,oda" adds the Oda runtime.
-ARG EXTRAS=postgres,mcp,otel
+# "postgres,mcp,otel,acp,oda" adds the Oda runtime.
+ARG EXTRAS=postgres,mcp,otel,acp
 WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./
 COPY docker/install.sh docker/healthcheck.py docker/
@@ -12,7 +12,7 @@ RUN ["sh", "docker/install.sh", "/opt/turngate"]
 
 FROM ${BASE}
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends "tini=0.19.*" \
+    && apt-get install -y --no-install-recommends "bubblewrap=0.*" "tini=0.19.*" \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 turngate \
     && useradd --no-log-init --uid 10001 --gid 10001 --home-dir /data turngate \

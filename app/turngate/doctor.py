@@ -182,12 +182,11 @@ async def _check_runtime(name: str, settings: Settings) -> _Finding:
 
 
 async def _try_session(runtime: Runtime, config: RuntimeSettings, catalog: Catalog) -> _Finding:
-    capabilities, kind = runtime.capabilities, config.kind
-    turns = "many turns" if capabilities.concurrent_turns else "one turn"
+    turns = "many turns" if runtime.capabilities.concurrent_turns else "one turn"
     where = " in its sandbox" if config.sandboxed else ""
-    shook = f"{kind} shook hands{where}, and runs {turns} at a time in each process"
+    shook = f"{config.kind} shook hands{where}, and runs {turns} at a time in each process"
     model = str(catalog.route(catalog.default_model))
-    if model == DEMO_MODEL and kind not in ("builtin", "python"):
+    if model == DEMO_MODEL and not config.traits.demo_model:
         return _Finding("note", f"{shook}; {DEMO_MODEL} belongs to the built-in runtime, so choose a model")
     await (await runtime.open(SessionSpec(model))).close()
     return _Finding("ok", shook)

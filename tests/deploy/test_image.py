@@ -90,7 +90,7 @@ def test_the_install_step_leaves_turngate_with_postgresql_and_no_build_tools(ima
     venv = image.root / "opt" / "turngate"
     assert installed.installed_files(venv) == image.files
     packages = {path.name for path in venv.glob("lib/*/site-packages/*")}
-    assert "asyncpg" in packages
+    assert {"asyncpg", "acp"} <= packages
     assert not packages & {"pip", "hatchling", "pytest"}
 
 

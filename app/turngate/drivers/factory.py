@@ -4,9 +4,8 @@ from pkgutil import resolve_name
 
 from turngate.drivers.base import Driver
 from turngate.settings import Settings
-from turngate.settings.runtime_kinds import DRIVERS
 
 
 def make_driver(name: str, settings: Settings) -> Driver:
-    driver_class: type[Driver] = resolve_name(DRIVERS[settings.runtimes[name].kind])
+    driver_class: type[Driver] = resolve_name(settings.runtimes[name].traits.driver)
     return driver_class(name, settings)

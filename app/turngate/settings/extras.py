@@ -12,13 +12,12 @@ from turngate.settings.tracing import wants_traces
 
 def needed_extras(settings: Settings) -> list[str]:
     needed = {
-        "acp": any(runtime.kind == "acp" for runtime in settings.runtimes.values()),
+        **{extra: True for runtime in settings.runtimes.values() for extra in runtime.extras},
         "mcp": bool(settings.mcp),
-        "oda": any(runtime.kind == "oda" and not runtime.command for runtime in settings.runtimes.values()),
         "otel": wants_traces(),
         "postgres": settings.database_url is not None,
     }
-    return [extra for extra in needed if needed[extra]]
+    return sorted(extra for extra in needed if needed[extra])
 
 
 def _main() -> None:

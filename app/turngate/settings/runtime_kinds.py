@@ -1,32 +1,52 @@
-"""The values of `runtimes.<name>.kind`. A new kind of runtime is one driver module and one line here."""
+"""The values of `runtimes.<name>.kind`. A new kind of runtime is one driver module and one entry here."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-DRIVERS = {
-    "acp": "turngate.drivers.acp.driver:AcpDriver",
-    "builtin": "turngate.drivers.jan.driver:BuiltinDriver",
-    "jan": "turngate.drivers.jan.driver:JanDriver",
-    "oda": "turngate.drivers.oda.driver:OdaDriver",
-    "python": "turngate.drivers.python:PythonDriver",
-}
-"""Each is a `drivers.base.Driver`, which is imported only if a runtime of its kind is configured."""
 
-KIND_SETTINGS = {
-    "agent": ("python",),
-    "deps": ("python",),
-    "env": ("python", "acp"),
-    "folder": ("python",),
-    "home": ("acp",),
-    "mounts": ("builtin", "jan", "acp"),
-    "profile": ("acp",),
-    "reasoning_effort": ("oda",),
-    "sandbox": ("builtin", "jan", "acp"),
+@dataclass(frozen=True)
+class Kind:
+    """What must be known of a kind of runtime before its driver is imported."""
+
+    driver: str
+    """A `drivers.base.Driver`, which is imported only if a runtime of this kind is configured."""
+    settings: tuple[str, ...] = ()
+    """Those that it takes, of the settings that not every kind does. A kind that takes `agent` needs one."""
+    extra: str | None = None
+    """The extra that its driver needs."""
+    program_extra: str | None = None
+    """The extra that installs its usual command."""
+    env_templates: bool = False
+    """Its driver fills in placeholders in `env`."""
+    sandboxed: bool = False
+    """It runs in the sandbox by default, even without `builtins`."""
+    demo_model: bool = False
+    """It can open a session on the demo model."""
+    model_settings: bool = False
+    """A preset may give it `model_settings` and `fallback_models`."""
+
+
+_SANDBOX = ("mounts", "sandbox")
+
+KINDS = {
+    "builtin": Kind(
+        "turngate.drivers.jan.driver:BuiltinDriver", _SANDBOX, demo_model=True, model_settings=True
+    ),
+    "jan": Kind("turngate.drivers.jan.driver:JanDriver", _SANDBOX),
+    "oda": Kind("turngate.drivers.oda.driver:OdaDriver", ("reasoning_effort",), program_extra="oda"),
+    "python": Kind(
+        "turngate.drivers.python:PythonDriver", ("agent", "deps", "env", "folder"), demo_model=True
+    ),
+    "acp": Kind(
+        "turngate.drivers.acp.driver:AcpDriver",
+        ("env", "home", "profile", *_SANDBOX),
+        extra="acp",
+        env_templates=True,
+        sandboxed=True,  # Agents have ways to read files and run commands that are not tools.
+    ),
 }
-"""The settings that only some kinds take."""
-TEMPLATE_KINDS = ("acp",)
-"""The kinds whose driver fills in placeholders in `env`."""
 
 if TYPE_CHECKING:
-    RuntimeKind = str
+    KindName = str
 else:
-    RuntimeKind = Literal[tuple(DRIVERS)]
+    KindName = Literal[tuple(sorted(KINDS))]

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from turngate.settings.runtime_kinds import KIND_SETTINGS, TEMPLATE_KINDS, RuntimeKind
+from turngate.settings.runtime_kinds import KINDS, Kind, KindName
 from turngate.settings.values import (
     AnyCase,
     Command,
@@ -35,8 +35,8 @@ class RuntimeSettings(Section):
     rest follow by name. With none, there is one built-in runtime named `default`.
     """
 
-    kind: Annotated[RuntimeKind, AnyCase] = Field(
-        "builtin", description="`builtin`, `jan`, `oda`, `python` or `acp`"
+    kind: Annotated[KindName, AnyCase] = Field(
+        "builtin", description=" or ".join(", ".join(f"`{kind}`" for kind in KINDS).rsplit(", ", 1))
     )
     command: Command | None = Field(
         None, description="The program and its arguments. Unset, it is the usual command of the kind"
@@ -48,7 +48,8 @@ class RuntimeSettings(Section):
         description="Turn on the runtime's own shell and file tools",
     )
     sandbox: bool | None = Field(
-        None, description="Run it in [a sandbox](../guides/sandbox.md). Unset, this follows `builtins`"
+        None,
+        description="Run it in [a sandbox](../guides/sandbox.md). Unset, `acp` and `builtins` turn it on",
     )
     mounts: Annotated[list[Folder], Listed] = Field(
         [], description="Folders that its sandbox may read, from the configuration file's folder"
@@ -87,8 +88,17 @@ class RuntimeSettings(Section):
     _secret_files: list[Path] = PrivateAttr([])
 
     @property
+    def traits(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
+    def extras(self) -> list[str]:
+        """Those of Turngate's extras that it needs."""
+        return [*filter(None, (self.traits.extra, None if self.command else self.traits.program_extra))]
+
+    @property
     def sandboxed(self) -> bool:
-        return self.builtins if self.sandbox is None else self.sandbox
+        return (self.builtins or self.traits.sandboxed) if self.sandbox is None else self.sandbox
 
     @property
     def secret_files(self) -> list[Path]:
@@ -109,7 +119,8 @@ class RuntimeSettings(Section):
     @field_validator("env")
     @classmethod
     def _check_env(cls, env: dict[str, SecretStr], info: ValidationInfo) -> dict[str, SecretStr]:
-        return check_environment(env, templates=info.data.get("kind") in TEMPLATE_KINDS)
+        kind = KINDS.get(info.data.get("kind", ""))
+        return check_environment(env, templates=bool(kind and kind.env_templates))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -117,13 +128,13 @@ class RuntimeSettings(Section):
             raise ValueError(
                 f"min_processes ({self.min_processes}) is more than max_processes ({self.max_processes})"
             )
-        for key, kinds in KIND_SETTINGS.items():
-            if getattr(self, key) and self.kind not in kinds:
-                named = " or ".join(f"'{kind}'" for kind in kinds)
+        for key in sorted({key for kind in KINDS.values() for key in kind.settings}):
+            if getattr(self, key) and key not in self.traits.settings:
+                named = " or ".join(f"'{name}'" for name, kind in KINDS.items() if key in kind.settings)
                 raise ValueError(f"{key} is only for kind {named}, and '{self.kind}' would ignore it")
         if self.mounts and not self.sandboxed:
             raise ValueError("mounts is only for a sandbox, which needs builtins or sandbox = true")
-        if self.kind == "python":
+        if "agent" in self.traits.settings:
             module, _, name = (self.agent or "").partition(":")
             if not all(part.isidentifier() for part in f"{module}.{name}".split(".")) or module.endswith(
                 ".py"
@@ -132,5 +143,7 @@ class RuntimeSettings(Section):
                     'needs agent = "module:name", such as "myapp.agent:agent" for myapp/agent.py'
                 )
             if self.builtins:
-                raise ValueError("builtins is not for kind 'python', whose agent has only its own tools")
+                raise ValueError(
+                    f"builtins is not for kind '{self.kind}', whose agent has only its own tools"
+                )
         return self

@@ -116,8 +116,11 @@ class Settings(Section):
         asked = agent.model_dump(include={"model_settings", "fallback_models"}, exclude_defaults=True)
         if not asked:
             return
-        if (kind := self.runtimes[agent.runtime or next(iter(self.runtimes))].kind) != "builtin":
-            raise ValueError(f"{key}.{next(iter(asked))}: a runtime of kind '{kind}' cannot apply this")
+        runtime = self.runtimes[agent.runtime or next(iter(self.runtimes))]
+        if not runtime.traits.model_settings:
+            raise ValueError(
+                f"{key}.{next(iter(asked))}: a runtime of kind '{runtime.kind}' cannot apply this"
+            )
         catalog = Catalog(self)
         for model in agent.fallback_models:
             self._check_model(f"{key}.fallback_models", model)

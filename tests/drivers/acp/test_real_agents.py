@@ -125,7 +125,7 @@ async def test_a_page_tool_an_approval_an_interrupt_and_kill_9(start_gateway, tm
 async def test_without_builtins_codex_gets_no_tool_for_files_even_on_a_model_that_it_knows(
     start_gateway, tmp_path
 ):
-    runtime = codex(tmp_path).runtime | {"kind": "acp", "sandbox": True}
+    runtime = codex(tmp_path).runtime | {"kind": "acp"}
     with Provider(key=PROVIDER_KEY) as provider:
         config = configuration(provider, {"code": runtime | {"min_processes": 0}}, "responses")
         work = await Work.create(
@@ -136,3 +136,15 @@ async def test_without_builtins_codex_gets_no_tool_for_files_even_on_a_model_tha
     others = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource", "request_user_input"}
     assert (request.model, set(request.tools) - others) == ("gpt-5.6-luna", {"mcp__host"})
     assert b"additional_tools" not in request.raw
+
+
+async def test_a_message_that_is_spelt_like_a_slash_command_stays_text(start_gateway, tmp_path):
+    """OpenCode would run what follows `!` in a command's arguments, even with its own tools off."""
+    runtime = opencode(tmp_path).runtime | {"kind": "acp", "min_processes": 0}
+    with Provider(key=PROVIDER_KEY) as provider:
+        work = await Work.create(start_gateway(configuration(provider, {"code": runtime})), provider, "code")
+        for text in (" /init !`echo ran-$((6 * 7))`", "/usr/bin is full."):
+            assert (await work.say(text, "I see."))["text"] == "I see."
+            assert b"ran-42" not in provider.requests[-1].raw
+            assert text.strip() in provider.requests[-1].prompt
+    assert not any(request.tools for request in provider.requests)

@@ -25,13 +25,18 @@ OWN = {"command": ["true"], "builtins": True}
         (OWN | {"mounts": ["/"]}, "the gateway's own files"),
         ({"kind": "jan", "profile": "codex"}, "profile is only for kind 'acp'"),
         ({"kind": "oda", "sandbox": True}, "sandbox is only for"),
-        ({"profile": "codex", "mounts": ["/usr"]}, "mounts is only for a sandbox"),
+        ({"profile": "codex", "sandbox": False, "mounts": ["/usr"]}, "mounts is only for a sandbox"),
         ({"kind": "python", "agent": "a:b", "env": {"A": "{{model}}"}}, "is a placeholder"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, runtime, words):
     with pytest.raises((StartupError, ValidationError), match=words):
         make_driver("r", Settings(data_dir=tmp_path, runtimes={"r": {"kind": "acp", **runtime}})).check()
+
+
+def test_an_agent_is_sandboxed_even_without_its_own_tools():
+    runtimes = Settings(runtimes={"agent": {"kind": "acp", "profile": "codex"}, "plain": {}}).runtimes
+    assert [runtime.sandboxed for runtime in runtimes.values()] == [True, False]
 
 
 @pytest.mark.parametrize("name", profile_names())

@@ -1,5 +1,6 @@
 """The gateway's content as ACP and MCP blocks, and an agent's own tool calls as the gateway shows them."""
 
+import re
 import shlex
 from typing import Any
 
@@ -21,6 +22,7 @@ _NAMES = {
 }
 """By ACP's kind of tool. No host tool may have one of these names."""
 _MAX_NAME_LENGTH = 64
+_SLASH_COMMAND = re.compile(r"[\s\ufeff]*/")
 
 
 def prompt_blocks(content: Content) -> list[JsonObject]:
@@ -30,6 +32,14 @@ def prompt_blocks(content: Content) -> list[JsonObject]:
         if isinstance(part, ImagePart)
         else {"type": "text", "text": text_of([part])}
         for part in as_parts(content)
+    ]
+
+
+def message_blocks(content: Content) -> list[JsonObject]:
+    """Agents take a leading `/` for a command, which may run a shell. A zero-width space keeps it text."""
+    return [
+        block | {"text": "\u200b" + block["text"]} if _SLASH_COMMAND.match(block.get("text", "")) else block
+        for block in prompt_blocks(content)
     ]
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from acp import schema
 
-from turngate.drivers.acp.content import prompt_blocks
 from turngate.drivers.acp.files import Record
 from turngate.drivers.acp.process import AgentProcess
 from turngate.drivers.acp.tool_server import SERVER_NAME
@@ -87,7 +86,7 @@ class AcpSession(RuntimeSession):
 
     def start_turn(self, content: Content, sink: TurnSink, options: TurnOptions = NO_OPTIONS) -> None:
         self._turn = AcpTurn(self._process, self._record.agent_session or "", sink)
-        self._turn.start(prompt_blocks([*self._instructions(), *as_parts(content)]))
+        self._turn.start([*self._instructions(), *as_parts(content)])
 
     def steer(self, text: str) -> None:
         if self._turn:

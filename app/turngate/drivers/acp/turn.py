@@ -10,13 +10,14 @@ from acp.meta import AGENT_METHODS
 from pydantic import ValidationError
 
 from turngate.drivers.acp.calls import Calls
-from turngate.drivers.acp.content import prompt_blocks
+from turngate.drivers.acp.content import message_blocks
 from turngate.drivers.acp.process import AgentProcess, describe
 from turngate.drivers.base import TurnSink
 from turngate.drivers.model_call import ModelCall
 from turngate.protocol import events
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.parts import Content
 from turngate.rpc.peer import Failure, RequestId
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError
@@ -42,7 +43,7 @@ class AcpTurn:
         self._deadline: asyncio.TimerHandle | None = None
         """Set once the turn is being stopped."""
 
-    def start(self, blocks: list[JsonObject]) -> None:
+    def start(self, content: Content) -> None:
         process = self._process
         if not process.alive:
             asyncio.get_running_loop().call_soon(self.on_lost, "the agent is gone")
@@ -50,7 +51,7 @@ class AcpTurn:
         process.attach(self._session_id, self)
         process.enclosure.proxy.attach(self)
         process.tools.run_call = self.calls.run_host_tool
-        self._prompt(blocks)
+        self._prompt(content)
 
     def follow_with(self, text: str) -> None:
         """A busy agent takes no prompt, so this waits until it has answered the last one."""
@@ -143,8 +144,8 @@ class AcpTurn:
         refused = last is not None and last.failure is not None and not last.response.started
         return refused or text.startswith(tuple(self._process.profile.noise))
 
-    def _prompt(self, blocks: list[JsonObject]) -> None:
-        params = {"sessionId": self._session_id, "prompt": blocks}
+    def _prompt(self, content: Content) -> None:
+        params = {"sessionId": self._session_id, "prompt": message_blocks(content)}
         self._process.peer.call(AGENT_METHODS["session_prompt"], params, self._on_reply, math.inf)
 
     def _on_reply(self, result: Any, error: Failure | None) -> None:
@@ -160,7 +161,7 @@ class AcpTurn:
             )
         if self._follow_ups and not (failure or stopped):
             texts, self._follow_ups, self._round_is_over = self._follow_ups, [], True
-            self._prompt(prompt_blocks("\n".join(texts)))
+            self._prompt("\n".join(texts))
             return
         if failure and (last or self._round):
             self._send(events.Error("error", failure.message))

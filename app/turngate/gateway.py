@@ -29,17 +29,15 @@ from turngate.sessions.registry import Registry
 from turngate.sessions.resources import SharedResources, ToolSource
 from turngate.sessions.search.indexer import Indexer
 from turngate.sessions.stranded import warn_of_stranded
-from turngate.sessions.toolsets import Toolset
 from turngate.sessions.user_erasure import UserErasure
 from turngate.settings import Settings
-from turngate.settings.mcp import source_name
 from turngate.settings.tracing import tracing_obstacle, wants_traces
 from turngate.store.factory import make_store
 from turngate.store.folder import make_data_folder
 from turngate.store.interfaces import Store
 from turngate.tools.checker import ArgumentChecker
+from turngate.tools.factory import ToolsetParts, make_toolsets
 from turngate.tools.functions import Functions, check_function_names
-from turngate.tools.mcp.factory import make_toolset
 from turngate.tools.runner import ToolRunner
 from turngate.tools.server_requests import ServerRequests
 from turngate.tools.supplier import ToolsetSupplier
@@ -65,10 +63,7 @@ class Gateway:
         self.argument_checker = ArgumentChecker()
         self.server_requests = ServerRequests()
         self.functions = Functions(code.tools)
-        self.toolsets: dict[str, Toolset] = {
-            source_name(name): make_toolset(name, settings, self.argument_checker) for name in settings.mcp
-        }
-        self.toolsets |= self.functions.toolsets
+        self.toolsets = make_toolsets(ToolsetParts(settings, self.argument_checker, self.functions))
         runner = ToolRunner(self.toolsets, lambda session_id: self.registry.resident[session_id])
         tool_sources: list[ToolSource] = [self.server_requests, runner]
         hooks = Hooks(code.before_turn, code.before_tool, settings.limits.hook_timeout)

@@ -28,11 +28,6 @@ _TRANSPORT_HEADER = re.compile(
 )
 
 
-def source_name(server: str) -> str:
-    """The name of a server's toolset, and the `source` of its tools."""
-    return f"mcp:{server}"
-
-
 def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     if len({name.lower() for name in headers}) < len(headers):
         raise ValueError("two names differ only in case; keep one")

@@ -23,9 +23,9 @@ from turngate.protocol.redact import secrets_of
 from turngate.protocol.template import check_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
-from turngate.settings.mcp import source_name
 from turngate.settings.prices import Prices
 from turngate.settings.provider_values import ExtraBody, ProviderHeaders
+from turngate.settings.toolset_kinds import TOOLSET_KINDS, source_name
 from turngate.settings.values import (
     AnyCase,
     BlankIsUnset,
@@ -181,7 +181,11 @@ class Agent(Section):
     @property
     def toolsets(self) -> list[str]:
         """The names of its toolsets, whose tools the gateway runs itself."""
-        return [*map(function_source, self.server_tools), *map(source_name, self.mcp)]
+        return [
+            source_name(kind, name)
+            for kind, entry in TOOLSET_KINDS.items()
+            for name in getattr(self, entry.setting)
+        ]
 
     @field_validator("tools")
     @classmethod
@@ -209,11 +213,6 @@ class Agent(Section):
         if self.system_prompt and self.prompt_template:
             raise ValueError("system_prompt and prompt_template are both set; keep one of the two")
         return self
-
-
-def function_source(name: str) -> str:
-    """The name of the toolset that holds one of the application's functions."""
-    return f"app:{name}"
 
 
 def _check_parameters(tool: Tool) -> None:

@@ -15,7 +15,8 @@ from turngate.protocol.views import Request
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.toolsets import ToolContext
 from turngate.settings import Settings
-from turngate.settings.sections import function_source
+from turngate.settings.toolset_kinds import source_name
+from turngate.tools.factory import ToolsetParts
 
 if TYPE_CHECKING:
     from turngate.client import ServerTools, ToolResult
@@ -35,6 +36,10 @@ def check_function_names(settings: Settings, tools: "ServerTools | None") -> Non
                 raise StartupError(f"agents.{preset}.server_tools: no tool '{name}' ({hint})")
 
 
+def function_toolsets(parts: ToolsetParts) -> "dict[str, FunctionToolset]":
+    return parts.functions.toolsets
+
+
 class Functions:
     def __init__(self, tools: "ServerTools | None") -> None:
         self.toolsets: dict[str, FunctionToolset] = {}
@@ -42,16 +47,17 @@ class Functions:
         if tools:
             slots = asyncio.Semaphore(tools.concurrency)
             for declared in check_tools(tools.declarations):
-                source, handler = function_source(declared.name), tools.handlers[declared.name]
-                tool = replace(declared, source=source)
-                self.toolsets[source] = FunctionToolset(tool, handler, slots, self._running)
+                tool = replace(declared, source=source_name("app", declared.name))
+                self.toolsets[tool.name] = FunctionToolset(
+                    tool, tools.handlers[tool.name], slots, self._running
+                )
 
     def as_served(self, tool: Tool) -> Tool:
         """A `server` tool with a function's name is that function's, and needs the approval that it needs."""
-        source = function_source(tool.name)
-        if tool.executor != "server" or tool.source not in (None, source) or source not in self.toolsets:
+        source = source_name("app", tool.name)
+        if tool.executor != "server" or tool.source not in (None, source) or tool.name not in self.toolsets:
             return tool
-        needed = self.toolsets[source].tool.approval
+        needed = self.toolsets[tool.name].tool.approval
         approval = needed if needed and tool.approval != "always" else tool.approval
         return replace(tool, source=source, approval=approval)
 

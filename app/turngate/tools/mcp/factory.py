@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING
 from turngate.protocol.errors import StartupError
 from turngate.sessions.resources import Checker
 from turngate.settings import Settings
+from turngate.tools.factory import ToolsetParts
 
 if TYPE_CHECKING:
     from turngate.tools.mcp.toolset import McpToolset
+
+
+def mcp_toolsets(parts: ToolsetParts) -> "dict[str, McpToolset]":
+    return {name: make_toolset(name, parts.settings, parts.checker) for name in parts.settings.mcp}
 
 
 def make_toolset(name: str, settings: Settings, checker: Checker) -> "McpToolset":

@@ -11,7 +11,8 @@ from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_TOOLS
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.resources import Checker
-from turngate.settings.mcp import McpServer, source_name
+from turngate.settings.mcp import McpServer
+from turngate.settings.toolset_kinds import source_name
 from turngate.tools.mcp import limits
 from turngate.tools.supplier import MAX_SUPPLIED_BYTES
 
@@ -127,7 +128,7 @@ class ToolLister:
         (tool,) = check_tools([declaration])
         if tool.parameters["type"] != "object":
             raise ValueError("the type of its schema is not 'object'")
-        return msgspec.structs.replace(tool, source=source_name(self._name))
+        return msgspec.structs.replace(tool, source=source_name("mcp", self._name))
 
     def _note(self, text: str) -> None:
         if len(self.notes) < MAX_NOTES:

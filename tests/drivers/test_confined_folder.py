@@ -6,6 +6,7 @@ import pytest
 
 from turngate.drivers import confined_folder
 from turngate.drivers.confined_folder import MIN_ENTRY_BYTES, ConfinedFolder, TooDeepError
+from turngate.drivers.environment import Folders, move_runtime_files
 
 
 def test_a_tree_too_deep_to_measure_is_still_erased(tmp_path):
@@ -31,3 +32,14 @@ def test_holes_and_empty_files_count_and_a_long_listing_says_that_it_is_cut(tmp_
     os.truncate(tmp_path / "holes", 2**20)
     assert folder.size() == 2**20 + 2 * MIN_ENTRY_BYTES
     assert (len(folder.open("").entries), folder.open("").truncated) == (2, True)
+
+
+def test_moving_a_runtimes_files_follows_no_link(tmp_path):
+    old, new = (Folders(tmp_path, name).workspace for name in ("old", "new"))
+    for folder in (outside := tmp_path / "outside", old / "linked", new):
+        folder.mkdir(parents=True)
+    (new / "linked").symlink_to(outside)
+    for name in ("linked/planted", ".kept"):
+        (old / name).touch()
+    move_runtime_files(tmp_path, "old", "new")
+    assert (list(outside.iterdir()), (new / ".kept").exists()) == ([], True)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import site
+import stat
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -39,12 +40,17 @@ class Folders:
 
 def move_runtime_files(data_dir: Path, old: str, new: str) -> None:
     """Give the runtime `new` those files of `old` that it does not have."""
-    source, target = Folders(data_dir, old).root, Folders(data_dir, new).root
-    for path in list(source.rglob("*")):
-        moved = target / path.relative_to(source)
-        if os.path.lexists(path) and not os.path.lexists(moved):
-            _make_private(moved.parent)
-            path.rename(moved)
+    folders = [(Folders(data_dir, old).root, Folders(data_dir, new).root)]
+    while folders:
+        source, target = folders.pop()
+        for path in list(source.glob("*")):
+            if not os.path.lexists(moved := target / path.name):
+                _make_private(target)
+                path.rename(moved)
+            elif all(
+                stat.S_ISDIR(it.lstat().st_mode) for it in (path, moved)
+            ):  # A shell may have left links.
+                folders.append((path, moved))
 
 
 def inherited_environment() -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import io
 import logging
 import socket
 from collections.abc import Awaitable, Callable
@@ -10,8 +11,9 @@ from aiohttp import web
 
 MAX_CONNECTIONS = 64
 MAX_BODY_BYTES = 64 * 1024 * 1024
+"""Of all of one process's open requests together, since the gateway holds them in its own memory."""
 
-Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+Handler = Callable[[web.BaseRequest, bytes], Awaitable[web.StreamResponse]]
 
 logger = logging.getLogger(__name__)
 # An agent's shell can send anything, and aiohttp would quote each malformed request in the log.
@@ -25,6 +27,7 @@ class LocalServer:
         self._http = web.Server(self._handle, handler_cancellation=True, access_log=None, logger=_SILENT)
         self._listening: asyncio.AbstractServer | None = None
         self._closed = False
+        self._held_bytes = 0
 
     async def serve(self, listener: socket.socket) -> None:
         self._listening = await asyncio.get_running_loop().create_server(self._accept, sock=listener)
@@ -46,13 +49,21 @@ class LocalServer:
         handler = self._routes.get(request.path.lstrip("/").partition("/")[0])
         if handler is None:
             return refusal(404, "nothing is served here")
+        body = io.BytesIO()
         try:
-            return await handler(request.clone(client_max_size=MAX_BODY_BYTES))
-        except (web.HTTPException, ConnectionError):
+            async for chunk in request.content.iter_any():
+                self._held_bytes += body.write(chunk)
+                if self._held_bytes > MAX_BODY_BYTES:
+                    status = 413 if body.tell() > MAX_BODY_BYTES else 429
+                    return refusal(status, f"the open requests are over {MAX_BODY_BYTES} bytes together")
+            return await handler(request, body.getvalue())
+        except (web.HTTPException, web.RequestPayloadError, ConnectionError):
             raise
         except Exception:
             logger.exception("could not serve a request of a runtime's process")
             raise
+        finally:
+            self._held_bytes -= body.tell()
 
 
 class _Refusal(asyncio.Protocol):

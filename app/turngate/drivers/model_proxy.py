@@ -25,8 +25,8 @@ MAX_REQUESTS = 16
 """How many model requests one process may have open at once."""
 
 _PASSED_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
-_REFUSED_FIELDS = ("background", "models")
-"""With the first, an answer has no token counts. With the second, a router picks among other models."""
+_REFUSED_FIELDS = {"background": b"false", "models": b"false", "n": b"1"}
+"""Each with its one harmless value. `models` lets a router pick another; the rest hide tokens."""
 _Body = dict[str, msgspec.Raw]
 
 
@@ -65,7 +65,7 @@ class ModelProxy:
         if self._client:
             await self._client.close()
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, request: web.BaseRequest, data: bytes) -> web.StreamResponse:
         """Serves `/model/<provider>/…`. Clients differ on who adds `/v1`, so only the path's end counts."""
         if not has_key(request, self.key):
             return refusal(401, "this is not the key that the gateway gave as {{model_key}}")
@@ -75,7 +75,7 @@ class ModelProxy:
             paths = ", ".join(it.path for it in PROVIDER_APIS.values())
             return refusal(404, f"the gateway passes on only a POST to {paths} or Gemini's generateContent")
         try:
-            body = msgspec.json.decode(await request.read(), type=_Body)
+            body = msgspec.json.decode(data, type=_Body)
             model = gemini["model"] if gemini else msgspec.json.decode(body.get("model", b'""'), type=str)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return refusal(400, "the body must be a JSON object that names a model")
@@ -83,8 +83,8 @@ class ModelProxy:
             return refusal(403, "the model can be used only during a turn")
         if (endpoint := user.endpoint_for(request.path.split("/")[2], model)) is None:
             return refusal(400, "this session may not use that model")
-        for field in _REFUSED_FIELDS:
-            if bytes(body.get(field, b"null")) not in (b"false", b"null"):
+        for field, harmless in _REFUSED_FIELDS.items():
+            if bytes(body.get(field, b"null")) not in (harmless, b"null"):
                 return refusal(400, f"the gateway does not pass on a request with '{field}'")
         if len(self._calls) >= MAX_REQUESTS:
             return refusal(429, f"more than {MAX_REQUESTS} model requests are open")

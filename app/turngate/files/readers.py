@@ -12,7 +12,7 @@ import msgspec
 
 from turngate.protocol.uploads import MAX_FILE_TEXT_BYTES
 
-PDF, TEXT = "application/pdf", "text/plain"
+PDF, TEXT, BINARY = "application/pdf", "text/plain", "application/octet-stream"
 MAX_PROCESS_BYTES = 1024 * 1024 * 1024
 MAX_CPU_SECONDS = 20
 PAGES_CPU_SECONDS = 10

@@ -82,7 +82,7 @@ class FileCommands(SessionQueries):
         return await self._add(caller, filename, data)
 
     async def _add(self, caller: Caller, filename: str, data: bytes) -> StoredFile:
-        file = await self.files.add(caller, filename, data)
+        file = await self.files.add(caller, filename, data, any_kind=self.workspace.has_file_tools)
         async with self.files.lock:  # Otherwise this could make the workspace of a deleted session again.
             self.check()
             await self.workspace.put(filename, data)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from msgspec import to_builtins
 
 from turngate.drivers.base import Capabilities
-from turngate.files.readers import PDF
+from turngate.files.readers import BINARY, PDF
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_IMAGE_BYTES
@@ -106,6 +106,9 @@ class FileExpander:
     async def _expand(self, file: StoredFile, limit: int, whole: bool) -> Part:
         if file.is_image:
             return ImagePart.from_url(await self._data_url(file))
+        if file.reading.media_type == BINARY:
+            note = f"[This file of {file.size:,} bytes cannot be shown. It was put in your working folder.]"
+            return _tagged(file.filename, note)
         if file.reading.media_type != PDF:
             return await self._text(file, limit)
         text = await self._pdf_text(file, limit)
@@ -153,7 +156,7 @@ def _share_out(room: int, files: Sequence[StoredFile]) -> dict[str, int]:
 
 
 def _most_text_bytes(file: StoredFile) -> int:
-    if file.reading.pages:
+    if file.reading.pages or file.reading.media_type == BINARY:
         return file.text_size
     return file.size if file.reading.encoding == "utf_8" else 3 * file.size  # As for "€" in cp1252.
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turngate.access.caller import Caller
-from turngate.files.readers import Reading
+from turngate.files.readers import BINARY, Reading
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import encode
@@ -52,15 +52,20 @@ class SessionFiles:
         self._session = session
         self._store = session.resources.store.sessions
 
-    async def add(self, caller: Caller, filename: str, data: bytes) -> StoredFile:
-        """Store a file and wait for the disk, or refuse it by name. A repeat stores nothing."""
+    async def add(self, caller: Caller, filename: str, data: bytes, *, any_kind: bool) -> StoredFile:
+        """Store a file and wait for the disk, or refuse it by name. A repeat stores nothing.
+
+        With `any_kind`, a file that no model could read is taken too.
+        """
         session, resources = self._session, self._session.resources
         file_id = await self._id_of(filename, data)
         if earlier := await self.find(file_id):
             return earlier
         await resources.quotas.check_bytes(caller)
         reading = await resources.file_inspector.inspect(session.config.owner or session.id, data)
-        if reading.problem:
+        if reading.problem and any_kind:
+            reading = Reading(BINARY)
+        elif reading.problem:
             raise TurngateError("invalid_request", f"'{filename}' {reading.problem}")
         text = reading.text.encode()
         file = StoredFile(file_id, filename, len(data), replace(reading, text=""), len(text))

@@ -22,6 +22,8 @@ class Workspace:
     def __init__(self, resources: SharedResources, runtime: str, session_id: str) -> None:
         driver = resources.drivers.get(runtime)
         self._folder = driver.workspace(session_id) if isinstance(driver, SessionDriver) else None
+        self.has_file_tools = isinstance(driver, SessionDriver) and driver.config.builtins
+        """Whether the agent can open its files."""
         self._resources, self._runtime, self._session_id = resources, runtime, session_id
 
     async def read(self, path: str, expected: str | None = None) -> WorkspaceFolder | AsyncIterator[bytes]:

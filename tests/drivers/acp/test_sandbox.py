@@ -1,5 +1,6 @@
 """What a sandboxed shell can see and use. It tries only files and servers that the test has made."""
 
+import gzip
 import json
 import os
 import re
@@ -146,6 +147,14 @@ async def test_a_workspace_is_browsed_forked_and_erased_and_no_link_leads_out(ga
     )
     plain = await Work.create(gateway, provider, "plain")
     refused(await plain.request("GET", "/workspace"), 501, "unsupported")
+
+    # Only an agent that can open it is given a file that no model reads.
+    archive = {"params": {"filename": "a.gz"}, "content": gzip.compress(b"packed", mtime=0)}
+    refused(await plain.request("POST", "/files", **archive), 422, "invalid_request", "is not text")
+    part = {"type": "file", "file": {"file_id": (await work.ok("POST", "/files", **archive))["fileId"]}}
+    await work.say([part])
+    assert re.search("a.gz.*\n.*in your working folder", provider.requests[-1].prompt)
+    assert await work.shell("gzip -dc a.gz") == "packed"
 
     await work.ok("POST", "/files", params={"filename": "file-link"}, content=b"uploaded")
     refused(

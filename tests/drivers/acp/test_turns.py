@@ -97,6 +97,16 @@ async def test_commands_edits_and_plans_are_shown_as_calls(gateway, provider):
     assert "may have run in part" in (await gateway.messages(work.id))[-1]["content"]
 
 
+async def test_an_edit_drops_the_later_turns_from_the_agents_memory_and_keeps_the_files(gateway, provider):
+    work = await Work.create(gateway, provider, "code")
+    await work.say("Keep-this.")
+    turn = await work.run("echo Drop-this > kept")
+    await work.ok("POST", "/truncate", {"beforeTurnId": turn["turnId"]})
+    await work.say("Go on.")
+    assert [word in provider.requests[-1].raw for word in (b"Keep-this", b"Drop-this")] == [True, False]
+    assert await exists(work, "kept")
+
+
 async def exists(work, name):
     return (await work.request("GET", f"/workspace/{name}")).is_success
 
@@ -122,11 +132,14 @@ async def test_the_proxy_sees_failures_and_counts_every_token(gateway, provider)
     post = f"curl -s -H \"Authorization: Bearer $API_KEY\" -d '{body}' $API_BASE"
     later = f"until [ -e go ]; do sleep 0.05; done; {post}/chat/completions >draft; mv draft late"
     later = f"({later}) >/dev/null 2>&1 &"
-    command = Call("sh", {"command": f"{post}/chat/completions >/dev/null; {post}/embeddings; {later}"})
+    many = post.replace('"stream": true', '"n": 100') + "/chat/completions"
+    command = Call(
+        "sh", {"command": f"{post}/chat/completions >/dev/null; {post}/embeddings; {many}; {later}"}
+    )
     turn_id = await work.start("Spend.", command, ["side", Usage(1000, 1)], "Spent.")
     await work.decide(await work.pending())
     assert (await work.ended(turn_id))["usage"]["totalTokens"] == 15 + 1001 + 15
-    assert "passes on only" in provider.requests[-1].results[0]
+    assert all(words in provider.requests[-1].results[0] for words in ("passes on only", "with 'n'"))
     await work.ok("POST", "/files", params={"filename": "go"}, content=b"go")
     await until(lambda: exists(work, "late"))
     assert "only during a turn" in (await work.request("GET", "/workspace/late")).text

@@ -6,10 +6,9 @@ the agent says of it over ACP is dropped. A call of the agent's own tools is log
 
 import asyncio
 import contextlib
-import itertools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from acp import schema
 
@@ -18,7 +17,7 @@ from turngate.drivers.acp.process import AgentProcess, to_json
 from turngate.drivers.acp.tool_server import SERVER_NAME
 from turngate.protocol import events, log_events
 from turngate.protocol.ids import new_id
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.messages import ERROR_PREFIX
 from turngate.protocol.parts import Content, text_of
 from turngate.protocol.tools import Tool
@@ -28,7 +27,9 @@ from turngate.rpc.peer import RequestId
 ANNOUNCEMENT_WAIT = 15.0
 """The most seconds that an MCP request waits for `Calls.announced`."""
 MAX_CALLS = 4096
-"""The most calls of its own tools that an agent may make in one turn."""
+"""Of one turn: its own calls and plans, its host calls, and its permission requests, each counted apart."""
+MAX_HELD_BYTES = 64 * 1024 * 1024
+"""The most that the gateway holds of what the agent has said about one turn's calls."""
 
 _HOST_TOOL = re.compile(
     rf"(?:mcp[_.]+)?{SERVER_NAME}(?:_{{1,2}}|[./]|: )([\w-]+)|([\w-]+) \({SERVER_NAME} MCP Server\).*",
@@ -57,6 +58,8 @@ class _AgentCall:
     """What a command has printed, from an agent that sends that in pieces."""
     denied: bool = False
     ended: bool = False
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The bytes of each field that is held until it ends."""
 
 
 class Calls:
@@ -70,11 +73,15 @@ class Calls:
         """
         self._host_calls: dict[str, asyncio.Future[ToolOutput]] = {}
         self._permissions: dict[str, tuple[RequestId, list[schema.PermissionOption], _AgentCall]] = {}
-        self._numbers = itertools.count()
+        self._made = self._asked = self._host_call_count = self._held_bytes = 0
 
     @property
-    def too_many(self) -> bool:
-        return len(self._agent_calls) > MAX_CALLS
+    def passed_limit(self) -> str | None:
+        if max(self._made, self._asked) > MAX_CALLS:
+            return f"the agent made more than {MAX_CALLS} tool calls in one turn"
+        if self._held_bytes > MAX_HELD_BYTES:
+            return f"the agent's open tool calls are over {MAX_HELD_BYTES} bytes"
+        return None
 
     @property
     def _running(self) -> bool:
@@ -87,7 +94,9 @@ class Calls:
             await asyncio.wait_for(self.announced.wait(), ANNOUNCEMENT_WAIT)
         if not self._running:
             return ToolOutput("the turn has ended", True)
-        call_id = new_id("call")
+        if self._host_call_count >= MAX_CALLS:
+            return ToolOutput(f"one turn may make at most {MAX_CALLS} tool calls", True)
+        call_id, self._host_call_count = new_id("call"), self._host_call_count + 1
         answer = self._host_calls[call_id] = asyncio.Future[ToolOutput]()
         self._emit(events.ToolCall(call_id, tool.advertised, arguments))
         self._emit(log_events.ToolRequested(call_id, call_id, tool.name, arguments))
@@ -125,16 +134,19 @@ class Calls:
         result = content.result_of(call.state, call.output) or ("it was not approved." if call.denied else "")
         self._report(call.id, result, status == "failed" or call.denied, details)
         call.state, call.args, call.output = schema.ToolCallUpdate(tool_call_id=update.tool_call_id), None, ""
+        self._held_bytes -= sum(call.sizes.values())
 
     def on_plan(self, plan: schema.AgentPlanUpdate) -> None:
-        call_id = new_id("call")
+        call_id, self._made = new_id("call"), self._made + 1
         self._emit(
             events.ToolCall(call_id, "todo", {"title": "Plan", "entries": [*map(to_json, plan.entries)]})
         )
         self._report(call_id, "", False)
 
     def on_permission(self, request_id: RequestId, request: schema.RequestPermissionRequest) -> None:
-        call, key = self._merge(request.tool_call), str(next(self._numbers))
+        call, key = self._merge(request.tool_call), str(self._asked)
+        self._asked += 1
+        self._held_bytes += sum(len(option.model_dump_json()) for option in request.options)
         self._permissions[key] = request_id, request.options, call
         # The gateway asks about a host tool itself, when the call arrives.
         if call.is_host or not self._process.builtins:
@@ -180,8 +192,13 @@ class Calls:
             call = self._agent_calls[update.tool_call_id] = _AgentCall(
                 state, update.title or "", self._is_host(update)
             )
+            self._made += 1
+            self._held_bytes += len(update.tool_call_id) + len(call.first_title)
             self.announced.set()
         if not (call.is_host or call.ended):
+            sizes = {name: len(encode(value)) for name, value in to_json(update).items() if value}
+            self._held_bytes += sum(size - call.sizes.get(name, 0) for name, size in sizes.items())
+            call.sizes |= sizes
             call.output = content.with_output(call.output, update.field_meta or {})
             changes = {name: getattr(update, name) for name in schema.ToolCallUpdate.model_fields}
             call.state = call.state.model_copy(update={key: it for key, it in changes.items() if it})

@@ -73,7 +73,7 @@ class ToolServer:
             await asyncio.wait_for(self._listed.wait(), LIST_WAIT)
             await asyncio.sleep(_SETTLE)
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, request: web.BaseRequest, body: bytes) -> web.StreamResponse:
         if not has_key(request, self.key):
             return refusal(401, "this is not the key of the session's tools")
         if request.method == "GET":
@@ -81,7 +81,6 @@ class ToolServer:
         if request.method != "POST":
             return refusal(405, "this server takes GET and POST")
         try:
-            body = await request.read()
             if len(body) > MAX_MESSAGE_BYTES:
                 return refusal(413, f"the message is over {MAX_MESSAGE_BYTES} bytes")
             message = msgspec.json.decode(body, type=_Message)

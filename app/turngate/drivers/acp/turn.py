@@ -89,6 +89,8 @@ class AcpTurn:
             if text and isinstance(text, str) and not self._is_noise(text):
                 self._emit(event_type(text))
             return
+        if self.calls.passed_limit:
+            return
         with contextlib.suppress(ValidationError):
             if kind == "tool_call":
                 self.calls.on_update(schema.ToolCallStart.model_validate(update))
@@ -96,14 +98,14 @@ class AcpTurn:
                 self.calls.on_update(schema.ToolCallProgress.model_validate(update))
             elif kind == "plan":
                 self.calls.on_plan(schema.AgentPlanUpdate.model_validate(update))
-        if self.calls.too_many:
-            self.fail("the agent made too many tool calls in one turn")
+        self._check_limits()
 
     def on_permission(self, request_id: RequestId, request: schema.RequestPermissionRequest) -> None:
         if self._deadline:
             self._process.answer_permission(request_id, None)
         else:
             self.calls.on_permission(request_id, request)
+            self._check_limits()
 
     def on_lost(self, reason: str) -> None:
         if sink := self._close():
@@ -137,6 +139,10 @@ class AcpTurn:
             self._failures = self._failures + 1 if call.failure else 0
             if call.failure and self._failures >= call.endpoint.max_attempts:
                 self.fail(call.failure.message, call.failure.retryable)
+
+    def _check_limits(self) -> None:
+        if reason := self.calls.passed_limit:
+            self.fail(reason)
 
     def _is_noise(self, text: str) -> bool:
         """After a request that got no answer, text can only be the agent's report of that."""

@@ -1,16 +1,17 @@
 // A live session: the methods that a page calls, and the routing of the socket's events.
 
-import { inputWithAttachments, MAX_FILE_BYTES, nameOf } from "./content.js";
 import { PageTools } from "./declarations.js";
 import { deferred } from "./deferred.js";
 import { closedError, ignoring, TurngateError } from "./errors.js";
 import { EventReader } from "./events.js";
 import { randomKey } from "./http.js";
+import { InputSender } from "./inputs.js";
 import { forgetRemembered } from "./remember.js";
+import { SessionFiles } from "./session-files.js";
 import { SessionState } from "./session-state.js";
 import { SessionSocket } from "./socket.js";
 import { ToolRunner } from "./tools.js";
-import { TurnResults } from "./turn-results.js";
+import { endedTurn, TurnResults } from "./turn-results.js";
 import { modelContext } from "./webmcp.js";
 
 /** @import * as T from "./client.js" */
@@ -19,13 +20,14 @@ import { modelContext } from "./webmcp.js";
 const FIRST_ATTACH_TIMEOUT_MS = 30_000;
 
 /** @implements {T.Session} */
-export class LiveSession {
+export class LiveSession extends SessionFiles {
   #http;
   #path;
   #socket;
   #state;
   #runner;
   #tools;
+  #inputs;
   #remember;
   /** False until the caller has had the chance to close the session, as React's strict mode does. */
   #runsTools = false;
@@ -33,10 +35,6 @@ export class LiveSession {
   #attached = deferred();
   /** @type {Set<EventReader>} */
   #readers = new Set();
-  /** @type {Promise<unknown>} Inputs wait for the one before, so that reading an image cannot reorder them. */
-  #lastInput = Promise.resolve();
-  /** @type {Promise<string | null>} The id of the last input's turn, once the gateway has given it one. */
-  #lastTurnId = Promise.resolve(null);
 
   /** @param {Http} http @param {string} id @param {T.ConnectOptions} options */
   static async open(http, id, options) {
@@ -75,6 +73,7 @@ export class LiveSession {
 
   /** @param {Http} http @param {string} path @param {SessionState} state @param {T.ConnectOptions} options */
   constructor(http, path, state, { webmcp = false, remember }) {
+    super(http, path);
     this.#remember = remember;
     this.id = state.info.id;
     this.#http = http;
@@ -92,6 +91,7 @@ export class LiveSession {
         state.publish();
       },
     });
+    this.#inputs = new InputSender(this.#socket, state, this.#results, this);
     this.#runner = new ToolRunner(this.#socket);
     this.#tools = new PageTools(this.#socket, state, this.#runner, webmcp);
   }
@@ -111,46 +111,9 @@ export class LiveSession {
     return after === this.seq ? live : live.replay(this.#http, this.#path, after, this.seq);
   }
 
-  /** @param {string | T.ContentPart[]} input @param {T.SendOptions} options @returns {Promise<T.Turn>} */
-  async send(input, { images = [], ifBusy = "queue", idempotencyKey = randomKey(), ...options } = {}) {
-    const { files = [], context, modelSettings, outputSchema, origin, enforceQuota, runAt } = options;
-    const { replaceTurnId } = options;
-    const [inline, attached] = [[...images], [...files]];
-    const reading = this.#lastInput.then(async () => {
-      const stored = [];
-      for (const file of attached) stored.push(file instanceof Blob ? await this.upload(file) : file);
-      return inputWithAttachments(input, inline, stored);
-    });
-    this.#lastInput = reading.catch(() => {});
-    let withdraw = () => {};
-    const starting = reading.then((content) => {
-      if (runAt == null) withdraw = this.#state.transcript.showSending(content, origin);
-      this.#state.publish();
-      return this.#socket.call("turn/start", {
-        input: content,
-        context,
-        modelSettings,
-        outputSchema,
-        origin,
-        enforceQuota,
-        // An invalid date would be written as null, which means now.
-        runAt: runAt instanceof Date ? runAt.toISOString() : runAt,
-        ifBusy,
-        replaceTurnId,
-        idempotencyKey,
-      });
-    });
-    if (runAt == null) this.#lastTurnId = starting.then(({ turnId }) => turnId).catch(() => null);
-    try {
-      const turn = await starting;
-      options.onAccepted?.(turn.turnId);
-      if (turn.status === "ended") return turn;
-      this.#state.transcript.withdrawOnAccept(turn.turnId, withdraw);
-      return await this.#results.waitFor(turn.turnId);
-    } finally {
-      withdraw();
-      this.#state.publish();
-    }
+  /** @type {T.Session["send"]} */
+  send(input, options) {
+    return this.#inputs.send(input, options);
   }
 
   /** @type {T.Session["edit"]} */
@@ -172,34 +135,6 @@ export class LiveSession {
     return this.edit(input.turnId, text, { images, files, origin, ...options });
   }
 
-  /** @param {Blob} file @returns {Promise<T.StoredFile>} */
-  async upload(file, { filename = nameOf(file) } = {}) {
-    if (file.size > MAX_FILE_BYTES) throw new TurngateError("too_large", `'${filename}' is over 32 MiB`);
-    return this.#http.request("POST", `${this.#path}/files?${new URLSearchParams({ filename })}`, file);
-  }
-
-  /** @param {string} fileId @returns {Promise<Blob>} */
-  download(fileId) {
-    return this.#http.request("GET", `${this.#path}/files/${encodeURIComponent(fileId)}`);
-  }
-
-  /** @returns {Promise<T.WorkspaceEntry[]>} */
-  async listWorkspace(path = "") {
-    return (await this.#inWorkspace(path, "directory")).entries;
-  }
-
-  /** @param {string} path @returns {Promise<Blob>} */
-  readWorkspace(path) {
-    return this.#inWorkspace(path, "file");
-  }
-
-  /** @param {string} path @param {string} type */
-  async #inWorkspace(path, type) {
-    const parts = path.split("/").filter(Boolean).map(encodeURIComponent);
-    if (parts.includes("..")) throw new TurngateError("not_found", "a workspace's path has no '..'");
-    return this.#http.request("GET", `${this.#path}/workspace/${parts.join("/")}?type=${type}`);
-  }
-
   /** @param {string} text */
   async steer(text, { idempotencyKey = randomKey() } = {}) {
     await this.#socket.call("turn/steer", { input: text, idempotencyKey });
@@ -208,7 +143,7 @@ export class LiveSession {
   /** Naming the turn means that a resend cannot stop a later one. @param {string | null} turnId */
   async stop(turnId = null) {
     const known = turnId ?? this.#state.runningTurnId ?? this.#state.transcript.firstQueuedTurnId;
-    const target = known ?? (await this.#lastTurnId);
+    const target = known ?? (await this.#inputs.lastTurnId);
     if (target) await this.#socket.call("turn/interrupt", { turnId: target });
   }
 
@@ -349,30 +284,8 @@ export class LiveSession {
     this.#state.apply(frame);
     for (const reader of this.#readers) reader.push(frame);
     if (method === "turn/completed") {
-      const {
-        turnId = "",
-        stopReason,
-        error,
-        usage,
-        finishReason = null,
-        finishDetail = null,
-        model = null,
-      } = params;
-      const output = "output" in params && { output: params.output };
-      const text = transcript.answerOf(turnId);
+      this.#results.resolve(endedTurn(params, transcript.answerOf(params.turnId ?? "")));
       if (this.#state.usageIsMidTurn) this.#readUsage().catch(() => {}); // The next turn's end tries again.
-      this.#results.resolve({
-        turnId,
-        status: "ended",
-        stopReason,
-        error,
-        usage,
-        text,
-        finishReason,
-        finishDetail,
-        model,
-        ...output,
-      });
     } else if (method === "session/updated" && params.tools && params.seq > info.seq) {
       // The event lacks the names under which the model sees the new tools.
       this.#socket.call("session/tools/get", {}).then(

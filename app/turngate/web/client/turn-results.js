@@ -6,6 +6,15 @@ import { deferred } from "./deferred.js";
 
 const MAX_RECENT_RESULTS = 64;
 
+/** @param {T.SessionEvent["params"]} ending those of `turn/completed` @param {string} text @returns {T.Turn} */
+export function endedTurn(ending, text) {
+  const { turnId = "", stopReason, error, usage } = ending;
+  const { finishReason = null, finishDetail = null, model = null } = ending;
+  const output = "output" in ending && { output: ending.output };
+  const details = { finishReason, finishDetail, model, ...output };
+  return { turnId, status: "ended", stopReason, error, usage, text, ...details };
+}
+
 export class TurnResults {
   /** @type {Map<string, ReturnType<typeof deferred<T.Turn>>>} */
   #waiters = new Map();

@@ -1,4 +1,4 @@
-"""An ACP agent with no profile, built on the official package. It is run as a program.
+"""An ACP agent with no profile. It does without the official package, which is slow to load.
 
 It asks the chat-completions model at `API_BASE`, offers it the session's MCP tools and a real `sh`, and keeps
 each conversation in its home. Like Codex, it reports a failed model request as text, and ends the turn well.
@@ -10,44 +10,59 @@ import asyncio
 import itertools
 import json
 import os
+import sys
 import uuid
 from pathlib import Path
 
-import acp
 import aiohttp
-from acp import schema
 
 OWN_TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("sh", "act")]
 OPTIONS = [
-    schema.PermissionOption(option_id=f"id-{kind}", name=kind, kind=kind)
+    {"optionId": f"id-{kind}", "name": kind, "kind": kind}
     for kind in ("allow_always", "reject_once", "allow_once")
 ]
 
 
 class Agent:
-    def on_connect(self, client):
-        self.client, self.numbers, self.ignores_cancel = client, itertools.count(), False
-
-    async def initialize(self, protocol_version, **_):
+    async def serve(self):
         self.http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
-        can = schema.AgentCapabilities(
-            load_session="FORGETFUL" not in os.environ,
-            mcp_capabilities=schema.McpCapabilities(http=True),
-            prompt_capabilities=schema.PromptCapabilities(image=True),
-        )
-        return schema.InitializeResponse(protocol_version=protocol_version, agent_capabilities=can)
+        self.numbers, self.asked, self.ignores_cancel, tasks = itertools.count(), {}, False, []
+        while line := await asyncio.to_thread(sys.stdin.buffer.readline):
+            if "method" in (message := json.loads(line)):
+                tasks.append(asyncio.create_task(self.answer(message)))
+            else:
+                self.asked.pop(message["id"]).put_nowait(message["result"])
+        os._exit(0)
 
-    async def new_session(self, cwd, mcp_servers, **_):
-        await self.open(uuid.uuid4().hex, cwd, mcp_servers)
+    async def answer(self, message):
+        try:
+            reply = {
+                "result": await getattr(self, message["method"].replace("/", "_"))(message.get("params"))
+            }
+        except Exception as error:
+            reply = {"error": {"code": -32603, "message": repr(error)}}
+        if "id" in message:
+            write(id=message["id"], **reply)
+
+    async def initialize(self, params):
+        can = {
+            "loadSession": "FORGETFUL" not in os.environ,
+            "mcpCapabilities": {"http": True},
+            "promptCapabilities": {"image": True},
+        }
+        return {"protocolVersion": params["protocolVersion"], "agentCapabilities": can}
+
+    async def session_new(self, params):
+        await self.open(uuid.uuid4().hex, params["cwd"], params["mcpServers"])
         self.messages = []
         self.remember()
-        return schema.NewSessionResponse(session_id=self.id)
+        return {"sessionId": self.id}
 
-    async def load_session(self, cwd, session_id, mcp_servers, **_):
-        await self.open(session_id, cwd, mcp_servers)
+    async def session_load(self, params):
+        await self.open(params["sessionId"], params["cwd"], params["mcpServers"])
         self.messages = json.loads(self.file.read_text())
-        await self.say("a replay")
-        return schema.LoadSessionResponse()
+        self.say("a replay")
+        return {}
 
     async def open(self, session_id, cwd, servers):
         self.id, self.cwd, (self.server,), self.file = session_id, cwd, servers, Path.home() / session_id
@@ -55,19 +70,22 @@ class Agent:
         listed = (await self.mcp("tools/list", {}))["tools"]
         self.tools = OWN_TOOLS + [tool | {"name": f"host_{tool['name']}"} for tool in listed]
 
-    async def prompt(self, session_id, prompt, **_):
+    async def session_prompt(self, params):
         parts = [
-            {"type": "text", "text": block.text}
-            if block.type == "text"
-            else {"type": "image_url", "image_url": {"url": f"data:{block.mime_type};base64,{block.data}"}}
-            for block in prompt
+            {"type": "text", "text": block["text"]}
+            if block["type"] == "text"
+            else {
+                "type": "image_url",
+                "image_url": {"url": f"data:{block['mimeType']};base64,{block['data']}"},
+            }
+            for block in params["prompt"]
         ]
         self.remember({"role": "user", "content": parts})
         self.work = asyncio.create_task(self.loop())
         await asyncio.wait([self.work])
-        return schema.PromptResponse(stop_reason="cancelled" if self.work.cancelled() else self.work.result())
+        return {"stopReason": "cancelled" if self.work.cancelled() else self.work.result()}
 
-    async def cancel(self, **_):
+    async def session_cancel(self, params):
         if not self.ignores_cancel:
             self.work.cancel()
 
@@ -96,12 +114,12 @@ class Agent:
         text, calls = "", []
         async with self.http.post(url, json=body, headers={"Authorization": f"Bearer {key}"}) as response:
             if response.status != 200:
-                await self.say(await response.text())
+                self.say(await response.text())
             async for event in events(response):
                 delta = next(iter(event.get("choices") or ()), {}).get("delta", {})
                 if delta.get("content"):
                     text += delta["content"]
-                    await self.say(delta["content"])
+                    self.say(delta["content"])
                 for piece in delta.get("tool_calls") or ():
                     if piece.get("id"):
                         function = {"name": piece["function"]["name"], "arguments": ""}
@@ -114,12 +132,15 @@ class Agent:
         if name == "act":
             return await self.act(**args)
         title, kind = (args["command"], "execute") if name == "sh" else (name, "other")
-        await self.send(sessionUpdate="tool_call", toolCallId=call["id"], title=title, kind=kind)
-        asked = schema.ToolCallUpdate(tool_call_id=call["id"], raw_input=args)
-        outcome = (
-            await self.client.request_permission(session_id=self.id, tool_call=asked, options=OPTIONS)
-        ).outcome
-        if getattr(outcome, "option_id", None) != "id-allow_once":
+        self.send(sessionUpdate="tool_call", toolCallId=call["id"], title=title, kind=kind)
+        asked = {
+            "sessionId": self.id,
+            "toolCall": {"toolCallId": call["id"], "rawInput": args},
+            "options": OPTIONS,
+        }
+        decision = self.asked[number := next(self.numbers)] = asyncio.Queue()
+        write(id=number, method="session/request_permission", params=asked)
+        if (await decision.get())["outcome"] != {"outcome": "selected", "optionId": "id-allow_once"}:
             result, failed = "rejected", True
         elif name == "sh":
             pipes = {
@@ -139,7 +160,7 @@ class Agent:
             "failed" if failed else "completed",
             [{"type": "content", "content": {"type": "text", "text": result}}],
         )
-        await self.send(sessionUpdate="tool_call_update", toolCallId=call["id"], status=status, content=shown)
+        self.send(sessionUpdate="tool_call_update", toolCallId=call["id"], status=status, content=shown)
         return result
 
     async def act(self, update=None, do=None):
@@ -147,27 +168,30 @@ class Agent:
             os._exit(3)
         self.ignores_cancel = do == "ignore"
         if update:
-            await self.send(**update)
+            self.send(**update)
         return "done"
 
     async def mcp(self, method, params):
-        headers = {header.name: header.value for header in self.server.headers}
+        headers = {header["name"]: header["value"] for header in self.server["headers"]}
         message = {"jsonrpc": "2.0", "id": next(self.numbers), "method": method, "params": params}
-        async with self.http.post(self.server.url, json=message, headers=headers) as response:
+        async with self.http.post(self.server["url"], json=message, headers=headers) as response:
             if response.content_type == "application/json":
                 return (await response.json())["result"]
             return [event async for event in events(response)][-1]["result"]
 
     def say(self, text):
-        return self.send(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+        self.send(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
 
     def send(self, **update):
-        checked = schema.SessionNotification.model_validate({"sessionId": self.id, "update": update})
-        return self.client.session_update(session_id=self.id, update=checked.update)
+        write(method="session/update", params={"sessionId": self.id, "update": update})
 
     def remember(self, *messages):
         self.messages += messages
         self.file.write_text(json.dumps(self.messages))
+
+
+def write(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
 async def events(response):
@@ -177,4 +201,4 @@ async def events(response):
 
 
 if __name__ == "__main__":
-    asyncio.run(acp.run_agent(Agent()))
+    asyncio.run(Agent().serve())

@@ -60,6 +60,10 @@ async def test_a_shell_sees_its_workspace_and_the_programs_and_nothing_else(gate
     ]:
         assert secret not in seen
     assert "API_KEY=" in seen
+    assert (
+        await ann.shell("ls -l /proc/[0-9]*/fd | grep -e ' -> /' | grep -v -e ' /dev/' -e ' /proc/[0-9]'")
+        == ""
+    )
     assert await ann.shell(f"ls -A . {gateway.data_dir} | grep -v :") == "\n"
     assert (
         await ann.shell(f"pwd; cat {gateway.folder}/shared.txt ~/conf/model")

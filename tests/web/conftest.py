@@ -40,6 +40,7 @@ def gateway(tmp_path_factory, model_server, origin):
         "limits": {"claim_grace": 4, "drain_timeout": 1},
     }
     config["providers"]["main"]["models"].append("other")
+    config["providers"]["main"]["prices"] = {"other": {"input": 1, "output": 10}}
     with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
         yield gateway
 

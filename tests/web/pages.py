@@ -107,6 +107,16 @@ class Console(ChatPage):
         too_wide = "(all) => all.filter((each) => each.scrollWidth > each.clientWidth).map(({id}) => id)"
         assert await self.page.locator("html, .bar, .scroll, .scroller").evaluate_all(too_wide) == []
 
+    async def check_both_looks(self, name):
+        """Light on a desktop, and dark at 320 px."""
+        size = self.page.viewport_size
+        await self.check(name)
+        await self.page.emulate_media(color_scheme="dark")
+        await self.page.set_viewport_size(NARROW["viewport"])
+        await self.check(f"{name}-narrow")
+        await self.page.emulate_media(color_scheme="light")
+        await self.page.set_viewport_size(size)
+
     async def pixel(self, x, y):
         read = "(canvas, [x, y]) => [...canvas.getContext('2d').getImageData(x, y, 1, 1).data]"
         return await self.page.locator("canvas").evaluate(read, [x, y])

@@ -42,7 +42,11 @@ async def test_with_no_configuration_the_first_minute_reads_like_a_conversation(
 
     await expect(console.answers.last).to_contain_text(re.compile("^Reload this.*none came twice.$", re.S))
     await expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 26)")
-    assert await console.pixel(0, 0) == [255, 217, 168, 255]
+
+    async def is_repainted():
+        return await console.pixel(0, 0) == [255, 217, 168, 255]
+
+    await until(is_repainted)
     await console.check("dark")
 
 

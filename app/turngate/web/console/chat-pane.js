@@ -93,6 +93,7 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
     if (session && linkedSessionId() !== session.id) history.pushState(null, "", sessionLink(session.id));
     chat.sendOptions = isGuest(currentState()) ? { origin: "app" } : null;
     inspector.showSession(session);
+    offerWorkspace(session);
     if (session) onChange();
   });
   chat.addEventListener("turngate-change", () => {
@@ -104,15 +105,16 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
   });
   chat.addEventListener("turngate-error", ({ detail }) => onError(detail));
 
-  /** Show that session, or with null a new one. */
-  async function show(id) {
+  /** Show that session, or with null a new one. With `title`, another page takes the chat's place. */
+  async function show(id, title) {
     if (id && id === chat.session?.id && currentState().connection !== "closed") return;
     const [begun, left, interrupted] = [++visit, chat.session, creating];
     closeMenu();
     report(interrupted ? "Your message was not sent. It is back in the box of “New session”." : "");
-    setPlaceholder(id ? OPENING : NEW_SESSION);
+    setPlaceholder(id ? OPENING : title ? { ...NEW_SESSION, title } : NEW_SESSION);
     chat.session = null;
     left?.close();
+    if (title) return;
     try {
       const info = await (id && http.request("GET", `v1/sessions/${id}`));
       const session = id && (await gateway.openSession(id, { tools: runsTools(info) ? tools : {} }));
@@ -127,6 +129,14 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
     }
     setPlaceholder(NEW_SESSION);
     focusMessageBox();
+  }
+
+  /** A runtime that has not started yet has not said whether it has workspaces, so the session is asked. */
+  async function offerWorkspace(session) {
+    chat.removeAttribute("workspace");
+    if (catalog.runtimes.every(({ capabilities }) => capabilities.workspace === false)) return;
+    const reply = await session?.listWorkspace().catch((error) => error);
+    if (session && session === chat.session) chat.toggleAttribute("workspace", reply.kind !== "unsupported");
   }
 
   function setPlaceholder(next) {

@@ -1,7 +1,8 @@
 // The inspector's list of the session's raw events.
 
 import { followEnd } from "../client/chat/scroll.js";
-import { byId, h, isShown, keyedList, perFrame } from "./dom.js";
+import { byId, h, keyedList, perFrame } from "./dom.js";
+import { logReader } from "./log-reader.js";
 
 const MAX_EVENTS_SHOWN = 500;
 const PREVIEW_LENGTH = 160;
@@ -14,44 +15,23 @@ export function eventsView() {
   const filter = byId("event-filter");
   const show = keyedList(byId("events"), ({ params }) => params.seq, eventRow);
   const { toEnd } = followEnd(byId("event-scroller"), byId("events"), () => {});
-  let current = { session: null, frames: [], reading: false };
+  let frames = [];
 
   const render = perFrame(() => {
     const wanted = filter.value.trim().toLowerCase();
-    show(current.frames.filter(({ method }) => method.includes(wanted)));
+    show(frames.filter(({ method }) => method.includes(wanted)));
   });
-
-  /** The log is fetched only once somebody looks at it. */
-  async function readIfShown() {
-    const view = current;
-    if (!view.session || view.reading || !isShown("events-panel")) return;
-    view.reading = true;
-    let after = view.frames.at(-1)?.params.seq ?? Math.max(0, view.session.seq - MAX_EVENTS_SHOWN);
-    while (view.reading) {
-      try {
-        for await (const frame of view.session.events({ after })) {
-          if (view.frames.push(frame) > MAX_EVENTS_SHOWN) view.frames.shift();
-          render();
-        }
-        return;
-      } catch (error) {
-        // After a power cut or a restore the log skips some numbers, so it is read from its start.
-        // For any other error the conversation shows why, and the next look at this tab goes on from here.
-        view.reading = error.kind === "bad_cursor" && (after > 0 || view.frames.length > 0);
-        if (view.reading) [view.frames, after] = [[], 0];
-      }
-    }
-  }
-
-  function showSession(session) {
-    current = { session, frames: [], reading: false };
-    show([]);
-    toEnd();
-    readIfShown();
-  }
-
   filter.oninput = render;
-  return { showSession, refresh: readIfShown };
+  return logReader("events-panel", MAX_EVENTS_SHOWN, {
+    clear() {
+      show((frames = []));
+      toEnd();
+    },
+    add(frame) {
+      if (frames.push(frame) > MAX_EVENTS_SHOWN) frames.shift();
+      render();
+    },
+  });
 }
 
 function eventRow(frame) {

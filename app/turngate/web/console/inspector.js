@@ -3,13 +3,15 @@
 import { badge, byId, h, isShown, note, poll, replacingList, tableRow, tag } from "./dom.js";
 import { eventsView } from "./events.js";
 import { inTab } from "./storage.js";
+import { timelineView } from "./timeline.js";
 
 const POOL_REFRESH_MS = 1500;
 const TAB_STEPS = { ArrowLeft: -1, ArrowRight: 1 };
 
-export function setUpInspector({ gateway }) {
-  const views = [eventsView()];
-  const refreshPool = poolView(gateway);
+export function setUpInspector(api) {
+  const timeline = timelineView(api);
+  const views = [timeline, eventsView()];
+  const refreshPool = poolView(api.gateway);
   const showTools = replacingList(byId("tools"), toolEntry);
   const refresh = () => {
     for (const view of views) view.refresh();
@@ -17,7 +19,15 @@ export function setUpInspector({ gateway }) {
   };
   setUpTabs(refresh);
   poll(refreshPool, POOL_REFRESH_MS);
-  return { refresh, showTools, showSession: (session) => views.forEach((view) => view.showSession(session)) };
+  return {
+    refresh,
+    showTools,
+    showSession: (session) => views.forEach((view) => view.showSession(session)),
+    showLinkedTurn() {
+      timeline.showLinkedTurn();
+      byId("turns-tab").click();
+    },
+  };
 }
 
 function setUpTabs(onChange) {

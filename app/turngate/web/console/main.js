@@ -5,10 +5,12 @@ import { setUpChatPane } from "./chat-pane.js";
 import { byId, setText } from "./dom.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpPanes } from "./panes.js";
-import { linkedSessionId, sessionLink } from "./routes.js";
+import { setUpRatings } from "./ratings.js";
+import { linkedSessionId, linkedTurnId, sessionLink } from "./routes.js";
 import { setUpSessionList } from "./sessions.js";
 import { signIn, signOut } from "./signin.js";
 import { otherTheme, setTheme } from "./theme.js";
+import { setUpUsage } from "./usage.js";
 
 const api = await signIn();
 const { account } = api;
@@ -22,14 +24,34 @@ byId("new-session").hidden = byId("search").hidden = Boolean(account.sessionId);
 const inspector = setUpInspector(api);
 const sessionList = setUpSessionList(api);
 const chatPane = setUpChatPane(api, inspector, sessionList.refresh);
-setUpPanes(inspector.refresh);
+const panes = setUpPanes(inspector.refresh);
+const showOwner = (name) => {
+  sessionList.showOwner(name);
+  panes.open("sidebar");
+};
+const operatorPages = [
+  { name: "usage", title: "Usage and cost", load: setUpUsage(api, showOwner) },
+  { name: "ratings", title: "Rated answers", load: setUpRatings(api) },
+];
 ignoreSecondClicks(document.body);
 
-function navigate() {
+async function navigate() {
   if (account.sessionId && linkedSessionId() !== account.sessionId)
     history.replaceState(null, "", sessionLink(account.sessionId));
-  chatPane.show(linkedSessionId());
+  panes.closeDrawer();
+  const page = account.isOperator && operatorPages.find(({ name }) => location.hash === `#/${name}`);
+  for (const { name } of operatorPages) {
+    byId(`${name}-page`).hidden = name !== page?.name;
+    byId(`${name}-link`).ariaCurrent = name === page?.name ? "page" : null;
+  }
+  byId("app").classList.toggle("on-page", Boolean(page));
+  const shown = chatPane.show(linkedSessionId(), page?.title);
   sessionList.refresh();
+  if (page) page.load();
+  await shown;
+  if (!linkedTurnId()) return;
+  inspector.showLinkedTurn();
+  panes.open("inspector");
 }
 
 byId("theme").onclick = () => setTheme(otherTheme());

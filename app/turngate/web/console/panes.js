@@ -48,4 +48,5 @@ export function setUpPanes(onChange) {
   addEventListener("keydown", ({ key }) => key === "Escape" && closeDrawer());
   addEventListener("resize", fitScreen);
   fitScreen();
+  return { open: (name) => choose(name, true), closeDrawer };
 }

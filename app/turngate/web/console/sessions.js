@@ -77,7 +77,14 @@ export function setUpSessionList({ gateway, http, catalog, account, onError }) {
     refresh();
   };
   poll(refresh, REFRESH_MS);
-  return { refresh };
+  return {
+    refresh,
+    showOwner(name) {
+      form.reset();
+      form.elements.owner.value = name;
+      showFilters(true);
+    },
+  };
 }
 
 function queryOf({ attribute, ...query }) {

@@ -7,6 +7,9 @@ const TIME_UNITS = [
   ["minute", 60_000],
 ];
 
+/** Each rating's badge. */
+export const RATINGS = { up: ["Rated good", "good"], down: ["Rated bad", "bad"] };
+
 /** The start of `text`, on one line. */
 export function shorten(text, length = TITLE_LENGTH) {
   const characters = [
@@ -29,4 +32,10 @@ export function ago(time) {
   const elapsed = Date.now() - Date.parse(time);
   const [unit, size] = TIME_UNITS.find(([, size]) => elapsed >= size) ?? [];
   return unit ? new Intl.RelativeTimeFormat("en").format(-Math.floor(elapsed / size), unit) : "Just now";
+}
+
+export function duration(ms) {
+  if (ms < 1000) return `${ms} ms`;
+  const seconds = Math.round(ms / 1000);
+  return seconds < 60 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
 }

@@ -1,6 +1,7 @@
 // The card that asks whether a tool may run. One shows at a time.
 
 import { parseJson, readJson, withExactIntegers, writeJson } from "../json.js";
+import { agentCall } from "./agent-calls.js";
 import { DOUBLE_CLICK_MS } from "./clicks.js";
 import { fitToText, h, icon, keyedList, showText, textButton } from "./dom.js";
 import { fillLabel } from "./labels.js";
@@ -25,10 +26,14 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
   const original = argsJson ? withExactIntegers(parseJson(argsJson)) : args;
   const declared = chat.connection.state.tools.find(({ name }) => name === toolName);
   const hasArgs = Object.keys(original ?? {}).length > 0;
+  const drawn = agentCall({ name: toolName, args: original }, labels)?.draw?.();
   const body = h(
     "div",
     { class: "arguments", tabindex: 0, role: "group", "aria-label": labels.arguments, hidden: !hasArgs },
-    valueView(original),
+    drawn,
+    drawn
+      ? h("details", {}, h("summary", {}, labels.arguments, icon("chevron")), valueView(original))
+      : valueView(original),
   );
   const reason = h("input", {
     class: "field",
@@ -81,7 +86,7 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
     icon("shield"),
     h("span", {}, before, h("code", {}, toolName), after),
     counter,
-    hasArgs && original.constructor === Object && edit,
+    hasArgs && !drawn && original.constructor === Object && edit,
   );
   const controls = h("fieldset", {}, title, body, reason, h("div", { class: "buttons" }, buttons));
   const element = h(

@@ -63,7 +63,7 @@ export function attachedView(chat, alt) {
   return { element, update: (holder) => show(attachmentsOf(holder)) };
 }
 
-function saveBlob(blob, filename) {
+export function saveBlob(blob, filename) {
   const href = URL.createObjectURL(blob);
   h("a", { href, download: filename }).click();
   setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_URL_LIFE_MS);

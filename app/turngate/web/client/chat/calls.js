@@ -1,6 +1,7 @@
 // A tool call in the conversation: a line that opens, or whatever the page's renderer draws.
 
 import { parseJson } from "../json.js";
+import { agentCall } from "./agent-calls.js";
 import { attachedView } from "./attachments.js";
 import { h, icon, setText } from "./dom.js";
 import { fillLabel } from "./labels.js";
@@ -31,7 +32,8 @@ export function callView(chat, { name }) {
   const preview = h("span", { class: "preview", dir: "auto" });
   const badge = h("span", { class: "badge" });
   const body = h("div", { class: "call-body", tabindex: 0 });
-  const summary = h("summary", {}, icon("tool"), h("code", {}, name), preview, badge, icon("chevron"));
+  const title = h("code", {}, name);
+  const summary = h("summary", {}, icon("tool"), title, preview, badge, icon("chevron"));
   const details = h("details", { ontoggle: fill }, summary, body);
   const attached = attachedView(chat, fillLabel(labels.toolImage, { name }));
   const standard = h("div", { class: "call-box" }, details, attached.element);
@@ -42,6 +44,7 @@ export function callView(chat, { name }) {
   /** A result may be large, and most are never opened. */
   function fill() {
     if (!details.open) return;
+    if (shown.own?.draw) return body.replaceChildren(...shown.own.draw().filter(Boolean));
     const { args, result, details: extra } = shown.call;
     const parsed = /^[[{]/.test(result) && !/\d{16}/.test(result) && parseJson(result);
     const fields = [
@@ -58,16 +61,17 @@ export function callView(chat, { name }) {
     element.dataset.status = held ? "held" : status;
     setText(badge, held ? labels.queued : labels[CALL_LABELS[status]]);
     if (call === shown.call && status === shown.status) return;
-    shown = { call, status };
+    const own = agentCall(call, labels);
+    if (own?.open && !shown.own?.open) details.open = true;
+    if (own?.isPlan && !shown.own) {
+      setText(title, labels.plan);
+      details.className = "plan-call";
+      queueMicrotask(() => openLatestPlan(chat.host.shadowRoot));
+    }
+    shown = { call, status, own };
     setText(
       preview,
-      withVisibleMarks(
-        Object.values(call.args ?? {})
-          .flat()
-          .map(valueText)
-          .join(", ")
-          .slice(0, CALL_PREVIEW_LENGTH),
-      ),
+      withVisibleMarks((own?.preview ?? argumentsPreview(call.args)).slice(0, CALL_PREVIEW_LENGTH)),
     );
     attached.update(call);
     fill();
@@ -76,4 +80,16 @@ export function callView(chat, { name }) {
     if (element.firstChild !== (drawn || standard)) element.replaceChildren(drawn || standard);
   }
   return { element, update };
+}
+
+/** The plain values, or failing those the others as JSON. */
+function argumentsPreview(args) {
+  const values = Object.values(args ?? {}).flat();
+  const plain = values.filter((value) => typeof value !== "object");
+  return (plain.length ? plain : values).map(valueText).join(", ");
+}
+
+/** Each plan replaces the one before. */
+function openLatestPlan(root) {
+  root.querySelectorAll(".plan-call").forEach((plan, at, all) => (plan.open = at === all.length - 1));
 }

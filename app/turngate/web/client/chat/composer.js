@@ -15,15 +15,8 @@ export function composerView(chat) {
   const stop = iconButton("stop", labels.stop, stopTurn, "stop");
   const steer = textButton(labels.steer, () => submit(true));
   const attachButton = iconButton("attach", labels.attach, () => picker.click(), "attach");
-  const controls = h(
-    "div",
-    { class: "controls" },
-    attachButton,
-    h("slot", { name: "controls" }),
-    steer,
-    stop,
-    send,
-  );
+  const slot = h("slot", { name: "controls" });
+  const controls = h("div", { class: "controls" }, attachButton, slot, steer, stop, send);
   const element = h("div", { class: "composer", part: "composer" }, list, input, controls, picker);
   const showAttachments = keyedList(list, (each) => each, attachmentView);
 
@@ -107,5 +100,5 @@ export function composerView(chat) {
     attach(picker.files);
     picker.value = "";
   };
-  return { element, input, update, attach };
+  return { element, input, slot, update, attach };
 }

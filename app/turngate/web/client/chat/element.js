@@ -4,6 +4,7 @@ import { ChatController } from "./controller.js";
 import { withSessionStorage } from "./drafts.js";
 import { frameView } from "./frame.js";
 import { DEFAULT_LABELS } from "./labels.js";
+import { AGENT_STYLES } from "./styles-agent.js";
 import { BASE_STYLES } from "./styles-base.js";
 import { DOCK_STYLES } from "./styles-dock.js";
 import { FRAME_STYLES } from "./styles-frame.js";
@@ -26,7 +27,14 @@ let chatStyleSheet;
 
 /** A server that renders the page imports this too, and has no `HTMLElement`. */
 export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
-  static observedAttributes = [...CONNECTION_ATTRIBUTES, "mode", "open", "placeholder", "readonly"];
+  static observedAttributes = [
+    ...CONNECTION_ATTRIBUTES,
+    "mode",
+    "open",
+    "placeholder",
+    "readonly",
+    "workspace",
+  ];
   #chat = new ChatController(this);
   #values = {};
   #scheduled = false;
@@ -51,7 +59,9 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
     if (!chatStyleSheet) {
       // Unlike a <style> element, this needs nothing from the page's Content-Security-Policy.
       chatStyleSheet = new CSSStyleSheet();
-      chatStyleSheet.replaceSync(BASE_STYLES + FRAME_STYLES + MESSAGE_STYLES + PROSE_STYLES + DOCK_STYLES);
+      chatStyleSheet.replaceSync(
+        BASE_STYLES + FRAME_STYLES + MESSAGE_STYLES + PROSE_STYLES + DOCK_STYLES + AGENT_STYLES,
+      );
     }
     this.attachShadow({ mode: "open" }).adoptedStyleSheets = [chatStyleSheet];
     // A property that was set before the element was defined hides its setter.

@@ -6,6 +6,7 @@ import { composerView } from "./composer.js";
 import { conversationView } from "./conversation.js";
 import { fitToText, h, iconButton, isTouchScreen, setText, showText, textButton } from "./dom.js";
 import { fillLabel } from "./labels.js";
+import { workspaceView } from "./workspace.js";
 
 export function frameView(chat) {
   const { labels, host, connection } = chat;
@@ -68,7 +69,8 @@ export function frameView(chat) {
     conversation.element,
     dock,
   );
-  const element = h("div", { class: "chat" }, panel, launcher, spoken);
+  const workspace = workspaceView(chat);
+  const element = h("div", { class: "chat" }, panel, launcher, workspace.dialog, spoken);
 
   ignoreSecondClicks(element);
   panel.ondragover = (event) => void (event.dataTransfer.types.includes("Files") && event.preventDefault());
@@ -110,7 +112,11 @@ export function frameView(chat) {
     launcher.hidden = !panel.hidden;
     close.hidden = !isBubble;
     newChat.hidden = !connection.canStartAfresh || chat.readonly;
-    header.hidden = close.hidden && newChat.hidden;
+    workspace.button.hidden = !host.hasAttribute("workspace") || !connection.session;
+    // It is in the message box, or where there is none, in the header.
+    const neighbour = chat.readonly ? close : composer.slot;
+    if (workspace.button.nextSibling !== neighbour) neighbour.before(workspace.button);
+    header.hidden = close.hidden && newChat.hidden && (workspace.button.hidden || !chat.readonly);
     composer.element.hidden = chat.readonly;
     element.classList.toggle("readonly", chat.readonly);
     element.classList.toggle("guest", !chat.speaksAsUser);
@@ -154,6 +160,7 @@ export function frameView(chat) {
     announceAnswer: () => requestAnimationFrame(() => setTimeout(() => announce(conversation.lastAnswer()))),
     /** Another session is shown. The box changes at once, so that the next key goes to its own draft. */
     restart() {
+      workspace.dialog.close();
       conversation.clear();
       conversation.toEnd();
       composer.update();

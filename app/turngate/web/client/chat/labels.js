@@ -55,6 +55,11 @@ export const DEFAULT_LABELS = {
   reasoning: "Reasoning",
   done: "Done",
   toDo: "To do",
+  inProgress: "In progress",
+  plan: "Plan",
+  workspace: "Files",
+  emptyFolder: "This folder is empty.",
+  manyEntries: "Only the first {limit} are shown.",
 
   stopped: "Stopped",
   failed: "The answer failed: {error}",

@@ -182,7 +182,7 @@ async def test_fork_edit_model_rename_reset_and_delete(console, provider, api, n
     await expect(console.answers).to_have_text(["Re: Alpha", "Re: Gamma"])
     assert provider.requests[-1].texts("user") == ["Alpha", "Gamma"]
 
-    await page.get_by_label("Model").select_option("main/other")
+    await page.get_by_label("Model", exact=True).select_option("main/other")
     await console.exchange("Delta", "Re: Delta")
     assert provider.requests[-1].model == "other"
     await console.choose("Rename")
@@ -304,7 +304,7 @@ async def test_at_320_px_nothing_overflows_and_the_panes_are_drawers(console, pr
     page = console.page
     provider.reply("w" * 300 + "\n```\n" + "long line " * 40 + "\n```", Call("set_theme", {"theme": "dark"}))
     await console.check("narrow-welcome")
-    assert (await page.get_by_label("Model").bounding_box())["width"] > 80
+    assert (await page.get_by_label("Model", exact=True).bounding_box())["width"] > 80
 
     await console.say("y" * 200)
 

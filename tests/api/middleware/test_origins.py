@@ -43,7 +43,7 @@ async def test_a_foreign_origin_can_neither_post_a_form_nor_open_a_socket(gatewa
 
 async def test_the_log_names_a_refused_origin_and_the_setting_once(gateway):
     for origin in ("https://shop.example", "https://shop.example", "https://last.example"):
-        await gateway.request("OPTIONS", "/v1/sessions", headers={"Origin": origin, **PREFLIGHT})
+        await gateway.request("OPTIONS", "/v1/sessions", token=None, headers={"Origin": origin, **PREFLIGHT})
 
     await until(lambda: "last.example" in gateway.log)
     [line] = [line for line in gateway.log.splitlines() if "https://shop.example" in line]

@@ -63,7 +63,8 @@ class OriginMiddleware(RequestMiddleware):
         default = _DEFAULT_PORTS.get(origin.partition(":")[0])
         if host and default and (origin_host, origin_port or default) == (host, port or default):
             return None
-        self._report_origin(origin[:_MAX_LOGGED_LENGTH])
+        if "authorization" not in headers:  # A refused page never gets past the preflight to send one.
+            self._report_origin(origin[:_MAX_LOGGED_LENGTH])
         return "this Origin is not allowed; list it in auth.allowed_origins"
 
     def _report_origin(self, origin: str) -> None:

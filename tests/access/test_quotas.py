@@ -199,6 +199,7 @@ async def test_subagents_rounds_count_as_steps(gateway, model, user, token):
     # The main agent's own rounds just fit the limit, so the subagent's one round passes it.
     for _ in range(STEPS - 2):
         model.reply(Call("no_such_tool"), when=user)
+    model.reply(Gate(), when=user)  # Otherwise the turn could complete before it is stopped.
     assert (
         "steps_per_turn"
         in (await gateway.turn(await new(gateway, token, "scripted"), user, token=token))["error"]

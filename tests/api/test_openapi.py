@@ -21,7 +21,10 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from tests.drivers.acp.rig import scripted
 from tests.support.files import PNG, upload
+from tests.support.gateway import Gateway
+from tests.support.provider import Provider
 from turngate.api.app import create_app
 from turngate.api.websocket.methods import METHODS
 from turngate.protocol.errors import ErrorKind
@@ -97,6 +100,19 @@ def test_an_operation_is_described_and_so_is_what_it_takes_and_gives(name):
 
 
 @pytest.fixture(scope="module")
+def gateway(tmp_path_factory):
+    """Only the sessions of an ACP agent have a workspace."""
+    with Provider() as provider:
+        config = {
+            "model": "demo/echo",
+            "providers": {"main": {"base_url": provider.url, "models": ["small"]}},
+            "runtimes": {"default": {}, "code": scripted(sandbox=False)},
+        }
+        with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
+            yield gateway
+
+
+@pytest.fixture(scope="module")
 def schema():
     return schemathesis.openapi.from_dict(strictly(DOCUMENT))
 
@@ -104,6 +120,10 @@ def schema():
 async def live_ids(gateway, name):
     """A session with some history, in a state that lets this operation succeed and its stream end."""
     tools = [{"name": "go", "approval": "permission" in name or "stream" in name}]
+    if "workspace" in name:
+        session = await gateway.create(owner="ann", runtime="code", model="main/small")
+        await upload(gateway, session["id"], "a.png", PNG)
+        return {"id": session["id"], "path": "a.png"}
     ids = {"id": (await gateway.create(owner="ann", tools=tools))["id"]}
     ids["turnId"] = (await gateway.turn(ids["id"], "hello"))["turnId"]
     if "{fileId}" in name:

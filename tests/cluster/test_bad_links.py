@@ -28,7 +28,7 @@ async def test_a_large_turn_on_a_slow_link_holds_up_nobody_else(nodes):
         turn_id = (await sending)["turnId"]
         await node.request("POST", f"/v1/sessions/{large}/interrupt")
         await node.ended(large, turn_id)
-        assert (await node.messages(large))[0]["content"] == "x" * 6_000_000
+        assert (await node.events(large))[0]["params"]["input"] == "x" * 6_000_000
         node.stop()
 
 

@@ -35,10 +35,9 @@ async def start(tmp_path, provider):
 async def test_a_tool_round_trip(start, provider, config):
     runtime = await start(config)
     extended = config is None
+    extensions = ("concurrent_turns", "history", "continue_turns", "continue_answers", "live_tools", "pdfs")
     models = ("model_settings", "fallback_models", "output_schema", "newest_context", "model_requests")
-    assert runtime.capabilities == Capabilities(
-        extended, extended, extended, extended, pdfs=extended, **dict.fromkeys(models, extended)
-    )
+    assert runtime.capabilities == Capabilities(**dict.fromkeys((*extensions, *models), extended))
     session = await runtime.open(SessionSpec(MODEL, "Be brief.", [Tool("clock")], subagents=True))
     provider.reply(Call("clock"))
     provider.reply("It is noon.")

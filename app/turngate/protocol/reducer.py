@@ -66,7 +66,8 @@ class TurnReducer:
             partial = {"partial": True} if entry is self._draft else {}
             place = {"turnId": self.turn_id, "createdAt": entry.at or self._at}
             found.append({"id": message_id(first_seq, index), **entry.to_chat(), **place, **partial})
-        if self.ending and self.ending.stop_reason != "completed":
+        # A scheduled turn that never started has an ending, and no message.
+        if found and self.ending and self.ending.stop_reason != "completed":
             found[-1].update(stopReason=self.ending.stop_reason, error=self.ending.error)
         if self.ending and self.ending.finish_reason:
             found[-1].update(

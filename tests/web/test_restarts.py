@@ -17,16 +17,16 @@ async def test_a_restart_under_an_open_approval_finishes_the_turn(console, gatew
     provider.reply(Call("set_theme", {"theme": "dark"}))
     provider.reply("It is dark.")
     await console.say("Go dark")
-    await expect(console.button("Allow once")).to_be_visible()
+    await expect(console.button("Allow")).to_be_visible()
 
     await asyncio.to_thread(getattr(gateway, stop))
     await expect(console.connection).to_have_text("Reconnecting")
     await asyncio.to_thread(gateway.start)
     await expect(console.connection).to_have_text("Connected")
-    await console.button("Allow once").click()
+    await console.button("Allow").click()
 
     await expect(console.answers).to_have_text("It is dark.")
-    await expect(console.page.locator(".call .badge")).to_have_text("Done")
+    await expect(console.page.locator(".call")).to_contain_text("Done")
     await expect(console.page.locator("html")).to_have_attribute("data-theme", "dark")
     assert [request.results for request in provider.requests] == [[], ["The theme is now dark."]]
 

@@ -6,7 +6,8 @@ const agent = new HttpAgent({
   url: `${settings.url}/v1/sessions/${settings.sessionId}/agui`,
   headers: { Authorization: `Bearer ${settings.token}` },
 });
-const run = () => agent.runAgent({ tools: [{ name: "confirm", description: "Ask", parameters: {} }] });
+const tools = [{ name: "confirm", description: "Ask", parameters: {} }];
+const run = (resume) => agent.runAgent({ tools, resume });
 await run();
 
 render(function Page() {
@@ -14,6 +15,10 @@ render(function Page() {
   const post = async (message) => {
     agent.addMessage({ id: crypto.randomUUID(), ...message });
     await run();
+    setMessages([...agent.messages]);
+  };
+  const resolve = async (interruptId) => {
+    await run([{ interruptId, status: "resolved", payload: { result: "yes" } }]);
     setMessages([...agent.messages]);
   };
   const calls = messages.flatMap(({ toolCalls = [] }) => toolCalls);
@@ -24,6 +29,11 @@ render(function Page() {
       {open.map((call) => (
         <button key={call.id} onClick={() => post({ role: "tool", toolCallId: call.id, content: "yes" })}>
           {call.function.name}
+        </button>
+      ))}
+      {agent.pendingInterrupts.map(({ id, metadata }) => (
+        <button key={id} onClick={() => resolve(id)}>
+          {metadata.toolName}
         </button>
       ))}
       <form action={(form) => void post({ role: "user", content: form.get("text") })}>

@@ -116,7 +116,7 @@ export function conversationView(chat) {
     /** Messages of two sessions may have the same ids. */
     clear: () => messages.update([], chat.connection.state),
     lastAnswer: () =>
-      [...(messages.element.lastChild?.querySelectorAll(".prose, .ending") ?? [])]
+      [...(messages.element.lastChild?.lastChild.querySelectorAll(".prose, .ending") ?? [])]
         .map(({ textContent }) => textContent)
         .join(" "),
   };

@@ -7,14 +7,18 @@ import { conversationRows } from "./rows.js";
 import { turnFooterView } from "./turn-footer.js";
 import { userMessageView } from "./user-message.js";
 
+// The browser skips what is out of view, but pays in every frame for each thing that it might skip.
+const MESSAGES_PER_BLOCK = 20;
+
 export function messagesView(chat) {
-  const element = h("ol", { class: "messages", part: "messages" });
+  const element = h("div", { class: "messages", part: "messages" });
   const show = keyedList(
     element,
-    ({ message }) => message.id,
-    ({ message }) => messageView(chat, message),
+    ([key]) => key,
+    () => blockView(chat),
   );
-  let [rows, views, shown] = [[], new Map(), {}];
+  const keys = new Map();
+  let [rows, blocks, shown] = [[], new Map(), {}];
   const update = (messages, state) => {
     const { status, approvals, tools } = state;
     const sameTurns =
@@ -28,13 +32,47 @@ export function messagesView(chat) {
     const at = changed?.length === 1 ? rows.indexOf(changed[0]) : -1;
     if (changed?.length === 0) return;
     if (at >= 0 && hasOnlyGrown(rows[at].message, messages[at]))
-      return views.get(messages[at].id).update((rows[at] = { ...rows[at], message: messages[at] }));
+      return blocks
+        .get(keys.get(messages[at].id))
+        .updateRow((rows[at] = { ...rows[at], message: messages[at] }));
     rows = conversationRows(messages, status === "running" || status === "waiting", tools, chat.labels);
     for (const row of rows)
       row.approvals = row.message.toolCalls?.some((call) => call.status === "running") ? approvals : null;
-    views = show(rows);
+    blocks = show(inBlocks(rows, keys));
   };
   return { element, update };
+}
+
+/** Each block's key and rows. `keys` has each message's block, so that it stays there when others come or go. */
+function inBlocks(rows, keys) {
+  const [before, blocks] = [new Map(keys), new Map()];
+  keys.clear();
+  let key;
+  for (const row of rows) {
+    const known = before.get(row.message.id);
+    if (known && !blocks.has(known)) blocks.set((key = known), []);
+    else if (!key || (!known && blocks.get(key).length >= MESSAGES_PER_BLOCK)) blocks.set((key = {}), []);
+    blocks.get(key).push(row);
+    keys.set(row.message.id, key);
+  }
+  return [...blocks];
+}
+
+function blockView(chat) {
+  const element = h("ol", { class: "block" });
+  const show = keyedList(
+    element,
+    ({ message }) => message.id,
+    ({ message }) => messageView(chat, message),
+  );
+  // Once the browser has measured a block, it can skip it while out of view with no jump in the scrolling.
+  requestAnimationFrame(() => requestAnimationFrame(() => element.classList.add("measured")));
+  let views;
+  return {
+    element,
+    update: ([, rows]) => (views = show(rows)),
+    updateRow: (row) => views.get(row.message.id).update(row),
+  };
 }
 
 function hasOnlyGrown(before, after) {
@@ -50,8 +88,6 @@ function messageView(chat, { role, origin }) {
   const name = chat.labels[origin ? "fromApp" : role === "user" ? "you" : "agent"];
   const speaker = h("span", { class: origin ? "muted" : "visually-hidden" }, name);
   const element = h("li", { class: `message ${author}`, part: `message ${author}` }, speaker, body.elements);
-  // Once the browser has measured a message, it can skip it while out of view with no jump in the scrolling.
-  requestAnimationFrame(() => requestAnimationFrame(() => element.classList.add("measured")));
   let shown = {};
   let footer;
   const update = (row) => {

@@ -53,7 +53,7 @@ export const BASE_STYLES = css`
   dl,
   dd,
   ul[class],
-  ol.messages,
+  ol.block,
   fieldset {
     margin: 0;
     padding: 0;
@@ -61,7 +61,7 @@ export const BASE_STYLES = css`
     min-width: 0;
   }
   ul[class],
-  .messages {
+  .block {
     list-style: none;
   }
   code,

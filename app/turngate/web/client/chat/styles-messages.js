@@ -8,12 +8,15 @@ export const MESSAGE_STYLES = css`
     display: flex;
     flex-direction: column;
     gap: 8px;
-    contain-intrinsic-height: auto 100px;
   }
-  .measured:nth-last-child(n + 10) {
+  .block {
+    contain-intrinsic-height: auto 2000px;
+  }
+  .measured:nth-last-child(n + 3) {
     content-visibility: auto;
     overflow-clip-margin: 12px;
   }
+  .block + .block,
   .message + .message {
     margin-top: 16px;
   }

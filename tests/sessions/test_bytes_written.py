@@ -64,4 +64,6 @@ async def test_model_requests_are_stored_in_step_with_the_conversation(tmp_path,
         assert decode(encode(request.body)) == provider.requests[-1].body
         await gateway.registry.delete(session)
         assert await gateway.store.sessions.scan(session.id, "", limit=1) == []
-    assert sum(written[-10:]) < 1.2 * sum(written[2:12]) < 10 * len(PAYLOAD), written
+    assert sum(written[-10:]) < 1.2 * sum(written[2:12]), written
+    # A turn writes 15 to 17 kB, by how its events fall into commits. Writing the prompt again would add 20.
+    assert sum(written[2:12]) < 10 * len(PAYLOAD), written

@@ -92,9 +92,14 @@ class Console(ChatPage):
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
 
-    async def sign_in(self, key=KEY):
+    async def submit_key(self, key):
         await self.page.get_by_label("Key", exact=True).fill(key)
         await self.button("Sign in").click()
+
+    async def sign_in(self, key=KEY):
+        """The form goes once the gateway has accepted the key and the page has stored it."""
+        await self.submit_key(key)
+        await expect(self.page.locator("#sign-in")).to_be_hidden()
 
     async def open(self, title):
         await self.page.get_by_role("navigation").get_by_role("link", name=title).click()

@@ -230,7 +230,7 @@ async def test_sign_in_refuses_a_wrong_key_takes_a_pasted_header_and_forgets_it(
     console = Console(await context.new_page())
     await console.page.goto(f"{network.url}/")
 
-    await console.sign_in("wrong")
+    await console.submit_key("wrong")
     await expect(console.page.get_by_role("alert")).to_contain_text("did not accept")
     await console.sign_in(f" Bearer {KEY} ")
     await expect(console.box).to_be_visible()

@@ -133,7 +133,7 @@ async def compare(owner: Owner, other: Turngate, server: psutil.Process) -> None
 
 async def main(options: argparse.Namespace) -> None:
     runtimes = {"default": {"command": ["env", f"PYTHONPATH={ROOT}", *EMITTER], "max_processes": 1}}
-    with tempfile.TemporaryDirectory() as folder, Postgres(fsync=True) as postgres:
+    with tempfile.TemporaryDirectory() as folder, Postgres(fsync=True, autovacuum=True) as postgres:
         server = psutil.Process(int((postgres.folder / "data/postmaster.pid").read_text().split()[0]))
         with Nodes(Path(folder), postgres) as nodes:
             if options.pgbouncer:

@@ -118,7 +118,7 @@ async def filled(stack: ExitStack, count: int, postgres: Postgres | None) -> Gat
 async def measure(database: str) -> bool:
     """Print the figures, and return whether they all meet the targets."""
     with ExitStack() as stack:
-        postgres = stack.enter_context(Postgres()) if database == "postgres" else None
+        postgres = stack.enter_context(Postgres(autovacuum=True)) if database == "postgres" else None
         clients = [(await filled(stack, count, postgres)).client() for count in SIZES]
         print(f"{database:38}{SIZES[0]:>9,}{SIZES[1]:>9,}   growth   results")
         met = True

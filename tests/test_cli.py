@@ -3,12 +3,14 @@
 import json
 import socket
 import subprocess
-import sys
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pytest
 
 from tests.packaging.installed import environment
-from tests.support.gateway import KEY, Gateway, provider_config
+from tests.support.forked import Forked
+from tests.support.gateway import COMMAND, KEY, Gateway, provider_config
 from tests.support.provider import DEFAULT_ANSWER, Provider
 from tests.support.waiting import PATIENCE
 from turngate import __version__
@@ -16,12 +18,18 @@ from turngate import __version__
 
 @pytest.fixture
 def turngate(tmp_path):
-    def turngate(*arguments, toml=None, **variables):
+    def turngate(*arguments, toml=None, fork=True):
         if toml is not None:
             (tmp_path / "turngate.toml").write_text(toml, encoding="utf-8")
-        command = [sys.executable, "-m", "turngate", *map(str, arguments)]
-        options = {"capture_output": True, "text": True, "timeout": PATIENCE}
-        return subprocess.run(command, cwd=tmp_path, env=environment(**variables), **options)
+        with NamedTemporaryFile("w+") as out, NamedTemporaryFile("w+") as err:
+            options = {"cwd": tmp_path, "env": environment(), "stdout": out, "stderr": err}
+            words = [str(argument) for argument in arguments]
+            process = Forked(words, **options) if fork else subprocess.Popen([*COMMAND, *words], **options)
+            try:
+                code = process.wait(PATIENCE)
+            finally:
+                process.kill()
+            return subprocess.CompletedProcess(words, code, *(Path(f.name).read_text() for f in (out, err)))
 
     return turngate
 
@@ -34,7 +42,7 @@ def only_line(done):
 
 
 def test_the_version_is_shown(turngate):
-    done = turngate("--version")
+    done = turngate("--version", fork=False)
     assert (done.returncode, done.stdout) == (0, f"turngate {__version__}\n")
 
 
@@ -74,7 +82,7 @@ def test_a_missing_file_gets_one_line(turngate):
 def test_a_taken_port_gets_one_line_and_no_data_folder(turngate, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        line = only_line(turngate("serve", "--port", port))
+        line = only_line(turngate("serve", "--port", port, fork=False))
     assert f"port {port}: Address already in use" in line
     assert list(tmp_path.iterdir()) == []
 
@@ -104,9 +112,10 @@ async def test_the_start_up_message_gives_the_console_and_warns_of_the_demo_mode
     assert str(gateway.data_dir / "operator.key") in access
 
 
-def test_the_start_up_message_names_a_chosen_model_and_no_key(start_gateway, provider):
+async def test_the_start_up_message_names_a_chosen_model_any_free_port_and_no_key(start_gateway, provider):
     config = {**provider_config(provider), "auth": {"api_keys": [KEY]}}
-    gateway = start_gateway(config, args=["--model", "main/from-the-flag"])
+    gateway = start_gateway(config, args=["--model", "main/from-the-flag", "--port", "0"])
+    assert await gateway.create()
     assert gateway.output.splitlines()[2].split() == ["model:", "main/from-the-flag"]
     assert "key-for-tests" not in gateway.output + gateway.log
 

@@ -8,10 +8,9 @@ import tomllib
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-import httpx
 from playwright.async_api import expect
 
-from tests.packaging.installed import environment, run
+from tests.packaging.installed import answers, environment, run
 from tests.support import manual
 from tests.support.browser import chromium, profile
 from tests.support.ports import free_port
@@ -39,10 +38,7 @@ def command(line):
 async def web_server(line, origin, gateway):
     def is_ready():
         assert process.poll() is None, process.stderr.read()
-        try:
-            return httpx.get(origin, trust_env=False).is_success
-        except httpx.TransportError:
-            return False
+        return answers(origin)
 
     options = {"cwd": gateway.folder, "env": environment(TURNGATE_URL=gateway.url), "text": True}
     with subprocess.Popen(command(line), stderr=subprocess.PIPE, **options) as process:

@@ -18,7 +18,6 @@ from benchmarks.chaos.model import MCP_SERVER
 from tests.support.gateway import KEY, Gateway, provider_config
 from tests.support.link import Link
 from tests.support.nginx import nginx
-from tests.support.ports import free_port
 from tests.support.postgres import Postgres
 
 LIMITS = {
@@ -55,11 +54,9 @@ class Deployment(contextlib.AsyncExitStack):
         limits = LIMITS | BROKEN_LIMITS if broken else LIMITS
         config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": limits}
         config |= {"mcp": {MCP_SERVER: {"url": mcp_url}}, "agents": {"default": {"mcp": [MCP_SERVER]}}}
-        nodes: list[Any] = [
-            Gateway(folder / f"node-{n}", dict(config), port=free_port()) for n in range(count)
-        ]
+        nodes: list[Any] = [Gateway(folder / f"node-{n}", dict(config)) for n in range(count)]
         if count > 1:
-            self._postgres = self.enter_context(Postgres())
+            self._postgres = self.enter_context(Postgres(autovacuum=True))
             self._link(nodes, self._postgres.new_database())
         self.push_async_callback(self._stop)
         for node in nodes:

@@ -41,7 +41,7 @@ async def test_a_frozen_link_between_nodes_ends_in_a_refusal_and_a_log_line(node
             "auth": {"api_keys": [KEY]},
         }
         holder = nodes.enter_context(Gateway(nodes.folder / "holder", config, port=port))
-        entry = nodes.start({"lease": 4})
+        entry = nodes.start()
         session_id, _ = await waiting_turn(holder)
         path = f"/v1/sessions/{session_id}"
         async with entry.socket(session_id) as socket:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.cluster.nodes import CLICK, LEASE, Nodes, answer_path, assert_whole, rest_of, waiting_turn
+from tests.cluster.nodes import CLICK, Nodes, answer_path, assert_whole, rest_of, waiting_turn
 from tests.support.gateway import provider_config
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.provider import Call, Gate, Pause
@@ -20,7 +20,8 @@ async def is_ready(node):
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=lambda fault: fault.name)
 async def test_a_turn_that_waits_on_a_tool_finishes_on_the_survivor(nodes, fault):
-    owner, survivor = nodes.start(), nodes.start()
+    lease = 12  # The turn must end within two, and the second leaves room for a busy machine.
+    owner, survivor = (nodes.start({"lease": lease}) for _ in range(2))
     session_id, request = await waiting_turn(owner)
     claim = {"requestId": request["requestId"], "claimKey": "the-one-run"}
     async with (
@@ -38,7 +39,7 @@ async def test_a_turn_that_waits_on_a_tool_finishes_on_the_survivor(nodes, fault
         assert (await after.refused("tool/claim", **claim | {"claimKey": "a-second-run"})).kind == "claimed"
         await after.call("tool/respond", **claim, content="clicked")
         assert (await after.next("turn/completed"))["stopReason"] == "completed"
-    assert time.monotonic() - began < 2 * LEASE
+    assert time.monotonic() - began < 2 * lease
     assert "clicked" in after.text
     assert nodes.holder(session_id) == survivor.config["node_url"]
 

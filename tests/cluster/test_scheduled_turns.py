@@ -8,7 +8,7 @@ from turngate.protocol.clock import iso
 
 
 async def test_each_turn_starts_once_whether_its_node_lives_leaves_or_dies(nodes):
-    killed, drained, *survivors = (nodes.start({"lease": 2}) for _ in range(4))
+    killed, drained, *survivors = (nodes.start() for _ in range(4))
     sessions = [
         (node, (await node.create())["id"]) for node in (killed, drained, *survivors) for _ in range(2)
     ]

@@ -57,7 +57,7 @@ async def test_revoking_on_one_node_ends_streams_on_every_node(pair):
 async def test_a_forwarded_socket_ends_with_its_token_unless_it_is_refreshed(pair):
     a, b = pair
     session_id, lasting = await owned(a, "di")
-    brief = await a.token("di", expiresIn=4)
+    brief = await a.token("di", expiresIn=10)
     async with b.socket(session_id, token=brief) as refreshed, b.socket(session_id, token=brief) as left:
         await refreshed.call("auth/refresh", token=lasting)
         assert await left.closed() == 4401

@@ -44,11 +44,14 @@ async def test_a_client_that_stops_reading_misses_nothing(nodes, provider, stall
 
     before = process.memory_info().rss
     async with entry.connect(session_id, after=0) as slow:
-        async with owner.socket(session_id, after=0) as quick:  # time enough to have sent it all
-            await quick.wait(lambda: len(quick.events) == head)
-        assert process.memory_info().rss - before < TURNS * len(ANSWER.text) / 4
+        # Either is time enough to have sent it all.
         if stall_timeout == 5:
             await until(dropped)
+        else:
+            async with owner.socket(session_id, after=0) as quick:
+                await quick.wait(lambda: len(quick.events) == head)
+        assert process.memory_info().rss - before < TURNS * len(ANSWER.text) / 4
+        if stall_timeout == 5:
             with pytest.raises(ConnectionClosed):
                 await read(slow)
             assert slow.close_code == 1013

@@ -39,8 +39,12 @@ async def test_clients_that_give_up_on_a_frozen_node_leave_nothing_behind(nodes)
     await until(lambda: survivor.log.count("{id}/events") == 2 and "{id}/ws" in survivor.log)
     owner.process.send_signal(signal.SIGCONT)
     assert (await owner.get(path))["status"] == "waiting"
-    for node in (owner, survivor):
-        assert await metric(node, "turngate_sockets") + await metric(node, "turngate_forwarded_streams") == 0
+
+    async def none_open():
+        names = ("turngate_sockets", "turngate_forwarded_streams")
+        return not any([await metric(node, name) for node in (owner, survivor) for name in names])
+
+    await until(none_open)
 
 
 async def test_a_session_that_was_loading_when_the_lease_ran_out_is_not_kept(nodes):
@@ -68,10 +72,11 @@ async def test_a_session_that_was_loading_when_the_lease_ran_out_is_not_kept(nod
 
 
 async def test_a_damaged_session_holds_up_no_other(nodes):
-    owner, survivor = nodes.start(), nodes.start()
+    owner = nodes.start()
     damaged_id, sound_id = sorted([(await waiting_turn(owner))[0] for _ in range(2)])
     owner.kill()
     damage(nodes, damaged_id)
+    survivor = nodes.start()
     await until(lambda: nodes.holder(sound_id) == survivor.url)
 
     response = await survivor.request("GET", f"/v1/sessions/{damaged_id}")

@@ -16,6 +16,7 @@ from tests.support import manual
 from tests.support.gateway import KEY
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres
+from tests.support.waiting import PATIENCE
 
 BACKUP_PAGE = "docs/guides/backup.md"
 AUTH = {"auth": {"api_keys": [KEY]}}
@@ -104,7 +105,7 @@ async def test_the_mounted_app_serves_a_turn_and_stops_with_a_stream_open(tmp_pa
     command = [sys.executable, "-m", *shlex.split(manual.blocks(page, "sh", after=heading)[0])]
     options = {"cwd": tmp_path, "env": environment(TURNGATE_AUTH__API_KEYS=KEY)}
     async with (
-        httpx.AsyncClient(headers={"Authorization": f"Bearer {KEY}"}) as http,
+        httpx.AsyncClient(headers={"Authorization": f"Bearer {KEY}"}, timeout=PATIENCE) as http,
         # uvicorn ends by raising the signal that stopped it.
         serving(
             [*command, "--port", str(port)], port, tmp_path / "log", "/agents", -signal.SIGTERM, **options

@@ -10,6 +10,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 
 from tests.access.test_jwks import KeyServer, config, published, signed
+from tests.packaging.installed import http
 from tests.support.gateway import KEY, provider_config
 from tests.support.nginx import nginx
 from tests.support.ports import free_port
@@ -50,8 +51,8 @@ async def test_heartbeats_keep_quiet_streams_open_and_the_first_token_is_not_hel
     ):
         async with (
             asyncio.timeout(PATIENCE),
-            httpx.AsyncClient(timeout=None) as http,
-            http.stream("GET", f"{proxy.url}/v1/sessions/{session['id']}/events", headers=SSE) as stream,
+            httpx.AsyncClient(timeout=None) as client,
+            client.stream("GET", f"{proxy.url}/v1/sessions/{session['id']}/events", headers=SSE) as stream,
             socket_to(proxy, session) as socket,
             socket_to(control_proxy, control) as control_socket,
         ):
@@ -73,7 +74,7 @@ async def test_a_node_that_is_down_is_passed_over_and_large_bodies_get_through(s
         async with Client(proxy.url, KEY, patience=0) as client:
             session = await client.create_session()
             assert (await session.ask("hello", context="x" * 2**21)).stop_reason == "completed"
-        too_large = httpx.post(f"{proxy.url}/v1/sessions", headers=HEADERS, content=b" " * (2**24 + 1))
+        too_large = http("POST", f"{proxy.url}/v1/sessions", headers=HEADERS, content=b" " * (2**24 + 1))
         assert too_large.json()["kind"] == "too_large"
         assert "Connection refused" in proxy.log.read_text()
         assert KEY not in proxy.log.read_text()
@@ -85,8 +86,8 @@ async def test_the_consoles_own_origin_passes_through_the_proxy(start_gateway):
     with nginx([gateway.url]) as proxy:
         async with socket_to(proxy, session, origin=proxy.url) as socket:
             assert "session/attached" in await socket.recv()
-        foreign = httpx.post(
-            f"{proxy.url}/v1/sessions", headers={**HEADERS, "Origin": "https://other.example"}
+        foreign = http(
+            "POST", f"{proxy.url}/v1/sessions", headers={**HEADERS, "Origin": "https://other.example"}
         )
         assert foreign.status_code == 403
 
@@ -130,7 +131,7 @@ class NameServer(asyncio.DatagramProtocol):
 
 async def test_a_node_that_comes_back_at_another_address_is_found():
     async def served():
-        async with httpx.AsyncClient(trust_env=False, timeout=PATIENCE) as client:
+        async with httpx.AsyncClient(trust_env=False, verify=False, timeout=PATIENCE) as client:
             return (await client.get(f"{proxy.url}/healthz")).is_success
 
     async def node(reader, writer):

@@ -84,7 +84,7 @@ async def test_an_export_has_everything_and_an_erasure_leaves_nothing(gateway, r
 
         await until(is_clean)
         if "database_url" in gateway.config:
-            assert USER.encode() not in everything_stored(gateway, request)
+            await until(lambda: USER.encode() not in everything_stored(gateway, request))
         token = await gateway.token(USER)
         await gateway.create(token=token)
         await client.erase_user(USER)

@@ -135,8 +135,8 @@ async def test_failing_receivers_hold_up_nothing_and_are_given_up(start_gateway,
         return await asyncio.gather(*found)
 
     async def settled():
-        queued = await metric(gateway, "turngate_webhook_queue", receiver="0")
-        return queued == turns and await counts("dropped") == [0, 0, turns, turns, turns + 1, 1]
+        queued = [await metric(gateway, "turngate_webhook_queue", receiver=number) for number in "01"]
+        return queued == [turns, 0] and await counts("dropped") == [0, 0, turns, turns, turns + 1, 1]
 
     await until(settled)
     assert await counts("delivered") == [0, turns, 0, 0, 0, 0]

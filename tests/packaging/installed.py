@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 from contextlib import asynccontextmanager, suppress
 
@@ -42,6 +43,20 @@ def run(*command, env=None, **options):
     return done
 
 
+def http(method, url, **options):
+    """A patient request to loopback. Loading the CA bundle would cost more than the request."""
+    return httpx.request(method, url, timeout=PATIENCE, verify=False, trust_env=False, **options)
+
+
+def answers(url):
+    """For polling, so it costs next to nothing while the port is closed."""
+    address = httpx.URL(url)
+    with suppress(OSError, httpx.TransportError):
+        socket.create_connection((address.host, address.port)).close()
+        return http("GET", url).is_success
+    return False
+
+
 @asynccontextmanager
 async def serving(command, port, log, prefix="", exit_code=0, **options):
     """Run a command that serves on `port`, and see that SIGTERM to that very process stops it cleanly."""
@@ -49,10 +64,7 @@ async def serving(command, port, log, prefix="", exit_code=0, **options):
 
     def is_ready():
         assert process.poll() is None, log.read_text()
-        try:
-            return httpx.get(f"{url}/readyz").is_success
-        except httpx.TransportError:
-            return False
+        return answers(f"{url}/readyz")
 
     with log.open("wb") as output:
         process = subprocess.Popen(command, stdout=output, stderr=output, **options)

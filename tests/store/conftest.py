@@ -3,6 +3,7 @@ import pytest
 from tests.support.pgbouncer import pgbouncer
 from tests.support.postgres import Postgres
 from turngate.store.factory import make_store
+from turngate.store.sqlite import sweeper
 
 
 @pytest.fixture(scope="session")
@@ -18,10 +19,10 @@ def database_url(postgres):
 
 @pytest.fixture
 async def open_store(tmp_path):
-    """Opens stores on one data folder, and closes them after the test."""
+    """Opens stores on one data folder, and closes them after the test. Nothing renews their leases."""
     opened = []
 
-    async def start(database_url=None, *, node_url="http://a", lease=20):
+    async def start(database_url=None, *, node_url="http://a", lease=3600):
         store = make_store(tmp_path / "data", database_url, node_url=node_url, lease=lease, synchronous=False)
         await store.open()
         opened.append(store)
@@ -30,6 +31,12 @@ async def open_store(tmp_path):
     yield start
     for store in opened:
         await store.close()
+
+
+@pytest.fixture
+def no_sweeps(monkeypatch):
+    """For a test that must find a SQLite store as its last write left it, however long the test takes."""
+    monkeypatch.setattr(sweeper, "SWEEP_INTERVAL", 3600)
 
 
 @pytest.fixture(scope="session")

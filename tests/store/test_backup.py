@@ -120,6 +120,7 @@ def change(file, statement):
     ],
     ids=["empty", "truncated", "text", "record", "journal", "newer", "missing"],
 )
+@pytest.mark.usefixtures("no_sweeps")
 async def test_a_bad_backup_is_refused_and_the_store_is_left_alone(open_store, tmp_path, spoil, words):
     store, folder, file = await open_store(), tmp_path / "data", tmp_path / "backup"
     await fill(store)

@@ -239,18 +239,17 @@ async def test_all_but_ephemeral_sessions_outlive_the_process(open_store, backen
     await create(store, "s", key="k", log=frames(1, 2), records={"r": b"v"})
     await create(store, "e", key="ek", log=frames(1, 2), ephemeral=True, open=True)
     await store.sessions.commit([Batch("e", 1, 3, usage=[used("t", 5)])])
-    for _ in range(2):
-        await store.tokens.revoke("ann")
-    revoked_at = time.time()
+    await store.tokens.revoke("ann")
+    before = time.time()
+    await store.tokens.revoke("ann")
+    revoked_at = pytest.approx(before, abs=time.time() - before)
     secret = await store.tokens.secret()
     await store.close()
 
     store = await open_store(backend)
     await store.ping()
     assert (await store.tokens.secret(), len(secret)) == (secret, 32)
-    assert await store.tokens.revocations(["ann", "bob"]) == {
-        "ann": Revocation(2, pytest.approx(revoked_at, abs=5))
-    }
+    assert await store.tokens.revocations(["ann", "bob"]) == {"ann": Revocation(2, revoked_at)}
     assert (
         await store.sessions.commit([Batch("s", await store.sessions.acquire("s"), 3, frames(3, 1))]) == set()
     )

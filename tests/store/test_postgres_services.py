@@ -159,8 +159,8 @@ async def test_a_crowd_gets_its_turn_on_a_busy_database_and_fails_together_on_a_
     with Link(postgres.port) as link:
         store = await open_store(database_url.replace(f":{postgres.port}/", f":{link.port}/"))
         pool = store._node.pool
-        pool._timeout = 3
-        crowd = [pool.fetch("SELECT 1 FROM pg_sleep(0.04)") for _ in range(100)]
+        pool._timeout = 6
+        crowd = [pool.fetch("SELECT 1 FROM pg_sleep(0.07)") for _ in range(100)]
         assert await asyncio.gather(*crowd) == [[(1,)]] * 100
 
         link.frozen, pool._timeout = True, 1

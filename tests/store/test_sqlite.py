@@ -48,6 +48,8 @@ def in_another_process(folder, body):
         from tests.store.samples import *
         from turngate.store.base import *
         from turngate.store.factory import make_store
+        from turngate.store.sqlite import sweeper
+        sweeper.SWEEP_INTERVAL = 3600
         async def main():
             store = make_store(Path(sys.argv[1]), None, node_url=None, lease=10, synchronous=False)
             await store.open()
@@ -196,8 +198,7 @@ def keys_by_session(folder):
 
 @pytest.mark.parametrize("ending", ["waiting", "closing"])
 async def test_no_text_or_key_of_a_deleted_session_stays_in_any_file(request, open_store, folder, ending):
-    if ending == "waiting":
-        request.getfixturevalue("quick_sweeps")
+    request.getfixturevalue("quick_sweeps" if ending == "waiting" else "no_sweeps")
     store, chance = await open_store(), random.Random(3)
     live, keys = {}, {}
     for round_ in range(3):  # enough for the pages of every table to split, merge and be reused
@@ -258,7 +259,7 @@ async def test_a_backup_taken_while_running_has_every_commit(open_store, folder,
     await restored.close()
 
 
-async def test_no_question_takes_more_steps_in_a_larger_store(folder):
+async def test_no_question_takes_more_steps_in_a_larger_store(no_sweeps, folder):
     store = SqliteStore(folder, synchronous=False)
     await store.open()
     await create(store, "long", tags=("rare", "all"), open=True, at=0.0)

@@ -35,6 +35,7 @@ import tomli_w
 from websockets.asyncio.client import connect
 
 from tests.support.forked import Forked
+from tests.support.ports import free_port
 from tests.support.sockets import RpcError, Socket
 from tests.support.stdio import NO_CA_BUNDLE
 from tests.support.waiting import PATIENCE, until
@@ -65,7 +66,7 @@ class Gateway:
         self.config = config or {}
         self.env = env or {}
         self.args = list(args)
-        self.port = port
+        self.port = port or free_port()
         self.command = command or COMMAND
         self.data_dir = self.folder / "data"
         self.process = None

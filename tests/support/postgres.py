@@ -1,5 +1,6 @@
 """A real, throwaway PostgreSQL server on loopback."""
 
+import functools
 import glob
 import os
 import pwd
@@ -21,12 +22,25 @@ def find_programs():
     return next((Path(program).resolve().parent for program in found if program), None)
 
 
+@functools.cache
+def _initialized():
+    """A temporary folder with what `initdb` makes. Each server starts from a copy, which is far cheaper."""
+    kept, server = tempfile.TemporaryDirectory(prefix="turngate-initdb-"), Postgres()
+    server.folder = Path(kept.name)
+    (server.folder / "password").write_text(PASSWORD)
+    server.own(server.folder)
+    server.own(server.folder / "password")
+    server.run("initdb", "-D", "data", "-U", "turngate", "--pwfile=password", "-A", "md5", "-E", "UTF8", "-N")
+    return kept
+
+
 class Postgres:
     """Use as a context manager. `new_database()` gives the URL of an empty database."""
 
-    def __init__(self, *, fsync=False):
+    def __init__(self, *, fsync=False, autovacuum=False):
+        """Autovacuum would keep visiting the database of every test that has ended."""
         self.programs = need(find_programs(), "PostgreSQL is not installed")
-        self._fsync = "on" if fsync else "off"
+        self._settings = f"-c fsync={fsync:d} -c autovacuum={autovacuum:d} -c max_connections=200"
         self.account = {}
         if os.geteuid() == 0:  # the server refuses to run as root
             nobody = pwd.getpwnam("nobody")
@@ -34,13 +48,8 @@ class Postgres:
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="turngate-pg-"))
-        (self.folder / "password").write_text(PASSWORD)
-        if self.account:
-            os.chown(self.folder, self.account["user"], self.account["group"])
-            os.chown(self.folder / "password", self.account["user"], self.account["group"])
-        self.run(
-            "initdb", "-D", "data", "-U", "turngate", "--pwfile=password", "-A", "md5", "-E", "UTF8", "-N"
-        )
+        self.own(self.folder)
+        subprocess.run(["cp", "-Rp", f"{_initialized().name}/data", self.folder], check=True)
         self.port = free_port()
         self.start()
         return self
@@ -49,6 +58,10 @@ class Postgres:
         if (self.folder / "data/postmaster.pid").exists():
             self.stop("immediate")
         shutil.rmtree(self.folder)
+
+    def own(self, path):
+        if self.account:
+            os.chown(path, self.account["user"], self.account["group"])
 
     def run(self, program, *arguments):
         """Run one of PostgreSQL's programs in the server's folder, and return what it printed."""
@@ -65,7 +78,7 @@ class Postgres:
         return done.stdout.strip()
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync} -c max_connections=200"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' {self._settings}"
         self.run("pg_ctl", "-D", "data", "-l", "server.log", "-o", options, "-w", "start")
 
     def stop(self, mode="fast"):

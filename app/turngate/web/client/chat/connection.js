@@ -42,16 +42,18 @@ export class ChatConnection {
     return this.connectsItself && !this.#attribute("session-id") && !this.#pinned;
   }
 
-  /** Connect, unless that is done or under way. */
-  start() {
-    if (this.connectsItself) this.ready().catch(() => {}); // `state` has the error
+  /** Connect, unless that is done or under way. With `quietly`, `state` keeps the last failure meanwhile. */
+  start(quietly) {
+    if (this.connectsItself) this.ready(undefined, quietly).catch(() => {}); // `state` has the error
   }
 
   /** The session, which is opened or created if need be. `first` is the message that needs it. */
-  async ready(first) {
+  async ready(first, quietly) {
     if (this.session && (this.#lent || this.state.connection !== "closed")) return this.session;
     const create = this.#host.createSession;
     if (!this.connectsItself && !create) throw new Error("<turngate-chat> needs token-url, token or session");
+    if (!quietly && this.state.connection !== "connecting")
+      this.#set({ ...this.state, connection: "connecting", error: null });
     return (this.#opening ??= this.#open(async () =>
       this.connectsItself ? this.#connect() : create(first),
     ));
@@ -126,7 +128,6 @@ export class ChatConnection {
 
   #open(open) {
     clearTimeout(this.#retry);
-    this.#set({ ...this.state, connection: "connecting", error: null });
     const opening = open().then(
       (session) => {
         if (this.#opening !== opening) {
@@ -142,7 +143,7 @@ export class ChatConnection {
         if (this.#opening !== opening) throw closedError();
         this.#opening = null;
         this.#set(this.connectsItself ? { ...this.state, connection: "closed", error } : NO_SESSION);
-        if (error.retryable) this.#retry = setTimeout(() => this.start(), backoff(++this.#failures));
+        if (error.retryable) this.#retry = setTimeout(() => this.start(true), backoff(++this.#failures));
         throw error;
       },
     );

@@ -8,6 +8,8 @@ export class Draft {
   /** What is in the message box. Attachments last only as long as the page. */
   text = "";
   attachments = [];
+  /** The text in each open editor, by the id of the turn whose message it would replace. */
+  edits = {};
   /** Messages that were sent and are not confirmed: `{key, text, attachments, steer, replaces, options, sessionId}`. */
   outbox = [];
   /** A message that went back in the box, and may have arrived. Sent again unchanged, it keeps its key. */
@@ -23,11 +25,14 @@ export class Draft {
   }
 
   reloadText() {
-    withSessionStorage((storage) => (this.text = parseJson(storage.getItem(this.#item) ?? "")?.text ?? ""));
+    withSessionStorage((storage) => {
+      const { text = "", edits = {} } = parseJson(storage.getItem(this.#item) ?? "") ?? {};
+      Object.assign(this, { text, edits });
+    });
   }
 
   get isEmpty() {
-    return !this.text && !this.attachments.length && !this.outbox.length;
+    return !this.text && !this.attachments.length && !this.outbox.length && !Object.keys(this.edits).length;
   }
 
   save() {
@@ -36,8 +41,13 @@ export class Draft {
       attachments: [],
       lostFiles: message.lostFiles || attachments.length > 0,
     });
-    const { text, outbox, doubtful } = this;
-    const json = JSON.stringify({ text, outbox: outbox.map(stored), doubtful: doubtful && stored(doubtful) });
+    const { text, edits, outbox, doubtful } = this;
+    const json = JSON.stringify({
+      text,
+      edits,
+      outbox: outbox.map(stored),
+      doubtful: doubtful && stored(doubtful),
+    });
     withSessionStorage((storage) => {
       // If there is no room for the new one, the old one must not come back.
       storage.removeItem(this.#item);
@@ -52,12 +62,22 @@ export class Draft {
     this.save();
   }
 
+  /** An edit of a message that is not among `messages` has no editor, so its text goes in the box. */
+  putBackStrandedEdits(messages) {
+    for (const [turnId, text] of Object.entries(this.edits)) {
+      if (messages.some((message) => message.turnId === turnId)) continue;
+      delete this.edits[turnId];
+      this.putBack({ text, attachments: [] });
+    }
+  }
+
   /** Take over all that `other` holds. */
   absorb(other) {
     this.outbox.push(...other.outbox.splice(0));
     this.text = [this.text, other.text].filter(Boolean).join("\n");
     this.attachments.push(...other.attachments.splice(0));
-    other.text = "";
+    Object.assign(this.edits, other.edits);
+    Object.assign(other, { text: "", edits: {} });
     other.save();
     this.save();
   }

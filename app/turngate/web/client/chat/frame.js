@@ -143,6 +143,7 @@ export function frameView(chat) {
     newChat.disabled = !state.messages.length;
     launcher.classList.toggle("attention", state.approvals.length > 0);
     element.classList.toggle("busy", chat.busy);
+    if (connection.session) chat.outbox.draft.putBackStrandedEdits(state.messages);
     conversation.update();
     approvals.update(state.approvals);
     composer.update();

@@ -8,7 +8,7 @@ export function userMessageView(chat) {
   const bubble = h("p", { class: "bubble", part: "bubble", dir: "auto" });
   const note = h("p", { class: "muted" });
   const attached = attachedView(chat, labels.attachedImage);
-  const edit = iconButton("edit", labels.editMessage, () => openEditor(chat, message, line), "edit");
+  const edit = iconButton("edit", labels.editMessage, () => openEditor(chat, message, line).focus(), "edit");
   const cancel = iconButton("close", labels.cancelMessage, () => chat.cancel(message), "cancel");
   const line = h("div", { class: "said" }, edit, cancel, bubble);
   let message;
@@ -20,20 +20,28 @@ export function userMessageView(chat) {
     // A steer is part of a turn, so to replace it would drop that turn's question.
     edit.hidden = message.status !== "done" || row.isSteer || Boolean(message.origin) || !message.turnId;
     cancel.hidden = message.status !== "queued";
+    const wasOpen = !edit.hidden && !chat.readonly && message.turnId in chat.outbox.draft.edits;
+    if (wasOpen && !line.hidden) openEditor(chat, message, line);
   };
   return { elements: [attached.element, line, note], update };
 }
 
-/** Put an editor after `line`, which is hidden meanwhile. */
+/** Put an editor after `line`, which is hidden meanwhile. Returns its text box. */
 function openEditor(chat, message, line) {
-  const { labels } = chat;
+  const { labels, outbox } = chat;
   const box = h("textarea", {
     rows: 1,
     dir: "auto",
     "aria-label": labels.editMessage,
-    oninput: () => fitToText(box),
+    oninput: () => {
+      outbox.draft.edits[message.turnId] = box.value;
+      outbox.draft.save();
+      fitToText(box);
+    },
   });
   const close = () => {
+    delete outbox.draft.edits[message.turnId];
+    outbox.draft.save();
     editor.remove();
     line.hidden = false;
     line.firstChild.focus();
@@ -60,7 +68,8 @@ function openEditor(chat, message, line) {
   };
   line.hidden = true;
   line.after(editor);
-  box.value = message.text;
-  fitToText(box);
-  box.focus();
+  box.value = outbox.draft.edits[message.turnId] ?? message.text;
+  // An editor that reopens with its message is in the page only once the whole list is drawn.
+  queueMicrotask(() => fitToText(box));
+  return box;
 }

@@ -80,4 +80,4 @@ async def test_with_no_config_no_file_is_read_and_no_slow_library_is_loaded(tmp_
         assert (await runtime.run_turn(await runtime.start_session(), "hello")).text == "hello"
     loaded = set(runtime.stderr.decode().split())
     assert "msgspec" in loaded
-    assert not loaded & {"aiohttp", "pydantic", "typer"}
+    assert not loaded & {"aiohttp", "pydantic", "pydantic_core", "typer"}

@@ -9,11 +9,12 @@ import operator
 import time
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
-
-from pydantic_core import SchemaError, SchemaValidator, core_schema
+from typing import TYPE_CHECKING, Any
 
 from turngate.protocol.jsonio import JsonObject, encode
+
+if TYPE_CHECKING:
+    from pydantic_core import SchemaValidator
 
 MAX_DEPTH = 64
 MAX_CPU_SECONDS = 0.5
@@ -136,7 +137,9 @@ def _quote(value: Any) -> str:
 
 
 @lru_cache(maxsize=64)
-def _matcher(pattern: str) -> SchemaValidator | None:
+def _matcher(pattern: str) -> "SchemaValidator | None":
+    from pydantic_core import SchemaError, SchemaValidator, core_schema  # It would slow every start-up.
+
     try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
     except SchemaError:

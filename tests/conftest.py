@@ -1,12 +1,17 @@
+import gc
 import itertools
 from contextlib import ExitStack
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.support.gateway import Gateway
 from tests.support.provider import Provider
 
 Gateway.forks = True
+# Hypothesis would draw on the literals of every module imported so far, so that even seeded examples
+# would depend on which tests the worker has run. It has no setting for this.
+providers._get_local_constants = providers.Constants
 
 SLOWEST = (
     "tests/test_real_model",
@@ -26,6 +31,13 @@ def pytest_make_parametrize_id(val, argname):
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
+
+
+def pytest_collection_finish():
+    """A full collection would scan every test and library, and stop the running test for a second."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture

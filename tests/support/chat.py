@@ -13,7 +13,7 @@ PAY = {"name": "pay", "approval": True}
 TOOLS = [CLICK, LOOK, PAY]
 ONE_TURN_AT_A_TIME = {
     "kind": "builtin",
-    "command": [sys.executable, "-m", "turngate", "runtime", "--strict"],
+    "command": [sys.executable, "-m", "turngate.runtime", "--no-config", "--strict"],
     "max_processes": 1,
 }
 

@@ -9,10 +9,11 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-PRELOADED = [__name__, "turngate.cli", "turngate.server.serve", "jwt", "asyncpg"]
+PRELOADED = [__name__, "tests.support.warm_up"]
 _CONTEXT.set_forkserver_preload(PRELOADED)
 
 
@@ -58,3 +59,14 @@ class Forked:
         if self.returncode is None:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, number)
+
+
+def run(*arguments, cwd, env=None, timeout):
+    """As `subprocess.run` of the command, with its output captured as text."""
+    with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+        env = dict(os.environ if env is None else env)
+        process = Forked(arguments, cwd=cwd, env=env, stdout=out, stderr=err)
+        try:
+            return subprocess.CompletedProcess(process.args, process.wait(timeout), out.read(), err.read())
+        finally:
+            process.kill()

@@ -28,13 +28,14 @@ import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
 import tomli_w
 from websockets.asyncio.client import connect
 
-from tests.support.forked import Forked
+from tests.support import forked
 from tests.support.ports import free_port
 from tests.support.sockets import RpcError, Socket
 from tests.support.stdio import NO_CA_BUNDLE
@@ -61,7 +62,9 @@ class Gateway:
     prepare = None
     """A function that the forked process calls first."""
 
-    def __init__(self, folder, config=None, *, env=None, args=(), port=0, command=None, terminal=False):
+    def __init__(
+        self, folder, config=None, *, env=None, args=(), port=0, command=None, terminal=False, prelude=None
+    ):
         self.folder = Path(folder)
         self.config = config or {}
         self.env = env or {}
@@ -72,6 +75,8 @@ class Gateway:
         self.process = None
         self._terminal = os.openpty() if terminal else None
         """With `terminal`, stdout is one, and `link` is the console's address with its sign-in code."""
+        if prelude:  # Python source, for the forked process to run first
+            self.prepare = partial(exec, prelude, {})
 
     def __enter__(self):
         self.start()
@@ -101,7 +106,7 @@ class Gateway:
         with open(stdout, "w") as out, open(self.folder / "stderr", "a") as err:
             options = {"cwd": self.folder, "env": env, "stdout": out, "stderr": err}
             if self.forks and self.command is COMMAND and "PYTHONPATH" not in self.env:
-                self.process = Forked(arguments, prepare=self.prepare, **options)
+                self.process = forked.Forked(arguments, prepare=self.prepare, **options)
             else:
                 self.process = subprocess.Popen([*self.command, *arguments], **options)
 
@@ -127,6 +132,11 @@ class Gateway:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def run(self, *arguments):
+        """Another `turngate` command, on this gateway's configuration and data. A `CompletedProcess`."""
+        (self.folder / "turngate.toml").write_text(tomli_w.dumps(self.config))
+        return forked.run(*arguments, "--data-dir", self.data_dir, cwd=self.folder, timeout=PATIENCE)
 
     @property
     def key(self):

@@ -2,10 +2,17 @@
 
 import shutil
 
+import psutil
+
 
 def save_disk(gateway, folder):
     """Whatever the gateway writes after this is lost in `cut_power`."""
-    return shutil.copytree(gateway.data_dir, folder / "on-disk", ignore=shutil.ignore_patterns("runtimes"))
+    process, ignore = psutil.Process(gateway.process.pid), shutil.ignore_patterns("runtimes")
+    process.suspend()  # A checkpoint between two of the files would leave what no power cut does.
+    try:
+        return shutil.copytree(gateway.data_dir, folder / "on-disk", ignore=ignore)
+    finally:
+        process.resume()
 
 
 def cut_power(gateway, saved):

@@ -185,6 +185,7 @@ class Provider:
 
     def reset(self):
         """Forget the script and the records, between tests that share the server."""
+        asyncio.run_coroutine_threadsafe(_take_what_has_arrived(), self._loop).result()
         with self._lock:
             self._queue.clear()
         self.respond, self.vendor, self.pages = None, None, {}
@@ -264,6 +265,12 @@ class Provider:
                     return _listed(pieces)
         answer = self.respond(request) if self.respond else None
         return _listed(DEFAULT_ANSWER if answer is None else answer)
+
+
+async def _take_what_has_arrived():
+    """A request that an earlier test left unread would use up a reply of the next."""
+    for _ in range(20):  # Accepting it, reading it and choosing its reply take a few passes each.
+        await asyncio.sleep(0)
 
 
 def _listed(reply):

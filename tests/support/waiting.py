@@ -10,13 +10,14 @@ PATIENCE = float(os.environ.get("TURNGATE_TEST_TIMEOUT", 60))
 
 
 async def until(condition, timeout=PATIENCE):
-    """Poll `condition`, plain or async, and return its first true value."""
-    deadline = time.monotonic() + timeout
+    """Poll `condition`, plain or async, and return its first true value. A long wait polls less often."""
+    began = time.monotonic()
     while True:
         value = condition()
         if inspect.isawaitable(value):
             value = await value
         if value:
             return value
-        assert time.monotonic() < deadline, f"still waiting after {timeout} s for {condition}"
-        await asyncio.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"still waiting after {timeout} s for {condition}"
+        await asyncio.sleep(min(max(0.02, waited / 10), 0.1))

@@ -1,0 +1,24 @@
+"""Imported by the fork server, which so does once what each gateway would do on first use."""
+
+import inspect
+from importlib import import_module
+
+from turngate.protocol import frames
+
+for module in (
+    "asyncpg",
+    "encodings.idna",
+    "jsonschema_rs",
+    "jwt",
+    "turngate.cli",
+    "turngate.cluster.cluster",
+    "turngate.drivers.jan.driver",
+    "turngate.server.serve",
+    "turngate.store.postgres.store",
+    "turngate.tools.mcp.factory",
+    "uvicorn.lifespan.off",
+):
+    import_module(module)
+
+frames._frame_decoder()
+inspect.getsourcelines(import_module)  # FastAPI reads each route's source, with large patterns.

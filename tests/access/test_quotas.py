@@ -254,7 +254,7 @@ async def test_a_user_at_every_quota_does_not_hold_up_another(start_gateway, fla
     """Nothing of ann's ever ends here, so bob's turn cannot have waited for it."""
     limits = CONFIG["limits"] | {"turns_per_minute": 4, "requests_per_minute": 30, "tokens_per_day": 1}
     limits["drain_timeout"] = 0
-    command = [sys.executable, "-m", "turngate", "runtime", *flags]
+    command = [sys.executable, "-m", "turngate.runtime", "--no-config", *flags]
     runtimes = {"default": {"command": command, "min_processes": 2, "max_processes": 2}}
     gateway = start_gateway({**WAITING, "limits": limits, "runtimes": runtimes})
     ann, bob = await gateway.token("ann"), await gateway.token("bob")

@@ -1,15 +1,16 @@
 """The link that signs the console in, and `turngate token`."""
 
 import asyncio
-import subprocess
 import time
 
 import jwt
 import pytest
 
-from tests.support.gateway import COMMAND, KEY, Gateway
+from tests.support import forked
+from tests.support.gateway import KEY, Gateway
 from tests.support.ports import free_port
 from tests.support.refusals import refused
+from tests.support.waiting import PATIENCE
 from turngate.access.sign_in import CODE_LIFETIME, SignIn
 from turngate.protocol.errors import TurngateError
 
@@ -82,8 +83,7 @@ async def test_signing_out_ends_the_links_token_for_good_and_no_other(start_gate
 
 
 def token_command(folder, *arguments, **env):
-    command = [*COMMAND, "token", *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=60)
+    return forked.run("token", *arguments, cwd=folder, env=env, timeout=PATIENCE)
 
 
 async def test_the_token_command_uses_the_data_folder_or_the_variables(terminal, tmp_path):

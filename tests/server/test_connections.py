@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from tests.support.gateway import COMMAND, Gateway, provider_config
+from tests.support.gateway import Gateway, provider_config
 from tests.support.provider import Gate
 from tests.support.waiting import PATIENCE, until
 
@@ -61,7 +61,7 @@ async def test_a_request_that_is_not_http_gets_400(gateway):
 
 async def test_anonymous_connections_give_way_to_newer_ones_and_never_push_out_a_caller(start_gateway):
     open_files, extra = 200, 150
-    gateway = start_gateway(command=["sh", "-c", f'ulimit -n {open_files}; exec "$@"', "sh", *COMMAND])
+    gateway = start_gateway(prelude=f"from resource import *; setrlimit(RLIMIT_NOFILE, [{open_files}] * 2)")
     session_id = (await gateway.create())["id"]
     async with gateway.socket(session_id) as socket, contextlib.AsyncExitStack() as stack:
         readers = []

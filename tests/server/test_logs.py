@@ -12,7 +12,7 @@ MARK = "zebra-7731"
 
 
 def lines(gateway):
-    return [json.loads(line) for line in gateway.log.splitlines()]
+    return [json.loads(line) for line in gateway.log.split("\n")[:-1]]  # The last may be half written.
 
 
 async def line_with(gateway, **facts):

@@ -134,11 +134,8 @@ async def test_running_out_of_descriptors_is_logged_and_fails_readiness(start_ga
 
 
 async def test_a_gateway_whose_commit_task_has_died_says_so_and_leaves_nobody_waiting(tmp_path):
-    broken = (
-        "from turngate.sessions.lifecycle import SessionLifecycle; from turngate.cli import main;"
-        " SessionLifecycle.stored = None; main()"
-    )
-    gateway = Gateway(tmp_path, CONFIG, command=[sys.executable, "-c", broken])
+    broken = "from turngate.sessions.lifecycle import SessionLifecycle; SessionLifecycle.stored = None"
+    gateway = Gateway(tmp_path, CONFIG, prelude=broken)
     gateway.start()
     try:
         path = f"/v1/sessions/{(await gateway.create())['id']}"

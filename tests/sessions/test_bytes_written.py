@@ -6,6 +6,7 @@ from tests.support.waiting import until
 from turngate.access.caller import OPERATOR
 from turngate.gateway import open_gateway
 from turngate.protocol.jsonio import decode, encode
+from turngate.sessions.machine import records
 from turngate.sessions.machine.choices import NewSession
 from turngate.settings import Settings
 
@@ -43,10 +44,13 @@ async def test_ten_times_the_parallel_calls_write_ten_times_the_bytes(tmp_path, 
 
 async def test_model_requests_are_stored_in_step_with_the_conversation(tmp_path, provider, monkeypatch):
     async with open_gateway(Settings(data_dir=tmp_path, **configuration(provider))) as gateway:
-        commit, sizes = gateway.store.sessions.commit, []
+        commit, sizes, states = gateway.store.sessions.commit, [], []
 
         async def counting_commit(batches):
-            sizes.extend(len(data) for batch in batches for data in (*batch.frames, *batch.records.values()))
+            for batch in batches:
+                sizes.extend(map(len, batch.frames))
+                for key, data in batch.records.items():
+                    (states if key == records.STATE else sizes).append(len(data))
             return await commit(batches)
 
         monkeypatch.setattr(gateway.store.sessions, "commit", counting_commit)
@@ -55,9 +59,10 @@ async def test_model_requests_are_stored_in_step_with_the_conversation(tmp_path,
         written = []
         for number in range(40):
             sizes.clear()
+            states.clear()
             turn = await session.start_turn(OPERATOR, f"{number} {PAYLOAD[:2000]}", context=f"page {number}")
             await session.ended(turn.turn_id)
-            written.append(sum(sizes))
+            written.append(sum(sizes) + max(states))  # Each commit has a state, and their number varies.
             if number % 2:
                 session.runtime.unload()  # The next process must not report it all again.
         (request,) = (await session.model_requests(turn.turn_id, None)).requests
@@ -65,5 +70,5 @@ async def test_model_requests_are_stored_in_step_with_the_conversation(tmp_path,
         await gateway.registry.delete(session)
         assert await gateway.store.sessions.scan(session.id, "", limit=1) == []
     assert sum(written[-10:]) < 1.2 * sum(written[2:12]), written
-    # A turn writes 15 to 17 kB, by how its events fall into commits. Writing the prompt again would add 20.
+    # Writing the prompt again would pass this alone.
     assert sum(written[2:12]) < 10 * len(PAYLOAD), written

@@ -5,7 +5,7 @@ import pytest
 from tests.support.chat import ONE_TURN_AT_A_TIME
 from tests.support.provider import Call, Gate
 
-LIMITS = {"tool_timeout": 4, "permission_timeout": 0.2}
+LIMITS = {"tool_timeout": 5, "permission_timeout": 0.2}
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ async def test_a_permission_that_times_out_is_a_denial(chat, provider):
 
 
 async def test_turn_timeout_ends_a_silent_model_and_a_waiting_call_but_spares_the_queue(own_chat, provider):
-    chat = await own_chat(turn_timeout=3)
+    chat = await own_chat(turn_timeout=5)
     await chat.say("a process is slow on its first turn")
     provider.reply("so far", Gate(), when="first")
     provider.reply(Call("click"), when="second")

@@ -66,7 +66,8 @@ async def test_a_second_tab_cannot_allow_the_original_while_an_edit_is_checked(c
     asked = await chat.ask("pay", {"euros": 500})
     first, second = await chat.tab(), await chat.tab()
     editing = asyncio.ensure_future(decide(first, asked, args={"euros": 5}))
-    await second.call("ping")
+    for _ in range(2):  # The edit is sent during the first, so it has been read by the end of the second.
+        await second.call("ping")
     assert (await decide(second, asked, refused=True)).kind == "not_pending"
     await editing
     assert (await answer_pending(chat))["args"] == {"euros": 5}

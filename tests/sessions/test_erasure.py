@@ -45,9 +45,10 @@ async def test_delete_ends_the_turns_and_closes_every_stream(gateway, chat, prov
     )
     await tab.wait(lambda: len(tab.all("turn/accepted")) == 2)
     async with gateway.sse(chat.path + "/events") as stream:
+        replayed = [await anext(stream) for _ in range(len(tab.events))]
         assert (await gateway.request("DELETE", chat.path)).status_code == 204
         assert await tab.closed() == 4404
-        assert [frame async for frame in stream] == tab.events
+        assert replayed + [frame async for frame in stream] == tab.events
 
     assert [ending["stopReason"] for ending in tab.all("turn/completed")] == ["interrupted"] * 2
     assert [resolved["outcome"] for resolved in tab.all("request/resolved")] == ["unknown"]

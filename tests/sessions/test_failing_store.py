@@ -107,7 +107,8 @@ async def test_past_the_buffer_turns_are_stopped_and_they_go_on_after_recovery(g
     ending = await rejoined.next("turn/completed")
     assert ending["stopReason"] == "completed" and rejoined.text.endswith("and the rest")
     assert tab.events + rejoined.events == await chat.events()
-    assert (await chat.say("again", "fine"))["stopReason"] == "completed"
+    provider.reply("fine", when="again")  # The other sessions may still be resuming.
+    assert (await chat.say("again"))["stopReason"] == "completed"
     await chat.check_log()
 
 

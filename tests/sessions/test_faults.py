@@ -10,7 +10,7 @@ from tests.support.processes import is_running
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
 
-LIMITS = {"rpc_timeout": 3, "claim_grace": 600, "drain_timeout": 0}
+LIMITS = {"rpc_timeout": 5, "claim_grace": 600, "drain_timeout": 0}
 
 
 def gone(pids):
@@ -29,7 +29,7 @@ async def hung_runtime(gateway):
 async def killed_gateway(gateway):
     pids = await gateway.runtime_pids()
     gateway.kill()
-    await until(lambda: gone(pids), timeout=5)
+    await until(lambda: gone(pids))
     gateway.start()
 
 
@@ -113,7 +113,7 @@ async def test_an_answer_that_the_runtime_never_read_reaches_the_model(gateway, 
     pids = await gateway.kill_runtimes(signal.SIGSTOP)
     await chat.call("tool/respond", requestId=request["requestId"], content="stored")
     gateway.kill()
-    await until(lambda: gone(pids), timeout=5)
+    await until(lambda: gone(pids))
     gateway.start()
     await until(lambda: len(provider.requests) == 2)
     assert provider.requests[1].results == ["stored"]

@@ -1,20 +1,17 @@
 """A log that went back in time, by a restore or a power cut, as clients see it."""
 
 import asyncio
-import subprocess
-import sys
 
 from tests.support.chat import Problem, said
 from tests.support.power_cut import cut_power, save_disk
 from tests.support.provider import Gate
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import until
 from turngate.client import Client
 from turngate.protocol.transcript import MAY_HAVE_RUN
 
 
 def turngate(gateway, *arguments):
-    command = [sys.executable, "-m", "turngate", *arguments, "--data-dir", gateway.data_dir]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, cwd=gateway.data_dir)
+    done = gateway.run(*arguments)
     assert done.returncode == 0, done.stderr
 
 

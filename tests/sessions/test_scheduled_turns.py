@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
 from tests.sessions.test_rollbacks import turngate
-from tests.support.chat import Problem, said
+from tests.support.chat import Problem, configuration, said
+from tests.support.clock import ClockedGateway
 from tests.support.metrics import metric
 from tests.support.waiting import until
 from turngate.client import Client
@@ -22,8 +24,16 @@ def from_now(seconds):
     return iso(time.time() + seconds)
 
 
-async def passed(run_at):
-    await until(lambda: from_now(0) > run_at)
+@pytest.fixture
+def early_chat(tmp_path, provider, new_chat):
+    """Makes a session on a gateway whose clock is an hour behind, so that "now" is not yet due."""
+    with ExitStack() as stack:
+
+        async def start(**config):
+            gateway = ClockedGateway(tmp_path / "gateway", configuration(provider) | config, offset=-HOUR)
+            return await new_chat(stack.enter_context(gateway))
+
+        yield start
 
 
 async def status(chat, turn_id):
@@ -67,10 +77,12 @@ async def test_a_waiting_turn_leaves_the_session_idle_and_can_be_cancelled(chat,
     assert "Secret plan" not in str(await chat.events())
 
 
-async def test_due_turns_queue_behind_a_running_one_in_the_order_of_their_times(chat, provider):
+async def test_due_turns_queue_behind_a_running_one_in_the_order_of_their_times(early_chat):
+    chat = await early_chat()
     _, gate = await chat.hold("first")
-    third = await chat.start("third", runAt=from_now(0.6))
-    await chat.start("second", runAt=PAST)
+    third = await chat.start("third", runAt=from_now(0))
+    await chat.start("second", runAt=from_now(-60))
+    chat.gateway.set_clock(0)
 
     async def queued():
         return await status(chat, third) == "queued"
@@ -173,17 +185,17 @@ async def test_the_python_client(gateway, chat):
 
 
 async def test_a_backlog_after_a_crash_starts_once_at_a_bounded_pace_on_the_new_preset(
-    own_chat, new_chat, provider
+    early_chat, new_chat, provider
 ):
-    first = await own_chat(
-        scheduled_turns_per_second=5, config={"agents": {"default": {"system_prompt": "Old"}}}
+    first = await early_chat(
+        limits={"scheduled_turns_per_second": 1}, agents={"default": {"system_prompt": "Old"}}
     )
     gateway = first.gateway
     chats = [first, *[await new_chat(gateway) for _ in range(3)]]
-    run_at = from_now(2)
+    run_at = from_now(0)
     turns = await asyncio.gather(*(chat.start("Remind", runAt=run_at) for chat in chats))
     gateway.kill()
-    await passed(run_at)
+    gateway.set_clock(0)
     gateway.config["agents"]["default"]["system_prompt"] = "New"
     restarted_at = time.time()
     gateway.start()
@@ -197,14 +209,17 @@ async def test_a_backlog_after_a_crash_starts_once_at_a_bounded_pace_on_the_new_
         ("Last", "New")
     ]
     times = sorted([datetime.fromisoformat((await chat.events("turn/accepted"))[0]["at"]) for chat in chats])
-    assert times[-1].timestamp() - restarted_at >= 3 / 5
-    assert times[-1] - times[0] >= timedelta(seconds=2 / 5)
+    assert all(at.timestamp() >= restarted_at + place for place, at in enumerate(times)), times
 
 
 async def test_the_session_leaves_memory_and_outlives_retention_while_it_waits(own_chat, new_chat):
-    chat = await own_chat(idle_session=0.2, retention_days=1 / 86400)
+    chat = await own_chat(idle_session=0.2)
     gateway = chat.gateway
     turn_id = await chat.start("Remind", runAt=from_now(HOUR))
+    gateway.stop()
+    gateway.config["limits"]["retention_days"] = 1 / 86400  # Until now, nothing kept the session from it.
+    gateway.start()
+    await chat.get()
     await new_chat(gateway)
 
     async def only_it_is_left():
@@ -215,11 +230,14 @@ async def test_the_session_leaves_memory_and_outlives_retention_while_it_waits(o
     assert await status(chat, turn_id) == "scheduled"
 
 
-async def test_a_restore_ends_the_turns_that_may_have_run_and_keeps_the_others(own_chat, provider, tmp_path):
-    chat = await own_chat()
+async def test_a_restore_ends_the_turns_that_may_have_run_and_keeps_the_rest(
+    early_chat, provider, tmp_path
+):
+    chat = await early_chat()
     gateway, later = chat.gateway, await chat.start("later", runAt=from_now(HOUR))
-    soon = await chat.start("soon", runAt=from_now(1.5))
+    soon = await chat.start("soon", runAt=from_now(0))
     gateway.kill()
+    gateway.set_clock(0)
     turngate(gateway, "backup", tmp_path / "backup")
     gateway.start()
     assert (await chat.ended(soon))["stopReason"] == "completed"

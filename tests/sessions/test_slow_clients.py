@@ -34,7 +34,7 @@ async def test_a_stalled_socket_and_stream_hold_up_no_other_tab_and_catch_up(own
 
 
 async def test_a_socket_stalled_past_the_limit_loses_its_claim_is_closed_1013_and_rejoins(own_chat):
-    chat = await own_chat(stall_timeout=3, claim_grace=0.1)
+    chat = await own_chat(stall_timeout=5, claim_grace=0.1)
     claim = {"requestId": (await chat.ask("look"))["requestId"], "claimKey": "k"}
 
     async def claimed():

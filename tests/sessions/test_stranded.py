@@ -1,11 +1,8 @@
 """Sessions whose runtime or provider has a new name."""
 
-import subprocess
-
 import pytest
-import tomli_w
 
-from tests.support.gateway import COMMAND, KEY, provider_config
+from tests.support.gateway import KEY, provider_config
 from tests.support.postgres import Postgres
 from tests.support.provider import Provider
 from tests.support.waiting import until
@@ -28,9 +25,7 @@ def provider():
 
 
 def run(gateway, *arguments):
-    (gateway.folder / "turngate.toml").write_text(tomli_w.dumps(gateway.config))
-    command = [*COMMAND, *arguments, "--data-dir", gateway.data_dir]
-    done = subprocess.run(command, cwd=gateway.folder, capture_output=True, text=True)
+    done = gateway.run(*arguments)
     return done.returncode, done.stdout + done.stderr
 
 

@@ -13,7 +13,6 @@ from tests.support.waiting import until
 
 SLOW_DISK = """
 import os, time
-from turngate.cli import main
 
 def fdatasync(file, really=os.fdatasync):
     while os.path.exists({hold!r}):
@@ -22,7 +21,6 @@ def fdatasync(file, really=os.fdatasync):
     really(file)
 
 os.fdatasync = fdatasync
-main()
 """
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems sync by another call")
@@ -32,7 +30,7 @@ class SlowDiskGateway(Gateway):
     def __init__(self, folder, config):
         self._hold, self._waiting = folder / "hold", folder / "waiting"
         program = SLOW_DISK.format(hold=str(self._hold), waiting=str(self._waiting))
-        super().__init__(folder, config, command=[sys.executable, "-c", program])
+        super().__init__(folder, config, prelude=program)
 
     @asynccontextmanager
     async def syncs_held(self):

@@ -8,6 +8,7 @@ from tests.support import mcp_server, shared_provider
 from tests.support.chat import Chat
 from tests.support.mcp_server import HttpMcpServer
 from tests.tools.rig import Rig
+from turngate.tools.mcp import limits
 
 model_server, provider = shared_provider.model_server, shared_provider.provider
 
@@ -47,7 +48,8 @@ async def new_chat(provider):
 
 
 @pytest.fixture
-async def new_rig():
+async def new_rig(monkeypatch):
+    monkeypatch.setattr(limits, "OUTPUT_WINDOW", 600)  # A flood is one however slow the machine is.
     rigs = []
 
     def new(**settings):

@@ -11,7 +11,7 @@ from tests.support.ports import free_port
 from tests.support.waiting import until
 from tests.tools.rig import ANN, tool
 from turngate.sessions.toolsets import ToolContext, ToolError
-from turngate.tools.mcp import connection, limits, toolset
+from turngate.tools.mcp import connection, toolset
 
 SECRET = "secret-of-the-server"
 EVENTS = {"Content-Type": "text/event-stream"}
@@ -224,8 +224,7 @@ async def test_a_message_of_too_many_values_is_not_decoded(new_rig, server, newl
     assert raised.value.may_have_run
 
 
-async def test_a_flood_of_values_closes_the_connection(new_rig, server, monkeypatch):
-    monkeypatch.setattr(limits, "OUTPUT_WINDOW", 600)
+async def test_a_flood_of_values_closes_the_connection(new_rig, server):
     note = {"jsonrpc": "2.0", "method": "notifications/other", "params": {"a": [0] * 200_000}}
     server.handlers["tools/call"] = endless(f"data: {json.dumps(note)}\n\n".encode(), EVENTS)
     with pytest.raises(ToolError, match="more than 5000000 JSON values"):

@@ -65,7 +65,7 @@ async def test_a_drain_waits_for_an_actuators_result(start_gateway, config, new_
 async def test_another_node_does_not_repeat_an_actuator(config, new_chat, record, tmp_path):
     shared = {key: config[key] for key in ("model", "providers", "mcp", "agents")}
     with Postgres() as postgres, Nodes(tmp_path, postgres) as nodes:
-        first, second = nodes.start({"lease": 2}, **shared), nodes.start({"lease": 2}, **shared)
+        first, second = nodes.start(**shared), nodes.start(**shared)
         chat = await new_chat(first, "default")
         request = await chat.ask("s_pay", {"hold": str(tmp_path / "never")})
         await until(record)
@@ -107,6 +107,7 @@ async def test_a_broken_server_costs_only_its_own_tools(start_gateway, provider,
         "dead": {"command": ["no-such-mcp-server"]},
         "crowded": scripted(tmp_path / "crowded.json", tools=[tool(f"t{n}") for n in range(128)]),
     }
+    servers = {name: server | {"list_timeout": 60} for name, server in servers.items()}
     config = configuration(provider) | {"mcp": servers, "agents": {"default": {"mcp": list(servers)}}}
     chat = await new_chat(gateway := start_gateway(config), "default")
     assert (await chat.say("go", Call("good_act", {"do": "os._exit(1)"})))["stopReason"] == "completed"

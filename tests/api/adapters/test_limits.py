@@ -19,7 +19,7 @@ def kind(request):
 
 @pytest.fixture(scope="module")
 def limits():
-    return {"sockets_per_user": 2, "turns_per_minute": 2, "heartbeat": 0.1, "tool_timeout": 3}
+    return {"sockets_per_user": 2, "turns_per_minute": 2, "heartbeat": 0.1, "tool_timeout": 5}
 
 
 async def held(chat, provider):

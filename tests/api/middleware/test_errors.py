@@ -1,7 +1,6 @@
 """An unexpected exception, on each transport."""
 
 import json
-import sys
 
 import pytest
 
@@ -9,7 +8,6 @@ from tests.support.gateway import Gateway
 from tests.support.refusals import refused
 
 FAULTY = """
-from turngate.cli import main
 from turngate.sessions.log.feed import Subscription
 from turngate.sessions.session import Session
 
@@ -21,7 +19,6 @@ async def fail_on_replay(self, next=Subscription.next):
 
 Session.tools = Session.cursor = fail
 Subscription.next = fail_on_replay
-main()
 """
 AGUI = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "hello"}]}
 CHAT = {"id": "c", "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": "hello"}]}]}
@@ -30,7 +27,7 @@ CHAT = {"id": "c", "messages": [{"id": "m", "role": "user", "parts": [{"type": "
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
     """It is not entered, because it is meant to log tracebacks."""
-    gateway = Gateway(tmp_path_factory.mktemp("gateway"), command=[sys.executable, "-c", FAULTY])
+    gateway = Gateway(tmp_path_factory.mktemp("gateway"), prelude=FAULTY)
     gateway.start()
     yield gateway
     gateway.stop()

@@ -78,9 +78,12 @@ def test_no_call_is_claimed_once_the_limit_is_passed():
 
 
 async def test_a_stream_that_stalls_past_the_limit_is_cut_off_and_its_buffer_dropped(start_gateway):
-    gateway = start_gateway({"auth": {"api_keys": [KEY]}, "limits": {"stall_timeout": 1, "heartbeat": 0.1}})
+    gateway = start_gateway({"auth": {"api_keys": [KEY]}})
     token = await gateway.token("ann")
     session_id, before, _ = await ending_in_a_large_event(gateway, token)
+    gateway.stop()
+    gateway.config["limits"] = {"stall_timeout": 1, "heartbeat": 0.1}  # It would bind the upload too.
+    gateway.start()
 
     async def gone():
         return not await metric(gateway, "turngate_sockets", transport="sse")

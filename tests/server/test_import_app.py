@@ -36,7 +36,7 @@ def test_flags_come_before_the_file_that_the_app_reads(write, tmp_path):
 
 async def test_flags_apply_to_settings_that_the_app_builds(write, tmp_path):
     write(OWN_SETTINGS)
-    with Gateway(tmp_path, args=["myapp:gateway", "--keyless"]) as gateway:
+    with Gateway(tmp_path, args=["myapp:gateway", "--keyless", "--port=0"]) as gateway:
         assert gateway.port != 1 and gateway.data_dir.exists()
         assert (await gateway.create(agent="own", token=None))["agent"] == "own"
         assert await gateway.create(token=await gateway.token("ann"))

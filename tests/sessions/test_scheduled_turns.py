@@ -230,9 +230,7 @@ async def test_the_session_leaves_memory_and_outlives_retention_while_it_waits(o
     assert await status(chat, turn_id) == "scheduled"
 
 
-async def test_a_restore_ends_the_turns_that_may_have_run_and_keeps_the_rest(
-    early_chat, provider, tmp_path
-):
+async def test_a_restore_ends_the_turns_that_may_have_run_and_keeps_the_rest(early_chat, provider, tmp_path):
     chat = await early_chat()
     gateway, later = chat.gateway, await chat.start("later", runAt=from_now(HOUR))
     soon = await chat.start("soon", runAt=from_now(0))

@@ -88,6 +88,23 @@ async def test_a_look_at_an_older_store_changes_nothing(postgres, database_url, 
     assert postgres.sql(database_url, "SELECT max(version) FROM turngate.formats") == "1"
 
 
+async def test_a_store_is_not_migrated_under_an_older_node(open_store, postgres, database_url):
+    dump = FOLDER / "postgres-format-1/store.sql"
+    subprocess.run([postgres.programs / "psql", "-Xqf", dump, database_url], check=True, capture_output=True)
+    name = postgres.sql(database_url, "SELECT process FROM turngate.nodes")
+    old_node = await asyncpg.connect(database_url, server_settings={"application_name": name})
+
+    with pytest.raises(StartupError, match="stop every old node"):
+        await open_store(database_url)
+
+    assert await old_node.fetchval("SELECT max(version) FROM turngate.formats") == 1
+    await old_node.close()
+    connected = f"SELECT count(*) FROM pg_stat_activity WHERE application_name = '{name}'"
+    await until(lambda: postgres.sql(database_url, connected) == "0")
+    await open_store(database_url)
+    assert postgres.sql(database_url, "SELECT max(version) FROM turngate.formats") == "2"
+
+
 async def test_a_proxy_may_drop_the_start_up_parameters(open_store, postgres, database_url):
     def only_user_and_database(packet):
         words = packet[8:].split(b"\0")

@@ -13,6 +13,11 @@ from turngate.store.rows import refuse_newer_format
 
 MIGRATION_TIMEOUT = 600.0
 
+# A node that was killed leaves its row behind, but no connection.
+_ANY_NODE_RUNS = """SELECT EXISTS (
+    SELECT FROM nodes JOIN pg_stat_activity ON application_name = process WHERE datname = current_database()
+)"""
+
 
 @asynccontextmanager
 async def connected(address: Address) -> AsyncIterator[Connection]:
@@ -67,6 +72,8 @@ async def _migrate(connection: Connection, address: Address) -> None:
         await connection.execute("CREATE SCHEMA turngate")
     await connection.execute("CREATE TABLE IF NOT EXISTS turngate.formats (version integer PRIMARY KEY)")
     version = await read_format(connection, address)
+    if 0 < version < len(MIGRATIONS) and await connection.fetchval(_ANY_NODE_RUNS):
+        raise StartupError(f"an older Turngate is still running on {address.name}: stop every old node first")
     for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
         await connection.execute(f"{script} INSERT INTO formats VALUES ({number})")
     secret = secrets.token_bytes(32)

@@ -135,9 +135,8 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         new_outbox = _start_tracing(stack) if wants_traces() else Outbox
         await store.open()
         stack.push_async_callback(store.close)
-        with suppress(
-            OSError
-        ):  # SQLite has made it. On PostgreSQL, a runtime that needs it reports the error.
+        # SQLite has made it. On PostgreSQL, a runtime that needs it reports the error.
+        with suppress(OSError):
             make_data_folder(settings.data_dir)
         gateway = Gateway(settings, store, await store.tokens.secret(), code)
         resources = gateway.resources

@@ -5,12 +5,12 @@ import os
 
 import pytest
 
-from turngate.drivers.oda.files import SessionFiles
+from turngate.drivers.oda.files import OdaFiles
 
 
 @pytest.fixture
 def files(tmp_path):
-    return SessionFiles(tmp_path)
+    return OdaFiles(tmp_path)
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ async def test_a_turn_that_writes_and_ends_meanwhile_leaves_nothing(files, folde
 
 
 async def test_a_conversation_can_be_erased_by_several_callers_at_once(tmp_path):
-    files = SessionFiles(tmp_path)
+    files = OdaFiles(tmp_path)
     for _ in range(100):
         token = files.create()
         await asyncio.gather(*(files.erase(token) for _ in range(4)))

@@ -51,11 +51,12 @@ def build_document(routes: Sequence[Route]) -> JsonObject:
     )
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
+    # Their counts have defaults in Python, but are always sent.
     for name in (
         "Usage",
         "UsageEntry",
         "UsageGroup",
-    ):  # Their counts have defaults in Python, but are always sent.
+    ):
         schemas[name]["required"] = list(schemas[name]["properties"])
     for name, example in EXAMPLES.items():
         schemas[name]["examples"] = [example]

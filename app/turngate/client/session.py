@@ -17,7 +17,7 @@ from turngate.client.output import OutputType
 from turngate.client.transport import Transport, new_key, nullable, segment
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.log_events import Rating
+from turngate.protocol.log_events import Decision, Rating
 from turngate.protocol.model_settings import ModelSettings
 from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
@@ -38,7 +38,6 @@ Settings = ModelSettings | JsonObject
 """A dict has the keys of the API, such as `topP`."""
 IfBusy = Literal["reject", "queue"]
 Origin = Literal["user", "app"]
-Decision = Literal["allow_once", "allow_always", "deny"]
 
 
 class Session:

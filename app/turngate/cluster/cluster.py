@@ -138,9 +138,8 @@ class Cluster:
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
         """Let the forwarded requests get their answers, and send the clients of streams elsewhere."""
-        await asyncio.sleep(
-            _DRAIN_INTERVAL
-        )  # Requests that met the last hand-over are about to be forwarded.
+        # Requests that met the last hand-over are about to be forwarded.
+        await asyncio.sleep(_DRAIN_INTERVAL)
         await self._wait_for(set(self._in_flight), deadline, hurry)
         await self._wait_for(self._in_flight, time.monotonic() + LAST_REQUESTS_TIMEOUT, hurry)
         self._stopped = True

@@ -47,9 +47,8 @@ def move_runtime_files(data_dir: Path, old: str, new: str) -> None:
             if not os.path.lexists(moved := target / path.name):
                 _make_private(target)
                 path.rename(moved)
-            elif all(
-                stat.S_ISDIR(it.lstat().st_mode) for it in (path, moved)
-            ):  # A shell may have left links.
+            # A shell may have left links.
+            elif all(stat.S_ISDIR(it.lstat().st_mode) for it in (path, moved)):
                 folders.append((path, moved))
 
 

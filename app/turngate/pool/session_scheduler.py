@@ -3,6 +3,8 @@
 - `min_processes` **spares** are kept warm while there is room. A new session takes one.
 - A session keeps its process between turns. To make room, the one that has been idle longest is stopped.
 - A session that lost its process gets a new one, which loads it from its files.
+
+So a process's tokens, tool calls and files all belong to one session, whose erasure is removing two folders.
 """
 
 from turngate.drivers.base import SessionDriver

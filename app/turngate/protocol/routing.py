@@ -11,7 +11,7 @@ OLLAMA = "ollama"
 
 
 @dataclass(frozen=True)
-class Route:
+class ModelRoute:
     """A model as its provider names it."""
 
     provider: str
@@ -21,25 +21,25 @@ class Route:
         return f"{self.provider}/{self.model}"
 
 
-def find_route(model: str, models_by_provider: Mapping[str, Sequence[str]]) -> Route:
+def find_route(model: str, models_by_provider: Mapping[str, Sequence[str]]) -> ModelRoute:
     """`provider/model` selects that provider for any id; a bare id must be listed by one."""
     provider, _, rest = model.partition("/")
     spellings = {name.lower(): name for name in (OLLAMA, *models_by_provider)}
     if model == DEMO_MODEL or (rest and provider in spellings.values()):
-        return Route(provider, rest)
+        return ModelRoute(provider, rest)
     for name, models in models_by_provider.items():
         if model in models:
-            return Route(name, model)
+            return ModelRoute(name, model)
     # Letter case is ignored only now, since a listed id such as `Qwen/Qwen3` may start like a provider.
     if rest and provider.lower() in spellings:
-        return Route(spellings[provider.lower()], rest)
+        return ModelRoute(spellings[provider.lower()], rest)
     raise TurngateError(
         "unknown_model",
         f"no provider serves model '{model[:200]}'; name a listed model or use provider/model",
     )
 
 
-def check_unambiguous(model: str, route: Route, models_by_provider: Mapping[str, Sequence[str]]) -> None:
+def check_unambiguous(model: str, route: ModelRoute, models_by_provider: Mapping[str, Sequence[str]]) -> None:
     """An id of OpenRouter's, such as `deepseek/…`, must not go to DeepSeek because its key is set too."""
     others = [
         name for name, models in models_by_provider.items() if model in models and name != route.provider

@@ -1,4 +1,8 @@
-"""A session's stored files. A file is the chunks of its bytes, those of a PDF's text, and then its record."""
+"""A session's stored files. A file is the chunks of its bytes, those of a PDF's text, and then its record.
+
+The log and the other records hold only a reference to a file, a `FilePart`. The table `session_files` says
+which sessions have a file, and every read checks it.
+"""
 
 import asyncio
 import hashlib

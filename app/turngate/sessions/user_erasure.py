@@ -12,7 +12,7 @@ from turngate.store.base import DamagedError, OwnedElsewhereError
 RESUME_INTERVAL = 5.0
 _AT_ONCE = 16
 _RETRY_PAUSE = 0.2
-_PATIENCE_IN_LEASES = 2
+_TIMEOUT_IN_LEASES = 2
 """A dead node's sessions are free after one lease."""
 
 DeleteElsewhere = Callable[[str, str], Awaitable[None]]
@@ -37,12 +37,12 @@ class UserErasure:
 
     async def finish(self, user: str) -> None:
         """Carry out what `UserStore.begin_erasure` has noted. Raises `unavailable` if it has to wait."""
-        patience = _PATIENCE_IN_LEASES * self._resources.limits.lease
+        timeout = _TIMEOUT_IN_LEASES * self._resources.limits.lease
         earlier, progress_at = set[str](), time.monotonic()
         while found := set(await self._users.sessions_to_erase(user, _AT_ONCE)):
             if found != earlier:
                 earlier, progress_at = found, time.monotonic()
-            elif self._resources.draining or time.monotonic() > progress_at + patience:
+            elif self._resources.draining or time.monotonic() > progress_at + timeout:
                 detail = "a session cannot be reached yet; the erasure will finish by itself"
                 raise TurngateError("unavailable", detail, retry_after=RESUME_INTERVAL)
             else:

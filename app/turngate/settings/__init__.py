@@ -1,6 +1,6 @@
 """Configuration: its shape, where it is read from, and the models it makes available."""
 
-from turngate.protocol.routing import DEMO_MODEL, Route
+from turngate.protocol.routing import DEMO_MODEL, ModelRoute
 from turngate.settings.catalog import Catalog
 from turngate.settings.limits import Limits
 from turngate.settings.loading import load_settings
@@ -14,8 +14,8 @@ __all__ = [
     "Auth",
     "Catalog",
     "Limits",
+    "ModelRoute",
     "Provider",
-    "Route",
     "RuntimeSettings",
     "Settings",
     "load_settings",

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, SecretStr
 from turngate.protocol.proxies import is_loopback
 from turngate.settings.values import Trimmed
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _WILDCARD = re.compile(r"\*\.(localhost|([\w-]+\.)+[a-z][\w-]*)\.?")
 _WILDCARD_RULE = "takes a wildcard only in front of a domain of your own, as in *.app.example"
 
@@ -31,7 +31,7 @@ def _split_url(text: str, expected: str, *, wildcard: bool = False) -> tuple[Spl
 
 def _http_url(text: str) -> str:
     expected = "an address that starts with http:// or https://"
-    if _split_url(text, expected)[0].scheme not in _DEFAULT_PORTS:
+    if _split_url(text, expected)[0].scheme not in DEFAULT_PORTS:
         raise ValueError(f"must be {expected}")
     return text
 
@@ -82,7 +82,7 @@ def _origin(text: str) -> str:
     is_local = host in ("localhost", "127.0.0.1", "::1") or host.endswith(".localhost")
     scheme = parts.scheme or ("http" if is_local else "https")
     authority = f"[{host}]" if ":" in host else host
-    return f"{scheme}://{authority}" + ("" if port in (None, _DEFAULT_PORTS.get(scheme)) else f":{port}")
+    return f"{scheme}://{authority}" + ("" if port in (None, DEFAULT_PORTS.get(scheme)) else f":{port}")
 
 
 def _split_host(text: str, *, wildcard: bool = False) -> tuple[SplitResult, str, int | None]:
@@ -110,7 +110,6 @@ def _path_prefix(text: str) -> str:
 
 
 JwksUrl = Annotated[Trimmed, AfterValidator(_jwks_url)]
-BaseUrl = Annotated[Trimmed, AfterValidator(_base_url)]
 NodeUrl = Annotated[Trimmed, AfterValidator(_node_url)]
 ProviderUrl = Annotated[Trimmed, AfterValidator(_provider_url)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]

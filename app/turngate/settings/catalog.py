@@ -10,7 +10,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.model_profiles import model_profile
 from turngate.protocol.model_settings import ModelSettings, check_model_settings
 from turngate.protocol.provider_config import ProviderConfig, ProviderSet
-from turngate.protocol.routing import DEMO_MODEL, OLLAMA, Route, check_unambiguous, find_route
+from turngate.protocol.routing import DEMO_MODEL, OLLAMA, ModelRoute, check_unambiguous, find_route
 from turngate.protocol.usage import Usage
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.schema import Settings
@@ -41,10 +41,10 @@ class Catalog:
         self.listed: list[str] = list(dict.fromkeys(declared_models + [str(self.route(m)) for m in chosen]))
         """What users may pick, as `provider/model`: declared models, the default and those of presets."""
 
-    def route(self, model: str) -> Route:
+    def route(self, model: str) -> ModelRoute:
         """Raises `unknown_model` if two providers might serve it, or none and it is not in `own_models`."""
         if model in self.own_models.values():
-            return Route(*model.split("/", 1))
+            return ModelRoute(*model.split("/", 1))
         route = find_route(model, self._models)
         check_unambiguous(model, route, self._models)
         return route

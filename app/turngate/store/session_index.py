@@ -134,6 +134,7 @@ class SessionIndex(ABC):
         """Sessions with all of `tags` and `terms`, by falling `(updated_at, id)`. None means any.
 
         The query starts from the index of the rarest filter, and checks the other filters row by row.
+        So a rare word's matches are sorted, while common words are sought in the newest sessions first.
         """
         rare_term = await self._rarest_term(owner, terms)
         walk = None if rare_term or open else await self._rarest_tag(owner, sorted(set(tags)))

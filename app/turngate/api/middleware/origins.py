@@ -15,6 +15,7 @@ from turngate.api.routing import is_under, route_path
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.proxies import is_loopback
 from turngate.settings import Settings
+from turngate.settings.addresses import DEFAULT_PORTS
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,6 @@ MAX_REPORTED_ORIGINS = 256
 _MAX_LOGGED_LENGTH = 200
 _PROBES = ("/healthz", "/readyz")
 """An orchestrator asks for these by the container's address, which no list of hosts can know."""
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _PROXY_HEADERS = ("forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip", "x-client-ip")
 
 
@@ -60,7 +60,7 @@ class OriginMiddleware(RequestMiddleware):
         if origin is None or self._origins.fullmatch(origin) or path in ("/client.js", "/chat.js"):
             return None
         origin_host, origin_port = _host_and_port(origin)
-        default = _DEFAULT_PORTS.get(origin.partition(":")[0])
+        default = DEFAULT_PORTS.get(origin.partition(":")[0])
         if host and default and (origin_host, origin_port or default) == (host, port or default):
             return None
         if "authorization" not in headers:  # A refused page never gets past the preflight to send one.

@@ -46,7 +46,7 @@ def describe(error: Failure) -> str:
     return (f"{error} ({cause})" if cause else str(error))[:_MAX_ERROR_LENGTH]
 
 
-class Listener(RunningTurn, Protocol):
+class AcpTurnListener(RunningTurn, Protocol):
     """The turn that takes the agent's messages."""
 
     def on_update(self, update: JsonObject) -> None: ...
@@ -56,7 +56,7 @@ class Listener(RunningTurn, Protocol):
     def fail(self, message: str) -> None: ...
 
 
-class AgentProcess(RpcRuntime[JsonObject, Listener]):
+class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
     """Serves one conversation with one model. Its files are in the folder of `token`."""
 
     protocol = f"ACP, version {PROTOCOL_VERSION},"

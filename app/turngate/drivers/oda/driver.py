@@ -5,7 +5,7 @@ from importlib import import_module, resources
 
 from turngate.drivers.base import Driver, Runtime
 from turngate.drivers.environment import child_environment, find_program, write_private
-from turngate.drivers.oda.files import SessionFiles
+from turngate.drivers.oda.files import OdaFiles
 from turngate.drivers.oda.plugin import PluginRuntime
 from turngate.drivers.oda.routes import Routes
 from turngate.drivers.oda.session import DEFAULT_SYSTEM_PROMPT
@@ -27,7 +27,7 @@ class OdaDriver(Driver):
         self._routes = Routes(Catalog(settings), self.config.reasoning_effort, self._plugin)
         self._folders = self.folders(None)
         self._dsh_home = self._folders.root / "dsh"
-        self._files = SessionFiles(self._dsh_home)
+        self._files = OdaFiles(self._dsh_home)
 
     def check(self) -> None:
         self._command()

@@ -26,7 +26,7 @@ _TOKEN = re.compile(r"oda_[0-9a-f]{32}")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
-class SessionFiles:
+class OdaFiles:
     """Conversations are named by tokens, which are also their Oda session ids."""
 
     def __init__(self, dsh_home: Path) -> None:

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection
 
 from turngate.drivers.base import Capabilities
-from turngate.drivers.oda.files import SessionFiles
+from turngate.drivers.oda.files import OdaFiles
 from turngate.drivers.oda.routes import PROBE_ROUTE, Routes
 from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import StartupError, TurngateError
@@ -24,7 +24,7 @@ _NEEDED_LINE = re.compile(rb'"(?:turngate[./]\w+|assistant/message|tool/result|t
 _SESSION_IN_HEAD = re.compile(rb'"(?:parentS|s)essionId":"(\w+)')
 
 
-class Listener:
+class OdaTurnListener:
     """Receives the messages of a conversation and its subagents. `agent` is the sender's session id."""
 
     def on_notification(self, agent: str, method: str, params: JsonObject) -> None: ...
@@ -36,7 +36,7 @@ class Listener:
     def fail(self, message: str) -> None: ...
 
 
-class _Probe(Listener):
+class _Probe(OdaTurnListener):
     offered_tools: list[str] | None = None
 
     def on_notification(self, agent: str, method: str, params: JsonObject) -> None:
@@ -49,13 +49,13 @@ def unexpected_tools(event: JsonObject, expected: Collection[str]) -> list[str]:
     return [tool["name"] for tool in event["data"]["header"].get("tools", ()) if tool["name"] not in expected]
 
 
-class OdaRuntime(RpcRuntime[JsonObject, Listener]):
+class OdaRuntime(RpcRuntime[JsonObject, OdaTurnListener]):
     protocol = "Oda's SDK protocol"
     params_type = JsonObject
     shutdown_method = "shutdown"  # Oda loses a partial answer if its stdin just closes.
 
     def __init__(
-        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: SessionFiles
+        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: OdaFiles
     ) -> None:
         super().__init__(prepare, settings)
         self.routes = routes

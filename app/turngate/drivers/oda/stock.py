@@ -10,7 +10,7 @@ from functools import partial
 
 from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec, TurnSink
 from turngate.drivers.oda.blocks import to_blocks
-from turngate.drivers.oda.files import SessionFiles
+from turngate.drivers.oda.files import OdaFiles
 from turngate.drivers.oda.routes import Routes
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.session import OdaSession
@@ -29,7 +29,7 @@ _MISSING = ("ephemeral", "live_tokens", "tools", "interrupt", "model_change", "s
 
 class StockRuntime(OdaRuntime):
     def __init__(
-        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: SessionFiles
+        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: OdaFiles
     ) -> None:
         super().__init__(prepare, settings, routes, files)
         self.route_lock = asyncio.Lock()

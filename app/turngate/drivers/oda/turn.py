@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from turngate.drivers.base import TurnSink
 from turngate.drivers.oda.blocks import has_image, to_blocks
-from turngate.drivers.oda.runtime import Listener, OdaRuntime, unexpected_tools
+from turngate.drivers.oda.runtime import OdaRuntime, OdaTurnListener, unexpected_tools
 from turngate.drivers.oda.translate import Failure, Translator
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
@@ -14,7 +14,7 @@ from turngate.protocol.parts import Content
 from turngate.rpc.peer import RpcError
 
 
-class OdaTurn(Listener, ABC):
+class OdaTurn(OdaTurnListener, ABC):
     def __init__(self, runtime: OdaRuntime, token: str, sink: TurnSink, tool_names: Collection[str]) -> None:
         self.sink: TurnSink | None = sink
         """None once the sink is to get no more calls."""

@@ -124,9 +124,8 @@ async def summarize(work: CompactionPlan, ask: Ask) -> tuple[str, TokenUsage | N
                 raise
             piece = max(piece // 2, MIN_PIECE)
             continue
-        if (
-            response.finish_reason == "content_filter"
-        ):  # Its text is an apology, and must not replace anything.
+        # Its text is an apology, and must not replace anything.
+        if response.finish_reason == "content_filter":
             raise ProviderError("the model refused to summarize the conversation", "refused")
         summary = response.text.strip() or f"{summary}\n{head}"
         if response.usage:

@@ -26,10 +26,10 @@ from turngate.protocol.messages import (
 )
 from turngate.protocol.parts import Content, ImagePart, Part, PdfPart, TextPart, as_parts, images_of
 from turngate.protocol.tagged_text import unwrap, wrap
+from turngate.runtime.providers.sanitize import IMAGE_PLACEHOLDER
 
 REFUSED, UNFINISHED = "refused", "unfinished"
 _NO_TEXT = "(left out, because the model's provider refused it)"
-_NO_IMAGE = TextPart("(an image that this model does not accept)")
 M = TypeVar("M", bound=Message)
 
 
@@ -104,7 +104,7 @@ def _without(message: Message, part: str, unanswered: bool) -> Message:
 def _as_text(part: Part) -> Part:
     if isinstance(part, PdfPart):
         return TextPart(part.text)
-    return _NO_IMAGE if isinstance(part, ImagePart) else part
+    return IMAGE_PLACEHOLDER if isinstance(part, ImagePart) else part
 
 
 def _unwrapped(tag: str, part: Part) -> str | None:

@@ -34,7 +34,7 @@ class StreamedBody:
         self._silence = silence
         self._splitter = EventSplitter()
         self._allowance = 0
-        self._heard_at = self._idle_since = 0.0
+        self._received_at = self._idle_since = 0.0
         self._closed = False
         self._failure: Exception | None = None
 
@@ -66,8 +66,8 @@ class StreamedBody:
 
     async def _next_chunk(self) -> bytes:
         """One timer serves for all the chunks that `_take` gets meanwhile."""
-        self._heard_at = time.monotonic()
-        while (left := self._heard_at + self._silence - time.monotonic()) > 0:
+        self._received_at = time.monotonic()
+        while (left := self._received_at + self._silence - time.monotonic()) > 0:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     return await next_chunk(self._response.content)
@@ -88,14 +88,14 @@ class StreamedBody:
         return not self._closed
 
     def _feed(self, chunk: bytes) -> None:
-        now = self._heard_at = time.monotonic()
+        now = self._received_at = time.monotonic()
         if found := self._splitter.feed(chunk):
             self._idle_since = 0.0
             self._closed = any(map(self._reader.feed, found))
             return
         self._idle_since = self._idle_since or now
-        if now - self._idle_since > (patience := self._silence * KEEP_ALIVE_FACTOR):
-            raise ProviderError(f"timed out: only keep-alives came for {patience:g} s", "transient")
+        if now - self._idle_since > (timeout := self._silence * KEEP_ALIVE_FACTOR):
+            raise ProviderError(f"timed out: only keep-alives came for {timeout:g} s", "transient")
 
     def _finish(self) -> bool:
         try:

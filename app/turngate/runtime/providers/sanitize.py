@@ -23,7 +23,7 @@ _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _MAX_NAME_LENGTH = 64
 _MAX_PDF_CHARACTERS = 20_000_000
 """Of base64 in one request. The smallest limit on a whole request is Anthropic's 32 MB."""
-_IMAGE_PLACEHOLDER = TextPart("(an image that this model does not accept)")
+IMAGE_PLACEHOLDER = TextPart("(an image that this model does not accept)")
 
 
 def safe_name(name: str) -> str:
@@ -112,7 +112,7 @@ def without_earlier_images(messages: Sequence[Message]) -> list[Message]:
 def _without_images(message: Message) -> Message:
     if isinstance(message.content, str):
         return message
-    parts = [_IMAGE_PLACEHOLDER if isinstance(part, ImagePart) else part for part in message.content]
+    parts = [IMAGE_PLACEHOLDER if isinstance(part, ImagePart) else part for part in message.content]
     return replace(message, content=parts)
 
 

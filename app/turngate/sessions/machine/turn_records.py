@@ -63,6 +63,8 @@ class Cut(Struct, omit_defaults=True):
 
 
 class HistoryEdit(Struct, omit_defaults=True):
+    """One change to the model's history. Whole snapshots would grow with the square of its length."""
+
     turn_id: str
     messages: list[JsonObject] = []
     replace: bool = False

@@ -55,9 +55,8 @@ class TurnSpans:
     def event(self, event: JsonObject, now: float) -> None:
         kind, run_id = event.get("type"), str(event.get("run_id"))
         if kind == "subagent_start":
-            name = (
-                conventions.cut(event.get("name")) if self._with_text else "subagent"
-            )  # The model chose it.
+            # The model chose it.
+            name = conventions.cut(event.get("name")) if self._with_text else "subagent"
             attributes = {"gen_ai.agent.name": name, "gen_ai.conversation.id": self._session_id}
             attributes |= conventions.model_attributes(self._config.model)
             span = self._tracer.start("invoke_agent", name, self.main.context, now, attributes)

@@ -38,10 +38,10 @@ async def connected(address: Address) -> AsyncIterator[Connection]:
 
 
 @asynccontextmanager
-async def reading(address: Address, patience: float = QUERY_TIMEOUT) -> AsyncIterator[Connection]:
+async def reading(address: Address, timeout: float = QUERY_TIMEOUT) -> AsyncIterator[Connection]:
     """Like `connected`, in a transaction that sees one moment and can change nothing."""
     async with connected(address) as connection:
-        await begin(connection, patience, patience, mode="REPEATABLE READ READ ONLY")
+        await begin(connection, timeout, timeout, mode="REPEATABLE READ READ ONLY")
         yield connection
         await connection.execute("COMMIT")
 

@@ -1,4 +1,4 @@
-"""Background upkeep, in statements of bounded size. Every node does it, and none needs the others to."""
+"""Background maintenance, in statements of bounded size. Every node does it, and none needs the others to."""
 
 import asyncio
 from collections import deque

@@ -67,6 +67,17 @@ async def test_turns_of_several_sessions_run_together_and_end_apart(extended):
     assert (first.text, second.text) == ("partial rest", "partial ")
 
 
+async def test_a_client_that_keeps_its_input_is_not_sent_it_back(extended):
+    await extended.handshake(capabilities={"history": True, "keepsInput": True})
+    extended.provider.reply("hello")
+    turn = await extended.run_turn(await extended.session(), "hello")
+    changes = [frame["params"] for frame in turn.frames if frame["method"] == "history/changed"]
+    assert [(change["messages"], change.get("omitsInput")) for change in changes] == [
+        ([{"role": "user", "content": ""}], True),
+        ([{"role": "assistant", "content": "hello"}], None),
+    ]
+
+
 async def test_a_session_starts_from_a_history_given_in_pieces(extended):
     rest = [result("a", "one"), result("b", "two"), {"role": "assistant", "content": "Seen."}]
     session = await extended.session(READ, history=[QUESTION, TWO_CALLS])

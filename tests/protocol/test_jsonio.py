@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import STEP_BYTES, encode, parse, parse_in_steps, too_deep
+from turngate.protocol.json_steps import parse_in_steps
+from turngate.protocol.jsonio import STEP_BYTES, encode, parse, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)

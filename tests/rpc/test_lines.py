@@ -3,6 +3,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from turngate.protocol.jsonio import STEP_BYTES, scrub
 from turngate.rpc.lines import HEAD_BYTES, LineSplitter, Oversized
 
 CAP = 12
@@ -40,3 +41,11 @@ def test_an_endless_line_is_reported_once_with_its_start():
 def test_broken_text_is_replaced_even_across_reads():
     lines = split([b'"a\xff\\ud8', b'3d"\n"\\ud83d', b'\\ude00"\n'], cap=100)
     assert [json.loads(line) for line in lines] == ["a\ufffd\ufffd", "\U0001f600"]
+
+
+def test_a_long_line_is_scrubbed_alike_wherever_a_read_ends():
+    tricky = b"\\ud83d\\ude00\\ud83d\\\\ud83d\xf0\x9f\x99\x82\xf0\x9f\xc3\xa9\\\\\\udc00"
+    line = b"x" * STEP_BYTES + tricky + b"x" * STEP_BYTES
+    for cut in range(STEP_BYTES, STEP_BYTES + len(tricky) + 1):
+        assert split([line[:cut], line[cut:], b"\nnext"], cap=len(line) + 1) == [scrub(line), b"next"]
+    assert split([line[:-1], b"xx"], cap=len(line) + 1) == [Oversized(b"x" * HEAD_BYTES)]

@@ -87,11 +87,11 @@ async def test_an_image_is_hashed_once_however_many_rounds_send_it(api, monkeypa
         messages.append(UserMessage([TextPart("see"), ImagePart.from_url(f"data:image/png;base64,{data}")]))
         request = ModelRequest("session", messages)
         body = request_body(endpoint, request)
-        assert provenance(endpoint, request).body_bytes == len(encode(chat_form(endpoint, request)))
+        assert (await provenance(endpoint, request)).body_bytes == len(encode(chat_form(endpoint, request)))
         origin(endpoint, request)
-        log.report("main/model", body, messages, reported.append)
+        list(log.report("main/model", body, messages, reported.append))
     assert len(hashed) == 5
     assert len(encode(reported)) < 10_000
-    chunks = await body_chunks(body)
+    chunks = [chunk async for chunk in body_chunks(body)]
     assert b"".join(chunks) == encode(body)
     assert len(chunks) > 1 or api == "anthropic"  # It joins consecutive messages of the user.

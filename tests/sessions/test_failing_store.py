@@ -77,6 +77,19 @@ async def test_what_was_refused_by_the_first_failed_write_is_safe_to_repeat(gate
     await chat.check_log()
 
 
+async def test_a_large_input_that_the_disk_refused_is_safe_to_repeat(gateway, chat, provider):
+    text = "wörds\n" * 700_000
+    with full_disk(gateway):
+        problem = await chat.refused("turn/start", input=text, idempotencyKey="k")
+    assert (problem.kind, problem.retryable) == ("unavailable", True)
+    await readiness(gateway, 200)
+    assert (await chat.say(text, "ok", idempotencyKey="k"))["stopReason"] == "completed"
+    await gateway.kill_runtimes()
+    await chat.say("again", "ok")
+    assert provider.requests[-1].texts("user") == [text, "again"]
+    await chat.check_log()
+
+
 async def test_a_failed_create_leaves_no_session(gateway):
     with full_disk(gateway):
         assert Problem(await gateway.request("POST", "/v1/sessions", {"owner": "x"})).kind == "unavailable"

@@ -84,24 +84,29 @@ async def test_one_that_is_forgotten_while_waited_for_ends_the_wait_and_is_not_s
     assert order == others
 
 
-async def test_one_large_message_pauses_no_runtime_but_a_backlog_does(crowd, monkeypatch):
+@pytest.mark.parametrize("committed_alone", [False, True])
+async def test_one_large_message_pauses_no_runtime_but_a_backlog_does(crowd, monkeypatch, committed_alone):
     (first, *_), _, store, _, _ = crowd
-    pauses, committing = [], asyncio.Event()
+    pauses, committing, unstuck = [], asyncio.Event(), asyncio.Event()
 
     async def stuck(batches):
-        committing.set()
-        await asyncio.Event().wait()
+        if batches:
+            committing.set()
+            await unstuck.wait()
 
     monkeypatch.setattr(store.sessions, "commit", stuck)
+    monkeypatch.setattr(store, "is_large", lambda batch: committed_alone)
     journal = Journal(store, Metrics({}), pauses.append)
     session = Streaming(first.id, journal, [])
+    session.unstored_bytes = MAX_MESSAGE_BYTES
     session.write()
     running = asyncio.create_task(journal.run())
     await committing.wait()
-    session.unstored_bytes = MAX_MESSAGE_BYTES
     session.write()
     await asyncio.sleep(3 * PRESSURE_INTERVAL)
     assert pauses == []
     session.unstored_bytes += PAUSE_BYTES + 1
     await until(lambda: pauses == [True])
+    unstuck.set()
+    await until(lambda: pauses == [True, False])
     running.cancel()

@@ -10,8 +10,9 @@ from typing import Any
 from turngate.access.caller import Caller
 from turngate.access.fair_share import REQUEST_COST, FairShare
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.give_way import give_way
-from turngate.protocol.jsonio import parse, parse_in_steps
+from turngate.protocol.give_way import between_steps, give_way
+from turngate.protocol.json_steps import parse_in_steps
+from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.store.quotas import OwnerLocks
 
@@ -24,8 +25,7 @@ SMALL_BYTES = 16 * 1024
 PARSE_PAUSE_FACTOR = 9
 """After a larger message, the user's next one waits this many times as long as that took to parse."""
 INTAKE_RATE = 4 * 1024 * 1024
-"""Bytes a second, with the first second free. An input is stored three times, and two of the largest at once
-would fill SQLite's write-ahead log, for which every session then waits."""
+"""Bytes a second, with the first second free. An input is stored three times, on a disk that all share."""
 BULK_BYTES = 256 * 1024
 BULK_RATE = 32 * 1024 * 1024
 """Bytes a second at which one user's requests may go through stored data, if it is over `BULK_BYTES`."""
@@ -102,13 +102,13 @@ class Admission:
             while True:
                 began = time.thread_time()
                 try:
-                    next(steps)
+                    size = next(steps)
                 except StopIteration as done:
                     value = done.value
                     break
                 finally:
                     spent += time.thread_time() - began
-                await asyncio.sleep(0)
+                await between_steps(size)
             await give_way(len(data))
             return value
         finally:

@@ -13,6 +13,7 @@ from starlette.types import Message, Receive, Scope, Send
 from turngate.access.admission import REQUEST_BYTES
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.give_way import LARGE_BYTES
 from turngate.protocol.jsonio import encode
 from turngate.sessions.log.feed import Closing
 from turngate.store.base import DamagedError
@@ -52,7 +53,10 @@ class JsonResponse(Response):
         # Only a GET may still be refused: any other request has had its effect.
         scope[HELD_BYTES].add(len(self.body), refusable=scope["method"] == "GET")
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        for start in range(0, len(self.body), LARGE_BYTES):
+            piece = self.body[start : start + LARGE_BYTES]
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+            await asyncio.sleep(0)
         await send({"type": "http.response.body"})  # The server waits here until its buffer has drained.
 
 

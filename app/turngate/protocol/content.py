@@ -53,7 +53,7 @@ def check_caller_content(value: Any, label: str, *, allow_empty: bool = False) -
 
 def _check(value: Any, label: str, allow_empty: bool, check_part: Callable[[Any, str], Part]) -> Content:
     if isinstance(value, str):
-        if not allow_empty and not value.strip():
+        if not allow_empty and (not value or value.isspace()):
             raise _invalid(f"'{label}' text is empty")
         return value
     if not isinstance(value, list):

@@ -8,8 +8,19 @@ from typing import Any, get_args
 import msgspec
 
 from turngate.protocol import events
+from turngate.protocol.json_steps import Steps, decode_in_steps
 from turngate.protocol.jsonio import JsonObject, decode, encode
-from turngate.protocol.log_events import GATEWAY_EVENTS, Item, LogEvent, PermissionRequested, ToolRequested
+from turngate.protocol.log_events import (
+    GATEWAY_EVENTS,
+    Item,
+    LogEvent,
+    PermissionRequested,
+    SessionForked,
+    SessionImported,
+    ToolRequested,
+    TurnAccepted,
+    TurnSteered,
+)
 
 ITEM_PREFIX = "item/"
 ITEM_TYPES: dict[str, type[events.Event]] = {
@@ -41,6 +52,15 @@ def decode_event(frame: bytes) -> LogEvent:
             raise
         return msgspec.convert(params, LogEvent)
     return event
+
+
+def decode_event_in_steps(frame: bytes) -> Steps:
+    """As `decode_event`. Only the events that hold users' messages take more than one step."""
+    yield len(frame)
+    for kind in (TurnAccepted, TurnSteered, SessionForked, SessionImported):
+        if frame.startswith(encode({"jsonrpc": "2.0", "method": kind.method})[:-1]):
+            return msgspec.convert((yield from decode_in_steps(frame))["params"], kind)
+    return decode_event(frame)
 
 
 @cache

@@ -1,18 +1,18 @@
 """JSON at the edges: whatever arrives becomes well-formed UTF-8 of bounded depth, or a named error."""
 
 import re
-from collections.abc import Generator, Iterator
 from itertools import accumulate
 from typing import Any
 
 import msgspec
 
 from turngate.protocol.errors import NotJsonError, TurngateError
-from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_MESSAGE_BYTES
+from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 JsonObject = dict[str, Any]
 
-encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+encode = _encoder.encode
 """Compact UTF-8 JSON with no raw line feed, so an encoded value is always one line."""
 
 decode = msgspec.json.Decoder().decode
@@ -20,7 +20,7 @@ decode = msgspec.json.Decoder().decode
 
 STEP_BYTES = 128 * 1024
 
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 _SURROGATE_HINT = re.compile(rb"\\u[dD][89a-fA-F]")
 # An escaped backslash is set aside first, so that the text `\\ud83d` is not taken for an escape.
 _LONE_SURROGATE = re.compile(
@@ -36,6 +36,11 @@ _ONE_KIND_OF_EACH = bytes.maketrans(b"{}:", b"[],")
 _STEP = bytes.maketrans(b"[]", b"\x01\xff")
 
 
+def encode_line(value: Any) -> bytes:
+    """With its line feed, and without the copy that adding one would make."""
+    return _encoder.encode_lines((value,))
+
+
 def scrub(data: bytes) -> bytes:
     """Replace invalid UTF-8 and lone surrogate escapes with U+FFFD. Works on one value or on many lines."""
     if not data.isascii():
@@ -49,41 +54,33 @@ def scrub(data: bytes) -> bytes:
     return data
 
 
+def whole_part(start: bytes) -> bytes:
+    """The start of a text, without a character, an escape or a surrogate pair that its end may have cut."""
+    found = _UNFINISHED.search(start.replace(b"\\\\", b"__")[-12:])
+    return start[: len(start) - len(found[0])] if found else start
+
+
 def too_deep(data: bytes, limit: int = MAX_JSON_DEPTH) -> bool:
     """Whether arrays and objects nest more than `limit` levels, found without building the value."""
     if len(data) <= limit or _count(data, b"[", limit) + _count(data, b"{", limit) <= limit:
         return False
-    return _deeper(_outside_strings(_marks(data)), limit)
+    return _deeper(_outside_strings(marks_of(data)), limit)
 
 
 def parse(data: bytes) -> Any:
     """Decode JSON from outside."""
-    data = data.removeprefix(_BOM)
+    data = data.removeprefix(BOM)
     check_shape(data)
-    return _decoded(scrub(data))
-
-
-def parse_in_steps(data: bytes) -> Generator[None, None, Any]:
-    """As `parse`, but it yields often, so that its caller can let other work run."""
-    pieces, marks, room = [], [], max(len(data) + STEP_BYTES, MAX_MESSAGE_BYTES)
-    for piece in _slices(data.removeprefix(_BOM)):
-        pieces.append(scrub(piece))
-        marks.append(_marks(piece))
-        if (room := room - len(pieces[-1])) < 0:
-            raise TurngateError("too_large", "the JSON is too large once its invalid UTF-8 is replaced")
-        yield
-    _check_marks(b"".join(marks))
-    yield
-    data = b"".join(pieces)
-    pieces.clear()
-    yield
-    return _decoded(data)
+    try:
+        return decode(scrub(data))
+    except msgspec.DecodeError as error:
+        raise NotJsonError(f"not valid JSON: {error}") from None
 
 
 def check_shape(data: bytes) -> None:
     """Raise `too_large` if the JSON nests too deeply or has too many values to be decoded."""
     if len(data) > MAX_JSON_VALUES:
-        _check_marks(_marks(data))
+        check_marks(marks_of(data))
     elif too_deep(data):
         raise _too_deep()
 
@@ -96,25 +93,7 @@ def _count(data: bytes, mark: bytes, limit: int) -> int:
     return count
 
 
-def _decoded(data: bytes) -> Any:
-    try:
-        return decode(data)
-    except msgspec.DecodeError as error:
-        raise NotJsonError(f"not valid JSON: {error}") from None
-
-
-def _slices(data: bytes) -> Iterator[bytes]:
-    """No cut falls inside a character, an escape or a surrogate pair."""
-    start, size = 0, STEP_BYTES
-    while start < len(data):
-        piece = data[start : start + size]
-        if start + size < len(data) and (found := _UNFINISHED.search(piece.replace(b"\\\\", b"__")[-12:])):
-            piece = piece[: size - len(found[0])]
-        yield piece
-        start += len(piece)
-
-
-def _check_marks(marks: bytes) -> None:
+def check_marks(marks: bytes) -> None:
     """Each step is bounded by the one before, so no text costs more than a few passes over its bytes."""
     if marks.count(b'"') <= 2 * MAX_JSON_VALUES:
         marks = _outside_strings(marks)
@@ -128,12 +107,12 @@ def _check_marks(marks: bytes) -> None:
 
 def count_values(data: bytes) -> int:
     """About how much this JSON adds to `MAX_JSON_VALUES`."""
-    marks = _marks(data)
+    marks = marks_of(data)
     quotes = marks.count(b'"')
     return quotes // 2 if quotes > 2 * MAX_JSON_VALUES else len(_outside_strings(marks))
 
 
-def _marks(data: bytes) -> bytes:
+def marks_of(data: bytes) -> bytes:
     """Only the brackets, separators and unescaped quotes."""
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
     return unescaped.translate(_ONE_KIND_OF_EACH, _STRUCTURE_ONLY)

@@ -143,6 +143,12 @@ def text_of(content: Content | None) -> str:
     return "\n".join(texts) if texts or not content else "(image)"
 
 
+def length_of(content: Content) -> int:
+    """About its size in JSON, found without reading it."""
+    texts = (part.text for part in as_parts(content) if isinstance(part, TextPart))
+    return sum(map(len, texts)) + sum(len(part.url) for part in media_of(content))
+
+
 def preview_of(content: Content) -> str:
     """The start of the text, on one line."""
     start = text_of(content).lstrip()[: 8 * PREVIEW_LENGTH]

@@ -9,7 +9,7 @@ _NOTE_TAGS = re.compile(rf"<(?=/?\s*{NOTE_TAG}\b)", re.IGNORECASE)
 
 def escape_note_tags(text: str) -> str:
     """The text can no longer pass for the application's note."""
-    return _NOTE_TAGS.sub("&lt;", text)
+    return _NOTE_TAGS.sub("&lt;", text) if "<" in text else text
 
 
 def wrap(tag: str, text: str) -> str:

@@ -1,8 +1,9 @@
 """Splits a stream of bytes into lines of bounded length. No I/O."""
 
+import io
 from dataclasses import dataclass
 
-from turngate.protocol.jsonio import scrub
+from turngate.protocol.jsonio import STEP_BYTES, scrub, whole_part
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 
 HEAD_BYTES = 4096
@@ -23,7 +24,10 @@ class LineSplitter:
     def __init__(self, max_line_bytes: int = MAX_MESSAGE_BYTES) -> None:
         """`max_line_bytes` counts the LF."""
         self._cap = max_line_bytes
+        self._scrubbed = io.BytesIO()
+        """The start of a long line. It is scrubbed as it arrives, which leaves little to do at its end."""
         self._partial = bytearray()
+        self._held = 0
         self._skipping = False
 
     def feed(self, chunk: bytes) -> list[bytes | Oversized]:
@@ -31,7 +35,7 @@ class LineSplitter:
         lines: list[bytes | Oversized] = []
         start = 0
         end = chunk.rfind(b"\n")
-        if end >= 0 and (self._partial or self._skipping):
+        if end >= 0 and (self._held or self._skipping):
             start = chunk.index(b"\n") + 1
             self._hold(chunk[: start - 1], lines)
             lines += self._release()
@@ -51,18 +55,27 @@ class LineSplitter:
     def _hold(self, piece: bytes, lines: list[bytes | Oversized]) -> None:
         if self._skipping:
             return
-        if len(self._partial) + len(piece) < self._cap:
-            self._partial += piece
+        self._held += len(piece)
+        if self._held >= self._cap:
+            start = self._scrubbed.getvalue() or bytes(self._partial)
+            lines.append(_oversized(start[:HEAD_BYTES] + piece[:HEAD_BYTES]))
+            self._forget(skipping=True)
             return
-        lines.append(_oversized(bytes(self._partial[:HEAD_BYTES]) + piece[:HEAD_BYTES]))
-        self._partial.clear()
-        self._skipping = True
+        self._partial += piece
+        if len(self._partial) >= STEP_BYTES:
+            whole = whole_part(bytes(self._partial))
+            self._scrubbed.write(scrub(whole))
+            del self._partial[: len(whole)]
 
     def _release(self) -> list[bytes | Oversized]:
-        line = bytes(self._partial)
+        self._scrubbed.write(scrub(bytes(self._partial)))
+        line = self._scrubbed.getvalue()
+        self._forget(skipping=False)
+        return [line] if line else []
+
+    def _forget(self, *, skipping: bool) -> None:
+        self._scrubbed, self._held, self._skipping = io.BytesIO(), 0, skipping
         self._partial.clear()
-        self._skipping = False
-        return [scrub(line)] if line else []
 
     def _checked(self, line: bytes) -> bytes | Oversized:
         return scrub(line) if len(line) < self._cap else _oversized(line)

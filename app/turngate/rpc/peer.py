@@ -15,7 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from turngate.protocol.errors import METHOD_NOT_FOUND, TurngateError
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject, encode_line
 from turngate.rpc.lines import HEAD_BYTES, LineSplitter, Oversized
 from turngate.rpc.process import Launch, Process
 
@@ -188,7 +188,7 @@ class Peer:
 
     def _send(self, frame: JsonObject) -> None:
         self.check_alive()
-        self.process.write(encode(frame) + b"\n")
+        self.process.write(encode_line(frame))
 
     def _receive(self, chunk: bytes) -> None:
         """Decode each line once and deliver it. Every token passes through this loop."""

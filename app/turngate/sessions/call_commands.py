@@ -15,7 +15,7 @@ from turngate.protocol.limits import MAX_EDIT_BYTES
 from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.messages import MAX_ARGUMENT_DEPTH
 from turngate.protocol.tools import Approval
-from turngate.sessions.commands import frame_size
+from turngate.sessions.commands import encode_for_frame
 from turngate.sessions.file_commands import FileCommands
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
@@ -71,7 +71,7 @@ class CallCommands(FileCommands):
         answer = Answer(content, is_error, details, context)
         if context is not None:
             choices.require((await self.capabilities()).newest_context, "a context in a tool's answer")
-        frame_size(answer, "content", reserve=file_bytes)
+        encode_for_frame(answer, "content", reserve=file_bytes)
         try:
             with self._step() as machine:
                 machine.calls.answer(request_id, answer, key, operator=caller.operator)

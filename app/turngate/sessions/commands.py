@@ -20,7 +20,7 @@ from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_OUTPUT_SCHEMA_BYTES
 from turngate.protocol.log_events import Origin
-from turngate.protocol.parts import images_of, text_of
+from turngate.protocol.parts import images_of, length_of, text_of
 from turngate.sessions.file_commands import FileCommands
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.log.branches import plan_truncation, turns_from
@@ -77,6 +77,7 @@ class TurnCommands(FileCommands):
         settings = choices.choose_model_settings(self.resources.settings, caller, model_settings)
         sent = TurnInput(check_caller_content(content, "input"), context, settings, output_schema, origin)
         request = request_digest(replaces or "turn" if run_at is None else run_at, sent) if key else ""
+        await give_way(length_of(sent.content) if key else 0)
         # Scheduling does not wait for `input_lock`, so that `before_turn` may itself schedule a turn.
         async with self.input_lock if run_at is None else self.lock:
             if key and (earlier := await self.turn_for_key(key, request)):
@@ -112,9 +113,10 @@ class TurnCommands(FileCommands):
             await self.flush()
             await turns_from(self.archive, replaces, "replaceTurnId")
         screened, context_from_hook = await self._screen(sent, is_steer=False)
-        given, size = await self._with_stored_files(quota_holder, screened)
+        given, encoded = await self._with_stored_files(quota_holder, screened)
         if steps and (extended := await steps.extend(given)) is not given:
-            given, size = await self._with_stored_files(quota_holder, extended)
+            given, encoded = await self._with_stored_files(quota_holder, extended)
+        size = len(encoded)
         quota = partial(resources.quotas.new_turn, quota_holder, size, running=lambda: bool(self.active_turn))
         if makes_way := bool(replaces or steps):
             async with self.lock:
@@ -135,7 +137,9 @@ class TurnCommands(FileCommands):
                         machine.truncate(dropped)
                     if not machine.active:
                         machine.configure(resources.presets.resolve(self.config))
-                    turn = machine.accept(given, queue=queue, metered=metered, scheduled_id=scheduled_id)
+                    turn = machine.accept(
+                        given, queue=queue, metered=metered, scheduled_id=scheduled_id, encoded=encoded
+                    )
                     turn.context_from_hook = context_from_hook
                     machine.calls.page_acted(socket, turn)
                 logger.info("turn accepted", extra={"session_id": self.id, "turn_id": turn.id})
@@ -191,15 +195,15 @@ class TurnCommands(FileCommands):
         self.resources.schedule_changed.set()
         return scheduled_turn_view(turn)
 
-    async def _with_stored_files(self, caller: Caller, sent: TurnInput) -> tuple[TurnInput, int]:
-        """The input with references to its files, and its size. Raises if the runtime could not take it."""
+    async def _with_stored_files(self, caller: Caller, sent: TurnInput) -> tuple[TurnInput, bytes]:
+        """The input with references to its files, and its JSON. Raises if the runtime could not take it."""
         content, file_bytes = await self._accept_files(caller, sent.content, is_input=True)
         given = replace(sent, content=content)
-        size = frame_size(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
-        await give_way(size)
+        encoded = encode_for_frame(given, "input", reserve=2 * RECAP_BYTES + file_bytes)
+        await give_way(len(encoded))
         if images_of(content):
             choices.require((await self.capabilities()).images, "images")
-        return given, size
+        return given, encoded
 
     def _owner(self) -> Caller:
         if self.config.owner is None:
@@ -218,7 +222,7 @@ class TurnCommands(FileCommands):
             self.machine.steerable_turn()
             screened, _ = await self._screen(TurnInput(text), is_steer=True)
             text = text_of(screened.content)
-            self.check_memory(size := frame_size(text, "input"))
+            self.check_memory(size := len(encode_for_frame(text, "input")))
             async with self.lock, self.resources.quotas.new_turn(caller, size, running=lambda: True):
                 with self._step() as machine:
                     self._remember(key, Receipt(machine.steer(text).id, request))
@@ -266,8 +270,9 @@ class TurnCommands(FileCommands):
             self.log.put(records.IDEMPOTENCY + digest(key), receipt)
 
 
-def frame_size(value: Any, name: str, reserve: int = 0) -> int:
-    size = len(encode(value))
-    if size + reserve + _ENVELOPE_BYTES > MAX_MESSAGE_BYTES:
+def encode_for_frame(value: Any, name: str, reserve: int = 0) -> bytes:
+    """Raises `too_large` if it would not fit in one."""
+    encoded = encode(value)
+    if len(encoded) + reserve + _ENVELOPE_BYTES > MAX_MESSAGE_BYTES:
         raise TurngateError("too_large", f"{name} does not fit in a frame of {MAX_MESSAGE_BYTES} bytes")
-    return size
+    return encoded

@@ -13,7 +13,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import SessionUpdated
 from turngate.protocol.tools import Tool, check_tools
-from turngate.sessions.commands import frame_size
+from turngate.sessions.commands import encode_for_frame
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.model_choices import check_models
 from turngate.sessions.machine.records import Config
@@ -39,7 +39,7 @@ class ConfigCommands(SessionQueries):
         """Replace all the tools, or only those that are declared here or named in `replacing`."""
         presets = self.resources.presets
         asked = check_tools(declarations)
-        frame_size(asked, "tools")
+        encode_for_frame(asked, "tools")
         choices.require(not asked or (await self.capabilities()).tools, "host tools")
         # A caller may send back the tools that it found, so a schema that is stored already is not refused.
         known = {tool.name: tool for tool in presets.resolve_without_prompt(self.config).offered}

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from msgspec import to_builtins
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.give_way import give_way
+from turngate.protocol.json_steps import json_size
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import SessionForked
 from turngate.protocol.parts import ImagePart, as_parts, load_content, preview_of_first_input
@@ -33,10 +35,13 @@ class ForkPoint(NamedTuple):
 async def copy_conversation(source: Session, fork: Session, point: ForkPoint) -> None:
     """Fill a new session with the idle source's conversation."""
     await source.flush()
+    read_before = source.bytes_read
     branch = await branch_of(source.archive, point.through_turn_id, "throughTurnId")
     kept, left_out = await _messages(source, branch.turns, point)
     messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
+    await give_way(source.bytes_read - read_before)
     fork.log.event(SessionForked(source=source.id, messages=messages))
+    await give_way(fork.log.size)
     fork.state.preview = preview_of_first_input(messages)
     if page_tools := await source.archive.record(records.ADAPTER_TOOLS, list[Tool]):
         fork.log.put(records.ADAPTER_TOOLS, page_tools)
@@ -47,7 +52,9 @@ async def copy_conversation(source: Session, fork: Session, point: ForkPoint) ->
     # After a runtime that kept no history, the edits may be of later turns than these.
     if {edit.turn_id for edit in stored} <= {message["turnId"] for message in messages}:
         for edit in (await source.archive.apply_edits(stored))[1]:
+            size_before = fork.log.size
             fork.log.edit_history(edit)
+            await give_way(fork.log.size - size_before)
     if fork.state.history_edits:
         fork.state.memory = "history"
     else:
@@ -75,10 +82,10 @@ async def _messages(
             left_out.add(turn_id)
             continue
         kept.append(message if inline_images else await _with_image_files(source, message))
-        size += len(encode(kept[-1]))
+        size += await json_size(kept[-1])
         if size > _MAX_COPIED_BYTES and inline_images:
             kept, inline_images = [await _with_image_files(source, each) for each in kept], False
-            size = sum(len(encode(each)) for each in kept)
+            size = sum([await json_size(each) for each in kept])
         if size > _MAX_COPIED_BYTES:
             raise TurngateError("too_large", f"the conversation is over {MAX_MESSAGE_BYTES} bytes")
     if before is not None and before not in left_out:

@@ -16,7 +16,7 @@ from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, U
 from turngate.protocol.parts import images_of, preview_of_first_input
 from turngate.protocol.tools import Tool
 from turngate.protocol.transcript import message_id
-from turngate.sessions.commands import frame_size
+from turngate.sessions.commands import encode_for_frame
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.records import Ending
 from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit
@@ -39,7 +39,7 @@ async def import_conversation(caller: Caller, session: Session, given: list[Any]
         place = {"turnId": edits[-1].turn_id, "createdAt": iso(session.config.created_at)}
         failure = {"isError": message.is_error} if isinstance(message, ToolMessage) else {}
         shown.append({"id": message_id(1, index), **fields, **failure, **place})
-    frame_size(shown, "messages")
+    encode_for_frame(shown, "messages")
     session.log.event(SessionImported(messages=shown))
     session.state.preview = preview_of_first_input(shown)
     session.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))

@@ -7,6 +7,7 @@ import msgspec
 from turngate.access.caller import Caller
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.give_way import give_way
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
@@ -82,7 +83,7 @@ class SessionQueries(SessionLifecycle):
                 view = msgspec.structs.replace(view, feedback=feedback)
         if span is None:
             return view
-        reduced = await self.archive.reduced(span)
+        reduced = await self.archive.reduced(span, answer_only=True)
         return msgspec.structs.replace(view, text=reduced.text, output=reduced.output)
 
     async def model_requests(self, turn_id: str, cursor: str | None) -> views.ModelRequests:
@@ -134,10 +135,12 @@ class SessionQueries(SessionLifecycle):
         seq, running = self.log.seq, self._running()
         waiting = [] if before else [turn for turn in self.state.turns if not turn.started]
         await self.flush()
+        read_before = self.bytes_read
         page, more = await self.archive.page(running, seq, position, limit)
         if self.state.ratings:
             page = await self._with_feedback(page)
         queued = await self._queued(waiting)
+        await give_way(self.bytes_read - read_before)  # The page is encoded next.
         cursor = page[0]["id"] if more else None
         return views.MessagePage(messages=page, next_cursor=cursor, seq=seq, queued=queued)
 

@@ -11,7 +11,7 @@ from turngate.drivers.base import Runtime, RuntimeSession, SessionDriver
 from turngate.pool import PoolHandle
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.give_way import LARGE_BYTES, give_way
-from turngate.protocol.parts import Content, text_of
+from turngate.protocol.parts import Content, length_of
 from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.sessions import prompt
 from turngate.sessions.files import SessionFiles
@@ -209,13 +209,13 @@ class RuntimeClient(LoadedSession):
             raise TurngateError("unavailable", "the runtime was lost, and this one cannot continue a turn")
         cached, self.cached_input = self.cached_input, None
         given = cached[1] if cached and cached[0] == turn.id else None
-        size = len(text_of(given.content)) if given else 0
+        size = length_of(given.content) if given else 0
         if given is None or state.recap_from is not None or size >= LARGE_BYTES:
             await self._flush()
-            await give_way(size)  # Storing a large input and sending it would otherwise fill the same pass.
         given = given or await self._archive.record(records.INPUT + turn.id, TurnInput)
         if given is None:
             raise TurngateError("not_found", "the turn has ended")
+        await give_way(length_of(given.content))
         rounds_left = max(self._resources.limits.steps_per_turn - turn.steps, 1)
         options = turn_options(self._resources.catalog, config, state, can, given, rounds_left)
         if can.session_identity:

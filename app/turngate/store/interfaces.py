@@ -36,7 +36,7 @@ class SessionStore(ABC):
         """Write batches, at most one a session and each whole or not at all. Repeating a call is harmless.
 
         Returns the sessions whose batch was refused because this node no longer holds them at that epoch.
-        The caller makes one call at a time (but see `Store.large_batch_bytes`), repeats a failed one
+        The caller makes one call at a time (but see `Store.is_large`), repeats a failed one
         unchanged, and never writes to a session that it has deleted or released.
         """
 
@@ -145,8 +145,6 @@ class Store(ABC):
     settings: StoredSettings
     shared: bool = False
     """Whether other nodes use it too."""
-    large_batch_bytes: int | None = None
-    """A batch over this size may be slow to send. It is committed alone, beside the other commits."""
     restored_at: int = 0
     """When the store was last restored from a backup, in microseconds since the epoch. 0 if it never was."""
 
@@ -167,6 +165,10 @@ class Store(ABC):
 
     def check_room(self) -> None:  # noqa: B027
         """Raise `StoreError` if what space is left is needed for the work under way, and for deleting."""
+
+    def is_large(self, batch: Batch) -> bool:
+        """Whether it may be slow to write. It is then committed alone, beside the other commits."""
+        return False
 
     def needs_sync(self, batch: Batch) -> bool:
         """Whether `sync` must follow the batch's commit before clients are told of it.

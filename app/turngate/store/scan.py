@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from turngate.store.base import DamagedError
 from turngate.store.sql import RunSql
 from turngate.store.sqlite.keys import Cipher
+from turngate.store.sqlite.large_values import PIECES, as_reference, joined
 
 PAGE = 100
 Records = AsyncIterator[tuple[str, bytes]]
@@ -24,8 +25,14 @@ async def every_record(fetch: RunSql, key: str, *, sealed: bool) -> Records:
         for session_id, value, cipher_key in page:
             try:
                 if value is not None:
-                    yield session_id, Cipher(cipher_key).open(value) if sealed else value
+                    yield session_id, await _opened(fetch, Cipher(cipher_key), value) if sealed else value
             except DamagedError:
                 continue
         after = page[-1][0]
         await asyncio.sleep(0)  # SQLite answers without yielding.
+
+
+async def _opened(fetch: RunSql, cipher: Cipher, stored: bytes) -> bytes:
+    if reference := as_reference(stored):
+        return joined(reference, (cipher.open(piece) for (piece,) in await fetch(PIECES, reference)))
+    return cipher.open(stored)

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
+from msgspec import Raw
 
 from turngate.access.policy import Action
 from turngate.api.responses import JsonResponse
@@ -11,6 +12,7 @@ from turngate.api.rest.common import SESSION, InSession
 from turngate.api.routing import Router
 from turngate.api.streaming import sse
 from turngate.protocol import views
+from turngate.protocol.give_way import give_way
 from turngate.sessions.log.feed import Subscription
 
 router = Router("Events")
@@ -43,7 +45,8 @@ async def list_events(
     async with context.reading():
         frames, seq = await context.session.events(cursor, limit)
     # The frames are stored as JSON, so the page is put together without decoding them.
-    return JsonResponse(b'{"events":[%b],"seq":%d}' % (b",".join(frames), seq))
+    await give_way(sum(map(len, frames)))
+    return JsonResponse({"events": list(map(Raw, frames)), "seq": seq})
 
 
 async def _stream(subscription: Subscription) -> AsyncGenerator[bytes]:

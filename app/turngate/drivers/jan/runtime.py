@@ -55,7 +55,12 @@ class JanRuntime(RpcRuntime[Notification, JanTurn]):
         params = {
             "protocolVersion": PROTOCOL_VERSION,
             "clientInfo": {"name": "turngate", "version": __version__},
-            "capabilities": {"history": True, "checksArguments": True, "providers": self._providers},
+            "capabilities": {
+                "history": True,
+                "checksArguments": True,
+                "keepsInput": True,
+                "providers": self._providers,
+            },
         }
         result = msgspec.convert(await self.peer.handshake("initialize", params), _InitializeResult)
         if result.protocol_version != PROTOCOL_VERSION:
@@ -78,7 +83,7 @@ class JanRuntime(RpcRuntime[Notification, JanTurn]):
             elif method.startswith("item/"):
                 turn.on_event(method.removeprefix("item/"), params.event)
         elif method == "history/changed" and params.messages is not None:
-            turn.sink.history(params.messages, params.replace)
+            turn.on_history(params.messages, params.replace, params.omits_input)
         elif method == "turn/completed":
             turn.on_completed(params)
 

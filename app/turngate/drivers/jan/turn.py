@@ -19,6 +19,7 @@ from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
 from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import BUSY, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, OnReply, RpcError
@@ -38,6 +39,7 @@ class Notification(msgspec.Struct, rename="camel", gc=False):
     event: msgspec.Raw = msgspec.Raw(b"null")
     messages: list[JsonObject] | None = None
     replace: bool = False
+    omits_input: bool = False
     stop_reason: str = "error"
     error: str | None = None
     retryable: bool = False
@@ -87,6 +89,8 @@ class JanTurn:
         self._completion = Notification()
         self._held_done: msgspec.Raw | None = None
         self._options = NO_OPTIONS
+        self._input: Content | None = None
+        """Until the runtime reports it as part of the history."""
         self._last_step = 0
         self._earlier_steps = 0
         self.requests = Requests(runtime.peer, tools, lambda tag, raw: self.sink.event(tag, raw), self.fail)
@@ -128,6 +132,11 @@ class JanTurn:
         elif tag != "messages_updated":
             self.sink.event(tag, raw)
 
+    def on_history(self, messages: list[JsonObject], replace: bool, omits_input: bool) -> None:
+        if omits_input:
+            messages[0]["content"], self._input = msgspec.to_builtins(self._input), None
+        self.sink.history(messages, replace)
+
     def on_completed(self, completion: Notification) -> None:
         if self._phase is not _Phase.RUNNING:
             return
@@ -154,6 +163,7 @@ class JanTurn:
 
     def _start(self, method: str, params: JsonObject, retries: int) -> None:
         if self._phase is _Phase.STARTING:
+            self._input = params.get("input")
             self._call(method, params, partial(self._on_start_reply, method, params, retries))
 
     def _on_start_reply(

@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from turngate.protocol import events
+from turngate.protocol.give_way import give_way
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.messages import AssistantMessage, Message, SystemMessage
 from turngate.protocol.model_settings import ModelSettings, NamedTool
@@ -55,7 +56,8 @@ class ModelCaller:
         self.sent_text = ""
         """What a lost process had sent of the answer that is now asked for."""
         self._refused = False
-        self._report_request: Callable[[], None] | None = None
+        self._report: Iterator[int] = iter(())
+        """The steps that are left of reporting the last request."""
 
     async def answer(self, step: int) -> ResponseBuilder:
         """If every model fails, this raises the first one's error, with the words of the others."""
@@ -83,9 +85,8 @@ class ModelCaller:
 
     def report_request(self) -> None:
         """Report the body of the request that is ending. Only then is it known how it was adapted."""
-        report, self._report_request = self._report_request, None
-        if report:
-            report()
+        for _ in self._report:
+            pass
 
     def keep_partial_text(self, *, failed: bool) -> None:
         """Record what the model had said when it was cut off. Half-written calls are dropped."""
@@ -185,19 +186,20 @@ class ModelCaller:
         self, endpoint: Endpoint, request: ModelRequest, response: ResponseBuilder
     ) -> ResponseBuilder:
         context = self._context
-        if log := context.session.request_log:
-            self._report_request = lambda: log.report(
-                _name(endpoint),
-                response.request_body or request_body(endpoint, request),
-                request.messages,
-                context.emit,
-            )
+
+        def report() -> Iterator[int]:
+            if log := context.session.request_log:
+                body = response.request_body or request_body(endpoint, request)
+                yield from log.report(_name(endpoint), body, request.messages, context.emit)
+
+        self._report = report()
         try:
             await context.runtime.models.complete(
                 endpoint, request, response, self._emit, context.backpressure
             )
         finally:
-            self.report_request()
+            for size in self._report:  # An interrupt has left no step, so a cancelled task does not wait.
+                await give_way(size)
         return response
 
     async def _compact(self, endpoint: Endpoint, reason: events.CompactionReason, too_large: int) -> bool:

@@ -5,12 +5,14 @@ and of the piece before it. Two requests that begin alike therefore share those 
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Raw
 
 from turngate.protocol.events import Emit
+from turngate.protocol.give_way import LARGE_BYTES
+from turngate.protocol.json_steps import encode_in_steps
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.messages import Message
@@ -27,16 +29,17 @@ class RequestLog:
         self._known = set(known)
         """Pieces that the gateway has, together with all the pieces before them."""
 
-    def report(self, model: str, body: JsonObject, messages: Sequence[Message], emit: Emit) -> None:
+    def report(self, model: str, body: JsonObject, messages: Sequence[Message], emit: Emit) -> Iterator[int]:
+        """It yields the size of each step's work, so that its caller can let other work run."""
         request = SentRequest(model, {}, {}, [])
         new: dict[str, BodyPiece] = {}
         names = MediaNames(messages)
         for key, given in body.items():
             value = given if key == "tools" else names.shorten(given)
             if isinstance(value, list | tuple) and value:
-                request.body[key], request.chains[key] = [], self._chain(value, request, new)
+                request.body[key], request.chains[key] = [], (yield from self._chain(value, request, new))
             elif len(encode(value)) > MAX_INLINE_BYTES:
-                request.body[key], request.chains[key] = None, self._chain([value], request, new)
+                request.body[key], request.chains[key] = None, (yield from self._chain([value], request, new))
             else:
                 request.body[key] = value
         batch: dict[str, BodyPiece] = {}
@@ -50,19 +53,30 @@ class RequestLog:
         emit(ModelRequestSent(batch, request))
         self._known.update(new)
 
-    def _chain(self, values: Sequence[Any], request: SentRequest, new: dict[str, BodyPiece]) -> str:
+    def _chain(
+        self, values: Sequence[Any], request: SentRequest, new: dict[str, BodyPiece]
+    ) -> Generator[int, None, str]:
         """Add the pieces that the gateway lacks to `new`, and return the name of the last piece."""
-        names, encoded = [""], [encode(value) for value in values]
-        for data in encoded:
-            names.append(hashlib.sha256(names[-1].encode() + data).hexdigest()[:24])
-        for index in reversed(range(len(encoded))):
+        names, sizes, unpaused = [""], [], 0
+        for value in values:
+            name, size = hashlib.sha256(names[-1].encode()), 0
+            for data in encode_in_steps(value):
+                name.update(data)
+                size += len(data)
+                if (unpaused := unpaused + len(data)) >= LARGE_BYTES:
+                    yield unpaused
+                    unpaused = 0
+            names.append(name.hexdigest()[:24])
+            sizes.append(size)
+        for index in reversed(range(len(values))):
             if names[index + 1] in self._known:
                 self._known.update(names[1 : index + 1])
                 break
-            new[names[index + 1]] = BodyPiece(names[index], _kept(encoded[index]))
-        request.landmarks += [names[-(2**power)] for power in range(len(encoded).bit_length())]
+            new[names[index + 1]] = BodyPiece(names[index], _kept(values[index], sizes[index]))
+            yield sizes[index]
+        request.landmarks += [names[-(2**power)] for power in range(len(values).bit_length())]
         return names[-1]
 
 
-def _kept(value: bytes) -> Raw:
-    return Raw(value if len(value) <= MAX_PIECE_BYTES else encode(f"<{len(value)} bytes, too large to keep>"))
+def _kept(value: Any, size: int) -> Raw:
+    return Raw(encode(value if size <= MAX_PIECE_BYTES else f"<{size} bytes, too large to keep>"))

@@ -1,33 +1,34 @@
 """Encodes a request's body in chunks. With its images it may be 100 MB, and other sessions must go on."""
 
-import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
+from turngate.protocol.give_way import between_steps
+from turngate.protocol.json_steps import encode_in_steps
 from turngate.protocol.jsonio import JsonObject, encode
 
 CHUNK_BYTES = 256 * 1024
 
 
-async def body_chunks(body: JsonObject) -> list[bytes]:
-    """Joined, they are `encode(body)`."""
-    chunks, pending, size = [], [], 0
-    for piece in _pieces(body):
+async def body_chunks(body: JsonObject, *, sort: bool = False) -> AsyncIterator[bytes]:
+    """Joined, they are `encode(body)`. With `sort`, every object's keys are in order."""
+    pending, size = [], 0
+    for piece in _pieces(body, sort):
         pending.append(piece)
         if (size := size + len(piece)) >= CHUNK_BYTES:
-            chunks.append(b"".join(pending))
+            yield b"".join(pending)
+            await between_steps(size)
             pending, size = [], 0
-            await asyncio.sleep(0)
-    return [*chunks, b"".join([*pending, b"}"])]
+    yield b"".join([*pending, b"}"])
 
 
-def _pieces(body: JsonObject) -> Iterator[bytes]:
+def _pieces(body: JsonObject, sort: bool) -> Iterator[bytes]:
     yield b"{"
-    for position, (key, value) in enumerate(body.items()):
+    for position, key in enumerate(sorted(body) if sort else body):
         yield b"%b%b:" % (b"," if position else b"", encode(key))
-        if isinstance(value, list) and value:
+        if isinstance(value := body[key], list) and value:
             for index, item in enumerate(value):
                 yield b"," if index else b"["
-                yield encode(item)
+                yield from encode_in_steps(item, sort=sort)
             yield b"]"
         else:
-            yield encode(value)
+            yield from encode_in_steps(value, sort=sort)

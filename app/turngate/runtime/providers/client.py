@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from turngate.protocol import events
 from turngate.protocol.backoff import backoff
-from turngate.protocol.give_way import give_way
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.model_profiles import is_hosted
 from turngate.protocol.redact import secrets_of
@@ -91,8 +90,7 @@ class ModelClient:
     ) -> None:
         """Stream the answer into `response`, or raise `ProviderError` and leave there what had come."""
         await hash_media(request.messages)
-        emit(identity := provenance(endpoint, request))
-        await give_way(identity.body_bytes)
+        emit(await provenance(endpoint, request))
         response.tool_names = {tool["function"]["name"] for tool in request.tools}
         try:
             if endpoint.api == ECHO_API:
@@ -125,7 +123,7 @@ class ModelClient:
         while True:
             response.reset()
             response.request_body = body
-            chunks = await body_chunks(body)
+            chunks = [chunk async for chunk in body_chunks(body)]
             if request.cut_answer and isinstance(response, ContinuedResponse):
                 prefilled = is_prefilled(request, adaptations.adapted(endpoint.profile, applied))
                 response.seam = Seam(request.cut_answer, prefilled=prefilled)

@@ -12,6 +12,7 @@ from turngate.protocol.messages import Message, ToolMessage
 from turngate.protocol.parts import images_of
 from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import Endpoint, ModelRequest, present
+from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.media import MediaNames
 from turngate.runtime.providers.sanitize import with_pdfs_as_text
 
@@ -34,10 +35,13 @@ def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
     )
 
 
-def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
+async def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
     """In `request_sha256`, an image counts by its own hash."""
     form, names = chat_form(endpoint, request), MediaNames(request.messages)
-    body = _canonical(form | {"messages": names.shorten(form["messages"])})
+    sha256, size = hashlib.sha256(), 0
+    async for chunk in body_chunks(form | {"messages": names.shorten(form["messages"])}, sort=True):
+        sha256.update(chunk)
+        size += len(chunk)
     api = PROVIDER_APIS.get(endpoint.api)
     return RequestProvenance(
         session_id=request.session_id,
@@ -45,9 +49,9 @@ def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
         provider=endpoint.provider,
         model=endpoint.model,
         api_type=api.jan_name if api else None,
-        request_sha256=_sha256(body),
-        body_bytes=len(body) + names.removed,
-        tools_sha256=_sha256(_canonical(request.tools)) if request.tools else None,
+        request_sha256=sha256.hexdigest(),
+        body_bytes=size + names.removed,
+        tools_sha256=hashlib.sha256(_canonical(request.tools)).hexdigest() if request.tools else None,
         images=list(_images(request.messages)) or None,
     )
 
@@ -57,7 +61,3 @@ def _images(messages: Sequence[Message]) -> Iterator[ImageDigest]:
         call_id = message.tool_call_id if isinstance(message, ToolMessage) else None
         for image in images_of(message.content):
             yield ImageDigest(image.digest.sha256, image.media_type, image.digest.size, call_id)
-
-
-def _sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

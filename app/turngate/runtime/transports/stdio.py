@@ -5,9 +5,10 @@ import contextlib
 import os
 import stat
 import sys
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
+from turngate.protocol.give_way import give_way
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.lines import LineSplitter, Oversized
 
@@ -74,6 +75,7 @@ async def input_lines() -> AsyncGenerator[bytes | Oversized, None]:
         except OSError:
             chunk = b""
         for line in splitter.feed(chunk) if chunk else splitter.finish():
+            await give_way(0 if isinstance(line, Oversized) else len(line))
             yield line
         if not chunk:
             return
@@ -81,14 +83,16 @@ async def input_lines() -> AsyncGenerator[bytes | Oversized, None]:
 
 
 async def serve_lines(
-    output: "StdoutWriter", handle: Callable[[bytes | Oversized], None], until: asyncio.Event | None = None
+    output: "StdoutWriter",
+    handle: Callable[[bytes | Oversized], Awaitable[None]],
+    until: asyncio.Event | None = None,
 ) -> None:
     """Give each input line to `handle`, until the client closes either stream or `until` is set."""
 
     async def read() -> None:
         async with contextlib.aclosing(input_lines()) as lines:
             async for line in lines:
-                handle(line)
+                await handle(line)
                 await output.wait_for_room(REPLY_BACKLOG)
 
     ends = (event.wait() for event in (output.closed, until) if event)

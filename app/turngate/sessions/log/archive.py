@@ -6,12 +6,15 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.events import Token
-from turngate.protocol.frames import decode_event
+from turngate.protocol.frames import decode_event, decode_event_in_steps
+from turngate.protocol.give_way import LARGE_BYTES, give_way, run_steps
 from turngate.protocol.ids import digest
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.json_steps import json_size
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import (
     CallRequest,
@@ -49,6 +52,11 @@ def decode_record(data: bytes, kind: type[T]) -> T:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeError):
         raise DamagedError from None
+
+
+async def _decoded(data: bytes, kind: type[T]) -> T:
+    await give_way(len(data))
+    return decode_record(data, kind)
 
 
 async def read_session(store: Store, snapshot: Snapshot) -> tuple[Config, State]:
@@ -99,7 +107,7 @@ class Archive:
 
     async def record(self, key: str, kind: type[T]) -> T | None:
         data = await self._store.sessions.get(self._id, key)
-        return None if data is None else decode_record(data, kind)
+        return None if data is None else await _decoded(data, kind)
 
     async def records_of(self, prefix: str, turn_ids: Iterable[str], kind: type[T]) -> dict[str, T]:
         """By turn, for those that have one."""
@@ -122,7 +130,8 @@ class Archive:
             if not page:
                 raise TurngateError("not_found", "no such session")
             for frame in page:
-                yield decode_event(frame)
+                is_large = len(frame) >= LARGE_BYTES
+                yield await run_steps(decode_event_in_steps(frame)) if is_large else decode_event(frame)
             after += len(page)
             await asyncio.sleep(0)
 
@@ -140,18 +149,20 @@ class Archive:
             reducer.apply(event)
         return reducer
 
-    async def reduced(self, turn: EndedTurn) -> ReducedTurn:
+    async def reduced(self, turn: EndedTurn, *, answer_only: bool = False) -> ReducedTurn:
         """A long turn is read from its record, if it has one, and not from its tokens."""
         key, is_long = records.numbered(records.REDUCED, turn.last_seq), turn.frames >= LONG_TURN_FRAMES
         if is_long and (data := await self._store.sessions.get(self._id, key)):
             self.bytes_read += len(data)
             await asyncio.sleep(0)
-            return decode_record(data, ReducedTurn)
+            return await _decoded(data, ReducedTurn)
+        if answer_only:  # The input, which may be very large, is not read.
+            first_seq = max(turn.first_seq, turn.accepted_seq + 1)
+            turn = replace(turn, accepted_seq=first_seq, first_seq=first_seq)
         reducer = await self.reduce(turn)
+        messages = [] if answer_only else reducer.messages(turn.first_seq)
         output = reducer.ending.output if reducer.ending else None
-        return ReducedTurn(
-            reducer.messages(turn.first_seq), reducer.text(), None if output is msgspec.UNSET else output
-        )
+        return ReducedTurn(messages, reducer.text(), None if output is msgspec.UNSET else output)
 
     async def newest_first(
         self, running: EndedTurn | None, seq: int, before: tuple[int, int] | None = None
@@ -201,7 +212,7 @@ class Archive:
             if len(found) == limit or size >= MAX_MESSAGE_BYTES:
                 return found[::-1], True
             found.append(message)
-            size += len(encode(message))
+            size += await json_size(message)
         return found[::-1], False
 
     async def history(self, base: int = 0) -> tuple[list[JsonObject], list[HistoryEdit]]:
@@ -245,7 +256,7 @@ class Archive:
                 self._id, prefix, limit=_PAGE_RECORDS, past=past, reverse=reverse
             )
             for _, data in page:
-                yield decode_record(data, kind)
+                yield await _decoded(data, kind)
             if len(page) < _PAGE_RECORDS:
                 return
             past = page[-1][0]

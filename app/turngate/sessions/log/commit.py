@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Protocol, TypeVar
 
 from turngate.protocol.backoff import backoff
+from turngate.protocol.give_way import LARGE_BYTES
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.sessions.log.large import commit_alone
 from turngate.sessions.metrics import Metrics
@@ -179,8 +180,9 @@ class Journal:
 
     async def _commit(self) -> None:
         began = self._loop.time()
-        writers, batches, large = [], [], self._store.large_batch_bytes
+        writers, batches = [], []
         for writer in list(self._writing):
+            size = writer.unstored_bytes
             try:
                 batch = writer.take()
             except Exception:
@@ -188,7 +190,7 @@ class Journal:
                 logger.exception("a session's changes could not be encoded")
                 writer.abandon("the session's changes could not be stored")
                 continue
-            if large and batch.size() > large:
+            if (batch.records or size >= LARGE_BYTES) and self._store.is_large(batch):
                 del self._writing[writer]
                 self._set_aside(writer)
                 self._tasks.create_task(self._commit_large(writer, batch))
@@ -220,8 +222,15 @@ class Journal:
         self._not_before = began + SPACING if len(batches) > 1 else 0
 
     async def _commit_large(self, writer: Writer, batch: Batch) -> None:
+        began = self._loop.time()
         if refusal := await commit_alone(self._store, batch, lambda: self.failure is not None):
             writer.abandon(refusal)
+        elif self._store.needs_sync(batch):
+            self._syncing[writer] = batch, began
+            self._sync_wanted.set()
+            return
+        if not (self._writing or self._syncing):
+            self._set_paused(False)
         self._take_back(writer, None if refusal else batch)
 
     def _set_aside(self, writer: Writer) -> None:
@@ -281,8 +290,10 @@ class Journal:
         self._pressure_timer = None
         if not (self._writing or self._aside):
             return
-        waiting = [*self._ready, *(writer for writer in self._held_back if writer in self._syncing)]
-        for writer in self._aside - self._syncing.keys():  # One large batch pauses nobody else's runtime.
+        # A large batch on a slow link pauses nobody else's runtime.
+        on_the_link = self._aside - self._syncing.keys() if self._store.shared else set()
+        waiting = [*self._ready, *(writer for writer in self._held_back if writer not in on_the_link)]
+        for writer in on_the_link:
             if writer in self._held_back and writer.unstored_bytes > LARGE_BACKLOG_BYTES:
                 writer.abandon("the store is too slow for this session")
         unstored = sum(writer.unstored_bytes for writer in waiting)

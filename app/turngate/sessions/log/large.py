@@ -1,4 +1,4 @@
-"""Commits of one large batch each, beside the group commit, so that a slow link holds up only its session."""
+"""Commits of one large batch each, beside the group commit, so that it holds up only its session."""
 
 import asyncio
 import logging
@@ -16,14 +16,15 @@ ATTEMPTS = 3
 
 async def commit_alone(store: Store, batch: Batch, store_is_failing: Callable[[], bool]) -> str | None:
     """Returns why the batch was not stored, if it was not. Should it land later, its epoch refuses it."""
-    failures = 0
+    failures, cause = 0, StoreError()
     while failures < ATTEMPTS:
         try:
             refused = await store.sessions.commit([batch])
         except Exception as error:
             logger.warning("a large commit failed: %s", error, exc_info=not isinstance(error, StoreError))
+            cause = error if isinstance(error, StoreError) else cause
             await asyncio.sleep(backoff(failures + 1, first=0.5, longest=2))
             failures += not store_is_failing()
         else:
             return "another node has taken the session" if refused else None
-    return "the store is too slow for so large a change"
+    return f"so large a change could not be stored: {cause.detail}"

@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
-from msgspec import Raw
-
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.sessions.log.archive import LONG_TURN_FRAMES, Archive
@@ -67,4 +65,4 @@ async def _keep(session: _Session, turn_id: str) -> None:
         data = encode(await archive.reduced(turn))
         if len(data) * MIN_SAVING <= archive.bytes_read:
             session.check()
-            session.log.put(records.numbered(records.REDUCED, turn.last_seq), Raw(data))
+            session.log.put(records.numbered(records.REDUCED, turn.last_seq), data)

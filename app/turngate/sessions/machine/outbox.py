@@ -1,5 +1,6 @@
 """What a session has done since its last commit. The only place where `seq` is given out."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,12 +19,11 @@ from turngate.store.base import Batch, SessionSummary
 CREATION_TAG = "created-by:"
 """+ `Config.creation_request`. It is a tag because other nodes cannot read an ephemeral session's records."""
 
-_SIZED_BY_KEY = (records.CONFIG, records.ADAPTER_TOOLS, records.INPUT, records.REMOVED)
-_SIZED_BY_PREFIX = (records.HISTORY, records.ORDER, records.TRUNCATION, records.DROPPED)
-
-
-def _group(key: str) -> str | None:
-    return next((prefix for prefix in _SIZED_BY_PREFIX if key.startswith(prefix)), None)
+_GROUP = re.compile(
+    f"{records.CONFIG}|{records.ADAPTER_TOOLS}|{records.REMOVED}|{records.INPUT}.*"
+    f"|{records.HISTORY}|{records.ORDER}|{records.TRUNCATION}|{records.DROPPED}"
+)
+"""The start of a key that names the records which are overwritten or dropped together with it."""
 
 
 def metadata_tag(key: str, value: Any) -> str:
@@ -113,14 +113,10 @@ class Outbox:
         """The session is leaving this node's memory."""
 
     def put(self, key: str, value: Any) -> None:
-        data = self.save_state().records[key] = encode(value)
+        """`bytes` are taken to be JSON already."""
+        data = self.save_state().records[key] = value if isinstance(value, bytes) else encode(value)
         self.size += len(data)
-        sizes = self.state.record_bytes
-        if key.startswith(_SIZED_BY_KEY):
-            self.state.size -= sizes.get(key, 0)
-            sizes[key] = len(data)
-        elif group := _group(key):
-            sizes[group] = sizes.get(group, 0) + len(data)
+        self._count(key, added=len(data), freed=self.state.record_bytes.get(key, 0))
 
     def edit_history(self, edit: HistoryEdit) -> None:
         if edit.replace:
@@ -129,17 +125,21 @@ class Outbox:
         self.state.history_edits += 1
 
     def drop(self, prefix: str, value: Any = None) -> None:
-        """A single record whose size is not kept by its key stops counting only if `value` is given."""
-        batch, sizes = self.save_state(), self.state.record_bytes
-        freed = sizes.pop(prefix, 0)
-        if value is not None:
-            freed = len(encode(value))
-            if group := _group(prefix):
-                sizes[group] = max(sizes.get(group, 0) - freed, 0)
-        self.state.size -= freed
+        """Drop a whole group of records, or else the one that holds `value`."""
+        batch = self.save_state()
+        freed = self.state.record_bytes.get(prefix, 0) if value is None else len(encode(value))
+        self._count(prefix, added=0, freed=freed)
         batch.drop.append(prefix)
         for key in [key for key in batch.records if key.startswith(prefix)]:
             del batch.records[key]
+
+    def _count(self, key: str, *, added: int, freed: int) -> None:
+        """Keep the bytes of the key's group. What is `added` reaches `state.size` with the batch."""
+        self.state.size -= freed
+        if group := _GROUP.match(key):
+            sizes = self.state.record_bytes
+            if (size := sizes.pop(group[0], 0) + added - freed) > 0:
+                sizes[group[0]] = size
 
     def save_state(self) -> Batch:
         if self._batch is None:

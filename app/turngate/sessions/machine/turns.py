@@ -51,15 +51,22 @@ class SessionMachine(TurnEndings):
             raise TurngateError("quota", f"{MAX_QUEUED_TURNS} turns are already queued", retry_after=1)
 
     def accept(
-        self, given: TurnInput, *, queue: bool, metered: bool, scheduled_id: str | None = None
+        self,
+        given: TurnInput,
+        *,
+        queue: bool,
+        metered: bool,
+        scheduled_id: str | None = None,
+        encoded: bytes = b"",
     ) -> OpenTurn:
+        """`encoded` is `given` as JSON, if the caller has that already."""
         self.check_room(queue=queue)
         if scheduled_id:
             self.schedule.take(scheduled_id)
         turn = OpenTurn(scheduled_id or new_id("turn"), self.log.seq + 1, self.log.now(), metered)
         self.state.turns.append(turn)
         self.log.event(log_events.TurnAccepted(turn_id=turn.id, input=given.content, origin=given.origin))
-        self.log.put(records.INPUT + turn.id, given)
+        self.log.put(records.INPUT + turn.id, encoded or given)
         if self.state.preview == "":
             self.state.preview = preview_of(given.content)
         self.log.touch()

@@ -55,7 +55,7 @@ def _digests(words: Iterable[str]) -> list[str]:
 
 
 def message_terms(text: str) -> list[str]:
-    return _digests(set(_words(text)))
+    return _digests(set(_words(" ".join(set(text.split())))))
 
 
 def title_terms(title: str) -> list[str]:

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from turngate.protocol.errors import StartupError
-from turngate.store.base import StoreError
+from turngate.store.base import Batch, StoreError
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Store
 from turngate.store.postgres.address import Address
@@ -27,7 +27,6 @@ _DIALECT = Dialect(NOW, "= ANY (ARRAY({} FOR UPDATE SKIP LOCKED))")
 
 class PostgresStore(Store):
     shared = True
-    large_batch_bytes = LARGE_BYTES
 
     def __init__(self, database_url: str, *, node_url: str | None, lease: float, synchronous: bool) -> None:
         self._address = Address(database_url)
@@ -72,6 +71,9 @@ class PostgresStore(Store):
                 await self._sweeper.purge_ephemeral()
                 await self._sweeper.erase()
         self._node.disconnect()
+
+    def is_large(self, batch: Batch) -> bool:
+        return batch.size() > LARGE_BYTES
 
     def every_record(self, key: str) -> Records:
         return every_record(self._node.pool.fetch, key, sealed=False)

@@ -44,6 +44,15 @@ def wal_is_past(wal: int, size: int) -> bool:
     return bool(frame) and frame[_FRAME_SALTS] == header[_SALTS]
 
 
+async def _wait_for(event: asyncio.Event) -> None:
+    while not event.is_set():
+        try:
+            async with asyncio.timeout(CHECKPOINT_WAIT):
+                await event.wait()
+        except TimeoutError:
+            raise StoreError("the store's disk is not keeping up") from None
+
+
 class Checkpoints:
     def __init__(
         self,
@@ -61,18 +70,19 @@ class Checkpoints:
         self._writable = asyncio.Event()
         self._writable.set()
         self._task: asyncio.Task[None] | None = None
-        self._copying = False
+        self._idle = asyncio.Event()
+        self._idle.set()
         self._unwatched = 0
         self._wipe_wanted = False
 
     async def writable(self) -> None:
         """Wait out a checkpoint's last step. The caller may then write until it next yields."""
-        while not self._writable.is_set():
-            try:
-                async with asyncio.timeout(CHECKPOINT_WAIT):
-                    await self._writable.wait()
-            except TimeoutError:
-                raise StoreError("the store's disk is not keeping up") from None
+        if not self._writable.is_set():
+            await _wait_for(self._writable)
+
+    async def idle(self) -> None:
+        """Wait out a whole checkpoint. A large write would lengthen its last step, for which all wait."""
+        await _wait_for(self._idle)
 
     def wrote(self, size: int, longest: int) -> None:
         """Count a commit of about `size` bytes, and start a checkpoint if the log is past `longest`."""
@@ -83,7 +93,7 @@ class Checkpoints:
         with suppress(OSError):
             if wal_is_past(self._wal, longest):
                 self._start()
-                if self._copying and wal_is_past(self._wal, longest * MAX_WAL_BYTES // WAL_BYTES):
+                if not self._idle.is_set() and wal_is_past(self._wal, longest * MAX_WAL_BYTES // WAL_BYTES):
                     self._writable.clear()
 
     def wipe_soon(self) -> None:
@@ -114,7 +124,7 @@ class Checkpoints:
 
         So most of it is copied beside the writers, who then wait for the little that they added meanwhile.
         """
-        self._copying = True
+        self._idle.clear()
         try:
             await self._copy_beside_writers()
             await self._copy_beside_writers()
@@ -124,7 +134,7 @@ class Checkpoints:
             logger.warning("a checkpoint of the store failed: %s", error)
             return False
         finally:
-            self._copying = False
+            self._idle.set()
             self._writable.set()
 
     async def _copy_beside_writers(self) -> None:

@@ -13,6 +13,7 @@ from turngate.store.base import DamagedError
 from turngate.store.sqlite import files
 from turngate.store.sqlite.file_chunks import SEALED_CHUNKS
 from turngate.store.sqlite.keys import Cipher, add_key, read_key
+from turngate.store.sqlite.large_values import read_whole
 from turngate.store.sqlite.migrations import APPLICATION_ID
 
 _CACHED_KEYS = 1024
@@ -104,7 +105,9 @@ def _open_files(sql: apsw.Connection) -> None:
 def _open_rows(sql: apsw.Connection, session: int, cipher: Cipher) -> None:
     log: Any = sql.execute("SELECT first_seq, last_seq, frames FROM log WHERE session = ?", (session,))
     for first, last, sealed in log:
-        cipher.open_frames(first, last - first + 1, sealed)
+        if not read_whole(sql, cipher, sealed):
+            cipher.open_frames(first, last - first + 1, sealed)
     records: Any = sql.execute("SELECT value FROM records WHERE session = ?", (session,))
     for (sealed,) in records:
-        cipher.open(sealed)
+        if not read_whole(sql, cipher, sealed):
+            cipher.open(sealed)

@@ -8,6 +8,7 @@ from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.file_chunks import SEALED_CHUNKS
 from turngate.store.sqlite.files import FAILURES, describe
 from turngate.store.sqlite.keys import Cipher
+from turngate.store.sqlite.large_values import read_whole
 
 
 def export(database: Database) -> list[rows.Table]:
@@ -34,11 +35,17 @@ def export(database: Database) -> list[rows.Table]:
     )
     ledger = select(f"SELECT position, {rows.USAGE_COLUMNS} FROM ledger")
     log = (
-        (number, first, last, b"\n".join(cipher.open_frames(first, last - first + 1, sealed)))
+        (
+            number,
+            first,
+            last,
+            read_whole(database.sql, cipher, sealed)
+            or b"\n".join(cipher.open_frames(first, last - first + 1, sealed)),
+        )
         for cipher, (number, first, last, sealed) in unsealed("log", log_columns)
     )
     records = (
-        (number, key, cipher.open(sealed))
+        (number, key, read_whole(database.sql, cipher, sealed) or cipher.open(sealed))
         for cipher, (number, key, sealed) in unsealed("records", record_columns)
     )
     chunks = ((file, name, Cipher(key).open(sealed)) for file, name, sealed, key in select(SEALED_CHUNKS))

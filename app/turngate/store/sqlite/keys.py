@@ -21,9 +21,13 @@ KEY_BYTES = 16
 NONCE_BYTES = 12
 
 
-def add_key(sql: apsw.Connection) -> int:
-    """Store a new key and return its slot."""
-    key = os.urandom(KEY_BYTES)
+def new_key() -> bytes:
+    return os.urandom(KEY_BYTES)
+
+
+def add_key(sql: apsw.Connection, key: bytes | None = None) -> int:
+    """Store that key, or else a new one, and return its slot."""
+    key = key or new_key()
     free: int | None = sql.execute("SELECT slot FROM free_slots LIMIT 1").get
     if free is None:
         sql.execute("INSERT INTO keys (key) VALUES (?)", (key,))

@@ -12,6 +12,7 @@ empties the journal of the old key's rows, and destroys it.
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import apsw
 import msgspec
@@ -19,6 +20,7 @@ import msgspec
 from turngate.store.base import Batch
 from turngate.store.rows import MERGED_ROW_BYTES, Page, split_into_rows
 from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, read_key, without_zeroing
+from turngate.store.sqlite.large_values import Reference, as_reference, keep
 
 Entry = tuple[int, int, list[bytes]]
 """In the journal: a session's number, a `seq`, and its frames from there."""
@@ -132,7 +134,7 @@ class Log:
             row = self.next_row, slot, cipher.seal(_encode_entries(appending.entries))
             self._sql.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", row)
         if appending.logged:
-            rows = (row for logged in appending.logged for row in _log_rows(*logged))
+            rows = [row for logged in appending.logged for row in _log_rows(self._sql, *logged)]
             self._sql.executemany("INSERT OR REPLACE INTO log VALUES (?, ?, ?, ?)", rows)
 
     def applied(self, appending: Appending) -> None:
@@ -165,6 +167,7 @@ class Log:
         return True
 
     def read(self, session: Stored, page: Page) -> list[bytes]:
+        """A large frame is given as its `Reference`."""
         tail = session.tail_frames()
         logged_seq = session.seq - len(tail)
         if page.after < logged_seq:
@@ -174,7 +177,9 @@ class Log:
             )
             with closing(self._sql.execute(query, (session.number, page.after))) as rows:
                 for first, last, sealed in rows:
-                    page.take(first, session.cipher.open_frames(first, last - first + 1, sealed))
+                    large = as_reference(sealed)
+                    count = last - first + 1
+                    page.take(first, [large] if large else session.cipher.open_frames(first, count, sealed))
                     if page.full or page.after < last:  # The second holds at a gap.
                         break
         page.take(logged_seq + 1, tail)
@@ -182,10 +187,12 @@ class Log:
 
 
 def _log_rows(
-    session: Stored, first_seq: int, frames: Sequence[bytes]
+    sql: apsw.Connection, session: Stored, first_seq: int, frames: Sequence[bytes]
 ) -> Iterable[tuple[int, int, int, bytes]]:
     tail = session.tail_frames() if first_seq == session.seq + 1 else []
     first = first_seq - len(tail)
-    for run in split_into_rows([*tail, *frames]):
-        yield session.number, first, first + len(run) - 1, session.cipher.seal_frames(first, run)
-        first += len(run)
+    for kind, alike in groupby([*tail, *frames], type):
+        for run in ([frame] for frame in alike) if kind is Reference else split_into_rows(list(alike)):
+            value = keep(sql, run[0]) if kind is Reference else session.cipher.seal_frames(first, run)
+            yield session.number, first, first + len(run) - 1, value
+            first += len(run)

@@ -281,5 +281,19 @@ MIGRATIONS = (
         INSERT INTO free_slots VALUES (old.slot);
         INSERT INTO erasing_files VALUES (old.file);
     END;
+
+    -- A value of 12 bytes in `log` or `records` refers to pieces. See `large_values.py`.
+    CREATE TABLE value_pieces (reference BLOB NOT NULL, start INTEGER NOT NULL, piece BLOB NOT NULL);
+    CREATE UNIQUE INDEX value_pieces_in_order ON value_pieces (reference, start);
+    CREATE TABLE loose_values (reference BLOB PRIMARY KEY) WITHOUT ROWID;
+    CREATE TRIGGER large_frame_removed AFTER DELETE ON log WHEN length(old.frames) = 12 BEGIN
+        INSERT INTO loose_values VALUES (old.frames) ON CONFLICT DO NOTHING;
+    END;
+    CREATE TRIGGER large_record_removed AFTER DELETE ON records WHEN length(old.value) = 12 BEGIN
+        INSERT INTO loose_values VALUES (old.value) ON CONFLICT DO NOTHING;
+    END;
+    CREATE TRIGGER large_record_replaced AFTER UPDATE ON records WHEN length(old.value) = 12 BEGIN
+        INSERT INTO loose_values VALUES (old.value) ON CONFLICT DO NOTHING;
+    END;
     """,
 )

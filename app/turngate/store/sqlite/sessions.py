@@ -1,7 +1,9 @@
 """Sessions in SQLite. Epochs stay in memory, since no other process can take a session."""
 
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 
+from turngate.protocol.give_way import LARGE_BYTES
 from turngate.store import rows
 from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
@@ -9,7 +11,8 @@ from turngate.store.queries import FILE_IDS
 from turngate.store.session_index import SessionIndex
 from turngate.store.sqlite import file_chunks
 from turngate.store.sqlite.database import Database
-from turngate.store.sqlite.keys import add_key, destroy_key
+from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, new_key
+from turngate.store.sqlite.large_values import LargeValues, Reference, as_reference, has_large_value, keep
 from turngate.store.sqlite.log import Appending, Log, Stored
 from turngate.store.sqlite.search_terms import of_session
 from turngate.store.sqlite.sweeper import Sweeper
@@ -67,10 +70,11 @@ class SqliteIndex(SessionIndex):
 
 
 class SqliteSessions(SessionStore):
-    def __init__(self, database: Database, log: Log, sweeper: Sweeper) -> None:
+    def __init__(self, database: Database, log: Log, large: LargeValues, sweeper: Sweeper) -> None:
         self._database = database
         self._sql = database.sql
         self._log = log
+        self._large = large
         self._sweeper = sweeper
         self._held: dict[str, Stored] = {}
         self._last_epoch = 0
@@ -79,12 +83,14 @@ class SqliteSessions(SessionStore):
         return self._held.get(session_id) or self._database.read(lambda: self._log.find(session_id))
 
     async def create(self, batch: Batch, key: str | None) -> str:
-        await self._database.checkpoints.writable()
-        session_id = self._create(batch, key)
+        cipher_key = new_key()
+        async with self._large.written(Cipher(cipher_key), batch) as batch:
+            await self._database.checkpoints.writable()
+            session_id = self._create(batch, key, cipher_key)
         await self._database.sync()
         return session_id
 
-    def _create(self, batch: Batch, key: str | None) -> str:
+    def _create(self, batch: Batch, key: str | None, cipher_key: bytes) -> str:
         if earlier := self._database.select("SELECT id FROM sessions WHERE create_key = ?", key):
             return str(earlier[0][0])
         if self._find(batch.session_id):
@@ -93,7 +99,8 @@ class SqliteSessions(SessionStore):
 
         def insert() -> Stored:
             assert batch.summary is not None
-            self._sql.execute(_ADD_SESSION, (*rows.summary_values(batch.summary), key, add_key(self._sql)))
+            slot = add_key(self._sql, cipher_key)
+            self._sql.execute(_ADD_SESSION, (*rows.summary_values(batch.summary), key, slot))
             session = self._log.find(batch.session_id)
             assert session is not None
             if batch.files_from:
@@ -108,7 +115,7 @@ class SqliteSessions(SessionStore):
         self._last_epoch = max(self._last_epoch, batch.epoch)
         return session.id
 
-    async def commit(self, batches: Sequence[Batch]) -> set[str]:
+    async def commit(self, batches: Sequence[Batch], *, pieces_written: bool = False) -> set[str]:
         await self._database.checkpoints.writable()
         refused: set[str] = set()
         appending = Appending()
@@ -124,6 +131,8 @@ class SqliteSessions(SessionStore):
             if self._database.needs_sync(batch):
                 changes.append((session, batch))
                 appending.size += sum(map(len, batch.records.values()))
+        if appending.size >= LARGE_BYTES and not pieces_written and any(map(has_large_value, batches)):
+            return await self._commit_in_pieces(batches)
         simple = not (changes or appending.logged)
         self._database.write(
             lambda: self._store(appending, changes), one_statement=simple, size=appending.size
@@ -133,13 +142,23 @@ class SqliteSessions(SessionStore):
             session.must_sync = self._database.syncer.commits
         return refused
 
+    async def _commit_in_pieces(self, batches: Sequence[Batch]) -> set[str]:
+        async with AsyncExitStack() as stack:
+            ready = []
+            for batch in batches:
+                if session := self._held.get(batch.session_id):
+                    batch = await stack.enter_async_context(self._large.written(session.cipher, batch))
+                ready.append(batch)
+            return await self.commit(ready, pieces_written=True)
+
     def _store(self, appending: Appending, changes: list[tuple[Stored, Batch]]) -> None:
         self._log.write(appending)
         for session, batch in changes:
             for prefix in batch.drop:
                 self._sql.execute(_DROP_RECORDS, (session.number, *rows.key_range(prefix)))
             for key, value in batch.records.items():
-                self._sql.execute(_SET_RECORD, (session.number, key, session.cipher.seal(value)))
+                stored = keep(self._sql, value) if type(value) is Reference else session.cipher.seal(value)
+                self._sql.execute(_SET_RECORD, (session.number, key, stored))
             if batch.summary:
                 self._sql.execute(_SET_SUMMARY, (*rows.changing_values(batch.summary), session.number))
             for used in batch.usage:
@@ -153,33 +172,39 @@ class SqliteSessions(SessionStore):
             return None
         query = f"SELECT power_cuts, restores, {rows.SUMMARY_COLUMNS} FROM sessions WHERE number = ?"
         (row,) = self._database.select(query, session.number)
-        records = [record for key in keys for record in self._records(session, "key = ?", key)]
-        snapshot = Snapshot(rows.to_summary(row[2:]), session.seq, dict(records), Rollbacks(*row[:2]))
+        seq, records = session.seq, await self._records(session, "key = ?", *((key,) for key in keys))
         await self._database.syncer.wait(session.must_sync)
-        return snapshot
+        return Snapshot(rows.to_summary(row[2:]), seq, dict(records), Rollbacks(*row[:2]))
 
-    def _records(self, session: Stored | None, condition: str, *values: object) -> list[tuple[str, bytes]]:
+    async def _records(
+        self, session: Stored | None, condition: str, *searches: tuple[object, ...]
+    ) -> list[tuple[str, bytes]]:
+        """The records as they are now, however long it takes to read the large ones."""
         if session is None:
             return []
         query = f"SELECT key, value FROM records WHERE session = ? AND {condition}"
-        found = self._database.select(query, session.number, *values)
-        return [(key, session.cipher.open(value)) for key, value in found]
+        found = [row for search in searches for row in self._database.select(query, session.number, *search)]
+        values = [as_reference(value) or session.cipher.open(value) for _, value in found]
+        return list(
+            zip((key for key, _ in found), await self._large.read(session.cipher, values), strict=True)
+        )
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
         session = self._find(session_id)
         if session is None:
             return []
-        return self._database.read(lambda: self._log.read(session, rows.Page(after, limit, max_bytes)))
+        frames = self._database.read(lambda: self._log.read(session, rows.Page(after, limit, max_bytes)))
+        return await self._large.read(session.cipher, frames)
 
     async def get(self, session_id: str, key: str) -> bytes | None:
-        return dict(self._records(self._find(session_id), "key = ?", key)).get(key)
+        return dict(await self._records(self._find(session_id), "key = ?", (key,))).get(key)
 
     async def scan(
         self, session_id: str, prefix: str, *, limit: int, past: str | None = None, reverse: bool = False
     ) -> list[tuple[str, bytes]]:
         condition = f"key >= ? AND key < ? ORDER BY key {'DESC' if reverse else 'ASC'} LIMIT ?"
         low, high = rows.key_range(prefix, past, reverse=reverse)
-        return self._records(self._find(session_id), condition, low, high, limit)
+        return await self._records(self._find(session_id), condition, (low, high, limit))
 
     async def write_file(self, session_id: str, file_id: str, chunks: FileChunks) -> None:
         await file_chunks.write_file(self._database, session_id, file_id, chunks)

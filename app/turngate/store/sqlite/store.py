@@ -13,6 +13,7 @@ from turngate.store.quotas import LocalQuotas
 from turngate.store.scan import Records, every_record
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
+from turngate.store.sqlite.large_values import LargeValues, has_large_value
 from turngate.store.sqlite.log import Log
 from turngate.store.sqlite.search_terms import SqliteSearchTerms
 from turngate.store.sqlite.sessions import NOW, SqliteIndex, SqliteSessions
@@ -53,8 +54,9 @@ class SqliteStore(Store):
         if after_power_cut:  # Only deltas go unsynced, and only an open turn has them.
             sql.execute("UPDATE sessions SET power_cuts = power_cuts + 1 WHERE open")
         self._log = Log(sql)
-        self._sweeper = Sweeper(self._database, self._log)
-        durable = SqliteSessions(self._database, self._log, self._sweeper)
+        large = LargeValues(self._database)
+        self._sweeper = Sweeper(self._database, self._log, large)
+        durable = SqliteSessions(self._database, self._log, large, self._sweeper)
         for (session_id,) in self._database.select("SELECT id FROM sessions WHERE ephemeral"):
             durable.remove(session_id)
         self._log.recover()
@@ -81,6 +83,9 @@ class SqliteStore(Store):
 
     def check_room(self) -> None:
         self._database.check_room()
+
+    def is_large(self, batch: Batch) -> bool:
+        return has_large_value(batch)
 
     def needs_sync(self, batch: Batch) -> bool:
         return self._database.needs_sync(batch)

@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from turngate.store.base import StoreError
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import without_zeroing
+from turngate.store.sqlite.large_values import LargeValues
 from turngate.store.sqlite.log import Appending, Log
 from turngate.store.sqlite.search_terms import of_session
 
@@ -20,11 +21,12 @@ STEP_TAILS = 16
 
 
 class Sweeper:
-    """Moves old tails to the log, trims the journal, and erases what deleted sessions left."""
+    """Moves old tails to the log, trims the journal, and erases loose values and deleted sessions."""
 
-    def __init__(self, database: Database, log: Log) -> None:
+    def __init__(self, database: Database, log: Log, large: LargeValues) -> None:
         self._database = database
         self._log = log
+        self._large = large
         self._trimmed = 0
         self.erasing = True
         """A session was deleted since the last sweep, or may have been by the last process."""
@@ -41,6 +43,7 @@ class Sweeper:
         try:
             if erasing and self._database.short_of_room:
                 await self._free_pages()
+            await self._repeat(self._large.erase_piece)
             if erasing:
                 self._log.key = await self._database.write_when_free(self._log.add_key)
                 mark = self._log.next_row
@@ -55,6 +58,7 @@ class Sweeper:
                 # The destroyed keys leave the write-ahead log first, however long the rows take.
                 self._database.checkpoints.wipe_soon()
                 await self._repeat(lambda: self._database.write(self._erase_some))
+                await self._repeat(self._large.erase_piece)
                 await self._repeat(lambda: self._database.write(self._erase_file_chunk))
                 self._database.checkpoints.wipe_soon()
                 erasing = False

@@ -56,11 +56,13 @@ class RpcMethods:
         self._sessions: dict[str, AgentSession] = {}
         self._running: dict[str, RpcTurn] = {}
         self._follows_history = False
+        self._client_keeps_input = False
         self._min_turn_seconds = MIN_TURN_SECONDS
 
-    def set_client(self, *, wants_history: bool, checks_arguments: bool) -> None:
+    def set_client(self, *, wants_history: bool, checks_arguments: bool, keeps_input: bool) -> None:
         """The gateway asks for `history` and Jan's ADK does not, so the gateway's turns are not delayed."""
         self._follows_history = wants_history and not self._runtime.strict
+        self._client_keeps_input = keeps_input
         self._runtime.host_checks_arguments = checks_arguments and not self._runtime.strict
         self._min_turn_seconds = 0 if wants_history else MIN_TURN_SECONDS
 
@@ -159,6 +161,7 @@ class RpcMethods:
         if self._runtime.strict and self._output.unwritten_lines > STRICT_QUEUE:
             raise _busy("RPC output queue is full; retry after draining notifications")
         running = self._new_turn(session, params.options or NO_OPTIONS)
+        running.kept_input = content if self._client_keeps_input else None
         running.turn.start(content)
         return {"turnId": running.id}
 

@@ -126,10 +126,12 @@ class TurnCompleted(msgspec.Struct, rename="camel", omit_defaults=True):
     retryable: bool = False
 
 
-class HistoryChanged(msgspec.Struct, rename="camel"):
+class HistoryChanged(msgspec.Struct, rename="camel", omit_defaults=True):
     """The history gained `messages` or, with `replace`, became them."""
 
     session_id: str
     turn_id: str
     messages: list[JsonObject]
     replace: bool
+    omits_input: bool = False
+    """The one message's `content` is empty here, and is really the turn's `input`."""

@@ -7,7 +7,9 @@ import msgspec
 
 from turngate.protocol import errors
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject, decode, encode, too_deep
+from turngate.protocol.give_way import run_steps
+from turngate.protocol.json_steps import decode_in_steps
+from turngate.protocol.jsonio import BOM, JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH
 from turngate.protocol.provider_config import ProviderSet
 from turngate.rpc.lines import Oversized
@@ -52,15 +54,15 @@ class RpcServer:
             self._methods.interrupt_all("client_gone")
             await self._output.drain(EXIT_TIMEOUT)
 
-    def _handle(self, line: bytes | Oversized) -> None:
-        if reply := self._answer(line):
+    async def _handle(self, line: bytes | Oversized) -> None:
+        if reply := await self._answer(line):
             self._output.write(encode({"jsonrpc": "2.0", **reply}) + b"\n")
 
-    def _answer(self, line: bytes | Oversized) -> JsonObject | None:
+    async def _answer(self, line: bytes | Oversized) -> JsonObject | None:
         frame: JsonObject = {}
         silent = False
         try:
-            frame = _frame(line)
+            frame = await _frame(line)
             method = frame.get("method")
             if frame.get("jsonrpc") != "2.0" or not isinstance(method, str):
                 raise RpcError("Invalid Request", errors.INVALID_REQUEST)
@@ -104,7 +106,9 @@ class RpcServer:
         self._handshake = "answered"
         asked = {name for name, value in wanted.items() if value is True} if isinstance(wanted, dict) else ()
         self._methods.set_client(
-            wants_history="history" in asked, checks_arguments="checksArguments" in asked
+            wants_history="history" in asked,
+            checks_arguments="checksArguments" in asked,
+            keeps_input="keepsInput" in asked,
         )
         return {
             "protocolVersion": PROTOCOL_VERSION,
@@ -114,12 +118,12 @@ class RpcServer:
         }
 
 
-def _frame(line: bytes | Oversized) -> JsonObject:
+async def _frame(line: bytes | Oversized) -> JsonObject:
     if isinstance(line, Oversized):
         raise RpcError("Input line exceeds max_line_bytes", errors.INVALID_REQUEST)
     with contextlib.suppress(msgspec.DecodeError):
         if not too_deep(line, MAX_FRAME_DEPTH):
-            frame = decode(line.removeprefix(b"\xef\xbb\xbf"))
+            frame = await run_steps(decode_in_steps(line.removeprefix(BOM)))
             return frame if isinstance(frame, dict) else {}
     raise RpcError("Parse error", errors.PARSE_ERROR)
 

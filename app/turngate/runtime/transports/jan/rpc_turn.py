@@ -7,9 +7,10 @@ import msgspec
 
 from turngate.protocol import events
 from turngate.protocol.chat_form import to_chat
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject, encode, encode_line
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.messages import Message
+from turngate.protocol.parts import Content
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid
@@ -41,6 +42,8 @@ class RpcTurn:
     ) -> None:
         self.id = new_uuid()
         self.follows_history = follows_history
+        self.kept_input: Content | None = None
+        """What the client has kept, and need not be sent back. A long line would hold up every session."""
         self._session_id = session.id
         self._strict = runtime.strict
         self._output = output
@@ -61,6 +64,10 @@ class RpcTurn:
         self._output.write(b"%b%b}}\n" % (prefix, encode(event)))
 
     def history(self, messages: list[Message], replace: bool) -> None:
+        if not replace and len(messages) == 1 and messages[0].content is self.kept_input:
+            self.kept_input, rest = None, to_chat(messages[0]) | {"content": ""}
+            self._notify("history/changed", HistoryChanged(self._session_id, self.id, [rest], False, True))
+            return
         for index, batch in enumerate(_batches([to_chat(message) for message in messages])):
             self._notify(
                 "history/changed", HistoryChanged(self._session_id, self.id, batch, replace and not index)
@@ -101,7 +108,7 @@ class RpcTurn:
         return self._prefixes.setdefault(kind, frame.removesuffix(b"null}}"))
 
     def _notify(self, method: str, params: msgspec.Struct) -> None:
-        self._output.write(encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n")
+        self._output.write(encode_line({"jsonrpc": "2.0", "method": method, "params": params}))
 
 
 def _batches(messages: list[JsonObject]) -> Iterator[list[JsonObject]]:

@@ -63,7 +63,7 @@ class OdaServer:
             self._shutdown({})
             await self._output.drain(EXIT_TIMEOUT)
 
-    def _handle(self, line: bytes | Oversized) -> None:
+    async def _handle(self, line: bytes | Oversized) -> None:
         """A line that is not a request gets no answer. One that is too long gets an error if it can."""
         with contextlib.suppress(TurngateError):
             if not isinstance(line, Oversized):

@@ -45,6 +45,8 @@ export class Conversation {
   #unread = new Map()
   /** Calls that the host has answered and whose results are not in the history yet, by call id. */
   #answered = new Map()
+  /** From a failure or a cancel until the next prompt. */
+  #stopped = false
 
   constructor(ctx, wire, agent, { system, route, tools, subagents }) {
     this.#ctx = ctx
@@ -72,12 +74,20 @@ export class Conversation {
     this.#unregister = this.#offerHostTools(this.#agent)
   }
 
+  expectPrompt() {
+    this.#stopped = false
+  }
+
+  /** One that crosses a stop waits for the next prompt. Otherwise it would start a turn that nobody asked for. */
   steer(content) {
-    this.#agent.steer(createUserMessage({ content, source: { kind: 'user' } }))
+    const message = createUserMessage({ content, source: { kind: 'user' } })
+    if (this.#stopped) this.#agent.inject(message)
+    else this.#agent.steer(message)
   }
 
   /** Stop the turn and its subagents. What the user said and the tools answered is kept for the next turn. */
   async cancel() {
+    this.#stopped = true
     await nextTick()
     await Promise.all([...this.#answered.values()].map(({ promise }) => promise))
     const agent = this.#agent
@@ -95,6 +105,7 @@ export class Conversation {
       await agent.whenIdle()
       awake()
     }
+    agent.inbox.clear()
     for (const message of [...this.#unread.values()]) agent.inject(message)
   }
 
@@ -103,6 +114,8 @@ export class Conversation {
       for (const message of data.inserted) if (message.source.kind === 'user') this.#unread.set(message.id, message)
     } else if (type === 'user/message') {
       this.#unread.delete(data.id)
+    } else if (type === 'turn/end' && data.reason.kind === 'error') {
+      this.#stopped = true
     } else if (type === 'tool/result') {
       this.#answered.get(data.message.toolCallId)?.resolve()
       this.#answered.delete(data.message.toolCallId)

@@ -58,6 +58,7 @@ export function apply(ctx) {
   wire.onRequest(async (method, params) => {
     if (Object.hasOwn(methods, method)) return (await methods[method](params)) ?? {}
     if (method === 'initialize') await ctx.get('loader').await()
+    if (method === 'session/prompt') conversations.get(params.sessionId)?.expectPrompt()
     return stock.handleRequest(method, params)
   })
   ctx.effect(() => {

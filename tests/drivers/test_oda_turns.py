@@ -8,7 +8,7 @@ from tests.drivers.end_to_end.media import files_with, image_files, image_part, 
 from tests.drivers.end_to_end.oda import KEY, RecordingSink, complete, oda_driver, open_session, running
 from tests.drivers.end_to_end.subject import dispatch
 from tests.support import shared_provider
-from tests.support.provider import Call, Finish, Gate, NoUsage, Provider
+from tests.support.provider import Call, Finish, Gate, HttpError, NoUsage
 from tests.support.waiting import until
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import Tool
@@ -21,13 +21,7 @@ CLOCK = Tool("clock", capability="read")
 BOTH_APIS = pytest.mark.parametrize("model", ["main/small", "claude/opus"])
 
 
-@pytest.fixture(scope="module")
-def model_server():
-    with Provider(key=KEY) as server:
-        yield server
-
-
-provider = shared_provider.provider
+model_server, provider = shared_provider.model_server_fixture(key=KEY), shared_provider.provider
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +141,22 @@ async def test_an_interrupt_keeps_the_partial_text_and_the_unread_steer(runtime,
     assert len(provider.requests) == 2
     assert provider.requests[1].texts("assistant") == ["partial"]
     assert provider.requests[1].texts("user") == ["go", "unread", "again"]
+
+
+@pytest.mark.parametrize("ending", ["error", "interrupted"])
+async def test_a_steer_that_crosses_a_stop_waits_for_the_next_turn(runtime, provider, ending):
+    provider.reply(gate := Gate(), HttpError(400, "refused"))
+    session = await open_session(runtime)
+    sink = RecordingSink(session, "go")
+    await gate.reached()
+    (gate.open if ending == "error" else session.interrupt)()
+    assert await sink.ending() == ending
+    # Oda has stopped, and this is what the driver sends if it has yet to read that.
+    steer = {"sessionId": session.resume, "contentBlocks": [{"type": "text", "text": "late"}]}
+    await runtime.peer.request("turngate/steer", steer)
+    await runtime.peer.request("session/wait", {"sessionId": session.resume})
+    await complete(session, "again")
+    assert [request.texts("user") for request in provider.requests] == [["go"], ["go", "late", "again"]]
 
 
 async def test_an_interrupt_at_once_keeps_the_input(runtime, provider):
@@ -311,6 +321,11 @@ async def test_erase_takes_subagents_and_images_but_not_anothers_copy(driver, ru
     await other.close()
     await driver.erase(other.resume)
     assert image_files(data_dir) <= before
+
+
+async def test_oda_unpacks_none_of_its_own_packages(runtime, data_dir):
+    await complete(await open_session(runtime), "hello")
+    assert list(data_dir.glob("runtimes/oda/home/.cache/pkg/*/@deepseek-ai")) == []
 
 
 async def test_the_key_is_in_no_file(runtime, provider, data_dir):

@@ -5,10 +5,18 @@ import pytest
 from tests.support.provider import Provider
 
 
-@pytest.fixture(scope="module")
-def model_server():
-    with Provider() as provider:
-        yield provider
+def model_server_fixture(scope="module", **options):
+    """A `model_server` with these options of `Provider`."""
+
+    @pytest.fixture(scope=scope)
+    def model_server():
+        with Provider(**options) as provider:
+            yield provider
+
+    return model_server
+
+
+model_server = model_server_fixture()
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ def main() -> int:
     sys.argv = sys.argv[:1]  # The agent's module may read arguments of its own.
     hide_standard_streams()
     report_to_gateway()
+    gc.disable()  # A framework's imports make many objects, and almost no garbage.
     try:
         # No event loop runs yet, so the module may call `asyncio.run` as it loads.
         adapter = load_agent(arguments.agent, arguments.deps)
@@ -44,6 +45,7 @@ def main() -> int:
         )
         return 1
     gc.freeze()  # The collector need never scan what has been loaded so far.
+    gc.enable()
     asyncio.run(_serve(adapter, arguments.blocked_after))
     faulthandler.unregister(signal.SIGTERM)  # A slow exit is not a fault of the agent's.
     return 0

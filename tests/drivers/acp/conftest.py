@@ -1,17 +1,4 @@
-import pytest
-
 from tests.drivers.acp.rig import PROVIDER_KEY
-from tests.support.provider import Provider
+from tests.support import shared_provider
 
-
-@pytest.fixture(scope="module")
-def model_server():
-    with Provider(key=PROVIDER_KEY) as provider:
-        yield provider
-
-
-@pytest.fixture
-def provider(model_server):
-    model_server.reset()
-    yield model_server
-    assert model_server.violations == []
+model_server, provider = shared_provider.model_server_fixture(key=PROVIDER_KEY), shared_provider.provider

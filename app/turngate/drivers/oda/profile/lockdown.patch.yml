@@ -20,3 +20,7 @@
 # Keep the server's paths from the model.
 - insert:
     - {id: turngate-hide-paths, name: ./hide-paths.mjs}
+
+# Start faster.
+- insert:
+    - {id: turngate-unpack-lock, name: ./unpack-lock.mjs}

@@ -16,8 +16,13 @@ from turngate.protocol.provider_apis import PROVIDER_APIS
 from turngate.settings.files import read_text
 
 _PROVIDER_PLUGIN = "@deepseek-ai/dsh-llm-pi-ai"
-_NEEDLESS_ROWS = ("@deepseek-ai/dsh-session-checkpoint-policy", "compaction-basic", "./hide-paths.mjs")
-"""This runtime always saves its sessions, compacts by its own rule, and tells the model of no path."""
+_NEEDLESS_ROWS = (
+    "@deepseek-ai/dsh-session-checkpoint-policy",
+    "compaction-basic",
+    "./hide-paths.mjs",
+    "./unpack-lock.mjs",
+)
+"""This runtime always saves its sessions, compacts by its own rule, names no path and unpacks nothing."""
 _API_NAMES = {api.oda_name: name for name, api in PROVIDER_APIS.items()}
 
 

@@ -164,6 +164,7 @@ class Provider:
         self._record = record
         self._queue = []
         self._lock = threading.Lock()
+        self._thread = None
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -180,12 +181,13 @@ class Provider:
 
     def reply(self, *pieces, when=None):
         """Queue one reply: for the next request, or the next with `when` in one of its user messages."""
+        self._catch_up()
         with self._lock:
             self._queue.append((when, pieces))
 
     def reset(self):
         """Forget the script and the records, between tests that share the server."""
-        asyncio.run_coroutine_threadsafe(_take_what_has_arrived(), self._loop).result()
+        self._catch_up()
         with self._lock:
             self._queue.clear()
         self.respond, self.vendor, self.pages = None, None, {}
@@ -195,6 +197,14 @@ class Provider:
         """This server as a `[providers.<name>]` table of Jan's configuration."""
         table = {"api_key": self.key or "unused", "base_url": self.url, "models": self.models}
         return table if api_type == "openai" else {**table, "api_type": api_type}
+
+    def _catch_up(self):
+        """Let the server's thread read the requests that have been sent already.
+
+        Otherwise one from a turn that was interrupted could take the reply that is meant for the next.
+        """
+        if self._thread and self._thread.is_alive() and self._thread is not threading.current_thread():
+            asyncio.run_coroutine_threadsafe(_take_what_has_arrived(), self._loop).result()
 
     async def _listen(self):
         app = web.Application(client_max_size=MAX_BODY_BYTES)
@@ -268,7 +278,6 @@ class Provider:
 
 
 async def _take_what_has_arrived():
-    """A request that an earlier test left unread would use up a reply of the next."""
     for _ in range(20):  # Accepting it, reading it and choosing its reply take a few passes each.
         await asyncio.sleep(0)
 

@@ -1,6 +1,8 @@
 """The scripted model server refuses what a real provider would, or other tests could not fail."""
 
 import asyncio
+import http.client
+import json
 
 import httpx
 import pytest
@@ -93,3 +95,13 @@ async def test_a_key_can_be_required(provider, client):
     ).status_code == 401
     listing = await client.get("/models", headers={"Authorization": "Bearer right"})
     assert listing.json()["data"][0]["id"] == "scripted"
+
+
+def test_a_request_that_was_sent_already_takes_no_later_reply(provider):
+    for _ in range(20):
+        early = http.client.HTTPConnection(provider.url.split("/")[2])
+        early.request("POST", "/v1/chat/completions", json.dumps(body(USER)))
+        provider.reply(HttpError(418))
+        assert early.getresponse().status == 200
+        early.close()
+        provider.reset()

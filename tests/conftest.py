@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis.internal.conjecture import providers
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support.gateway import Gateway
 from tests.support.provider import Provider
@@ -13,7 +14,14 @@ Gateway.forks = True
 # would depend on which tests the worker has run. It has no setting for this.
 providers._get_local_constants = providers.Constants
 
+ONE_WORKER = tuple(
+    f"tests/drivers/end_to_end/test_{name}.py"
+    for name in ("any_order", "features", "oda", "prompts", "tools")
+)
+"""These files share a gateway and its six runtimes."""
+
 SLOWEST = (
+    *ONE_WORKER,
     "tests/test_real_model",
     "tests/drivers/acp/test_real",
     "tests/chaos",
@@ -27,6 +35,15 @@ SLOWEST = (
 def pytest_make_parametrize_id(val, argname):
     """Bytes may hold the time, as gzip's do, and parallel workers must agree on every test's id."""
     return argname if isinstance(val, bytes) else None
+
+
+class ByFile(LoadFileScheduling):
+    def _split_scope(self, nodeid):
+        return ONE_WORKER[0] if nodeid.startswith(ONE_WORKER) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFile(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 def pytest_collection_modifyitems(items):

@@ -32,9 +32,10 @@ def image_part(data, media_type="image/png"):
 
 def _contents(folder):
     # `rglob` fails on a folder that is being deleted.
-    for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
-        # Oda unpacks its own libraries, with their icons, into `.cache`.
-        if ".cache" not in path.relative_to(folder).parts:
+    for parent, folders, names in os.walk(folder):
+        if ".cache" in folders:  # Oda unpacks its own libraries there, with their icons.
+            folders.remove(".cache")
+        for path in (Path(parent, name) for name in names):
             try:
                 yield path, path.read_bytes()
             except FileNotFoundError:

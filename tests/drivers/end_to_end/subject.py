@@ -39,6 +39,9 @@ def every_runtime(provider):
             "main": {**served, "models": ["small", "large"]},
             "capped": {**served, "models": ["tiny"], "max_output_tokens": 4321},
             "claude": {**served, "api": "anthropic", "models": ["opus"]},
+            # The built-in runtime learns from a model's refusals, so random ones have models of their own.
+            "fickle": {**served, "models": ["small", "large"]},
+            "moody": {**served, "api": "anthropic", "models": ["opus"]},
             "newest": {**served, "api": "responses", "models": ["sol"]},
         },
         "runtimes": {name: {**own, "min_processes": 0, "max_processes": 1} for name, own in runtimes.items()},

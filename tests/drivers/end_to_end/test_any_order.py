@@ -43,7 +43,7 @@ def answer(socket, dice):
 async def use(subject, dice):
     options = {"tools": TOOLS, "subagents": True} if subject.can("tools") else {}
     started = []  # from replies, which come before the turns' events
-    async with subject.chat(**options) as socket:
+    async with subject.chat(model="fickle/small", **options) as socket:
         for _ in range(ACTIONS):
             method, params = dice.choice(
                 [
@@ -53,7 +53,7 @@ async def use(subject, dice):
                     ("turn/steer", {"input": "mind this"}),
                     *[("turn/interrupt", {})] * 2,
                     ("session/reset", {}),
-                    ("session/model/set", {"model": dice.choice(["main/large", "claude/opus"])}),
+                    ("session/model/set", {"model": dice.choice(["fickle/large", "moody/opus"])}),
                 ]
             )
             if (result := await attempt(socket, method, **params)) and method == "turn/start":

@@ -4,21 +4,36 @@ from contextlib import asynccontextmanager, nullcontext
 
 import pytest
 
+from tests.drivers.end_to_end import table
 from tests.drivers.end_to_end.media import files_with, image_files, image_part, png
-from tests.drivers.end_to_end.subject import CLICK, PROVIDER_KEY, click, recap_of, said
+from tests.drivers.end_to_end.subject import CLICK, PROVIDER_KEY, click, every_runtime, recap_of, said
+from tests.support.gateway import Gateway
 from tests.support.provider import Gate
 from tests.support.waiting import until
 from turngate.protocol.transcript import MAY_HAVE_RUN
 
 
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory, model_server):
+    with Gateway(tmp_path_factory.mktemp("gateway"), every_runtime(model_server)) as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="module", params=table.COLUMNS)
+def runtime_name(request):
+    """One runtime's tests run together, because a restart stops the processes of all."""
+    return request.param
+
+
 async def remembering(subject, provider, word="noted", **options):
     """A session that has had one turn."""
     session = await subject.create(**options)
-    provider.reply(f"{word}-answer")
+    folder, answer = subject.gateway.data_dir / "runtimes" / "stock", f"{word}-answer"
+    others = {*files_with(folder, f"{word}-prompt")}
+    provider.reply(answer)
     await subject.say(session, f"{word}-prompt")
     if subject.name == "stock":  # It saves a turn a moment after the end.
-        folder = subject.gateway.data_dir / "runtimes" / "stock"
-        await until(lambda: {*files_with(folder, f"{word}-answer")} & {*files_with(folder, '"turn/end"')})
+        await until(lambda: ({*files_with(folder, answer)} - others) & {*files_with(folder, '"turn/end"')})
     return session
 
 

@@ -30,10 +30,11 @@ async def test_users_reach_every_runtime_at_once_through_presets(gateway, provid
     gate.open()
     assert [turn["text"] for turn in await turns] == [f"for {name}" for name in names]
 
-    others = set(await gateway.runtime_pids()) - await oda.pids()
+    others = [Subject(gateway, name) for name in names if name != "oda"]
+    before = [await other.pids() for other in others]
     await oda.kill()
-    assert set(await gateway.runtime_pids()) == others
-    assert len(others) == len(names) - 1
+    assert [await other.pids() for other in others] == before
+    assert len(set().union(*before)) == len(names) - 1
 
 
 async def test_the_effort_and_the_token_cap_reach_both_apis(gateway, provider, oda):

@@ -1,26 +1,6 @@
 """A changed prompt reaches a session that is already loaded in a process, on every runtime."""
 
-import sys
-
-import pytest
-
-from tests.drivers.end_to_end.subject import every_runtime, recap_of
-from tests.support.gateway import Gateway
-
-DATE_FROM_FILE = """
-import pathlib, runpy, turngate.sessions.presets as presets
-presets.utc_date = lambda now: pathlib.Path("date").read_text()
-runpy.run_module("turngate", run_name="__main__")
-"""
-
-
-@pytest.fixture(scope="module")
-def gateway(tmp_path_factory, model_server):
-    config = every_runtime(model_server)
-    config["agents"]["dated"] = {"prompt_template": "Today is {{date}}."}
-    command = [sys.executable, "-c", DATE_FROM_FILE]
-    with Gateway(tmp_path_factory.mktemp("gateway"), config, command=command) as gateway:
-        yield gateway
+from tests.drivers.end_to_end.subject import recap_of
 
 
 async def test_a_new_date_costs_no_history_and_a_new_prompt_is_used(subject, gateway, provider):

@@ -146,7 +146,7 @@ async def test_a_subagents_call_is_claimed_answered_and_counted(subject, provide
     assert "The cart" not in socket.text
     assert ending["stopReason"] == "completed"
     assert (ending["usage"]["promptTokens"], ending["usage"]["completionTokens"]) == (3030, 315)
-    billed = (await subject.gateway.get("/v1/usage"))["usage"][-1]
+    billed = (await subject.gateway.get("/v1/usage?limit=10000"))["usage"][-1]
     assert (billed["turnId"], billed["totalTokens"], billed["estimated"]) == (ending["turnId"], 3345, False)
 
 

@@ -272,6 +272,7 @@ async def test_after_kill_9_it_remembers_resumes_and_runs_no_tool_again(gateway,
         provider.reply(Call("ship"))
         shipping.append((chat, await chat.start("ship it")))
         await until(lambda chat=chat: runs(chat))
+        await until(lambda chat=chat: chat.events("item/tool_call"))
     gateway.kill()
     gateway.start()
 

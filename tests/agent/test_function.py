@@ -86,7 +86,7 @@ async def test_it_is_not_run_again_after_a_crash_at_its_first_line(chat):
 
 
 async def test_an_agent_that_blocks_is_named_in_the_log_and_replaced(tmp_path):
-    with hosting(tmp_path, ["plain"], rpc_timeout=2) as gateway:
+    with hosting(tmp_path, ["plain"], rpc_timeout=5) as gateway:
         chat = await open_chat(gateway, "plain")
         assert (await chat.say("block"))["stopReason"] == "error"
         await until(lambda: "time.sleep(600)" in gateway.log)

@@ -159,8 +159,10 @@ async def test_every_refused_line_gets_an_input_error_and_the_call_stays_open(tm
 
 @pytest.mark.parametrize("flags", [[], ["--input-format", "text"]])
 async def test_a_run_that_reads_no_input_says_so_and_names_its_project(tmp_path, flags):
-    async with launch([*TASK, "--output-format", "stream-json", "--project", tmp_path, *flags]) as run:
+    command, gate = [*TASK, "--output-format", "stream-json", "--project", tmp_path, *flags], Gate()
+    async with launch(command, lambda request: [gate, DEFAULT_ANSWER]) as run:
         await send(run, "abort")
+        gate.open()
         assert await run.close() == 0
     init = run.frames[0]
     assert (init["input_kinds"], init["input_content_parts"], init["cwd"]) == (

@@ -21,7 +21,7 @@ from tests.drivers.end_to_end.oda import (
     running,
 )
 from tests.support.provider import Call, Gate, NoUsage, Provider
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from turngate.protocol.errors import StartupError
 from turngate.protocol.tools import Tool
 
@@ -145,7 +145,8 @@ async def test_after_a_kill_the_session_resumes_and_its_queue_does_not_run(drive
     assert bool(files_with(tmp_path, "remembered")) == again.resumed
 
 
-async def test_a_call_left_open_by_a_kill_gets_a_result(tmp_path, provider):
+async def test_a_call_left_open_by_a_kill_gets_a_result(tmp_path, provider, monkeypatch):
+    monkeypatch.setattr("turngate.drivers.oda.session.LOCK_WAIT", PATIENCE)
     driver = oda_driver(tmp_path, provider)
     provider.reply(Call("clock"))
     async with running(driver) as first, running(driver) as second:
@@ -162,7 +163,14 @@ async def test_a_call_left_open_by_a_kill_gets_a_result(tmp_path, provider):
     assert len(provider.requests[-1].results) == 1
 
 
-async def test_a_hung_process_is_lost(tmp_path, provider):
+@pytest.fixture
+def patient_start(monkeypatch):
+    """A short `rpc_timeout` must not hurry the start."""
+    for module in "turngate.rpc.peer", "turngate.drivers.oda.runtime":
+        monkeypatch.setattr(f"{module}.MIN_HANDSHAKE_TIMEOUT", PATIENCE)
+
+
+async def test_a_hung_process_is_lost(tmp_path, provider, patient_start):
     driver = oda_driver(tmp_path, provider, settings={"limits": {"rpc_timeout": 8}})
     provider.reply("partial", Gate())
     async with running(driver) as runtime:
@@ -173,7 +181,7 @@ async def test_a_hung_process_is_lost(tmp_path, provider):
     assert not psutil.pid_exists(runtime.pid)
 
 
-async def test_a_stock_process_that_hung_between_turns_is_lost_at_the_next(tmp_path, provider):
+async def test_a_stock_process_that_hung_between_turns_is_lost_at_the_next(tmp_path, provider, patient_start):
     driver = oda_driver(tmp_path, provider, command=OURS, settings={"limits": {"rpc_timeout": 3}})
     async with running(driver) as runtime:
         session = await open_session(runtime)

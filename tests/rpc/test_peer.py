@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 from tests.support.processes import is_running
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.rpc import process
 from turngate.rpc.peer import Handler, Peer, RpcError
 from turngate.rpc.process import MAX_WRITE_BUFFER, STDERR_TAIL_BYTES, Launch
 
@@ -174,7 +175,8 @@ async def test_the_last_output_comes_before_the_loss_even_when_paused_and_a_chil
         await recorder.run("")
 
 
-async def test_closing_stdout_is_a_loss(start):
+async def test_closing_stdout_is_a_loss(start, monkeypatch):
+    monkeypatch.setattr(process, "EXIT_GRACE", 0.1)
     recorder = await start()
     with pytest.raises(TurngateError, match="closed its pipes"):
         await recorder.run("os.close(1); sys.stdin.read()")
@@ -195,10 +197,11 @@ async def test_a_watched_process_that_stops_reading_is_found_out(start):
     assert await until(lambda: recorder.losses) == ["the runtime did not answer ping in time"]
 
 
-async def test_paused_time_is_not_silence(start):
+async def test_paused_time_is_not_silence(start, tmp_path):
     recorder = await start(rpc_timeout=0.5)
     recorder.peer.pause(True)
-    reply = asyncio.create_task(recorder.run("result = 1"))
+    reply = asyncio.create_task(recorder.run("send(id=request['id'], result=1); quiet = open('sent', 'w')"))
+    await until((tmp_path / "sent").exists)
     assert not (await asyncio.wait([reply], timeout=1.2))[0]
     recorder.peer.pause(False)
     assert await reply == 1
@@ -216,7 +219,8 @@ async def test_a_process_that_ignores_sigterm_goes_with_its_child_and_leaves_not
     await until(lambda: not is_running(grandchild.pid))
 
 
-async def test_a_polite_process_is_stopped_by_closing_its_input(start, tmp_path):
+async def test_a_polite_process_is_stopped_by_closing_its_input(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "STOP_GRACE", PATIENCE)
     recorder = await start()
     await recorder.run("import atexit; atexit.register(lambda: open('clean', 'w').close())")
     await recorder.peer.stop()
@@ -231,8 +235,8 @@ async def test_nothing_outlives_a_killed_owner():
     finally:
         owner.kill()
         await owner.wait()
-    assert grandchild in [process.pid for process in family]
-    await until(lambda: not any(is_running(member.pid) for member in family), timeout=5)
+    assert grandchild in [member.pid for member in family]
+    await until(lambda: not any(is_running(member.pid) for member in family))
 
 
 async def test_a_missing_program_is_named_and_leaves_nothing(tmp_path):

@@ -61,8 +61,8 @@ async def test_the_last_words_of_a_process_are_not_left_behind(busy):
 async def test_batched_output_and_its_end_arrive_unasked(monkeypatch):
     monkeypatch.setattr(pipes, "BATCH_INTERVAL", 0.2)
     pipe = Pipe()
-    await pipe.write(500)
+    await pipe.write(2000)  # Many, so that a pause of this process spoils only a small part.
     os.close(pipe.write_end)
     await until(pipe.ended.is_set)
     assert pipe.caught_up()
-    assert len(pipe.chunks) < 250
+    assert len(pipe.chunks) < 1000

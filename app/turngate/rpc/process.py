@@ -22,7 +22,7 @@ from turngate.rpc.pipes import PIPE_BYTES, PipeReader, PipeWriter, wide_pipe
 
 STOP_GRACE = 2.0
 """Seconds between closing stdin and SIGTERM, and again before SIGKILL."""
-EXIT_GRACE = 0.5
+EXIT_GRACE = 5.0
 """Seconds that a process which closed a pipe is given to exit, so that its status can be reported."""
 STDERR_TAIL_BYTES = 8 * 1024
 MAX_WRITE_BUFFER = 8 * MAX_MESSAGE_BYTES

@@ -60,10 +60,10 @@ async def test_a_shell_sees_its_workspace_and_the_programs_and_nothing_else(gate
     ]:
         assert secret not in seen
     assert "API_KEY=" in seen
-    assert (
-        await ann.shell("ls -l /proc/[0-9]*/fd | grep -e ' -> /' | grep -v -e ' /dev/' -e ' /proc/[0-9]'")
-        == ""
-    )
+    # With no pipe to a filter, which would have its libraries open as it started.
+    opened = re.findall(r" -> (.*)", await ann.shell("ls -l /proc/[0-9]*/fd"))
+    assert "/dev/null" in opened
+    assert [path for path in opened if re.match(r"/(?!dev/|proc/[0-9])", path)] == []
     assert await ann.shell(f"ls -A . {gateway.data_dir} | grep -v :") == "\n"
     assert (
         await ann.shell(f"pwd; cat {gateway.folder}/shared.txt ~/conf/model")
@@ -181,11 +181,12 @@ async def test_a_workspace_is_browsed_forked_and_erased_and_no_link_leads_out(ga
     folder = gateway.data_dir / "runtimes" / "code"
     await work.say("A-word-to-erase.")
     await work.ok("POST", "/reset")
-    assert subprocess.run(["grep", "-rq", "-D", "skip", "A-word-to-erase", folder]).returncode == 1
+    search = ["grep", "-rq", "-D", "skip"]
+    await until(lambda: subprocess.run([*search, "A-word-to-erase", folder]).returncode == 1)
     assert await work.shell("cat src/a.html; echo Another-word | tee ~/a > /tmp/b") == "<b>\n"
     await work.ok("DELETE")
     assert not (folder / "sessions" / work.id).exists()
-    assert subprocess.run(["grep", "-rq", "-D", "skip", "Another-word", folder]).returncode == 1
+    assert subprocess.run([*search, "Another-word", folder]).returncode == 1
     assert (os.listdir(tmp_path), outside.read_text()) == (["outside.txt"], "from-outside")
 
 

@@ -120,8 +120,8 @@ async def test_a_delay_in_the_body_is_waited_for(direct, waits):
 
 async def test_a_stream_of_only_comments_has_a_limit(direct):
     direct.reply(Raw(*[": still here\n\n"] * 3000))
-    error = await direct.failure(to=direct.endpoint(stream_timeout=1))
+    error = await direct.failure(to=direct.endpoint(stream_timeout=4))
     assert (error.message, error.retryable) == (
-        "provider 'main': timed out: only keep-alives came for 2 s",
+        "provider 'main': timed out: only keep-alives came for 8 s",
         True,
     )

@@ -48,10 +48,10 @@ class Exchange:
 
 
 @asynccontextmanager
-async def streaming(*, gzip=False, silence=PATIENCE):
+async def streaming(*, gzip=False, silence=PATIENCE, patience=PATIENCE):
     exchange = Exchange(gzip)
     async with (
-        asyncio.timeout(PATIENCE),
+        asyncio.timeout(patience),
         await asyncio.start_server(exchange.accept, "127.0.0.1", 0) as server,
     ):
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
@@ -91,12 +91,14 @@ async def test_a_client_with_no_room_stops_the_reading():
         await exchange.say("more")
 
 
-async def test_silence_is_counted_from_the_last_chunk():
-    async with streaming(silence=3) as (exchange, task):
-        end = time.monotonic() + 3.5
-        while time.monotonic() < end:
+async def test_silence_is_counted_from_the_last_chunk(monkeypatch):
+    skipped, monotonic = 0, time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped)
+    async with streaming(silence=1000, patience=None) as (exchange, task):
+        for _ in range(4):
+            skipped += 400
             await exchange.say("still here")
-            await asyncio.sleep(0.05)
         assert not task.done()
-        with pytest.raises(ProviderError, match="silent for 3 s"):
+        skipped += 1000
+        with pytest.raises(ProviderError, match="silent for 1000 s"):
             await task

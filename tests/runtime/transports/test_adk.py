@@ -5,6 +5,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,7 @@ JAN_BIN = Path(sys.executable).with_name("turngate")
 
 
 class AdkClient:
-    """Has the ADK's race: a thread reads frames, and forgets a turn as soon as the turn has completed.
-
-    If that happens before `prompt` has looked the turn up, `prompt` returns a turn that never ends.
-    """
+    """Sends what the ADK sends. A thread reads the frames."""
 
     def __init__(self, process):
         self._process = process
@@ -50,8 +48,6 @@ class AdkClient:
         for frame in map(json.loads, self._process.stdout):
             if "method" not in frame:
                 self._replies.put(frame)
-            elif frame["method"] == "turn/completed":
-                self._turns.pop(frame["params"]["turnId"]).put(frame)
             else:
                 self._turns.setdefault(frame["params"]["turnId"], queue.Queue()).put(frame)
 
@@ -74,10 +70,13 @@ def adk(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("model", "ending"), [("demo/echo", "completed"), ("nobody", "error")])
-def test_a_turn_that_ends_at_once_is_seen_to_end(adk, model, ending):
+def test_a_turn_that_ends_at_once_leaves_its_caller_time_to_wake(adk, model, ending):
+    """The ADK forgets a turn when it completes. A caller that looks it up later waits for ever."""
     session = adk.session(model=model)
     for _ in range(3):
+        began = time.monotonic()
         assert frames_until(adk.prompt(session, "hi"))[-1]["params"]["stopReason"] == ending
+        assert time.monotonic() - began > 0.045
 
 
 def test_a_turn_whose_ending_is_held_back_takes_no_steer_and_an_interrupt_ends_it_once(adk):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,8 +50,16 @@ class Deployment(contextlib.AsyncExitStack):
         self._out: Any = None
         self._orphan_checks: list[asyncio.Task[None]] = []
 
-    async def start(self, folder: Path, provider: Any, mcp_url: str, count: int, broken: str | None) -> None:
-        limits = LIMITS | BROKEN_LIMITS if broken else LIMITS
+    async def start(
+        self,
+        folder: Path,
+        provider: Any,
+        mcp_url: str,
+        count: int,
+        broken: str | None,
+        limits: Mapping[str, float],
+    ) -> None:
+        limits = {**LIMITS, **(BROKEN_LIMITS if broken else {}), **limits}
         config = provider_config(provider) | {"auth": {"api_keys": [KEY]}, "limits": limits}
         config |= {"mcp": {MCP_SERVER: {"url": mcp_url}}, "agents": {"default": {"mcp": [MCP_SERVER]}}}
         nodes: list[Any] = [Gateway(folder / f"node-{n}", dict(config)) for n in range(count)]
@@ -112,6 +120,10 @@ class Deployment(contextlib.AsyncExitStack):
         if self._outage:
             await self._outage
 
+    async def check_orphans(self) -> None:
+        """Wait until the children of each gateway that has ended are gone, or are noted as orphans."""
+        await asyncio.gather(*self._orphan_checks)
+
     def _begin_outage(self, switch: Callable[[bool], None], seconds: float, node: Any) -> None:
         async def end() -> None:
             await asyncio.sleep(seconds)
@@ -149,7 +161,7 @@ class Deployment(contextlib.AsyncExitStack):
     async def _stop(self) -> None:
         await self.recovered()
         await asyncio.gather(*(self._end(node, signal.SIGTERM) for node in self.nodes))
-        await asyncio.gather(*self._orphan_checks)
+        await self.check_orphans()
         for node in self.nodes:
             self._ledger.surprises += [line for line in node.log.splitlines() if "Traceback" in line]
 

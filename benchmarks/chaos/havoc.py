@@ -12,6 +12,7 @@ import psutil
 from benchmarks.chaos.deployment import Deployment
 from benchmarks.chaos.ledger import Ledger
 from benchmarks.chaos.lines import SocketLine
+from benchmarks.chaos.model import Model
 from benchmarks.chaos.tab import Tab
 from tests.support.waiting import until
 
@@ -28,10 +29,11 @@ POLL = 0.01
 
 class Havoc:
     def __init__(
-        self, deployment: Deployment, tabs: list[Tab], ledger: Ledger, chance: random.Random
+        self, deployment: Deployment, tabs: list[Tab], model: Model, ledger: Ledger, chance: random.Random
     ) -> None:
         self._deployment = deployment
         self._tabs = tabs
+        self._model = model
         self._ledger = ledger
         self._chance = chance
 
@@ -45,11 +47,15 @@ class Havoc:
         return dealt
 
     async def strike(self, kind: str) -> None:
-        deployment, chance = self._deployment, self._chance
         if kind in ("deploy", "database", "freeze", "partition", "isolate"):
-            await deployment.recovered()
-        if kind not in ("sockets", "reload"):
-            await self._aim()
+            await self._deployment.recovered()
+        with self._model.holding_next_answer():
+            if kind not in ("sockets", "reload"):
+                await self._aim()
+            await self._cause(kind)
+
+    async def _cause(self, kind: str) -> None:
+        deployment, chance = self._deployment, self._chance
         self._ledger.kills[kind] += 1
         self._ledger.turns_hit += self._ledger.turns_under_way
         node = chance.choice(deployment.sound_nodes())

@@ -5,10 +5,12 @@ Some turns also dispatch a subagent, which plays such a script of its own.
 
 import itertools
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from benchmarks.chaos.ledger import Json, Ledger
-from tests.support.provider import Call, Pause, Text, text_of
+from tests.support.provider import Call, Gate, Pause, Text, text_of
 
 READ = "look"
 MCP_SERVER = "bank"
@@ -49,6 +51,16 @@ class Model:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._numbers = itertools.count(1)
+        self._gate: Gate | None = None
+
+    @contextmanager
+    def holding_next_answer(self) -> Iterator[None]:
+        """It stops short of its last words until the block ends, so that a late kill still finds it."""
+        self._gate = gate = Gate()
+        try:
+            yield
+        finally:
+            gate.open()
 
     def __call__(self, request: Any) -> list[Any]:
         cut = request.cut_answer or ""
@@ -59,8 +71,12 @@ class Model:
         tags = (f"call_{number}" for number in self._numbers)
         tools = rounds[min(len(answers), len(rounds) - 1)]
         calls = [Call(tool, _arguments(tool, tag), id=tag) for tool, tag in zip(tools, tags, strict=False)]
+        pieces = _streamed(_rest(text, cut, request.prompt) if cut else text)
+        if gate := self._gate:
+            self._gate = None
+            pieces.insert(-2, gate)
         self._ledger.model_requests += 1
-        return [*_streamed(_rest(text, cut, request.prompt) if cut else text), *calls]
+        return [*pieces, *calls]
 
     def _read(self, messages: list[Json]) -> tuple[str, list[str]]:
         """The turn's input, and its answers so far."""

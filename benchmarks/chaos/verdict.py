@@ -182,7 +182,7 @@ def _check_requests(verdict: Verdict, by_method: dict[str, list[Json]]) -> None:
 def _check_results(verdict: Verdict) -> None:
     """The model gets the acknowledged answer, and is never told that an actuator which ran did not."""
     ledger = verdict.ledger
-    for tag, whole in ledger.results.items():
+    for tag, whole in ledger.results.copy().items():  # The model's thread may still add to it.
         # The result of an edited call comes after a line that tells the model of the edit.
         result = whole.split("\n")[-1] if tag in ledger.edited else whole
         honest = not ledger.actuator_runs[tag] or result.startswith(tag) or "may have run" in result

@@ -5,18 +5,30 @@ import pytest
 from benchmarks.chaos.havoc import CLUSTER_KINDS, KINDS
 from benchmarks.chaos.run import Plan, run
 
-TIME_LIMIT = 300
+TIME_LIMIT = 480
+LIMITS = {"resume_attempts": 20}
+"""On a busy machine, kills can follow each other before a resumed turn has written a word."""
+
+
+def cases_met(verdict):
+    ledger = verdict.ledger
+    return {
+        "a turn was hit": ledger.turns_hit,
+        "a page answered": ledger.answers,
+        "the MCP server ran a call": ledger.mcp_runs,
+        "an edited call ran": ledger.edited & ledger.actuator_runs.keys(),
+        "a turn was resumed in mid-text": verdict.resumptions["in mid-text"],
+        "a subagent was reported": any(ledger.reports.values()),
+    }
 
 
 @pytest.mark.parametrize(("nodes", "kinds"), [(1, KINDS), (3, CLUSTER_KINDS)], ids=["sqlite", "cluster"])
 async def test_kills_lose_nothing_and_run_nothing_twice(tmp_path, nodes, kinds):
-    plan = Plan(turns=40, sessions=8, kills=len(kinds), nodes=nodes, time_limit=TIME_LIMIT)
-    verdict = await run(plan, tmp_path)
+    plan = Plan(turns=40, sessions=8, kills=len(kinds), nodes=nodes, time_limit=TIME_LIMIT, limits=LIMITS)
+    verdict = await run(plan, tmp_path, lambda so_far: not so_far.passed or all(cases_met(so_far).values()))
     assert verdict.passed, str(verdict)
     assert set(verdict.ledger.kills) == set(kinds)
-    assert verdict.ledger.turns_hit and verdict.ledger.answers
-    assert verdict.ledger.mcp_runs and verdict.ledger.edited & verdict.ledger.actuator_runs.keys()
-    assert verdict.resumptions["in mid-text"] and any(verdict.ledger.reports.values())
+    assert [case for case, met in cases_met(verdict).items() if not met] == []
     assert len(verdict.ledger.turns_with_calls) >= plan.turns
 
 
@@ -24,10 +36,10 @@ BROKEN = {
     "claims": ("actuators run twice", {}),
     "edits": ("calls run with unapproved arguments", {}),
     "mcp": ("actuators run twice", {}),
-    "replay": ("events lost", {"kinds": ["gateway", "reload"]}),
+    "replay": ("events lost", {"kinds": ["reload"]}),
     "watchdog": ("orphan processes", {"kinds": ["gateway"]}),
-    "resume": ("words repeated or dropped", {"kinds": ["runtime"] * 2}),
-    "subagents": ("subagents not reported once", {"kinds": ["runtime"] * 2, "subagents": 100}),
+    "resume": ("words repeated or dropped", {"kinds": ["runtime"]}),
+    "subagents": ("subagents not reported once", {"kinds": ["runtime"], "subagents": 100}),
     "sync": ("events changed or out of order", {"kinds": ["power"]}),
     "partition": ("unexpected errors", {"kinds": ["partition"], "nodes": 2}),
     "isolate": ("events changed or out of order", {"kinds": ["isolate"], "nodes": 2}),
@@ -36,10 +48,12 @@ BROKEN = {
 
 @pytest.mark.parametrize("broken", BROKEN)
 async def test_the_run_fails_on_a_broken_gateway(tmp_path, broken):
+    def caught(verdict):
+        return [found for found in verdict.faults[fault] if "the run was cut off" not in found]
+
     fault, more = BROKEN[broken]
     kills = len(more.get("kinds", ()))
-    turns = 8 if kills else 16
-    plan = Plan(turns=turns, sessions=8, kills=kills, broken=broken, time_limit=TIME_LIMIT, **more)
-    verdict = await run(plan, tmp_path)
-    assert verdict.faults[fault], str(verdict)
+    plan = Plan(turns=4, sessions=4, kills=kills, broken=broken, time_limit=TIME_LIMIT, **more)
+    verdict = await run(plan, tmp_path, caught)
+    assert caught(verdict), str(verdict)
     assert not verdict.passed

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 
 CHUNK = 16 * 1024
@@ -23,7 +24,7 @@ class Link:
         self._target, self._rewrite = port, rewrite
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        self._stopping = False
+        self._stopping = Future()
 
     def __enter__(self):
         self._thread = threading.Thread(target=asyncio.run, args=[self._serve()])
@@ -31,13 +32,12 @@ class Link:
         return self
 
     def __exit__(self, *_):
-        self._stopping = True
+        self._stopping.set_result(None)
         self._thread.join()
 
     async def _serve(self):
         server = await asyncio.start_server(self._relay, sock=self._listener)
-        while not self._stopping:
-            await asyncio.sleep(0.02)
+        await asyncio.wrap_future(self._stopping)
         server.close()
 
     async def _relay(self, near_reader, near_writer):
@@ -55,7 +55,7 @@ class Link:
             while chunk := await reader.read(CHUNK):
                 began = time.monotonic()
                 while self.frozen:
-                    await asyncio.sleep(0.02)
+                    await asyncio.sleep(0.1)
                 writer.write(self._rewrite(chunk) if first else chunk)
                 await writer.drain()
                 first = False

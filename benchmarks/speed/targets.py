@@ -67,9 +67,9 @@ def targets(results: Results) -> Iterator[Target]:
         yield Target("first: warm / new runtime", first["warm ms"] / first["new runtime ms"], 0.05)
     if waiting := ours.get("scheduled"):
         for what in ("start-up CPU ms", "idle % of a core", "MiB"):
-            yield Target(
-                f"scheduled: {what}, many / none", waiting[f"many: {what}"] / waiting[f"none: {what}"], 1.25
-            )
+            # In a short round, an idle gateway may not run at all.
+            many, none = (max(waiting[f"{name}: {what}"], 1e-3) for name in ("many", "none"))
+            yield Target(f"scheduled: {what}, many / none", many / none, 1.25)
     for name, small in (growth := ours.get("growth", {})).items():
         if name.endswith(" x1 ms"):
             what = name.removesuffix(" x1 ms")

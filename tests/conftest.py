@@ -32,6 +32,17 @@ SLOWEST = (
 """These start first, so that no worker is left with a long file when the others have finished."""
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make lives until the end, so the garbage collector need never look through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def pytest_make_parametrize_id(val, argname):
     """Bytes may hold the time, as gzip's do, and parallel workers must agree on every test's id."""
     return argname if isinstance(val, bytes) else None

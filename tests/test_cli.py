@@ -3,13 +3,11 @@
 import json
 import socket
 import subprocess
-from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import pytest
 
 from tests.packaging.installed import environment
-from tests.support.forked import Forked
+from tests.support import forked
 from tests.support.gateway import COMMAND, KEY, Gateway, provider_config
 from tests.support.provider import DEFAULT_ANSWER, Provider
 from tests.support.waiting import PATIENCE
@@ -21,15 +19,10 @@ def turngate(tmp_path):
     def turngate(*arguments, toml=None, fork=True):
         if toml is not None:
             (tmp_path / "turngate.toml").write_text(toml, encoding="utf-8")
-        with NamedTemporaryFile("w+") as out, NamedTemporaryFile("w+") as err:
-            options = {"cwd": tmp_path, "env": environment(), "stdout": out, "stderr": err}
-            words = [str(argument) for argument in arguments]
-            process = Forked(words, **options) if fork else subprocess.Popen([*COMMAND, *words], **options)
-            try:
-                code = process.wait(PATIENCE)
-            finally:
-                process.kill()
-            return subprocess.CompletedProcess(words, code, *(Path(f.name).read_text() for f in (out, err)))
+        options = {"cwd": tmp_path, "env": environment(), "timeout": PATIENCE}
+        if fork:
+            return forked.run(*arguments, **options)
+        return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
 
     return turngate
 

@@ -57,10 +57,17 @@ class Image:
         # Root's own Python may be in a home folder that nobody else can enter.
         path = os.defpath if self.user else f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
         env = environment(**arguments, PATH=path, HOME=self.env["TMPDIR"], TMPDIR=self.env["TMPDIR"])
+        env["PIP_COMPILE"] = "0"  # Most modules never run here. Those that do are compiled below.
         can_build = "import ensurepip, tomllib"
         found = subprocess.run(["python3", "-c", can_build], env=env, capture_output=True, **self.user)
         need(found.returncode == 0, "the system has no Python 3.11+ with venv for an unprivileged user")
         run(*self.command("RUN"), cwd=source, env=env, **self.user)
+        run(
+            "python",
+            "-c",
+            "import turngate.cli, turngate.runtime.commands, turngate.server.serve",
+            **self.options(),
+        )
         self.files = installed.package_files(source / "app")
         shutil.rmtree(source)
         run("chmod", "-R", "a-w", self.root / "opt", self.workdir)

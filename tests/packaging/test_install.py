@@ -3,21 +3,40 @@
 import re
 import shutil
 import sys
+import tomllib
+from importlib.metadata import distributions
 
-import httpx
 import pytest
+from packaging.requirements import Requirement
 
 from tests.packaging import installed
-from tests.packaging.installed import ROOT, SOURCE, copy, environment, run, serving
+from tests.packaging.installed import ROOT, SOURCE, copy, environment, http, run, serving
 from tests.support.needs import need
 from tests.support.ports import free_port
 from turngate.api.rest.static_files import web_files
 
 pytestmark = pytest.mark.timeout(2 * installed.INSTALL_TIMEOUT)
 
+LOCK = (ROOT / "requirements.lock").as_uri()
+
+
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """The first install fetches the dependencies, and the second finds them there."""
+    folder = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    return folder
+
+
+def pip(venv, *arguments):
+    """The lock also decides what builds a package. Older versions of pip take that from PIP_CONSTRAINT."""
+    env = environment(PIP_CONSTRAINT=LOCK, PIP_BUILD_CONSTRAINT=LOCK, PIP_COMPILE="0")
+    run(sys.executable, "-m", "pip", "--python", venv / "bin" / "python", *arguments, env=env)
+
 
 def wheel(source):
-    run(sys.executable, "-m", "build", "--outdir", source.parent / "dist", source)  # By way of the sdist.
+    """Built by way of the sdist, with the tests' own hatchling. `git_url` has pip fetch one."""
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", source.parent / "dist", source)
     (built,) = (source.parent / "dist").glob("*.whl")
     return built
 
@@ -32,21 +51,30 @@ def git_url(source):
 
 
 def check_the_web_files(url):
-    page = httpx.get(f"{url}/").raise_for_status()
+    page = http("GET", f"{url}/").raise_for_status()
     linked = re.findall(r'<(?:script|link)\b[^>]*?\b(?:src|href)="(?!data:)([^"]+)"', page.text)
     assert linked
     for address in linked:
-        assert httpx.get(page.url.join(address)).raise_for_status().content
-    client = httpx.get(f"{url}/client.js").raise_for_status()
+        assert http("GET", page.url.join(address)).raise_for_status().content
+    client = http("GET", f"{url}/client.js").raise_for_status()
     assert client.text == web_files()["client.js"].text
 
 
+def check_the_dependencies(venv):
+    (found,) = distributions(name="turngate", path=[*map(str, venv.glob("lib/*/site-packages"))])
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert {Requirement(text) for text in found.requires if "extra ==" not in text} == {
+        *map(Requirement, wanted)
+    }
+
+
 @pytest.mark.parametrize("package", [wheel, git_url])
-async def test_an_install_serves_a_turn_and_the_console(package, tmp_path):
-    source, venv, port = copy(SOURCE, tmp_path / "source"), tmp_path / "venv", free_port()
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
-    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
-    run(*pip, "install", "--no-compile", "--constraint", "requirements.lock", package(source), cwd=ROOT)
+async def test_an_install_serves_a_turn_and_the_console(package, venv, tmp_path):
+    source, port = copy(SOURCE, tmp_path / "source"), free_port()
+    if (venv / "bin" / "turngate").exists():
+        pip(venv, "uninstall", "--yes", "turngate")
+    pip(venv, "install", package(source))
+    check_the_dependencies(venv)
     assert installed.installed_files(venv) == installed.package_files(source / "app")
     shutil.rmtree(source)
 

@@ -77,6 +77,13 @@ def large_enum() -> Any:
     return {"type": "object", "properties": {"a": {"enum": [{"a": number} for number in range(60_000)]}}}
 
 
+async def every_turn(user: User, script: str) -> Loops:
+    sessions = [await user.create() for _ in range(RUNNING_TURNS)]
+    for session_id in sessions:
+        await user.attach(session_id)
+    return [partial(user.turn, session_id, script) for session_id in sessions]
+
+
 async def requests(user: User) -> Loops:
     """A minute's allowance of requests and turns at once."""
 
@@ -88,11 +95,8 @@ async def requests(user: User) -> Loops:
 
 
 async def answers(user: User) -> Loops:
-    """Every turn that the user may run, from a model that writes 2,500 tokens a second."""
-    sessions = [await user.create() for _ in range(RUNNING_TURNS)]
-    for session_id in sessions:
-        await user.attach(session_id)
-    return [partial(user.turn, session_id, FAST_ANSWER) for session_id in sessions]
+    """Every turn that the user may run, from a model that writes as fast as it is read."""
+    return await every_turn(user, LONG_ANSWER)
 
 
 async def inputs(user: User) -> Loops:
@@ -143,10 +147,8 @@ async def schemas(user: User) -> Loops:
 
 
 async def calls(user: User) -> Loops:
-    """Rounds of 100 parallel calls, each with 20 kB of arguments."""
-    session_id = await user.create()
-    await user.attach(session_id)
-    return [partial(user.turn, session_id, "calls 100 20000")]
+    """In every turn that the user may run, a round of 100 parallel calls, each with 20 kB of arguments."""
+    return await every_turn(user, "calls 100 20000")
 
 
 async def sockets(user: User) -> Loops:

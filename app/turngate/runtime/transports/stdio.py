@@ -13,8 +13,8 @@ from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.lines import LineSplitter, Oversized
 
 READ_BYTES = 256 * 1024
-STREAM_BACKLOG = 1024 * 1024
-"""Unwritten bytes at which model streams pause."""
+STREAM_BACKLOG = 256 * 1024
+"""Unwritten bytes at which model streams pause. Every session's next token waits behind them."""
 REPLY_BACKLOG = 2 * MAX_MESSAGE_BYTES
 """Unwritten bytes at which requests are no longer read."""
 EXIT_TIMEOUT = 4.0
@@ -111,6 +111,7 @@ class StdoutWriter:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._unwritten = bytearray()
+        self._written = 0
         self._flush_due = False
         self._blocked = False
         self._progress = asyncio.Event()
@@ -132,6 +133,16 @@ class StdoutWriter:
         while len(self._unwritten) > backlog:
             await self.wait_for_progress()
 
+    async def wait_if_behind(self, mark: int) -> int:
+        """Pause one of several streams. `mark` is what this last returned to it, and 0 at first.
+
+        It waits for room only if the reader has yet to take what was written by then.
+        So a slow stream does not wait while fast ones keep the backlog full.
+        """
+        if self._written < mark:
+            await self.wait_for_room()
+        return self._written + len(self._unwritten)
+
     async def wait_for_progress(self) -> None:
         """Wait until the reader takes something."""
         self._progress.clear()
@@ -146,7 +157,9 @@ class StdoutWriter:
 
     def _flush(self) -> None:
         try:
-            del self._unwritten[: os.write(_streams.output, self._unwritten)]
+            count = os.write(_streams.output, self._unwritten)
+            del self._unwritten[:count]
+            self._written += count
             self._progress.set()
         except BlockingIOError:
             pass

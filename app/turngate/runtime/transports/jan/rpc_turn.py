@@ -47,6 +47,7 @@ class RpcTurn:
         self._session_id = session.id
         self._strict = runtime.strict
         self._output = output
+        self._mark = 0
         self._on_ended = on_ended
         self._prefixes: dict[type[events.Event], bytes] = {}
         self._loop = asyncio.get_running_loop()
@@ -75,7 +76,7 @@ class RpcTurn:
 
     async def backpressure(self) -> None:
         if not self._strict:
-            await self._output.wait_for_room()
+            self._mark = await self._output.wait_if_behind(self._mark)
             return
         try:
             while self._output.unwritten_lines > STRICT_QUEUE:

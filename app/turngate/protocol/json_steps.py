@@ -46,13 +46,14 @@ def decode_in_steps(data: bytes | msgspec.Raw, depth: int = _DEPTH) -> Steps:
     if len(data) < LONG_BYTES:
         return decode(data)
     view = memoryview(data)
-    if view[:1] == b'"' and isinstance(data, msgspec.Raw):  # Only then is it known to be one whole text.
+    first = bytes(view[:1])
+    if first == b'"' and isinstance(data, msgspec.Raw):  # Only then is it known to be one whole text.
         text = ""  # CPython grows it in place, so that no step has to fill all of its memory.
         for piece in _slices(view[1:-1]):
             text += decode(b'"%b"' % piece)
             yield STEP_BYTES
         return text
-    level = _decode_one_level(data) if depth and view[:1] in (b"{", b"[") else None
+    level: Any = _decode_one_level(data) if depth and first in (b"{", b"[") else None
     if level is None or len(level) > _WIDTH:
         yield len(data)
         return decode(data)

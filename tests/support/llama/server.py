@@ -24,12 +24,18 @@ def llama_server(log):
         program.exists() and model.exists(), "the test model is not installed; run scripts/install-test-model"
     )
     port, template = free_port(), Path(__file__).with_name("tool_calls.jinja")
-    options = f"--host 127.0.0.1 --port {port} -c {CONTEXT_WINDOW} -n 48 -np 1 -t 1 --temp 0"
+    options = (
+        f"--host 127.0.0.1 --port {port} -c {CONTEXT_WINDOW} -n 48 -np 1 -t 1 --temp 0 --no-warmup --fit off"
+    )
     command = [program, "-m", model, *options.split(), "--offline", "--no-webui", "--jinja"]
+    env = os.environ | {
+        "MKL_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": "1",
+    }  # `-t` does not reach the BLAS library.
     with (
         log.open("w") as output,
         subprocess.Popen(
-            [*command, "--chat-template-file", template], stdout=output, stderr=output
+            [*command, "--chat-template-file", template], stdout=output, stderr=output, env=env
         ) as server,
     ):
         try:

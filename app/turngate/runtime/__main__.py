@@ -1,11 +1,11 @@
 """`python -m turngate.runtime`: the same as `turngate runtime`, without loading the rest of Turngate."""
 
 import argparse
+import gc
 import sys
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
-from turngate.runtime.commands import serve_rpc
 from turngate.runtime.config import RuntimeConfig
 
 
@@ -22,6 +22,9 @@ def main() -> int:
         "--strict", action="store_true", help="one turn per process and no extensions, as Jan"
     )
     arguments = parser.parse_args()
+    gc.disable()  # Until it serves: imports make many objects, and hardly any garbage.
+    from turngate.runtime.commands import serve_rpc
+
     try:
         return serve_rpc(
             RuntimeConfig() if arguments.no_config else _load(arguments.config), arguments.strict

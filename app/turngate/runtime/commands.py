@@ -30,5 +30,6 @@ async def _serve(config: RuntimeConfig, strict: bool) -> int:
     with standard_streams(read=True) as output:
         async with RuntimeContext(config, strict=strict) as runtime:
             gc.freeze()  # The collector need never scan what has been loaded so far.
+            gc.enable()
             await RpcServer(runtime, output).serve()
     return 0

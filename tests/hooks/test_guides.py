@@ -42,6 +42,7 @@ def test_the_app_is_mounted_and_the_tests_pass(tmp_path):
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    command, env = [sys.executable, "-m", "pytest", "-q"], {"PATH": os.environ["PATH"]}
+    command = [sys.executable, "-m", "pytest", "-q", "--disable-plugin-autoload", "-p", "asyncio"]
+    env = {"PATH": os.environ["PATH"]}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
     assert "3 passed" in done.stdout, done.stdout + done.stderr

@@ -11,6 +11,7 @@ from tests.support.postgres import Postgres
 
 PREFIX = "/tools/agents"
 MOUNTED = [sys.executable, str(Path(__file__).with_name("outer_app.py"))]
+FORKED = f"import runpy; runpy.run_path({MOUNTED[1]!r}); raise SystemExit"
 AUTH = {"auth": {"api_keys": [KEY]}}
 
 
@@ -18,7 +19,7 @@ AUTH = {"auth": {"api_keys": [KEY]}}
 def gateway(request, tmp_path_factory):
     options = {"config": AUTH | {"root_path": PREFIX}}
     if request.param == "mounted":
-        options = {"config": AUTH, "command": MOUNTED}
+        options = {"config": AUTH, "prelude": FORKED}
     with Gateway(tmp_path_factory.mktemp("gateway"), **options) as gateway:
         assert gateway.url.endswith(PREFIX)
         yield gateway
@@ -72,7 +73,7 @@ async def test_a_proxy_may_strip_a_root_path_and_an_outer_app_keeps_its_routes(g
 
 
 async def test_a_mounted_gateway_that_was_not_started_says_how_to(start_gateway):
-    gateway = start_gateway(command=MOUNTED, args=["--forget-running"])
+    gateway = start_gateway(prelude=FORKED, args=["--forget-running"])
     for path in ("/v1/sessions", "/readyz"):
         response = await gateway.request("GET", path)
         assert response.status_code == 503
@@ -80,7 +81,7 @@ async def test_a_mounted_gateway_that_was_not_started_says_how_to(start_gateway)
 
 
 async def test_a_mounted_gateway_keeps_a_waiting_turn_through_a_restart(start_gateway):
-    gateway = start_gateway(command=MOUNTED)
+    gateway = start_gateway(prelude=FORKED)
     session_id = (await gateway.create(tools=[{"name": "click"}]))["id"]
     await gateway.turn(session_id, "/call click {}", wait=False)
     (request,) = await gateway.pending(session_id)

@@ -17,6 +17,12 @@ PRELOADED = [__name__, "tests.support.warm_up"]
 _CONTEXT.set_forkserver_preload(PRELOADED)
 
 
+def preload(*modules):
+    """For a conftest.py whose gateways would each import these. It must come before the first fork."""
+    PRELOADED.extend(modules)
+    _CONTEXT.set_forkserver_preload(PRELOADED)
+
+
 def _run(arguments, cwd, env, stdout, stderr, prepare):
     from turngate.cli import main
 

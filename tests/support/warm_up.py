@@ -13,9 +13,11 @@ for module in (
     "turngate.cli",
     "turngate.cluster.cluster",
     "turngate.drivers.jan.driver",
+    "turngate.drivers.jan.sandboxed",
     "turngate.server.serve",
     "turngate.store.postgres.store",
     "turngate.tools.mcp.factory",
+    "turngate.webhooks.dispatcher",
     "uvicorn.lifespan.off",
 ):
     import_module(module)

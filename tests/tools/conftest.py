@@ -4,11 +4,13 @@ import sys
 
 import pytest
 
-from tests.support import mcp_server, shared_provider
+from tests.support import forked, mcp_server, shared_provider
 from tests.support.chat import Chat
 from tests.support.mcp_server import HttpMcpServer
 from tests.tools.rig import Rig
 from turngate.tools.mcp import limits
+
+forked.preload("turngate.tools.mcp.toolset")
 
 model_server, provider = shared_provider.model_server, shared_provider.provider
 

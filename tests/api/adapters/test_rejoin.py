@@ -3,7 +3,7 @@
 import pytest
 
 from tests.drivers.end_to_end.oda import oda_program
-from tests.support.gateway import KEY, provider_config
+from tests.support.gateway import KEY, Gateway, provider_config
 from tests.support.provider import Call, Cut, Gate, Reasoning
 
 OK = {"output": "ok"}
@@ -177,14 +177,21 @@ async def test_an_answer_goes_on_as_one_after_its_runtime_and_its_gateway(new_ch
     assert (seen.text, seen.error, len(seen.messages)) == ("One two three four.", None, 2)
 
 
-@pytest.mark.parametrize("kind", ["ag-ui", "ai-7"])
-async def test_text_that_is_taken_back_is_an_error_and_rejoining_mends_it(new_chat, provider, start_gateway):
-    oda_program()  # the one runtime that retries a call after it has streamed
+@pytest.fixture(scope="module")
+def on_oda(scripted, tmp_path_factory):
+    """The one runtime that retries a call after it has streamed."""
+    oda_program()
     config = {"auth": {"api_keys": [KEY]}, "runtimes": {"oda": {"kind": "oda"}}}
+    with Gateway(tmp_path_factory.mktemp("gateway"), provider_config(scripted[1]) | config) as gateway:
+        yield gateway
+
+
+@pytest.mark.parametrize("kind", ["ag-ui", "ai-7"])
+async def test_text_that_is_taken_back_is_an_error_and_rejoining_mends_it(new_chat, provider, on_oda):
     provider.reply("void", cut := Gate(), Cut())
     provider.reply("wh", rest := Gate(), "ole", Call("click"))
     provider.reply(".")
-    chat = await new_chat({"name": "click"}, gateway=start_gateway(provider_config(provider) | config))
+    chat = await new_chat({"name": "click"}, gateway=on_oda)
     page = await chat.page(click=OK)
     sending = page.send("go")
     await page.shows(lambda seen: seen.text == "void")

@@ -127,6 +127,7 @@ async def test_a_session_that_is_stored_just_after_an_erasure_does_not_stay(star
 
     refused(await creating, 401, "unauthenticated")
     assert (await gateway.get("/v1/sessions"))["sessions"] == []
+    assert postgres.sql(url, "SELECT owner FROM turngate.holdings") == ""
 
 
 def run_sql(gateway, statement):

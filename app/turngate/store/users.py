@@ -50,6 +50,5 @@ class UserStore:
             anonymized = await self._write(self._anonymize, user, LEDGER_STEP)
             if not (await self._write(_DROP_WEBHOOKS, user) or anonymized):
                 await self._write("DELETE FROM hourly_tokens WHERE owner = $1", user)
-                await self._write("DELETE FROM holdings WHERE owner = $1 AND sessions = 0", user)
                 await self._write("DELETE FROM revocations WHERE owner = $1", user)
             await asyncio.sleep(0)

@@ -333,5 +333,14 @@ MIGRATIONS = (
     END $$;
     CREATE TRIGGER session_files_removed AFTER DELETE ON sessions REFERENCING OLD TABLE AS old_rows
         EXECUTE FUNCTION release_files();
+
+    -- An owner's name goes with their last session. Triggers fire by name, so `sessions_removed` comes first.
+    DELETE FROM holdings WHERE sessions = 0;
+    CREATE FUNCTION drop_empty_holdings() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        DELETE FROM turngate.holdings WHERE sessions = 0 AND owner = ANY (ARRAY(SELECT owner FROM old_rows));
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER sessions_removed_last AFTER DELETE ON sessions REFERENCING OLD TABLE AS old_rows
+        EXECUTE FUNCTION drop_empty_holdings();
     """,
 )

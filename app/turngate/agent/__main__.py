@@ -56,6 +56,7 @@ async def _serve(adapter: Adapter, blocked_after: float) -> None:
         **dict.fromkeys(("concurrentTurns", "history", "sessionIdentity"), True),
         **dict.fromkeys(("modelChange", "systemPrompt", "subagents"), False),
         "continue": adapter.can_resume,
+        "continueAnswers": adapter.can_resume and adapter.can_carry_on,
         "tools": adapter.takes_tools,
         "liveTools": adapter.takes_tools and adapter.follows_tools,
         "ownToolEdits": adapter.takes_edits,

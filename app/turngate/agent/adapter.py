@@ -25,7 +25,10 @@ class Run:
     recorder: Recorder
     host: HostRequests
     resumed: bool
-    """Whether it continues a turn whose process was lost. Every call in the history then has a result."""
+    """Whether it goes on from a later round than its first, in a new process. Every call then has a result.
+
+    A run that was cut in its first round begins again with its input, and so with the checks on that.
+    """
 
 
 class Adapter(ABC):
@@ -39,6 +42,8 @@ class Adapter(ABC):
     takes_images = True
     takes_edits = False
     can_resume = True
+    can_carry_on = True
+    """It resumes in mid-answer too, by way of `Recorder.begin_request`."""
     deps_type: Any = Turn
     """The type of `Run.deps` that the agent declares."""
     make_deps: Callable[[Turn], Any]

@@ -5,6 +5,8 @@ carries a checkpoint: the framework's state up to and including that answer. A s
 JSON values. A checkpoint gives the new values in full and the others as ranges in the previous checkpoint,
 so the store grows in step with the conversation, even if the agent trims or summarises its messages.
 
+Before each later request of a run, an answer with no parts carries one too, for the turn to resume from.
+
 The messages after the last checkpoint, such as results and new input, are converted from chat form.
 """
 

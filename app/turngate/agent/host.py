@@ -53,6 +53,9 @@ class HostRequests:
 
     async def run_tool(self, call: ToolCallPart) -> ToolAnswer:
         """Calls that may change something go one at a time, in the order asked."""
+        if not self._recorder.open_calls:
+            # No model asked for this call, so the code that did would make it again in a new process.
+            self._recorder.no_resume("turn")
         tool, args = self.find_tool(call.name), call.parse_arguments()
         if tool is None:
             answer = ToolAnswer(f"this session has no tool '{call.name}'", is_error=True)
@@ -90,6 +93,11 @@ class HostRequests:
         """Wait until the gateway has stored all that the turn has reported, so that no crash can undo it."""
         if self._commits:
             await self._request(self._runtime.tool_requests, events.CommitRequest)
+
+    async def forbid_resuming(self) -> None:
+        """The model request that follows must not be made twice, or its answer cannot be carried on."""
+        self._recorder.no_resume()
+        await self.commit()
 
     async def commit_own_calls(self) -> None:
         """The store must know of a call before the agent runs it, or a resumed turn could run it again."""

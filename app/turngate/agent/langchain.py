@@ -7,11 +7,14 @@ from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
+from turngate.agent.continuation import Continuation
 from turngate.agent.langgraph import CURRENT_RUN
-from turngate.agent.langgraph_state import call_of, message_content
+from turngate.agent.langgraph_state import call_of, from_chat, message_content
+from turngate.agent.langgraph_stream import ModelCall
 from turngate.protocol.transcript import for_model
 
 __all__ = ["SessionTools"]
@@ -32,10 +35,17 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        if run := CURRENT_RUN.get(None):
-            tools = [*request.tools, *(tool.spec() for tool in run.host.offered().values())]
-            request = request.override(tools=tools, messages=_with_images_moved(request.messages))
-        return await handler(request)
+        if (run := CURRENT_RUN.get(None)) is None:
+            return await handler(request)
+        request.runtime.stream_writer(call := ModelCall(resumable=_is_resumable(request)))
+        await call.wait()
+        tools = [*request.tools, *(tool.spec() for tool in run.host.offered().values())]
+        messages: list[Any] = _with_images_moved(request.messages)
+        messages += map(from_chat, call.cut.messages if call.cut else ())
+        response = await handler(request.override(tools=tools, messages=messages))
+        if call.cut:
+            response.result[0].content = _whole_content(response.result[0].content, call.cut)
+        return response
 
     async def awrap_tool_call(
         self,
@@ -68,6 +78,26 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolMessage | Command[Any]]
     ) -> ToolMessage | Command[Any]:
         return handler(request)
+
+
+def _is_resumable(request: ModelRequest[Any]) -> bool:
+    """A provider runs its own tools, given as dicts, as it answers. An enforced format begins again."""
+    may_enforce = request.response_format is not None and not isinstance(
+        request.response_format, ToolStrategy
+    )
+    return not may_enforce and not any(isinstance(tool, dict) for tool in request.tools)
+
+
+def _whole_content(content: str | list[Any], cut: Continuation) -> str | list[Any]:
+    if isinstance(content, str):
+        return cut.whole([content])[0]
+    blocks = [{"type": "text", "text": it} if isinstance(it, str) else dict(it) for it in content]
+    if not (texts := [block for block in blocks if block["type"] == "text"]):
+        texts = [{"type": "text", "text": ""}]
+        blocks.insert(sum(block["type"].endswith(("reasoning", "thinking")) for block in blocks), texts[0])
+    for block, text in zip(texts, cut.whole([block["text"] for block in texts]), strict=True):
+        block["text"] = text
+    return blocks
 
 
 def _with_images_moved(messages: list[AnyMessage]) -> list[AnyMessage]:

@@ -76,7 +76,7 @@ class LangGraphAdapter(Adapter):
         versions = checkpoint["channel_versions"] = dict.fromkeys(values, saver.get_next_version(None, None))
         await saver.aput(config, checkpoint, {"source": "update", "step": 0, "parents": {}}, versions)
         replaces = isinstance(graph.channels["messages"], LastValue)
-        update = {"messages": [*earlier, later[-1]] if replaces else later[-1:]}
+        update = {"messages": [*earlier, *later[-1:]] if replaces else later[-1:]}
         if not run.resumed:
             return update
         await graph.aupdate_state(config, update, as_node="tools")

@@ -15,12 +15,22 @@ from langgraph.types import Overwrite
 
 from turngate.agent.adapter import Run
 from turngate.agent.checkpoints import State
+from turngate.agent.continuation import Continuation
 from turngate.agent.langgraph_state import call_of, dump_state
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.messages import ToolCallPart
 from turngate.runtime.agent.requests import ToolAnswer
 
 Graph = Pregel[Any, Any, Any, Any]
+
+
+class ModelCall(asyncio.Event):
+    """The middleware writes this to the stream. It is set once all that came before has been reported."""
+
+    def __init__(self, *, resumable: bool) -> None:
+        super().__init__()
+        self.resumable = resumable
+        self.cut: Continuation | None = None
 
 
 class GraphStream:
@@ -38,6 +48,8 @@ class GraphStream:
         self._shown: set[str | None] = set()
         self._hidden: set[str | None] = set()
         self._calls: dict[int | None, tuple[str, str]] = {}
+        self._asked = False
+        """Whether the graph's own model is answering, and not one that a hook or a subgraph has called."""
         self._depth = 0
         """How deep the subgraph is that gave the last answer."""
 
@@ -70,6 +82,10 @@ class GraphStream:
     async def _report(self, mode: str, depth: int, data: Any) -> None:
         inside_a_tool = bool(self._recorder.open_calls) and depth > self._depth
         if mode == "custom" and isinstance(data, asyncio.Event):
+            if isinstance(data, ModelCall) and depth == 0:
+                data.cut, self._asked = self._recorder.begin_request(self.state), True
+                if not data.resumable:
+                    await self._host.forbid_resuming()
             data.set()
         elif mode == "values":
             values = data if isinstance(data, dict) else vars(data)
@@ -96,6 +112,9 @@ class GraphStream:
             return
         self._streaming = None if chunk.chunk_position == "last" else chunk.id
         if text := str(chunk.text):
+            if not self._asked and chunk.id not in self._shown:
+                self._recorder.begin_round()
+                self._recorder.no_resume()
             self._shown.add(chunk.id)
         for block in chunk.content_blocks:
             if block["type"] == "reasoning":
@@ -114,7 +133,7 @@ class GraphStream:
             )
         elif isinstance(message, AIMessage):
             self._report_usage()
-            self._depth = depth
+            self._depth, self._asked = depth, False
             reason = message.response_metadata.get("finish_reason")
             self._recorder.finish_reason = reason if reason in ("length", "content_filter") else "stop"
             calls: list[ToolCallPart] = [call_of(call) for call in message.tool_calls]

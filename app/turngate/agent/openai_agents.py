@@ -6,14 +6,14 @@ import dataclasses
 import logging
 import math
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import agents
 import pydantic_core
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Runner, ToolApprovalItem
-from agents.mcp import MCPServerManager
 from agents.result import RunResultStreaming
+from agents.run_config import CallModelData, ModelInputData, RunConfig
 from agents.tool import (
     default_tool_error_function,
     resolve_function_tool_failure_error_function,
@@ -24,17 +24,17 @@ from agents.tool_context import ToolContext
 from turngate.agent.adapter import Adapter, GuardrailError, Run
 from turngate.agent.checkpoints import State
 from turngate.agent.host import denial
+from turngate.agent.openai_agents_items import CutAnswer, from_chat
+from turngate.agent.openai_agents_mcp import McpServers
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.ids import new_id
-from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
-from turngate.protocol.parts import Content, ImagePart, TextPart, text_of
+from turngate.protocol.messages import AssistantMessage, ToolCallPart
+from turngate.protocol.parts import ImagePart, TextPart, text_of
 from turngate.protocol.transcript import for_model
 from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
 
 logger = logging.getLogger(__name__)
 
-MCP_CONNECT_TIMEOUT = 60.0
 _LAST_EVENTS = ("response.completed", "response.incomplete")
 _REASONING_EVENTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
@@ -45,22 +45,22 @@ class OpenAIAgentsAdapter(Adapter):
 
     def __init__(self, agent: Agent[Any]) -> None:
         self._agent = agent
-        self._servers = _McpServers()
+        self._servers = McpServers()
+        self.can_carry_on = _can_carry_on(agent)
 
     async def run(self, run: Run) -> None:
         recorder, bridge = run.recorder, _Bridge(run, self._servers)
         saved, later = recorder.checkpoints.state, recorder.checkpoints.later
         items: list[Any] = [
             *copy.deepcopy(saved.get("items", [])),
-            *(it for each in later for it in _from_chat(each)),
+            *(it for each in later for it in from_chat(each)),
         ]
-        agent = bridge.equip(self._agent)
-        if run.resumed:
-            agent = bridge.agents.get(saved.get("agent", [""])[0], agent)
+        agent = bridge.first_agent(self._agent, saved if run.resumed else {})
         await self._servers.connect(bridge.agents.values())
+        options: Any = {"hooks": bridge, "max_turns": None}  # The gateway applies `steps_per_turn`.
+        options["run_config"] = RunConfig(call_model_input_filter=bridge.prepare_request)
         try:
-            # The gateway applies `steps_per_turn` in place of `max_turns`.
-            result = Runner.run_streamed(agent, items, context=run.deps, hooks=bridge, max_turns=None)
+            result = Runner.run_streamed(agent, items, context=run.deps, **options)
             await bridge.follow(result)
             while result.interruptions:
                 state = result.to_state()
@@ -71,11 +71,12 @@ class OpenAIAgentsAdapter(Adapter):
                         recorder.result(item.call_id or "", ToolAnswer(denial(item.name or "", answer), True))
                     else:
                         state.approve(item)
-                result = Runner.run_streamed(agent, state, hooks=bridge, max_turns=None)
+                result = Runner.run_streamed(agent, state, **options)
                 await bridge.follow(result)
         except agents.InputGuardrailTripwireTriggered:
             # The refused input must not reach the model with the next turn.
-            recorder.save(_state(items if run.resumed else items[:-1], agent))
+            refused = max(index for index, item in enumerate(items) if item.get("role") == "user")
+            recorder.save(_state(items[:refused], agent))
             raise GuardrailError("the agent's guardrail refused the input") from None
         except agents.OutputGuardrailTripwireTriggered:
             recorder.discard_stream()
@@ -84,50 +85,44 @@ class OpenAIAgentsAdapter(Adapter):
         except agents.ModelBehaviorError:
             if (text := bridge.cut_text) is None:
                 raise
-            said = _from_chat(AssistantMessage([TextPart(text)]))
+            if cut := bridge.cut_answer.continuation:
+                (text,) = cut.whole([text])
+            said = from_chat(AssistantMessage([TextPart(text)]))
             await recorder.finish(_state([*bridge.model_input, *said], result.last_agent), text)
             return
-        items = result.to_input_list(mode="normalized")
+        items = bridge.cut_answer.with_sent_text(result.to_input_list(mode="normalized"))
         bridge.report_results(items)
         await recorder.finish(_state(items, result.last_agent), _text(result.final_output or ""))
 
 
-class _McpServers:
-    """Connects the agents' own MCP servers when a turn first needs them, for the life of the process."""
-
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
-        self._managers: list[MCPServerManager] = []
-
-    async def connect(self, users: Iterable[Agent[Any]]) -> None:
-        if not (servers := [server for agent in users for server in agent.mcp_servers]):
-            return
-        async with self._lock:
-            if missing := [server for server in servers if getattr(server, "session", True) is None]:
-                # In parallel, each connection has a task of its own, and so outlives the turn.
-                manager = MCPServerManager(
-                    missing,
-                    connect_timeout_seconds=MCP_CONNECT_TIMEOUT,
-                    strict=True,
-                    connect_in_parallel=True,
-                )
-                await manager.connect_all()
-                self._managers.append(manager)
-
-
 class _Bridge(agents.RunHooks[Any]):
-    def __init__(self, run: Run, servers: _McpServers) -> None:
+    def __init__(self, run: Run, servers: McpServers) -> None:
         self.agents: dict[str, Agent[Any]] = {}
         """This run's copies of the agent and of those that it hands off to, by name."""
         self.model_input: list[Any] = []
         self.cut_text: str | None = None
         """The text of an answer that the Responses API ended early, which the SDK treats as a failure."""
+        self.cut_answer = CutAnswer()
         self._servers = servers
+        self._known: dict[str, Agent[Any]] = {}
+        """The agents that a new process can find by name, without running a handoff."""
+        self._guardrails = 0
+        """How many input guardrails this run has."""
+        self._verdicts: Callable[[], list[agents.InputGuardrailResult]] = list
         self._copies: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
         self._recorder, self._host, self._session_id = run.recorder, run.host, run.turn.session_id
         self._streamed = asyncio.Event()
         self._calls: dict[int, Any] = {}
         self._failed: set[str] = set()
+
+    def first_agent(self, entry: Agent[Any], saved: State) -> Agent[Any]:
+        """A resumed run goes to the agent that had it. Its input is checked unless it has passed."""
+        agent = self.equip(entry)
+        self._known = dict(self.agents)
+        agent = self._known.get(saved.get("agent", [""])[0], agent)
+        agent.input_guardrails = [] if saved.get("input_passed") == [True] else entry.input_guardrails
+        self._guardrails = len(agent.input_guardrails)
+        return agent
 
     def equip(self, agent: Agent[Any]) -> Agent[Any]:
         """A copy of the agent that has the session's tools, and passes them on in a handoff."""
@@ -175,6 +170,7 @@ class _Bridge(agents.RunHooks[Any]):
         return tool
 
     async def follow(self, result: RunResultStreaming) -> None:
+        self._verdicts = lambda: result.input_guardrail_results
         try:
             async for event in result.stream_events():
                 if event.type == "raw_response_event":
@@ -194,13 +190,22 @@ class _Bridge(agents.RunHooks[Any]):
             if item.get("type") == "function_call_output":
                 self._recorder.result(item["call_id"], ToolAnswer(_text(item["output"])))
 
-    async def on_llm_start(
-        self, context: Any, agent: Any, system_prompt: Any, input_items: list[Any]
-    ) -> None:
-        self.model_input = list(input_items)
-        self.report_results(input_items)
+    async def prepare_request(self, data: CallModelData[Any]) -> ModelInputData:
+        """What this adds is sent to the model, but stays out of the run's items."""
+        agent, cut = data.agent, self.cut_answer
+        if not any(agent is clone for _, clone in self._copies.values()):
+            return data.model_data  # An agent that is used as a tool inherits this filter.
+        items = self.model_input = cut.with_sent_text(data.model_data.input)
+        self.report_results(items)
         self._streamed.clear()
-        self._recorder.begin_round()
+        cut.continuation = self._recorder.begin_request(lambda: self._state_in_run(items, agent))
+        if not _can_carry_on(agent) or self._known.get(agent.name) is not agent:
+            await self._host.forbid_resuming()
+        return ModelInputData([*items, *cut.request_items()], data.model_data.instructions)
+
+    def _state_in_run(self, items: list[Any], agent: Agent[Any]) -> State:
+        passed = sum(not verdict.output.tripwire_triggered for verdict in self._verdicts())
+        return _state(items, agent) | {"input_passed": [passed >= self._guardrails]}
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: agents.ModelResponse) -> None:
         await self._streamed.wait()  # The deltas come through a queue, and must be reported first.
@@ -209,15 +214,15 @@ class _Bridge(agents.RunHooks[Any]):
         cut = response.usage.output_tokens >= (agent.model_settings.max_tokens or math.inf)
         self._recorder.finish_reason = "length" if cut else "stop"
         output: list[Any] = response.output
+        self.cut_answer.join(output)
         text = "".join(agents.ItemHelpers.extract_text(item) or "" for item in output)
         calls = [
             ToolCallPart(item.call_id, item.name, item.arguments or "{}")
             for item in output
             if item.type == "function_call"
         ]
-        await self._recorder.answer(
-            text, calls, _state([*self.model_input, *response.to_input_items()], agent)
-        )
+        items = self.cut_answer.with_sent_text([*self.model_input, *response.to_input_items()])
+        await self._recorder.answer(text, calls, self._state_in_run(items, agent))
         await self._host.commit_own_calls()
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: object) -> None:
@@ -258,6 +263,12 @@ class _Bridge(agents.RunHooks[Any]):
             self._streamed.set()
 
 
+def _can_carry_on(agent: Agent[Any]) -> bool:
+    """An enforced format or call would begin again, and other kinds of tool run without a commit."""
+    free = agent.output_type in (None, str) and agent.model_settings.tool_choice in (None, "auto", "none")
+    return free and all(isinstance(tool, FunctionTool) for tool in agent.tools)
+
+
 def _text(value: object) -> str:
     return value if isinstance(value, str) else pydantic_core.to_json(value, serialize_unknown=True).decode()
 
@@ -272,27 +283,3 @@ def _usage(usage: agents.Usage) -> TokenUsage:
         cached_tokens=usage.input_tokens_details.cached_tokens,
         reasoning_tokens=usage.output_tokens_details.reasoning_tokens,
     )
-
-
-def _content(content: Content) -> str | list[JsonObject]:
-    if isinstance(content, str):
-        return content
-    return [
-        {"type": "input_image", "image_url": part.url, "detail": "auto"}
-        if isinstance(part, ImagePart)
-        else {"type": "input_text", "text": text_of([part])}
-        for part in content
-    ]
-
-
-def _from_chat(message: Message) -> list[JsonObject]:
-    if isinstance(message, AssistantMessage):
-        said = [{"role": "assistant", "content": message.content}] if message.content else []
-        return said + [
-            {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
-            for call in message.tool_calls
-        ]
-    content = _content(message.content)
-    if isinstance(message, ToolMessage):
-        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": content}]
-    return [{"role": "user", "content": content}]

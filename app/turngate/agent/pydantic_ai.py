@@ -3,6 +3,7 @@
 import asyncio
 import base64
 from collections.abc import AsyncIterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pydantic_core
@@ -11,12 +12,14 @@ from pydantic_ai import messages as m
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
 from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolApproved, ToolDenied
 from pydantic_ai.toolsets import ExternalToolset, ToolsetTool
 from pydantic_ai.usage import RunUsage, UsageLimits
 
 from turngate.agent.adapter import Adapter, Run
 from turngate.agent.checkpoints import State
+from turngate.agent.continuation import Continuation
 from turngate.agent.host import denial
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
@@ -80,13 +83,40 @@ class _Bridge(AbstractCapability[Any]):
         self._recorder, self._host = run.recorder, run.host
         self._calls: dict[int, m.ToolCallPart] = {}
         """The calls that the model is writing, by the index of their part."""
+        self._cut: Continuation | None = None
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """This comes after the agent's own checks of the request, and changes nothing in its history."""
+        self._cut = self._recorder.begin_request(lambda: _state(ctx.messages))
+        asked = request_context.model_request_parameters
+        if asked.native_tools or asked.output_mode == "native":
+            await self._host.forbid_resuming()
+        if self._cut:
+            added = [_from_chat(message, []) for message in self._cut.messages]
+            return replace(request_context, messages=[*request_context.messages, *added])
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: m.ModelResponse
+    ) -> m.ModelResponse:
+        if self._cut is None:
+            return response
+        parts = list(response.parts)
+        if not any(isinstance(part, m.TextPart) for part in parts):
+            parts.insert(sum(isinstance(part, m.ThinkingPart) for part in parts), m.TextPart(""))
+        texts = iter(self._cut.whole([part.content for part in parts if isinstance(part, m.TextPart)]))
+        whole: list[m.ModelResponsePart] = [
+            replace(it, content=next(texts)) if isinstance(it, m.TextPart) else it for it in parts
+        ]
+        return replace(response, parts=whole)
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         if isinstance(node, ModelRequestNode):
             for part in node.request.parts:
                 if isinstance(part, m.ToolReturnPart):
                     self._report_result(part)
-            self._recorder.begin_round()
         elif isinstance(node, CallToolsNode):
             response = node.model_response
             self._recorder.usage_so_far(_usage(ctx.usage))

@@ -1,8 +1,10 @@
 """Turns what a framework does into a turn's events and the session's history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 from turngate.agent.checkpoints import Checkpoints, State
+from turngate.agent.continuation import Continuation
 from turngate.protocol import events
 from turngate.protocol.messages import (
     AssistantMessage,
@@ -24,7 +26,7 @@ class Recorder:
     checkpoints: Checkpoints
     """Set before each run of the framework."""
 
-    def __init__(self, history: list[Message], listener: TurnListener) -> None:
+    def __init__(self, history: list[Message], listener: TurnListener, *, resumable: bool) -> None:
         self.history = history
         self.step = 0
         self.closed = False
@@ -34,6 +36,8 @@ class Recorder:
         """The text of the last answer."""
         self.finish_reason = "stop"
         self._listener = listener
+        self._resumable = resumable
+        self._continuation: Continuation | None = None
         self._awaits_answer = False
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -50,21 +54,45 @@ class Recorder:
             if self._listener.follows_history:
                 self._listener.history([message], False)
 
-    def begin_round(self) -> None:
-        """Does nothing if the round has begun already."""
+    def no_resume(self, scope: Literal["round", "turn"] = "round") -> None:
+        if self._resumable:
+            self.emit(events.NoResume(scope))
+
+    def carry_on(self, sent: str) -> None:
+        """The round began in a process that was lost, and `sent` is its answer so far."""
+        self._awaits_answer = True
+        if sent:
+            self._text, self._continuation = [sent], Continuation(sent)
+
+    def begin_round(self, *, resumable: bool = False) -> None:
+        """Does nothing if the round has begun already. It is `resumable` if the history holds its state."""
         if not self._awaits_answer:
-            for call_id in list(self.open_calls):
-                self.result(call_id, ToolAnswer("the agent gave this call no result", is_error=True))
+            self._fail_open_calls("the agent gave this call no result")
             self._awaits_answer, self.step = True, self.step + 1
             self.emit(events.Step(self.step, 0))
+            if not resumable:
+                self.no_resume()
+
+    def begin_request(self, state: Callable[[], State]) -> Continuation | None:
+        """The agent is about to ask its model. Returns the answer that the model must carry on, if any.
+
+        A new round first stores the framework's state, which tools and handoffs may have changed.
+        """
+        stores = self._resumable and not self._awaits_answer and not self.open_calls
+        if checkpoint := self.checkpoints.write(state()) if stores else None:
+            self._record_answer(AssistantMessage([], checkpoint))
+        self.begin_round(resumable=checkpoint is not None)
+        return self._continuation if self._continuation and not self._continuation.begun else None
 
     async def text(self, delta: str) -> None:
+        if self._continuation and delta:
+            delta = self._continuation.add(delta)
         if delta:
             self._text.append(delta)
             await self._stream(events.Token(delta))
 
     async def reasoning(self, delta: str) -> None:
-        if delta:
+        if delta and not self._continuation:  # That reasoning would be about the cut.
             self._reasoning.append(delta)
             await self._stream(events.Reasoning(delta))
 
@@ -72,26 +100,36 @@ class Recorder:
         """A fragment of the arguments of a call that the model is writing."""
         if call_id not in self._started_calls:
             self._started_calls.add(call_id)
+            self._flush_held_text()
             await self._stream(events.ToolCallStarted(call_id, name))
         if delta:
             await self._stream(events.ToolCallArgsDelta(call_id, delta))
 
     def discard_stream(self) -> None:
         """The framework has rejected the round's answer, and will ask for another."""
-        self._text, self._reasoning = [], []
-        self.emit(events.Rewind())
+        if self._continuation is None or self._continuation.begun:
+            self._text, self._reasoning, self._continuation = [], [], None
+            self.emit(events.Rewind())
 
     async def answer(
         self, text: str = "", calls: Sequence[ToolCallPart] = (), state: State | None = None
     ) -> None:
         """The model's whole answer, and the framework's state with it. `text` is shown unless it streamed."""
         self.begin_round()
-        if not self._text:
+        if (cut := self._continuation) and not cut.streamed:
+            self._continuation = None
+            await self.text(text.removeprefix(cut.sent))
+        elif not self._text:
             await self.text(text)
         self.end_stream(calls, state)
 
-    def end_stream(self, calls: Sequence[ToolCallPart] = (), state: State | None = None) -> None:
+    def end_stream(
+        self, calls: Sequence[ToolCallPart] = (), state: State | None = None, *, broken_off: bool = False
+    ) -> None:
         """Record what has streamed as an answer, if there is anything."""
+        if not broken_off:
+            self._flush_held_text()
+        self._continuation = None
         self.last_text, reasoning = "".join(self._text), "".join(self._reasoning)
         self._text, self._reasoning, self._awaits_answer = [], [], False
         self._started_calls.clear()
@@ -99,7 +137,7 @@ class Recorder:
         parts += [TextPart(self.last_text)] if self.last_text else []
         if self.last_text or calls or state is not None:
             checkpoint = None if state is None else self.checkpoints.write(state)
-            self.record(AssistantMessage([*parts, *calls], checkpoint))
+            self._record_answer(AssistantMessage([*parts, *calls], checkpoint))
         for call in calls:
             self.open_calls[call.id] = call
             self.emit(events.ToolCall(call.id, call.name, call.parse_arguments()))
@@ -122,8 +160,7 @@ class Recorder:
 
     def save(self, state: State) -> None:
         """Store the framework's state as the run leaves it."""
-        for call_id in list(self.open_calls):
-            self.result(call_id, ToolAnswer("the run ended before this call had a result", is_error=True))
+        self._fail_open_calls("the run ended before this call had a result")
         if self._text or state != self.checkpoints.state or self.history[-1].provider_data is None:
             self.end_stream(state=state)
 
@@ -137,6 +174,19 @@ class Recorder:
         names = total.__struct_fields__
         gains = (max((getattr(total, name) or 0) - (getattr(before, name) or 0), 0) for name in names)
         self.usage(events.TokenUsage(*gains))
+
+    def _record_answer(self, message: AssistantMessage) -> None:
+        self.no_resume()  # The agent's checks of the answer, and its own tools, come next.
+        self.record(message)
+
+    def _fail_open_calls(self, why: str) -> None:
+        for call_id in list(self.open_calls):
+            self.result(call_id, ToolAnswer(why, is_error=True))
+
+    def _flush_held_text(self) -> None:
+        if self._continuation and (held := self._continuation.flush()):
+            self._text.append(held)
+            self.emit(events.Token(held))
 
     async def _stream(self, event: events.Event) -> None:
         self.begin_round()

@@ -7,6 +7,7 @@ import logging
 from turngate.agent.adapter import Adapter, GuardrailError, Run
 from turngate.agent.checkpoints import Checkpoints
 from turngate.agent.context import CURRENT_TURN
+from turngate.agent.continuation import NotCarriedOnError
 from turngate.agent.host import HostRequests
 from turngate.agent.public_turn import PublicTurn
 from turngate.agent.recorder import Recorder
@@ -48,9 +49,11 @@ class HostedTurn:
         self._session = session
         self._listener = listener
         self._identity = options.identity or SessionIdentity(session.id)
-        self._recorder = Recorder(session.history, listener)
+        self._cut_text = options.cut.text if options.cut else None
         # Only a gateway sends an identity, and only a gateway has a store to commit to.
-        self._host = HostRequests(runtime, session, self._recorder, commits=options.identity is not None)
+        stored = options.identity is not None
+        self._recorder = Recorder(session.history, listener, resumable=stored and adapter.can_resume)
+        self._host = HostRequests(runtime, session, self._recorder, commits=stored)
         self._task: asyncio.Task[None] | None = None
 
     def start(self, content: Content) -> None:
@@ -60,6 +63,8 @@ class HostedTurn:
     def resume(self, step: int) -> None:
         self._recorder.step = step
         self._recorder.open_calls = {call.id: call for call in unanswered_calls(self._session.history)}
+        if self._cut_text is not None:
+            self._recorder.carry_on(self._cut_text)
         self._task = asyncio.create_task(self._run(resumed=True))
 
     def steer(self, content: Content) -> None:
@@ -75,12 +80,14 @@ class HostedTurn:
         try:
             if resumed:
                 await self._answer_open_calls()
-                await self._run_agent(resumed=True)
+                await self._run_agent()
             while self.inbox.unread:
                 self._read_inbox()
-                await self._run_agent(resumed=False)
+                await self._run_agent()
         except GuardrailError as error:
             self._end(TurnOutcome("error", str(error)))
+        except NotCarriedOnError:
+            self._end(TurnOutcome("error", "the model did not carry on its answer", True))
         except BaseException as error:  # The agent's code may also call sys.exit(), or cancel itself.
             if not self.ended:
                 logger.exception("the agent failed", extra={"session_id": self._identity.id})
@@ -89,12 +96,13 @@ class HostedTurn:
         else:
             self._end(TurnOutcome("completed"))
 
-    async def _run_agent(self, *, resumed: bool) -> None:
+    async def _run_agent(self) -> None:
         recorder, history = self._recorder, self._session.history
+        resumed = not isinstance(history[-1], UserMessage)
         recorder.checkpoints = Checkpoints(self._adapter.framework, history)
         recorder.usage_so_far(events.TokenUsage())
-        recorder.begin_round()
-        await self._host.commit()  # From here on, a crash does not make the gateway start this run again.
+        recorder.begin_round(resumable=True)
+        await self._host.commit()  # From here on, a crash makes the gateway resume the turn or end it.
         turn = PublicTurn(self._identity, history, self._host)
         CURRENT_TURN.set(turn)
         if inspect.isawaitable(deps := self._adapter.make_deps(turn)):
@@ -125,7 +133,7 @@ class HostedTurn:
         for call in list(recorder.open_calls.values()):
             may_have_run = call.id in requested or call.name not in self._host.tools
             recorder.result(call.id, ToolAnswer(CUT_SHORT if may_have_run else _NOT_RUN, is_error=True))
-        recorder.end_stream()
+        recorder.end_stream(broken_off=True)
         self._read_inbox()
         if outcome.stop_reason == "completed":
             recorder.emit(events.Done(recorder.finish_reason, None))

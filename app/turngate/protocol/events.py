@@ -268,6 +268,13 @@ class OutputCheck(Event):
     output: msgspec.Raw
 
 
+class NoResume(Event):
+    """If the runtime is lost from here on, resuming could repeat work or skip a check. Not logged."""
+
+    scope: Literal["round", "turn"]
+    """With `round` this lasts until the next `step`, and the turn can still resume from a tool request."""
+
+
 class CommitRequest(Event):
     """The gateway must store the turn so far, and then respond as it does to a tool request. Not logged."""
 

@@ -128,7 +128,7 @@ class TurnEndings:
 
     def _can_resume(self, turn: OpenTurn) -> bool:
         from_here = turn.can_continue_answer or (turn.in_tools and not turn.subagents)
-        return turn.can_continue and from_here and not turn.stopping
+        return turn.can_continue and from_here and not (turn.stopping or turn.never_resumes)
 
     def _end_subagents(self, turn: OpenTurn) -> None:
         """Their conversations were only in the process. The next runtime tells the main agent."""

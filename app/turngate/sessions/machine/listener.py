@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 
 from turngate.drivers.base import DELTA_TAGS
-from turngate.protocol.events import CommitRequest, OutputCheck
+from turngate.protocol.events import CommitRequest, NoResume, OutputCheck
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.log_events import FinishReason, Item, StopReason, TurnRewound
 from turngate.protocol.model_requests import ModelRequestSent
@@ -61,7 +61,8 @@ class RuntimeListener:
         self._log = machine.log
         self._delta_templates = machine.attempt.delta_templates
         self._meter = machine.attempt.meters[None]
-        self._round_seq = machine.log.seq
+        # An answer that is carried on began in another process, and a rewind takes back all of it.
+        self._round_seq = self._turn.history_seq if self._turn.answering else machine.log.seq
         self._finish: tuple[FinishReason | None, str | None] = None, None
         self._proxied = False
         """Whether the model proxy counts this attempt's steps and tokens, in place of the runtime."""
@@ -93,6 +94,10 @@ class RuntimeListener:
             request_id = msgspec.json.decode(raw, type=CommitRequest).request_id
             self._log.save_state()
             self._log.effects.append(ConfirmCommit(partial(self._confirm_commit, request_id)))
+        elif tag == "no_resume":
+            self._turn.can_continue_answer = False
+            self._turn.never_resumes |= msgspec.json.decode(raw, type=NoResume).scope == "turn"
+            self._log.save_state()
         elif tag == "proxied_request":
             if self._proxied or not self._turn.round:  # Otherwise the runtime's `step` has counted it.
                 self._machine.round_started()
@@ -205,6 +210,7 @@ class RuntimeListener:
             self._attempt.output, turn.answering = None, True
             can = self._attempt.capabilities
             turn.can_continue = can.continue_turns and can.history  # Earlier calls have their results.
+            turn.can_continue_answer = turn.can_continue and can.continue_answers
             self._machine.calls.forget()
             if not can.history:
                 self._machine.state.unread_steers.clear()  # The driver sees to it that they are read.

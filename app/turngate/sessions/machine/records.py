@@ -222,6 +222,8 @@ class OpenTurn(Struct, omit_defaults=True):
     """This round's answer is not in the history yet."""
     can_continue: bool = False
     can_continue_answer: bool = False
+    never_resumes: bool = False
+    """Its runtime has done something that it would do again in a new process."""
     subagents: list[str] = []
     """The run ids of those at work."""
     subagent_runs: dict[str, str] = {}

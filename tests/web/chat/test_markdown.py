@@ -51,6 +51,14 @@ def test_an_image_is_a_link_where_markdown_it_loads_it(compare):
     )
 
 
+def test_marks_at_the_end_of_a_links_text_are_paired_as_commonmark_says(compare):
+    """Before a `]` they could also open, so 3 or 6 of them make no pair. markdown-it differs there."""
+    found = compare(["[ _.&lt;__](/u)", "[ ____&lt;__](/u)", "[ **_(_****](/u)", "[ **(a)**](/u)"])
+    assert {each["got"] for each in found} == {
+        f'<p><a href="/u"> {text}</a></p>' for text in ("_.&lt;__", "____&lt;__", "**<em>(</em>****")
+    }
+
+
 def test_deep_or_unclosed_marks_exhaust_neither_stack_nor_memory(compare):
     repeated = [
         "> ",

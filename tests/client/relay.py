@@ -24,6 +24,7 @@ class Relay:
         if self.refusing:
             writer.transport.abort()
             return
+        self._writers.add(writer)
         upstream_reader, upstream_writer = await asyncio.open_connection("127.0.0.1", self._upstream_port)
         doomed = []
 

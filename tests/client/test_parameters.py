@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, Field, conint
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypeAliasType
 
+from tests.support.waiting import PATIENCE
 from turngate.client import Request, ServerTools, ToolError, ToolResult
 from turngate.client.handlers import Handler
 
@@ -85,7 +86,7 @@ class FakeRequest:
 
 
 async def run(function, **args):
-    return await Handler(function, approval=False, timeout=1)(FakeRequest(args))
+    return await Handler(function, approval=False, timeout=PATIENCE)(FakeRequest(args))
 
 
 def schema_of(function):

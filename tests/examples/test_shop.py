@@ -128,6 +128,7 @@ async def test_on_a_phone_through_a_restart_that_adds_a_tool(tmp_path, provider)
             await ann.button("Deny").click()
             await expect(ann.answers).to_have_count(1)
             assert provider.requests[-1].texts("tool")[-1].splitlines() == ORDERS
+            await ann.idle()
             await ann.button("Cancel this scheduled turn").click()
             await expect(ann.element.get_by_text("A turn is scheduled")).to_be_hidden()
 

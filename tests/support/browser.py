@@ -1,13 +1,14 @@
 """Real Chromium, and a small web server for the pages that it opens."""
 
+import asyncio
 import os
 import shutil
 import threading
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import Error, async_playwright, expect
 
 from tests.support.needs import need
 from tests.support.waiting import PATIENCE
@@ -49,6 +50,22 @@ async def profile(browser, **options):
     finally:
         await context.close()
     assert faults == []
+
+
+async def evaluate_across_history(page):
+    """Gives `run(expression)`, for a page that goes in and out of the back/forward cache.
+
+    Playwright loses track of such a page, and one that enters the cache never replies. `run` then gives None.
+    """
+    devtools = await page.context.new_cdp_session(page)
+
+    async def run(expression):
+        with suppress(TimeoutError, Error):
+            reply = await asyncio.wait_for(devtools.send("Runtime.evaluate", {"expression": expression}), 2)
+            return reply["result"].get("value")
+        return None
+
+    return run
 
 
 class _QuietHandler(SimpleHTTPRequestHandler):

@@ -44,6 +44,7 @@ async def check_accessibility(page, root, name):
     if not await page.evaluate("'axe' in window"):
         await page.evaluate((node.node_modules() / "axe-core" / "axe.min.js").read_text())
     violations = await root.evaluate("""async (root) => {
+        await new Promise(requestAnimationFrame);  // Views are drawn, and follow a resize, in the next frame.
         const moving = document.querySelector("turngate-chat")?.shadowRoot.getAnimations()
             .filter((each) => each.effect.getTiming().iterations === 1) ?? [];
         await Promise.allSettled(moving.map(({finished}) => finished));
@@ -86,7 +87,11 @@ class ChatPage:
     async def exchange(self, text, answer):
         await self.say(text)
         await expect(self.answers.last).to_have_text(answer)
-        await expect(self.button("Stop")).to_be_hidden()
+        await self.idle()
+
+    async def idle(self):
+        """Wait for the end of a turn of which something is already shown."""
+        await expect(self.part("stop")).to_be_hidden()
 
     async def check(self, name):
         """axe-core finds nothing serious, and nothing is wider than the screen."""

@@ -33,16 +33,32 @@ def origin(pages_folder):
 
 
 @pytest.fixture(scope="module")
-def gateway(tmp_path_factory, model_server, origin):
+def claim_grace():
+    """No slow page outlasts it. A module whose tests wait for it to run out has a short one."""
+    return 30
+
+
+@pytest.fixture(scope="module")
+def gateway(tmp_path_factory, model_server, origin, claim_grace):
     config = provider_config(model_server) | {
         "auth": {"api_keys": [KEY], "allowed_origins": [origin], "custom_sessions": True},
         "agents": {"helpdesk": HELPDESK},
-        "limits": {"claim_grace": 4, "drain_timeout": 1},
+        "limits": {"claim_grace": claim_grace, "drain_timeout": 1},
     }
     config["providers"]["main"]["models"].append("other")
     config["providers"]["main"]["prices"] = {"other": {"input": 1, "output": 10}}
     with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
         yield gateway
+
+
+@in_module_loop
+async def no_leftovers(gateway, provider):
+    """A turn that a test left running would take the next test's reply, so its sessions are deleted."""
+    yield
+    while sessions := (await gateway.get("/v1/sessions"))["sessions"]:
+        for session in sessions:
+            deleted = await gateway.request("DELETE", f"/v1/sessions/{session['id']}")
+            assert deleted.status_code in (204, 404), deleted.text
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -52,7 +68,7 @@ async def browser():
 
 
 @in_module_loop
-async def context(request, browser, provider):
+async def context(request, browser, no_leftovers):
     options = getattr(request, "param", DESKTOP)
     async with profile(browser, timezone_id="Asia/Tokyo", **options) as context:
         yield context

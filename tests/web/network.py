@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 PREFIX = "/behind/a/prefix"
 REQUEST_LINE = re.compile(rb"([A-Z]+) (/\S*) HTTP/1\.1\r\n")
@@ -20,7 +20,9 @@ class Network:
         """Lose what the gateway sends."""
         self.paths = []
         self._gateway_port = gateway_port
-        self._writers = set()
+        self._to_browser = set()
+        self._gateway_notices = asyncio.Event()
+        self._gateway_notices.set()
 
     @property
     def sockets_opened(self):
@@ -28,26 +30,39 @@ class Network:
 
     def cut(self, *, stay_down=False):
         self.down, self.deaf = stay_down, False
-        for writer in self._writers:
+        for writer in self._to_browser:
             writer.transport.abort()
 
+    @contextmanager
+    def cut_unnoticed(self):
+        """The gateway learns of the cut only when the block ends, so none of its deadlines starts before."""
+        self._gateway_notices.clear()
+        self.cut()
+        try:
+            yield
+        finally:
+            self._gateway_notices.set()
+
     async def _serve(self, from_browser, to_browser):
-        writers = {to_browser}
+        async def outward():
+            await _copy(from_browser, to_gateway, self._strip_prefix)
+            await self._gateway_notices.wait()
+            to_gateway.close()
+
+        async def inward():
+            await _copy(from_gateway, to_browser, lambda data: b"" if self.deaf else data)
+            to_browser.close()
+
+        self._to_browser.add(to_browser)
         try:
             if self.down:
                 return
             with suppress(OSError):
                 from_gateway, to_gateway = await asyncio.open_connection("127.0.0.1", self._gateway_port)
-                writers.add(to_gateway)
-                self._writers |= writers
-                await asyncio.gather(
-                    _copy(from_browser, to_gateway, self._strip_prefix),
-                    _copy(from_gateway, to_browser, lambda data: b"" if self.deaf else data),
-                )
+                await asyncio.gather(outward(), inward())
         finally:
-            self._writers -= writers
-            for writer in writers:
-                writer.close()
+            self._to_browser.discard(to_browser)
+            to_browser.close()
 
     def _strip_prefix(self, data):
         if not (line := REQUEST_LINE.match(data)):
@@ -60,10 +75,9 @@ class Network:
 
 async def _copy(reader, writer, change):
     with suppress(OSError):
-        while data := await reader.read(2**16):
+        while (data := await reader.read(2**16)) and not writer.is_closing():
             writer.write(change(data))
             await writer.drain()
-    writer.close()
 
 
 @asynccontextmanager

@@ -44,7 +44,10 @@ def open_page(context, gateway, origin, mint, request):
         settings = {"url": url, "token": token["token"], "sessionId": session.get("id")}
         await page.add_init_script(f"window.settings = {json.dumps(settings)}")
         await page.route("**/agent-token", lambda route: route.fulfill(json=token))
-        page.session_id, page.runs = session.get("id"), []
+        page.session_id, page.runs, page.posts = session.get("id"), [], set()
+        page.on("request", lambda request: request.method == "POST" and page.posts.add(request))
+        for ending in ("requestfinished", "requestfailed"):
+            page.on(ending, lambda request: page.posts.discard(request))
         await page.expose_function("ran", page.runs.append)
         await page.goto(f"{origin}/{name}.html")
         return page
@@ -61,6 +64,21 @@ async def shows(page, *texts):
     await expect(page.locator("p:not(:empty)")).to_have_text(list(texts))
 
 
+async def answered(page):
+    """An answer's last words show before its response ends, and until then the libraries are busy."""
+    await until(lambda: not page.posts)
+    await expect(page.get_by_role("status")).to_have_count(0)
+
+
+async def reload(page, *, resumes):
+    """With `resumes`, wait until the page has also been told that there is no answer to follow."""
+    await answered(page)
+    if not resumes:
+        return await page.reload()
+    async with page.expect_response("**/stream"):
+        return await page.reload()
+
+
 async def test_the_manuals_page_runs_a_tool_resumes_regenerates_and_stops(open_page, provider, gateway):
     provider.reply(Call("paint", {"color": "gold"}))
     provider.reply("It is ", gate := Gate(), "gold.")
@@ -68,10 +86,13 @@ async def test_the_manuals_page_runs_a_tool_resumes_regenerates_and_stops(open_p
     await send(page, "Paint")
     await shows(page, "Paint", "It is")
     assert await page.evaluate("document.body.style.background") == "gold"
-    await page.reload()
+    async with page.expect_response("**/stream") as resuming:
+        await page.reload()
+    page.posts.clear()
     await shows(page, "Paint", "It is")
     gate.open()
     await shows(page, "Paint", "It is gold.")
+    await (await resuming.value).finished()
 
     provider.reply("Again, ", gate := Gate(), Call("paint", {"color": "red"}))
     await page.get_by_role("button", name="Retry").click()
@@ -100,7 +121,7 @@ async def test_a_call_that_waits_for_a_click_is_answered_after_a_reload(open_pag
     page = await open_page(name)
     await send(page, "Go")
     await expect(page.get_by_role("button", name="confirm")).to_be_visible()
-    await page.reload()
+    await reload(page, resumes=name == "use-chat")
     await page.get_by_role("button", name="confirm").click()
     await shows(page, "Go", "Sure?", "Done.")
     assert provider.requests[-1].results == ["yes"]
@@ -112,7 +133,7 @@ async def test_use_chat_goes_on_after_an_approval_and_a_cut_connection(open_page
     page = await open_page("use-chat", network.url)
     await send(page, "Pay")
     await expect(page.get_by_role("button", name="Allow")).to_be_visible()
-    await page.reload()
+    await reload(page, resumes=True)
     await page.get_by_role("button", name="Allow").click()
     await shows(page, "Pay", "It is")
     network.cut()
@@ -130,14 +151,16 @@ async def test_assistant_ui_runs_its_tool_reloads_and_edits(open_page, provider)
     await send(page, "Paint")
     await shows(page, "Paint", "Painted.")
     assert (page.runs, b"Be brief" in provider.requests[0].raw) == (["gold"], True)
+    await answered(page)
     await send(page, "More")
     await shows(page, "Paint", "Painted.", "More", "Second.")
-    await page.reload()
+    await reload(page, resumes=False)
 
     await page.get_by_role("button", name="Reload").last.click()
     await shows(page, "Paint", "Painted.", "More", "Again.")
     assert b"Second." not in provider.requests[-1].raw
 
+    await answered(page)
     await page.get_by_role("button", name="Edit").last.click()
     await page.get_by_label("Change").fill("Less")
     await page.get_by_label("Change").press("Enter")

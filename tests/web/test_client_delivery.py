@@ -121,7 +121,7 @@ async def test_a_token_is_renewed_on_the_open_socket_before_it_expires(new_tab, 
     tokens = []
 
     async def short_token():
-        tokens.append(await mint("grace", expiresIn=15))
+        tokens.append(await mint("grace", expiresIn=900 if tokens else 15))
         return tokens[-1]
 
     async def first_has_expired():
@@ -129,8 +129,10 @@ async def test_a_token_is_renewed_on_the_open_socket_before_it_expires(new_tab, 
         return (await api.get("/v1/sessions", headers=headers)).status_code == 401
 
     await context.expose_function("shortToken", short_token)
+    await context.clock.install()
     tab = await new_tab("token: shortToken", via=network)
 
+    await context.clock.fast_forward(12_000)  # so that a slow page has all of the token's life to renew it
     await until(first_has_expired)
 
     assert (await tab.send("Hello"))["stopReason"] == "completed"

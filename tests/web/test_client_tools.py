@@ -13,6 +13,11 @@ HANGS = "async () => { await ran(1); await new Promise(() => {}); }"
 HELD = "async () => { await ran(1); return new Promise((resolve) => (window.finish = resolve)); }"
 
 
+@pytest.fixture(scope="module")
+def claim_grace():
+    return 1
+
+
 def call_then_repeat(provider, name, args=None):
     """The model calls one tool, and then says what it was told."""
     provider.respond = lambda request: request.results[0] if request.results else Call(name, args)
@@ -165,10 +170,11 @@ async def test_a_tool_that_ends_while_the_socket_is_down_is_answered_once(new_ta
     await tab.start("Pay")
     await tab.until("Boolean(window.finish)")
 
-    network.cut()
-    await tab.run("finish('paid')")
+    with network.cut_unnoticed():
+        await tab.run("finish('paid')")
+        turn = await tab.ending()
 
-    assert ((await tab.ending())["text"], tab.runs, network.sockets_opened) == ("paid", [1], 2)
+    assert (turn["text"], tab.runs, network.sockets_opened) == ("paid", [1], 2)
 
 
 async def test_a_new_socket_keeps_the_claim_past_the_grace_time(new_tab, provider, network):
@@ -179,7 +185,10 @@ async def test_a_new_socket_keeps_the_claim_past_the_grace_time(new_tab, provide
         await each.start("Pay")
         await until(lambda each=each: each.runs)
 
-    network.cut()
+    with network.cut_unnoticed():
+        await until(lambda: network.sockets_opened == 2)
+        await tab.until("state.connection === 'open'")
+        await tab.run("await session.deny('nothing')")  # A socket's calls are answered in order.
     await witness.reload()
     await witness.until("state.status === 'idle'")  # its claim, dropped later, has lapsed
     await tab.run("finish('paid')")

@@ -70,6 +70,7 @@ async def test_markup_in_a_token_a_title_or_a_tool_result_stays_text(console, pr
     [request] = await until(tool_requests)
     await api.post(f"{path}/tool-requests/{request['requestId']}", json={"content": MARKUP})
     await expect(console.answers).to_have_text(MARKUP + "[x](javascript:alert(1))")
+    await console.idle()
     await page.locator(".call summary").click()
     await expect(page.locator(".call-body > .fields > dd").last).to_have_text(MARKUP)
     await expect(console.inputs).to_have_text(MARKUP)
@@ -98,7 +99,7 @@ async def test_a_whole_conversation_works_by_keyboard(console, provider):
     await expect(console.inputs).to_have_count(2)
     await keyboard.press("Escape")
 
-    await expect(console.page.get_by_text("Stopped")).to_be_visible()
+    await expect(console.endings).to_have_text(["Stopped"])
     assert provider.requests[0].prompt == "Go\ndark"
     assert provider.requests[1].results == ["The theme is now dark."]
 

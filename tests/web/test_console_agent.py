@@ -46,6 +46,7 @@ async def test_commands_edits_and_the_plan_are_readable_and_the_workspace_opens(
     await console.check("agent-approval")
     await console.button("Allow").click()
     await expect(console.answers).to_have_text("Nearly there.")
+    await console.idle()
     await page.reload()
     await expect(console.part("diff").locator("pre:not(:empty)")).to_have_text(
         ["a.py", "⋯", "line 6 line 7 line 8", "- limit = 1", "+ limit = 2", "print(limit)"]
@@ -62,10 +63,12 @@ async def test_commands_edits_and_the_plan_are_readable_and_the_workspace_opens(
     await console.check_both_looks("agent")
 
     await console.button("Files").click()
-    for name in ("src", "a.html", "link"):
+    for name in ("src", "a.html"):
         await files.get_by_text(name, exact=True).click()
-    await expect(files.locator("details", has_text="link").locator(".muted")).to_be_visible()
     await expect(files.locator("pre")).to_have_text("<b>text</b>")
+    await files.get_by_text("link", exact=True).click()
+    await expect(files.locator("details", has_text="link").locator(".muted")).to_be_visible()
+    await expect(files.locator("pre")).to_have_count(1)
     async with page.expect_download() as downloading:
         await console.button("Download a.html").click()
     assert (await (await downloading.value).path()).read_text() == "<b>text</b>\n"

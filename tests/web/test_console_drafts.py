@@ -91,11 +91,13 @@ async def test_the_canvas_follows_two_tabs_a_long_conversation_and_a_reset(
         await shows(tab, RED, BLUE)
 
     await second.page.close()
-    path = f"/v1/sessions/{console.session_id}"
+    address, session_id = console.page.url, console.session_id
+    path = f"/v1/sessions/{session_id}"
+    await console.page.goto("about:blank")
     await gateway.ok("PUT", f"{path}/model", {"model": "demo/echo"})
     for number in range(51):
-        await gateway.turn(console.session_id, str(number))
-    await console.page.reload()
+        await gateway.turn(session_id, str(number))
+    await console.page.goto(address)
     await expect(console.button("Show earlier messages")).to_be_attached()
     await shows(console, RED, BLUE)
 

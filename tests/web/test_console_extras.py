@@ -66,6 +66,7 @@ async def test_inline_marks_are_drawn_and_code_is_copied(console, context, provi
     await context.grant_permissions(["clipboard-read", "clipboard-write"])
     provider.reply("_New_ ~~old~~ snake_case_name (https://example.org/a_b_c).\n```\nx = '<b>'\n```")
     await console.say("Show me")
+    await expect(console.button("Answer again")).to_be_visible()
 
     await console.page.evaluate("() => { window.setTimeout = () => 0; }")  # so that the tick stays
     await console.button("Copy the code").click()

@@ -1,12 +1,9 @@
 """Getting into the console, and out of it."""
 
-import asyncio
-from contextlib import suppress
-
 import pytest
-from playwright.async_api import Error, expect
+from playwright.async_api import expect
 
-from tests.support.browser import chromium, profile
+from tests.support.browser import chromium, evaluate_across_history, profile
 from tests.support.waiting import until
 from tests.web.pages import KEY, Console
 
@@ -96,24 +93,16 @@ async def test_a_revoked_token_does_not_erase_another_tabs_key(context, network,
     assert KEY in await operator.page.evaluate("JSON.stringify(localStorage)")
 
 
-async def test_back_does_not_undo_signing_out(gateway):
+async def test_back_does_not_undo_signing_out(gateway, no_leftovers):
     async with chromium(back_forward_cache=True) as browser, profile(browser) as context:
         await context.add_init_script(
             "onpageshow = (event) => event.persisted && (sessionStorage[location.pathname] = 'cached')"
         )
         console = await open_console(context, gateway.url)
-        page, devtools = console.page, await context.new_cdp_session(console.page)
-
-        async def run(expression):
-            """Playwright loses track of a cached page, and a page that enters the cache never replies."""
-            with suppress(TimeoutError, Error):
-                reply = await asyncio.wait_for(
-                    devtools.send("Runtime.evaluate", {"expression": expression}), 2
-                )
-                return reply["result"].get("value")
-            return None
+        page, run = console.page, await evaluate_across_history(console.page)
 
         await console.sign_in()
+        await expect(page.get_by_text("No sessions yet.")).to_be_visible()
         await page.get_by_role("link", name="API docs").click()
         await page.get_by_role("link", name="Console").click()
         await console.button("Sign out").click()

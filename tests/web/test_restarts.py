@@ -40,7 +40,7 @@ async def test_a_tool_that_ends_while_the_gateway_is_dead_runs_once(new_tab, gat
     gateway.kill()
     await tab.run("finish('paid')")
     await asyncio.to_thread(gateway.start)
-    await tab.run("dispatchEvent(new Event('online'))")  # its back-off may have grown past claim_grace
+    await tab.run("dispatchEvent(new Event('online'))")  # which cuts its back-off short
 
     assert ((await tab.ending())["text"], tab.runs) == ("paid", [1])
 

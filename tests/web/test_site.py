@@ -55,6 +55,11 @@ async def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def claim_grace():
+    return 1
+
+
 class SiteTab(Tab):
     async def arrived(self, name):
         await self.page.wait_for_function(

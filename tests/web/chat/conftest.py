@@ -6,7 +6,7 @@ from tests.web.chat_page import ChatPage, write_page
 
 
 @pytest.fixture
-def chat_address(gateway, origin, pages_folder, mint, request):
+def chat_address(gateway, origin, pages_folder, mint, request, no_leftovers):
     """Writes a page whose element gets a new user's token from a route, and gives its address."""
 
     async def write(script="", *, via=gateway, **attributes):

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, profile
+from tests.support.browser import chromium, evaluate_across_history, profile
 from tests.support.provider import DEFAULT_ANSWER, Call
 from tests.support.waiting import until
 from tests.web.chat_page import ChatPage
@@ -133,7 +133,7 @@ async def test_a_page_that_gives_it_sessions_keeps_a_draft_for_each_and_runs_no_
     await expect(chat.part("call")).to_contain_text("Running")
     await chat.box.fill("For Ann")
     await expect(chat.button("Add to this answer")).to_be_hidden()
-    assert [call["claimed"] for call in (await gateway.get(f"/v1/sessions/{theirs}"))["pending"]] == [False]
+    assert [call["claimed"] for call in await gateway.pending(theirs)] == [False]
 
     await chat.page.evaluate("chat.session = null; chat.sendOptions = null")
     await expect(chat.box).to_have_value("Into a new session")
@@ -172,14 +172,9 @@ async def test_a_draft_that_another_page_sent_is_gone_from_a_page_in_the_back_fo
         await chat.box.press("Enter")
         await expect(chat.answers).to_have_text([DEFAULT_ANSWER])
 
-        await chat.page.evaluate("history.back()")
+        run = await evaluate_across_history(chat.page)
+        await run("history.back()")
 
-        # Playwright's locators do not follow a page out of that cache.
-        devtools = await context.new_cdp_session(chat.page)
         shown = """window.cached && [...chat.shadowRoot.querySelectorAll("[part=bubble], textarea")]
             .map((each) => each.value ?? each.textContent).join() === "Only once," """
-
-        async def is_restored():
-            return (await devtools.send("Runtime.evaluate", {"expression": shown}))["result"].get("value")
-
-        await until(is_restored)
+        await until(lambda: run(shown))

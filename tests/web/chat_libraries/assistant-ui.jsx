@@ -6,6 +6,7 @@ import {
   ThreadPrimitive as Thread,
   useAssistantInstructions,
   useAssistantTool,
+  useAuiState,
 } from "@assistant-ui/react";
 import { AssistantChatTransport, useChatRuntime } from "@assistant-ui/react-ai-sdk";
 import { lastAssistantMessageIsCompleteWithToolCalls } from "ai";
@@ -42,9 +43,11 @@ const components = {
 function Conversation() {
   useAssistantTool(paint);
   useAssistantInstructions("Be brief.");
+  const running = useAuiState(({ thread }) => thread.isRunning);
   return (
     <Thread.Root>
       <Thread.Messages components={components} />
+      {running && <div role="status">Answering</div>}
       {box("Message")}
     </Thread.Root>
   );

@@ -68,7 +68,7 @@ async def main(folder: Path) -> bool:
                 for number in range(messages // 2):
                     await gateway.turn(session, f"Question {number}")
                 page = write_page(folder, gateway.url, {"token": gateway.key, "session_id": session})
-                async with chromium() as browser:
+                async with chromium(lean=False) as browser:
                     met.append(await measure(browser, f"{origin}/{page}", provider, messages))
     return all(met)
 

@@ -13,20 +13,30 @@ from playwright.async_api import Error, async_playwright, expect
 from tests.support.needs import need
 from tests.support.waiting import PATIENCE
 
-PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
-HEADLESS_SHELL = "chromium-headless-shell"
-"""The same engine for a third of the CPU time. Tests of the back/forward cache use the full browser."""
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+"""The first is the same engine for a third of the CPU time."""
+
+LEAN = (
+    "--in-process-gpu",
+    "--disable-software-rasterizer",
+    "--enable-features=NetworkServiceInProcess2",
+    "--renderer-process-limit=1",
+    "--disable-site-isolation-trials",
+    "--js-flags=--no-maglev --no-turbofan --single-threaded-gc --min-semi-space-size=32",
+)
+"""Fewer processes, and no optimizing of scripts that run for a second."""
 
 
 @asynccontextmanager
-async def chromium(*, back_forward_cache=False, features=()):
+async def chromium(*, back_forward_cache=False, features=(), lean=True):
     """A headless browser: the one that TURNGATE_TEST_CHROMIUM names, or the first on PATH."""
-    programs = PROGRAMS if back_forward_cache else (HEADLESS_SHELL, *PROGRAMS)
-    found = os.environ.get("TURNGATE_TEST_CHROMIUM") or next(filter(None, map(shutil.which, programs)), None)
+    found = os.environ.get("TURNGATE_TEST_CHROMIUM") or next(filter(None, map(shutil.which, PROGRAMS)), None)
     path = need(found, "Chromium is not installed")
     expect.set_options(timeout=PATIENCE * 1000)
     left_out = ["--disable-back-forward-cache"] if back_forward_cache else []
     args = ["--disable-gpu", *(f"--enable-blink-features={feature}" for feature in features)]
+    args += LEAN if lean else ()
+    args += ["--enable-bfcache"] if back_forward_cache else ()
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
             executable_path=path, args=args, ignore_default_args=left_out
@@ -40,7 +50,8 @@ async def chromium(*, back_forward_cache=False, features=()):
 @asynccontextmanager
 async def profile(browser, **options):
     """One person's tabs, with their own storage. An uncaught error or a CSP violation fails the test."""
-    context = await browser.new_context(**options)
+    # With no GPU, an animation is painted in software 60 times a second.
+    context = await browser.new_context(**{"reduced_motion": "reduce"} | options)
     context.set_default_timeout(PATIENCE * 1000)
     faults = []
     context.on("weberror", lambda raised: faults.append(raised.error.stack or raised.error.message))

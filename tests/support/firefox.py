@@ -17,6 +17,18 @@ from tests.support.needs import need
 from tests.support.waiting import PATIENCE, until
 
 ENTER = "\ue007"
+LEAN = {
+    "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+    "browser.tabs.remote.separatePrivilegedContentProcess": False,
+    "extensions.webextensions.remote": False,
+    "network.process.enabled": False,
+    "browser.newtab.preload": False,
+    "browser.cache.disk.enable": False,
+    "layout.frame_rate": 15,
+    "ui.prefersReducedMotion": 1,
+}
+"""Preferences for fewer processes and frames."""
 
 
 class FirefoxTab:
@@ -80,6 +92,8 @@ async def firefox(folder):
     """`folder` is an empty one, for its profile and log."""
     program = need(shutil.which("firefox-esr") or shutil.which("firefox"), "Firefox is not installed")
     command = [program, "--headless", "--no-remote", "--profile", folder, "--remote-debugging-port", "0"]
+    preferences = (f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in LEAN.items())
+    (folder / "user.js").write_text("".join(preferences))
     log = folder / "log"
     with log.open("w") as output:
         process = subprocess.Popen(

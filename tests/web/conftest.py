@@ -1,4 +1,7 @@
-"""One gateway, model server and browser for each module; a fresh profile for each test."""
+"""One browser for all, a gateway and a model server for each module, and a fresh profile for each test.
+
+A test that uses the browser must run in its event loop: `pytest.mark.asyncio(loop_scope="session")`.
+"""
 
 import pytest
 import pytest_asyncio
@@ -13,7 +16,7 @@ from tests.web.pages import KEY, Console, Tab
 DESKTOP = {"viewport": {"width": 1360, "height": 800}}
 HELPDESK = {"tools": [{"name": "lookup", "description": "Find an order."}]}
 
-in_module_loop = pytest_asyncio.fixture(loop_scope="module")
+in_browser_loop = pytest_asyncio.fixture(loop_scope="session")
 
 
 model_server, provider = shared_provider.model_server, shared_provider.provider
@@ -51,7 +54,7 @@ def gateway(tmp_path_factory, model_server, origin, claim_grace):
         yield gateway
 
 
-@in_module_loop
+@in_browser_loop
 async def no_leftovers(gateway, provider):
     """A turn that a test left running would take the next test's reply, so its sessions are deleted."""
     yield
@@ -61,20 +64,20 @@ async def no_leftovers(gateway, provider):
             assert deleted.status_code in (204, 404), deleted.text
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def browser():
     async with chromium() as browser:
         yield browser
 
 
-@in_module_loop
+@in_browser_loop
 async def context(request, browser, no_leftovers):
     options = getattr(request, "param", DESKTOP)
     async with profile(browser, timezone_id="Asia/Tokyo", **options) as context:
         yield context
 
 
-@in_module_loop
+@in_browser_loop
 async def api(gateway):
     async with gateway.client() as client:
         yield client
@@ -85,7 +88,7 @@ def mint(gateway):
     return lambda user, **body: gateway.ok("POST", "/v1/tokens", {"user": user, **body})
 
 
-@in_module_loop
+@in_browser_loop
 async def network(gateway):
     async with network_to(gateway.port) as network:
         yield network
@@ -104,7 +107,7 @@ def new_tab(context, gateway, origin):
     return open_tab
 
 
-@in_module_loop
+@in_browser_loop
 async def console(context, network):
     """The console behind a path prefix, signed in as the operator."""
     console = Console(await context.new_page())

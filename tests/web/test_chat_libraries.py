@@ -12,7 +12,7 @@ from tests.support.chat import said
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 SOURCES = Path(__file__).parent / "chat_libraries"
 LIBRARIES = ("react", "react-dom", "ai", "@ai-sdk", "@assistant-ui", "@ag-ui")

@@ -6,7 +6,7 @@ from tests.support.provider import Bulk, Gate, Pause, Reasoning, Text
 from tests.support.waiting import until
 from tests.web.pages import KEY
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 COLLECT = (
     "window.seen = []; (async () => { for await (const e of session.events()) seen.push(e.params.seq) })()"

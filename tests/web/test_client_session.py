@@ -8,7 +8,7 @@ from tests.support.waiting import until
 from tests.web.network import edit_frames
 from tests.web.pages import KEY, PNG_URL
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_snapshots_are_stable_and_share_unchanged_messages(new_tab):

@@ -7,7 +7,7 @@ from tests.support.waiting import until
 from tests.tools.rig import scripted
 from tests.web.pages import KEY, PNG_URL
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 HANGS = "async () => { await ran(1); await new Promise(() => {}); }"
 HELD = "async () => { await ran(1); return new Promise((resolve) => (window.finish = resolve)); }"

@@ -10,7 +10,7 @@ from tests.support.waiting import until
 from tests.web.network import PREFIX
 from tests.web.pages import KEY, NARROW, PNG, PNG_URL, Console
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MARKUP = '<img src=x onerror="window.hacked=1"><b class="injected">bold</b>'
 

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from tests.support.provider import Call, Gate
 from tests.web.pages import Console
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 @pytest.mark.parametrize("action", ["Delete", "Reset"])

@@ -8,7 +8,7 @@ from tests.support.gateway import Gateway
 from tests.support.provider import Call
 from tests.web.pages import KEY
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 COMMAND = "mkdir src; echo '<b>text</b>' | tee src/a.html; ln -s src/a.html link"
 

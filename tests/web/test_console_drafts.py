@@ -9,7 +9,7 @@ from tests.support.provider import Call
 from tests.support.waiting import until
 from tests.web.pages import Console
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 RED, BLUE, BLANK = [255, 0, 0, 255], [0, 0, 255, 255], [0, 0, 0, 0]
 

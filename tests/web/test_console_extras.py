@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.support.provider import Call, Gate
 from tests.web.pages import PNG, Console
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 HAND_OVER = """(box, [how, name, base64]) => {
     const data = new DataTransfer();

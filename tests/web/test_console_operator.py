@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.support.provider import Call, HttpError, Usage
 from tests.web.pages import Console
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 OWNER = "a.customer.with.a.very.long.name@subsidiary.example.org"
 

@@ -7,7 +7,7 @@ from tests.support.browser import chromium, evaluate_across_history, profile
 from tests.support.waiting import until
 from tests.web.pages import KEY, Console
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def open_console(context, url):

@@ -7,7 +7,7 @@ import pytest
 from tests.support import manual
 from tests.support.provider import Call
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 def script_with(words):

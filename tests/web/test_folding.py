@@ -9,7 +9,7 @@ from tests.support.waiting import until
 from tests.web.network import edit_frames
 from turngate.protocol.transcript import MAY_HAVE_RUN, NOT_RUN
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 TOOLS = """tools: {
     works: () => "fine",

@@ -9,7 +9,7 @@ from tests.support import manual, node
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MAIN = """
 import { StrictMode } from "react";

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from tests.web.network import PREFIX
 from tests.web.pages import KEY, PHONE
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 DANGLING_LINKS = """() => [...document.querySelectorAll('a[href^="#"]')]
     .map((link) => link.hash.slice(1)).filter((id) => !document.getElementById(id))"""

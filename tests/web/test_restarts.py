@@ -9,7 +9,7 @@ from tests.support.damage import change_store
 from tests.support.power_cut import cut_power, save_disk
 from tests.support.provider import Call, Gate
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 @pytest.mark.parametrize("stop", ["stop", "kill"])

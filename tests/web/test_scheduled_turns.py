@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from turngate.protocol.clock import iso
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_the_console_shows_a_note_and_cancels_a_scheduled_turn(console, gateway, provider):

@@ -11,7 +11,7 @@ from tests.support.provider import Call, Gate
 from tests.support.waiting import until
 from tests.web.pages import KEY, Tab
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 PAGE = """<!doctype html><title>%(name)s</title><a href="b.html">B</a>
 <script type="module">
@@ -49,7 +49,7 @@ NO_PAGE = "no longer has open"
 with_a_short_grace = pytest.mark.parametrize("visit", ["gateway"], indirect=True)
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
 async def browser():
     async with chromium(back_forward_cache=True, features=["WebMCP"]) as browser:
         yield browser

@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from tests.support.provider import Call
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 PAY = """window.paid = [];
     chat.tools = {pay: {approval: true, run: (args) => (paid.push(Object.values(args).join()), "Paid.")}};"""

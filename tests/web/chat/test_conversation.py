@@ -7,7 +7,7 @@ from tests.support.provider import Call, Finish, Gate, HttpError, Reasoning
 from tests.support.waiting import until
 from tests.web.pages import PNG
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_page_gives_it_tools_context_suggestions_labels_and_renderers(open_chat, provider):

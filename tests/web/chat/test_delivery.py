@@ -11,7 +11,7 @@ from tests.support.waiting import until
 from tests.web.chat_page import ChatPage
 from tests.web.pages import KEY, PNG
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_reload_keeps_the_draft_and_sends_an_unconfirmed_message_once(open_chat, network, provider):

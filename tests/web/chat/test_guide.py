@@ -12,7 +12,7 @@ from tests.web.chat_page import ChatPage
 
 PAGE = "docs/guides/chat-element.md"
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_two_lines_with_the_properties_and_the_css(

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from tests.support.firefox import ENTER, firefox
 from tests.support.provider import Call, Gate, Reasoning
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 SHOP = """
     chat.suggestions = ["Where is my order?", "Return an item", "Change my address"];
@@ -30,7 +30,7 @@ orders show 1042 --format table --columns item,price,status,carrier,delivered_at
 ```"""
 REFUND = {"order": 1042, "items": ["Oak desk"], "note": "One leg arrived broken. " * 30}
 SCREENS = {
-    "light": {"viewport": {"width": 820, "height": 660}},
+    "light": {"viewport": {"width": 820, "height": 660}, "reduced_motion": "no-preference"},
     "dark": {"viewport": {"width": 820, "height": 660}, "color_scheme": "dark"},
     "phone": {"viewport": {"width": 320, "height": 568}, "is_mobile": True, "has_touch": True},
 }

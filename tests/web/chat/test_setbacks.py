@@ -7,7 +7,7 @@ from tests.support.provider import DEFAULT_ANSWER
 from tests.support.waiting import until
 from tests.web.chat_page import ChatPage
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_refused_origin_is_named_and_stays_so_while_the_chat_tries_again(context, chat_address):

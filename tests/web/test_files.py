@@ -1,5 +1,7 @@
 """How the pages and client.js are served."""
 
+import re
+
 import pytest
 
 from tests.support import node
@@ -28,6 +30,12 @@ async def test_the_client_is_one_module_that_any_origin_may_import_and_cache(gat
     assert exported.strip() == "Turngate,TurngateError,connect"
     for tag in (response.headers["etag"], response.headers["etag"].removeprefix("W/")):
         assert (await gateway.request("GET", "/client.js", headers={"If-None-Match": tag})).status_code == 304
+
+
+async def test_the_console_is_one_module_beside_the_chat_element(gateway):
+    script = (await gateway.request("GET", "/console/main.js", token=None)).text
+
+    assert re.findall(r'^import .* from "(.*)"', script, re.MULTILINE) == ["../chat.js"]
 
 
 @pytest.mark.parametrize("name", ["missing.js", "%2e%2e/client/socket.js", "%2e%2e/%2e%2e/version.py", ""])

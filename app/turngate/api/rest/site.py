@@ -53,7 +53,7 @@ async def console_file(request: Request, file: str) -> Response:
 
 @router.route("GET", "/client/{file:path}", Action.OPEN, include_in_schema=False)
 async def client_source(request: Request, file: str) -> Response:
-    """The console imports some of the client's modules. They are not public."""
+    """The API reference imports some of the client's modules. They are not public."""
     return _serve(request, f"client/{file}")
 
 

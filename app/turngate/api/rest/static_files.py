@@ -12,7 +12,7 @@ _WEB = Path(__file__).parents[2] / "web"
 MINIFIED_CHAT = _WEB / "chat.min.js"
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _IMPORT = re.compile(r'^import \{(?:\s*\w+,)*\s*\w*\s*\} from "(\.[\w./-]+\.js)";\n', re.MULTILINE)
-_EXPORT = re.compile(r"^export (?:(?=class |const |function |async function )|\{[\w, ]+\};)", re.MULTILINE)
+_EXPORT = re.compile(r"^export (?:(?=class |const |(?:async )?function\b)|\{[\w, ]+\};)", re.MULTILINE)
 _LINKAGE = re.compile(r"^(?:import|export)\b.*", re.MULTILINE)
 
 
@@ -38,6 +38,7 @@ def web_files() -> dict[str, WebFile]:
     }
     texts["client.js"] = join_modules(_WEB / "client" / "client.js")
     texts["chat.js"] = _chat_script()
+    texts["console/main.js"] = join_modules(_WEB / "console" / "main.js", external="../chat.js")
     return {
         name: WebFile(
             text, _MEDIA_TYPES[Path(name).suffix], f'W/"{digest(text)}"', gzip.compress(text.encode(), 6)
@@ -60,11 +61,12 @@ def _chat_script() -> str:
     return minified if minified.startswith(minified_banner(source)) else source
 
 
-def join_modules(entry: Path) -> str:
+def join_modules(entry: Path, external: str | None = None) -> str:
     """One ES module with the exports of `entry`, and before its code that of each module it needs.
 
     The modules come to share one scope, so they may only import plain lists of names and export
     declarations. A name that two of them declare is a syntax error in the result.
+    An import from `external` stays an import.
     """
     seen: set[Path] = set()
     parts: list[str] = []
@@ -72,8 +74,10 @@ def join_modules(entry: Path) -> str:
     def add(path: Path) -> None:
         seen.add(path)
         source = path.read_text("utf-8")
-        for name in _IMPORT.findall(source):
-            if (needed := (path.parent / name).resolve()) not in seen:
+        for found in _IMPORT.finditer(source):
+            if found[1] == external:
+                parts.append(found[0])
+            elif (needed := (path.parent / found[1]).resolve()) not in seen:
                 add(needed)
         code = _IMPORT.sub("", source)
         if path != entry:

@@ -15,7 +15,7 @@ export function focusMessageBox() {
   if (!isTouchScreen()) byId("conversation").focus();
 }
 
-export function icon(name, className = "") {
+export function spriteIcon(name, className = "") {
   const svg = document.createElementNS(SVG, "svg");
   const use = svg.appendChild(document.createElementNS(SVG, "use"));
   use.setAttribute("href", `#i-${name}`);

@@ -1,4 +1,6 @@
 // The console's entry point.
+//
+// The gateway serves it joined with the modules that it imports, so top-level names are unique across them.
 
 import { ignoreSecondClicks } from "../client/chat/clicks.js";
 import { setUpChatPane } from "./chat-pane.js";

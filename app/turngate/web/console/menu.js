@@ -5,23 +5,23 @@ import { ask, attempt, closeDialog } from "./notices.js";
 import { sessionLink } from "./routes.js";
 import { shorten, titleOf } from "./words.js";
 
-const nameOf = (session) => `“${titleOf(session.getSnapshot())}”`;
+const quotedTitle = (session) => `“${titleOf(session.getSnapshot())}”`;
 
 async function rename(session) {
   const value = session.getSnapshot().title ?? "";
-  const title = await ask({ title: `Rename ${nameOf(session)}`, confirm: "Rename", value });
+  const title = await ask({ title: `Rename ${quotedTitle(session)}`, confirm: "Rename", value });
   if (title?.trim()) await session.update({ title: title.trim() });
 }
 
 async function reset(session) {
   const text = "The conversation is emptied. The model and tools stay.";
-  if ((await ask({ title: `Reset ${nameOf(session)}?`, text, confirm: "Reset" })) !== null)
+  if ((await ask({ title: `Reset ${quotedTitle(session)}?`, text, confirm: "Reset" })) !== null)
     await session.reset();
 }
 
 async function remove(session) {
   const text = "Its conversation and log are removed for good.";
-  if ((await ask({ title: `Delete ${nameOf(session)}?`, text, confirm: "Delete" })) === null) return;
+  if ((await ask({ title: `Delete ${quotedTitle(session)}?`, text, confirm: "Delete" })) === null) return;
   await session.delete();
   if (location.hash.startsWith(sessionLink(session.id))) location.hash = "#/";
 }

@@ -1,7 +1,7 @@
 // First messages that show what the gateway does. `demo/echo` has lines for them, in console_tour.py.
 
 import { withoutRepeats } from "../client/chat/clicks.js";
-import { byId, focusMessageBox, h, icon } from "./dom.js";
+import { byId, focusMessageBox, h, spriteIcon } from "./dom.js";
 import { otherTheme } from "./theme.js";
 
 const SUGGESTIONS = [
@@ -38,9 +38,9 @@ export function setUpSuggestions(chat) {
       focusMessageBox();
       chat.send(prompt());
     });
-    const card = [icon(name), h("strong", {}, title), h("span", { class: "note" }, note)];
+    const card = [spriteIcon(name), h("strong", {}, title), h("span", { class: "note" }, note)];
     byId("suggestions").append(h("button", { class: "suggestion", onclick }, card));
-    return byId("chips").appendChild(h("button", { class: "button", onclick }, icon(name), title));
+    return byId("chips").appendChild(h("button", { class: "button", onclick }, spriteIcon(name), title));
   });
   return (messages) =>
     SUGGESTIONS.forEach(({ prompt }, at) => {

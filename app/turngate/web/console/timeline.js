@@ -1,6 +1,6 @@
 // The inspector's list of turns, each with a timeline of its rounds and calls.
 
-import { badge, byId, h, icon, keyedList, perFrame, setBadge, setText, showText } from "./dom.js";
+import { badge, byId, h, keyedList, perFrame, setBadge, setText, showText, spriteIcon } from "./dom.js";
 import { logReader } from "./log-reader.js";
 import { showModelRequests } from "./model-requests.js";
 import { linkedTurnId } from "./routes.js";
@@ -77,7 +77,7 @@ function turnView(turn, showSent) {
     "summary",
     { onclick: () => void (chosen = true) },
     h("span", { class: "input", dir: "auto" }, turn.input),
-    icon("chevron", "chevron"),
+    spriteIcon("chevron", "chevron"),
     h("span", { class: "facts note" }, status, facts, rating),
   );
   const details = h(

@@ -188,7 +188,8 @@ async def test_sigterm_in_mid_refund_loses_nothing(tmp_path, mounted):
 
 def test_its_own_tests_pass(tmp_path):
     Shop(tmp_path)
-    command = [sys.executable, "-m", "pytest", "-q"]
+    plugins = ["--disable-plugin-autoload", "-p", "asyncio", "-p", "anyio"]  # those that a user has
+    command = [sys.executable, "-m", "pytest", "-q", *plugins]
     env = {"PATH": os.environ["PATH"]}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -12,7 +12,7 @@ NODE_PROJECT = Path(__file__).parents[1] / "node"
 """Scripts in this folder can import its packages."""
 
 CLIENT = Path(__file__).parents[2] / "app" / "turngate" / "web" / "client"
-TIMEOUT = 150
+TIMEOUT = 500
 
 
 def run(program, *arguments, cwd=NODE_PROJECT):

@@ -315,6 +315,7 @@ async def test_at_320_px_nothing_overflows_and_the_panes_are_drawers(console, pr
     await console.check("narrow-approval")
     await console.button("Inspector").tap()
     await console.check("narrow-inspector")
+    await page.get_by_role("tab").first.tap()  # Two quick taps in one place would be a double tap.
     await console.button("Close the inspector").tap()
     await console.button("Sessions").tap()
     await expect(page.locator("#main")).to_have_js_property("inert", True)

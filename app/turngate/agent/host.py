@@ -42,13 +42,15 @@ class HostRequests:
 
     def offered(self) -> dict[str, Tool]:
         """The tools to offer a model now. They change during a turn, as pages open and close."""
-        offered = {tool.advertised: tool for tool in self._session.tools}
-        self.tools |= offered
-        return offered
+        self._remember_current_tools()
+        return {tool.advertised: tool for tool in self._session.tools}
+
+    def _remember_current_tools(self) -> None:
+        self.tools |= {tool.advertised: tool for tool in self._session.tools}
 
     def find_tool(self, name: str) -> Tool | None:
         """By its advertised name, or else by its declared one."""
-        self.offered()
+        self._remember_current_tools()
         return self.tools.get(name) or next((tool for tool in self.tools.values() if tool.name == name), None)
 
     async def run_tool(self, call: ToolCallPart) -> ToolAnswer:

@@ -42,7 +42,7 @@ class PostgresStore(Store):
         self.tokens = TokenStore(node.pool.fetch, node.pool.fetch)
         self.settings = StoredSettings(node.pool.fetch, node.pool.fetch)
         node.on_lease_lost += [quotas.rejoined, sessions.forget_all]
-        self._upkeep: list[asyncio.Task[None]] = []
+        self._sweeps: list[asyncio.Task[None]] = []
 
     async def open(self) -> None:
         async with migrated(self._address):
@@ -53,18 +53,18 @@ class PostgresStore(Store):
             except StoreError:
                 self._node.disconnect()
                 raise StartupError(f"{self._address.name} stopped answering") from None
-        self._upkeep = [
+        self._sweeps = [
             asyncio.create_task(self._sweeper.keep_sweeping()),
             asyncio.create_task(self._sweeper.keep_merging()),
         ]
 
     async def close(self) -> None:
-        upkeep, self._upkeep = self._upkeep, []
-        if not upkeep:
+        sweeps, self._sweeps = self._sweeps, []
+        if not sweeps:
             return
-        for task in upkeep:
+        for task in sweeps:
             task.cancel()
-        await asyncio.wait(upkeep)
+        await asyncio.wait(sweeps)
         with suppress(StoreError, TimeoutError):  # then the lease runs out, and another node does the rest
             async with asyncio.timeout(CLOSE_TIMEOUT):
                 await self._node.leave()

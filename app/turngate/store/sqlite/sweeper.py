@@ -1,4 +1,4 @@
-"""Background upkeep, in steps short enough for the event loop."""
+"""Background maintenance, in steps short enough for the event loop."""
 
 import asyncio
 import logging
@@ -63,7 +63,7 @@ class Sweeper:
                 self._database.checkpoints.wipe_soon()
                 erasing = False
         except StoreError as error:
-            logger.warning("upkeep of the store is put off: %s", error)
+            logger.warning("maintenance of the store is put off: %s", error)
         finally:
             self.erasing |= erasing
 

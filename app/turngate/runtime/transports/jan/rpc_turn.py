@@ -66,6 +66,7 @@ class RpcTurn:
 
     def history(self, messages: list[Message], replace: bool) -> None:
         if not replace and len(messages) == 1 and messages[0].content is self.kept_input:
+            # A long line would hold up every session on the pipe, so the driver fills the input in.
             self.kept_input, rest = None, to_chat(messages[0]) | {"content": ""}
             self._notify("history/changed", HistoryChanged(self._session_id, self.id, [rest], False, True))
             return

@@ -8,7 +8,6 @@ import base64
 import contextlib
 import os
 import sys
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -188,7 +187,7 @@ NOISES = {
 
 async def main(noise: str, port: int, token: str, seconds: float) -> None:
     async def repeat(work: Callable[[], Awaitable[object]]) -> None:
-        while time.monotonic() < deadline:
+        while True:
             await work()
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
@@ -196,8 +195,10 @@ async def main(noise: str, port: int, token: str, seconds: float) -> None:
         loops = await NOISES[noise](user)
         user.counts = dict.fromkeys(user.counts, 0)
         print("ready", flush=True)
-        deadline = time.monotonic() + seconds
-        await asyncio.gather(*map(repeat, loops))
+        # Work may never end: a turn waits for the answers that `requests_per_minute` has refused.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(*map(repeat, loops))
         print(encode(user.counts).decode(), flush=True)
 
 

@@ -105,3 +105,16 @@ async def test_ctrl_c_says_what_it_waits_for_and_a_second_one_ends_the_wait(star
         gateway.process.send_signal(signal.SIGINT)
         assert (await socket.next("turn/completed"))["retryable"]
         assert await socket.closed() == 1012
+
+
+async def test_a_request_that_outlasts_the_stop_gets_503_and_logs_no_traceback(start_gateway):
+    gateway = start_gateway()
+    reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
+    with contextlib.closing(writer):
+        head = f"POST /v1/sessions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {gateway.key}\r\n"
+        writer.write(f"{head}Content-Length: 100\r\nExpect: 100-continue\r\n\r\n".encode())
+        await reader.readuntil(b"100 Continue\r\n\r\n")
+        gateway.process.terminate()
+        reply = await asyncio.wait_for(reader.read(), PATIENCE)
+    assert reply.startswith(b"HTTP/1.1 503") and b"stopped before it could answer" in reply
+    assert gateway.stop() == 0 and "Traceback" not in gateway.log

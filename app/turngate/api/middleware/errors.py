@@ -1,5 +1,6 @@
 """Gives each request an id, turns what it raises into a reply or a close code, and logs it."""
 
+import asyncio
 import contextlib
 import logging
 import re
@@ -20,6 +21,7 @@ from turngate.protocol.ids import new_id
 logger = logging.getLogger(__name__)
 
 _USABLE_REQUEST_ID = re.compile(r"[\w-]{8,64}", re.ASCII)
+_STOPPED = "the gateway stopped before it could answer"
 
 
 class ErrorMiddleware(RequestMiddleware):
@@ -41,6 +43,12 @@ class ErrorMiddleware(RequestMiddleware):
         except ClientDisconnect:
             if is_http:
                 return
+        except asyncio.CancelledError:
+            # A stopping server cancels the requests that outlast its wait, and would log each as a crash.
+            if not _draining(scope):
+                raise
+            if is_http and not outcome:
+                await problem(TurngateError("unavailable", _STOPPED))(scope, receive, send_http)
         except Exception as failure:
             if outcome:
                 raise  # The reply has begun, so the server must cut the connection.
@@ -64,13 +72,17 @@ class ErrorMiddleware(RequestMiddleware):
 
 async def _refuse_socket(error: TurngateError, scope: Scope, send: Send) -> int:
     """A browser cannot read the status of a refused upgrade, so the socket is accepted and then closed."""
-    gateway = find_gateway(scope)
-    code = close_code(error, draining=bool(gateway and gateway.resources.draining))
+    code = close_code(error, draining=_draining(scope))
     with contextlib.suppress(OSError, RuntimeError):  # It may be accepted already, or the client may be gone.
         await accept_socket(scope, send)
     with contextlib.suppress(OSError, RuntimeError):
         await close_socket(send, code, error.detail)
     return int(code)
+
+
+def _draining(scope: Scope) -> bool:
+    gateway = find_gateway(scope)
+    return bool(gateway and gateway.resources.draining)
 
 
 def _log_fields(scope: Scope, began: float) -> dict[str, object]:

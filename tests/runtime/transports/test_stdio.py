@@ -1,27 +1,54 @@
-"""Which streams wait when the client is behind with its reading."""
+"""What waits when the client is behind with its reading."""
 
 import asyncio
 import os
+import random
+
+import pytest
 
 from turngate.runtime.transports import stdio
-from turngate.runtime.transports.stdio import STREAM_BACKLOG, StdoutWriter
+from turngate.runtime.transports.stdio import IN_ORDER_BYTES, StdoutWriter
 
 
-async def test_only_a_stream_whose_earlier_output_is_unread_waits_for_room(monkeypatch):
+@pytest.fixture
+def reader(monkeypatch):
     read_end, write_end = os.pipe()
     os.set_blocking(write_end, False)
     monkeypatch.setattr(stdio._streams, "output", write_end)
-    output = StdoutWriter()
     with open(read_end, "rb") as reader, open(write_end, "wb"):
-        output.write(b"slow")
-        slow = await output.wait_if_behind(0)
-        await output.drain(None)
-        output.write(bytes(8 * STREAM_BACKLOG))
-        fast = await output.wait_if_behind(0)
+        yield reader
 
-        waiting = asyncio.create_task(output.wait_if_behind(fast))
-        await output.wait_for_progress()
-        assert await output.wait_if_behind(slow) == fast
-        assert not waiting.done()
-        assert len(await asyncio.to_thread(reader.read, fast)) == 4 + 8 * STREAM_BACKLOG
-        assert await waiting == fast
+
+async def test_a_slow_flow_neither_waits_for_a_fast_one_nor_queues_behind_it(reader):
+    output, line, count = StdoutWriter(), bytes(IN_ORDER_BYTES - 1) + b"\n", 100
+    for _ in range(count):
+        output.write(line, "fast")
+    waiting = asyncio.create_task(output.wait_for_flow("fast"))
+
+    await output.wait_for_flow("slow")
+    output.write(b"token\n", "slow")
+    await output.wait_for_progress()
+
+    assert not waiting.done()
+    lines = (await asyncio.to_thread(reader.read, count * len(line) + 6)).splitlines()
+    assert lines.index(b"token") == 1
+    await waiting
+
+
+async def test_each_flow_keeps_its_order_and_nothing_is_lost(reader):
+    output, chance = StdoutWriter(), random.Random(1)
+    flows = {"a": 10, "b": 3000, "c": 100_000, None: 300}
+    chosen = chance.choices(list(flows), k=400)
+    lines = [f"{flow} {n} {'x' * chance.randrange(flows[flow])}\n".encode() for n, flow in enumerate(chosen)]
+    reading = asyncio.create_task(asyncio.to_thread(reader.read, sum(map(len, lines))))
+
+    for number, (flow, line) in enumerate(zip(chosen, lines, strict=True)):
+        output.write(line, flow)
+        if number % 50 == 49:
+            await asyncio.sleep(0)
+
+    def by_flow(lines):
+        return sorted(lines, key=lambda line: line[:1])
+
+    found = (await reading).splitlines(keepends=True)
+    assert found != lines and by_flow(found) == by_flow(lines)

@@ -11,10 +11,13 @@ from dataclasses import dataclass
 from turngate.protocol.give_way import give_way
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.lines import LineSplitter, Oversized
+from turngate.runtime.transports.fair_queue import FairQueue
 
 READ_BYTES = 256 * 1024
 STREAM_BACKLOG = 256 * 1024
-"""Unwritten bytes at which model streams pause. Every session's next token waits behind them."""
+"""Unwritten bytes at which the model stream of a transport with one flow pauses."""
+IN_ORDER_BYTES = 64 * 1024
+"""Unwritten bytes that leave in the order written. Past them, the flows take turns."""
 REPLY_BACKLOG = 2 * MAX_MESSAGE_BYTES
 """Unwritten bytes at which requests are no longer read."""
 EXIT_TIMEOUT = 4.0
@@ -111,7 +114,7 @@ class StdoutWriter:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._unwritten = bytearray()
-        self._written = 0
+        self._backlog = FairQueue()
         self._flush_due = False
         self._blocked = False
         self._progress = asyncio.Event()
@@ -120,28 +123,27 @@ class StdoutWriter:
 
     @property
     def unwritten_lines(self) -> int:
-        return self._unwritten.count(b"\n")
+        return sum(data.count(b"\n") for data in (self._unwritten, *self._backlog))
 
-    def write(self, data: bytes) -> None:
-        self._unwritten += data
+    def write(self, data: bytes, flow: str | None = None) -> None:
+        """While the reader is behind, what one flow writes may overtake what another wrote before."""
+        if len(self._unwritten) < IN_ORDER_BYTES:
+            self._unwritten += data
+        else:
+            self._backlog.put(flow, data)
         if not self._flush_due:
             self._flush_due = True
             self._loop.call_soon(self._flush)
 
     async def wait_for_room(self, backlog: int = STREAM_BACKLOG) -> None:
         """Wait until at most `backlog` bytes are unwritten."""
-        while len(self._unwritten) > backlog:
+        while len(self._unwritten) + self._backlog.size > backlog:
             await self.wait_for_progress()
 
-    async def wait_if_behind(self, mark: int) -> int:
-        """Pause one of several streams. `mark` is what this last returned to it, and 0 at first.
-
-        It waits for room only if the reader has yet to take what was written by then.
-        So a slow stream does not wait while fast ones keep the backlog full.
-        """
-        if self._written < mark:
-            await self.wait_for_room()
-        return self._written + len(self._unwritten)
+    async def wait_for_flow(self, flow: str | None) -> None:
+        """Wait until the flow has no backlog. So a slow stream does not wait for fast ones."""
+        while self._backlog.holds(flow):
+            await self.wait_for_progress()
 
     async def wait_for_progress(self) -> None:
         """Wait until the reader takes something."""
@@ -157,14 +159,15 @@ class StdoutWriter:
 
     def _flush(self) -> None:
         try:
-            count = os.write(_streams.output, self._unwritten)
-            del self._unwritten[:count]
-            self._written += count
-            self._progress.set()
+            while self._unwritten:
+                del self._unwritten[: os.write(_streams.output, self._unwritten)]
+                while self._backlog.size and len(self._unwritten) < IN_ORDER_BYTES:
+                    self._unwritten += self._backlog.take()
+                self._progress.set()
         except BlockingIOError:
             pass
         except OSError:
-            self._unwritten.clear()
+            self._unwritten, self._backlog = bytearray(), FairQueue()
             self._progress.set()
             self.closed.set()
         self._flush_due = bool(self._unwritten)

@@ -55,10 +55,6 @@ class RpcServer:
             await self._output.drain(EXIT_TIMEOUT)
 
     async def _handle(self, line: bytes | Oversized) -> None:
-        if reply := await self._answer(line):
-            self._output.write(encode({"jsonrpc": "2.0", **reply}) + b"\n")
-
-    async def _answer(self, line: bytes | Oversized) -> JsonObject | None:
         frame: JsonObject = {}
         silent = False
         try:
@@ -69,14 +65,16 @@ class RpcServer:
             if method == "initialized" and "id" not in frame:
                 if self._handshake != "none":
                     self._handshake = "complete"
-                return None
+                return
             if method != "initialize" and self._handshake != "complete":
                 raise RpcError("Server not initialized", errors.NOT_INITIALIZED)
             silent = "id" not in frame
             reply = {"result": self._call(method, frame.get("params"))}
         except Exception as error:
             reply = {"error": _as_rpc_error(error).body}
-        return None if silent else {"id": frame.get("id"), **reply}
+        if not silent:
+            data = encode({"jsonrpc": "2.0", "id": frame.get("id"), **reply}) + b"\n"
+            self._output.write(data, None if self._strict else _session_id(frame))
 
     def _call(self, name: str, params: Any) -> JsonObject:
         if name == "initialize":
@@ -126,6 +124,14 @@ async def _frame(line: bytes | Oversized) -> JsonObject:
             frame = await run_steps(decode_in_steps(line.removeprefix(BOM)))
             return frame if isinstance(frame, dict) else {}
     raise RpcError("Parse error", errors.PARSE_ERROR)
+
+
+def _session_id(frame: JsonObject) -> str | None:
+    """A reply keeps its place among the events of the session that its request names."""
+    match frame:
+        case {"params": {"sessionId": str(session_id)}}:
+            return session_id
+    return None
 
 
 def _as_rpc_error(error: Exception) -> RpcError:

@@ -47,7 +47,7 @@ class RpcTurn:
         self._session_id = session.id
         self._strict = runtime.strict
         self._output = output
-        self._mark = 0
+        self._flow = None if runtime.strict else session.id
         self._on_ended = on_ended
         self._prefixes: dict[type[events.Event], bytes] = {}
         self._loop = asyncio.get_running_loop()
@@ -62,7 +62,7 @@ class RpcTurn:
 
     def event(self, event: events.Event) -> None:
         prefix = self._prefixes.get(type(event)) or self._prefix(type(event))
-        self._output.write(b"%b%b}}\n" % (prefix, encode(event)))
+        self._output.write(b"%b%b}}\n" % (prefix, encode(event)), self._flow)
 
     def history(self, messages: list[Message], replace: bool) -> None:
         if not replace and len(messages) == 1 and messages[0].content is self.kept_input:
@@ -77,7 +77,7 @@ class RpcTurn:
 
     async def backpressure(self) -> None:
         if not self._strict:
-            self._mark = await self._output.wait_if_behind(self._mark)
+            await self._output.wait_for_flow(self._flow)
             return
         try:
             while self._output.unwritten_lines > STRICT_QUEUE:
@@ -110,7 +110,7 @@ class RpcTurn:
         return self._prefixes.setdefault(kind, frame.removesuffix(b"null}}"))
 
     def _notify(self, method: str, params: msgspec.Struct) -> None:
-        self._output.write(encode_line({"jsonrpc": "2.0", "method": method, "params": params}))
+        self._output.write(encode_line({"jsonrpc": "2.0", "method": method, "params": params}), self._flow)
 
 
 def _batches(messages: list[JsonObject]) -> Iterator[list[JsonObject]]:

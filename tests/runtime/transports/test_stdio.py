@@ -7,6 +7,7 @@ import random
 import pytest
 
 from turngate.runtime.transports import stdio
+from turngate.runtime.transports.fair_queue import FairQueue
 from turngate.runtime.transports.stdio import IN_ORDER_BYTES, StdoutWriter
 
 
@@ -33,6 +34,24 @@ async def test_a_slow_flow_neither_waits_for_a_fast_one_nor_queues_behind_it(rea
     lines = (await asyncio.to_thread(reader.read, count * len(line) + 6)).splitlines()
     assert lines.index(b"token") == 1
     await waiting
+
+
+def test_a_token_waits_for_one_long_line_however_many_flows_have_one():
+    queue = FairQueue()
+    for flow in "abc":
+        queue.put(flow, bytes(1_000_000))
+    queue.take()
+    queue.put("slow", b"token")
+    assert queue.take() == b"token"
+
+
+def test_a_long_line_is_not_put_off_for_ever_by_short_ones():
+    queue, taken = FairQueue(), []
+    queue.put("long", long := bytes(10_000))
+    for _ in range(300):
+        queue.put("short", bytes(100))
+        taken.append(queue.take())
+    assert long in taken
 
 
 async def test_each_flow_keeps_its_order_and_nothing_is_lost(reader):

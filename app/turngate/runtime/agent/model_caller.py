@@ -200,7 +200,9 @@ class ModelCaller:
         finally:
             for size in self._report:  # An interrupt has left no step, so a cancelled task does not wait.
                 await give_way(size)
-        await context.backpressure()  # The answer and its calls are written next, all at once.
+        # The answer and its calls are written next, all at once.
+        await context.backpressure()
+        await give_way(response.size)
         return response
 
     async def _compact(self, endpoint: Endpoint, reason: events.CompactionReason, too_large: int) -> bool:

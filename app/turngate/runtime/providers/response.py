@@ -64,7 +64,7 @@ class ResponseBuilder:
         """Forget what a failed attempt left."""
         self._reasoning, self._text = DraftText(ReasoningPart), DraftText(TextPart)
         self._parts: list[DraftText | DraftCall] = [self._reasoning, self._text]
-        self._size = 0
+        self.size = 0
         self._refusal = ""
         self.calls: list[DraftCall] = []
         self.provider_data: JsonObject | None = None
@@ -79,7 +79,7 @@ class ResponseBuilder:
     @property
     def started(self) -> bool:
         """Whether the client has seen any of the answer. After that, the request is never repeated."""
-        return bool(self._size or self.calls)
+        return bool(self.size or self.calls)
 
     @property
     def text(self) -> str:
@@ -96,8 +96,8 @@ class ResponseBuilder:
         return self._reasoning
 
     def add_text(self, text: str) -> None:
-        self._size += len(text)
-        if self._size > MAX_ANSWER_CHARACTERS:
+        self.size += len(text)
+        if self.size > MAX_ANSWER_CHARACTERS:
             raise _too_long()
         self._text.fragments.append(text)
         self._emit(events.Token(text))
@@ -143,8 +143,8 @@ class ResponseBuilder:
             self._emit(events.ToolCallArgsDelta(call.id, fragment))
 
     def count_size(self, characters: int) -> None:
-        self._size += characters
-        if self._size > MAX_ANSWER_CHARACTERS:
+        self.size += characters
+        if self.size > MAX_ANSWER_CHARACTERS:
             raise _too_long()
 
     def finish(self, reason: str, detail: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Self-clocked fair queueing, so that one session's backlog of output does not hold up another's tokens."""
+"""Fair queueing, so that one session's backlog of output does not hold up another's tokens."""
 
 import heapq
 import itertools
@@ -14,7 +14,7 @@ class FairQueue:
         self._heap: list[tuple[int, int, str | None, bytes]] = []
         self._arrivals = itertools.count()
         self._served = 0
-        """The finish tag of the last piece that was taken. A tag is the bytes that a flow has had by then."""
+        """Each waiting flow's share of the bytes taken so far. A piece is due when this reaches its tag."""
         self._last_tags: dict[str | None, int] = {}
 
     def __iter__(self) -> Iterator[bytes]:
@@ -30,8 +30,9 @@ class FairQueue:
             self.size += len(data)
 
     def take(self) -> bytes:
-        self._served, _, flow, data = heapq.heappop(self._heap)
-        if self._last_tags[flow] == self._served:
+        tag, _, flow, data = heapq.heappop(self._heap)
+        self._served += len(data) // len(self._last_tags)
+        if self._last_tags[flow] == tag:
             del self._last_tags[flow]
         self.size -= len(data)
         return data

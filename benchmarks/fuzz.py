@@ -7,9 +7,9 @@ import tempfile
 import atheris  # type: ignore[import-untyped]
 
 with atheris.instrument_imports(include=["turngate"]):
-    import turngate.runtime.providers.anthropic
-    import turngate.runtime.providers.openai
-    import turngate.runtime.providers.responses  # noqa: F401
+    import turngate.runtime.providers.apis.anthropic
+    import turngate.runtime.providers.apis.openai
+    import turngate.runtime.providers.apis.responses  # noqa: F401
     from tests.fuzz.targets import TARGETS, WORDS
 
 MAX_MEMORY_MIB = 512

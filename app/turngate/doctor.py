@@ -17,7 +17,7 @@ from turngate.application import NO_CODE, ApplicationCode
 from turngate.drivers.base import Runtime, SessionSpec
 from turngate.drivers.factory import make_driver
 from turngate.protocol.errors import StartupError, TurngateError
-from turngate.protocol.routing import OLLAMA
+from turngate.protocol.models.routing import OLLAMA
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient

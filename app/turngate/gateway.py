@@ -29,7 +29,7 @@ from turngate.sessions.registry import Registry
 from turngate.sessions.resources import SharedResources, ToolSource
 from turngate.sessions.search.indexer import Indexer
 from turngate.sessions.stranded import warn_of_stranded
-from turngate.sessions.user_erasure import UserErasure
+from turngate.sessions.users.erasure import UserErasure
 from turngate.settings import Settings
 from turngate.settings.tracing import tracing_obstacle, wants_traces
 from turngate.store.factory import make_store

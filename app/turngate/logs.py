@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from turngate.protocol.clock import iso
+from turngate.protocol.utils.clock import iso
 
 _REQUEST: ContextVar[tuple[str, Callable[[], object]]] = ContextVar("request")
 

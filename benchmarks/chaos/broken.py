@@ -12,11 +12,11 @@ from turngate.cluster.peers import PeerExchange
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.turn_options import CutPoint
 from turngate.rpc import process
-from turngate.sessions import runtime_client
 from turngate.sessions.log.feed import Closing, Subscription
 from turngate.sessions.log.resumption import cut_point
 from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.runtime import client as runtime_client
 from turngate.store.base import Batch, StoreError
 from turngate.store.postgres.sessions import PostgresSessions
 from turngate.store.sqlite.store import SqliteStore

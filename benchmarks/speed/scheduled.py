@@ -12,7 +12,7 @@ import psutil
 from benchmarks.speed.figures import Figures, cpu_seconds
 from benchmarks.speed.relays import gateway_with
 from tests.support.gateway import Gateway
-from turngate.protocol.clock import iso
+from turngate.protocol.utils.clock import iso
 from turngate.store.rows import SUMMARY_COLUMNS
 from turngate.store.sqlite.files import DATABASE_FILE
 

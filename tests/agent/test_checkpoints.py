@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turngate.agent.checkpoints import Checkpoints
+from turngate.protocol.conversation.messages import AssistantMessage, UserMessage
 from turngate.protocol.jsonio import encode
-from turngate.protocol.messages import AssistantMessage, UserMessage
 
 
 def history_of(states):

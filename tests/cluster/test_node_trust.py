@@ -9,7 +9,7 @@ from tests.support.gateway import KEY, Gateway
 from tests.support.ports import free_port
 from turngate.access.caller import OPERATOR, Caller
 from turngate.cluster.node_auth import HEADER, LIFETIME, NodeAuth, NodeRequest
-from turngate.protocol.proxies import is_loopback
+from turngate.protocol.utils.proxies import is_loopback
 from turngate.store.factory import make_store
 
 REQUEST = NodeRequest(Caller("ann ✓", "ses_1", 5.0, 2), "GET", "/v1/sessions/ses_1", {"accept": "\xff"})

@@ -4,7 +4,7 @@ import time
 
 from tests.support.chat import params_of
 from tests.support.waiting import until
-from turngate.protocol.clock import iso
+from turngate.protocol.utils.clock import iso
 
 
 async def test_each_turn_starts_once_whether_its_node_lives_leaves_or_dies(nodes):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.files import encrypted, pdf
 from turngate.files.readers import read_pdf, read_text
-from turngate.protocol.uploads import CHUNK_BYTES, clean_filename, decode_data_url
+from turngate.protocol.conversation.uploads import CHUNK_BYTES, clean_filename, decode_data_url
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 SHORT = [

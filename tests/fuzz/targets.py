@@ -11,7 +11,7 @@ from typing import Any
 
 from tests.fuzz.provider_events import EVENTS, KEYS, VALUES
 from turngate.protocol import events
-from turngate.protocol.chat_form import standard_fields
+from turngate.protocol.conversation.chat_form import standard_fields
 from turngate.protocol.jsonio import encode, parse
 from turngate.rpc.lines import LineSplitter, Oversized
 from turngate.runtime.providers.base import api_module

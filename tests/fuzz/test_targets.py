@@ -6,8 +6,8 @@ import pytest
 
 from tests.fuzz.provider_events import EVENTS
 from tests.fuzz.targets import TARGETS, WORDS, read_events
+from turngate.runtime.providers.apis.openai_stream import Reader
 from turngate.runtime.providers.errors import ProviderError
-from turngate.runtime.providers.openai_stream import Reader
 from turngate.runtime.providers.response import ResponseBuilder
 
 INPUTS = 1500

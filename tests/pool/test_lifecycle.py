@@ -14,8 +14,8 @@ from tests.support import jan_standin
 from tests.support.waiting import until
 from turngate.drivers.base import SessionSpec
 from turngate.pool import scheduler, workers
-from turngate.protocol.backoff import backoff
 from turngate.protocol.errors import StartupError, TurngateError
+from turngate.protocol.utils.backoff import backoff
 
 
 def ready(pool):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turngate.protocol.arguments import mismatch
+from turngate.protocol.schema.arguments import mismatch
 
 KEYS = st.sampled_from("ab")
 SMALL = st.integers(0, 2)

@@ -1,4 +1,4 @@
-from turngate.protocol.backoff import backoff
+from turngate.protocol.utils.backoff import backoff
 
 
 def test_waits_double_up_to_the_longest_and_are_spread():

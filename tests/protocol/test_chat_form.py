@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turngate.protocol.chat_form import from_chat, standard_fields, to_chat
+from turngate.protocol.conversation.chat_form import from_chat, standard_fields, to_chat
+from turngate.protocol.conversation.messages import AssistantMessage, ReasoningPart, ToolCallPart, ToolMessage
+from turngate.protocol.conversation.parts import TextPart
 from turngate.protocol.jsonio import decode, encode
-from turngate.protocol.messages import AssistantMessage, ReasoningPart, ToolCallPart, ToolMessage
-from turngate.protocol.parts import TextPart
 
 CALL = {"id": "a", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}

@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turngate.protocol import json_steps
+from turngate.protocol.conversation.parts import TextPart
 from turngate.protocol.errors import NotJsonError
 from turngate.protocol.frames import decode_event, decode_event_in_steps, encode_event
-from turngate.protocol.give_way import LARGE_BYTES, run_steps
 from turngate.protocol.json_steps import LONG_BYTES, decode_in_steps, encode_in_steps, parse_in_steps
 from turngate.protocol.jsonio import STEP_BYTES, encode
 from turngate.protocol.log_events import SessionForked, TurnAccepted
-from turngate.protocol.parts import TextPart
+from turngate.protocol.utils.give_way import LARGE_BYTES, run_steps
 
 TEXTS = st.text('a"\\\n\x01ué🙂', max_size=60)
 VALUES = st.recursive(

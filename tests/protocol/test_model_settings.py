@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.models.settings import ModelSettings
 from turngate.settings import Catalog, Settings
 
 PROVIDERS = {name: {} for name in ("openai", "anthropic", "deepseek", "mistral")} | {

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from turngate.protocol.proxies import ProxyError, proxy_for
+from turngate.protocol.utils.proxies import ProxyError, proxy_for
 
 PROXY = "http://proxy.invalid:3128"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from turngate.protocol.redact import MAX_ERROR_LENGTH, Redactor
+from turngate.protocol.utils.redact import MAX_ERROR_LENGTH, Redactor
 
 redact = Redactor(["our-own-key", "x"], ["llm"])
 

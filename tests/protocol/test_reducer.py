@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from tests.support import node
+from turngate.protocol.conversation.reducer import TurnReducer
+from turngate.protocol.conversation.transcript import MAY_HAVE_RUN, ToolCall
 from turngate.protocol.frames import decode_event
 from turngate.protocol.jsonio import encode
 from turngate.protocol.log_events import SessionForked, SessionReset, SessionTruncated, TurnStarted
-from turngate.protocol.reducer import TurnReducer
-from turngate.protocol.transcript import MAY_HAVE_RUN, ToolCall
 
 FOLDER = Path(__file__).parent / "conversations"
 CASES = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}

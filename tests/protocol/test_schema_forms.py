@@ -2,7 +2,7 @@
 
 import pytest
 
-from turngate.protocol.json_schema import check, schema_problem
+from turngate.protocol.schema.json_schema import check, schema_problem
 
 DRAFT = "http://json-schema.org/draft-0{}/schema#".format
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.chat import Problem
 from tests.support.provider import Call
-from turngate.protocol.json_schema import check
+from turngate.protocol.schema.json_schema import check
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.machine.records import Config
 from turngate.sessions.views import tools_view

@@ -4,7 +4,7 @@ from tests.support.chat import Chat, Problem, configuration
 from tests.support.gateway import Gateway
 from tests.support.provider import Gate, HttpError, Usage
 from tests.support.waiting import until
-from turngate.sessions.title_model import as_title
+from turngate.sessions.titles.title_model import as_title
 
 
 @pytest.fixture(scope="module")

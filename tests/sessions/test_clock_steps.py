@@ -7,7 +7,7 @@ import pytest
 from tests.support.chat import CLICK, Chat, configuration
 from tests.support.clock import ClockedGateway
 from tests.support.provider import Call
-from turngate.protocol.clock import iso
+from turngate.protocol.utils.clock import iso
 
 DAY = 86400
 

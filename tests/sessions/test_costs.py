@@ -8,15 +8,15 @@ from tests.support.files import PNG
 from tests.support.waiting import until
 from turngate.access.caller import OPERATOR
 from turngate.gateway import open_gateway
+from turngate.protocol.conversation.messages import SystemMessage, UserMessage
+from turngate.protocol.conversation.parts import Digest, ImagePart, TextPart
 from turngate.protocol.jsonio import decode, encode
-from turngate.protocol.messages import SystemMessage, UserMessage
-from turngate.protocol.parts import Digest, ImagePart, TextPart
 from turngate.runtime.agent.request_log import RequestLog
+from turngate.runtime.providers.apis.signed_reasoning import origin
 from turngate.runtime.providers.base import Endpoint, ModelRequest
 from turngate.runtime.providers.bodies import request_body
 from turngate.runtime.providers.body_chunks import CHUNK_BYTES, body_chunks
 from turngate.runtime.providers.provenance import chat_form, provenance
-from turngate.runtime.providers.signed_reasoning import origin
 from turngate.sessions.machine import records
 from turngate.sessions.machine.choices import NewSession
 from turngate.settings import Settings

@@ -7,7 +7,7 @@ from tests.support.power_cut import cut_power, save_disk
 from tests.support.provider import Gate
 from tests.support.waiting import until
 from turngate.client import Client
-from turngate.protocol.transcript import MAY_HAVE_RUN
+from turngate.protocol.conversation.transcript import MAY_HAVE_RUN
 
 
 def turngate(gateway, *arguments):

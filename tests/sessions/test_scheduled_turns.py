@@ -13,8 +13,8 @@ from tests.support.clock import ClockedGateway
 from tests.support.metrics import metric
 from tests.support.waiting import until
 from turngate.client import Client
-from turngate.protocol.clock import iso
 from turngate.protocol.limits import MAX_QUEUED_TURNS, MAX_SCHEDULE_DAYS, MAX_SCHEDULED_TURNS
+from turngate.protocol.utils.clock import iso
 
 HOUR = 3600
 PAST = "2020-01-01T00:00:00Z"

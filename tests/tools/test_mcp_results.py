@@ -3,8 +3,8 @@
 import pytest
 from mcp.types import CallToolResult
 
-from turngate.protocol.content import check_caller_content
-from turngate.protocol.parts import ImagePart, TextPart, files_of, images_of, text_of
+from turngate.protocol.conversation.content import check_caller_content
+from turngate.protocol.conversation.parts import ImagePart, TextPart, files_of, images_of, text_of
 from turngate.tools.mcp.limits import MAX_RESULT_CHARACTERS
 from turngate.tools.mcp.results import to_answer
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.provider import Call, Cut, Gate, HttpError, Reasoning, Text
 from tests.support.waiting import until
 from tests.web.network import edit_frames
-from turngate.protocol.transcript import MAY_HAVE_RUN, NOT_RUN
+from turngate.protocol.conversation.transcript import MAY_HAVE_RUN, NOT_RUN
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

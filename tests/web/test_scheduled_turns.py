@@ -5,7 +5,7 @@ import time
 import pytest
 from playwright.async_api import expect
 
-from turngate.protocol.clock import iso
+from turngate.protocol.utils.clock import iso
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

@@ -10,10 +10,10 @@ from typing import Any
 from turngate.access.caller import Caller
 from turngate.access.fair_share import REQUEST_COST, FairShare
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.give_way import between_steps, give_way
 from turngate.protocol.json_steps import parse_in_steps
 from turngate.protocol.jsonio import parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.utils.give_way import between_steps, give_way
 from turngate.store.quotas import OwnerLocks
 
 MAX_HELD_BYTES = 8 * MAX_MESSAGE_BYTES

@@ -15,7 +15,7 @@ from turngate.access.caller import MAX_USER_LENGTH, Caller
 from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, parse
-from turngate.protocol.proxies import is_loopback, proxy_for
+from turngate.protocol.utils.proxies import is_loopback, proxy_for
 from turngate.settings import Auth
 
 logger = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from turngate.protocol.conversation.messages import Message
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.messages import Message
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ its checks of an answer and its history are as they would have been without the 
 
 from collections.abc import Sequence
 
-from turngate.protocol.messages import AssistantMessage, Message, UserMessage
-from turngate.protocol.parts import TextPart
+from turngate.protocol.conversation.messages import AssistantMessage, Message, UserMessage
+from turngate.protocol.conversation.parts import TextPart
 from turngate.runtime.providers.continuation import Seam, carry_on_instruction
 
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Callable
 
 from turngate.agent.adapter import Adapter, Run
 from turngate.agent.context import Turn
+from turngate.protocol.conversation.messages import ToolCallPart
 from turngate.protocol.errors import StartupError
-from turngate.protocol.messages import ToolCallPart
 from turngate.runtime.agent.requests import ToolAnswer
 
 

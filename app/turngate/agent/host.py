@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from turngate.agent.recorder import Recorder
 from turngate.protocol import events
-from turngate.protocol.arguments import mismatch
+from turngate.protocol.conversation.messages import ToolCallPart
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import ToolCallPart
+from turngate.protocol.schema.arguments import mismatch
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent.requests import PendingRequests, PermissionAnswer, ToolAnswer
 from turngate.runtime.agent.session import AgentSession, RuntimeContext

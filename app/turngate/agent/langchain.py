@@ -15,7 +15,7 @@ from turngate.agent.continuation import Continuation
 from turngate.agent.langgraph import CURRENT_RUN
 from turngate.agent.langgraph_state import call_of, from_chat, message_content
 from turngate.agent.langgraph_stream import ModelCall
-from turngate.protocol.transcript import for_model
+from turngate.protocol.conversation.transcript import for_model
 
 __all__ = ["SessionTools"]
 

@@ -9,10 +9,10 @@ from langchain_core import messages as lc
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from turngate.agent.checkpoints import State
+from turngate.protocol.conversation.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
+from turngate.protocol.conversation.parts import Content, ImagePart, text_of
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import encode
-from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
-from turngate.protocol.parts import Content, ImagePart, text_of
 
 
 def dump_state(values: Mapping[str, Any], serde: SerializerProtocol) -> State:

@@ -26,11 +26,11 @@ from turngate.agent.checkpoints import State
 from turngate.agent.host import denial
 from turngate.agent.openai_agents_items import CutAnswer, from_chat
 from turngate.agent.openai_agents_mcp import McpServers
+from turngate.protocol.conversation.messages import AssistantMessage, ToolCallPart
+from turngate.protocol.conversation.parts import ImagePart, TextPart, text_of
+from turngate.protocol.conversation.transcript import for_model
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.ids import new_id
-from turngate.protocol.messages import AssistantMessage, ToolCallPart
-from turngate.protocol.parts import ImagePart, TextPart, text_of
-from turngate.protocol.transcript import for_model
 from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
 
 logger = logging.getLogger(__name__)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from turngate.agent.continuation import Continuation, NotCarriedOnError
+from turngate.protocol.conversation.messages import AssistantMessage, Message, ToolMessage
+from turngate.protocol.conversation.parts import Content, ImagePart, text_of
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import AssistantMessage, Message, ToolMessage
-from turngate.protocol.parts import Content, ImagePart, text_of
 
 
 def _content(content: Content) -> str | list[JsonObject]:

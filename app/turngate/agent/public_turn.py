@@ -6,11 +6,11 @@ from typing import Any
 
 from turngate.agent.context import ToolError
 from turngate.agent.host import HostRequests
-from turngate.protocol.chat_form import standard_fields
+from turngate.protocol.conversation.chat_form import standard_fields
+from turngate.protocol.conversation.messages import AssistantMessage, Message, ToolCallPart, UserMessage
+from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import encode
-from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, UserMessage
-from turngate.protocol.parts import text_of
 from turngate.protocol.turn_options import SessionIdentity
 from turngate.runtime.agent.requests import ToolAnswer
 

@@ -21,9 +21,9 @@ from turngate.agent.adapter import Adapter, Run
 from turngate.agent.checkpoints import State
 from turngate.agent.continuation import Continuation
 from turngate.agent.host import denial
+from turngate.protocol.conversation.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
+from turngate.protocol.conversation.parts import Content, ImagePart, text_of
 from turngate.protocol.events import TokenUsage
-from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
-from turngate.protocol.parts import Content, ImagePart, text_of
 from turngate.runtime.agent.requests import ToolAnswer
 
 

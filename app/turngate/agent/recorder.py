@@ -6,7 +6,7 @@ from typing import Literal
 from turngate.agent.checkpoints import Checkpoints, State
 from turngate.agent.continuation import Continuation
 from turngate.protocol import events
-from turngate.protocol.messages import (
+from turngate.protocol.conversation.messages import (
     AssistantMessage,
     AssistantPart,
     Message,
@@ -15,7 +15,7 @@ from turngate.protocol.messages import (
     ToolMessage,
     error_result,
 )
-from turngate.protocol.parts import TextPart, text_of
+from turngate.protocol.conversation.parts import TextPart, text_of
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.turn import TurnListener
 

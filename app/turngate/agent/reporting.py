@@ -10,7 +10,7 @@ import time
 import traceback
 
 from turngate.protocol.jsonio import encode
-from turngate.protocol.log_records import RECORD_MARK, LogRecord
+from turngate.protocol.utils.log_records import RECORD_MARK, LogRecord
 
 logger = logging.getLogger(__name__)
 

@@ -12,14 +12,14 @@ from turngate.agent.host import HostRequests
 from turngate.agent.public_turn import PublicTurn
 from turngate.agent.recorder import Recorder
 from turngate.protocol import events
-from turngate.protocol.messages import (
+from turngate.protocol.conversation.messages import (
     UserMessage,
     unanswered_calls,
 )
-from turngate.protocol.parts import Content
-from turngate.protocol.trace_context import in_trace
-from turngate.protocol.transcript import CUT_SHORT
+from turngate.protocol.conversation.parts import Content
+from turngate.protocol.conversation.transcript import CUT_SHORT
 from turngate.protocol.turn_options import SessionIdentity, TurnOptions
+from turngate.protocol.utils.trace_context import in_trace
 from turngate.runtime.agent.loop import Inbox
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.requests import ToolAnswer

@@ -19,7 +19,7 @@ from turngate.access.caller import MAX_USER_LENGTH
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_COMMENT_LENGTH, MAX_REASON_LENGTH
 from turngate.protocol.log_events import Rating, RequestAnswer
-from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Approval
 from turngate.protocol.views import Feedback
 

@@ -13,8 +13,8 @@ from starlette.types import Message, Receive, Scope, Send
 from turngate.access.admission import REQUEST_BYTES
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.give_way import LARGE_BYTES
 from turngate.protocol.jsonio import encode
+from turngate.protocol.utils.give_way import LARGE_BYTES
 from turngate.sessions.log.feed import Closing
 from turngate.store.base import DamagedError
 

@@ -68,7 +68,7 @@ def _own_port(settings: "Settings") -> int:
 def _own_key(settings: "Settings", own_port: int, url: str) -> str:
     """The key of the gateway that these settings describe. It is sent to no other machine or port."""
     from turngate.access.keys import operator_keys
-    from turngate.protocol.proxies import is_loopback
+    from turngate.protocol.utils.proxies import is_loopback
 
     address, keys = urlsplit(url), operator_keys(settings, generate=False)
     host = address.hostname or ""

@@ -7,7 +7,7 @@ from turngate.client.handlers import ToolResult
 from turngate.client.server_tools import ServerTools
 from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.model_settings import ModelSettings, NamedTool
+from turngate.protocol.models.settings import ModelSettings, NamedTool
 from turngate.protocol.usage import Usage
 from turngate.protocol.views import (
     Feedback,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import httpx
 
-from turngate.protocol.proxies import is_loopback
+from turngate.protocol.utils.proxies import is_loopback
 
 DEFAULT_URL = "http://127.0.0.1:8787"
 LOCAL_KEY_FILE = Path(".turngate", "operator.key")

@@ -14,10 +14,10 @@ import msgspec
 from turngate.client.arguments import Arguments
 from turngate.client.errors import ToolError
 from turngate.client.parameters import read_parameters
+from turngate.protocol.conversation.parts import JsonContent
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import JsonContent
 from turngate.protocol.tools import Approval
-from turngate.protocol.trace_context import in_trace
+from turngate.protocol.utils.trace_context import in_trace
 from turngate.protocol.views import Request
 
 logger = logging.getLogger(__name__)

@@ -3,8 +3,8 @@
 import asyncio
 import time
 
-from turngate.protocol.backoff import backoff
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.utils.backoff import backoff
 
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 5.0

@@ -15,13 +15,13 @@ from turngate.client.errors import TurnError
 from turngate.client.event_stream import Event, stream_events
 from turngate.client.output import OutputType
 from turngate.client.transport import Transport, new_key, nullable, segment
+from turngate.protocol.conversation.parts import JsonContent
+from turngate.protocol.conversation.uploads import MAX_FILE_BYTES
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision, Rating
-from turngate.protocol.model_settings import ModelSettings
-from turngate.protocol.parts import JsonContent
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Approval
-from turngate.protocol.uploads import MAX_FILE_BYTES
 from turngate.protocol.views import (
     File,
     MessagePage,

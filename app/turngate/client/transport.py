@@ -15,7 +15,7 @@ from turngate.client.retry import Backoff
 from turngate.protocol.errors import ErrorKind, TurngateError
 from turngate.protocol.jsonio import JsonObject, decode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.proxies import proxy_for
+from turngate.protocol.utils.proxies import proxy_for
 from turngate.rpc.lines import LineSplitter
 
 MAX_FRAME_BYTES = 2 * MAX_MESSAGE_BYTES

@@ -14,7 +14,7 @@ import time
 import msgspec
 
 from turngate.access.caller import Caller
-from turngate.protocol.uploads import CHUNK_BYTES
+from turngate.protocol.conversation.uploads import CHUNK_BYTES
 
 HEADER = "x-turngate-node"
 """Holds the signed request, or the signature of an HTTP reply. On a socket, that is the first message."""

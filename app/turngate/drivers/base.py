@@ -12,20 +12,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, Protocol
+from typing import Protocol
 
 import msgspec
 
 from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.environment import Folders
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content
+from turngate.protocol.log_events import StopReason
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.settings import Catalog, Settings
-
-StopReason = Literal["completed", "interrupted", "error"]
 
 DELTA_TAGS = frozenset(("token", "reasoning", "tool_call_args_delta"))
 """The events that carry a piece of streamed text. They travel from the pipe to the client as raw bytes."""

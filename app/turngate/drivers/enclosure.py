@@ -14,7 +14,7 @@ from turngate.drivers.local_server import Handler, LocalServer
 from turngate.drivers.model_proxy import PREFIX, ModelProxy
 from turngate.protocol.errors import StartupError
 from turngate.protocol.ids import new_id
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.rpc.process import Launch
 from turngate.settings import Provider, Settings
 

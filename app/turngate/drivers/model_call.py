@@ -7,7 +7,7 @@ from typing import Any
 
 from turngate.protocol import events
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.token_estimate import estimate_tokens
+from turngate.protocol.models.token_estimate import estimate_tokens
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder

@@ -13,8 +13,8 @@ from turngate.drivers import gemini_api
 from turngate.drivers.local_server import has_key, refusal
 from turngate.drivers.model_call import ModelCall
 from turngate.protocol.jsonio import encode
-from turngate.protocol.provider_apis import PROVIDER_APIS
-from turngate.protocol.redact import hide_keys, secrets_of
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
+from turngate.protocol.utils.redact import hide_keys, secrets_of
 from turngate.runtime.providers.base import Endpoint, api_module
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient, read_refusal

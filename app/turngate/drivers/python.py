@@ -12,8 +12,8 @@ from turngate.drivers.base import Driver, Runtime
 from turngate.drivers.environment import Folders, child_environment, find_program, python_variables
 from turngate.drivers.jan.runtime import JanRuntime
 from turngate.protocol.errors import StartupError
-from turngate.protocol.log_records import RECORD_MARK, LogRecord
-from turngate.protocol.redact import hide_keys
+from turngate.protocol.utils.log_records import RECORD_MARK, LogRecord
+from turngate.protocol.utils.redact import hide_keys
 from turngate.rpc.process import Launch
 from turngate.settings import Settings
 from turngate.settings.values import worth_hiding

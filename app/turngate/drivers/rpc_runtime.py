@@ -14,7 +14,7 @@ import msgspec
 from turngate.drivers.base import Capabilities, Runtime
 from turngate.drivers.key_files import release_key_files, write_key_files
 from turngate.protocol.errors import StartupError, TurngateError
-from turngate.protocol.redact import hide_keys
+from turngate.protocol.utils.redact import hide_keys
 from turngate.rpc.peer import Handler, Params, Peer, RpcError
 from turngate.rpc.process import STOP_GRACE, Launch
 from turngate.settings import Settings

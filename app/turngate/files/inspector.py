@@ -8,9 +8,9 @@ import msgspec
 
 from turngate.files import readers
 from turngate.files.readers import Reading
-from turngate.protocol.content import image_type
+from turngate.protocol.conversation.content import image_type
+from turngate.protocol.conversation.uploads import chunks_of
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.uploads import chunks_of
 from turngate.rpc.python_process import start_module, stop_process
 from turngate.store.quotas import OwnerLocks
 

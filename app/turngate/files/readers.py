@@ -10,7 +10,7 @@ import time
 
 import msgspec
 
-from turngate.protocol.uploads import MAX_FILE_TEXT_BYTES
+from turngate.protocol.conversation.uploads import MAX_FILE_TEXT_BYTES
 
 PDF, TEXT, BINARY = "application/pdf", "text/plain", "application/octet-stream"
 MAX_PROCESS_BYTES = 1024 * 1024 * 1024

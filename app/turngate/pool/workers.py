@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from turngate.drivers.base import Capabilities, Driver, Runtime
-from turngate.protocol.backoff import backoff
 from turngate.protocol.errors import StartupError
+from turngate.protocol.utils.backoff import backoff
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from turngate.protocol.errors import NotJsonError, TurngateError
-from turngate.protocol.give_way import between_steps
 from turngate.protocol.jsonio import BOM, STEP_BYTES, check_marks, decode, encode, marks_of, scrub, whole_part
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.utils.give_way import between_steps
 
 Steps = Generator[int, None, Any]
 """It yields about how many bytes its next step works on, and returns the value."""

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from turngate.protocol import events
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.model_settings import ModelSettings
-from turngate.protocol.parts import Content
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.usage import Usage
 
 StopReason = Literal["completed", "interrupted", "error"]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from turngate.protocol.attributes import CONTROL_CHARACTER, KEY
-from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.utils.clock import iso
 
 _PLACEHOLDER = re.compile(rf"\{{\{{\s*(user|date|attributes\.{KEY.pattern})\s*\}}\}}")
 

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.models.settings import ModelSettings
 
 
 class SessionIdentity(msgspec.Struct, frozen=True):

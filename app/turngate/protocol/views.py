@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 import msgspec
 from msgspec import Meta
 
-from turngate.protocol.clock import iso
 from turngate.protocol.errors import ErrorKind
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import FinishReason, Origin, Rating, StopReason
-from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.usage import Usage
+from turngate.protocol.utils.clock import iso
 
 Time = Annotated[datetime, Meta(tz=True)]
 TurnStatus = Literal["scheduled", "queued", "running", "ended"]

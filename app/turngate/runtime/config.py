@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from turngate.protocol.provider_config import ProviderSet
-from turngate.protocol.routing import DEMO_MODEL, find_route
+from turngate.protocol.models.provider_config import ProviderSet
+from turngate.protocol.models.routing import DEMO_MODEL, find_route
 from turngate.runtime.providers.base import ECHO_API, Endpoint
 
 

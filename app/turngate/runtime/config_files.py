@@ -7,7 +7,7 @@ import msgspec
 from pydantic import ValidationError
 
 from turngate.protocol.errors import StartupError
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.runtime.config import RuntimeConfig
 from turngate.settings import Catalog, Provider, Settings, load_settings
 from turngate.settings.files import read_toml

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Raw
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.json_schema import is_quickly_valid
+from turngate.protocol.schema.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine import effects
 from turngate.sessions.machine.calls import NO_OBJECTION, Verdict

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from msgspec import to_builtins
 
+from turngate.protocol.conversation.parts import ImagePart, as_parts, load_content, preview_of_first_input
+from turngate.protocol.conversation.transcript import message_id
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.give_way import give_way
 from turngate.protocol.json_steps import json_size
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import SessionForked
-from turngate.protocol.parts import ImagePart, as_parts, load_content, preview_of_first_input
 from turngate.protocol.tools import Tool
-from turngate.protocol.transcript import message_id
+from turngate.protocol.utils.give_way import give_way
 from turngate.sessions.log.branches import branch_of, no_such_turn
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import Ending

@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turngate.hooks import BeforeTool, BeforeTurn, Refused, ToolCall, TurnRequest
-from turngate.protocol.content import check_caller_content
+from turngate.protocol.conversation.content import check_caller_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.limits import MAX_REASON_LENGTH

@@ -5,18 +5,24 @@ from typing import Any
 import msgspec
 
 from turngate.access.caller import Caller
-from turngate.protocol.chat_form import from_chat, standard_fields
-from turngate.protocol.clock import iso
-from turngate.protocol.content import check_content
+from turngate.protocol.conversation.chat_form import from_chat, standard_fields
+from turngate.protocol.conversation.content import check_content
+from turngate.protocol.conversation.messages import (
+    AssistantMessage,
+    Message,
+    ToolMessage,
+    UserMessage,
+    unanswered_calls,
+)
+from turngate.protocol.conversation.parts import images_of, preview_of_first_input
+from turngate.protocol.conversation.transcript import message_id
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import SessionImported
-from turngate.protocol.messages import AssistantMessage, Message, ToolMessage, UserMessage, unanswered_calls
-from turngate.protocol.parts import images_of, preview_of_first_input
 from turngate.protocol.tools import Tool
-from turngate.protocol.transcript import message_id
-from turngate.sessions.commands import encode_for_frame
+from turngate.protocol.utils.clock import iso
+from turngate.sessions.commands.turns import encode_for_frame
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.records import Ending
 from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit

@@ -10,9 +10,8 @@ from contextlib import contextmanager, suppress
 from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.usage import Usage
-from turngate.sessions.auto_title import AutoTitle
 from turngate.sessions.checks import Checks
-from turngate.sessions.files import SessionFiles
+from turngate.sessions.files.stored import SessionFiles
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Closing, Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
@@ -20,7 +19,8 @@ from turngate.sessions.machine import effects
 from turngate.sessions.machine.records import Config, Ending, OpenTurn, State
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources, StoredRequest
-from turngate.sessions.runtime_client import RuntimeClient
+from turngate.sessions.runtime.client import RuntimeClient
+from turngate.sessions.titles.auto_title import AutoTitle
 from turngate.sessions.views import server_request_view
 from turngate.store.base import Batch
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_TOOLS
-from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.template import fill_template, utc_date
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.machine.records import Config, State

@@ -7,8 +7,9 @@ from turngate.access.caller import Caller
 from turngate.access.tokens import check_not_revoked
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
+from turngate.sessions.commands.idempotency import key_reused, request_digest
+from turngate.sessions.files.workspace import Workspace
 from turngate.sessions.fork import ForkPoint, copy_conversation
-from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.importing import import_conversation
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log.archive import SESSION_KEYS, read_gaps, read_session
@@ -22,7 +23,6 @@ from turngate.sessions.machine.outbox import CREATION_TAG
 from turngate.sessions.machine.records import GAPS, Config, State
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.session import Session
-from turngate.sessions.workspace import Workspace
 from turngate.store.base import DamagedError, OwnedElsewhereError
 
 _DELETED = "the session was deleted"

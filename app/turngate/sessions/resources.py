@@ -14,8 +14,8 @@ from turngate.drivers.factory import make_driver
 from turngate.files.inspector import FileInspector
 from turngate.pool import Pool
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.redact import Redactor
 from turngate.protocol.tools import Tool
+from turngate.protocol.utils.redact import Redactor
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.hooks import Hooks
 from turngate.sessions.log.commit import Journal
@@ -28,7 +28,7 @@ from turngate.settings import Catalog, Settings
 from turngate.store.interfaces import Store
 
 if TYPE_CHECKING:
-    from turngate.sessions.title_model import TitleModel
+    from turngate.sessions.titles.title_model import TitleModel
 
 logger = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class SharedResources:
         self.redact = Redactor(keys, filter(None, hosts))
         self.title_model: TitleModel | None = None
         if any(agent.auto_title for agent in settings.agents.values()):
-            from turngate.sessions import title_model  # The providers' code would slow every start-up.
+            from turngate.sessions.titles import title_model  # The providers' code would slow every start-up.
 
             self.title_model = title_model.TitleModel(self.catalog, self.redact)
         self.schedule_changed = asyncio.Event()

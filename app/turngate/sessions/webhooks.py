@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterable, Sequence
 
 from turngate.protocol import log_events
-from turngate.protocol.clock import iso
 from turngate.protocol.ids import digest, new_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.tools import reportable_name
+from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, State
 from turngate.settings.webhooks import Webhook, WebhookType

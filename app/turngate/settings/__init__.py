@@ -1,6 +1,6 @@
 """Configuration: its shape, where it is read from, and the models it makes available."""
 
-from turngate.protocol.routing import DEMO_MODEL, ModelRoute
+from turngate.protocol.models.routing import DEMO_MODEL, ModelRoute
 from turngate.settings.catalog import Catalog
 from turngate.settings.limits import Limits
 from turngate.settings.loading import load_settings

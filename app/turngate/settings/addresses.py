@@ -6,7 +6,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, SecretStr
 
-from turngate.protocol.proxies import is_loopback
+from turngate.protocol.utils.proxies import is_loopback
 from turngate.settings.values import Trimmed
 
 DEFAULT_PORTS = {"http": 80, "https": 443}

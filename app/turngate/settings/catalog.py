@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from pydantic import SecretStr
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.model_profiles import model_profile
-from turngate.protocol.model_settings import ModelSettings, check_model_settings
-from turngate.protocol.provider_config import ProviderConfig, ProviderSet
-from turngate.protocol.routing import DEMO_MODEL, OLLAMA, ModelRoute, check_unambiguous, find_route
+from turngate.protocol.models.profiles import model_profile
+from turngate.protocol.models.provider_config import ProviderConfig, ProviderSet
+from turngate.protocol.models.routing import DEMO_MODEL, OLLAMA, ModelRoute, check_unambiguous, find_route
+from turngate.protocol.models.settings import ModelSettings, check_model_settings
 from turngate.protocol.usage import Usage
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.schema import Settings

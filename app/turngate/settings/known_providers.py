@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from turngate.protocol.routing import OLLAMA
+from turngate.protocol.models.routing import OLLAMA
 
 
 class KnownProvider(NamedTuple):

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from turngate.protocol.uploads import MAX_FILE_TEXT_BYTES
+from turngate.protocol.conversation.uploads import MAX_FILE_TEXT_BYTES
 from turngate.settings.values import Count, CountOrZero, Days, Duration, DurationOrZero, Section
 
 

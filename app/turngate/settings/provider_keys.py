@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from turngate.protocol.errors import StartupError
-from turngate.protocol.routing import OLLAMA
+from turngate.protocol.models.routing import OLLAMA
 from turngate.settings.draft import Draft
 from turngate.settings.known_providers import KNOWN_PROVIDERS, KnownProvider
 from turngate.settings.variables import Variables

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.proxies import is_loopback
-from turngate.protocol.routing import OLLAMA, check_unambiguous, find_route
+from turngate.protocol.models.routing import OLLAMA, check_unambiguous, find_route
+from turngate.protocol.utils.proxies import is_loopback
 from turngate.settings.addresses import BindHost, DatabaseUrl, NodeUrl, PathPrefix
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.limits import Limits

@@ -13,15 +13,15 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel, to_snake
 
-from turngate.protocol import json_schema
 from turngate.protocol.attributes import KEY, KEY_RULE, MAX_ATTRIBUTES
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.model_settings import ModelSettings, ReasoningEffort
-from turngate.protocol.provider_apis import ApiName
-from turngate.protocol.provider_config import DEFAULT_MAX_ATTEMPTS
-from turngate.protocol.redact import secrets_of
+from turngate.protocol.models.provider_apis import ApiName
+from turngate.protocol.models.provider_config import DEFAULT_MAX_ATTEMPTS
+from turngate.protocol.models.settings import ModelSettings, ReasoningEffort
+from turngate.protocol.schema import json_schema
 from turngate.protocol.template import check_template
 from turngate.protocol.tools import Tool, check_tools
+from turngate.protocol.utils.redact import secrets_of
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
 from turngate.settings.prices import Prices
 from turngate.settings.provider_values import ExtraBody, ProviderHeaders

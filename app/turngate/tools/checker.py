@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from msgspec import Raw
 
-from turngate.protocol import json_schema
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import decode
+from turngate.protocol.schema import json_schema
 from turngate.protocol.tools import NO_PARAMETERS, Tool
 from turngate.rpc.python_process import start_module, stop_process
 from turngate.store.quotas import OwnerLocks

@@ -1,8 +1,8 @@
 """Stores the files in the result of a tool that the gateway has run."""
 
 from turngate.access.caller import OPERATOR
+from turngate.protocol.conversation.parts import Content, FilePart, Part, TextPart, as_parts, files_of
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.parts import Content, FilePart, Part, TextPart, as_parts, files_of
 from turngate.sessions.session import Session
 
 

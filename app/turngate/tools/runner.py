@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from turngate.access.caller import OPERATOR
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.trace_context import in_trace
+from turngate.protocol.utils.trace_context import in_trace
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.machine.requests import GATEWAY_CLAIM_KEY

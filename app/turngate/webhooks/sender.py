@@ -13,9 +13,9 @@ from typing import NamedTuple
 import aiohttp
 import standardwebhooks
 
-from turngate.protocol.backoff import backoff
 from turngate.protocol.errors import StartupError
-from turngate.protocol.proxies import ProxyError, proxy_for
+from turngate.protocol.utils.backoff import backoff
+from turngate.protocol.utils.proxies import ProxyError, proxy_for
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.webhooks import receiver_key
 from turngate.settings.webhooks import Webhook

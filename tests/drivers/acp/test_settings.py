@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from turngate.drivers.acp.profile import PLACEHOLDERS, load_profile, profile_names
 from turngate.drivers.factory import make_driver
 from turngate.protocol.errors import StartupError
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.settings import Settings
 
 OWN = {"command": ["true"], "builtins": True}

@@ -8,7 +8,7 @@ from tests.drivers.end_to_end.standin import launches, received, standin, standi
 from tests.drivers.end_to_end.subject import Subject
 from tests.support.gateway import KEY, Gateway
 from tests.support.waiting import until
-from turngate.sessions.prompt import RECAP_BYTES
+from turngate.sessions.runtime.prompt import RECAP_BYTES
 
 MIB = 2**20
 LOOK, MOVE = {"name": "look", "capability": "read"}, {"name": "arm.move"}

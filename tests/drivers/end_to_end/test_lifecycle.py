@@ -10,7 +10,7 @@ from tests.drivers.end_to_end.subject import CLICK, PROVIDER_KEY, click, every_r
 from tests.support.gateway import Gateway
 from tests.support.provider import Gate
 from tests.support.waiting import until
-from turngate.protocol.transcript import MAY_HAVE_RUN
+from turngate.protocol.conversation.transcript import MAY_HAVE_RUN
 
 
 @pytest.fixture(scope="module")

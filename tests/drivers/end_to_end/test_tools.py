@@ -8,7 +8,7 @@ from tests.drivers.end_to_end.media import image_part, png
 from tests.drivers.end_to_end.subject import CLICK, click, dispatch
 from tests.support.provider import Call, Gate, Usage
 from tests.support.waiting import until
-from turngate.protocol.transcript import MAY_HAVE_RUN
+from turngate.protocol.conversation.transcript import MAY_HAVE_RUN
 
 CLAIM_KEY = "the-key-of-this-one-execution"
 

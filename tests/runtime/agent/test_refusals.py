@@ -5,7 +5,7 @@ from itertools import chain, product, repeat
 from tests.runtime.agent.test_compaction import exchanges
 from tests.runtime.bench import ANTHROPIC, IMAGE, LOOK, both_apis, shared_loop, text
 from tests.support.provider import Call, Finish, HttpError, StreamError
-from turngate.protocol.messages import UserMessage
+from turngate.protocol.conversation.messages import UserMessage
 from turngate.runtime.agent.refusals import find_refused
 
 pytestmark = shared_loop

@@ -2,8 +2,14 @@
 
 import pytest
 
-from turngate.protocol.messages import AssistantMessage, SystemMessage, ToolCallPart, ToolMessage, UserMessage
-from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.conversation.messages import (
+    AssistantMessage,
+    SystemMessage,
+    ToolCallPart,
+    ToolMessage,
+    UserMessage,
+)
+from turngate.protocol.models.settings import ModelSettings
 from turngate.runtime.providers.base import Endpoint, ModelRequest
 from turngate.runtime.providers.client import ModelClient
 from turngate.runtime.providers.errors import ProviderError

@@ -11,8 +11,8 @@ from tests.runtime.bench import delta, sse
 from tests.runtime.providers.direct import all_apis
 from tests.support.provider import HttpError, Raw, StreamError
 from turngate.protocol import events
-from turngate.protocol.provider_config import DEFAULT_MAX_ATTEMPTS
-from turngate.protocol.redact import Redactor
+from turngate.protocol.models.provider_config import DEFAULT_MAX_ATTEMPTS
+from turngate.protocol.utils.redact import Redactor
 from turngate.runtime.providers import client
 
 UPSTREAM = json.dumps({"error": {"message": "fewer, please", "code": "context_length_exceeded"}})

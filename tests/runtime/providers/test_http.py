@@ -9,7 +9,7 @@ from aiohttp.test_utils import RawTestServer
 
 from tests.support.provider import Cut, Gate, Provider
 from tests.support.waiting import PATIENCE
-from turngate.runtime.providers import openai
+from turngate.runtime.providers.apis import openai
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
 from turngate.runtime.providers.response import ResponseBuilder

@@ -9,7 +9,7 @@ from tests.runtime.bench import delta, sse
 from tests.runtime.providers.direct import all_apis, tool
 from tests.support.provider import FORMATS, Call, Finish, Raw, Usage
 from turngate.protocol import events
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import api_module
 from turngate.runtime.providers.response import ResponseBuilder
 from turngate.runtime.providers.sse import EventSplitter

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.support.waiting import PATIENCE
+from turngate.runtime.providers.apis.openai_stream import Reader
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
-from turngate.runtime.providers.openai_stream import Reader
 from turngate.runtime.providers.response import ResponseBuilder
 from turngate.runtime.providers.response_body import BACKPRESSURE_BYTES
 

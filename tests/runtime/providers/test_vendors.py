@@ -6,10 +6,10 @@ from tests.runtime.bench import delta, sse
 from tests.runtime.providers.direct import HELLO, all_apis, request, tool, tool_round
 from tests.support.provider import Call, HttpError, Reasoning
 from tests.support.provider_rules import faults
-from turngate.protocol.chat_form import from_chat, to_chat
-from turngate.protocol.messages import AssistantMessage, ReasoningPart, ToolMessage, UserMessage
-from turngate.protocol.model_settings import NamedTool
-from turngate.protocol.parts import TextPart
+from turngate.protocol.conversation.chat_form import from_chat, to_chat
+from turngate.protocol.conversation.messages import AssistantMessage, ReasoningPart, ToolMessage, UserMessage
+from turngate.protocol.conversation.parts import TextPart
+from turngate.protocol.models.settings import NamedTool
 from turngate.runtime.providers.bodies import OUTPUT_INSTRUCTION, request_body
 from turngate.runtime.providers.provenance import chat_form
 

@@ -6,7 +6,6 @@ import msgspec
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.turn_options import TurnOptions
-from turngate.sessions.loaded_session import send_message
 from turngate.sessions.log.archive import Archive, read_session
 from turngate.sessions.log.branches import plan_truncation
 from turngate.sessions.log.gaps import NO_GAPS
@@ -17,6 +16,7 @@ from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import State, TurnInput
 from turngate.sessions.machine.sent_files import SentFiles
 from turngate.sessions.machine.turns import SessionMachine
+from turngate.sessions.runtime.loaded_session import send_message
 from turngate.store.base import SessionSummary, Snapshot
 
 MOVES_TO_A_REQUEST = 18

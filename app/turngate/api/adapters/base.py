@@ -10,17 +10,17 @@ from turngate.api.adapters.request_models import AguiMessage, ChatMessage
 from turngate.api.adapters.sse_events import sse_event
 from turngate.api.middleware.posted_history import OMITTED
 from turngate.api.request_models import PermissionAnswer
-from turngate.protocol.content import check_caller_content, labelled_image
+from turngate.protocol.conversation.content import check_caller_content, labelled_image
+from turngate.protocol.conversation.parts import Content, FilePart, FileReference, Part, TextPart
+from turngate.protocol.conversation.reducer import TurnReducer
+from turngate.protocol.conversation.transcript import StreamedText, ToolCall, ToolOutput
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_REASON_LENGTH
 from turngate.protocol.log_events import Decision, RequestAnswer, TurnCompleted
-from turngate.protocol.parts import Content, FilePart, FileReference, Part, TextPart
-from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.tools import Approval
-from turngate.protocol.transcript import StreamedText, ToolCall, ToolOutput
-from turngate.sessions.posted_messages import MAX_NEW_MESSAGES, Post, Prompt
+from turngate.sessions.commands.posted_messages import MAX_NEW_MESSAGES, Post, Prompt
 
 M = TypeVar("M", AguiMessage, ChatMessage)
 

@@ -16,7 +16,7 @@ from turngate.api.routing import Router
 from turngate.api.streaming import sse
 from turngate.protocol import views
 from turngate.protocol.limits import MAX_POSTED_HISTORY_BYTES
-from turngate.sessions.queries import whole_number
+from turngate.sessions.commands.queries import whole_number
 
 router = Router("Chat libraries")
 

@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 from turngate.api.adapters.base import Adapter
 from turngate.api.context import RequestContext
 from turngate.api.streaming.sse import EventStream
+from turngate.protocol.conversation.reducer import TurnReducer, is_text
+from turngate.protocol.conversation.transcript import StreamedText, ToolCall
 from turngate.protocol.edits import unsafe_integers
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.frames import decode_event
 from turngate.protocol.ids import digest
-from turngate.protocol.reducer import TurnReducer, is_text
 from turngate.protocol.tools import check_tools
-from turngate.protocol.transcript import StreamedText, ToolCall
 from turngate.sessions.log.feed import Closing, FeedClosedError
 from turngate.sessions.machine.records import Call
 from turngate.sessions.session import Session

@@ -13,7 +13,7 @@ from turngate.api.middleware.base import RequestMiddleware
 from turngate.api.responses import problem
 from turngate.api.routing import is_under, route_path
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.proxies import is_loopback
+from turngate.protocol.utils.proxies import is_loopback
 from turngate.settings import Settings
 from turngate.settings.addresses import DEFAULT_PORTS
 

@@ -5,7 +5,7 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from turngate.api.middleware.base import RequestMiddleware
-from turngate.protocol.trace_context import in_trace
+from turngate.protocol.utils.trace_context import in_trace
 
 
 class TraceContextMiddleware(RequestMiddleware):

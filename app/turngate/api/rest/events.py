@@ -12,7 +12,7 @@ from turngate.api.rest.common import SESSION, InSession
 from turngate.api.routing import Router
 from turngate.api.streaming import sse
 from turngate.protocol import views
-from turngate.protocol.give_way import give_way
+from turngate.protocol.utils.give_way import give_way
 from turngate.sessions.log.feed import Subscription
 
 router = Router("Events")

@@ -11,8 +11,8 @@ from turngate.api.responses import DownloadResponse, JsonResponse
 from turngate.api.rest.common import SESSION, InSession
 from turngate.api.routing import Retry, Router
 from turngate.protocol import views
+from turngate.protocol.conversation.uploads import MAX_FILE_BYTES, clean_filename
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.uploads import MAX_FILE_BYTES, clean_filename
 
 router = Router("Files")
 

@@ -13,7 +13,7 @@ from turngate.api.rest.common import Authorized, unknown_parameter
 from turngate.api.routing import Router
 from turngate.protocol import attributes, views
 from turngate.protocol.errors import TurngateError
-from turngate.sessions.queries import whole_number
+from turngate.sessions.commands.queries import whole_number
 from turngate.sessions.views import usage_entry
 from turngate.store.usage_summary import DAY, END_OF_TIME
 

@@ -13,8 +13,8 @@ from turngate.api.responses import DownloadResponse
 from turngate.api.rest.common import Authorized
 from turngate.api.rest.tokens import outwait_revoked_jwts
 from turngate.api.routing import Router
-from turngate.protocol.clock import iso
-from turngate.sessions.user_export import UserExport, line
+from turngate.protocol.utils.clock import iso
+from turngate.sessions.users.export import UserExport, line
 
 router = Router("Operation")
 

@@ -10,9 +10,9 @@ from turngate.api.context import RequestContext
 from turngate.api.rest.turns import accept_turn, answer_tool, read_turn
 from turngate.api.streaming.stream import Stream
 from turngate.protocol import views
-from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.utils.clock import iso
 
 Result = views.View | JsonObject
 DeferredResult = Callable[[], Awaitable[Result]]

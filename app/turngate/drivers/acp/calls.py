@@ -16,12 +16,12 @@ from turngate.drivers.acp import content
 from turngate.drivers.acp.process import AgentProcess, to_json
 from turngate.drivers.acp.tool_server import SERVER_NAME
 from turngate.protocol import events, log_events
+from turngate.protocol.conversation.messages import ERROR_PREFIX
+from turngate.protocol.conversation.parts import Content, text_of
+from turngate.protocol.conversation.transcript import ToolOutput
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import ERROR_PREFIX
-from turngate.protocol.parts import Content, text_of
 from turngate.protocol.tools import Tool
-from turngate.protocol.transcript import ToolOutput
 from turngate.rpc.peer import RequestId
 
 ANNOUNCEMENT_WAIT = 15.0

@@ -6,8 +6,8 @@ from typing import Any
 
 from acp import schema
 
+from turngate.protocol.conversation.parts import Content, ImagePart, as_parts, text_of
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.parts import Content, ImagePart, as_parts, text_of
 
 MAX_SHOWN_CHARACTERS = 64 * 1024
 """The most of a command's output, of each side of a diff, or of a call's raw arguments that is logged."""

@@ -12,10 +12,10 @@ from turngate.drivers.acp.process import AgentProcess
 from turngate.drivers.acp.tool_server import SERVER_NAME
 from turngate.drivers.acp.turn import AcpTurn
 from turngate.drivers.base import RuntimeSession, SessionSpec, TurnSink
+from turngate.protocol.conversation.parts import Content, TextPart, as_parts
+from turngate.protocol.conversation.tagged_text import wrap
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content, TextPart, as_parts
-from turngate.protocol.tagged_text import wrap
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import RpcError

@@ -12,12 +12,12 @@ from aiohttp import web
 
 from turngate.drivers.acp.content import prompt_blocks
 from turngate.drivers.local_server import has_key, refusal
+from turngate.protocol.conversation.transcript import ToolOutput
 from turngate.protocol.errors import METHOD_NOT_FOUND
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.tools import HOST_PREFIX, Tool
-from turngate.protocol.transcript import ToolOutput
 from turngate.version import __version__
 
 PREFIX = "tools"

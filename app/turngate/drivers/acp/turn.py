@@ -15,9 +15,9 @@ from turngate.drivers.acp.process import AgentProcess, describe
 from turngate.drivers.base import TurnSink
 from turngate.drivers.model_call import ModelCall
 from turngate.protocol import events
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.parts import Content
 from turngate.rpc.peer import Failure, RequestId
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError

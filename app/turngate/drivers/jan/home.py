@@ -7,8 +7,8 @@ from typing import Any
 import tomli_w
 
 from turngate.drivers.environment import Folders, write_private
-from turngate.protocol.provider_apis import PROVIDER_APIS
-from turngate.protocol.provider_config import ProviderSet
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_config import ProviderSet
 from turngate.protocol.tools import BUILTIN_TOOLS
 from turngate.settings import Catalog, Settings
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject, decode, encode
-from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool, advertised_name
 from turngate.rpc.peer import Failure, Peer, RpcError
 

@@ -12,7 +12,7 @@ from turngate.drivers.jan.turn import JanTurn, Notification
 from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.provider_config import ProviderSet
+from turngate.protocol.models.provider_config import ProviderSet
 from turngate.rpc.process import Launch
 from turngate.settings import Settings
 from turngate.version import __version__

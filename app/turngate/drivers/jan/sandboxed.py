@@ -16,7 +16,7 @@ from turngate.drivers.model_call import ModelCall
 from turngate.drivers.sandbox.bubblewrap import HOME, WORKSPACE, Sandbox
 from turngate.protocol import events
 from turngate.protocol.jsonio import encode
-from turngate.protocol.provider_config import ProviderSet
+from turngate.protocol.models.provider_config import ProviderSet
 from turngate.rpc.process import Launch
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Endpoint

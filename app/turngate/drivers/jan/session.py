@@ -11,10 +11,10 @@ import msgspec
 from turngate.drivers.base import RuntimeSession, SessionSpec, TurnSink
 from turngate.drivers.jan.turn import JanTurn, Notification
 from turngate.drivers.rpc_runtime import RpcRuntime
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ErrorKind, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.parts import Content
 from turngate.protocol.tools import HOST_PREFIX, Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, RpcError

@@ -14,12 +14,13 @@ from typing import Any
 
 import msgspec
 
-from turngate.drivers.base import StopReason, TurnSink
+from turngate.drivers.base import TurnSink
 from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
 from turngate.drivers.rpc_runtime import RpcRuntime
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import BUSY, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.parts import Content
+from turngate.protocol.log_events import StopReason
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, OnReply, RpcError

@@ -2,10 +2,10 @@
 
 import base64
 
-from turngate.protocol.content import check_content, decode_image, image_type
+from turngate.protocol.conversation.content import check_content, decode_image, image_type
+from turngate.protocol.conversation.parts import Content, ImagePart, as_parts, text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content, ImagePart, as_parts, text_of
 
 
 def to_blocks(content: Content, label: str, *, allow_empty: bool = False) -> list[JsonObject]:

@@ -9,9 +9,9 @@ from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec, Tur
 from turngate.drivers.oda.plugin_turn import PluginTurn
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.session import DEFAULT_SYSTEM_PROMPT, OdaSession, refusal
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, RpcError

@@ -14,9 +14,9 @@ from turngate.drivers.oda.blocks import has_image, to_blocks
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.translate import Translator
 from turngate.drivers.oda.turn import OdaTurn
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.rpc.peer import Failure, RequestId
 

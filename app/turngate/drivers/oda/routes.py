@@ -2,7 +2,7 @@
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.settings import DEMO_MODEL, Catalog, Provider
 
 PROBE_ROUTE = {"provider": "turngate-probe", "model": "none"}

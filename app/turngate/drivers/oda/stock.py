@@ -15,9 +15,9 @@ from turngate.drivers.oda.routes import Routes
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.session import OdaSession
 from turngate.drivers.oda.turn import OdaTurn
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import RpcError

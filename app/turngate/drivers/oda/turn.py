@@ -8,9 +8,9 @@ from turngate.drivers.base import TurnSink
 from turngate.drivers.oda.blocks import has_image, to_blocks
 from turngate.drivers.oda.runtime import OdaRuntime, OdaTurnListener, unexpected_tools
 from turngate.drivers.oda.translate import Failure, Translator
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.parts import Content
 from turngate.rpc.peer import RpcError
 
 

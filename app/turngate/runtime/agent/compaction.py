@@ -1,6 +1,6 @@
 """Shortens a conversation that no longer fits its model: a summary, then the newest messages.
 
-Sizes are in UTF-8 bytes, as in `token_estimate.py`. Every budget is a share of a size that is known to be
+Sizes are in UTF-8 bytes, as in the token estimate. Every budget is a share of a size that is known to be
 too large, so nothing depends on knowing the model's context.
 """
 
@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from turngate.protocol.events import TokenUsage
-from turngate.protocol.messages import (
+from turngate.protocol.conversation.messages import (
     CONTEXT,
     AssistantMessage,
     Message,
@@ -20,8 +19,9 @@ from turngate.protocol.messages import (
     field_of,
     role_of,
 )
-from turngate.protocol.parts import images_of, text_of
-from turngate.protocol.token_estimate import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
+from turngate.protocol.conversation.parts import images_of, text_of
+from turngate.protocol.events import TokenUsage
+from turngate.protocol.models.token_estimate import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 from turngate.runtime.agent.conversation import is_input
 from turngate.runtime.agent.history import is_note, note
 from turngate.runtime.agent.model_view import render, with_field

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import (
+from turngate.protocol.conversation.messages import (
     CONTEXT,
     WITHHELD,
     AssistantMessage,
@@ -13,7 +12,8 @@ from turngate.protocol.messages import (
     field_of,
     replace_arguments,
 )
-from turngate.protocol.parts import Content, as_parts
+from turngate.protocol.conversation.parts import Content, as_parts
+from turngate.protocol.jsonio import JsonObject, encode
 from turngate.runtime.agent import model_view
 from turngate.runtime.agent.history import is_note, note
 from turngate.runtime.agent.model_view import REFUSED, Withheld, with_field

@@ -5,10 +5,16 @@ from typing import Any
 
 import msgspec
 
-from turngate.protocol.chat_form import from_chat
-from turngate.protocol.content import check_content
+from turngate.protocol.conversation.chat_form import from_chat
+from turngate.protocol.conversation.content import check_content
+from turngate.protocol.conversation.messages import (
+    AssistantMessage,
+    Message,
+    SystemMessage,
+    UserMessage,
+    role_of,
+)
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.messages import AssistantMessage, Message, SystemMessage, UserMessage, role_of
 
 
 def note(text: str) -> UserMessage:

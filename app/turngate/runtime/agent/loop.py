@@ -8,8 +8,14 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from turngate.protocol import events
+from turngate.protocol.conversation.messages import (
+    AssistantMessage,
+    Message,
+    ToolCallPart,
+    field_of,
+    unanswered_calls,
+)
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.messages import AssistantMessage, Message, ToolCallPart, field_of, unanswered_calls
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import CutPoint
 from turngate.runtime.agent.conversation import Conversation

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from turngate.protocol import events
-from turngate.protocol.give_way import give_way
+from turngate.protocol.conversation.messages import AssistantMessage, Message, SystemMessage
+from turngate.protocol.conversation.parts import TextPart
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import AssistantMessage, Message, SystemMessage
-from turngate.protocol.model_settings import ModelSettings, NamedTool
-from turngate.protocol.parts import TextPart
-from turngate.protocol.token_estimate import BYTES_PER_TOKEN, estimate_tokens
+from turngate.protocol.models.settings import ModelSettings, NamedTool
+from turngate.protocol.models.token_estimate import BYTES_PER_TOKEN, estimate_tokens
 from turngate.protocol.tools import advertised_name
+from turngate.protocol.utils.give_way import give_way
 from turngate.runtime.agent import compaction
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import note

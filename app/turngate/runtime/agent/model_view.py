@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from turngate.protocol.messages import (
+from turngate.protocol.conversation.messages import (
     CONTEXT,
     WITHHELD,
     AssistantMessage,
@@ -24,8 +24,16 @@ from turngate.protocol.messages import (
     UserMessage,
     field_of,
 )
-from turngate.protocol.parts import Content, ImagePart, Part, PdfPart, TextPart, as_parts, images_of
-from turngate.protocol.tagged_text import unwrap, wrap
+from turngate.protocol.conversation.parts import (
+    Content,
+    ImagePart,
+    Part,
+    PdfPart,
+    TextPart,
+    as_parts,
+    images_of,
+)
+from turngate.protocol.conversation.tagged_text import unwrap, wrap
 from turngate.runtime.providers.sanitize import IMAGE_PLACEHOLDER
 
 REFUSED, UNFINISHED = "refused", "unfinished"

@@ -8,11 +8,11 @@ import re
 
 import msgspec
 
+from turngate.protocol.conversation.messages import MAX_ARGUMENT_DEPTH
+from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.events import OutputCheck
 from turngate.protocol.jsonio import decode, encode, scrub, too_deep
 from turngate.protocol.limits import MAX_OUTPUT_BYTES
-from turngate.protocol.messages import MAX_ARGUMENT_DEPTH
-from turngate.protocol.parts import text_of
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import TurnContext
 

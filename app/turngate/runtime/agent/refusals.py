@@ -8,8 +8,8 @@ those parts and still refuses it with them, so a refusal that comes and goes cos
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
-from turngate.protocol.messages import CONTEXT, AssistantMessage, Message, field_of
-from turngate.protocol.parts import media_of
+from turngate.protocol.conversation.messages import CONTEXT, AssistantMessage, Message, field_of
+from turngate.protocol.conversation.parts import media_of
 from turngate.runtime.agent.model_view import REFUSED, Withheld
 from turngate.runtime.providers.errors import ProviderError
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from msgspec import Raw
 
+from turngate.protocol.conversation.messages import Message
 from turngate.protocol.events import Emit
-from turngate.protocol.give_way import LARGE_BYTES
 from turngate.protocol.json_steps import encode_in_steps
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.messages import Message
-from turngate.protocol.model_requests import BodyPiece, ModelRequestSent, SentRequest
+from turngate.protocol.models.requests import BodyPiece, ModelRequestSent, SentRequest
+from turngate.protocol.utils.give_way import LARGE_BYTES
 from turngate.runtime.providers.media import MediaNames
 
 MAX_INLINE_BYTES = 200

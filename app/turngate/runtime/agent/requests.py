@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision
-from turngate.protocol.parts import Content
 
 T = TypeVar("T")
 

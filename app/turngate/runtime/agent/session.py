@@ -4,10 +4,10 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
+from turngate.protocol.conversation.messages import Message
 from turngate.protocol.events import Emit
-from turngate.protocol.messages import Message
-from turngate.protocol.provider_config import ProviderSet
-from turngate.protocol.routing import DEMO_MODEL
+from turngate.protocol.models.provider_config import ProviderSet
+from turngate.protocol.models.routing import DEMO_MODEL
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.conversation import Conversation

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import cast
 
 from turngate.protocol import events
+from turngate.protocol.conversation.messages import Message, ToolMessage, UserMessage
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import Message, ToolMessage, UserMessage
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent import subagent_tools
 from turngate.runtime.agent.conversation import Conversation

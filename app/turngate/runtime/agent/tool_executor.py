@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from turngate.protocol import events
-from turngate.protocol.arguments import mismatch
+from turngate.protocol.conversation.messages import Message, ToolCallPart, ToolMessage, error_result
+from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import Message, ToolCallPart, ToolMessage, error_result
-from turngate.protocol.parts import text_of
+from turngate.protocol.schema.arguments import mismatch
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
 from turngate.runtime.agent.session import TurnContext

@@ -8,10 +8,10 @@ import asyncio
 from typing import Protocol
 
 from turngate.protocol import events
-from turngate.protocol.chat_form import to_chat
+from turngate.protocol.conversation.chat_form import to_chat
+from turngate.protocol.conversation.messages import Message, SystemMessage, UserMessage
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import Message, SystemMessage, UserMessage
-from turngate.protocol.parts import Content
 from turngate.protocol.turn_options import NO_OPTIONS, CutPoint, TurnOptions
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import is_note

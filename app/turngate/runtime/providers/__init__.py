@@ -1,1 +1,1 @@
-"""Requests to models. Each provider API is one module, named in `protocol/provider_apis.py`."""
+"""Requests to models. Each provider API is one module, named in `protocol/models/provider_apis.py`."""

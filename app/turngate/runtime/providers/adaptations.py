@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from turngate.protocol.model_profiles import SHORT_CALL_ID, ModelProfile
+from turngate.protocol.models.profiles import SHORT_CALL_ID, ModelProfile
 from turngate.runtime.providers.errors import ProviderError
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
+from turngate.protocol.conversation.messages import Message
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import Message
-from turngate.protocol.model_profiles import ModelProfile, model_profile
-from turngate.protocol.model_settings import ModelSettings
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.profiles import ModelProfile, model_profile
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.settings import ModelSettings
 
 if TYPE_CHECKING:
     from turngate.runtime.providers.response import ResponseBuilder
@@ -97,7 +97,7 @@ class ApiModule(Protocol):
 
 def api_module(name: str) -> ApiModule:
     """The module for a name in `PROVIDER_APIS`."""
-    return cast("ApiModule", import_module(f"turngate.runtime.providers.{name}"))
+    return cast("ApiModule", import_module(f"turngate.runtime.providers.apis.{name}"))
 
 
 def present(**fields: Any) -> JsonObject:

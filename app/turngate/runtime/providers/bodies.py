@@ -6,17 +6,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from turngate.protocol.conversation.messages import AssistantMessage
+from turngate.protocol.conversation.parts import TextPart, text_of
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import AssistantMessage
-from turngate.protocol.model_profiles import ModelProfile
-from turngate.protocol.model_settings import ModelSettings, NamedTool
-from turngate.protocol.parts import TextPart, text_of
+from turngate.protocol.models.profiles import ModelProfile
+from turngate.protocol.models.settings import ModelSettings, NamedTool
 from turngate.runtime.providers.adaptations import adapted
+from turngate.runtime.providers.apis.signed_reasoning import without_stale_reasoning
 from turngate.runtime.providers.base import ECHO_API, Endpoint, ModelRequest, PreparedRequest, api_module
 from turngate.runtime.providers.provenance import chat_form
 from turngate.runtime.providers.sanitize import with_call_ids, with_pdfs_as_text, without_earlier_images
 from turngate.runtime.providers.schemas import strict_schema, tool_function
-from turngate.runtime.providers.signed_reasoning import without_stale_reasoning
 
 OUTPUT_INSTRUCTION = "Give your final answer as JSON that follows this JSON Schema, with no other text:"
 

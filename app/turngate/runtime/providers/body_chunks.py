@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from turngate.protocol.give_way import between_steps
 from turngate.protocol.json_steps import encode_in_steps
 from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.utils.give_way import between_steps
 
 CHUNK_BYTES = 256 * 1024
 

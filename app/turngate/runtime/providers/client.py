@@ -6,22 +6,22 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from turngate.protocol import events
-from turngate.protocol.backoff import backoff
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.model_profiles import is_hosted
-from turngate.protocol.redact import secrets_of
+from turngate.protocol.models.profiles import is_hosted
+from turngate.protocol.utils.backoff import backoff
+from turngate.protocol.utils.redact import secrets_of
 from turngate.runtime.providers import adaptations
+from turngate.runtime.providers.apis.echo import stream_echo
+from turngate.runtime.providers.apis.signed_reasoning import origin
 from turngate.runtime.providers.base import ECHO_API, Backpressure, Endpoint, ModelRequest, api_module
 from turngate.runtime.providers.bodies import is_prefilled, request_body
 from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.context_window import ask_context_window
 from turngate.runtime.providers.continuation import ContinuedResponse, Seam
-from turngate.runtime.providers.echo import stream_echo
 from turngate.runtime.providers.errors import NoServerError, ProviderError
 from turngate.runtime.providers.media import hash_media
 from turngate.runtime.providers.provenance import provenance
 from turngate.runtime.providers.response import ResponseBuilder
-from turngate.runtime.providers.signed_reasoning import origin
 
 if TYPE_CHECKING:
     from turngate.runtime.providers.http import HttpClient

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, parse
-from turngate.protocol.model_profiles import vendor_of
-from turngate.protocol.routing import OLLAMA
+from turngate.protocol.models.profiles import vendor_of
+from turngate.protocol.models.routing import OLLAMA
 from turngate.runtime.providers.base import Endpoint, count
 from turngate.runtime.providers.errors import ProviderError
 

@@ -9,9 +9,9 @@ import re
 
 from msgspec.structs import replace
 
+from turngate.protocol.conversation.messages import AssistantMessage, ToolCallPart
+from turngate.protocol.conversation.parts import TextPart
 from turngate.protocol.events import Emit
-from turngate.protocol.messages import AssistantMessage, ToolCallPart
-from turngate.protocol.parts import TextPart
 from turngate.runtime.providers.response import DraftCall, ResponseBuilder
 
 ANCHOR_CHARACTERS = 48

@@ -13,7 +13,7 @@ from typing import Any
 import aiohttp
 
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.proxies import ProxyError, proxy_for
+from turngate.protocol.utils.proxies import ProxyError, proxy_for
 from turngate.runtime.providers.base import Backpressure
 from turngate.runtime.providers.errors import NoServerError, ProviderError, may_pass, provider_error
 from turngate.runtime.providers.response_body import StreamedBody, read_rest

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from turngate.protocol.give_way import give_way
-from turngate.protocol.messages import Message
-from turngate.protocol.parts import ImagePart, PdfPart, media_of
+from turngate.protocol.conversation.messages import Message
+from turngate.protocol.conversation.parts import ImagePart, PdfPart, media_of
+from turngate.protocol.utils.give_way import give_way
 
 
 async def hash_media(messages: Iterable[Message]) -> None:

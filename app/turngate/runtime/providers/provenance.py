@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from turngate.protocol.chat_form import standard_fields
+from turngate.protocol.conversation.chat_form import standard_fields
+from turngate.protocol.conversation.messages import Message, ToolMessage
+from turngate.protocol.conversation.parts import images_of
 from turngate.protocol.events import ImageDigest, RequestProvenance
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import Message, ToolMessage
-from turngate.protocol.parts import images_of
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import Endpoint, ModelRequest, present
 from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.media import MediaNames

@@ -6,9 +6,14 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from turngate.protocol import events
+from turngate.protocol.conversation.messages import (
+    AssistantMessage,
+    AssistantPart,
+    ReasoningPart,
+    ToolCallPart,
+)
+from turngate.protocol.conversation.parts import TextPart
 from turngate.protocol.jsonio import JsonObject, encode, too_deep
-from turngate.protocol.messages import AssistantMessage, AssistantPart, ReasoningPart, ToolCallPart
-from turngate.protocol.parts import TextPart
 from turngate.protocol.tools import advertised_name
 from turngate.runtime.providers.errors import ProviderError
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from turngate.protocol.messages import (
+from turngate.protocol.conversation.messages import (
     AssistantMessage,
     Message,
     ToolCallPart,
@@ -14,8 +14,8 @@ from turngate.protocol.messages import (
     UserMessage,
     error_result,
 )
-from turngate.protocol.parts import ImagePart, Part, PdfPart, TextPart
-from turngate.protocol.uploads import MAX_NATIVE_PDF_PAGES
+from turngate.protocol.conversation.parts import ImagePart, Part, PdfPart, TextPart
+from turngate.protocol.conversation.uploads import MAX_NATIVE_PDF_PAGES
 
 UNANSWERED = "the turn ended before this call was answered; it may or may not have run"
 

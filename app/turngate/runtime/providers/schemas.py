@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.model_profiles import ModelProfile
+from turngate.protocol.models.profiles import ModelProfile
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NOT_AT_THE_ROOT = (*_COMBINATORS, "enum", "const", "not", "$ref")

@@ -8,8 +8,8 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
-from turngate.protocol.give_way import give_way
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.utils.give_way import give_way
 from turngate.rpc.lines import LineSplitter, Oversized
 from turngate.runtime.transports.fair_queue import FairQueue
 

@@ -8,10 +8,12 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from turngate.protocol.conversation.parts import preview_of, preview_of_first_input
+from turngate.protocol.conversation.reducer import TurnReducer
+from turngate.protocol.conversation.transcript import ToolCall, lost_result, message_place
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.events import Token
 from turngate.protocol.frames import decode_event, decode_event_in_steps
-from turngate.protocol.give_way import LARGE_BYTES, give_way, run_steps
 from turngate.protocol.ids import digest
 from turngate.protocol.json_steps import json_size
 from turngate.protocol.jsonio import JsonObject
@@ -25,9 +27,7 @@ from turngate.protocol.log_events import (
     TurnAccepted,
     TurnRewound,
 )
-from turngate.protocol.parts import preview_of, preview_of_first_input
-from turngate.protocol.reducer import TurnReducer
-from turngate.protocol.transcript import ToolCall, lost_result, message_place
+from turngate.protocol.utils.give_way import LARGE_BYTES, give_way, run_steps
 from turngate.sessions.log import format1
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import records

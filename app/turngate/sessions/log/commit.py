@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable
 from itertools import islice
 from typing import Protocol, TypeVar
 
-from turngate.protocol.backoff import backoff
-from turngate.protocol.give_way import LARGE_BYTES
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.utils.backoff import backoff
+from turngate.protocol.utils.give_way import LARGE_BYTES
 from turngate.sessions.log.large import commit_alone
 from turngate.sessions.metrics import Metrics
 from turngate.store.base import Batch, StoreError

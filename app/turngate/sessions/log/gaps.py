@@ -9,11 +9,11 @@ import time
 
 from msgspec import Struct
 
-from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.frames import encode_event
 from turngate.protocol.jsonio import encode
 from turngate.protocol.log_events import SessionRolledBack
+from turngate.protocol.utils.clock import iso
 from turngate.sessions.log.commit import Journal
 from turngate.sessions.machine import records
 from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from turngate.protocol.backoff import backoff
+from turngate.protocol.utils.backoff import backoff
 from turngate.store.base import Batch, StoreError
 from turngate.store.interfaces import Store
 

@@ -7,7 +7,7 @@ from typing import Any
 from turngate.protocol import views
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.model_requests import BodyPiece, SentRequest
+from turngate.protocol.models.requests import BodyPiece, SentRequest
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import records
 from turngate.store.base import DamagedError

@@ -1,10 +1,10 @@
 """Where a turn had got to when it lost its runtime, as far as only the log can tell."""
 
 from turngate.protocol import events
-from turngate.protocol.chat_form import from_chat
+from turngate.protocol.conversation.chat_form import from_chat
+from turngate.protocol.conversation.messages import unanswered_calls
+from turngate.protocol.conversation.reducer import TurnReducer
 from turngate.protocol.log_events import Item, TurnRewound
-from turngate.protocol.messages import unanswered_calls
-from turngate.protocol.reducer import TurnReducer
 from turngate.protocol.turn_options import CutPoint
 from turngate.sessions.log.archive import Archive, is_text
 from turngate.sessions.machine import records

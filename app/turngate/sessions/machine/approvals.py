@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from msgspec import Raw
 
+from turngate.protocol.conversation.transcript import DENIED_BY_USER
 from turngate.protocol.edits import edited_arguments
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, RequestAnswer, SessionUpdated
 from turngate.protocol.tools import Approval, Tool
-from turngate.protocol.transcript import DENIED_BY_USER
 from turngate.sessions.machine.effects import SendDecision, SendEdit, SendSteer
 from turngate.sessions.machine.records import Answer, Call, State
 from turngate.sessions.machine.requests import Requests

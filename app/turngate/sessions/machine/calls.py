@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from turngate.protocol.conversation.parts import Content
+from turngate.protocol.conversation.transcript import NOT_APPROVED_IN_TIME, for_model
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Item
-from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
-from turngate.protocol.transcript import NOT_APPROVED_IN_TIME, for_model
 from turngate.sessions.machine.approvals import Approvals
 from turngate.sessions.machine.claims import Claims
 from turngate.sessions.machine.effects import CheckArguments, CheckPrompt

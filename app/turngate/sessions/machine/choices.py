@@ -14,7 +14,7 @@ from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_METADATA_BYTES
-from turngate.protocol.model_settings import ModelSettings
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.machine.records import Choices, Config
 from turngate.sessions.presets import Presets

@@ -5,9 +5,9 @@ A claim on a call that is not `read` is freed only if its holder says that it ha
 
 from collections.abc import Hashable
 
+from turngate.protocol.conversation.transcript import MAY_HAVE_RUN
 from turngate.protocol.ids import digest
 from turngate.protocol.log_events import RequestAnswer, ToolClaimed, ToolReleased
-from turngate.protocol.transcript import MAY_HAVE_RUN
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import ReportTiming
 from turngate.sessions.machine.records import Answer, Call

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec import Raw
 
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, StopReason
-from turngate.protocol.parts import Content
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import TurnOptions
 from turngate.protocol.usage import Usage

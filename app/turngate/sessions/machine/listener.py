@@ -9,7 +9,7 @@ from turngate.drivers.base import DELTA_TAGS
 from turngate.protocol.events import CommitRequest, NoResume, OutputCheck
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.log_events import FinishReason, Item, StopReason, TurnRewound
-from turngate.protocol.model_requests import ModelRequestSent
+from turngate.protocol.models.requests import ModelRequestSent
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import (
     CheckOutput,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.token_estimate import estimate_tokens
+from turngate.protocol.models.token_estimate import estimate_tokens
 from turngate.protocol.usage import Usage
 from turngate.sessions.machine.records import OpenTurn
 

@@ -4,7 +4,7 @@ import msgspec
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.model_settings import ModelSettings, NamedTool
+from turngate.protocol.models.settings import ModelSettings, NamedTool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine.choices import require
 from turngate.sessions.machine.records import Config, State, TurnInput

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from turngate.protocol.clock import iso
 from turngate.protocol.frames import encode_event
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import encode
 from turngate.protocol.log_events import LogEvent
+from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import Effect
 from turngate.sessions.machine.open_records import StateWriter

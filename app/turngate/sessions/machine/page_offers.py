@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from msgspec import Raw
 from msgspec.structs import replace
 
-from turngate.protocol.json_schema import is_quickly_valid
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_TOOLS, MAX_TOOLS_BYTES
+from turngate.protocol.schema.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine.records import Config, PageTools
 

@@ -8,10 +8,10 @@ from typing import Literal
 from msgspec import Raw, Struct, field
 
 from turngate.protocol.attributes import Attributes
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import FinishReason, Origin, Rating, StopReason
-from turngate.protocol.model_settings import ModelSettings
-from turngate.protocol.parts import Content
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Approval, Tool
 from turngate.protocol.usage import Usage
 

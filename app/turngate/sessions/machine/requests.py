@@ -9,11 +9,11 @@ from collections.abc import Hashable
 
 from msgspec.structs import replace
 
+from turngate.protocol.conversation.parts import TextPart
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, new_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Item, Outcome, RequestAnswer, RequestResolved
-from turngate.protocol.parts import TextPart
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine.effects import SendEdit, SendResult
 from turngate.sessions.machine.outbox import Outbox

@@ -7,11 +7,11 @@ which it is accepted or ended, and that is why it starts only once.
 from bisect import insort
 
 from turngate.protocol import log_events
-from turngate.protocol.clock import iso
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.limits import MAX_SCHEDULE_DAYS, MAX_SCHEDULED_TURNS
 from turngate.protocol.usage import Usage
+from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Ending, ScheduledTurn, TurnInput

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from turngate.protocol.conversation.parts import FilePart, Part, text_of
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import FilePart, Part, text_of
 
 _Fingerprint = tuple[int, int]
 

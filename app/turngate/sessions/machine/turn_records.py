@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content
 from turngate.protocol.usage import Usage
 from turngate.sessions.machine.records import Ending
 

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
+from turngate.protocol.conversation.parts import Content, preview_of, text_of
+from turngate.protocol.conversation.tagged_text import escape_note_tags
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
-from turngate.protocol.parts import Content, preview_of, text_of
-from turngate.protocol.tagged_text import escape_note_tags
-from turngate.protocol.token_estimate import estimate_tokens
+from turngate.protocol.models.token_estimate import estimate_tokens
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.endings import INTERRUPTED, Attempt, TurnEndings

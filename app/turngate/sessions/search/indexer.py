@@ -10,8 +10,8 @@ import re
 import time
 from contextlib import suppress
 
+from turngate.protocol.conversation.parts import Content, load_content, text_of
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.parts import Content, load_content, text_of
 from turngate.sessions.log.archive import StoredSession, read_stored
 from turngate.sessions.log.damage import report_damage
 from turngate.sessions.machine import records

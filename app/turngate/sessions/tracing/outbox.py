@@ -7,8 +7,8 @@ import msgspec
 
 from turngate.drivers.base import DELTA_TAGS
 from turngate.protocol import log_events
+from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.jsonio import decode
-from turngate.protocol.parts import text_of
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call
 from turngate.sessions.tracing.agent_spans import AgentSpans

@@ -15,7 +15,7 @@ from functools import partial
 import apsw
 from msgspec.structs import replace
 
-from turngate.protocol.give_way import LARGE_BYTES, give_way
+from turngate.protocol.utils.give_way import LARGE_BYTES, give_way
 from turngate.store.base import Batch, DamagedError
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import Cipher, without_zeroing

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from turngate.protocol.give_way import LARGE_BYTES
+from turngate.protocol.utils.give_way import LARGE_BYTES
 from turngate.store import rows
 from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore

@@ -11,7 +11,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
 from turngate.protocol.errors import StartupError, TurngateError
-from turngate.protocol.proxies import ProxyError
+from turngate.protocol.utils.proxies import ProxyError
 from turngate.tools.mcp.http import ResponseError
 from turngate.tools.mcp.listing import ListingError
 

@@ -14,7 +14,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import check_shape
-from turngate.protocol.proxies import is_loopback, proxy_for
+from turngate.protocol.utils.proxies import is_loopback, proxy_for
 from turngate.tools.mcp.limits import LINES_PER_REQUEST, MAX_RESPONSE_BYTES, OutputMeter
 
 CONNECT_TIMEOUT = 10.0

@@ -5,11 +5,8 @@ from urllib.parse import unquote
 
 from mcp import types
 
-from turngate.protocol.content import check_content
-from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import encode, too_deep
-from turngate.protocol.limits import MAX_JSON_DEPTH
-from turngate.protocol.parts import (
+from turngate.protocol.conversation.content import check_content
+from turngate.protocol.conversation.parts import (
     FilePart,
     FileReference,
     ImagePart,
@@ -19,8 +16,11 @@ from turngate.protocol.parts import (
     images_of,
     text_of,
 )
-from turngate.protocol.redact import hide_keys
-from turngate.protocol.uploads import MAX_FILES, clean_filename
+from turngate.protocol.conversation.uploads import MAX_FILES, clean_filename
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import encode, too_deep
+from turngate.protocol.limits import MAX_JSON_DEPTH
+from turngate.protocol.utils.redact import hide_keys
 from turngate.sessions.machine.records import Answer
 from turngate.tools.mcp.limits import MAX_RESULT_CHARACTERS
 

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 from dataclasses import dataclass
 
-from turngate.protocol.backoff import backoff
 from turngate.protocol.jsonio import decode
 from turngate.protocol.tools import Tool
+from turngate.protocol.utils.backoff import backoff
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.resources import Checker
 from turngate.sessions.toolsets import ToolContext, ToolError

@@ -1,4 +1,4 @@
-// The reducer from live events to the message list. It must agree with protocol/reducer.py, so that a
+// The reducer from live events to the message list. It must agree with protocol/conversation/reducer.py, so that a
 // reload changes nothing: both are tested on the cases in tests/protocol/conversations.
 
 import { splitContent } from "./content.js";

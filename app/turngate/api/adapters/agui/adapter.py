@@ -23,14 +23,14 @@ from turngate.api.adapters.base import (
 from turngate.api.adapters.request_models import AguiMessage, AguiRun
 from turngate.api.adapters.sse_events import agui_failure
 from turngate.api.context import RequestContext
+from turngate.protocol.conversation.parts import TextPart, as_parts
+from turngate.protocol.conversation.reducer import TurnReducer
+from turngate.protocol.conversation.transcript import StreamedText, TextKind, ToolCall, ToolOutput
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import turn_id_in
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import RequestAnswer, TurnCompleted
-from turngate.protocol.parts import TextPart, as_parts
-from turngate.protocol.reducer import TurnReducer
-from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
-from turngate.sessions.posted_messages import Post
+from turngate.sessions.commands.posted_messages import Post
 
 _CHAT_ROLES = ("user", "assistant", "tool", "reasoning")
 _CONTENT = {"text": "TEXT_MESSAGE_CONTENT", "reasoning": "REASONING_MESSAGE_CONTENT"}

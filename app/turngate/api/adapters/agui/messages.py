@@ -4,12 +4,20 @@ from typing import Any
 
 from turngate.api.adapters.base import posted_file, simplest
 from turngate.api.adapters.request_models import AguiMessage, AguiPart
+from turngate.protocol.conversation.parts import (
+    Content,
+    FilePart,
+    ImagePart,
+    JsonContent,
+    Part,
+    load_content,
+    text_of,
+)
+from turngate.protocol.conversation.reducer import TurnReducer, declared_name
+from turngate.protocol.conversation.transcript import StreamedText, TextKind, ToolOutput, chat_call, for_model
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.parts import Content, FilePart, ImagePart, JsonContent, Part, load_content, text_of
-from turngate.protocol.reducer import TurnReducer, declared_name
-from turngate.protocol.transcript import StreamedText, TextKind, ToolOutput, chat_call, for_model
-from turngate.sessions.posted_messages import Prompt, split_input
+from turngate.sessions.commands.posted_messages import Prompt, split_input
 from turngate.sessions.session import Session
 
 NOTE_ROLE = "developer"

@@ -14,15 +14,15 @@ from turngate.api.adapters.base import (
 )
 from turngate.api.adapters.request_models import ChatMessage, ChatPart, ChatRequest
 from turngate.api.adapters.sse_events import DONE, ai_sdk_failure
+from turngate.protocol.conversation.parts import text_of
+from turngate.protocol.conversation.reducer import TurnReducer
+from turngate.protocol.conversation.transcript import StreamedText, TextKind, ToolCall, ToolOutput
 from turngate.protocol.edits import same_arguments
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import turn_id_in
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import RequestAnswer, TurnCompleted
-from turngate.protocol.parts import text_of
-from turngate.protocol.reducer import TurnReducer
-from turngate.protocol.transcript import StreamedText, TextKind, ToolCall, ToolOutput
-from turngate.sessions.posted_messages import Post
+from turngate.sessions.commands.posted_messages import Post
 
 
 class AiSdkAdapter(Adapter):

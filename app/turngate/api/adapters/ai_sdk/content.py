@@ -5,9 +5,7 @@ from typing import Any
 
 from turngate.api.adapters.base import posted_file
 from turngate.api.adapters.request_models import ChatPart
-from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject, encode, parse
-from turngate.protocol.parts import (
+from turngate.protocol.conversation.parts import (
     Content,
     FilePart,
     ImagePart,
@@ -17,7 +15,9 @@ from turngate.protocol.parts import (
     files_of,
     images_of,
 )
-from turngate.protocol.transcript import ToolCall
+from turngate.protocol.conversation.transcript import ToolCall
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, encode, parse
 
 _OUTPUT_TYPE = "outputType"
 

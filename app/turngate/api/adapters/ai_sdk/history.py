@@ -6,14 +6,10 @@ from itertools import groupby
 
 from turngate.api.adapters.ai_sdk.content import sdk_parts, shown_output
 from turngate.protocol import views
-from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject, encode, parse
-from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.log_events import RequestAnswer
-from turngate.protocol.messages import ERROR_PREFIX
-from turngate.protocol.parts import Content, load_content, text_of
-from turngate.protocol.reducer import TurnReducer, declared_name
-from turngate.protocol.transcript import (
+from turngate.protocol.conversation.messages import ERROR_PREFIX
+from turngate.protocol.conversation.parts import Content, load_content, text_of
+from turngate.protocol.conversation.reducer import TurnReducer, declared_name
+from turngate.protocol.conversation.transcript import (
     DENIED,
     DENIED_BY_USER,
     NOT_APPROVED_IN_TIME,
@@ -21,9 +17,13 @@ from turngate.protocol.transcript import (
     ToolCall,
     ToolOutput,
 )
+from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject, encode, parse
+from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.log_events import RequestAnswer
+from turngate.sessions.commands.posted_messages import Prompt, split_input
 from turngate.sessions.log.archive import LONG_TURN_FRAMES
 from turngate.sessions.machine.turn_records import EndedTurn
-from turngate.sessions.posted_messages import Prompt, split_input
 from turngate.sessions.session import Session
 
 _STEP = {"type": "step-start"}

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.events import CancelReason
-from turngate.protocol.parts import Content
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.loop import Inbox
 from turngate.runtime.agent.session import AgentSession, RuntimeContext

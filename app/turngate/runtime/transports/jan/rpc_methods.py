@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from turngate.protocol.content import check_content
+from turngate.protocol.conversation.content import check_content
+from turngate.protocol.conversation.messages import AssistantMessage
 from turngate.protocol.errors import BUSY, INVALID_PARAMS
 from turngate.protocol.events import CancelReason
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision
-from turngate.protocol.messages import AssistantMessage
 from turngate.protocol.tools import check_tools
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.runtime.agent.history import check_history

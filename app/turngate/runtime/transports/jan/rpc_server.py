@@ -7,11 +7,11 @@ import msgspec
 
 from turngate.protocol import errors
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.give_way import run_steps
 from turngate.protocol.json_steps import decode_in_steps
 from turngate.protocol.jsonio import BOM, JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH
-from turngate.protocol.provider_config import ProviderSet
+from turngate.protocol.models.provider_config import ProviderSet
+from turngate.protocol.utils.give_way import run_steps
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import log_bug
 from turngate.runtime.agent.session import RuntimeContext

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from turngate.protocol import events
-from turngate.protocol.chat_form import to_chat
+from turngate.protocol.conversation.chat_form import to_chat
+from turngate.protocol.conversation.messages import Message
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject, encode, encode_line
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.messages import Message
-from turngate.protocol.parts import Content
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid

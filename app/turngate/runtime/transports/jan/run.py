@@ -8,10 +8,10 @@ from typing import get_args
 import msgspec
 
 from turngate.protocol import events
-from turngate.protocol.content import check_content
+from turngate.protocol.conversation.content import check_content
+from turngate.protocol.conversation.messages import Message
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode, parse
-from turngate.protocol.messages import Message
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import FailureKind, TurnOutcome
 from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from turngate.protocol.content import check_content
+from turngate.protocol.conversation.content import check_content
+from turngate.protocol.conversation.parts import Content, ImagePart, TextPart, as_parts, text_of
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.parts import Content, ImagePart, TextPart, as_parts, text_of
 from turngate.runtime.transports.oda.routes import refused
 
 

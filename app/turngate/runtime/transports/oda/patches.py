@@ -12,7 +12,7 @@ import msgspec
 import yaml
 
 from turngate.protocol.errors import StartupError
-from turngate.protocol.provider_apis import PROVIDER_APIS
+from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.settings.files import read_text
 
 _PROVIDER_PLUGIN = "@deepseek-ai/dsh-llm-pi-ai"

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.model_settings import ModelSettings, ReasoningEffort
+from turngate.protocol.models.settings import ModelSettings, ReasoningEffort
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.transports.oda.patches import Patches, PatchProvider

@@ -3,10 +3,10 @@
 from collections import deque
 
 from turngate.protocol import events
+from turngate.protocol.conversation.messages import Message, UserMessage
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.messages import Message, UserMessage
-from turngate.protocol.model_settings import ModelSettings
-from turngate.protocol.parts import Content
+from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid

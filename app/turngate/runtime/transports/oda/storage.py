@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from turngate.protocol.chat_form import from_chat, to_chat
+from turngate.protocol.conversation.chat_form import from_chat, to_chat
+from turngate.protocol.conversation.messages import Message
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.messages import Message
 from turngate.runtime.transports.oda.routes import refused
 
 

@@ -1,0 +1,1 @@
+"""Models and providers: their names, settings and quirks."""

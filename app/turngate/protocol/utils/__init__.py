@@ -1,0 +1,1 @@
+"""Small helpers that the gateway and the runtimes share."""

@@ -1,0 +1,1 @@
+"""A session's files: storing them, and giving them to its runtime."""

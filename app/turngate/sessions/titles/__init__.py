@@ -1,0 +1,1 @@
+"""Titles that a model writes for untitled sessions."""

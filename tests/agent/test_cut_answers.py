@@ -119,6 +119,15 @@ async def a_call_that_no_model_asked_for_is_not_made_again(case):
     assert len(await case.chat.events("item/tool_request")) == 1
 
 
+async def nor_is_one_from_the_agent_that_was_handed_the_turn(case):
+    await case.start("help", [Call("transfer_to_clerk")], ["I see", Gate()])
+    await answer(case.chat, "tool/respond", content="a page")
+    await case.has_said("I see")
+    yield
+    await case.is_given_up()
+    assert len(await case.chat.events("item/tool_request")) == 1
+
+
 async def a_rejected_answer_is_taken_back_whole(case):
     await case.start("speak", ["That is ru", Gate()])
     await case.has_said("That is ru")
@@ -170,6 +179,7 @@ CASES = {
     finished_calls_stay_and_a_half_written_one_is_dropped: FRAMEWORKS,
     a_deploy_waits_for_the_agents_own_tool: FRAMEWORKS,
     a_call_that_no_model_asked_for_is_not_made_again: FRAMEWORKS,
+    nor_is_one_from_the_agent_that_was_handed_the_turn: [OPENAI],
     a_rejected_answer_is_taken_back_whole: [PYDANTIC, OPENAI],
     an_input_that_had_not_passed_is_still_refused: [OPENAI],
     the_agent_that_was_handed_the_turn_goes_on: [OPENAI],

@@ -30,6 +30,8 @@ class HostRequests:
     ) -> None:
         self.tools = {tool.advertised: tool for tool in session.tools}
         """All of the session's tools that this turn has been offered, by the names that a model sees."""
+        self.handed_off = False
+        """True from a handoff until the next model request. Its call stays open, though no tool runs."""
         self._runtime = runtime
         self._session = session
         self._always_allowed: set[str] = set()
@@ -55,7 +57,7 @@ class HostRequests:
 
     async def run_tool(self, call: ToolCallPart) -> ToolAnswer:
         """Calls that may change something go one at a time, in the order asked."""
-        if not self._recorder.open_calls:
+        if self.handed_off or not self._recorder.open_calls:
             # No model asked for this call, so the code that did would make it again in a new process.
             self._recorder.no_resume("turn")
         tool, args = self.find_tool(call.name), call.parse_arguments()

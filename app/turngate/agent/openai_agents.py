@@ -197,6 +197,7 @@ class _Bridge(agents.RunHooks[Any]):
             return data.model_data  # An agent that is used as a tool inherits this filter.
         items = self.model_input = cut.with_sent_text(data.model_data.input)
         self.report_results(items)
+        self._host.handed_off = False
         self._streamed.clear()
         cut.continuation = self._recorder.begin_request(lambda: self._state_in_run(items, agent))
         if not _can_carry_on(agent) or self._known.get(agent.name) is not agent:
@@ -224,6 +225,9 @@ class _Bridge(agents.RunHooks[Any]):
         items = self.cut_answer.with_sent_text([*self.model_input, *response.to_input_items()])
         await self._recorder.answer(text, calls, self._state_in_run(items, agent))
         await self._host.commit_own_calls()
+
+    async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
+        self._host.handed_off = True
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: object) -> None:
         if isinstance(context, ToolContext):

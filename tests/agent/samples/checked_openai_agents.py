@@ -6,6 +6,8 @@ import shop
 from agents import Agent, GuardrailFunctionOutput, function_tool
 from openai import AsyncOpenAI
 
+import turngate.agent
+
 
 @agents.input_guardrail
 async def no_passwords(context, agent, items):
@@ -27,6 +29,11 @@ async def instructions(context, agent):
     return shop.PROMPT
 
 
+class LooksAtTheStart(agents.AgentHooks):
+    async def on_start(self, context, agent):
+        await turngate.agent.current().call("look")
+
+
 model = agents.OpenAIChatCompletionsModel("scripted", AsyncOpenAI())
 expert = Agent("expert", model=model).as_tool("expert", "Asks an expert.")
 agent = Agent(
@@ -37,6 +44,7 @@ agent = Agent(
     handoffs=[
         Agent("billing", instructions="You do the billing.", model=model),
         Agent("counter", model=model, output_type=list[int]),
+        Agent("clerk", model=model, hooks=LooksAtTheStart()),
     ],
     input_guardrails=[no_passwords],
     output_guardrails=[polite],

@@ -37,7 +37,7 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
     ) -> ModelResponse[Any]:
         if (run := CURRENT_RUN.get(None)) is None:
             return await handler(request)
-        request.runtime.stream_writer(call := ModelCall(resumable=_is_resumable(request)))
+        request.runtime.stream_writer(call := ModelCall(resumable=_is_resumable(request, handler)))
         await call.wait()
         tools = [*request.tools, *(tool.spec() for tool in run.host.offered().values())]
         messages: list[Any] = _with_images_moved(request.messages)
@@ -80,8 +80,13 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
         return handler(request)
 
 
-def _is_resumable(request: ModelRequest[Any]) -> bool:
-    """A provider runs its own tools, given as dicts, as it answers. An enforced format begins again."""
+def _is_resumable(request: ModelRequest[Any], handler: object) -> bool:
+    """A provider runs its own tools, given as dicts, as it answers. An enforced format begins again.
+
+    Middleware between this one and the model could add either, and would check only the rest of an answer.
+    """
+    if getattr(handler, "__name__", None) != "_execute_model_async":
+        return False
     may_enforce = request.response_format is not None and not isinstance(
         request.response_format, ToolStrategy
     )

@@ -119,6 +119,19 @@ async def test_on_a_full_disk_reads_work_it_starts_again_and_deleting_makes_room
         assert "is full: delete sessions" in gateway.log
 
 
+async def test_an_input_that_is_too_large_for_the_disk_leaves_room_for_others(small_disk, tmp_path):
+    folder, _, enter = small_disk
+    home = tmp_path / "gateway"
+    gateway = Gateway(home, CONFIG, command=[*enter, f"--wdns={home}", sys.executable, "-m", "turngate"])
+    gateway.data_dir = folder / "data"
+    with gateway:
+        large, deleted = [(await gateway.create())["id"] for _ in range(2)]
+        body = {"input": "x" * 7_000_000}
+        assert "full" in await refusal(gateway, "POST", f"/v1/sessions/{large}/turns", body)
+        await gateway.ok("DELETE", f"/v1/sessions/{deleted}")
+        assert await gateway.messages(large) == []
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 async def test_running_out_of_descriptors_is_logged_and_fails_readiness(start_gateway):
     gateway = start_gateway(CONFIG)

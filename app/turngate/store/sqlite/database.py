@@ -112,11 +112,18 @@ class Database:
         except OSError as error:
             raise StoreError(f"the data folder cannot be used: {error.strerror}") from None
 
+    def check_fits(self, size: int) -> None:
+        """Raise if `size` more bytes would leave no room to delete. They go to the log, and then the file."""
+        with suppress(OSError):  # The write that follows names the cause.
+            self._reserve.check_fits(2 * size + self.read(self._used_bytes) - self.path.stat().st_size)
+
     def _unused_bytes(self) -> int:
         """SQLite's files do not shrink. It uses the pages of deleted rows again."""
+        return self.path.stat().st_size + os.path.getsize(f"{self.path}-wal") - self._used_bytes()
+
+    def _used_bytes(self) -> int:
         pages: int = self.sql.pragma("page_count") - self.sql.pragma("freelist_count")
-        on_disk = self.path.stat().st_size + os.path.getsize(f"{self.path}-wal")
-        return on_disk - pages * int(self.sql.pragma("page_size"))
+        return pages * int(self.sql.pragma("page_size"))
 
     def needs_sync(self, batch: Batch) -> bool:
         changes = batch.records or batch.summary or batch.drop or batch.usage or batch.webhooks

@@ -82,6 +82,7 @@ class LargeValues:
                 await give_way(len(value))
                 await self._database.checkpoints.idle()
                 piece = cipher.seal(value[start : start + PIECE_BYTES])
+                self._database.check_fits(len(piece))
                 self._database.write(partial(self._add_piece, reference, start, piece), size=len(piece))
             return reference
 

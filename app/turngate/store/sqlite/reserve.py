@@ -23,6 +23,7 @@ RESERVE_BYTES = 32 * 1024 * 1024
 RESERVE_FILE = "store.reserve"
 START_BYTES = 512 * 1024
 """The size of `RESERVE_FILE`, which stays for the next start."""
+_FULL = "the store's disk is full: delete sessions, or free some space"
 
 
 class Reserve:
@@ -77,7 +78,12 @@ class Reserve:
             logger.info("the disk has room again")
         self._full = full
         if full:
-            raise StoreError("the store's disk is full: delete sessions, or free some space")
+            raise StoreError(_FULL)
+
+    def check_fits(self, size: int) -> None:
+        """Raise unless half of the reserve would be left after the files have grown by `size`."""
+        if shutil.disk_usage(self._folder).free + (self.size if self.held else 0) - size < self.size // 2:
+            raise StoreError(_FULL)
 
     def _leave_room_to_start(self) -> None:
         with open(self._folder / RESERVE_FILE, "ab", opener=open_private) as file:

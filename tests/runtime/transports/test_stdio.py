@@ -45,11 +45,14 @@ def test_a_token_waits_for_one_long_line_however_many_flows_have_one():
     assert queue.take() == b"token"
 
 
-def test_a_long_line_is_not_put_off_for_ever_by_short_ones():
+@pytest.mark.parametrize("flows", [1, 200])
+def test_a_long_line_is_not_put_off_for_ever_by_short_ones(flows):
     queue, taken = FairQueue(), []
     queue.put("long", long := bytes(10_000))
-    for _ in range(300):
-        queue.put("short", bytes(100))
+    for number in range(flows - 1):
+        queue.put(f"first {number}", bytes(100))
+    for number in range(300 * flows):
+        queue.put(str(number), bytes(100))
         taken.append(queue.take())
     assert long in taken
 

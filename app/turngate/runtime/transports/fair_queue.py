@@ -11,11 +11,11 @@ class FairQueue:
     def __init__(self) -> None:
         self.size = 0
         """Bytes waiting."""
-        self._heap: list[tuple[int, int, str | None, bytes]] = []
+        self._heap: list[tuple[float, int, str | None, bytes]] = []
         self._arrivals = itertools.count()
-        self._served = 0
+        self._served = 0.0
         """Each waiting flow's share of the bytes taken so far. A piece is due when this reaches its tag."""
-        self._last_tags: dict[str | None, int] = {}
+        self._last_tags: dict[str | None, float] = {}
 
     def __iter__(self) -> Iterator[bytes]:
         return (data for *_, data in self._heap)
@@ -31,7 +31,7 @@ class FairQueue:
 
     def take(self) -> bytes:
         tag, _, flow, data = heapq.heappop(self._heap)
-        self._served += len(data) // len(self._last_tags)
+        self._served += len(data) / len(self._last_tags)
         if self._last_tags[flow] == tag:
             del self._last_tags[flow]
         self.size -= len(data)

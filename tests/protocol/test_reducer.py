@@ -107,3 +107,9 @@ def test_a_rewind_says_whether_it_voids_text_that_was_taken(taken_after, void):
     for event in log[taken_after:]:
         reducer.apply(event)
     assert ("void" in taken, reducer.rewound_taken_text) == (void, void)
+
+
+def test_details_of_no_known_call_are_ignored_when_the_input_was_not_read():
+    event = {"type": "tool_details", "id": "unknown", "details": {}}
+    frame = {"method": "item/tool_details", "params": {"turnId": "a", "seq": 2, "event": event}}
+    assert reduce([decode_event(encode({"jsonrpc": "2.0", **frame}))]).text() == ""

@@ -134,7 +134,7 @@ class TurnReducer:
                 self._open_request(event, event.run_id or None, item)
             case events.ToolResult():
                 self._report(event, None, item.seq)
-            case events.ToolDetails():
+            case events.ToolDetails() if self._entries:
                 if isinstance(last := self._entries[-1], ToolEntry) and last.call_id == event.id:
                     last.details = event.details
             case events.Subagent(event=log.CallRequest() as request):

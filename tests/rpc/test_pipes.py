@@ -29,7 +29,7 @@ class Pipe:
 
 @pytest.fixture
 async def busy(monkeypatch):
-    monkeypatch.setattr(pipes, "BATCH_INTERVALS", [(1e6, 1e6)])
+    monkeypatch.setattr(pipes, "BATCH_INTERVAL", 1e6)
     pipe = Pipe()
     await pipe.write(40)
     assert not pipe.caught_up()
@@ -59,7 +59,7 @@ async def test_the_last_words_of_a_process_are_not_left_behind(busy):
 
 
 async def test_batched_output_and_its_end_arrive_unasked(monkeypatch):
-    monkeypatch.setattr(pipes, "BATCH_INTERVALS", [(1e6, 0.2)])
+    monkeypatch.setattr(pipes, "BATCH_INTERVAL", 0.2)
     pipe = Pipe()
     await pipe.write(2000)  # Many, so that a pause of this process spoils only a small part.
     os.close(pipe.write_end)

@@ -8,13 +8,10 @@ from collections import deque
 from collections.abc import Callable
 
 PIPE_BYTES = 1024 * 1024
-BATCH_INTERVALS = ((0.001, 0.004), (0.002, 0.002))
-"""If a process writes more often than the first number of seconds, its output is read at the second.
-The shorter interval adds no delay, since the journal's commits are as far apart."""
+BATCH_INTERVAL = 0.004
+"""Seconds that the output of a busy process may wait to be read."""
 
-_SAMPLED_READS = 16
-_BATCHES_PER_SAMPLE = 256
-_CLOCK_TICK = 0.001
+_BUSY_READS = 16
 _FULL_PIPE_BYTES = 60 * 1024
 """A chunk this large may have filled a pipe of the usual size, so waiting would block its writer."""
 
@@ -30,8 +27,8 @@ def wide_pipe() -> tuple[int, int]:
 class PipeReader:
     """Hands over whatever has arrived, a chunk at a time. Owns `fd`.
 
-    Waking for each of many small writes costs more than handling them. So a busy pipe is read at one of the
-    `BATCH_INTERVALS`. All busy pipes are read at the same moments, so that their events share a commit.
+    Waking for each of many small writes costs more than handling them. So a busy pipe is read once in each
+    `BATCH_INTERVAL`. All busy pipes are read at the same moments, so that their events share a commit.
     """
 
     def __init__(
@@ -85,21 +82,22 @@ class PipeReader:
             self._counted_since = self._loop.time()
         self._reads += 1
         count = self._read()
-        if self._reads >= _SAMPLED_READS:
+        if self._reads >= _BUSY_READS:
             self._reads = 0
-            gap = (self._loop.time() - self._counted_since) / _SAMPLED_READS
-            interval = next((interval for longest, interval in BATCH_INTERVALS if gap < longest), None)
-            if interval and count < _FULL_PIPE_BYTES and self._fd is not None and not self._paused:
+            busy = self._loop.time() - self._counted_since < 4 * BATCH_INTERVAL
+            if busy and count < _FULL_PIPE_BYTES and self._fd is not None and not self._paused:
                 self._loop.remove_reader(self._fd)
-                self._schedule_batch(interval, _BATCHES_PER_SAMPLE)
+                self._schedule_batch()
 
-    def _schedule_batch(self, interval: float, left: int) -> None:
-        due = (self._loop.time() // interval + 1) * interval + _CLOCK_TICK
-        self._batch_timer = self._loop.call_at(due, self._read_batch, interval, left - 1)
+    def _schedule_batch(self) -> None:
+        now = self._loop.time()
+        self._batch_timer = self._loop.call_at(
+            (now // BATCH_INTERVAL + 1.25) * BATCH_INTERVAL, self._read_batch
+        )
 
-    def _read_batch(self, interval: float, left: int) -> None:
-        self._schedule_batch(interval, left)
-        if not 0 < self._read() < _FULL_PIPE_BYTES or not left:
+    def _read_batch(self) -> None:
+        self._schedule_batch()
+        if not 0 < self._read() < _FULL_PIPE_BYTES:
             self.stop_batching()
 
     def _read(self) -> int:

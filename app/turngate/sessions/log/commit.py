@@ -219,7 +219,7 @@ class Journal:
             self._set_paused(False)
         if delivered:
             self._metrics.observe("commit", self._loop.time() - began)
-        self._not_before = (began // SPACING + 1) * SPACING if len(batches) > 1 else 0
+        self._not_before = began + SPACING if len(batches) > 1 else 0
 
     async def _commit_large(self, writer: Writer, batch: Batch) -> None:
         began = self._loop.time()

@@ -14,8 +14,8 @@ from turngate.protocol.turn_options import CutPoint
 from turngate.rpc import process
 from turngate.sessions.log.feed import Closing, Subscription
 from turngate.sessions.log.resumption import cut_point
-from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.tools.calls import Calls
 from turngate.sessions.runtime import client as runtime_client
 from turngate.store.base import Batch, StoreError
 from turngate.store.postgres.sessions import PostgresSessions

@@ -12,8 +12,8 @@ async def test_an_answer_is_carried_on_only_if_no_middleware_is_nearer_to_the_mo
     from langchain.agents.middleware import wrap_model_call
     from langchain_core.language_models import FakeListChatModel
 
+    from turngate.agent.frameworks.langgraph.adapter import CURRENT_RUN
     from turngate.agent.langchain import SessionTools
-    from turngate.agent.langgraph import CURRENT_RUN
 
     @wrap_model_call
     async def guard(request, handler):

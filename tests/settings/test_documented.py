@@ -6,10 +6,10 @@ from functools import reduce
 from pathlib import Path
 
 from turngate.settings import Provider, Settings
-from turngate.settings.keys import ANY_NAME, KEYS
-from turngate.settings.mcp import McpServer
-from turngate.settings.prices import Price
-from turngate.settings.webhooks import Webhook
+from turngate.settings.sources.keys import ANY_NAME, KEYS
+from turngate.settings.tables.mcp import McpServer
+from turngate.settings.tables.prices import Price
+from turngate.settings.tables.webhooks import Webhook
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8")

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from turngate.sessions.machine.records import Call
 from turngate.sessions.toolsets import ToolContext
-from turngate.settings.mcp import McpServer
+from turngate.settings.tables.mcp import McpServer
 from turngate.tools.checker import ArgumentChecker
 from turngate.tools.mcp.toolset import McpToolset
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turngate.protocol.errors import StartupError
 from turngate.settings import Settings
-from turngate.settings.files import read_text
+from turngate.settings.sources.files import read_text
 from turngate.settings.values import MIN_OPERATOR_KEY_LENGTH
 from turngate.store.folder import make_data_folder, open_private, sync_file, sync_folder
 

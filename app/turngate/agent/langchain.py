@@ -12,9 +12,9 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
 from turngate.agent.continuation import Continuation
-from turngate.agent.langgraph import CURRENT_RUN
-from turngate.agent.langgraph_state import call_of, from_chat, message_content
-from turngate.agent.langgraph_stream import ModelCall
+from turngate.agent.frameworks.langgraph.adapter import CURRENT_RUN
+from turngate.agent.frameworks.langgraph.state import call_of, from_chat, message_content
+from turngate.agent.frameworks.langgraph.stream import ModelCall
 from turngate.protocol.conversation.transcript import for_model
 
 __all__ = ["SessionTools"]

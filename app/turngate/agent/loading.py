@@ -12,9 +12,9 @@ from turngate.agent.context import Turn
 from turngate.protocol.errors import StartupError
 
 _ADAPTERS = {
-    "pydantic_ai.agent:AbstractAgent": "turngate.agent.pydantic_ai:PydanticAdapter",
-    "agents.agent:Agent": "turngate.agent.openai_agents:OpenAIAgentsAdapter",
-    "langgraph.pregel:Pregel": "turngate.agent.langgraph:LangGraphAdapter",
+    "pydantic_ai.agent:AbstractAgent": "turngate.agent.frameworks.pydantic_ai:PydanticAdapter",
+    "agents.agent:Agent": "turngate.agent.frameworks.openai_agents.adapter:OpenAIAgentsAdapter",
+    "langgraph.pregel:Pregel": "turngate.agent.frameworks.langgraph.adapter:LangGraphAdapter",
 }
 """By the class of the agent. A framework is never imported unless the agent's module has imported it."""
 
@@ -63,7 +63,7 @@ def _adapter_for(agent: object) -> str:
         if kind.partition(":")[0] in sys.modules and isinstance(agent, resolve_name(kind)):
             return adapter
     if inspect.isasyncgenfunction(agent):
-        return "turngate.agent.function:FunctionAdapter"
+        return "turngate.agent.frameworks.function:FunctionAdapter"
     raise StartupError(
         f"it is of type {type(agent).__name__}, but must be a Pydantic AI Agent, an OpenAI Agents SDK Agent, "
         "a compiled LangGraph graph, or an `async def` function that yields text"

@@ -10,7 +10,7 @@ from turngate.protocol.errors import StartupError
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.runtime.config import RuntimeConfig
 from turngate.settings import Catalog, Provider, Settings, load_settings
-from turngate.settings.files import read_toml
+from turngate.settings.sources.files import read_toml
 
 _API_NAMES = {api.jan_name: name for name, api in PROVIDER_APIS.items()}
 

@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from turngate.protocol.errors import StartupError
-from turngate.settings.loading import command_line, with_flags
+from turngate.settings.sources.loading import command_line, with_flags
 
 
 def import_app(name: str, config: Path | None, **flags: Any) -> FastAPI:

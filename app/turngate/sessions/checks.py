@@ -9,8 +9,8 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.schema.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
 from turngate.sessions.machine import effects
-from turngate.sessions.machine.calls import NO_OBJECTION, Verdict
 from turngate.sessions.machine.records import Call
+from turngate.sessions.machine.tools.calls import NO_OBJECTION, Verdict
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources
 

@@ -10,7 +10,7 @@ from turngate.protocol.tools import reportable_name
 from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, State
-from turngate.settings.webhooks import Webhook, WebhookType
+from turngate.settings.tables.webhooks import Webhook, WebhookType
 from turngate.store.base import WebhookRow
 
 

@@ -2,11 +2,11 @@
 
 from turngate.protocol.models.routing import DEMO_MODEL, ModelRoute
 from turngate.settings.catalog import Catalog
-from turngate.settings.limits import Limits
-from turngate.settings.loading import load_settings
-from turngate.settings.runtimes import RuntimeSettings
 from turngate.settings.schema import Settings
-from turngate.settings.sections import Agent, Auth, Provider
+from turngate.settings.sources.loading import load_settings
+from turngate.settings.tables.limits import Limits
+from turngate.settings.tables.runtimes import RuntimeSettings
+from turngate.settings.tables.sections import Agent, Auth, Provider
 
 __all__ = [
     "DEMO_MODEL",

@@ -14,7 +14,7 @@ from turngate.protocol.models.settings import ModelSettings, check_model_setting
 from turngate.protocol.usage import Usage
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.schema import Settings
-from turngate.settings.sections import Provider
+from turngate.settings.tables.sections import Provider
 
 
 class Catalog:

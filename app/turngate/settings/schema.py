@@ -13,12 +13,12 @@ from turngate.protocol.models.routing import OLLAMA, check_unambiguous, find_rou
 from turngate.protocol.utils.proxies import is_loopback
 from turngate.settings.addresses import BindHost, DatabaseUrl, NodeUrl, PathPrefix
 from turngate.settings.known_providers import KNOWN_PROVIDERS
-from turngate.settings.limits import Limits
-from turngate.settings.mcp import McpServer, check_server_names
-from turngate.settings.runtimes import RuntimeSettings
-from turngate.settings.sections import Agent, Auth, Provider
+from turngate.settings.tables.limits import Limits
+from turngate.settings.tables.mcp import McpServer, check_server_names
+from turngate.settings.tables.runtimes import RuntimeSettings
+from turngate.settings.tables.sections import Agent, Auth, Provider
+from turngate.settings.tables.webhooks import Webhooks
 from turngate.settings.values import AnyCase, BlankIsUnset, Folder, Name, OptionalText, Port, Section
-from turngate.settings.webhooks import Webhooks
 
 
 class Settings(Section):

@@ -11,7 +11,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.utils.trace_context import in_trace
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.machine.records import Answer, Call
-from turngate.sessions.machine.requests import GATEWAY_CLAIM_KEY
+from turngate.sessions.machine.tools.requests import GATEWAY_CLAIM_KEY
 from turngate.sessions.resources import StoredRequest
 from turngate.sessions.session import Session
 from turngate.sessions.toolsets import ToolContext, ToolError, Toolset

@@ -18,7 +18,7 @@ from turngate.protocol.utils.backoff import backoff
 from turngate.protocol.utils.proxies import ProxyError, proxy_for
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.webhooks import receiver_key
-from turngate.settings.webhooks import Webhook
+from turngate.settings.tables.webhooks import Webhook
 from turngate.store.base import StoreError
 from turngate.store.webhooks import Claimed
 from turngate.version import __version__

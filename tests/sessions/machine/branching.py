@@ -6,7 +6,7 @@ from hypothesis.stateful import precondition
 from tests.sessions.machine.machine import PICKS, TABS, SessionScenario, asked, busy, happening
 from tests.sessions.machine.scripted_link import READ
 from turngate.protocol.tools import Tool
-from turngate.sessions.machine.page_offers import Page
+from turngate.sessions.machine.tools.page_offers import Page
 
 _PAGE_TOOLS = st.sets(st.sampled_from(["click", READ, "undeclared"]))
 

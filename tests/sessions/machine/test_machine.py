@@ -5,8 +5,8 @@ from msgspec import Raw
 
 from tests.sessions.machine.branching import BranchingScenario
 from tests.sessions.machine.machine import RUNTIMES, SessionScenario
-from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.outbox import Outbox
+from turngate.sessions.machine.tools.calls import Calls
 from turngate.sessions.machine.turns import SessionMachine
 
 SEEDED = settings(

@@ -10,7 +10,7 @@ from turngate.protocol import views
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.commands.queries import SessionQueries
 from turngate.sessions.machine import choices
-from turngate.sessions.machine.page_offers import Page
+from turngate.sessions.machine.tools.page_offers import Page
 
 
 class PageCommands(SessionQueries):

@@ -12,11 +12,11 @@ from turngate.drivers.base import Capabilities
 from turngate.protocol import events, log_events
 from turngate.protocol.turn_options import TurnOptions
 from turngate.sessions.machine import effects, records
-from turngate.sessions.machine.calls import Calls
 from turngate.sessions.machine.meter import Meter, tokens_by_model
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Ending, OpenTurn
 from turngate.sessions.machine.schedule import Schedule
+from turngate.sessions.machine.tools.calls import Calls
 from turngate.sessions.machine.turn_records import Cut, EndedTurn, HistoryEdit
 from turngate.settings import Limits
 from turngate.store.base import UsageRow

@@ -82,7 +82,7 @@ class Choices(Struct, frozen=True, omit_defaults=True):
 
 
 class PageTools(Struct, frozen=True, omit_defaults=True):
-    """What pages add to a session, as `page_offers.py` last chose it."""
+    """What pages add to a session, as `tools/page_offers.py` last chose it."""
 
     tools: list[Tool] = []
     handled: list[str] = []

@@ -17,7 +17,7 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.utils.redact import hide_keys
 from turngate.sessions.machine.records import Answer
 from turngate.sessions.toolsets import ToolError
-from turngate.settings.mcp import McpServer
+from turngate.settings.tables.mcp import McpServer
 from turngate.tools.mcp.errors import explain, is_server_answer
 from turngate.tools.mcp.http import http_transport
 from turngate.tools.mcp.limits import OutputMeter

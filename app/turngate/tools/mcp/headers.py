@@ -7,7 +7,7 @@ from urllib.parse import quote
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.template import fill_template, utc_date
 from turngate.sessions.toolsets import ToolContext, ToolError
-from turngate.settings.mcp import McpServer
+from turngate.settings.tables.mcp import McpServer
 
 Headers = tuple[tuple[str, str], ...]
 

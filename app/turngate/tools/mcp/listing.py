@@ -11,7 +11,7 @@ from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_TOOLS
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.resources import Checker
-from turngate.settings.mcp import McpServer
+from turngate.settings.tables.mcp import McpServer
 from turngate.settings.toolset_kinds import source_name
 from turngate.tools.mcp import limits
 from turngate.tools.supplier import MAX_SUPPLIED_BYTES

@@ -14,7 +14,7 @@ from turngate.protocol.utils.backoff import backoff
 from turngate.sessions.machine.records import Answer, Call
 from turngate.sessions.resources import Checker
 from turngate.sessions.toolsets import ToolContext, ToolError
-from turngate.settings.mcp import McpServer
+from turngate.settings.tables.mcp import McpServer
 from turngate.tools.mcp.connection import Connection
 from turngate.tools.mcp.headers import Headers, render_headers
 from turngate.tools.mcp.limits import MAX_CONNECTIONS

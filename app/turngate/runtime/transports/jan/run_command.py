@@ -15,7 +15,7 @@ from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.config_files import load_config
 from turngate.runtime.transports.jan.run import STEP_LIMIT_CODE, SingleRun, setup_failure
 from turngate.runtime.transports.stdio import standard_streams
-from turngate.settings.files import read_text
+from turngate.settings.sources.files import read_text
 
 FAILED, BAD_ARGUMENTS, OUT_OF_STEPS = 1, 2, 53
 

@@ -13,7 +13,7 @@ import yaml
 
 from turngate.protocol.errors import StartupError
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
-from turngate.settings.files import read_text
+from turngate.settings.sources.files import read_text
 
 _PROVIDER_PLUGIN = "@deepseek-ai/dsh-llm-pi-ai"
 _NEEDLESS_ROWS = (

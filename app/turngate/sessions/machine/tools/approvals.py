@@ -13,7 +13,7 @@ from turngate.protocol.log_events import Decision, RequestAnswer, SessionUpdated
 from turngate.protocol.tools import Approval, Tool
 from turngate.sessions.machine.effects import SendDecision, SendEdit, SendSteer
 from turngate.sessions.machine.records import Answer, Call, State
-from turngate.sessions.machine.requests import Requests
+from turngate.sessions.machine.tools.requests import Requests
 from turngate.sessions.machine.turn_records import HistoryEdit
 
 _PROMPT_FIELDS = {"capability": "run", "path": None, "prompt_kind": "mcp"}

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from turngate.protocol.errors import StartupError
-from turngate.settings.files import find_file, read_dotenv, read_text
-from turngate.settings.keys import KEYS, TABLES, KeyPath, nearest_key, pattern_of
+from turngate.settings.sources.files import find_file, read_dotenv, read_text
+from turngate.settings.sources.keys import KEYS, TABLES, KeyPath, nearest_key, pattern_of
 
 PREFIX = "TURNGATE_"
 CONFIG = "TURNGATE_CONFIG"

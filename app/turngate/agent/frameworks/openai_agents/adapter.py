@@ -23,9 +23,9 @@ from agents.tool_context import ToolContext
 
 from turngate.agent.adapter import Adapter, GuardrailError, Run
 from turngate.agent.checkpoints import State
+from turngate.agent.frameworks.openai_agents.items import CutAnswer, from_chat
+from turngate.agent.frameworks.openai_agents.mcp import McpServers
 from turngate.agent.host import denial
-from turngate.agent.openai_agents_items import CutAnswer, from_chat
-from turngate.agent.openai_agents_mcp import McpServers
 from turngate.protocol.conversation.messages import AssistantMessage, ToolCallPart
 from turngate.protocol.conversation.parts import ImagePart, TextPart, text_of
 from turngate.protocol.conversation.transcript import for_model

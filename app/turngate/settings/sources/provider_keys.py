@@ -6,9 +6,9 @@ from typing import Any
 
 from turngate.protocol.errors import StartupError
 from turngate.protocol.models.routing import OLLAMA
-from turngate.settings.draft import Draft
 from turngate.settings.known_providers import KNOWN_PROVIDERS, KnownProvider
-from turngate.settings.variables import Variables
+from turngate.settings.sources.draft import Draft
+from turngate.settings.sources.variables import Variables
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from turngate.settings.keys import ANY_NAME, TABLES, KeyPath
+from turngate.settings.sources.keys import ANY_NAME, TABLES, KeyPath
 
 
 class Draft:

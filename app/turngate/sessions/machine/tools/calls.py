@@ -12,13 +12,13 @@ from turngate.protocol.conversation.transcript import NOT_APPROVED_IN_TIME, for_
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Item
 from turngate.protocol.tools import Tool
-from turngate.sessions.machine.approvals import Approvals
-from turngate.sessions.machine.claims import Claims
 from turngate.sessions.machine.effects import CheckArguments, CheckPrompt
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.pages import Pages
 from turngate.sessions.machine.records import Answer, Call
-from turngate.sessions.machine.requests import CALL_FIELDS, with_note
+from turngate.sessions.machine.tools.approvals import Approvals
+from turngate.sessions.machine.tools.claims import Claims
+from turngate.sessions.machine.tools.pages import Pages
+from turngate.sessions.machine.tools.requests import CALL_FIELDS, with_note
 from turngate.settings import Limits
 
 

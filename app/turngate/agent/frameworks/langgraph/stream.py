@@ -16,7 +16,7 @@ from langgraph.types import Overwrite
 from turngate.agent.adapter import Run
 from turngate.agent.checkpoints import State
 from turngate.agent.continuation import Continuation
-from turngate.agent.langgraph_state import call_of, dump_state
+from turngate.agent.frameworks.langgraph.state import call_of, dump_state
 from turngate.protocol.conversation.messages import ToolCallPart
 from turngate.protocol.events import TokenUsage
 from turngate.runtime.agent.requests import ToolAnswer

@@ -12,12 +12,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from turngate.protocol.errors import StartupError
-from turngate.settings.draft import Draft
-from turngate.settings.files import find_file, read_toml
-from turngate.settings.keys import KEYS, nearest_key
-from turngate.settings.provider_keys import fill_providers, named_key_variables
 from turngate.settings.schema import Settings
-from turngate.settings.variables import CONFIG, Variables
+from turngate.settings.sources.draft import Draft
+from turngate.settings.sources.files import find_file, read_toml
+from turngate.settings.sources.keys import KEYS, nearest_key
+from turngate.settings.sources.provider_keys import fill_providers, named_key_variables
+from turngate.settings.sources.variables import CONFIG, Variables
 
 logger = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 
 from turngate.agent.adapter import Adapter, Run
-from turngate.agent.langgraph_interrupts import Approvals
-from turngate.agent.langgraph_state import from_chat, load_state
-from turngate.agent.langgraph_stream import Graph, GraphStream
+from turngate.agent.frameworks.langgraph.interrupts import Approvals
+from turngate.agent.frameworks.langgraph.state import from_chat, load_state
+from turngate.agent.frameworks.langgraph.stream import Graph, GraphStream
 from turngate.protocol.errors import StartupError
 from turngate.protocol.jsonio import JsonObject
 

@@ -23,8 +23,8 @@ from turngate.protocol.template import check_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.protocol.utils.redact import secrets_of
 from turngate.settings.addresses import HostName, JwksUrl, Origin, ProviderUrl
-from turngate.settings.prices import Prices
 from turngate.settings.provider_values import ExtraBody, ProviderHeaders
+from turngate.settings.tables.prices import Prices
 from turngate.settings.toolset_kinds import TOOLSET_KINDS, source_name
 from turngate.settings.values import (
     AnyCase,

@@ -11,7 +11,7 @@ from turngate.protocol.log_events import RequestAnswer, ToolClaimed, ToolRelease
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import ReportTiming
 from turngate.sessions.machine.records import Answer, Call
-from turngate.sessions.machine.requests import Requests
+from turngate.sessions.machine.tools.requests import Requests
 
 
 class Claims(Requests):

@@ -1,0 +1,1 @@
+"""Where settings are read from: flags, variables, `.env` and `turngate.toml`."""

@@ -1,0 +1,1 @@
+"""The tables of `turngate.toml`, as Pydantic models."""

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from tests.sessions.test_rollbacks import turngate
+from tests.sessions.recovery.test_rollbacks import turngate
 from tests.support.chat import Problem, configuration, said
 from tests.support.clock import ClockedGateway
 from tests.support.metrics import metric

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sessions.test_lapses import outlast_the_grace
+from tests.sessions.tools.test_lapses import outlast_the_grace
 from tests.support.provider import Call, Gate
 from tests.support.sockets import RpcError
 from tests.support.waiting import until

@@ -17,10 +17,9 @@ from turngate.api.streaming.streams import Streams
 from turngate.application import NO_CODE, ApplicationCode
 from turngate.descriptors import check_descriptors, watch_descriptors
 from turngate.drivers.key_files import remove_leftover_key_files
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.sessions.hooks import Hooks
 from turngate.sessions.listing import Listing
-from turngate.sessions.log.feed import Closing
 from turngate.sessions.log.format1_config import load_preset_digests
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.maintenance import Maintenance

@@ -27,8 +27,7 @@ from tests.support.gateway import Gateway
 from tests.support.provider import Provider
 from turngate.api.app import create_app
 from turngate.api.websocket.methods import METHODS
-from turngate.protocol.errors import ErrorKind
-from turngate.sessions.log.feed import Closing
+from turngate.protocol.errors import Closing, ErrorKind
 from turngate.settings import Settings
 
 COMMITTED = Path(__file__).parents[2] / "docs" / "openapi.json"

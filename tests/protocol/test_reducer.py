@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import node
 from turngate.protocol.conversation.reducer import TurnReducer
-from turngate.protocol.conversation.transcript import MAY_HAVE_RUN, ToolCall
+from turngate.protocol.conversation.transcript import MAY_HAVE_RUN, LoggedCall
 from turngate.protocol.frames import decode_event
 from turngate.protocol.jsonio import encode
 from turngate.protocol.log_events import SessionForked, SessionReset, SessionTruncated, TurnStarted
@@ -95,7 +95,7 @@ def test_the_javascript_reducer_shows_what_a_reload_would(shown_in_a_page, name)
     ],
 )
 def test_adapters_see_each_call_that_was_requested_or_has_a_result(name, expected):
-    calls = [part for part in reduce(log_of(name)).parts if isinstance(part, ToolCall)]
+    calls = [part for part in reduce(log_of(name)).parts if isinstance(part, LoggedCall)]
     assert [(call.id, call.name, call.output.content, call.denied) for call in calls] == expected
 
 
@@ -103,7 +103,7 @@ def test_adapters_see_each_call_that_was_requested_or_has_a_result(name, expecte
 def test_a_rewind_says_whether_it_voids_text_that_was_taken(taken_after, void):
     log = log_of("rewind")
     reducer = reduce(log[:taken_after])
-    taken = [part.take() for part in reducer.take_changes() if not isinstance(part, ToolCall)]
+    taken = [part.take() for part in reducer.take_changes() if not isinstance(part, LoggedCall)]
     for event in log[taken_after:]:
         reducer.apply(event)
     assert ("void" in taken, reducer.rewound_taken_text) == (void, void)

@@ -2,7 +2,8 @@ import pytest
 
 from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.template import check_template, fill_template, utc_date
+from turngate.protocol.template import check_template, fill_template
+from turngate.protocol.utils.clock import utc_date
 
 
 def test_placeholders_are_filled_in_once():

@@ -12,10 +12,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from turngate.access.admission import REQUEST_BYTES
 from turngate.protocol import views
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import KIND_OF_CLOSING, Closing, TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.protocol.utils.give_way import LARGE_BYTES
-from turngate.sessions.log.feed import Closing
 from turngate.store.base import DamagedError
 
 HELD_BYTES = "turngate.held_bytes"
@@ -27,14 +26,7 @@ _DOWNLOAD_BYTES = 1024 * 1024
 _MAX_NAMED_FAULTS = 3
 _MAX_CLOSE_REASON_BYTES = 123
 
-_CLOSE_CODES = {
-    "unauthenticated": Closing.UNAUTHENTICATED,
-    "forbidden": Closing.UNAUTHENTICATED,
-    "not_found": Closing.NOT_FOUND,
-    "bad_cursor": Closing.BAD_CURSOR,
-    "quota": Closing.QUOTA,
-    "internal": Closing.INTERNAL,
-}
+_CLOSE_CODES = {kind: code for code, kind in KIND_OF_CLOSING.items()} | {"forbidden": Closing.UNAUTHENTICATED}
 
 
 class JsonResponse(Response):
@@ -98,7 +90,7 @@ def validation_error(faults: Sequence[Mapping[str, Any]], skip: int = 0) -> Turn
     return TurngateError("invalid_request", "; ".join(named))
 
 
-def close_code(error: TurngateError, *, draining: bool) -> Closing:
+def close_code(error: TurngateError, *, draining: bool) -> int:
     if isinstance(error, DamagedError):
         return Closing.DAMAGED
     return _CLOSE_CODES.get(error.kind, Closing.RESTARTING if draining else Closing.TRY_AGAIN)

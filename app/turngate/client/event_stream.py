@@ -7,17 +7,11 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 from turngate.client.retry import Backoff
 from turngate.client.transport import Transport, error_from_response
-from turngate.protocol.errors import ErrorKind, TurngateError
+from turngate.protocol.errors import KIND_OF_CLOSING, Closing, TurngateError
 from turngate.protocol.jsonio import JsonObject
 
-_DAMAGED = 4500
-_FINAL_CLOSES: dict[int, ErrorKind] = {
-    4401: "unauthenticated",
-    4404: "not_found",
-    4409: "bad_cursor",
-    4429: "quota",
-    _DAMAGED: "unavailable",
-}
+_FINAL_CLOSES = {code for code in Closing if code >= 4000}
+"""Connecting again would end in the same way."""
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -69,9 +63,10 @@ async def stream_events(transport: Transport, path: str, after: int | None) -> A
 def _to_error(transport: Transport, error: Exception) -> TurngateError:
     if isinstance(error, InvalidStatus):
         return error_from_response(error.response.status_code, bytes(error.response.body or b""))
-    if isinstance(error, ConnectionClosed) and error.rcvd and (kind := _FINAL_CLOSES.get(error.rcvd.code)):
-        final = TurngateError(kind, error.rcvd.reason or f"the socket was closed with code {error.rcvd.code}")
-        if error.rcvd.code == _DAMAGED:
+    if isinstance(error, ConnectionClosed) and (close := error.rcvd) and close.code in _FINAL_CLOSES:
+        kind = KIND_OF_CLOSING.get(close.code, "unavailable")
+        final = TurngateError(kind, close.reason or f"the socket was closed with code {close.code}")
+        if close.code == Closing.DAMAGED:
             final.status, final.retryable = 500, False
         return final
     return transport.unreachable(error)

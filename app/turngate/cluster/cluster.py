@@ -12,9 +12,8 @@ from turngate.cluster.node_auth import NodeAuth
 from turngate.cluster.peer_client import PeerClient
 from turngate.cluster.peer_http import PeerHttp
 from turngate.cluster.peers import NotServedError, Peers
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.protocol.utils.backoff import backoff
-from turngate.sessions.log.feed import Closing
 from turngate.sessions.maintenance import RESTARTING, Maintenance
 from turngate.sessions.registry import DrainingError, Registry
 from turngate.sessions.resources import SharedResources

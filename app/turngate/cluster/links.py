@@ -10,7 +10,7 @@ from collections import Counter
 
 from turngate.cluster.peer_http import PeerHttp
 from turngate.cluster.peers import PeerExchange, Peers
-from turngate.sessions.log.feed import Closing
+from turngate.protocol.errors import Closing
 
 logger = logging.getLogger(__name__)
 

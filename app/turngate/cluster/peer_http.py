@@ -20,9 +20,9 @@ from yarl import URL
 from turngate.cluster.node_auth import HEADER, MISDIRECTED, MISDIRECTED_CLOSE_CODE, NodeAuth, NodeRequest
 from turngate.cluster.peers import NotServedError, PeerExchange, Peers
 from turngate.protocol.conversation.uploads import chunks_of
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.sessions.log.feed import FeedClosedError
 from turngate.sessions.resources import SharedResources
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from turngate.protocol.errors import TurngateError
-from turngate.sessions.log.feed import Closing
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.store.base import StoreError
 from turngate.store.interfaces import Store
 

@@ -1,1 +1,1 @@
-"""Records, ids, limits, errors and folds of the log. No I/O, and no imports from the rest of Turngate."""
+"""The types, limits and errors that all packages share. No I/O, and no imports from the rest of Turngate."""

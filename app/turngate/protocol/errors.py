@@ -1,5 +1,6 @@
-"""The one error that callers see, and how each kind of it is sent over HTTP and JSON-RPC."""
+"""The one error that callers see, and how each kind of it is sent over HTTP, JSON-RPC and a WebSocket."""
 
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 ErrorKind = Literal[
@@ -57,6 +58,30 @@ _KINDS: dict[ErrorKind, _Wire] = {
     "unsupported": _Wire(501, METHOD_NOT_FOUND),
     "unavailable": _Wire(503, BUSY, retryable=True),
 }
+
+
+class Closing(IntEnum):
+    """Why a stream ends, as its WebSocket close code."""
+
+    TOO_BIG = 1009
+    INTERNAL = 1011
+    RESTARTING = 1012
+    TRY_AGAIN = 1013
+    UNAUTHENTICATED = 4401
+    NOT_FOUND = 4404
+    BAD_CURSOR = 4409
+    QUOTA = 4429
+    DAMAGED = 4500
+
+
+KIND_OF_CLOSING: dict[int, ErrorKind] = {
+    Closing.UNAUTHENTICATED: "unauthenticated",
+    Closing.NOT_FOUND: "not_found",
+    Closing.BAD_CURSOR: "bad_cursor",
+    Closing.QUOTA: "quota",
+    Closing.INTERNAL: "internal",
+}
+"""Every other close code stands for `unavailable`."""
 
 
 class TurngateError(Exception):

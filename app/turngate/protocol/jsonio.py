@@ -19,6 +19,7 @@ decode = msgspec.json.Decoder().decode
 """For JSON that we wrote ourselves. Anything from outside goes through `parse`."""
 
 STEP_BYTES = 128 * 1024
+"""How much of a long text is worked on in one pass of the event loop."""
 
 BOM = b"\xef\xbb\xbf"
 _SURROGATE_HINT = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -31,9 +32,10 @@ _UNFINISHED = re.compile(
     rb"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z|[\xc0-\xff][\x80-\xbf]{0,2}\Z"
 )
 _SET_ASIDE = b"\xff"  # never part of valid UTF-8
-_STRUCTURE_ONLY = bytes(byte for byte in range(256) if byte not in b'[]{}",:')
+# Depth and size are measured on a text's "marks", which `marks_of` picks out, without decoding it.
+_ALL_BUT_MARKS = bytes(byte for byte in range(256) if byte not in b'[]{}",:')
 _ONE_KIND_OF_EACH = bytes.maketrans(b"{}:", b"[],")
-_STEP = bytes.maketrans(b"[]", b"\x01\xff")
+_DEPTH_CHANGE = bytes.maketrans(b"[]", b"\x01\xff")
 
 
 def encode_line(value: Any) -> bytes:
@@ -82,7 +84,7 @@ def check_shape(data: bytes) -> None:
     if len(data) > MAX_JSON_VALUES:
         check_marks(marks_of(data))
     elif too_deep(data):
-        raise _too_deep()
+        raise _depth_error()
 
 
 def _count(data: bytes, mark: bytes, limit: int) -> int:
@@ -94,11 +96,11 @@ def _count(data: bytes, mark: bytes, limit: int) -> int:
 
 
 def check_marks(marks: bytes) -> None:
-    """Each step is bounded by the one before, so no text costs more than a few passes over its bytes."""
+    """As `check_shape`. The cheap checks come first, so no text costs more than a few passes over it."""
     if marks.count(b'"') <= 2 * MAX_JSON_VALUES:
         marks = _outside_strings(marks)
         if _deeper(marks[: 2 * MAX_JSON_VALUES], MAX_JSON_DEPTH):
-            raise _too_deep()
+            raise _depth_error()
         # Every value or key but the first follows a comma, a colon or an opening bracket.
         if len(marks) <= 2 * MAX_JSON_VALUES and len(marks) - marks.count(b"]") < MAX_JSON_VALUES:
             return
@@ -115,7 +117,7 @@ def count_values(data: bytes) -> int:
 def marks_of(data: bytes) -> bytes:
     """Only the brackets, separators and unescaped quotes."""
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
-    return unescaped.translate(_ONE_KIND_OF_EACH, _STRUCTURE_ONLY)
+    return unescaped.translate(_ONE_KIND_OF_EACH, _ALL_BUT_MARKS)
 
 
 def _outside_strings(marks: bytes) -> bytes:
@@ -123,9 +125,9 @@ def _outside_strings(marks: bytes) -> bytes:
 
 
 def _deeper(marks: bytes, limit: int) -> bool:
-    steps = marks.translate(_STEP, b",")
+    steps = marks.translate(_DEPTH_CHANGE, b",")
     return b"\x01" * (limit + 1) in steps or max(accumulate(memoryview(steps).cast("b")), default=0) > limit
 
 
-def _too_deep() -> TurngateError:
+def _depth_error() -> TurngateError:
     return TurngateError("too_large", f"JSON nests deeper than {MAX_JSON_DEPTH} levels")

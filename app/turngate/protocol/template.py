@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from turngate.protocol.attributes import CONTROL_CHARACTER, KEY
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.utils.clock import iso
 
 _PLACEHOLDER = re.compile(rf"\{{\{{\s*(user|date|attributes\.{KEY.pattern})\s*\}}\}}")
 
@@ -37,8 +36,3 @@ def fill_template(template: str, user: str | None, attributes: Mapping[str, str]
         return value
 
     return _PLACEHOLDER.sub(value_of, template)
-
-
-def utc_date(epoch_seconds: float) -> str:
-    """The value of `{{date}}`, such as `2031-04-09`."""
-    return iso(epoch_seconds).partition("T")[0]

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from turngate.drivers.base import Capabilities
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.protocol.usage import Usage
 from turngate.sessions.checks import Checks
 from turngate.sessions.files.stored import SessionFiles
 from turngate.sessions.log.archive import Archive
-from turngate.sessions.log.feed import Closing, Feed
+from turngate.sessions.log.feed import Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import effects
 from turngate.sessions.machine.records import Config, Ending, OpenTurn, State

@@ -6,9 +6,8 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
 
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.sessions.due_turns import DueTurns
-from turngate.sessions.log.feed import Closing
 from turngate.sessions.registry import Registry
 from turngate.sessions.session import Session
 from turngate.store.base import DamagedError, StoreError

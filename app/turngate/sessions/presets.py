@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_TOOLS
 from turngate.protocol.models.settings import ModelSettings
-from turngate.protocol.template import fill_template, utc_date
+from turngate.protocol.template import fill_template
 from turngate.protocol.tools import Tool, check_tools
+from turngate.protocol.utils.clock import utc_date
 from turngate.sessions.machine.records import Config, State
 from turngate.settings import Agent, Catalog, Settings
 

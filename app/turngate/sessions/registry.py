@@ -5,7 +5,7 @@ import time
 
 from turngate.access.caller import Caller
 from turngate.access.tokens import check_not_revoked
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
 from turngate.sessions.commands.idempotency import key_reused, request_digest
 from turngate.sessions.files.workspace import Workspace
@@ -14,7 +14,6 @@ from turngate.sessions.importing import import_conversation
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log.archive import SESSION_KEYS, read_gaps, read_session
 from turngate.sessions.log.damage import DamagedSession, report_damage
-from turngate.sessions.log.feed import Closing
 from turngate.sessions.log.format1_config import upgrade_config
 from turngate.sessions.log.gaps import add_gap
 from turngate.sessions.machine import choices

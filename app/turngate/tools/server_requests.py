@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 
+from turngate.protocol.errors import Closing
 from turngate.protocol.jsonio import encode
 from turngate.protocol.views import ServerRequest
-from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.sessions.log.feed import FeedClosedError
 from turngate.sessions.resources import StoredRequest
 
 

@@ -4,8 +4,9 @@ import pytest
 
 from turngate.access.caller import OPERATOR
 from turngate.gateway import open_gateway
+from turngate.protocol.errors import Closing
 from turngate.protocol.jsonio import decode
-from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.sessions.log.feed import FeedClosedError
 from turngate.sessions.machine.choices import NewSession
 from turngate.settings import Settings
 

@@ -13,7 +13,7 @@ from turngate.api.request_models import PermissionAnswer
 from turngate.protocol.conversation.content import check_caller_content, labelled_image
 from turngate.protocol.conversation.parts import Content, FilePart, FileReference, Part, TextPart
 from turngate.protocol.conversation.reducer import TurnReducer
-from turngate.protocol.conversation.transcript import StreamedText, ToolCall, ToolOutput
+from turngate.protocol.conversation.transcript import LoggedCall, StreamedText, ToolOutput
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import JsonObject
@@ -58,16 +58,16 @@ class Adapter(ABC):
         self._buffer.append(sse_event(kind, **fields))
 
     @abstractmethod
-    def posted_output(self, call: ToolCall) -> ToolOutput | None: ...
+    def posted_output(self, call: LoggedCall) -> ToolOutput | None: ...
 
     @abstractmethod
-    def posted_decision(self, call: ToolCall) -> RequestAnswer | None: ...
+    def posted_decision(self, call: LoggedCall) -> RequestAnswer | None: ...
 
-    def gives_up(self, call: ToolCall) -> bool:
+    def gives_up(self, call: LoggedCall) -> bool:
         """Whether the page says that it will have no result for a call that was handed over."""
         return False
 
-    def output_details(self, call: ToolCall) -> JsonObject | None:
+    def output_details(self, call: LoggedCall) -> JsonObject | None:
         """What to keep with a posted output, so that it can be shown again as it was."""
         return None
 
@@ -84,24 +84,24 @@ class Adapter(ABC):
     def on_text(self, part: StreamedText) -> None: ...
 
     @abstractmethod
-    def on_call(self, call: ToolCall) -> None:
+    def on_call(self, call: LoggedCall) -> None:
         """The call is new, or has just got its output."""
 
     @abstractmethod
-    def on_running_elsewhere(self, call: ToolCall) -> None:
+    def on_running_elsewhere(self, call: LoggedCall) -> None:
         """A back end or another client runs the call. This may be called many times for one call."""
 
     # Each of the rest ends the response.
 
     @abstractmethod
-    def request_calls(self, calls: list[ToolCall]) -> None: ...
+    def request_calls(self, calls: list[LoggedCall]) -> None: ...
 
     @abstractmethod
-    def await_results(self, calls: list[ToolCall]) -> None:
+    def await_results(self, calls: list[LoggedCall]) -> None:
         """An earlier response handed these over. The page may answer them, but must not run them again."""
 
     @abstractmethod
-    def request_approvals(self, calls: list[ToolCall]) -> None: ...
+    def request_approvals(self, calls: list[LoggedCall]) -> None: ...
 
     @abstractmethod
     def finish(self, ending: TurnCompleted | None) -> None:

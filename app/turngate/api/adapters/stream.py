@@ -11,23 +11,18 @@ from turngate.api.adapters.base import Adapter
 from turngate.api.context import RequestContext
 from turngate.api.streaming.sse import EventStream
 from turngate.protocol.conversation.reducer import TurnReducer, is_text
-from turngate.protocol.conversation.transcript import StreamedText, ToolCall
+from turngate.protocol.conversation.transcript import LoggedCall, StreamedText
 from turngate.protocol.edits import unsafe_integers
-from turngate.protocol.errors import TurngateError
+from turngate.protocol.errors import KIND_OF_CLOSING, TurngateError
 from turngate.protocol.frames import decode_event
 from turngate.protocol.ids import digest
 from turngate.protocol.tools import check_tools
-from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.sessions.log.feed import FeedClosedError
 from turngate.sessions.machine.records import Call
 from turngate.sessions.session import Session
 
 _FOREIGN = "messages: must end with a new user message, or with messages of one of this session's turns"
 _REWOUND = "the model call is being retried, and its text so far is void; rejoin the turn"
-_CODES = {
-    Closing.UNAUTHENTICATED: "unauthenticated",
-    Closing.NOT_FOUND: "not_found",
-    Closing.INTERNAL: "internal",
-}
 _paused: WeakKeyDictionary[Session, tuple[TurnReducer, int]] = WeakKeyDictionary()
 """The turn and the `seq` at which a session's last response ended, so that the next need not replay it."""
 
@@ -77,7 +72,7 @@ class TurnStream(EventStream):
         await adapter.start(self._turn)
 
     def last_event(self, closed: FeedClosedError) -> bytes:
-        self._adapter.fail(closed.reason, _CODES.get(closed.code, "unavailable"))
+        self._adapter.fail(closed.reason, KIND_OF_CLOSING.get(closed.code, "unavailable"))
         return self._adapter.take_output()
 
     async def _seek(self, turn_id: str) -> TurnReducer:
@@ -125,7 +120,7 @@ class TurnStream(EventStream):
         if self._adapter.tools is not None:
             await self._session.set_adapter_tools(self._caller, self._adapter.tools)
 
-    def _open_request(self, call: ToolCall) -> Call | None:
+    def _open_request(self, call: LoggedCall) -> Call | None:
         """The reducer may be behind the session, so a request is looked up just before it is acted on."""
         return next((each for each in self._session.open_calls() if each.request_id == call.request_id), None)
 
@@ -221,9 +216,9 @@ class TurnStream(EventStream):
 
     async def _write_requests(self, turn: TurnReducer) -> bool:
         """End the response with the calls to run, or else those to approve. Returns whether it did."""
-        to_run: list[ToolCall] = []
-        to_approve: list[ToolCall] = []
-        to_await: list[ToolCall] = []
+        to_run: list[LoggedCall] = []
+        to_approve: list[LoggedCall] = []
+        to_await: list[LoggedCall] = []
         running_elsewhere = False
         for call in turn.pending.values():
             if (request := self._open_request(call)) is None:
@@ -252,7 +247,7 @@ class TurnStream(EventStream):
             return False
         return True
 
-    async def _claim(self, call: ToolCall) -> bool:
+    async def _claim(self, call: LoggedCall) -> bool:
         """Claim a call for the page. Returns False if the page must not run it as it is."""
         session, key = self._session, self._claim_key
         self._stream.unread.exempt()

@@ -13,6 +13,7 @@ from turngate.api.rest.common import Authorized, unknown_parameter
 from turngate.api.routing import Router
 from turngate.protocol import attributes, views
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.utils.clock import utc_date
 from turngate.sessions.commands.queries import whole_number
 from turngate.sessions.views import usage_entry
 from turngate.store.usage_summary import DAY, END_OF_TIME
@@ -60,7 +61,7 @@ async def summarize_usage(
     sums = await context.gateway.store.usage.summary(group_by, start, end)
     groups = [
         views.UsageGroup(
-            key=_date(key) if key and group_by == "day" else key,
+            key=utc_date(int(key) * DAY) if key and group_by == "day" else key,
             turns=each.turns,
             cost=each.cost,
             **msgspec.structs.asdict(each.usage),
@@ -68,10 +69,6 @@ async def summarize_usage(
         for key, each in sums.items()
     ]
     return views.UsageSummary(groups)
-
-
-def _date(day: str) -> str:
-    return datetime.fromtimestamp(int(day) * DAY, UTC).date().isoformat()
 
 
 def _moment(name: str, text: str, default: float) -> float:

@@ -11,8 +11,8 @@ from starlette.types import Message, Send
 from turngate.access.caller import Caller
 from turngate.access.fair_share import BYTES_PER_MICROSECOND, MESSAGE_COST, FairShare
 from turngate.api.streaming.unread import Unread
-from turngate.protocol.errors import InternalError
-from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.protocol.errors import Closing, InternalError
+from turngate.sessions.log.feed import FeedClosedError
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,7 @@ from turngate.access.tokens import check_expiry, check_not_revoked
 from turngate.api.streaming.connection import connection_of, connection_timeout
 from turngate.api.streaming.stream import Stream
 from turngate.api.streaming.unread import Unread, UnreadBytes
-from turngate.protocol.errors import TurngateError
-from turngate.sessions.log.feed import Closing
+from turngate.protocol.errors import Closing, TurngateError
 from turngate.sessions.resources import SharedResources
 from turngate.store.base import StoreError
 

@@ -12,8 +12,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from turngate.protocol.errors import Closing
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.sessions.log.feed import FeedClosedError
 
 MAX_UNREAD_BYTES = 8 * MAX_MESSAGE_BYTES
 UNCOUNTED_BYTES = 256 * 1024

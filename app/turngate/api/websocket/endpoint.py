@@ -24,9 +24,9 @@ from turngate.api.streaming.connection import connection_of
 from turngate.api.websocket import frames
 from turngate.api.websocket.methods import METHODS, DeferredResult, Result, SocketClient
 from turngate.api.websocket.writer import SocketWriter
-from turngate.protocol.errors import InternalError, TurngateError
+from turngate.protocol.errors import Closing, InternalError, TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
-from turngate.sessions.log.feed import Closing, FeedClosedError
+from turngate.sessions.log.feed import FeedClosedError
 
 logger = logging.getLogger(__name__)
 

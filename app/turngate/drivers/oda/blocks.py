@@ -23,7 +23,7 @@ def has_image(blocks: list[JsonObject]) -> bool:
 
 def _image(url: str, label: str) -> JsonObject:
     # Oda insists on the true type and on canonical base64, so both are derived from the bytes.
-    _, data = decode_image(url)
+    data = decode_image(url)
     if media_type := image_type(data):
         return {"type": "image", "mimeType": media_type, "data": base64.b64encode(data).decode()}
     raise TurngateError("invalid_request", f"an image in '{label}' is not a PNG, JPEG, GIF or WebP file")

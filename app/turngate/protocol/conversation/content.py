@@ -1,7 +1,6 @@
 """Checks the content that comes from outside, against Jan's rules and caps."""
 
 import base64
-import binascii
 import re
 from collections.abc import Callable
 from typing import Any
@@ -34,9 +33,9 @@ _SIGNATURE_CHARACTERS = 16
 
 
 def check_content(value: Any, label: str, *, allow_empty: bool = False) -> Content:
-    """Return what a runtime is given as content with nothing extra in it, or refuse it in Jan's words.
+    """Check content for a runtime, and return it without unknown fields. Errors are worded as Jan's are.
 
-    `label` names it in errors; `allow_empty` admits blank text, as a tool may answer.
+    `label` names the content in errors. `allow_empty` admits blank text, which a tool may answer with.
     """
     return _check(value, label, allow_empty, _check_runtime_part)
 
@@ -45,7 +44,7 @@ def check_caller_content(value: Any, label: str, *, allow_empty: bool = False) -
     """As `check_content`, for what the gateway is given. That may hold file parts."""
     content = _check(value, label, allow_empty, _check_caller_part)
     if isinstance(content, list):
-        content = [_as_what_it_is(part, is_result=allow_empty) for part in content]
+        content = [_with_true_type(part, is_result=allow_empty) for part in content]
     if len(files_of(content)) > MAX_FILES:
         raise _too_large(f"message carries more than {MAX_FILES} files")
     return content
@@ -64,7 +63,7 @@ def _check(value: Any, label: str, allow_empty: bool, check_part: Callable[[Any,
     urls = [image.url for image in images_of(parts)]
     if len(urls) > MAX_IMAGES:
         raise _too_large(f"message carries more than {MAX_IMAGES} images")
-    total = sum(len(decode_image(url)[1]) for url in urls)
+    total = sum(len(decode_image(url)) for url in urls)
     if total > MAX_MESSAGE_IMAGE_BYTES:
         raise _too_large(f"images total {total} bytes decoded, over the {MAX_MESSAGE_IMAGE_BYTES} byte cap")
     if not urls and not text_of(parts).strip():
@@ -72,8 +71,8 @@ def _check(value: Any, label: str, allow_empty: bool, check_part: Callable[[Any,
     return parts
 
 
-def decode_image(url: str) -> tuple[str, bytes]:
-    """The media type and bytes of a `data:` URL."""
+def decode_image(url: str) -> bytes:
+    """The bytes of a `data:` URL."""
     header, comma, payload = url.partition(",")
     if not header.startswith("data:") or not comma:
         raise _invalid("image url must be a data: URL")
@@ -84,13 +83,13 @@ def decode_image(url: str) -> tuple[str, bytes]:
         raise _invalid("image url must be base64-encoded")
     try:
         data = base64.b64decode(payload, validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise _invalid("image data is not valid base64") from None
     if not data:
         raise _invalid("image data is empty")
     if len(data) > MAX_IMAGE_BYTES:
         raise _too_large(f"image is {len(data)} bytes decoded, over the {MAX_IMAGE_BYTES} byte cap")
-    return media_type, data
+    return data
 
 
 def image_type(data: bytes) -> str | None:
@@ -126,7 +125,7 @@ def _check_caller_part(part: Any, label: str) -> Part:
     return _check_part(part, label, "text, image_url, file")
 
 
-def _as_what_it_is(part: Part, *, is_result: bool) -> Part:
+def _with_true_type(part: Part, *, is_result: bool) -> Part:
     """An image gets its true type. An input that is only labelled as one is a file, which may be refused."""
     if not isinstance(part, ImagePart):
         return part

@@ -16,9 +16,9 @@ from turngate.protocol.conversation.transcript import (
     MAY_HAVE_RUN,
     NO_RESULT,
     AssistantEntry,
+    LoggedCall,
     StreamedText,
     TextKind,
-    ToolCall,
     ToolEntry,
     ToolOutput,
     UserEntry,
@@ -44,9 +44,9 @@ class TurnReducer:
         self.turn_id = turn_id
         self.input: Content = ""
         self.origin: log.Origin | None = None
-        self.parts: list[StreamedText | ToolCall] = []
+        self.parts: list[StreamedText | LoggedCall] = []
         """Texts and calls in the order in which they can be shown, including the calls of subagents."""
-        self.pending: dict[str, ToolCall] = {}
+        self.pending: dict[str, LoggedCall] = {}
         """The calls that have an open request, by its id."""
         self.ending: log.TurnCompleted | None = None
         self.rewound_taken_text = False
@@ -56,8 +56,8 @@ class TurnReducer:
         self._entries: list[UserEntry | AssistantEntry | ToolEntry] = []
         self._draft = AssistantEntry()  # The answer that the model is writing.
         self._steers: list[UserEntry] = []  # These join the entries when the round ends.
-        self._unreported: list[ToolCall] = []  # The runtime has reported no result for these.
-        self._changed: dict[StreamedText | ToolCall, None] = {}
+        self._unreported: list[LoggedCall] = []  # The runtime has reported no result for these.
+        self._changed: dict[StreamedText | LoggedCall, None] = {}
 
     def messages(self, first_seq: int) -> list[JsonObject]:
         """The turn so far in chat form. Once it has ended, each call is followed by exactly one result."""
@@ -80,7 +80,7 @@ class TurnReducer:
         answers = (entry for entry in (*self._entries, self._draft) if isinstance(entry, AssistantEntry))
         return "\n\n".join(filter(None, (answer.text("text") for answer in answers)))
 
-    def take_changes(self) -> list[StreamedText | ToolCall]:
+    def take_changes(self) -> list[StreamedText | LoggedCall]:
         """The parts that are new, have more text or have got their output since the last call."""
         changed, self._changed = self._changed, {}
         return list(changed)
@@ -118,7 +118,7 @@ class TurnReducer:
                 self.ending = event
                 self._end_round()
                 for part in self.parts:
-                    if isinstance(part, ToolCall):
+                    if isinstance(part, LoggedCall):
                         self._set_output(part, NO_RESULT)
 
     def _apply_item(self, item: log.Item[Any]) -> None:
@@ -127,7 +127,7 @@ class TurnReducer:
                 self._end_round()
                 self._round += 1
             case events.ToolCall():
-                call = ToolCall(self._round, event.id, event.name, {} if event.args is None else event.args)
+                call = LoggedCall(self._round, event.id, event.name, {} if event.args is None else event.args)
                 self._draft.calls.append(call)
                 self._unreported.append(call)
             case log.CallRequest():
@@ -154,7 +154,7 @@ class TurnReducer:
         same_id = self._find(request.call_id, run_id)
         call = next((c for c in same_id if not c.output and c.request_id not in self.pending), None)
         if call is None:
-            self._unreported.append(call := ToolCall(self._round, request.call_id, None, {}, run_id))
+            self._unreported.append(call := LoggedCall(self._round, request.call_id, None, {}, run_id))
         self._show(call, request.tool_name, item.seq)
         if request.args is not None:
             call.args = request.args
@@ -164,7 +164,7 @@ class TurnReducer:
         if run_id is None and not call.needs_approval:
             self._end_draft()
 
-    def _resolve(self, call: ToolCall, event: log.RequestResolved) -> None:
+    def _resolve(self, call: LoggedCall, event: log.RequestResolved) -> None:
         answer = call.answer = event.answer or log.RequestAnswer()
         if event.outcome == "cancelled":
             self._set_output(call, NO_RESULT)
@@ -195,16 +195,16 @@ class TurnReducer:
             content = output.content if isinstance(output.content, list) else text
             self._entries.append(ToolEntry(call.call_id, ToolOutput(content, failed), self._at))
 
-    def _find(self, call_id: str, run_id: str | None) -> list[ToolCall]:
+    def _find(self, call_id: str, run_id: str | None) -> list[LoggedCall]:
         return [call for call in self._unreported if call.call_id == call_id and call.run_id == run_id]
 
-    def _show(self, call: ToolCall, name: str, seq: int) -> None:
+    def _show(self, call: LoggedCall, name: str, seq: int) -> None:
         if not call.id:
             call.id, call.name = f"{self.turn_id}-{seq}", name
             self.parts.append(call)
             self._changed[call] = None
 
-    def _set_output(self, call: ToolCall, output: ToolOutput) -> ToolOutput:
+    def _set_output(self, call: LoggedCall, output: ToolOutput) -> ToolOutput:
         if call.output is None:
             call.output = output
             self._changed[call] = None

@@ -88,8 +88,8 @@ class StreamedText:
 
 
 @dataclass(eq=False, slots=True)
-class ToolCall:
-    """One call, from when the model writes it, through its requests, to its result."""
+class LoggedCall:
+    """A tool call as the log tells it: from when the model writes it, through its requests, to its result."""
 
     round: int
     call_id: str
@@ -143,7 +143,7 @@ class UserEntry:
 @dataclass(slots=True)
 class AssistantEntry:
     texts: dict[TextKind, StreamedText] = field(default_factory=dict)
-    calls: list[ToolCall] = field(default_factory=list)
+    calls: list[LoggedCall] = field(default_factory=list)
     at: str = ""
 
     def __bool__(self) -> bool:

@@ -1,8 +1,8 @@
-"""Checks a call's arguments against the part of JSON Schema that Jan enforces, in Jan's form of words.
+"""Checks a call's arguments against the subset of JSON Schema that Jan enforces, with Jan's error texts.
 
-The built-in runtime uses this where no gateway checks for it. `json_schema.py` has the gateway's check.
-Nothing here follows a reference, and patterns run
-on Rust's `regex`, as Jan's do, which takes linear time; a pattern that it cannot compile is ignored.
+A runtime uses this when no gateway checks for it. The gateway's own check is in `json_schema.py`.
+References are not followed. Patterns run on Rust's `regex`, as Jan's do, so they take linear time.
+A pattern that it cannot compile is ignored.
 """
 
 import operator

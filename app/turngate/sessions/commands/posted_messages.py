@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from turngate.access.caller import Caller
 from turngate.protocol.conversation.content import check_caller_content
 from turngate.protocol.conversation.parts import Content, FilePart, Part, as_parts
-from turngate.protocol.conversation.transcript import ToolCall
+from turngate.protocol.conversation.transcript import LoggedCall
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, turn_id_in
 from turngate.protocol.log_events import TurnAccepted
@@ -188,7 +188,7 @@ class PostedMessages(TurnCommands):
         return any(
             part.name not in reads and (part.may_have_run or part.request_id in claimed)
             for part in (await self.archive.reduce(span)).parts
-            if isinstance(part, ToolCall)
+            if isinstance(part, LoggedCall)
         )
 
     async def _with_earlier(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from turngate.protocol.conversation.parts import preview_of, preview_of_first_input
 from turngate.protocol.conversation.reducer import TurnReducer
-from turngate.protocol.conversation.transcript import ToolCall, lost_result, message_place
+from turngate.protocol.conversation.transcript import LoggedCall, lost_result, message_place
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.events import Token
 from turngate.protocol.frames import decode_event, decode_event_in_steps
@@ -268,7 +268,7 @@ class Archive:
         async for event in self.events(cut.text_after, cut.text_until):
             if is_text(event) or isinstance(getattr(event, "event", event), CallRequest | RequestResolved):
                 reducer.apply(event)
-        calls = (part for part in reducer.parts if isinstance(part, ToolCall) and not part.run_id)
+        calls = (part for part in reducer.parts if isinstance(part, LoggedCall) and not part.run_id)
         held_back = {call.call_id for call in calls if call.held_back}
         added: list[JsonObject] = []
         for call_id, name in _unanswered(history).items():

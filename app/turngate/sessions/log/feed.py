@@ -6,8 +6,8 @@ misses the hand-over and reads the log instead, so it costs a bounded buffer and
 
 import asyncio
 from collections.abc import Callable
-from enum import IntEnum
 
+from turngate.protocol.errors import Closing
 from turngate.sessions.log.gaps import Gaps
 from turngate.store.base import DamagedError, StoreError
 from turngate.store.interfaces import Store
@@ -20,20 +20,6 @@ PAGE_FRAMES = 4096
 
 Take = Callable[[list[bytes], int], bool]
 """Takes frames and an upper bound on their size in bytes, and returns whether it has delivered them."""
-
-
-class Closing(IntEnum):
-    """Why a stream ends, as its WebSocket close code."""
-
-    TOO_BIG = 1009
-    INTERNAL = 1011
-    RESTARTING = 1012
-    TRY_AGAIN = 1013
-    UNAUTHENTICATED = 4401
-    NOT_FOUND = 4404
-    BAD_CURSOR = 4409
-    QUOTA = 4429
-    DAMAGED = 4500
 
 
 class FeedClosedError(Exception):

@@ -5,7 +5,8 @@ import time
 from urllib.parse import quote
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.template import fill_template, utc_date
+from turngate.protocol.template import fill_template
+from turngate.protocol.utils.clock import utc_date
 from turngate.sessions.toolsets import ToolContext, ToolError
 from turngate.settings.tables.mcp import McpServer
 

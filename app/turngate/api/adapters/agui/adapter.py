@@ -25,7 +25,7 @@ from turngate.api.adapters.sse_events import agui_failure
 from turngate.api.context import RequestContext
 from turngate.protocol.conversation.parts import TextPart, as_parts
 from turngate.protocol.conversation.reducer import TurnReducer
-from turngate.protocol.conversation.transcript import StreamedText, TextKind, ToolCall, ToolOutput
+from turngate.protocol.conversation.transcript import LoggedCall, StreamedText, TextKind, ToolOutput
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import turn_id_in
 from turngate.protocol.jsonio import JsonObject, encode
@@ -88,7 +88,7 @@ class AguiAdapter(Adapter):
                 self.anchor_id = name
                 break
 
-    def posted_output(self, call: ToolCall) -> ToolOutput | None:
+    def posted_output(self, call: LoggedCall) -> ToolOutput | None:
         if (message := self._results.get(call.id)) is None:
             entry = self._resume.get(call.request_id)
             return _resumed_output(entry.payload) if entry and entry.status == "resolved" else None
@@ -99,10 +99,10 @@ class AguiAdapter(Adapter):
             return ToolOutput([TextPart(error), *as_parts(content)], True)
         return ToolOutput(error or content, bool(error))
 
-    def gives_up(self, call: ToolCall) -> bool:
+    def gives_up(self, call: LoggedCall) -> bool:
         return (entry := self._resume.get(call.request_id)) is not None and entry.status == "cancelled"
 
-    def posted_decision(self, call: ToolCall) -> RequestAnswer | None:
+    def posted_decision(self, call: LoggedCall) -> RequestAnswer | None:
         if (entry := self._resume.get(call.request_id)) is None:
             return None
         payload = entry.payload if isinstance(entry.payload, dict) else {"approved": entry.payload}
@@ -150,30 +150,30 @@ class AguiAdapter(Adapter):
                 self._emit("REASONING_MESSAGE_START", messageId=name, role="reasoning")
         self._emit(_CONTENT[part.kind], messageId=name, delta=text)
 
-    def on_call(self, call: ToolCall) -> None:
+    def on_call(self, call: LoggedCall) -> None:
         if call.output and call.id not in self._sent_results:
             if call.id not in self._sent_calls:
                 self._emit_call(call)
             message = result_message(call.id, call.output)
             self._emit("TOOL_CALL_RESULT", messageId=message.pop("id"), **message)
 
-    def on_running_elsewhere(self, call: ToolCall) -> None:
+    def on_running_elsewhere(self, call: LoggedCall) -> None:
         # An application may run any call that has no result, if it has a function of that name.
         page_may_run = not call.on_server or any(tool.name == call.name for tool in self._run.tools or ())
         if not page_may_run and call.id not in self._sent_calls:
             self._emit_call(call)
 
-    def request_calls(self, calls: list[ToolCall]) -> None:
+    def request_calls(self, calls: list[LoggedCall]) -> None:
         for call in calls:
             self._emit_call(call)
         self._end({"type": "success", "pendingToolCallIds": [call.id for call in calls]})
 
-    def await_results(self, calls: list[ToolCall]) -> None:
+    def await_results(self, calls: list[LoggedCall]) -> None:
         # A framework runs any new call that has no result, so a page that lacks one is only asked about it.
         asked = [_result_interrupt(call) for call in calls if call.id not in self._sent_calls]
         self._end({"type": "interrupt", "interrupts": asked} if asked else {"type": "success"})
 
-    def request_approvals(self, calls: list[ToolCall]) -> None:
+    def request_approvals(self, calls: list[LoggedCall]) -> None:
         for call in calls:  # Only calls that the page cannot run are shown before they are approved.
             self.on_running_elsewhere(call)
         self._end({"type": "interrupt", "interrupts": [_approval_interrupt(call) for call in calls]})
@@ -222,7 +222,7 @@ class AguiAdapter(Adapter):
             for call in message.get("toolCalls", ())
         )
 
-    def _emit_call(self, call: ToolCall) -> None:
+    def _emit_call(self, call: LoggedCall) -> None:
         self._close_message()
         self._sent_calls.add(call.id)
         parent = message_id(self._turn_id, call.round)
@@ -258,7 +258,7 @@ def _resumed_output(payload: Any) -> ToolOutput:
     raise TurngateError("invalid_request", 'resume: payload must be {"result": …} or {"error": "…"}')
 
 
-def _result_interrupt(call: ToolCall) -> JsonObject:
+def _result_interrupt(call: LoggedCall) -> JsonObject:
     return {
         "id": call.request_id,
         "reason": "input_required",
@@ -268,7 +268,7 @@ def _result_interrupt(call: ToolCall) -> JsonObject:
     }
 
 
-def _approval_interrupt(call: ToolCall) -> JsonObject:
+def _approval_interrupt(call: LoggedCall) -> JsonObject:
     """It has no `expiresAt`, because the client refuses to run after that time. A late answer is ignored."""
     return {
         "id": call.request_id,

@@ -16,7 +16,7 @@ from turngate.api.adapters.request_models import ChatMessage, ChatPart, ChatRequ
 from turngate.api.adapters.sse_events import DONE, ai_sdk_failure
 from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.conversation.reducer import TurnReducer
-from turngate.protocol.conversation.transcript import StreamedText, TextKind, ToolCall, ToolOutput
+from turngate.protocol.conversation.transcript import LoggedCall, StreamedText, TextKind, ToolOutput
 from turngate.protocol.edits import same_arguments
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import turn_id_in
@@ -77,11 +77,11 @@ class AiSdkAdapter(Adapter):
         earlier = [message.id for message in messages[:first]]
         self.post = Post(self.name, prompts, earlier, self.context, regenerate)
 
-    def output_details(self, call: ToolCall) -> JsonObject | None:
+    def output_details(self, call: LoggedCall) -> JsonObject | None:
         part = self._posted[call.id]
         return output_details(part.output) if part.state == "output-available" else None
 
-    def posted_output(self, call: ToolCall) -> ToolOutput | None:
+    def posted_output(self, call: LoggedCall) -> ToolOutput | None:
         part = self._posted.get(call.id)
         if part is None or not _has_output(part):
             return None
@@ -91,7 +91,7 @@ class AiSdkAdapter(Adapter):
             return ToolOutput(output_to_content(part.output), False)
         return ToolOutput(part.error_text or "the tool failed", True)
 
-    def posted_decision(self, call: ToolCall) -> RequestAnswer | None:
+    def posted_decision(self, call: LoggedCall) -> RequestAnswer | None:
         part = self._posted.get(call.id)
         if not (part and part.approval and part.approval.id == call.request_id):
             return None
@@ -121,7 +121,7 @@ class AiSdkAdapter(Adapter):
             self._enter_step(part.round)
             self._emit(f"{part.kind}-delta", id=self._open_block(part.kind), delta=text)
 
-    def on_call(self, call: ToolCall) -> None:
+    def on_call(self, call: LoggedCall) -> None:
         if held := self._held.get(call.id):
             self._enter_step(call.round, held=True)
             self._step_has_calls |= call.round == self._round
@@ -138,23 +138,23 @@ class AiSdkAdapter(Adapter):
         else:
             self._emit("tool-output-available", **ran, output=shown_output(call))
 
-    def on_running_elsewhere(self, call: ToolCall) -> None:
+    def on_running_elsewhere(self, call: LoggedCall) -> None:
         if not self._holds(call):
             self._show(call)
 
-    def request_calls(self, calls: list[ToolCall]) -> None:
+    def request_calls(self, calls: list[LoggedCall]) -> None:
         for call in calls:
             undo = {"providerExecuted": False} if call.id in self._shown or call.id in self._held else {}
             self._emit_call("tool-input-available", call, input=call.args, **undo)
         self._end("finish", finishReason="tool-calls")
 
-    def await_results(self, calls: list[ToolCall]) -> None:
+    def await_results(self, calls: list[LoggedCall]) -> None:
         for call in calls:
             if call.id not in self._held:  # `tool-input-available` would make the client run it again.
                 self._emit_input(call)
         self._end("finish", finishReason="tool-calls")
 
-    def request_approvals(self, calls: list[ToolCall]) -> None:
+    def request_approvals(self, calls: list[LoggedCall]) -> None:
         for call in calls:  # `tool-input-available` would make the client run the call now.
             self._emit_input(call)
             self._emit("tool-approval-request", approvalId=call.request_id, toolCallId=call.id)
@@ -180,22 +180,22 @@ class AiSdkAdapter(Adapter):
         self._close_step()
         self._buffer.append(ai_sdk_failure(message))
 
-    def _holds(self, call: ToolCall) -> bool:
+    def _holds(self, call: LoggedCall) -> bool:
         """Whether the client has the call with the arguments that it now has."""
         held = self._held.get(call.id)
         return held is not None and (held.input is None or same_arguments(held.input, call.args))
 
-    def _show(self, call: ToolCall) -> None:
+    def _show(self, call: LoggedCall) -> None:
         """Show a call that the client must not run."""
         if call.id not in self._shown:
             self._shown.add(call.id)
             self._emit_call("tool-input-available", call, input=call.args, providerExecuted=True)
 
-    def _emit_input(self, call: ToolCall) -> None:
+    def _emit_input(self, call: LoggedCall) -> None:
         self._emit_call("tool-input-start", call)
         self._emit("tool-input-delta", toolCallId=call.id, inputTextDelta=encode(call.args).decode())
 
-    def _emit_call(self, kind: str, call: ToolCall, **fields: Any) -> None:
+    def _emit_call(self, kind: str, call: LoggedCall, **fields: Any) -> None:
         self._close_block()
         self._enter_step(call.round)
         self._step_has_calls = True

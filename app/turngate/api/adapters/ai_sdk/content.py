@@ -15,7 +15,7 @@ from turngate.protocol.conversation.parts import (
     files_of,
     images_of,
 )
-from turngate.protocol.conversation.transcript import ToolCall
+from turngate.protocol.conversation.transcript import LoggedCall
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, parse
 
@@ -60,7 +60,7 @@ def output_details(output: Any) -> JsonObject | None:
     return None if isinstance(output, dict | list) else {_OUTPUT_TYPE: "json"}
 
 
-def shown_output(call: ToolCall) -> Any:
+def shown_output(call: LoggedCall) -> Any:
     content = call.output.content if call.output else ""
     if isinstance(content, list):
         return sdk_parts(content)

@@ -13,8 +13,8 @@ from turngate.protocol.conversation.transcript import (
     DENIED,
     DENIED_BY_USER,
     NOT_APPROVED_IN_TIME,
+    LoggedCall,
     StreamedText,
-    ToolCall,
     ToolOutput,
 )
 from turngate.protocol.errors import TurngateError
@@ -78,13 +78,13 @@ async def _turn_messages(session: Session, turn: TurnReducer, handed: set[str]) 
     return found + _answer(turn.turn_id, parts, note, detail, error)
 
 
-def _answer_part(part: StreamedText | ToolCall, waiting: list[ToolCall]) -> JsonObject | None:
+def _answer_part(part: StreamedText | LoggedCall, waiting: list[LoggedCall]) -> JsonObject | None:
     if isinstance(part, StreamedText):
         return _text_part(part.kind, text) if (text := part.take()) else None
     return _call_part(part) if part.output or part in waiting else None
 
 
-def _call_part(call: ToolCall) -> JsonObject:
+def _call_part(call: LoggedCall) -> JsonObject:
     part = {"type": f"tool-{call.name}", "toolCallId": call.id, "input": call.args}
     if call.output is None and call.needs_approval:
         return part | {"state": "approval-requested", "approval": {"id": call.request_id}}
@@ -142,11 +142,11 @@ async def _from_chat_form(session: Session, messages: list[JsonObject]) -> list[
     return found + _answer(first["turnId"], parts, note, last.get("finishDetail"), last.get("error"))
 
 
-def _inherited_call(session: Session, function: JsonObject, result: JsonObject) -> ToolCall:
+def _inherited_call(session: Session, function: JsonObject, result: JsonObject) -> LoggedCall:
     args = function["arguments"]
     with contextlib.suppress(TurngateError):
         args = parse(args.encode())
-    call = ToolCall(0, result["tool_call_id"], function["name"], args)
+    call = LoggedCall(0, result["tool_call_id"], function["name"], args)
     call.id = f"{result['turnId']}-{result['id']}"
     call.name = declared_name(function["name"], session.config.offered)
     content = load_content(result["content"])

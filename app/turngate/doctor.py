@@ -21,6 +21,7 @@ from turngate.protocol.models.routing import OLLAMA
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
+from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.machine.records import CONFIG
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.stranded import describe_stranded
@@ -29,7 +30,6 @@ from turngate.settings import DEMO_MODEL, Catalog, Provider, RuntimeSettings, Se
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.tracing import tracing_obstacle, wants_text, wants_traces
 from turngate.store.factory import inspect_store
-from turngate.tools.checker import ArgumentChecker
 from turngate.tools.functions import check_function_names
 from turngate.tools.mcp.factory import make_toolset
 

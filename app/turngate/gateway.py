@@ -18,6 +18,7 @@ from turngate.application import NO_CODE, ApplicationCode
 from turngate.descriptors import check_descriptors, watch_descriptors
 from turngate.drivers.key_files import remove_leftover_key_files
 from turngate.protocol.errors import Closing, TurngateError
+from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.hooks import Hooks
 from turngate.sessions.listing import Listing
 from turngate.sessions.log.format1_config import load_preset_digests
@@ -25,7 +26,7 @@ from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.maintenance import Maintenance
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.registry import Registry
-from turngate.sessions.resources import SharedResources, ToolSource
+from turngate.sessions.resources import SharedResources
 from turngate.sessions.search.indexer import Indexer
 from turngate.sessions.stranded import warn_of_stranded
 from turngate.sessions.users.erasure import UserErasure
@@ -34,12 +35,10 @@ from turngate.settings.tracing import tracing_obstacle, wants_traces
 from turngate.store.factory import make_store
 from turngate.store.folder import make_data_folder
 from turngate.store.interfaces import Store
-from turngate.tools.checker import ArgumentChecker
 from turngate.tools.factory import ToolsetParts, make_toolsets
 from turngate.tools.functions import Functions, check_function_names
 from turngate.tools.runner import ToolRunner
 from turngate.tools.server_requests import ServerRequests
-from turngate.tools.supplier import ToolsetSupplier
 
 if TYPE_CHECKING:
     from turngate.cluster.cluster import Cluster
@@ -48,7 +47,14 @@ logger = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, settings: Settings, store: Store, secret: bytes, code: ApplicationCode) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        secret: bytes,
+        code: ApplicationCode,
+        new_outbox: Callable[..., Outbox],
+    ) -> None:
         self.loop = asyncio.get_running_loop()
         self.settings = settings
         self.store = store
@@ -64,12 +70,16 @@ class Gateway:
         self.functions = Functions(code.tools)
         self.toolsets = make_toolsets(ToolsetParts(settings, self.argument_checker, self.functions))
         runner = ToolRunner(self.toolsets, lambda session_id: self.registry.resident[session_id])
-        tool_sources: list[ToolSource] = [self.server_requests, runner]
-        hooks = Hooks(code.before_turn, code.before_tool, settings.limits.hook_timeout)
         self.resources = SharedResources(
-            settings, store, tool_sources, self.argument_checker, hooks, self.functions.as_served
+            settings,
+            store,
+            toolsets=self.toolsets,
+            tool_sources=[self.server_requests, runner],
+            checker=self.argument_checker,
+            hooks=Hooks(code.before_turn, code.before_tool, settings.limits.hook_timeout),
+            as_served=self.functions.as_served,
+            new_outbox=new_outbox,
         )
-        self.resources.presets.suppliers.append(ToolsetSupplier(self.resources.presets, self.toolsets))
         self.streams = Streams(self.resources, self.admission.share)
         self.registry: Registry = Registry(self.resources)
         self.cluster = self._build_cluster(secret) if store.shared else None
@@ -92,7 +102,7 @@ class Gateway:
         return cluster.Cluster(resources, self.registry, maintenance, auth, others, http, client)
 
     def _on_cut_off(self) -> None:
-        """The sessions may have gone on elsewhere, and these clients would never hear of it."""
+        """Close every stream. Other nodes may have taken over our sessions, and clients must follow them."""
         self.streams.end_all(Closing.TRY_AGAIN, "this node cannot reach the store")
 
     async def check_ready(self) -> None:
@@ -119,7 +129,7 @@ class Gateway:
 
 @asynccontextmanager
 async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> AsyncIterator[Gateway]:
-    """Raises `StartupError`, and then leaves nothing running."""
+    """Run a gateway inside the block. If it cannot start, raise `StartupError` and leave nothing running."""
     check_function_names(settings, code.tools)
     url = settings.database_url and settings.database_url.get_secret_value()
     store = make_store(
@@ -130,16 +140,15 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         synchronous=settings.synchronous_commits,
     )
     async with AsyncExitStack() as stack:
-        # This is stopped last, since a collector that is down makes it wait.
+        # Tracing starts first so that it stops last: if the collector is down, stopping it takes a while.
         new_outbox = _start_tracing(stack) if wants_traces() else Outbox
         await store.open()
         stack.push_async_callback(store.close)
-        # SQLite has made it. On PostgreSQL, a runtime that needs it reports the error.
+        # With PostgreSQL only some runtimes need the data folder, and they report it if it is missing.
         with suppress(OSError):
             make_data_folder(settings.data_dir)
-        gateway = Gateway(settings, store, await store.tokens.secret(), code)
+        gateway = Gateway(settings, store, await store.tokens.secret(), code, new_outbox)
         resources = gateway.resources
-        resources.new_outbox = new_outbox
         presets_in_use = await store.index.agents()
         await load_preset_digests(resources.presets, store.settings, presets_in_use)
         if warning := missing_presets(settings, presets_in_use):
@@ -153,7 +162,7 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
         stack.push_async_callback(_close_toolsets, gateway)
         if resources.title_model:
             stack.push_async_callback(resources.title_model.close)
-        stack.push_async_callback(_stop, resources)
+        stack.push_async_callback(resources.close)
         resources.spawn(resources.journal.run())
         resources.spawn(gateway.streams.watch())
         resources.spawn(watch_descriptors())
@@ -177,7 +186,7 @@ async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> A
 
 
 def _start_tracing(stack: AsyncExitStack) -> Callable[..., Outbox]:
-    """Returns what sessions log through. Variables that cannot be used cost the traces, and nothing else."""
+    """Returns the kind of `Outbox` that sessions get. Bad `OTEL_` variables only turn tracing off."""
     if obstacle := tracing_obstacle():
         logger.warning("%s", obstacle)
         return Outbox
@@ -195,12 +204,3 @@ def _start_tracing(stack: AsyncExitStack) -> Callable[..., Outbox]:
 
 async def _close_toolsets(gateway: Gateway) -> None:
     await asyncio.gather(*(toolset.close() for toolset in gateway.toolsets.values()))
-
-
-async def _stop(resources: SharedResources) -> None:
-    resources.draining = True
-    await asyncio.gather(*(pool.stop() for pool in resources.pools.values()))
-    while tasks := list(resources.tasks):
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)

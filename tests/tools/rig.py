@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Raw
 
+from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.machine.records import Call
 from turngate.sessions.toolsets import ToolContext
 from turngate.settings.tables.mcp import McpServer
-from turngate.tools.checker import ArgumentChecker
 from turngate.tools.mcp.toolset import McpToolset
 
 ANN = ToolContext("ann", {})

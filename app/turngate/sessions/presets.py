@@ -6,8 +6,7 @@ turn and never during one, so a turn keeps what it began with, across a restart 
 
 import contextlib
 import time
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -18,6 +17,7 @@ from turngate.protocol.template import fill_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.protocol.utils.clock import utc_date
 from turngate.sessions.machine.records import Config, State
+from turngate.sessions.toolsets import ToolContext, Toolset, ToolsetSupplier
 from turngate.settings import Agent, Catalog, Settings
 
 _NO_PRESET = Agent()
@@ -34,23 +34,15 @@ def missing_presets(settings: Settings, in_use: Sequence[str]) -> str | None:
     )
 
 
-class ToolSupplier(Protocol):
-    """Gives sessions more tools than their preset declares. They count as the preset's."""
-
-    async def refresh(self, config: Config) -> None:
-        """Bring `tools` up to date before a turn starts. It takes a bounded time, and does not raise."""
-
-    def tools(self, config: Config) -> Sequence[Tool]:
-        """The tools as last known. Every view of a session asks, so this must be quick."""
-
-
 class Presets:
-    def __init__(self, settings: Settings, catalog: Catalog) -> None:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, toolsets: Mapping[str, Toolset] | None = None
+    ) -> None:
         self.settings = settings
         self.catalog = catalog
-        self.suppliers: list[ToolSupplier] = []
         self.format1_digests: dict[str | None, set[str]] = {}
         """By preset, for `log/format1_config.py`."""
+        self._supplier = ToolsetSupplier(toolsets or {})
         self._tools = {name: check_tools(agent.tools) for name, agent in settings.agents.items()}
 
     def of(self, config: Config) -> Agent | None:
@@ -58,17 +50,18 @@ class Presets:
         return _NO_PRESET if config.agent is None else self.settings.agents.get(config.agent)
 
     async def refresh(self, config: Config) -> None:
-        for supplier in self.suppliers:
-            await supplier.refresh(config)
+        """Bring the toolsets' tools up to date before a turn. It takes a bounded time, and does not raise."""
+        if (preset := self.of(config)) and preset.toolsets and config.choices.preset_tools:
+            coming = self.resolve_without_prompt(config)
+            await self._supplier.refresh(preset, ToolContext(coming.owner, coming.attributes))
 
     def tools(self, config: Config) -> dict[str, Tool]:
         """What the session's preset offers, by name. If the preset is gone, what it last gave the session."""
-        if self.of(config) is None:
+        if (preset := self.of(config)) is None:
             return {tool.name: tool for tool in config.tools if tool.name not in config.choices.tools}
         tools = {tool.name: tool for tool in self._tools.get(config.agent or "", ())}
-        for supplier in self.suppliers:
-            for tool in supplier.tools(config):
-                tools.setdefault(tool.name, tool)
+        for tool in self._supplier.tools(preset, config):
+            tools.setdefault(tool.name, tool)
         return tools
 
     def resolve(self, config: Config) -> Config:

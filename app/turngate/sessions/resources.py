@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
-
-from msgspec import Raw
 
 from turngate.access.quotas import Quotas
 from turngate.drivers.factory import make_driver
@@ -17,12 +15,14 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import Tool
 from turngate.protocol.utils.redact import Redactor
 from turngate.protocol.views import ServerRequest
+from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.hooks import Hooks
 from turngate.sessions.log.commit import Journal
 from turngate.sessions.log.long_turns import LongTurns
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.metrics import Metrics
 from turngate.sessions.presets import Presets
+from turngate.sessions.toolsets import Toolset
 from turngate.sessions.webhooks import WebhookWriter
 from turngate.settings import Catalog, Settings
 from turngate.store.interfaces import Store
@@ -31,16 +31,6 @@ if TYPE_CHECKING:
     from turngate.sessions.titles.title_model import TitleModel
 
 logger = logging.getLogger(__name__)
-
-
-class Checker(Protocol):
-    """Checks against JSON Schemas, in such a way that one owner's cannot hold up another's."""
-
-    async def check_arguments(self, owner: str, schema: Raw, arguments: Raw) -> str | None: ...
-
-    async def schema_problem(self, owner: str, schema: Raw) -> str | None: ...
-
-    async def check_schemas(self, owner: str, tools: Iterable[Tool]) -> None: ...
 
 
 class StoredRequest(NamedTuple):
@@ -61,16 +51,19 @@ class SharedResources:
         self,
         settings: Settings,
         store: Store,
+        *,
+        toolsets: Mapping[str, Toolset],
         tool_sources: Sequence[ToolSource],
-        checker: Checker,
+        checker: ArgumentChecker,
         hooks: Hooks,
         as_served: Callable[[Tool], Tool],
+        new_outbox: Callable[..., Outbox],
     ) -> None:
         self.settings = settings
         self.limits = settings.limits
         self.store = store
         self.catalog = Catalog(settings)
-        self.presets = Presets(settings, self.catalog)
+        self.presets = Presets(settings, self.catalog, toolsets)
         self.drivers = {name: make_driver(name, settings) for name in settings.runtimes}
         self.pools = {
             name: Pool(name, self.drivers[name], config, settings.limits)
@@ -80,8 +73,8 @@ class SharedResources:
         self.journal = Journal(store, self.metrics, self._pause)
         self.metrics.store_up.set_function(lambda: self.journal.failure is None)
         self.webhooks = WebhookWriter(settings.webhooks)
-        self.new_outbox: Callable[..., Outbox] = Outbox
-        """Tracing replaces it, so that with tracing off a token meets no check for it."""
+        self.new_outbox = new_outbox
+        """`Outbox`, or its tracing subclass. So while tracing is off, it costs a token nothing."""
         self.long_turns = LongTurns(self.spawn)
         self.file_inspector = FileInspector()
         self.quotas = Quotas(store, settings.limits)
@@ -105,7 +98,7 @@ class SharedResources:
         self.draining = False
         self.draining_alone = False
         """No other node can serve the sessions, so this one does until the drain's last moment."""
-        self.tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def pool(self, runtime: str) -> Pool:
         if runtime not in self.pools:
@@ -133,12 +126,21 @@ class SharedResources:
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run in the background until done, or until the gateway stops."""
         task = asyncio.create_task(work, context=Context())  # It outlives the request that began it.
-        self.tasks.add(task)
+        self._tasks.add(task)
         task.add_done_callback(self._done)
         return task
 
+    async def close(self) -> None:
+        """Stop the runtimes' processes, and then all background work."""
+        self.draining = True
+        await asyncio.gather(*(pool.stop() for pool in self.pools.values()))
+        while tasks := list(self._tasks):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
     def _done(self, task: asyncio.Task[None]) -> None:
-        self.tasks.discard(task)
+        self._tasks.discard(task)
         error = None if task.cancelled() else task.exception()
         if isinstance(error, TurngateError):
             logger.warning("background work failed: %s", error.detail)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from turngate.sessions.resources import Checker
+from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.toolsets import Toolset
 from turngate.settings import Settings
 from turngate.settings.toolset_kinds import TOOLSET_KINDS, source_name
@@ -18,7 +18,7 @@ class ToolsetParts:
     """What a toolset may be built from."""
 
     settings: Settings
-    checker: Checker
+    checker: ArgumentChecker
     functions: "Functions"
 
 

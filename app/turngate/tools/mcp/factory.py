@@ -4,7 +4,7 @@ import importlib.util
 from typing import TYPE_CHECKING
 
 from turngate.protocol.errors import StartupError
-from turngate.sessions.resources import Checker
+from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.settings import Settings
 from turngate.tools.factory import ToolsetParts
 
@@ -16,7 +16,7 @@ def mcp_toolsets(parts: ToolsetParts) -> "dict[str, McpToolset]":
     return {name: make_toolset(name, parts.settings, parts.checker) for name in parts.settings.mcp}
 
 
-def make_toolset(name: str, settings: Settings, checker: Checker) -> "McpToolset":
+def make_toolset(name: str, settings: Settings, checker: ArgumentChecker) -> "McpToolset":
     if importlib.util.find_spec("mcp_types") is None:
         raise StartupError(
             f"mcp.{name} needs the `mcp` extra; in Turngate's folder, run: pip install '.[mcp]'"

@@ -10,11 +10,11 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH, MAX_TOOLS
 from turngate.protocol.tools import Tool, check_tools
-from turngate.sessions.resources import Checker
+from turngate.sessions.argument_checker import ArgumentChecker
+from turngate.sessions.toolsets import MAX_SUPPLIED_BYTES
 from turngate.settings.tables.mcp import McpServer
 from turngate.settings.toolset_kinds import source_name
 from turngate.tools.mcp import limits
-from turngate.tools.supplier import MAX_SUPPLIED_BYTES
 
 MAX_NOTES = 10
 _MAX_NOTE_LENGTH = 300
@@ -34,7 +34,7 @@ class _ListedTool(msgspec.Struct, rename="camel"):
 class SchemaCache:
     """Remembers the schemas that have passed, since lists are read often and a check may take a process."""
 
-    def __init__(self, checker: Checker) -> None:
+    def __init__(self, checker: ArgumentChecker) -> None:
         self._checker = checker
         self._passed: set[bytes] = set()
 

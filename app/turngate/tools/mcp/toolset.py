@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from turngate.protocol.jsonio import decode
 from turngate.protocol.tools import Tool
 from turngate.protocol.utils.backoff import backoff
+from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.machine.records import Answer, Call
-from turngate.sessions.resources import Checker
 from turngate.sessions.toolsets import ToolContext, ToolError
 from turngate.settings.tables.mcp import McpServer
 from turngate.tools.mcp.connection import Connection
@@ -43,7 +43,7 @@ class _Slot:
 class McpToolset:
     """Sessions share a connection only if their headers are the same, so lists and cookies stay apart."""
 
-    def __init__(self, name: str, settings: McpServer, call_timeout: float, checker: Checker) -> None:
+    def __init__(self, name: str, settings: McpServer, call_timeout: float, checker: ArgumentChecker) -> None:
         self._schemas = SchemaCache(checker)
         self._name = name
         self._settings = settings

@@ -11,11 +11,12 @@ from benchmarks.chaos.disk import note_syncs
 from turngate.cluster.peers import PeerExchange
 from turngate.protocol.errors import Closing
 from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.tools import Answer
 from turngate.protocol.turn_options import CutPoint
 from turngate.rpc import process
 from turngate.sessions.log.feed import Subscription
 from turngate.sessions.log.resumption import cut_point
-from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.records import Call
 from turngate.sessions.machine.tools.calls import Calls
 from turngate.sessions.runtime import client as runtime_client
 from turngate.store.base import Batch, StoreError

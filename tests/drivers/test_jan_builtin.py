@@ -9,7 +9,7 @@ from tests.drivers.jan_rig import RecordingSink, Rig, begin, say
 from tests.support.provider import Bulk, Call, Gate, HttpError, Provider
 from turngate.drivers.base import Capabilities, SessionSpec
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 
 MODEL = "main/scripted"
 STRICT = {"kind": "jan", "command": [sys.executable, "-m", "turngate.runtime", "--strict"]}
@@ -44,7 +44,7 @@ async def test_a_tool_round_trip(start, provider, config):
     sink = begin(session, "Time?")
     request = await sink.nth("tool_request")
     assert request["call_id"] == sink.of("tool_call")[0]["id"]
-    session.respond_tool(request["request_id"], "12:00", False, {"zone": "UTC"})
+    session.respond_tool(request["request_id"], Answer("12:00", False, {"zone": "UTC"}))
     assert (await sink.ending())[0] == "completed"
     assert (sink.text, provider.requests[-1].results) == ("It is noon.", ["12:00"])
     assert provider.requests[-1].body.get("max_tokens") == (77 if extended else None)
@@ -88,7 +88,7 @@ async def test_a_waiting_turn_goes_on_in_another_process(start, provider):
     session.continue_turn(1, after := RecordingSink())
     again = await after.nth("tool_request")
     assert again["call_id"] == asked["call_id"]
-    session.respond_tool(again["request_id"], "12:00", False, None)
+    session.respond_tool(again["request_id"], Answer("12:00", False))
     assert (await after.ending())[0] == "completed"
     assert [step["index"] for step in after.of("step")] == [2]
 

@@ -8,7 +8,7 @@ from tests.drivers.jan_rig import Rig, begin, say
 from tests.support.waiting import until
 from turngate.drivers.base import SessionSpec
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 
 COMPLETED, INTERRUPTED = ("completed", None, False), ("interrupted", None, False)
 TOOLS = [Tool("move"), Tool("arm.look", capability="read")]
@@ -63,7 +63,7 @@ async def test_requests_are_matched_to_their_calls(rig):
     sink = begin(session, '!call arm.look {"n":1} + move + arm.look {"n":2} + arm.look {"n":1}\n!call move')
     for number in range(1, 6):
         request = await sink.nth("tool_request", number)
-        session.respond_tool(request["request_id"], request["call_id"], False, None)
+        session.respond_tool(request["request_id"], Answer(request["call_id"], False))
     assert await sink.ending() == COMPLETED
     assert [(r["call_id"], r["tool_name"], r["args"]) for r in sink.of("tool_request")] == [
         ("call_1", "move", {}),
@@ -120,7 +120,7 @@ async def test_a_subagents_request_that_overtakes_its_call_waits_for_it(rig):
 async def test_an_answer_that_cannot_be_delivered_does_not_strand_the_turn(rig, content):
     session = await rig.session(tools=TOOLS)
     sink = begin(session, "!call move")
-    session.respond_tool((await sink.nth("tool_request"))["request_id"], content, False, None)
+    session.respond_tool((await sink.nth("tool_request"))["request_id"], Answer(content, False))
     assert await sink.ending() == COMPLETED
     assert "its result could not be delivered" in sink.text
 
@@ -131,8 +131,8 @@ async def test_a_session_cannot_answer_anothers_request(rig):
     sink = begin(session, "!call move")
     request_id = (await sink.nth("tool_request"))["request_id"]
     waiting = begin(other, "next")
-    other.respond_tool(request_id, "theirs", False, None)
-    session.respond_tool(request_id, "mine", False, None)
+    other.respond_tool(request_id, Answer("theirs", False))
+    session.respond_tool(request_id, Answer("mine", False))
     assert (await sink.ending(), await waiting.ending()) == (COMPLETED, COMPLETED)
     assert (sink.text, waiting.text) == ("heard: mine", "echo: next")
 

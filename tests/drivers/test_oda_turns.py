@@ -11,7 +11,7 @@ from tests.support import shared_provider
 from tests.support.provider import Call, Finish, Gate, HttpError, NoUsage
 from tests.support.waiting import until
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -67,7 +67,7 @@ async def test_a_host_tool_is_asked_for_by_its_declared_name(runtime, provider, 
         "page.weather",
         {"city": "Oslo"},
     )
-    session.respond_tool(request["request_id"], "cold", False, {"shown": "to people"})
+    session.respond_tool(request["request_id"], Answer("cold", False, {"shown": "to people"}))
     assert await sink.ending() == "completed"
     assert list(dict.fromkeys(sink.tags)) == [
         *("step", "tool_call_started", "tool_call_args_delta", "turn_usage", "tool_call", "tool_request"),
@@ -89,8 +89,8 @@ async def test_reads_run_together_and_errors_reach_the_model(runtime, provider):
     provider.reply(Call("clock"), Call("clock"))
     session = await open_session(runtime, tools=[CLOCK])
     sink = RecordingSink(session, "time?")
-    session.respond_tool((await sink.next("tool_request", 2))["request_id"], "", False, None)
-    session.respond_tool((await sink.next("tool_request"))["request_id"], "stopped", True, None)
+    session.respond_tool((await sink.next("tool_request", 2))["request_id"], Answer("", False))
+    session.respond_tool((await sink.next("tool_request"))["request_id"], Answer("stopped", True))
     assert await sink.ending() == "completed"
     assert (sink.all("tool_result")[0]["content"], sink.all("tool_result")[0]["is_error"]) == (
         "ERROR: stopped",
@@ -174,7 +174,7 @@ async def test_an_answer_given_just_before_an_interrupt_is_kept(runtime, provide
     provider.reply(Call("clock"), Call("clock"))
     session = await open_session(runtime, tools=[tool])
     sink = RecordingSink(session, "time?")
-    session.respond_tool((await sink.next("tool_request"))["request_id"], "noon", False, None)
+    session.respond_tool((await sink.next("tool_request"))["request_id"], Answer("noon", False))
     session.interrupt()
     assert await sink.ending() == "interrupted"
     await complete(session, "and?")
@@ -205,7 +205,7 @@ async def test_images_reach_the_model_without_the_servers_paths(runtime, provide
     provider.reply(Call("clock"))
     session = await open_session(runtime, model, tools=[CLOCK])
     sink = RecordingSink(session, [image_part(png(1), "image/jpeg")])
-    session.respond_tool((await sink.next("tool_request"))["request_id"], [image_part(png(2))], False, None)
+    session.respond_tool((await sink.next("tool_request"))["request_id"], Answer([image_part(png(2))], False))
     assert await sink.ending() == "completed"
     assert [request.raw.count(b"base64") for request in provider.requests] == [1, 2]
     assert sink.all("tool_result")[0]["content"] == "(image)"
@@ -225,7 +225,7 @@ async def test_the_turn_stays_open_until_its_subagents_settle(runtime, provider)
     await sink.next("parked")
     gate.open()
     request = await sink.next("tool_request")
-    session.respond_tool(request["request_id"], "noon", False, None)
+    session.respond_tool(request["request_id"], Answer("noon", False))
     assert await sink.ending() == "completed"
     [start], [end] = sink.all("subagent_start"), sink.all("subagent_end")
     assert (start["name"], start["task"], request["run_id"]) == ("general", "find the time", start["run_id"])
@@ -307,7 +307,7 @@ async def test_erase_takes_subagents_and_images_but_not_anothers_copy(driver, ru
         session, [{"type": "text", "text": "secret-prompt"}, shared, image_part(png("big", 900))]
     )
     session.respond_tool(
-        (await sink.next("tool_request"))["request_id"], [image_part(png("own"))], False, None
+        (await sink.next("tool_request"))["request_id"], Answer([image_part(png("own"))], False)
     )
     assert await sink.ending() == "completed"
     assert len(files_with(data_dir, "secret-task")) == 2

@@ -22,7 +22,7 @@ from turngate.protocol.conversation.parts import Content
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import StopReason
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.settings import Catalog, Settings
 
@@ -165,17 +165,10 @@ class RuntimeSession(ABC):
     def edit_call(self, request_id: str, args: msgspec.Raw) -> None:  # noqa: B027
         """Put these arguments in the model's history, if the runtime can. `respond_tool` follows at once."""
 
-    def respond_tool(  # noqa: B027
-        self,
-        request_id: str,
-        content: Content,
-        is_error: bool,
-        details: JsonObject | None,
-        context: str | None = None,
-    ) -> None:
+    def respond_tool(self, request_id: str, answer: Answer) -> None:  # noqa: B027
         """Answer a `tool_request`, on a runtime with `tools`, or an `output_check`.
 
-        Only a runtime with `newest_context` is given a `context`.
+        Only a runtime with `newest_context` is given the answer's `context`.
         """
 
     def respond_permission(self, request_id: str, decision: str, reason: str | None = None) -> None:  # noqa: B027

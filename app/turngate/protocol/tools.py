@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.limits import MAX_TOOL_NAME_LENGTH, MAX_TOOLS, MAX_TOOLS_BYTES
@@ -30,6 +31,15 @@ Approval = bool | Literal["always"]
 MAX_TOOL_TIMEOUT = 365 * 86400
 
 NO_PARAMETERS = msgspec.Raw(b'{"type":"object","properties":{}}')
+
+
+class Answer(msgspec.Struct, rename="camel", omit_defaults=True):
+    """The result of a tool call. The model reads `content`, and `details` is only for display."""
+
+    content: Content
+    is_error: bool
+    details: JsonObject | None = None
+    context: str | None = None
 
 
 class Tool(msgspec.Struct, frozen=True, eq=False):

@@ -8,9 +8,9 @@ from typing import Protocol
 
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_TOOLS, MAX_TOOLS_BYTES
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.views import ServerRequest
-from turngate.sessions.machine.records import Answer, Call, Config
+from turngate.sessions.machine.records import Call, Config
 from turngate.settings import Agent
 
 logger = logging.getLogger(__name__)

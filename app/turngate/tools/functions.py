@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from turngate.protocol.errors import StartupError
 from turngate.protocol.jsonio import encode
-from turngate.protocol.tools import Tool, check_tools
+from turngate.protocol.tools import Answer, Tool, check_tools
 from turngate.protocol.views import Request
-from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.records import Call
 from turngate.sessions.toolsets import ToolContext
 from turngate.settings import Settings
 from turngate.settings.toolset_kinds import source_name

@@ -8,9 +8,10 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from turngate.access.caller import OPERATOR
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.tools import Answer
 from turngate.protocol.utils.trace_context import in_trace
 from turngate.protocol.views import ServerRequest
-from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.records import Call
 from turngate.sessions.machine.tools.requests import GATEWAY_CLAIM_KEY
 from turngate.sessions.resources import StoredRequest
 from turngate.sessions.session import Session

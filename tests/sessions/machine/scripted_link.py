@@ -61,10 +61,9 @@ class ScriptedLink(RuntimeSession):
     def interrupt(self):
         self._commands.append(lambda: self._unwind("interrupted"))
 
-    def respond_tool(self, request_id, content, is_error, details, context):
-        self._commands.append(
-            lambda: self._answered(request_id, f"ERROR: {content}" if is_error else content)
-        )
+    def respond_tool(self, request_id, answer):
+        content = f"ERROR: {answer.content}" if answer.is_error else answer.content
+        self._commands.append(lambda: self._answered(request_id, content))
 
     def respond_permission(self, request_id, decision, reason=None):
         self._commands.append(lambda: self._decided(request_id, decision))

@@ -17,11 +17,10 @@ from turngate.drivers.acp.process import AgentProcess, to_json
 from turngate.drivers.acp.tool_server import SERVER_NAME
 from turngate.protocol import events, log_events
 from turngate.protocol.conversation.messages import ERROR_PREFIX
-from turngate.protocol.conversation.parts import Content, text_of
-from turngate.protocol.conversation.transcript import ToolOutput
+from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.rpc.peer import RequestId
 
 ANNOUNCEMENT_WAIT = 15.0
@@ -71,7 +70,7 @@ class Calls:
 
         An MCP request does not come through the pipe, and could otherwise overtake that text.
         """
-        self._host_calls: dict[str, asyncio.Future[ToolOutput]] = {}
+        self._host_calls: dict[str, asyncio.Future[Answer]] = {}
         self._permissions: dict[str, tuple[RequestId, list[schema.PermissionOption], _AgentCall]] = {}
         self._made = self._asked = self._host_call_count = self._held_bytes = 0
 
@@ -89,29 +88,29 @@ class Calls:
 
     # The host's tools
 
-    async def run_host_tool(self, tool: Tool, arguments: JsonObject) -> ToolOutput:
+    async def run_host_tool(self, tool: Tool, arguments: JsonObject) -> Answer:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.announced.wait(), ANNOUNCEMENT_WAIT)
         if not self._running:
-            return ToolOutput("the turn has ended", True)
+            return Answer("the turn has ended", True)
         if self._host_call_count >= MAX_CALLS:
-            return ToolOutput(f"one turn may make at most {MAX_CALLS} tool calls", True)
+            return Answer(f"one turn may make at most {MAX_CALLS} tool calls", True)
         call_id, self._host_call_count = new_id("call"), self._host_call_count + 1
-        answer = self._host_calls[call_id] = asyncio.Future[ToolOutput]()
+        result = self._host_calls[call_id] = asyncio.Future[Answer]()
         self._emit(events.ToolCall(call_id, tool.advertised, arguments))
         self._emit(log_events.ToolRequested(call_id, call_id, tool.name, arguments))
         try:
-            return await answer
+            return await result
         finally:
             if self._host_calls.pop(call_id, None) and self._running:
                 self._emit(events.ToolRequestCancelled(call_id, "aborted"))
                 self._report(call_id, "the agent stopped waiting for this call. It may have run.", True)
 
-    def respond_tool(self, call_id: str, result: Content, is_error: bool, details: JsonObject | None) -> None:
-        if answer := self._host_calls.pop(call_id, None):
-            self._report(call_id, text_of(result), is_error, details)
-            if not answer.done():
-                answer.set_result(ToolOutput(result, is_error))
+    def respond_tool(self, call_id: str, answer: Answer) -> None:
+        if result := self._host_calls.pop(call_id, None):
+            self._report(call_id, text_of(answer.content), answer.is_error, answer.details)
+            if not result.done():
+                result.set_result(answer)
 
     # The agent's own tools
 

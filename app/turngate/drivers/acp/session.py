@@ -15,8 +15,7 @@ from turngate.drivers.base import RuntimeSession, SessionSpec, TurnSink
 from turngate.protocol.conversation.parts import Content, TextPart, as_parts
 from turngate.protocol.conversation.tagged_text import wrap
 from turngate.protocol.ids import digest
-from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import RpcError
 from turngate.rpc.process import STOP_GRACE
@@ -96,16 +95,9 @@ class AcpSession(RuntimeSession):
         if self._turn:
             self._turn.stop()
 
-    def respond_tool(
-        self,
-        request_id: str,
-        content: Content,
-        is_error: bool,
-        details: JsonObject | None,
-        context: str | None = None,
-    ) -> None:
+    def respond_tool(self, request_id: str, answer: Answer) -> None:
         if self._turn:
-            self._turn.calls.respond_tool(request_id, content, is_error, details)
+            self._turn.calls.respond_tool(request_id, answer)
 
     def respond_permission(self, request_id: str, decision: str, reason: str | None = None) -> None:
         if self._turn:

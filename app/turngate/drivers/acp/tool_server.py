@@ -12,12 +12,11 @@ from aiohttp import web
 
 from turngate.drivers.acp.content import prompt_blocks
 from turngate.drivers.local_server import has_key, refusal
-from turngate.protocol.conversation.transcript import ToolOutput
 from turngate.protocol.errors import METHOD_NOT_FOUND
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.tools import HOST_PREFIX, Tool
+from turngate.protocol.tools import HOST_PREFIX, Answer, Tool
 from turngate.version import __version__
 
 PREFIX = "tools"
@@ -44,13 +43,13 @@ class ToolServer:
     def __init__(self) -> None:
         self.key = secrets.token_hex(24)
         self.by_name: dict[str, Tool] = {}
-        self.run_call: Callable[[Tool, JsonObject], Awaitable[ToolOutput]] | None = None
+        self.run_call: Callable[[Tool, JsonObject], Awaitable[Answer]] | None = None
         """Set while a turn runs."""
         self._listing: list[JsonObject] = []
         self._last_listed: list[JsonObject] | None = None
         self._listed = asyncio.Event()
         self._listeners: set[asyncio.Event] = set()
-        self._calls: dict[Any, asyncio.Future[ToolOutput]] = {}
+        self._calls: dict[Any, asyncio.Future[Answer]] = {}
 
     @property
     def outdated(self) -> bool:
@@ -144,25 +143,22 @@ class ToolServer:
                     "params": {"progressToken": token, "progress": count},
                 }
                 await _send(stream, None if token is None else progress)
-            content, is_error = (
-                ToolOutput("the call was cancelled", True) if call.cancelled() else call.result()
-            )
-            await _send(
-                stream, {"id": call_id, "result": {"content": prompt_blocks(content), "isError": is_error}}
-            )
+            answer = Answer("the call was cancelled", True) if call.cancelled() else call.result()
+            result = {"content": prompt_blocks(answer.content), "isError": answer.is_error}
+            await _send(stream, {"id": call_id, "result": result})
             return stream
         finally:
             call.cancel()
             self._calls.pop(str(call_id), None)
 
-    async def _run(self, params: JsonObject) -> ToolOutput:
+    async def _run(self, params: JsonObject) -> Answer:
         name, arguments = str(params.get("name")), params.get("arguments") or {}
         if self.run_call is None:
-            return ToolOutput("tools can be called only during a turn", True)
+            return Answer("tools can be called only during a turn", True)
         if (tool := self.by_name.get(name)) is None:
-            return ToolOutput(f"there is no tool '{name[:200]}' now", True)
+            return Answer(f"there is no tool '{name[:200]}' now", True)
         if not isinstance(arguments, dict):
-            return ToolOutput("the arguments must be an object", True)
+            return Answer("the arguments must be an object", True)
         return await self.run_call(tool, arguments)
 
 

@@ -11,12 +11,11 @@ from typing import Any
 
 import msgspec
 
-from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject, decode, encode
-from turngate.protocol.tools import Tool, advertised_name
-from turngate.rpc.peer import Failure, Peer, RpcError
+from turngate.protocol.tools import Answer, Tool, advertised_name
+from turngate.rpc.peer import Failure, OnReply, Peer, RpcError
 
 EARLY_REQUEST_WAIT = 1.0
 """Seconds that a subagent's request waits for its `tool_call` event, which may arrive after it."""
@@ -111,14 +110,7 @@ class Requests:
         self._calls.clear()
         self._open.clear()
 
-    def respond_tool(
-        self,
-        request_id: str,
-        content: Content,
-        is_error: bool,
-        details: JsonObject | None,
-        context: str | None = None,
-    ) -> None:
+    def respond_tool(self, request_id: str, answer: Answer) -> None:
         def answered(_: Any, failure: Failure | None) -> None:
             if failure is not None and not _not_pending(failure):
                 # The request is still open, and Jan would wait on it for ever.
@@ -126,27 +118,23 @@ class Requests:
                 params = {"requestId": request_id, "content": message, "isError": True}
                 self._peer.call("tool/respond", params, self._fail_if_undelivered)
 
-        if self._take(request_id):
-            params: JsonObject = {"requestId": request_id, "content": content, "isError": is_error}
-            optional = {
-                "details": details or None,
-                "context": context,
-                "args": self.edits.pop(request_id, None),
-            }
-            params |= {name: value for name, value in optional.items() if value is not None}
-            self._peer.call("tool/respond", params, answered)
+        params = {
+            "content": answer.content,
+            "isError": answer.is_error,
+            "details": answer.details or None,
+            "context": answer.context,
+        }
+        self._respond("tool/respond", request_id, params, answered)
 
     def respond_permission(self, request_id: str, decision: str, reason: str | None) -> None:
-        if self._take(request_id):
-            optional = {"reason": reason, "args": self.edits.pop(request_id, None)}
-            params: JsonObject = {"requestId": request_id, "decision": decision}
-            params |= {name: value for name, value in optional.items() if value is not None}
-            self._peer.call("permission/respond", params, self._fail_if_undelivered)
+        params = {"decision": decision, "reason": reason}
+        self._respond("permission/respond", request_id, params, self._fail_if_undelivered)
 
-    def _take(self, request_id: str) -> bool:
-        was_open = request_id in self._open
-        self._open.discard(request_id)
-        return was_open
+    def _respond(self, method: str, request_id: str, params: JsonObject, on_reply: OnReply) -> None:
+        if request_id in self._open:
+            self._open.remove(request_id)
+            params = {"requestId": request_id, **params, "args": self.edits.pop(request_id, None)}
+            self._peer.call(method, {key: it for key, it in params.items() if it is not None}, on_reply)
 
     def _fail_if_undelivered(self, _: Any, failure: Failure | None) -> None:
         if isinstance(failure, TurngateError):

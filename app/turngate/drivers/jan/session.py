@@ -15,7 +15,7 @@ from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, ErrorKind, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.tools import HOST_PREFIX, Tool
+from turngate.protocol.tools import HOST_PREFIX, Answer, Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, RpcError
 
@@ -119,16 +119,9 @@ class JanSession(RuntimeSession):
         if self._turn is not None and self._runtime.capabilities.history:
             self._turn.requests.edits[request_id] = args
 
-    def respond_tool(
-        self,
-        request_id: str,
-        content: Content,
-        is_error: bool,
-        details: JsonObject | None,
-        context: str | None = None,
-    ) -> None:
+    def respond_tool(self, request_id: str, answer: Answer) -> None:
         if self._turn is not None:
-            self._turn.requests.respond_tool(request_id, content, is_error, details, context)
+            self._turn.requests.respond_tool(request_id, answer)
 
     def respond_permission(self, request_id: str, decision: str, reason: str | None = None) -> None:
         if self._turn is not None:

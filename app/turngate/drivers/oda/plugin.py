@@ -12,7 +12,7 @@ from turngate.drivers.oda.session import DEFAULT_SYSTEM_PROMPT, OdaSession, refu
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import Failure, RpcError
 
@@ -61,16 +61,9 @@ class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
 
         self._runtime.peer.call("turngate/tools", params, on_reply)
 
-    def respond_tool(
-        self,
-        request_id: str,
-        content: Content,
-        is_error: bool,
-        details: JsonObject | None,
-        context: str | None = None,
-    ) -> None:
+    def respond_tool(self, request_id: str, answer: Answer) -> None:
         if turn := self._running_turn:
-            turn.respond(request_id, content, is_error, details)
+            turn.respond(request_id, answer)
 
     async def _open_in_process(self, token: str, stored: bool) -> None:
         if stored:

@@ -14,10 +14,9 @@ from turngate.drivers.oda.blocks import has_image, to_blocks
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.translate import Translator
 from turngate.drivers.oda.turn import OdaTurn
-from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.rpc.peer import Failure, RequestId
 
 
@@ -50,16 +49,16 @@ class PluginTurn(OdaTurn):
     def steer(self, text: str) -> None:
         self._after_prompt(partial(self._send_input, "turngate/steer", to_blocks(text, "input")))
 
-    def respond(self, request_id: str, content: Content, is_error: bool, details: JsonObject | None) -> None:
+    def respond(self, request_id: str, answer: Answer) -> None:
         if (call := self._calls.pop(request_id, None)) is None:
             return
-        if details is not None and (translator := self._translators.get(call.agent)):
-            translator.details[call.call_id] = details
+        if answer.details is not None and (translator := self._translators.get(call.agent)):
+            translator.details[call.call_id] = answer.details
         try:
-            blocks = to_blocks(content, "content", allow_empty=True)
+            blocks = to_blocks(answer.content, "content", allow_empty=True)
             if has_image(blocks):
                 self._uploads[call.agent, call.call_id] = self._runtime.files.begin_upload()
-            self._runtime.peer.reply(call.rpc_id, {"content": blocks, "isError": is_error})
+            self._runtime.peer.reply(call.rpc_id, {"content": blocks, "isError": answer.is_error})
         except TurngateError as error:
             blocks = to_blocks(f"the tool's answer could not be delivered: {error.detail}", "content")
             with contextlib.suppress(TurngateError):

@@ -14,12 +14,11 @@ from turngate.protocol.ids import digest, is_id
 from turngate.protocol.jsonio import JsonObject, encode, too_deep
 from turngate.protocol.limits import MAX_EDIT_BYTES
 from turngate.protocol.log_events import RequestAnswer
-from turngate.protocol.tools import Approval
+from turngate.protocol.tools import Answer, Approval
 from turngate.sessions.commands.files import FileCommands
 from turngate.sessions.commands.idempotency import request_digest
 from turngate.sessions.commands.turns import encode_for_frame
 from turngate.sessions.machine import choices, records
-from turngate.sessions.machine.records import Answer
 
 
 class CallCommands(FileCommands):

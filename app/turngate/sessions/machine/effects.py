@@ -8,10 +8,10 @@ from msgspec import Raw
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, StopReason
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.turn_options import TurnOptions
 from turngate.protocol.usage import Usage
-from turngate.sessions.machine.records import Answer, Call, OpenTurn
+from turngate.sessions.machine.records import Call, OpenTurn
 
 
 @dataclass

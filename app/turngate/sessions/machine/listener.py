@@ -10,6 +10,7 @@ from turngate.protocol.events import CommitRequest, NoResume, OutputCheck
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.log_events import FinishReason, Item, StopReason, TurnRewound
 from turngate.protocol.models.requests import ModelRequestSent
+from turngate.protocol.tools import Answer
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import (
     CheckOutput,
@@ -19,7 +20,7 @@ from turngate.sessions.machine.effects import (
     SendResult,
 )
 from turngate.sessions.machine.meter import DELTA_OVERHEAD, Meter, reported_usage, request_tokens
-from turngate.sessions.machine.records import Answer, Ending
+from turngate.sessions.machine.records import Ending
 from turngate.sessions.machine.retry_cause import retry_cause
 from turngate.sessions.machine.sent_files import SentFiles
 from turngate.sessions.machine.turn_records import HistoryEdit

@@ -12,7 +12,7 @@ from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import FinishReason, Origin, Rating, StopReason
 from turngate.protocol.models.settings import ModelSettings
-from turngate.protocol.tools import Approval, Tool
+from turngate.protocol.tools import Answer, Approval, Tool
 from turngate.protocol.usage import Usage
 
 CONFIG = "config"
@@ -128,13 +128,6 @@ class Config(Struct, omit_defaults=True):
         if not self.pages.tools:
             return self.tools
         return list({tool.name: tool for tool in (*self.tools, *self.pages.tools)}.values())
-
-
-class Answer(Struct, rename="camel", omit_defaults=True):
-    content: Content
-    is_error: bool
-    details: JsonObject | None = None
-    context: str | None = None
 
 
 RequestKind = Literal["tool", "permission"]

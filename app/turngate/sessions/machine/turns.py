@@ -16,10 +16,11 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.protocol.models.token_estimate import estimate_tokens
+from turngate.protocol.tools import Answer
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.endings import INTERRUPTED, Attempt, TurnEndings
-from turngate.sessions.machine.records import Answer, Config, Ending, OpenTurn, TurnInput
+from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turn_records import HistoryEdit, Truncation
 
 MAX_UNREAD_STEERS = 32

@@ -41,7 +41,7 @@ def send_message(
         case effects.SendEdit(runtime_id, args):
             to.edit_call(runtime_id, args)
         case effects.SendResult(runtime_id, result):
-            to.respond_tool(runtime_id, result.content, result.is_error, result.details, result.context)
+            to.respond_tool(runtime_id, result)
         case effects.SendDecision(runtime_id, decision, reason):
             to.respond_permission(runtime_id, decision, reason)
 

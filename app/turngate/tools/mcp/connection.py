@@ -13,9 +13,8 @@ from mcp.client import Client, MCPMessage, SendNext
 from mcp.shared.exceptions import MCPError
 
 from turngate.protocol.jsonio import JsonObject
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.utils.redact import hide_keys
-from turngate.sessions.machine.records import Answer
 from turngate.sessions.toolsets import ToolError
 from turngate.settings.tables.mcp import McpServer
 from turngate.tools.mcp.errors import explain, is_server_answer

@@ -20,8 +20,8 @@ from turngate.protocol.conversation.uploads import MAX_FILES, clean_filename
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH
+from turngate.protocol.tools import Answer
 from turngate.protocol.utils.redact import hide_keys
-from turngate.sessions.machine.records import Answer
 from turngate.tools.mcp.limits import MAX_RESULT_CHARACTERS
 
 MAX_BLOCKS = 1000

@@ -9,10 +9,10 @@ from contextvars import Context
 from dataclasses import dataclass
 
 from turngate.protocol.jsonio import decode
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.utils.backoff import backoff
 from turngate.sessions.argument_checker import ArgumentChecker
-from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.records import Call
 from turngate.sessions.toolsets import ToolContext, ToolError
 from turngate.settings.tables.mcp import McpServer
 from turngate.tools.mcp.connection import Connection

@@ -10,9 +10,9 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Decision, RequestAnswer, SessionUpdated
-from turngate.protocol.tools import Approval, Tool
+from turngate.protocol.tools import Answer, Approval, Tool
 from turngate.sessions.machine.effects import SendDecision, SendEdit, SendSteer
-from turngate.sessions.machine.records import Answer, Call, State
+from turngate.sessions.machine.records import Call, State
 from turngate.sessions.machine.tools.requests import Requests
 from turngate.sessions.machine.turn_records import HistoryEdit
 

@@ -11,10 +11,10 @@ from turngate.protocol.conversation.parts import Content
 from turngate.protocol.conversation.transcript import NOT_APPROVED_IN_TIME, for_model
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Item
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.sessions.machine.effects import CheckArguments, CheckPrompt
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.records import Call
 from turngate.sessions.machine.tools.approvals import Approvals
 from turngate.sessions.machine.tools.claims import Claims
 from turngate.sessions.machine.tools.pages import Pages

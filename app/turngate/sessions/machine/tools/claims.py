@@ -8,9 +8,10 @@ from collections.abc import Hashable
 from turngate.protocol.conversation.transcript import MAY_HAVE_RUN
 from turngate.protocol.ids import digest
 from turngate.protocol.log_events import RequestAnswer, ToolClaimed, ToolReleased
+from turngate.protocol.tools import Answer
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import ReportTiming
-from turngate.sessions.machine.records import Answer, Call
+from turngate.sessions.machine.records import Call
 from turngate.sessions.machine.tools.requests import Requests
 
 

@@ -14,10 +14,10 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, new_id
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.log_events import Item, Outcome, RequestAnswer, RequestResolved
-from turngate.protocol.tools import Tool
+from turngate.protocol.tools import Answer, Tool
 from turngate.sessions.machine.effects import SendEdit, SendResult
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Answer, Call, RequestKind
+from turngate.sessions.machine.records import Call, RequestKind
 from turngate.settings import Limits
 
 GATEWAY_CLAIM_KEY = secrets.token_hex(32)

@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 # Imported on first use: runtime processes and the client have no need of the server.
-_HOMES = {
+_MODULES = {
     "create_app": "api.app",
     "running": "api.app",
     "Settings": "settings",
@@ -40,6 +40,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "agent":
         return import_module("turngate.agent")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'turngate' has no attribute '{name}'")
-    return getattr(import_module(f"turngate.{_HOMES[name]}"), name)
+    return getattr(import_module(f"turngate.{_MODULES[name]}"), name)

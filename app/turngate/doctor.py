@@ -17,7 +17,7 @@ from turngate.application import NO_CODE, ApplicationCode
 from turngate.drivers.base import Runtime, SessionSpec
 from turngate.drivers.factory import make_driver
 from turngate.protocol.errors import StartupError, TurngateError
-from turngate.protocol.models.routing import OLLAMA
+from turngate.protocol.models.routing import DEMO_MODEL, OLLAMA
 from turngate.runtime.providers.base import Endpoint
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.http import HttpClient
@@ -26,7 +26,7 @@ from turngate.sessions.machine.records import CONFIG
 from turngate.sessions.presets import missing_presets
 from turngate.sessions.stranded import describe_stranded
 from turngate.sessions.toolsets import ToolContext
-from turngate.settings import DEMO_MODEL, Catalog, Provider, RuntimeSettings, Settings, load_settings
+from turngate.settings import Catalog, Provider, RuntimeSettings, Settings, load_settings
 from turngate.settings.known_providers import KNOWN_PROVIDERS
 from turngate.settings.tracing import tracing_obstacle, wants_text, wants_traces
 from turngate.store.factory import inspect_store
@@ -45,12 +45,12 @@ class _Finding:
     text: str
 
 
-class _Model(msgspec.Struct):
+class _ListedModel(msgspec.Struct):
     id: str
 
 
-class _Listing(msgspec.Struct):
-    data: list[_Model] | None
+class _ModelList(msgspec.Struct):
+    data: list[_ListedModel] | None
 
 
 def run_doctor(config: Path | None, *, app: str | None = None, **flags: object) -> int:
@@ -113,7 +113,7 @@ def _describe(catalog: Catalog) -> _Finding:
 
 
 async def _check_store(settings: Settings) -> _Finding:
-    url = settings.database_url.get_secret_value() if settings.database_url else None
+    url = settings.database_url_value()
     folder = settings.data_dir.absolute()
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
@@ -184,20 +184,20 @@ async def _check_runtime(name: str, settings: Settings) -> _Finding:
 async def _try_session(runtime: Runtime, config: RuntimeSettings, catalog: Catalog) -> _Finding:
     turns = "many turns" if runtime.capabilities.concurrent_turns else "one turn"
     where = " in its sandbox" if config.sandboxed else ""
-    shook = f"{config.kind} shook hands{where}, and runs {turns} at a time in each process"
+    started = f"{config.kind} shook hands{where}, and runs {turns} at a time in each process"
     model = str(catalog.route(catalog.default_model))
     if model == DEMO_MODEL and not config.traits.demo_model:
-        return _Finding("note", f"{shook}; {DEMO_MODEL} belongs to the built-in runtime, so choose a model")
+        return _Finding("note", f"{started}; {DEMO_MODEL} belongs to the built-in runtime, so choose a model")
     await (await runtime.open(SessionSpec(model))).close()
-    return _Finding("ok", shook)
+    return _Finding("ok", started)
 
 
 async def _check_provider(name: str, provider: Provider, models: list[str]) -> _Finding:
     """Spends no tokens. Some servers list models to anyone, so the key is tried on an empty request too."""
-    key = provider.api_key.get_secret_value() if provider.api_key else None
+    key = provider.key_value()
     endpoint = Endpoint(name, "", provider.api, provider.base_url, key, provider.header_values())
     address = str(httpx.URL(endpoint.url("")).copy_with(userinfo=b""))
-    mend_address = f"check providers.{name}.base_url, which usually ends in /v1"
+    advice = f"check providers.{name}.base_url, which usually ends in /v1"
     client, headers = HttpClient(), endpoint.request_headers()
     try:
         async with asyncio.timeout(PROVIDER_TIMEOUT):
@@ -205,21 +205,19 @@ async def _check_provider(name: str, provider: Provider, models: list[str]) -> _
             status, _ = await client.fetch(endpoint.url(), headers, PROVIDER_TIMEOUT, b"{}")
     except (ProviderError, TimeoutError) as error:
         cause = str(error) or f"no answer in {PROVIDER_TIMEOUT:g} s"
-        return _Finding("FAIL", f"cannot reach {address} ({cause}); start the server, or {mend_address}")
+        return _Finding("FAIL", f"cannot reach {address} ({cause}); start the server, or {advice}")
     finally:
         await client.close()
     served = _listed_models(listing) if listing_status == 200 else None
     # A key may be allowed to chat but not to list.
     if status in _REFUSED or (listing_status == 401 and status in _NO_SUCH_ENDPOINT):
-        fault = "refused the key" if provider.api_key else "wants a key"
+        fault = "refused the key" if key else "wants a key"
         return _Finding("FAIL", f"{address} {fault}; put a valid one in {_key_source(name, provider)}")
     if served is None and (status in _NO_SUCH_ENDPOINT or not 400 <= status < 500):
-        return _Finding(
-            "FAIL", f"{address} answered HTTP {status}, and not as a model server; {mend_address}"
-        )
+        return _Finding("FAIL", f"{address} answered HTTP {status}, and not as a model server; {advice}")
     if missing := [model for model in models if served and not {model, f"{model}:latest"} & served]:
         return _Finding("note", f"{address} answers, but does not list {', '.join(missing)}; check the name")
-    return _Finding("ok", f"{address} answers" + (" and did not refuse the key" if provider.api_key else ""))
+    return _Finding("ok", f"{address} answers" + (" and did not refuse the key" if key else ""))
 
 
 def _key_source(name: str, provider: Provider) -> str:
@@ -233,7 +231,7 @@ def _key_source(name: str, provider: Provider) -> str:
 def _listed_models(body: bytes) -> set[str] | None:
     """Together answers with a bare list, and Gemini starts each id with `models/`."""
     try:
-        listing = msgspec.json.decode(body, type=_Listing | list[_Model])
+        listing = msgspec.json.decode(body, type=_ModelList | list[_ListedModel])
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
     ids = {model.id for model in (listing if isinstance(listing, list) else listing.data or ())}

@@ -13,18 +13,17 @@ from turngate.protocol.utils.clock import iso
 
 _REQUEST: ContextVar[tuple[str, Callable[[], object]]] = ContextVar("request")
 
-_FACTS = ("session_id", "turn_id", "runtime", "pid", "ms")
+_FIELDS = ("session_id", "turn_id", "runtime", "pid", "ms")
 _PLAIN_ERRORS = (AttributeError, ImportError, IndexError, NameError, OSError, RuntimeError, TypeError)
-"""Their messages speak of code and of the system. Any other's may quote the data that it was raised over."""
+"""Only these exceptions' messages are logged. The message of any other may quote a user's data."""
 
 
 def configure(level: str, style: str) -> None:
-    logging.raiseExceptions = (
-        False  # A line that a full disk refuses is dropped, and not printed with its values.
-    )
+    # A line that a full disk refuses is dropped, and not printed with its values.
+    logging.raiseExceptions = False
     handler = logging.StreamHandler()
     as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
-    handler.setFormatter(_Text() if as_text else _Json())
+    handler.setFormatter(_TextFormatter() if as_text else _JsonFormatter())
     # Libraries stay at WARNING whatever the level: below it they log addresses, headers and frames.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("turngate").setLevel(level.upper())
@@ -36,7 +35,7 @@ def begin_request(request_id: str) -> None:
 
 
 def current_request() -> str | None:
-    """Only in the request's own task: what it starts, such as a runtime's reader, goes on to serve others."""
+    """The request's id. Tasks that it starts get None, since some of them go on to serve other requests."""
     request_id, task = _REQUEST.get((None, None))
     try:
         return request_id if task and task() is asyncio.current_task() is not None else None
@@ -44,13 +43,13 @@ def current_request() -> str | None:
         return None
 
 
-def _facts(record: logging.LogRecord) -> dict[str, object]:
-    found = {"request_id": current_request()} | {name: getattr(record, name, None) for name in _FACTS}
+def _fields(record: logging.LogRecord) -> dict[str, object]:
+    found = {"request_id": current_request()} | {name: getattr(record, name, None) for name in _FIELDS}
     return {name: value for name, value in found.items() if value is not None}
 
 
 def _message(record: logging.LogRecord) -> str:
-    """asyncio goes on to show the task, and with it the exception and the arguments."""
+    """asyncio's messages are cut short, because they go on to show a task's exception and arguments."""
     message = record.getMessage()
     return message.partition("\n")[0].partition("(")[0] if record.name == "asyncio" else message
 
@@ -72,17 +71,18 @@ def _traceback(record: logging.LogRecord) -> str:
     )
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level, message = record.levelname.lower(), _message(record)
         line = {"time": iso(record.created), "level": level, "logger": record.name, "message": message}
         failure = {"traceback": text} if (text := _traceback(record)) else {}
-        return json.dumps(line | _facts(record) | failure, default=str)
+        return json.dumps(line | _fields(record) | failure, default=str)
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in _message(record))
-        facts = "".join(f" {name}={value}" for name, value in _facts(record).items() if name != "request_id")
+        fields = "".join(f" {key}={value}" for key, value in _fields(record).items() if key != "request_id")
         failure = f"\n{text}" if (text := _traceback(record)) else ""
-        return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower():7} {message}{facts}{failure}"
+        time = self.formatTime(record, "%H:%M:%S")
+        return f"{time} {record.levelname.lower():7} {message}{fields}{failure}"

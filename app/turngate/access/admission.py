@@ -24,7 +24,7 @@ SMALL_BYTES = 16 * 1024
 """Messages up to this size are parsed without a pause, since `requests_per_minute` bounds their cost."""
 PARSE_PAUSE_FACTOR = 9
 """After a larger message, the user's next one waits this many times as long as that took to parse."""
-INTAKE_RATE = 4 * 1024 * 1024
+INPUT_RATE = 4 * 1024 * 1024
 """Bytes a second, with the first second free. An input is stored three times, on a disk that all share."""
 BULK_BYTES = 256 * 1024
 BULK_RATE = 32 * 1024 * 1024
@@ -113,5 +113,5 @@ class Admission:
             return value
         finally:
             if user is not None:
-                pause = max(PARSE_PAUSE_FACTOR * spent, len(data) / INTAKE_RATE - 1)
+                pause = max(PARSE_PAUSE_FACTOR * spent, len(data) / INPUT_RATE - 1)
                 asyncio.get_running_loop().call_later(pause, lambda: self._parse_pauses.pop(user).set())

@@ -25,16 +25,16 @@ class FairShare:
         if spent < PASS_COST:
             self._spent[user] = spent + cost
         else:
-            self._waiting.setdefault(user, deque()).append((cost, turn := loop.create_future()))
-            await turn
+            self._waiting.setdefault(user, deque()).append((cost, woken := loop.create_future()))
+            await woken
 
     def _next_pass(self) -> None:
         self._spent = dict.fromkeys(self._waiting, 0)
         for user, queue in self._waiting.items():
             while queue and self._spent[user] < PASS_COST:
-                cost, turn = queue.popleft()
-                if not turn.done():
-                    turn.set_result(None)
+                cost, woken = queue.popleft()
+                if not woken.done():
+                    woken.set_result(None)
                     self._spent[user] += cost
         self._waiting = {user: queue for user, queue in self._waiting.items() if queue}
         if self._spent:

@@ -24,7 +24,7 @@ def operator_keys(settings: Settings, *, generate: bool) -> list[str]:
     """A starting gateway passes `generate`, which makes a missing key file. Raises `StartupError`."""
     path = key_file(settings)
     if path is None:
-        return [key.get_secret_value() for key in settings.auth.api_keys]
+        return settings.auth.key_values()
     try:
         if not path.exists():
             if not generate:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from turngate.access.caller import Caller
 from turngate.protocol.errors import TurngateError
@@ -37,21 +37,15 @@ class Quotas:
     @asynccontextmanager
     async def new_session(self, caller: Caller, size: int) -> AsyncIterator[None]:
         """Store the session inside the block, so that the user's next one is checked against it."""
-        if caller.user is None:
-            yield
-            return
-        async with self._store.quotas.exclusive(caller.user):
+        async with self._exclusive(caller):
             await self.check_room(caller, size)
             yield
 
     @asynccontextmanager
     async def new_file(self, caller: Caller, size: int) -> AsyncIterator[None]:
         """Store the session's new size inside the block."""
-        if caller.user is None:
-            yield
-            return
-        async with self._store.quotas.exclusive(caller.user):
-            self._check_bytes(await self._usage_today(caller.user), size)
+        async with self._exclusive(caller):
+            await self.check_bytes(caller, size)
             yield
 
     async def check_room(self, caller: Caller, size: int = 0) -> None:
@@ -66,9 +60,9 @@ class Quotas:
     async def new_turn(
         self, caller: Caller, size: int, *, running: Callable[[], bool], counted: bool = False
     ) -> AsyncIterator[None]:
-        """Store the turn or steer inside the block. A session that is still `running` has its slot.
+        """Store the turn or steer inside the block. A session that is `running` adds no running turn.
 
-        A turn that is checked a second time has been `counted` against the rate.
+        Pass `counted` when a turn is checked again, so that it counts only once against the rate.
         """
         if caller.user is None:
             yield
@@ -95,15 +89,18 @@ class Quotas:
         finally:
             await self._store.quotas.remove_socket(caller.user)
 
-    async def check_bytes(self, caller: Caller) -> None:
+    async def check_bytes(self, caller: Caller, size: int = 0) -> None:
         if caller.user is not None:
-            self._check_bytes(await self._usage_today(caller.user), 0)
+            self._check_bytes(await self._usage_today(caller.user), size)
 
     async def check_step(self, user: str) -> None:
         """Whether a running turn may have another round."""
         usage = await self._usage_today(user)
         self._check_bytes(usage, 0)
         self._check_tokens(usage)
+
+    def _exclusive(self, caller: Caller) -> AbstractAsyncContextManager[object]:
+        return nullcontext() if caller.user is None else self._store.quotas.exclusive(caller.user)
 
     async def _usage_today(self, user: str) -> OwnerUsage:
         now = time.time()
@@ -122,6 +119,5 @@ class Quotas:
             raise self._over("tokens_per_day", _DAY - time.time() % _DAY)
 
     def _over(self, name: str, retry_after: float) -> TurngateError:
-        return TurngateError(
-            "quota", f"{name} ({getattr(self._limits, name)}) is reached", retry_after=retry_after
-        )
+        detail = f"{name} ({getattr(self._limits, name)}) is reached"
+        return TurngateError("quota", detail, retry_after=retry_after)

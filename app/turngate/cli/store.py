@@ -1,5 +1,6 @@
 """Commands that work on the store."""
 
+import asyncio
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,8 +16,6 @@ BackupFile = Annotated[Path, typer.Argument(metavar="FILE", show_default=False)]
 @commands.command(short_help="Copy a SQLite store into PostgreSQL.")
 def move_store(config: Config = None, data_dir: DataDir = None) -> None:
     """Copy the SQLite store of a stopped gateway into the empty PostgreSQL database at database_url."""
-    import asyncio
-
     from turngate.store.move import move_to_postgres
 
     folder, database_url = _find_store(config, data_dir)
@@ -29,8 +28,6 @@ def move_store(config: Config = None, data_dir: DataDir = None) -> None:
 @commands.command(short_help="Copy the store into a file.")
 def backup(file: BackupFile, config: Config = None, data_dir: DataDir = None) -> None:
     """Copy the store into FILE, which must not exist yet. The gateway may be running."""
-    import asyncio
-
     from turngate.store.backup import back_up
 
     sessions = asyncio.run(back_up(*_find_store(config, data_dir), file))
@@ -40,8 +37,6 @@ def backup(file: BackupFile, config: Config = None, data_dir: DataDir = None) ->
 @commands.command(short_help="Replace the store with a backup.")
 def restore(file: BackupFile, config: Config = None, data_dir: DataDir = None) -> None:
     """Make the backup FILE the store of a stopped gateway. On PostgreSQL, the database must be empty."""
-    import asyncio
-
     from turngate.store.backup import restore
 
     sessions, replaced = asyncio.run(restore(*_find_store(config, data_dir), file))
@@ -59,8 +54,6 @@ def rename(
     data_dir: DataDir = None,
 ) -> None:
     """Move the sessions that use OLD to NEW, which must be configured. On SQLite, stop the gateway first."""
-    import asyncio
-
     from turngate.drivers.environment import move_runtime_files
     from turngate.sessions import stranded
     from turngate.settings import load_settings
@@ -68,7 +61,7 @@ def rename(
     from turngate.store.factory import inspect_store, make_store
 
     settings = load_settings(config, data_dir=data_dir)
-    folder, url = _find_store(config, data_dir)
+    folder, url = settings.data_dir, settings.database_url_value()
 
     async def run() -> tuple[int, int]:
         async with inspect_store(folder, url) as found:
@@ -97,4 +90,4 @@ def _find_store(config: Path | None, data_dir: Path | None) -> tuple[Path, str |
     from turngate.settings import load_settings
 
     settings = load_settings(config, data_dir=data_dir)
-    return settings.data_dir, settings.database_url.get_secret_value() if settings.database_url else None
+    return settings.data_dir, settings.database_url_value()

@@ -1,5 +1,6 @@
 """`turngate token`: a user's token from the running gateway."""
 
+import asyncio
 import os
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
@@ -27,8 +28,6 @@ def token(
 
     Its address and key come from TURNGATE_URL and TURNGATE_API_KEY, or else from the settings.
     """
-    import asyncio
-
     from turngate.client import Client
     from turngate.server.address import local_url
     from turngate.settings import load_settings

@@ -5,23 +5,25 @@ import os
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from fastapi import FastAPI
 
 from turngate.protocol.errors import StartupError
 from turngate.settings.sources.loading import command_line, with_flags
+from turngate.settings.values import is_import_name
 
 
 def import_app(name: str, config: Path | None, **flags: Any) -> FastAPI:
     """Raises `StartupError`. If the module fails, its traceback is printed first."""
     module_name, _, attribute = name.partition(":")
-    if module_name.endswith(".py") or not all(map(str.isidentifier, [*module_name.split("."), attribute])):
+    if not is_import_name(name) or "." in attribute:
         raise StartupError(f"'{name}' is not MODULE:NAME; for `gateway` in myapp.py, write myapp:gateway")
     sys.path.insert(0, os.getcwd())
     with command_line(config, flags) as given:
         module = _import(module_name)
-    apps = [key for key, value in vars(module).items() if isinstance(value, FastAPI) and _is_ours(value)]
+    apps = [key for key, value in vars(module).items() if _is_gateway(value)]
     if attribute not in apps:
         problem = (
             "is not an app from turngate.create_app()" if hasattr(module, attribute) else "does not exist"
@@ -37,7 +39,7 @@ def import_app(name: str, config: Path | None, **flags: Any) -> FastAPI:
     return app
 
 
-def _import(name: str) -> Any:
+def _import(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except StartupError:
@@ -49,5 +51,5 @@ def _import(name: str) -> Any:
         raise StartupError(f"cannot import {name}: {type(error).__name__}: {error}") from None
 
 
-def _is_ours(app: FastAPI) -> bool:
-    return hasattr(app.state, "code")
+def _is_gateway(value: object) -> bool:
+    return isinstance(value, FastAPI) and hasattr(value.state, "code")

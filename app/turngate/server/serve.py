@@ -19,9 +19,10 @@ from turngate.api.app import running
 from turngate.api.streaming.connection import connection_timeout
 from turngate.protocol.errors import StartupError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
+from turngate.protocol.models.routing import DEMO_MODEL
 from turngate.server.address import local_url
 from turngate.server.uvicorn_internals import Server
-from turngate.settings import DEMO_MODEL, Settings
+from turngate.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -120,13 +121,12 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def _announcement(settings: Settings, port: int, code: str | None) -> str:
-    name, runtime = next(iter(settings.runtimes.items()))
-    model = settings.model or DEMO_MODEL
+    runtime, model = settings.default_runtime, settings.default_model
     if model == DEMO_MODEL:
         model += " (an offline script, not a language model; choose one with --model PROVIDER/MODEL)"
     lines = [
         f"Turngate console: {local_url(settings, port)}/" + (f"#code={code}" if code else ""),
-        f"  runtime: {name} ({runtime.kind})",
+        f"  runtime: {runtime} ({settings.runtimes[runtime].kind})",
         f"  model:   {model}",
     ]
     if path := key_file(settings):

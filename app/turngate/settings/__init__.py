@@ -1,22 +1,12 @@
 """Configuration: its shape, where it is read from, and the models it makes available."""
 
-from turngate.protocol.models.routing import DEMO_MODEL, ModelRoute
 from turngate.settings.catalog import Catalog
 from turngate.settings.schema import Settings
 from turngate.settings.sources.loading import load_settings
+from turngate.settings.tables.agents import Agent
+from turngate.settings.tables.auth import Auth
 from turngate.settings.tables.limits import Limits
+from turngate.settings.tables.providers import Provider
 from turngate.settings.tables.runtimes import RuntimeSettings
-from turngate.settings.tables.sections import Agent, Auth, Provider
 
-__all__ = [
-    "DEMO_MODEL",
-    "Agent",
-    "Auth",
-    "Catalog",
-    "Limits",
-    "ModelRoute",
-    "Provider",
-    "RuntimeSettings",
-    "Settings",
-    "load_settings",
-]
+__all__ = ["Agent", "Auth", "Catalog", "Limits", "Provider", "RuntimeSettings", "Settings", "load_settings"]

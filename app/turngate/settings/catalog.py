@@ -1,7 +1,7 @@
 """The providers and models that a configuration makes available."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 from pydantic import SecretStr
@@ -9,18 +9,18 @@ from pydantic import SecretStr
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.models.profiles import model_profile
 from turngate.protocol.models.provider_config import ProviderConfig, ProviderSet
-from turngate.protocol.models.routing import DEMO_MODEL, OLLAMA, ModelRoute, check_unambiguous, find_route
+from turngate.protocol.models.routing import OLLAMA, ModelRoute, check_unambiguous, find_route
 from turngate.protocol.models.settings import ModelSettings, check_model_settings
 from turngate.protocol.usage import Usage
 from turngate.settings.known_providers import KNOWN_PROVIDERS
-from turngate.settings.schema import Settings
-from turngate.settings.tables.sections import Provider
+from turngate.settings.tables.providers import Provider
+
+if TYPE_CHECKING:
+    from turngate.settings.schema import Settings
 
 
 class Catalog:
-    """The providers and models of one configuration."""
-
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: "Settings") -> None:
         declared = dict(settings.providers)
         if OLLAMA not in map(str.lower, declared):
             declared[OLLAMA] = Provider(base_url=KNOWN_PROVIDERS[OLLAMA].base_url)
@@ -35,7 +35,7 @@ class Catalog:
         }
         self.own_models = {name: f"{it.kind}/{name}" for name, it in settings.runtimes.items() if it.agent}
         """For each runtime whose agent brings its own model, what its sessions show as their model."""
-        self.default_model = settings.model or DEMO_MODEL
+        self.default_model = settings.default_model
         chosen = [self.default_model, *(agent.model for agent in settings.agents.values() if agent.model)]
         declared_models = [f"{name}/{model}" for name, models in self._models.items() for model in models]
         self.listed: list[str] = list(dict.fromkeys(declared_models + [str(self.route(m)) for m in chosen]))

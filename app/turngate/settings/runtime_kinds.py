@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Literal
 
 
 @dataclass(frozen=True)
-class Kind:
+class RuntimeKind:
     """What must be known of a kind of runtime before its driver is imported."""
 
     driver: str
     """A `drivers.base.Driver`, which is imported only if a runtime of this kind is configured."""
     settings: tuple[str, ...] = ()
-    """Those that it takes, of the settings that not every kind does. A kind that takes `agent` needs one."""
+    """The settings that it takes besides those of every kind. A kind that takes `agent` needs one."""
     extra: str | None = None
     """The extra that its driver needs."""
     program_extra: str | None = None
@@ -29,15 +29,15 @@ class Kind:
 _SANDBOX = ("mounts", "sandbox")
 
 KINDS = {
-    "builtin": Kind(
+    "builtin": RuntimeKind(
         "turngate.drivers.jan.driver:BuiltinDriver", _SANDBOX, demo_model=True, model_settings=True
     ),
-    "jan": Kind("turngate.drivers.jan.driver:JanDriver", _SANDBOX),
-    "oda": Kind("turngate.drivers.oda.driver:OdaDriver", ("reasoning_effort",), program_extra="oda"),
-    "python": Kind(
+    "jan": RuntimeKind("turngate.drivers.jan.driver:JanDriver", _SANDBOX),
+    "oda": RuntimeKind("turngate.drivers.oda.driver:OdaDriver", ("reasoning_effort",), program_extra="oda"),
+    "python": RuntimeKind(
         "turngate.drivers.python:PythonDriver", ("agent", "deps", "env", "folder"), demo_model=True
     ),
-    "acp": Kind(
+    "acp": RuntimeKind(
         "turngate.drivers.acp.driver:AcpDriver",
         ("env", "home", "profile", *_SANDBOX),
         extra="acp",

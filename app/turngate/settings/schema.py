@@ -9,16 +9,23 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.models.routing import OLLAMA, check_unambiguous, find_route
+from turngate.protocol.models.routing import DEMO_MODEL, OLLAMA, check_unambiguous, find_route
 from turngate.protocol.utils.proxies import is_loopback
 from turngate.settings.addresses import BindHost, DatabaseUrl, NodeUrl, PathPrefix
+from turngate.settings.catalog import Catalog
 from turngate.settings.known_providers import KNOWN_PROVIDERS
+from turngate.settings.tables.agents import Agent
+from turngate.settings.tables.auth import Auth
 from turngate.settings.tables.limits import Limits
 from turngate.settings.tables.mcp import McpServer, check_server_names
+from turngate.settings.tables.providers import Provider
 from turngate.settings.tables.runtimes import RuntimeSettings
-from turngate.settings.tables.sections import Agent, Auth, Provider
 from turngate.settings.tables.webhooks import Webhooks
 from turngate.settings.values import AnyCase, BlankIsUnset, Folder, Name, OptionalText, Port, Section
+
+_MODEL_OPTIONS = {"model_settings", "fallback_models"}
+_NOT_FOR_OWN_AGENT = {"model", "system_prompt", "prompt_template", "subagents", "auto_title", *_MODEL_OPTIONS}
+"""A preset's settings that the agent of a `python` runtime would ignore."""
 
 
 class Settings(Section):
@@ -46,8 +53,7 @@ class Settings(Section):
         "All other events always wait",
     )
     node_url: Annotated[NodeUrl | None, BlankIsUnset] = Field(
-        None,
-        description="The address at which [other nodes](../guides/cluster.md) reach this one",
+        None, description="The address at which [other nodes](../guides/cluster.md) reach this one"
     )
     root_path: PathPrefix = Field("", description="A path to serve everything under, such as `/agents`")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
@@ -63,6 +69,17 @@ class Settings(Section):
     webhooks: Webhooks = Field([])
     auth: Auth = Auth()
     limits: Limits = Limits()
+
+    @property
+    def default_runtime(self) -> str:
+        return next(iter(self.runtimes))
+
+    @property
+    def default_model(self) -> str:
+        return self.model or DEMO_MODEL
+
+    def database_url_value(self) -> str | None:
+        return self.database_url.get_secret_value() if self.database_url else None
 
     @field_validator("providers", "runtimes", "mcp")
     @classmethod
@@ -97,34 +114,27 @@ class Settings(Section):
         for name, agent in self.agents.items():
             if name.lower() == "default" != name:
                 raise ValueError(f"agents.{name}: write [agents.default], in lower case, or rename it")
-            self._check_model(f"agents.{name}.model", agent.model)
-            check_server_names(f"agents.{name}.mcp", agent.mcp, self.mcp)
-            if agent.runtime and agent.runtime not in self.runtimes:
-                known = ", ".join(self.runtimes)
-                raise ValueError(f"agents.{name}.runtime: no runtime '{agent.runtime}' (there is: {known})")
-            runtime = agent.runtime or next(iter(self.runtimes))
-            if self.runtimes[runtime].agent and (given := _set_by_own_agent(agent)):
-                raise ValueError(
-                    f"agents.{name}.{given[0]}: runtime '{runtime}' has its own model and prompt"
-                )
-            self._check_model_settings(f"agents.{name}", agent)
+            self._check_preset(f"agents.{name}", agent)
         return self
 
-    def _check_model_settings(self, key: str, agent: Agent) -> None:
-        from turngate.settings.catalog import Catalog  # It imports this module.
+    def _check_preset(self, key: str, agent: Agent) -> None:
+        self._check_model(f"{key}.model", agent.model)
+        check_server_names(f"{key}.mcp", agent.mcp, self.mcp)
+        name = agent.runtime or self.default_runtime
+        if not (runtime := self.runtimes.get(name)):
+            raise ValueError(f"{key}.runtime: no runtime '{name}' (there is: {', '.join(self.runtimes)})")
+        if runtime.agent and (setting := _first_set(agent, _NOT_FOR_OWN_AGENT)):
+            raise ValueError(f"{key}.{setting}: runtime '{name}' has its own model and prompt")
+        if setting := _first_set(agent, _MODEL_OPTIONS):
+            if not runtime.traits.model_settings:
+                raise ValueError(f"{key}.{setting}: a runtime of kind '{runtime.kind}' cannot apply this")
+            self._check_model_options(key, agent)
 
-        asked = agent.model_dump(include={"model_settings", "fallback_models"}, exclude_defaults=True)
-        if not asked:
-            return
-        runtime = self.runtimes[agent.runtime or next(iter(self.runtimes))]
-        if not runtime.traits.model_settings:
-            raise ValueError(
-                f"{key}.{next(iter(asked))}: a runtime of kind '{runtime.kind}' cannot apply this"
-            )
+    def _check_model_options(self, key: str, agent: Agent) -> None:
         catalog = Catalog(self)
         for model in agent.fallback_models:
             self._check_model(f"{key}.fallback_models", model)
-        for model in (agent.model or catalog.default_model, *agent.fallback_models):
+        for model in (agent.model or self.default_model, *agent.fallback_models):
             try:
                 catalog.check_model_settings(model, agent.model_settings.as_struct())
             except TurngateError as error:
@@ -147,10 +157,8 @@ class Settings(Section):
             raise ValueError(f"{key}: {error.detail}") from None
 
 
-def _set_by_own_agent(preset: Agent) -> list[str]:
-    """The preset's settings that the agent of a `python` runtime would ignore."""
-    keys = {"model", "system_prompt", "prompt_template", "model_settings", "fallback_models", "subagents"}
-    return list(preset.model_dump(include=keys | {"auto_title"}, exclude_defaults=True))
+def _first_set(agent: Agent, keys: set[str]) -> str | None:
+    return next(iter(agent.model_dump(include=keys, exclude_defaults=True)), None)
 
 
 def _with_defaults(name: str, provider: Provider) -> Provider:

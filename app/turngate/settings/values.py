@@ -6,7 +6,7 @@ A refusal never repeats the value, which may be a secret put in the wrong place.
 import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 MAX_SECONDS = 1_000_000_000
 """About 31 years: as good as never, and still a date that can be written."""
 
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _JSON_LIST = re.compile(r"""\[\s*["'{\]]""")
 _SHORTEST_SECRET = 8
 """Shorter values, such as `Bearer` or `debug`, are taken for ordinary words."""
@@ -50,32 +51,29 @@ def _no_boolean(value: Any) -> Any:
     return value
 
 
-def _json_list(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise ValueError("starts like a JSON array but is not one; strings need double quotes") from None
+def _list_from_text(split: Callable[[str], list[str]]) -> BeforeValidator:
+    """Lets a list be given as one string: a JSON array, or else text that `split` divides."""
+
+    def to_list(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if not _JSON_LIST.match(value.strip()):
+            return split(value)
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            raise ValueError("starts like a JSON array but is not one; strings need double quotes") from None
+
+    return BeforeValidator(to_list)
 
 
-def _split_list(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if _JSON_LIST.match(value.strip()):
-        return _json_list(value)
-    return [item.strip() for item in re.split(r"[,\n]", value) if item.strip()]
+def _split_items(text: str) -> list[str]:
+    return [item.strip() for item in re.split(r"[,\n]", text) if item.strip()]
 
 
-def _split_keys(value: Any) -> Any:
+def _split_keys(text: str) -> list[str]:
     """Empty items are kept, to be refused: `$OLD,$NEW` with one of them unset is a mistake."""
-    if isinstance(value, str) and not _JSON_LIST.match(value.strip()):
-        return re.split(r"\s*[,\n]\s*", value.strip())
-    return _split_list(value)
-
-
-def _split_command(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return _json_list(value) if _JSON_LIST.match(value.strip()) else shlex.split(value)
+    return re.split(r"\s*[,\n]\s*", text.strip())
 
 
 def _command(words: list[str]) -> list[str]:
@@ -130,12 +128,19 @@ def _folder(value: Any) -> Any:
         raise ValueError("starts with '~', but that home folder is unknown") from None
 
 
-def _table(value: Any) -> Any:
+def _table_from_json(value: Any) -> Any:
     """A variable gives a table as JSON."""
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
-        raise ValueError("must be a table, or in a variable a JSON object") from None
+        raise ValueError('must be a table, or a JSON object such as {"name": "value"}') from None
+
+
+def check_json(value: Any) -> None:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("holds a date, nan or inf, which JSON cannot carry; quote it") from None
 
 
 def _variable_text(value: Any) -> Any:
@@ -146,22 +151,27 @@ def _variable_text(value: Any) -> Any:
 def check_environment(env: dict[str, SecretStr], *, templates: bool = False) -> dict[str, SecretStr]:
     """With `templates`, a value may hold placeholders in double braces."""
     for name, secret in env.items():
-        if not re.fullmatch(r"[^=\s\0]+", name) or "\0" in secret.get_secret_value():
+        value = secret.get_secret_value()
+        if not re.fullmatch(r"[^=\s\0]+", name) or "\0" in value:
             raise ValueError("a variable's name has no space or '=', and its value no NUL")
-        refuse_placeholder(
-            secret.get_secret_value().replace("{{", "") if templates else secret.get_secret_value()
-        )
+        refuse_placeholder(value.replace("{{", "") if templates else value)
     return env
+
+
+def is_import_name(text: str) -> bool:
+    """Whether it has the form `module:name`. People also try a file's name, as in `myapp.py:name`."""
+    module, _, name = text.partition(":")
+    return not module.endswith(".py") and all(part.isidentifier() for part in f"{module}.{name}".split("."))
 
 
 def worth_hiding(secrets: Iterable[str]) -> list[str]:
     return [text for text in secrets if len(text) >= _SHORTEST_SECRET]
 
 
-Table = BeforeValidator(_table)
+Table = BeforeValidator(_table_from_json)
 AnyCase = BeforeValidator(_fold_case)
 BlankIsUnset = BeforeValidator(_blank_as_none)
-Listed = BeforeValidator(_split_list)
+Listed = _list_from_text(_split_items)
 """A list may also be one string: JSON, or items between commas or line breaks."""
 
 Trimmed = Annotated[str, BeforeValidator(_trim)]
@@ -169,18 +179,16 @@ Text = Annotated[str, Field(min_length=1), BeforeValidator(_trim)]
 OptionalText = Annotated[Text | None, BlankIsUnset]
 Name = Annotated[str, AfterValidator(_name)]
 Key = Annotated[SecretStr, AfterValidator(_key)]
-OperatorKeys = Annotated[list[Annotated[Key, AfterValidator(_operator_key)]], BeforeValidator(_split_keys)]
-Command = Annotated[list[str], BeforeValidator(_split_command), AfterValidator(_command)]
-_VariableValue = Annotated[SecretStr, BeforeValidator(_variable_text)]
-Variables = Annotated[dict[str, _VariableValue], Table]
-Environment = Annotated[Variables, AfterValidator(check_environment)]
+OperatorKeys = Annotated[list[Annotated[Key, AfterValidator(_operator_key)]], _list_from_text(_split_keys)]
+Command = Annotated[list[str], _list_from_text(shlex.split), AfterValidator(_command)]
+Environment = Annotated[dict[str, Annotated[SecretStr, BeforeValidator(_variable_text)]], Table]
 Folder = Annotated[Path, BeforeValidator(_folder)]
 
-_Number = BeforeValidator(_no_boolean)
-Number = Annotated[float, Field(allow_inf_nan=False), _Number]
-Port = Annotated[int, Field(ge=0, le=65535), _Number]
-Count = Annotated[int, Field(gt=0, lt=2**63), _Number]
-CountOrZero = Annotated[int, Field(ge=0, lt=2**63), _Number]
-Duration = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False), _Number]
-DurationOrZero = Annotated[float, Field(ge=0, le=MAX_SECONDS, allow_inf_nan=False), _Number]
-Days = Annotated[float, Field(ge=0, le=MAX_SECONDS // 86400, allow_inf_nan=False), _Number]
+_NoBoolean = BeforeValidator(_no_boolean)
+Number = Annotated[float, Field(allow_inf_nan=False), _NoBoolean]
+Port = Annotated[int, Field(ge=0, le=65535), _NoBoolean]
+Count = Annotated[int, Field(gt=0, lt=2**63), _NoBoolean]
+CountOrZero = Annotated[int, Field(ge=0, lt=2**63), _NoBoolean]
+Duration = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False), _NoBoolean]
+DurationOrZero = Annotated[float, Field(ge=0, le=MAX_SECONDS, allow_inf_nan=False), _NoBoolean]
+Days = Annotated[float, Field(ge=0, le=MAX_SECONDS // 86400, allow_inf_nan=False), _NoBoolean]

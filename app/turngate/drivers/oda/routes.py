@@ -3,7 +3,8 @@
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
-from turngate.settings import DEMO_MODEL, Catalog, Provider
+from turngate.protocol.models.routing import DEMO_MODEL
+from turngate.settings import Catalog, Provider
 
 PROBE_ROUTE = {"provider": "turngate-probe", "model": "none"}
 """It has no key and no port, so a turn on it shows the tools on offer and reaches no model."""
@@ -51,7 +52,7 @@ class Routes:
     def keys(self) -> dict[str, str]:
         """The environment variables that `patch` names. No key is written to disk."""
         return {
-            self._key_names[name]: (provider.api_key and provider.api_key.get_secret_value()) or _NO_KEY
+            self._key_names[name]: provider.key_value() or _NO_KEY
             for name, provider in self._catalog.providers.items()
         }
 

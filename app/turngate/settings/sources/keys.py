@@ -49,6 +49,6 @@ def nearest_key(path: KeyPath) -> KeyPath:
         return max(own, whole) + (0.1 if same_table else -0.1 if ANY_NAME in known else 0)
 
     best = max((known for known in _PATHS if known[-1] != ANY_NAME), key=likeness)
-    same_table = [size for size in range(1, len(best)) if best[:size] == wanted[:size]]
-    kept = max(same_table, default=0)
+    # The tables that the two share keep the user's own names, in place of `ANY_NAME`.
+    kept = max(size for size in range(len(best)) if best[:size] == wanted[:size])
     return (*path[:kept], *best[kept:])

@@ -45,9 +45,7 @@ def command_line(config: Path | None, flags: dict[str, Any]) -> Iterator[Command
 
 def with_flags(settings: Settings, flags: dict[str, Any]) -> Settings:
     """Apply flags to settings that an application may have built itself. Raises `StartupError`."""
-    draft = Draft({name: getattr(settings, name) for name in settings.model_fields_set}, "")
-    if flags.get("keyless"):
-        draft.values["auth"] = {name: getattr(settings.auth, name) for name in settings.auth.model_fields_set}
+    draft = Draft(dict(settings) | {"auth": dict(settings.auth)}, "")
     _assign_flags(draft, flags)
     return _validate(draft)
 
@@ -76,8 +74,7 @@ def _load(config: Path | None, flags: dict[str, Any]) -> Settings:
     file = Path(file or "turngate.toml").absolute()
     for name, runtime in settings.runtimes.items():
         settings.runtimes[name] = runtime.anchored(file.parent, [file, *variables.files])
-    operator_keys = [key.get_secret_value() for key in settings.auth.api_keys]
-    if variables.get("TURNGATE_API_KEY") not in ("", *operator_keys):
+    if variables.get("TURNGATE_API_KEY") not in ("", *settings.auth.key_values()):
         logger.warning("only clients read TURNGATE_API_KEY; the gateway reads TURNGATE_AUTH__API_KEYS")
     return settings
 

@@ -28,7 +28,7 @@ _FOR_LIBRARIES = re.compile(r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|OTEL_\w+
 class Variables:
     def __init__(self) -> None:
         file = find_file(".env")
-        # A folder of that name is a virtual environment.
+        # A folder named `.env` is a virtual environment.
         self.files = [file.absolute()] if file and not file.is_dir() else []
         """The files that have been read, which may hold keys."""
         dotenv = read_dotenv(self.files[0]) if self.files else {}

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from turngate.protocol.template import check_template
 from turngate.settings.addresses import SecretUrl
 from turngate.settings.values import (
+    HEADER_NAME,
     Command,
     Duration,
     Environment,
@@ -17,12 +18,12 @@ from turngate.settings.values import (
     Section,
     Table,
     Text,
+    check_environment,
     refuse_placeholder,
     worth_hiding,
 )
 
 _PLACEHOLDER = re.compile(r"\{\{.*?\}\}")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _TRANSPORT_HEADER = re.compile(
     r"accept(-encoding)?|connection|content-.*|last-event-id|mcp-.*|transfer-encoding", re.IGNORECASE
 )
@@ -32,7 +33,7 @@ def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     if len({name.lower() for name in headers}) < len(headers):
         raise ValueError("two names differ only in case; keep one")
     for name in headers:
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             raise ValueError("a header's name is ASCII letters, digits and '-', with no space or colon")
         if _TRANSPORT_HEADER.fullmatch(name):
             raise ValueError(f"{name} is set by the transport")
@@ -63,7 +64,7 @@ class McpServer(Section):
     command: Command | None = Field(
         None, description="In place of `url`: a program that speaks MCP on stdio, and its arguments"
     )
-    env: Environment = Field(
+    env: Annotated[Environment, AfterValidator(check_environment)] = Field(
         {}, description="With `command`: its environment variables, kept secret. It inherits few others"
     )
     tools: Annotated[list[Text], Field(min_length=1), Listed] | None = Field(

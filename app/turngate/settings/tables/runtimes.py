@@ -4,27 +4,21 @@ import os
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import (
-    Field,
-    PrivateAttr,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
 
-from turngate.settings.runtime_kinds import KINDS, Kind, KindName
+from turngate.settings.runtime_kinds import KINDS, KindName, RuntimeKind
 from turngate.settings.values import (
     AnyCase,
     Command,
     Count,
     CountOrZero,
+    Environment,
     Folder,
     Listed,
     OptionalText,
     Section,
-    Variables,
     check_environment,
+    is_import_name,
 )
 
 
@@ -43,10 +37,7 @@ class RuntimeSettings(Section):
     )
     min_processes: CountOrZero = Field(1, description="How many processes are kept running while idle")
     max_processes: Count = Field(4, description="The most processes, counting those that are starting")
-    builtins: bool = Field(
-        False,
-        description="Turn on the runtime's own shell and file tools",
-    )
+    builtins: bool = Field(False, description="Turn on the runtime's own shell and file tools")
     sandbox: bool | None = Field(
         None,
         description="Run it in [a sandbox](../guides/sandbox.md). Unset, `acp` and `builtins` turn it on",
@@ -80,7 +71,7 @@ class RuntimeSettings(Section):
         description="For `python`: where the agent runs and its module is found, from the configuration "
         "file's folder. Unset, it is that folder",
     )
-    env: Variables = Field(
+    env: Environment = Field(
         {},
         description="For `python` and `acp`: the agent's environment variables, kept secret. It inherits few "
         "others",
@@ -88,7 +79,7 @@ class RuntimeSettings(Section):
     _secret_files: list[Path] = PrivateAttr([])
 
     @property
-    def traits(self) -> Kind:
+    def traits(self) -> RuntimeKind:
         return KINDS[self.kind]
 
     @property
@@ -134,16 +125,8 @@ class RuntimeSettings(Section):
                 raise ValueError(f"{key} is only for kind {named}, and '{self.kind}' would ignore it")
         if self.mounts and not self.sandboxed:
             raise ValueError("mounts is only for a sandbox, which needs builtins or sandbox = true")
-        if "agent" in self.traits.settings:
-            module, _, name = (self.agent or "").partition(":")
-            if not all(part.isidentifier() for part in f"{module}.{name}".split(".")) or module.endswith(
-                ".py"
-            ):
-                raise ValueError(
-                    'needs agent = "module:name", such as "myapp.agent:agent" for myapp/agent.py'
-                )
-            if self.builtins:
-                raise ValueError(
-                    f"builtins is not for kind '{self.kind}', whose agent has only its own tools"
-                )
+        if "agent" in self.traits.settings and not is_import_name(self.agent or ""):
+            raise ValueError('needs agent = "module:name", such as "myapp.agent:agent" for myapp/agent.py')
+        if self.agent and self.builtins:
+            raise ValueError(f"builtins is not for kind '{self.kind}', whose agent has only its own tools")
         return self

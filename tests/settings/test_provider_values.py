@@ -4,8 +4,7 @@ import tomllib
 
 import pytest
 
-from turngate.drivers.environment import Folders
-from turngate.drivers.jan.home import config_file
+from turngate.drivers.jan.home import config_text
 from turngate.drivers.oda.routes import Routes
 from turngate.protocol.errors import TurngateError
 from turngate.settings import Catalog
@@ -54,9 +53,9 @@ def test_a_bad_value_is_refused_without_being_quoted(refusal, line, words):
     assert "hunter2" not in said
 
 
-def test_jan_gets_headers_and_only_an_api_that_was_chosen(load, tmp_path):
+def test_jan_gets_headers_and_only_an_api_that_was_chosen(load):
     settings = load(MAIN + 'api = "responses"\nheaders = { A = "b" }', KEY)
-    (text,) = config_file(Folders(tmp_path, "jan"), settings).values()
+    text = config_text(catalog := Catalog(settings), catalog.export())
     providers = tomllib.loads(text)["providers"]
     assert (providers["main"]["api_type"], providers["main"]["headers"]) == ("openai-responses", {"A": "b"})
     assert "api_type" not in providers["openai"]

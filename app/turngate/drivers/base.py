@@ -9,7 +9,7 @@ it refuses.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
@@ -17,14 +17,15 @@ from typing import Protocol
 import msgspec
 
 from turngate.drivers.confined_folder import ConfinedFolder
-from turngate.drivers.environment import Folders
+from turngate.drivers.environment import Folders, find_program
 from turngate.protocol.conversation.parts import Content
+from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import StopReason
 from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
-from turngate.settings import Catalog, Settings
+from turngate.settings import Catalog, Provider, Settings
 
 DELTA_TAGS = frozenset(("token", "reasoning", "tool_call_args_delta"))
 """The events that carry a piece of streamed text. They travel from the pipe to the client as raw bytes."""
@@ -217,6 +218,7 @@ class Driver(ABC):
         self.name = name
         self.settings = settings
         self.config = settings.runtimes[name]
+        self.catalog = Catalog(settings)
 
     def folders(self, owner: str | None) -> Folders:
         """With `builtins` each owner has folders of their own. Otherwise all owners share one set."""
@@ -229,17 +231,38 @@ class Driver(ABC):
 
     def preset_models(self) -> list[str]:
         """The models, as `provider/model`, that this runtime runs even if no caller names one."""
-        catalog, default = Catalog(self.settings), next(iter(self.settings.runtimes))
-        presets = [
-            (default, None),
-            *((agent.runtime, agent.model) for agent in self.settings.agents.values()),
-        ]
-        models = (model for runtime, model in presets if (runtime or default) == self.name)
-        return [str(catalog.route(model or catalog.default_model)) for model in models]
+        default_runtime = next(iter(self.settings.runtimes))
+        presets = [(None, None), *((agent.runtime, agent.model) for agent in self.settings.agents.values())]
+        models = (model for runtime, model in presets if (runtime or default_runtime) == self.name)
+        return [str(self.catalog.route(model or self.catalog.default_model)) for model in models]
+
+    def command(self) -> list[str]:
+        """The program to launch, and its arguments. Raises `StartupError` if it is not installed."""
+        if self.config.command is None:
+            return self.usual_command()
+        return find_program(self.config.command, f"install it, or correct runtimes.{self.name}.command")
 
     @abstractmethod
+    def usual_command(self) -> list[str]:
+        """Like `command`, where the settings name none."""
+
+    def own_variables(self) -> dict[str, str]:
+        """The `env` of its settings, in the clear."""
+        return {name: value.get_secret_value() for name, value in self.config.env.items()}
+
     def check(self) -> None:
-        """Raise `StartupError` if no process could start, as with a missing binary."""
+        """Raise `StartupError` if no process could start. Called before any does."""
+        self.command()
+
+    def check_model(self, model: str) -> None:  # noqa: B027
+        """Raise what `Runtime.open` would, if the settings alone show that it cannot run this model."""
+
+    def check_models_at_start(self, models: Iterable[str]) -> None:
+        try:
+            for model in models:
+                self.check_model(model)
+        except TurngateError as error:
+            raise StartupError(error.detail) from None
 
     @abstractmethod
     def runtime(self, owner: str | None) -> Runtime:
@@ -260,9 +283,13 @@ class SessionDriver(Driver):
         """Like `runtime`, but it launches nothing until `open` says for which session."""
 
     @abstractmethod
-    def check_model(self, model: str) -> None:
-        """Raise what `Runtime.open` would for this model."""
-
-    @abstractmethod
     def workspace(self, session_id: str) -> ConfinedFolder:
         """The folder may not exist yet."""
+
+
+def check_provider(runtime: str, name: str, provider: Provider, ignored_keys: set[str]) -> None:
+    """Raise `unsupported` if the provider has a setting that this runtime would silently ignore."""
+    if ignored := provider.unsupported(ignored_keys):
+        named = ", ".join(f"providers.{name}.{key}" for key in ignored)
+        advice = f"remove that, or give {runtime} a provider without it"
+        raise TurngateError("unsupported", f"{runtime} cannot apply {named}; {advice}")

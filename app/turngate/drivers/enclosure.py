@@ -8,27 +8,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from turngate.drivers.base import Driver
 from turngate.drivers.confined_folder import ConfinedFolder
-from turngate.drivers.environment import Folders
 from turngate.drivers.local_server import Handler, LocalServer
 from turngate.drivers.model_proxy import PREFIX, ModelProxy
 from turngate.protocol.errors import StartupError
 from turngate.protocol.ids import new_id
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.rpc.process import Launch
-from turngate.settings import Provider, Settings
+from turngate.settings import Provider
 
 
-def remove_temporary_folders(name: str, settings: Settings) -> None:
+def remove_temporary_folders(driver: Driver) -> None:
     """Call this before any of the runtime's processes starts, for what a killed gateway has left."""
     try:
-        ConfinedFolder(_temporary_root(name, settings)).remove()
+        ConfinedFolder(_temporary_root(driver)).remove()
     except OSError as error:
-        raise StartupError(f"cannot empty {_temporary_root(name, settings)}: {error.strerror}") from None
+        raise StartupError(f"cannot empty {_temporary_root(driver)}: {error.strerror}") from None
 
 
-def _temporary_root(name: str, settings: Settings) -> Path:
-    return Folders(settings.data_dir, name).root / "process-tmp"
+def _temporary_root(driver: Driver) -> Path:
+    return driver.folders(None).root / "process-tmp"
 
 
 class Enclosure(ABC):
@@ -37,9 +37,9 @@ class Enclosure(ABC):
     url: str
     """The address of the local server, as the process sees it."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        Folders(settings.data_dir, name).create()
-        self.temporary = ConfinedFolder(_temporary_root(name, settings) / new_id("tmp"))
+    def __init__(self, driver: Driver) -> None:
+        driver.folders(None).create()
+        self.temporary = ConfinedFolder(_temporary_root(driver) / new_id("tmp"))
         self.temporary.root.mkdir(0o700, parents=True)
         self.on_size: Callable[[int], None] = lambda size: None
         """Told the bytes of the process's lasting files, if they are measured."""
@@ -77,8 +77,8 @@ class Enclosure(ABC):
 class Loopback(Enclosure):
     """No sandbox. The process runs as the gateway's OS user, and can reach whatever that user can."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        super().__init__(name, settings)
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(driver)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
 

@@ -72,8 +72,6 @@ def python_variables() -> dict[str, str]:
 
 def find_program(command: Sequence[str], advice: str) -> list[str]:
     """`command` with its program and any script as absolute paths, since the child starts elsewhere."""
-    if not command:
-        raise StartupError(f"the command is empty; {advice}")
     program = os.path.expanduser(command[0])
     found = shutil.which(program)
     if found is None:

@@ -2,20 +2,20 @@
 
 import logging
 import sys
-from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from turngate.drivers.base import Driver, Runtime
-from turngate.drivers.environment import Folders, child_environment, find_program, python_variables
+from turngate.drivers.base import Runtime
+from turngate.drivers.environment import Folders, child_environment, python_variables
+from turngate.drivers.jan.driver import JanProtocolDriver
 from turngate.drivers.jan.runtime import JanRuntime
 from turngate.protocol.errors import StartupError
+from turngate.protocol.models.provider_config import ProviderSet
 from turngate.protocol.utils.log_records import RECORD_MARK, LogRecord
 from turngate.protocol.utils.redact import hide_keys
 from turngate.rpc.process import Launch
-from turngate.settings import Settings
 from turngate.settings.values import worth_hiding
 
 logger = logging.getLogger(__name__)
@@ -27,9 +27,12 @@ MAX_OUTPUT_CHARACTERS = 16 * 1024
 MAX_UNFINISHED_LINE_BYTES = 512 * 1024
 
 
-class PythonDriver(Driver):
+class PythonDriver(JanProtocolDriver):
+    def usual_command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "turngate.agent"]
+
     def check(self) -> None:
-        self._command()
+        super().check()
         if self.config.folder and not self.config.folder.is_dir():
             raise StartupError(f"runtimes.{self.name}.folder: {self.config.folder} is not a folder")
 
@@ -39,28 +42,23 @@ class PythonDriver(Driver):
         return len(self.settings.runtimes) == 1
 
     def runtime(self, owner: str | None) -> Runtime:
-        output = _Output(self.name, worth_hiding(it.get_secret_value() for it in self.config.env.values()))
-        return _PythonRuntime(partial(self._prepare, self.folders(owner), output), self.settings, output)
+        return _PythonRuntime(self, self.folders(owner))
 
-    def _prepare(self, folders: Folders, output: "_Output") -> Launch:
-        folders.create()
-        own = {name: value.get_secret_value() for name, value in self.config.env.items()}
-        environment = child_environment(folders, python_variables() | own)
-        folder = (self.config.folder or Path()).absolute()
-        return Launch(self._command(), environment, folder, on_stderr=output.feed)
-
-    def _command(self) -> list[str]:
-        command = self.config.command or [sys.executable, "-P", "-m", "turngate.agent"]
-        program = find_program(command, f"install it, or correct runtimes.{self.name}.command")
+    def launch(self, folders: Folders, cwd: Path, providers: ProviderSet) -> Launch:
         blocked_after = min(BLOCKED_AFTER, self.settings.limits.rpc_timeout / 2)
         deps = [f"--deps={self.config.deps}"] if self.config.deps else []
-        return [*program, str(self.config.agent), *deps, f"--blocked-after={blocked_after}"]
+        command = [*self.command(), str(self.config.agent), *deps, f"--blocked-after={blocked_after}"]
+        environment = child_environment(folders, python_variables() | self.own_variables())
+        return Launch(command, environment, (self.config.folder or Path()).absolute())
 
 
 class _PythonRuntime(JanRuntime):
-    def __init__(self, prepare: Callable[[], Launch], settings: Settings, output: "_Output") -> None:
-        super().__init__(prepare, settings, builtins=False)
-        self._output = output
+    def __init__(self, driver: PythonDriver, folders: Folders) -> None:
+        super().__init__(driver, folders)
+        self._output = _StderrLog(driver.name, worth_hiding(driver.own_variables().values()))
+
+    def prepare(self) -> Launch:
+        return replace(super().prepare(), on_stderr=self._output.feed)
 
     def describe_failed_start(self, launch: Launch, error: Exception) -> str:
         """The host's standard error is in the log already."""
@@ -73,7 +71,7 @@ class _PythonRuntime(JanRuntime):
             self._output.feed(b"\n")
 
 
-class _Output:
+class _StderrLog:
     """Logs what the host writes to standard error: its own records, and whatever the agent prints."""
 
     def __init__(self, runtime: str, secrets: list[str]) -> None:
@@ -98,9 +96,8 @@ class _Output:
 
     def _log_printed(self, printed: bytes) -> None:
         if text := hide_keys(printed.decode(errors="replace"), self._secrets).strip():
-            self._log(
-                LogRecord(logging.WARNING, "the agent's process printed:", text[-MAX_OUTPUT_CHARACTERS:])
-            )
+            tail = text[-MAX_OUTPUT_CHARACTERS:]
+            self._log(LogRecord(logging.WARNING, "the agent's process printed:", tail))
 
     def _log(self, sent: LogRecord) -> None:
         message = hide_keys(sent.message, self._secrets)

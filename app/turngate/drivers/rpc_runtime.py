@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 import msgspec
 
-from turngate.drivers.base import Capabilities, Runtime
+from turngate.drivers.base import Capabilities, Driver, Runtime
 from turngate.drivers.key_files import release_key_files, write_key_files
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.utils.redact import hide_keys
 from turngate.rpc.peer import Handler, Params, Peer, RpcError
 from turngate.rpc.process import STOP_GRACE, Launch
-from turngate.settings import Settings
 
 if TYPE_CHECKING:
     from turngate.drivers.enclosure import Enclosure
@@ -48,16 +47,23 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
     enclosure: "Enclosure | None" = None
     """Set by `prepare`, for a process that reaches its model through the gateway."""
 
-    def __init__(self, prepare: Callable[[], Launch], settings: Settings) -> None:
+    def __init__(self, driver: Driver) -> None:
+        settings = driver.settings
+        self._check_model = driver.check_model
+        self.builtins = driver.config.builtins
         self.rpc_timeout = settings.limits.rpc_timeout
         self.turns: dict[str, Turn] = {}
         """The running turns, by the runtime's own session id."""
-        self._prepare = prepare
         self._keys = [secret for provider in settings.providers.values() for secret in provider.secrets()]
         self._launched = self._stopping = False
         self._data_dir = settings.data_dir.absolute()
         self._home: tuple[str, os.stat_result] | None = None
+        """The path and identity of its home folder, if that is in the data folder."""
         self._on_lost: Callable[[str], None] | None = None
+
+    @abstractmethod
+    def prepare(self) -> Launch:
+        """Write the process's files, and say how to launch it."""
 
     @abstractmethod
     async def handshake(self) -> Capabilities: ...
@@ -71,7 +77,7 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
         return self._launched and not self._stopping and self.peer.alive and self._has_home()
 
     def _has_home(self) -> bool:
-        """A process whose folders were deleted has lost its settings. The next makes them anew."""
+        """A process whose folders were deleted has lost its settings. The next process writes them again."""
         with contextlib.suppress(OSError):
             if self._home is None or os.path.samestat(os.stat(self._home[0]), self._home[1]):
                 return True
@@ -80,13 +86,12 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
 
     async def start(self, on_lost: Callable[[str], None]) -> None:
         try:
-            launch = self._prepare()
+            launch = self.prepare()
             write_key_files(launch.key_files, self)
             if Path(home := launch.env.get("HOME", "")).is_relative_to(self._data_dir):
                 self._home = home, os.stat(home)
-            self.peer = Peer(
-                self.enclosure.wrap(launch) if self.enclosure else launch, self, self.rpc_timeout
-            )
+            wrapped = self.enclosure.wrap(launch) if self.enclosure else launch
+            self.peer = Peer(wrapped, self, self.rpc_timeout)
             self._launched, self.cwd = True, launch.cwd
             if self.enclosure:
                 self.enclosure.start(self._kill)
@@ -95,12 +100,11 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
         except (RpcError, TurngateError, msgspec.ValidationError) as error:
             await self.stop()
             raise StartupError(self.describe_failed_start(launch, error)) from None
-        except BaseException as error:
+        except OSError as error:
             await self.stop()
-            if isinstance(error, OSError):
-                raise StartupError(
-                    f"cannot write {error.filename or 'its files'}: {error.strerror}"
-                ) from None
+            raise StartupError(f"cannot write {error.filename or 'its files'}: {error.strerror}") from None
+        except BaseException:
+            await self.stop()
             raise
         self._on_lost = on_lost
 
@@ -131,6 +135,10 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
     def pause(self, paused: bool) -> None:
         if self._launched:
             self.peer.pause(paused)
+
+    def accept_model(self, model: str) -> None:
+        """Called before a session takes this model. Raises `TurngateError` to refuse it."""
+        self._check_model(model)
 
     def attach(self, session_id: str, turn: Turn) -> None:
         self.turns[session_id] = turn

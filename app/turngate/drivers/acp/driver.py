@@ -14,7 +14,7 @@ from turngate.drivers.sandbox.bubblewrap import check_sandbox
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import ECHO_API, Endpoint
-from turngate.settings import Catalog, Settings
+from turngate.settings import Settings
 
 MAX_HOME_BYTES = 16 * 1024 * 1024
 """The size of the `home` folder, which is copied for each process."""
@@ -23,7 +23,6 @@ MAX_HOME_BYTES = 16 * 1024 * 1024
 class AcpDriver(SessionDriver):
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name, settings)
-        self.catalog = Catalog(settings)
         self.files = AgentFiles(self.folders(None).root)
         self._providers = RuntimeConfig(self.catalog.export())
 
@@ -31,31 +30,27 @@ class AcpDriver(SessionDriver):
         config, setting = self.config, f"runtimes.{self.name}"
         if importlib.util.find_spec("acp") is None:
             raise StartupError("it needs the `acp` extra; in Turngate's folder, run: pip install '.[acp]'")
+        profiles, placeholders = ", ".join(profile_names()), ", ".join(PLACEHOLDERS)
         if config.profile not in (None, *profile_names()):
-            known = ", ".join(profile_names())
-            raise StartupError(f"{setting}.profile: there is no '{config.profile}' (there are {known})")
+            raise StartupError(f"{setting}.profile: there is no '{config.profile}' (there are {profiles})")
         if config.profile is None and config.command is None:
-            raise StartupError(f"set {setting}.profile ({', '.join(profile_names())}) or {setting}.command")
+            raise StartupError(f"set {setting}.profile ({profiles}) or {setting}.command")
         if config.profile is None and not config.builtins:
-            raise StartupError(
-                f"set {setting}.builtins = true: only a profile can switch an agent's own tools off"
-            )
-        for variable, value in config.env.items():
-            for name in set(PLACEHOLDER.findall(value.get_secret_value())) - set(PLACEHOLDERS):
-                known = ", ".join(PLACEHOLDERS)
-                raise StartupError(
-                    f"{setting}.env.{variable}: unknown placeholder '{name}' (there are {known})"
-                )
+            why = "only a profile can switch an agent's own tools off"
+            raise StartupError(f"set {setting}.builtins = true: {why}")
+        for variable, value in self.own_variables().items():
+            for name in set(PLACEHOLDER.findall(value)) - set(PLACEHOLDERS):
+                problem = f"unknown placeholder '{name}' (there are {placeholders})"
+                raise StartupError(f"{setting}.env.{variable}: {problem}")
         if config.home and not config.home.is_dir():
             raise StartupError(f"{setting}.home: {config.home} is not a folder")
         if sum(file.stat().st_size for file in self.home_files()) > MAX_HOME_BYTES:
-            raise StartupError(
-                f"{setting}.home is over {MAX_HOME_BYTES} bytes; put programs in mounts instead"
-            )
-        self.command()
+            advice = "put programs in mounts instead"
+            raise StartupError(f"{setting}.home is over {MAX_HOME_BYTES} bytes; {advice}")
+        super().check()
         if config.sandboxed:
-            check_sandbox(self.name, self.settings)
-        remove_temporary_folders(self.name, self.settings)
+            check_sandbox(self)
+        remove_temporary_folders(self)
         try:
             self.files.erase_spares()
         except OSError as error:
@@ -69,11 +64,10 @@ class AcpDriver(SessionDriver):
     def endpoint(self, model: str) -> Endpoint:
         return self._providers.endpoint(model)
 
-    def command(self) -> list[str]:
-        profile, setting = load_profile(self.config.profile, builtins=True), f"runtimes.{self.name}.command"
-        if self.config.command is not None:
-            return find_program(self.config.command, f"install it, or correct {setting}")
-        return find_program(profile.command, f"run `npm install -g {profile.package}`, or set {setting}")
+    def usual_command(self) -> list[str]:
+        profile = load_profile(self.config.profile, builtins=True)
+        advice = f"run `npm install -g {profile.package}`, or set runtimes.{self.name}.command"
+        return find_program(profile.command, advice)
 
     def home_files(self) -> list[Path]:
         return [path for path in self.config.home.rglob("*") if path.is_file()] if self.config.home else []

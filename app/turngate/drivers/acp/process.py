@@ -66,9 +66,8 @@ class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
     """Set by `start`."""
 
     def __init__(self, driver: "AcpDriver", model: str, token: str, workspace: Path) -> None:
-        super().__init__(self._launch, driver.settings)
+        super().__init__(driver)
         self.model, self.token, self.endpoint = model, token, driver.endpoint(model)
-        self.builtins, self.check_model = driver.config.builtins, driver.check_model
         self.profile = load_profile(driver.config.profile, builtins=self.builtins, api=self.endpoint.api)
         self.told_model = self.profile.model_alias or self.endpoint.model
         self.tools = tool_server.ToolServer()
@@ -162,16 +161,16 @@ class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
             for turn in list(self.turns.values()):
                 turn.fail("the agent sent a request that is too large to read")
 
-    def _launch(self) -> Launch:
+    def prepare(self) -> Launch:
         driver = self._driver
         driver.folders(None).create()
         for folder in (self._workspace, self.home.root):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         if driver.config.sandboxed:
             writable = {HOME: self.home.root} | ({WORKSPACE: self._workspace} if self.builtins else {})
-            self.enclosure = Sandbox(driver.name, driver.settings, writable)
+            self.enclosure = Sandbox(driver, writable)
         else:
-            self.enclosure = Loopback(driver.name, driver.settings)
+            self.enclosure = Loopback(driver)
         self.enclosure.routes[tool_server.PREFIX] = self.tools.handle
         values = self._values()
         for path, content in self.profile.filled_files(values).items():
@@ -180,10 +179,8 @@ class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
             text = fill(file.read_bytes().decode(errors="surrogateescape"), values)
             path = str(file.relative_to(driver.config.home or ""))
             self.home.restore(path, text.encode(errors="surrogateescape"), file.stat().st_mode & 0o700)
-        own = {name: fill(value.get_secret_value(), values) for name, value in driver.config.env.items()}
-        environment = (
-            inherited_environment() | {"HOME": self._home_path} | self.profile.filled_env(values) | own
-        )
+        environment = inherited_environment() | {"HOME": self._home_path} | self.profile.filled_env(values)
+        environment |= {name: fill(value, values) for name, value in driver.own_variables().items()}
         # It starts in its home, because some programs run what a file in their working folder tells them to.
         return Launch(driver.command(), environment, Path(self._home_path))
 

@@ -64,7 +64,7 @@ class AcpSession(RuntimeSession):
             await process.tools.until_listed()
 
     async def set_model(self, model: str) -> None:
-        self._process.check_model(model)
+        self._process.accept_model(model)
         self._model = model
 
     async def set_tools(self, tools: Sequence[Tool]) -> None:

@@ -5,121 +5,91 @@ import os
 import re
 import site
 import sys
-from functools import partial
+from abc import abstractmethod
 from pathlib import Path
 
-from turngate.drivers.base import Driver, Runtime
+from turngate.drivers.base import Driver, Runtime, check_provider
 from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.environment import Folders, child_environment, find_program, python_variables
-from turngate.drivers.jan.home import config_file, write_project
+from turngate.drivers.jan.home import CONFIG_PATH, config_text, project_file, write_project
 from turngate.drivers.jan.runtime import JanRuntime
-from turngate.protocol.errors import StartupError, TurngateError
+from turngate.protocol.models.provider_config import ProviderSet
 from turngate.rpc.process import Launch
-from turngate.settings import Catalog
 
 _QUIET = {"JAN_CLI_NO_UPDATE_CHECK": "1", "JAN_AGENT_ENABLE_TELEMETRY": "0", "OTEL_SDK_DISABLED": "true"}
 _NOT_FOR_JAN = {"context_window", "extra_body", "max_attempts", "max_output_tokens", "stream_timeout"}
 
 
-class _JanProtocolDriver(Driver):
-    """The sandbox is imported only where it is used, because its HTTP library is slow to load."""
+class JanProtocolDriver(Driver):
+    """For any program that speaks Jan's RPC. The sandbox is imported late, as its HTTP library is slow."""
+
+    providers_in_handshake = False
+
+    @abstractmethod
+    def launch(self, folders: Folders, cwd: Path, providers: ProviderSet) -> Launch:
+        """Write a process's settings. `cwd` and `providers` are as the process will see them."""
+
+    def program_folders(self) -> list[Path]:
+        """The folders that the program needs to read in a sandbox, besides its own."""
+        return []
+
+    def check(self) -> None:
+        super().check()
+        if self.config.sandboxed:
+            from turngate.drivers.enclosure import remove_temporary_folders
+            from turngate.drivers.sandbox.bubblewrap import check_sandbox
+
+            check_sandbox(self)
+            remove_temporary_folders(self)
+        self.check_models_at_start(self.preset_models())
+
+    def runtime(self, owner: str | None) -> Runtime:
+        if self.config.sandboxed:
+            from turngate.drivers.jan.sandboxed import SandboxedJanRuntime
+
+            return SandboxedJanRuntime(self, self.folders(owner))
+        return JanRuntime(self, self.folders(owner))
 
     async def erase(self, resume: str) -> None:
         """Takes the name of an owner's folders, which are all that these runtimes keep."""
         if re.fullmatch(r"owners/[0-9a-f]+", resume):
             await asyncio.to_thread(ConfinedFolder(self.folders(None).root / resume).remove)
 
-    def check(self) -> None:
-        if self.config.sandboxed:
-            from turngate.drivers.enclosure import remove_temporary_folders
-            from turngate.drivers.sandbox.bubblewrap import check_sandbox
 
-            check_sandbox(self.name, self.settings)
-            remove_temporary_folders(self.name, self.settings)
+class BuiltinDriver(JanProtocolDriver):
+    providers_in_handshake = True  # So no file ever holds a key.
 
+    def usual_command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "turngate.runtime", "--no-config"]
 
-class BuiltinDriver(_JanProtocolDriver):
-    """The built-in runtime gets its providers in the handshake, so no file ever holds a key."""
+    def launch(self, folders: Folders, cwd: Path, providers: ProviderSet) -> Launch:
+        return Launch(self.command(), child_environment(folders, python_variables()), cwd)
 
-    def check(self) -> None:
-        self._command()
-        super().check()
-
-    def runtime(self, owner: str | None) -> Runtime:
-        prepare = partial(self._prepare, folders := self.folders(owner))
-        if self.config.sandboxed:
-            from turngate.drivers.jan.sandboxed import SandboxedJanRuntime, proxied_providers
-
-            providers = proxied_providers(self.settings)
-            return SandboxedJanRuntime(
-                self.name, self.settings, folders, prepare, _python_folders(), providers
-            )
-        return JanRuntime(prepare, self.settings, self.config.builtins, Catalog(self.settings).export())
-
-    def _prepare(self, folders: Folders) -> Launch:
-        folders.create()
-        return Launch(self._command(), child_environment(folders, python_variables()), folders.workspace)
-
-    def _command(self) -> list[str]:
-        command = self.config.command or [sys.executable, "-P", "-m", "turngate.runtime", "--no-config"]
-        return find_program(command, f"install it, or correct runtimes.{self.name}.command")
+    def program_folders(self) -> list[Path]:
+        """Where this package and its libraries may be, besides the interpreter's own environment."""
+        search_path = python_variables().get("PYTHONPATH", "").split(os.pathsep)
+        libraries = map(Path, filter(None, [*search_path, site.getusersitepackages()]))
+        return [folder for folder in (Path(__file__).parents[2], *libraries) if folder.is_dir()]
 
 
-class JanDriver(_JanProtocolDriver):
-    def check(self) -> None:
-        self._command()
-        super().check()
-        try:
-            for model in self.preset_models():
-                self._check_model(model)
-        except TurngateError as error:
-            raise StartupError(error.detail) from None
-
-    def runtime(self, owner: str | None) -> Runtime:
-        folders = self.folders(owner)
-        if self.config.sandboxed:
-            from turngate.drivers.jan.sandboxed import SandboxedJanRuntime, write_home
-
-            def prepare_sandboxed() -> Launch:
-                write_home(folders, self.settings, self.config.builtins)
-                return Launch(self._command(), child_environment(folders, _QUIET), folders.workspace)
-
-            return SandboxedJanRuntime(
-                self.name, self.settings, folders, prepare_sandboxed, [], None, self._check_model
-            )
-        prepare = partial(self._prepare, folders)
-        return JanRuntime(prepare, self.settings, self.config.builtins, check_model=self._check_model)
-
-    def _prepare(self, folders: Folders) -> Launch:
-        folders.create()
-        write_project(folders, self.config.builtins)
-        environment = child_environment(folders, _QUIET)
-        return Launch(self._command(), environment, folders.workspace, config_file(folders, self.settings))
-
-    def _command(self) -> list[str]:
-        setting = f"runtimes.{self.name}.command"
-        if self.config.command is not None:
-            return find_program(self.config.command, f"install it, or correct {setting}")
+class JanDriver(JanProtocolDriver):
+    def usual_command(self) -> list[str]:
         program = os.environ.get("JAN_BIN", "").strip() or "jan"
-        advice = f"install Jan's agent CLI, or name it in JAN_BIN or {setting}"
+        advice = f"install Jan's agent CLI, or name it in JAN_BIN or runtimes.{self.name}.command"
         return find_program([program, "cli", "agent", "rpc"], advice)
 
-    def _check_model(self, model: str) -> None:
-        """Refuse a model whose provider has a limit that Jan would ignore."""
+    def launch(self, folders: Folders, cwd: Path, providers: ProviderSet) -> Launch:
+        """Jan takes a provider's key only from its `config.toml`. In a sandbox, that key is the proxy's."""
+        config, environment = config_text(self.catalog, providers), child_environment(folders, _QUIET)
+        if not self.config.sandboxed:
+            write_project(folders, self.config.builtins)
+            return Launch(self.command(), environment, cwd, key_files={folders.home / CONFIG_PATH: config})
+        # Jan's shell may have left links in its home, which must not lead these files elsewhere.
+        for path, text in (project_file(cwd, self.config.builtins), (CONFIG_PATH, config)):
+            ConfinedFolder(folders.home).restore(path, text.encode())
+        return Launch(self.command(), environment, cwd)
+
+    def check_model(self, model: str) -> None:
         name = model.partition("/")[0]
-        provider = self.settings.providers.get(name)
-        if provider and (ignored := provider.unsupported(_NOT_FOR_JAN)):
-            named = ", ".join(f"providers.{name}.{key}" for key in ignored)
-            raise TurngateError(
-                "unsupported", f"Jan cannot apply {named}; remove that, or give Jan a provider without it"
-            )
-
-
-def _python_folders() -> list[Path]:
-    """Where this package and its libraries may be, besides the interpreter's own environment."""
-    search_path = python_variables().get("PYTHONPATH", "").split(os.pathsep)
-    folders = [
-        Path(__file__).parents[2],
-        *map(Path, filter(None, [*search_path, site.getusersitepackages()])),
-    ]
-    return [folder for folder in folders if folder.is_dir()]
+        if provider := self.settings.providers.get(name):
+            check_provider("Jan", name, provider, _NOT_FOR_JAN)

@@ -10,21 +10,15 @@ from turngate.drivers.environment import Folders, write_private
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.protocol.models.provider_config import ProviderSet
 from turngate.protocol.tools import BUILTIN_TOOLS
-from turngate.settings import Catalog, Settings
+from turngate.settings import Catalog
 
 CONFIG_PATH = ".jan/config.toml"
 
 _DENIED_TOOLS = (*BUILTIN_TOOLS, "bash", "create_subagent")
 
 
-def config_file(folders: Folders, settings: Settings) -> dict[Path, str]:
-    """Return the path and text of `config.toml`. Jan has no other way to take a provider's key."""
-    return {folders.home / CONFIG_PATH: config_text(settings, Catalog(settings).export())}
-
-
-def config_text(settings: Settings, reached: ProviderSet) -> str:
+def config_text(catalog: Catalog, reached: ProviderSet) -> str:
     """`reached` has each provider's address, key and headers."""
-    catalog = Catalog(settings)
     routes = [catalog.route(model) for model in catalog.listed]
     providers: dict[str, dict[str, Any]] = {}
     for name, provider in catalog.providers.items():

@@ -2,20 +2,22 @@
 
 import logging
 import re
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from turngate.drivers.base import DELTA_TAGS, Capabilities, RuntimeSession, SessionSpec
+from turngate.drivers.environment import Folders
 from turngate.drivers.jan.session import JanSession
 from turngate.drivers.jan.turn import JanTurn, Notification
 from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.protocol.models.provider_config import ProviderSet
 from turngate.rpc.process import Launch
-from turngate.settings import Settings
 from turngate.version import __version__
+
+if TYPE_CHECKING:
+    from turngate.drivers.jan.driver import JanProtocolDriver
 
 log = logging.getLogger(__name__)
 
@@ -38,18 +40,17 @@ class JanRuntime(RpcRuntime[Notification, JanTurn]):
     protocol = f"Jan's RPC, version {PROTOCOL_VERSION},"
     params_type = Notification
 
-    def __init__(
-        self,
-        prepare: Callable[[], Launch],
-        settings: Settings,
-        builtins: bool,
-        providers: ProviderSet | None = None,
-        check_model: Callable[[str], None] = lambda model: None,
-    ) -> None:
-        super().__init__(prepare, settings)
-        self._builtins = builtins
-        self._providers = providers
-        self._check_model = check_model
+    def __init__(self, driver: "JanProtocolDriver", folders: Folders) -> None:
+        super().__init__(driver)
+        self._driver = driver
+        self._folders = folders
+        self._workspace = folders.workspace
+        self._providers = driver.catalog.export()
+        """This and `_workspace` are as the process sees them."""
+
+    def prepare(self) -> Launch:
+        self._folders.create()
+        return self._driver.launch(self._folders, self._workspace, self._providers)
 
     async def handshake(self) -> Capabilities:
         params = {
@@ -59,7 +60,7 @@ class JanRuntime(RpcRuntime[Notification, JanTurn]):
                 "history": True,
                 "checksArguments": True,
                 "keepsInput": True,
-                "providers": self._providers,
+                "providers": self._providers if self._driver.providers_in_handshake else None,
             },
         }
         result = msgspec.convert(await self.peer.handshake("initialize", params), _InitializeResult)
@@ -69,8 +70,8 @@ class JanRuntime(RpcRuntime[Notification, JanTurn]):
         return result.capabilities
 
     async def open(self, spec: SessionSpec) -> RuntimeSession:
-        session = JanSession(self, self._check_model)
-        await session.open(spec, self._builtins)
+        session = JanSession(self)
+        await session.open(spec)
         return session
 
     def notification(self, method: str, params: Notification) -> None:

@@ -1,15 +1,13 @@
 """A process of Jan's protocol in a sandbox. It has no provider's key, and uses the model proxy."""
 
 import secrets
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.environment import Folders
-from turngate.drivers.jan.home import CONFIG_PATH, config_text, project_file
+from turngate.drivers.jan.driver import JanProtocolDriver
 from turngate.drivers.jan.runtime import JanRuntime
 from turngate.drivers.jan.turn import JanTurn
 from turngate.drivers.model_call import ModelCall
@@ -20,62 +18,32 @@ from turngate.protocol.models.provider_config import ProviderSet
 from turngate.rpc.process import Launch
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Endpoint
-from turngate.settings import Catalog, Settings
+from turngate.settings import Catalog
 
 _KEY = secrets.token_hex(24)
 """One user's processes read the same file, so they share a key. Each can reach only its own proxy."""
 
 
-def proxied_providers(settings: Settings) -> ProviderSet:
-    """The providers as a sandbox sees them."""
-    catalog = Catalog(settings)
-    exported = catalog.export()
-    providers = {
-        name: msgspec.structs.replace(
-            config,
-            base_url=Sandbox.url + Sandbox.model_path(name, catalog.providers[name]),
-            api_key=_KEY,
-            headers={},
-        )
-        for name, config in exported.providers.items()
-    }
-    return ProviderSet(exported.default_model, providers)
-
-
-def write_home(folders: Folders, settings: Settings, builtins: bool) -> None:
-    """Jan's shell may have left links in its home, which must not lead these files elsewhere."""
-    folders.create()
-    project = project_file(Path(WORKSPACE), builtins)
-    for path, text in (project, (CONFIG_PATH, config_text(settings, proxied_providers(settings)))):
-        ConfinedFolder(folders.home).restore(path, text.encode())
-
-
 class SandboxedJanRuntime(JanRuntime):
-    def __init__(
-        self,
-        name: str,
-        settings: Settings,
-        folders: Folders,
-        prepare: Callable[[], Launch],
-        readable: list[Path],
-        providers: ProviderSet | None = None,
-        check_model: Callable[[str], None] = lambda model: None,
-    ) -> None:
-        def enclose() -> Launch:
-            launch = prepare()
-            writable = {HOME: folders.home, WORKSPACE: folders.workspace}
-            self.enclosure = Sandbox(name, settings, writable, readable)
-            self.enclosure.proxy.key = _KEY
-            self._home = str(folders.home), folders.home.stat()
-            return replace(launch, env={**launch.env, "HOME": HOME}, cwd=Path(WORKSPACE))
+    """It is also its proxy's `ModelUser`, for all of its turns."""
 
-        def allow_model(model: str) -> None:
-            check_model(model)
-            self._models.add(model)
+    def __init__(self, driver: JanProtocolDriver, folders: Folders) -> None:
+        super().__init__(driver, folders)
+        self._endpoints = RuntimeConfig(self._providers)
+        self._providers, self._workspace = _through_proxy(driver.catalog), Path(WORKSPACE)
+        self._allowed_models = set(driver.catalog.listed)
 
-        super().__init__(enclose, settings, settings.runtimes[name].builtins, providers, allow_model)
-        catalog = Catalog(settings)
-        self._endpoints, self._models = RuntimeConfig(catalog.export()), set(catalog.listed)
+    def prepare(self) -> Launch:
+        launch, home = super().prepare(), self._folders.home
+        writable = {HOME: home, WORKSPACE: self._folders.workspace}
+        self.enclosure = Sandbox(self._driver, writable, self._driver.program_folders())
+        self.enclosure.proxy.key = _KEY
+        self._home = str(home), home.stat()
+        return replace(launch, env={**launch.env, "HOME": HOME})
+
+    def accept_model(self, model: str) -> None:
+        super().accept_model(model)
+        self._allowed_models.add(model)
 
     def attach(self, session_id: str, turn: JanTurn) -> None:
         super().attach(session_id, turn)
@@ -89,12 +57,9 @@ class SandboxedJanRuntime(JanRuntime):
 
     def endpoint_for(self, provider: str, model: str) -> Endpoint | None:
         named = f"{provider}/{model}"
-        known = provider in self._endpoints.provider_set.providers and model
-        return (
-            self._endpoints.endpoint(named)
-            if known and (named in self._models or not self._metered)
-            else None
-        )
+        known = model and provider in self._providers.providers
+        allowed = named in self._allowed_models or not self._metered
+        return self._endpoints.endpoint(named) if known and allowed else None
 
     def on_model_request(self, call: ModelCall) -> None:
         self._report(events.ProxiedRequest())
@@ -110,3 +75,12 @@ class SandboxedJanRuntime(JanRuntime):
     def _report(self, event: events.Event) -> None:
         for turn in list(self.turns.values()) if self._metered else ():
             turn.sink.event(events.tag_of(type(event)), encode(event))
+
+
+def _through_proxy(catalog: Catalog) -> ProviderSet:
+    """The providers as a sandbox sees them."""
+    providers = {}
+    for name, config in catalog.export().providers.items():
+        url = Sandbox.url + Sandbox.model_path(name, catalog.providers[name])
+        providers[name] = msgspec.structs.replace(config, base_url=url, api_key=_KEY, headers={})
+    return ProviderSet(catalog.default_model, providers)

@@ -30,23 +30,20 @@ class _StartResult(msgspec.Struct, rename="camel"):
 class JanSession(RuntimeSession):
     _id: str
 
-    def __init__(
-        self, runtime: RpcRuntime[Notification, JanTurn], check_model: Callable[[str], None]
-    ) -> None:
+    def __init__(self, runtime: RpcRuntime[Notification, JanTurn]) -> None:
         self._runtime = runtime
-        self._check_model = check_model
         self._tools: Sequence[Tool] = ()
         self._turn: JanTurn | None = None
 
-    async def open(self, spec: SessionSpec, builtins: bool) -> None:
-        self._check_model(spec.model)
+    async def open(self, spec: SessionSpec) -> None:
+        self._runtime.accept_model(spec.model)
         if spec.history and not self._runtime.capabilities.history:
             raise TurngateError("unsupported", "this runtime cannot load a history")
         params = {
             "cwd": str(self._runtime.cwd),
             "model": spec.model,
             "ephemeral": True,
-            "builtins": builtins,
+            "builtins": self._runtime.builtins,
             "subagents": spec.subagents,
             "permissions": "host",
             "tools": [tool.for_runtime() for tool in spec.tools],
@@ -68,7 +65,7 @@ class JanSession(RuntimeSession):
             raise
 
     async def set_model(self, model: str) -> None:
-        self._check_model(model)
+        self._runtime.accept_model(model)
         await self._request("session/model/set", model=model)
 
     async def set_tools(self, tools: Sequence[Tool]) -> None:
@@ -80,7 +77,6 @@ class JanSession(RuntimeSession):
 
     async def close(self) -> None:
         closed = asyncio.Event()
-
         archive = partial(self._archive, self._id, closed.set)
         if self._turn is None:
             archive()

@@ -1,5 +1,6 @@
 """The gateway's providers in Oda's form."""
 
+from turngate.drivers.base import check_provider
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
@@ -35,11 +36,7 @@ class Routes:
         chosen = self._catalog.route(model)
         provider = self._catalog.providers[chosen.provider]
         # Oda takes headers only in a file, where no secret may stand.
-        if ignored := provider.unsupported({"extra_body", "headers"}):
-            named = ", ".join(f"providers.{chosen.provider}.{key}" for key in ignored)
-            raise TurngateError(
-                "unsupported", f"Oda cannot apply {named}; remove that, or give Oda a provider without it"
-            )
+        check_provider("Oda", chosen.provider, provider, {"extra_body", "headers"})
         if provider.api != "openai" and self._level != self._effort:
             levels = ", ".join(_EFFORT_LEVELS)
             raise TurngateError(

@@ -4,17 +4,19 @@ import asyncio
 import contextlib
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from turngate.drivers.base import Capabilities
-from turngate.drivers.oda.files import OdaFiles
-from turngate.drivers.oda.routes import PROBE_ROUTE, Routes
+from turngate.drivers.oda.routes import PROBE_ROUTE
 from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.rpc.peer import MIN_HANDSHAKE_TIMEOUT, RequestId
 from turngate.rpc.process import Launch
-from turngate.settings import Settings
+
+if TYPE_CHECKING:
+    from turngate.drivers.oda.driver import OdaDriver
 
 CWD = "/"
 """What Oda takes for the working directory. It names the sessions' folder, so it must never change."""
@@ -54,15 +56,17 @@ class OdaRuntime(RpcRuntime[JsonObject, OdaTurnListener]):
     params_type = JsonObject
     shutdown_method = "shutdown"  # Oda loses a partial answer if its stdin just closes.
 
-    def __init__(
-        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: OdaFiles
-    ) -> None:
-        super().__init__(prepare, settings)
-        self.routes = routes
-        self.files = files
+    def __init__(self, driver: "OdaDriver") -> None:
+        super().__init__(driver)
+        self.routes = driver.routes
+        self.files = driver.files
+        self._driver = driver
         self._became_idle: dict[str, asyncio.Event] = {}
         """For each conversation that `prompt` has made busy."""
         self._running: set[str] = set()
+
+    def prepare(self) -> Launch:
+        return self._driver.launch()
 
     async def initialize(self, route: JsonObject) -> None:
         """Choose the model of the sessions that Oda creates or resumes from now on."""

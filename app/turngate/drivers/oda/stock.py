@@ -7,11 +7,10 @@ also has `session/resume`, sessions are restored from its files.
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec, TurnSink
 from turngate.drivers.oda.blocks import to_blocks
-from turngate.drivers.oda.files import OdaFiles
-from turngate.drivers.oda.routes import Routes
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.session import OdaSession
 from turngate.drivers.oda.turn import OdaTurn
@@ -21,17 +20,16 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.rpc.peer import RpcError
-from turngate.rpc.process import Launch
-from turngate.settings import Settings
+
+if TYPE_CHECKING:
+    from turngate.drivers.oda.driver import OdaDriver
 
 _MISSING = ("ephemeral", "live_tokens", "tools", "interrupt", "model_change", "system_prompt", "subagents")
 
 
 class StockRuntime(OdaRuntime):
-    def __init__(
-        self, prepare: Callable[[], Launch], settings: Settings, routes: Routes, files: OdaFiles
-    ) -> None:
-        super().__init__(prepare, settings, routes, files)
+    def __init__(self, driver: "OdaDriver") -> None:
+        super().__init__(driver)
         self.route_lock = asyncio.Lock()
         """Held from an `initialize` until the session that needs its model exists."""
         self.open_tokens: set[str] = set()

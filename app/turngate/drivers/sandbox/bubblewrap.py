@@ -11,6 +11,7 @@ from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
+from turngate.drivers.base import Driver
 from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.enclosure import Enclosure
 from turngate.drivers.environment import NETWORK_VARIABLES
@@ -18,7 +19,6 @@ from turngate.drivers.sandbox.mounts import PYTHON, mount_arguments
 from turngate.drivers.sandbox.watch import watch_disk, watch_processes
 from turngate.protocol.errors import StartupError
 from turngate.rpc.process import Launch
-from turngate.settings import Settings
 
 PORT = 20417
 """The one port of a sandbox's own loopback that leads anywhere."""
@@ -31,12 +31,13 @@ _ISOLATION = (
 )
 
 
-def check_sandbox(name: str, settings: Settings) -> None:
+def check_sandbox(driver: Driver) -> None:
     """Start an empty sandbox. Raises `StartupError` with the reason that it cannot, and what to do."""
-    for folder in settings.runtimes[name].mounts:
+    name, data_dir = driver.name, driver.settings.data_dir.resolve()
+    for folder in driver.config.mounts:
         if not folder.exists():
             raise StartupError(f"runtimes.{name}.mounts: {folder} does not exist")
-        if folder.resolve().is_relative_to(settings.data_dir.resolve()) or folder.resolve() == Path("/"):
+        if folder.resolve().is_relative_to(data_dir) or folder.resolve() == Path("/"):
             raise StartupError(f"runtimes.{name}.mounts: {folder} would show the gateway's own files")
     otherwise = f"or set runtimes.{name}.sandbox = false, with which only the operator may use a shell"
     if sys.platform != "linux":
@@ -64,37 +65,31 @@ def check_sandbox(name: str, settings: Settings) -> None:
 class Sandbox(Enclosure):
     url = f"http://127.0.0.1:{PORT}"
 
-    def __init__(
-        self, name: str, settings: Settings, writable: Mapping[str, Path], readable: Sequence[Path] = ()
-    ) -> None:
+    def __init__(self, driver: Driver, writable: Mapping[str, Path], readable: Sequence[Path] = ()) -> None:
         """`writable` maps a path inside to its folder outside."""
-        super().__init__(name, settings)
+        super().__init__(driver)
         self.folders = {inside: ConfinedFolder(folder) for inside, folder in writable.items()}
         """Whoever moves one of them must change its `root`."""
-        self._settings = settings
-        self._config = settings.runtimes[name]
-        self._readable = [*map(Path.absolute, self._config.mounts), *readable]
+        self._limits = driver.settings.limits
+        self._readable = [*map(Path.absolute, driver.config.mounts), *readable]
+        self._hidden = [driver.settings.data_dir, *driver.config.secret_files]
         self._channel, self._their_end = socket.socketpair()
 
     def wrap(self, launch: Launch) -> Launch:
         """The launch's `cwd` is a path inside."""
-        settings, limits, channel = self._settings, self._settings.limits, self._their_end.fileno()
-        writable = {inside: folder.root for inside, folder in self.folders.items()} | {
-            "/tmp": self.temporary.root
-        }
-        mounts = mount_arguments(
-            launch.command, self._readable, [settings.data_dir, *self._config.secret_files], writable
-        )
+        limits, channel = self._limits, self._their_end.fileno()
+        writable = {inside: folder.root for inside, folder in self.folders.items()}
+        writable["/tmp"] = self.temporary.root
+        mounts = mount_arguments(launch.command, self._readable, self._hidden, writable)
         source = (resources.files(__package__) / "entry.py").read_text(encoding="utf-8")
         # The kernel's limit on processes is higher than ours, so that the turn's error can name the cause.
         numbers = channel, PORT, 2 * limits.sandbox_processes, limits.sandbox_disk_bytes
         entry = [PYTHON, "-I", "-S", "-c", source, *map(str, numbers)]
         bubblewrap = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *mounts, "--chdir", str(launch.cwd)]
         env = {name: value for name, value in launch.env.items() if name not in NETWORK_VARIABLES}
+        env["TMPDIR"] = "/tmp"
         command = [*bubblewrap, "--", *entry, *launch.command]
-        return replace(
-            launch, command=command, env=env | {"TMPDIR": "/tmp"}, cwd=Path("/"), pass_fds=[channel]
-        )
+        return replace(launch, command=command, env=env, cwd=Path("/"), pass_fds=[channel])
 
     def start(self, kill: Callable[[str], None]) -> None:
         self._their_end.close()
@@ -117,7 +112,7 @@ class Sandbox(Enclosure):
         listener, proc = descriptors
         os.set_inheritable(listener, False)
         os.set_inheritable(proc, False)
-        limits = self._settings.limits
+        limits = self._limits
         watches = [
             asyncio.create_task(watch_processes(proc, limits)),
             asyncio.create_task(watch_disk(self, [*self.folders.values()], limits.sandbox_disk_bytes)),

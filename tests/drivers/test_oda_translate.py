@@ -2,7 +2,8 @@
 
 import pytest
 
-from turngate.drivers.oda.translate import Failure, Translator
+from turngate.drivers.oda.translate import Translator
+from turngate.drivers.translated_turn import TurnFailure
 
 
 @pytest.mark.parametrize(
@@ -16,4 +17,4 @@ from turngate.drivers.oda.translate import Failure, Translator
 def test_an_aborted_turn_gives_its_kind_and_a_hooks_reason(cause, shown):
     translator = Translator(print, None)
     translator.event("turn/end", {"reason": {"kind": "aborted", "reason": cause}})
-    assert translator.failure == Failure(f"the runtime aborted the turn ({shown})")
+    assert translator.failure == TurnFailure(f"the runtime aborted the turn ({shown})")

@@ -89,7 +89,7 @@ class AcpSession(RuntimeSession):
 
     def steer(self, text: str) -> None:
         if self._turn:
-            self._turn.follow_with(text)
+            self._turn.steer(text)
 
     def interrupt(self) -> None:
         if self._turn:

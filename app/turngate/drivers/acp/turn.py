@@ -14,70 +14,57 @@ from turngate.drivers.acp.content import message_blocks
 from turngate.drivers.acp.process import AgentProcess, describe
 from turngate.drivers.base import TurnSink
 from turngate.drivers.model_call import ModelCall
+from turngate.drivers.translated_turn import TranslatedTurn, TurnFailure
 from turngate.protocol import events
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject
 from turngate.rpc.peer import Failure, RequestId
 from turngate.runtime.providers.base import Endpoint
-from turngate.runtime.providers.errors import ProviderError
 
 _TEXT_EVENTS = {"agent_message_chunk": events.Token, "agent_thought_chunk": events.Reasoning}
 _STOP_REASONS = {"end_turn": "stop", "cancelled": "stop", "max_tokens": "length", "refusal": "content_filter"}
 
 
-class AcpTurn:
+class AcpTurn(TranslatedTurn):
     def __init__(self, process: AgentProcess, session_id: str, sink: TurnSink) -> None:
-        self.over = asyncio.Event()
-        self.calls = Calls(process, self._emit)
-        self._process, self._session_id = process, session_id
-        self._sink: TurnSink | None = sink
+        super().__init__(process, session_id, sink)
+        self.calls = Calls(process, self._emit_in_round)
+        self._process = process
         self._round = 0
         self._round_is_over = True
         self._open_calls: set[str] = set()
         self._follow_ups: list[str] = []
         self._last_request: ModelCall | None = None
         """The agent's own latest model request. Once one was a step, any other kind is ignored."""
-        self._failures = 0
-        self._failure: ProviderError | None = None
-        self._deadline: asyncio.TimerHandle | None = None
-        """Set once the turn is being stopped."""
+        self._failed_requests = 0
+        """How many of them have failed in a row."""
+        self._stop_deadline: asyncio.TimerHandle | None = None
 
-    def start(self, content: Content) -> None:
-        process = self._process
-        if not process.alive:
-            asyncio.get_running_loop().call_soon(self.on_lost, "the agent is gone")
-            return
-        process.attach(self._session_id, self)
-        process.enclosure.proxy.attach(self)
-        process.tools.run_call = self.calls.run_host_tool
-        self._prompt(content)
-
-    def follow_with(self, text: str) -> None:
+    def steer(self, text: str) -> None:
         """A busy agent takes no prompt, so this waits until it has answered the last one."""
         self._follow_ups.append(text)
 
-    def stop(self) -> None:
-        process = self._process
-        if self._deadline or self.over.is_set():
-            return
+    def _begin(self, content: Content) -> None:
+        self._process.enclosure.proxy.attach(self)
+        self._process.tools.run_call = self.calls.run_host_tool
+        self._prompt(content)
+
+    def _cancel(self) -> None:
+        process, loop = self._process, asyncio.get_running_loop()
         reason = "the agent did not stop in time"
-        self._deadline = asyncio.get_running_loop().call_later(
-            process.rpc_timeout, process.peer.abandon, reason
-        )
+        self._stop_deadline = loop.call_later(process.rpc_timeout, process.peer.abandon, reason)
         process.tools.run_call = None
         with contextlib.suppress(TurngateError):
             process.peer.notify(AGENT_METHODS["session_cancel"], {"sessionId": self._session_id})
         self.calls.cancel_permissions()
 
-    def fail(self, message: str, retryable: bool = False) -> None:
-        if not self._deadline:
-            self._failure = ProviderError(message, "transient" if retryable else "fatal")
-            self.stop()
-
-    def discard(self) -> None:
-        self._sink = None
-        self.stop()
+    def _release(self) -> None:
+        self._process.tools.run_call = None
+        self._process.enclosure.proxy.detach()
+        self.calls.end()
+        if self._stop_deadline:
+            self._stop_deadline.cancel()
 
     # From the process
 
@@ -87,7 +74,7 @@ class AcpTurn:
         if event_type := _TEXT_EVENTS.get(str(kind)):
             text = update["content"].get("text") if isinstance(update.get("content"), dict) else None
             if text and isinstance(text, str) and not self._is_noise(text):
-                self._emit(event_type(text))
+                self._emit_in_round(event_type(text))
             return
         if self.calls.passed_limit:
             return
@@ -101,23 +88,18 @@ class AcpTurn:
         self._check_limits()
 
     def on_permission(self, request_id: RequestId, request: schema.RequestPermissionRequest) -> None:
-        if self._deadline:
+        if self._stopping:
             self._process.answer_permission(request_id, None)
         else:
             self.calls.on_permission(request_id, request)
             self._check_limits()
 
-    def on_lost(self, reason: str) -> None:
-        if sink := self._close():
-            sink.lost(reason)
-
     # From the model proxy
 
     def endpoint_for(self, provider: str, model: str) -> Endpoint | None:
         """Whichever model the agent names, it gets the session's."""
-        endpoint = self._process.endpoint
         unwanted = model != self._process.told_model and model in self._process.profile.unwanted_models
-        return None if unwanted or self._deadline else endpoint
+        return None if unwanted or self._stopping else self._process.endpoint
 
     def on_model_request(self, call: ModelCall) -> None:
         last = self._last_request
@@ -126,18 +108,18 @@ class AcpTurn:
             if call.is_step and not self._open_calls:  # Otherwise it is a subagent's, or a command's.
                 self.calls.announced.clear()
             retry_of_cut_answer = last and last.failure and last.response.started
-            if retry_of_cut_answer and self._sink and not (self._round_is_over or self._open_calls):
-                self._sink.rewind()
-        self._send(events.ProxiedRequest())
+            if retry_of_cut_answer and not (self._round_is_over or self._open_calls):
+                self._rewind()
+        self._emit(events.ProxiedRequest())
 
     def on_model_answer(self, call: ModelCall) -> None:
         used = call.usage()
-        self._send(used)
+        self._emit(used)
         if used.usage.total_tokens and not used.estimated:
-            self._send(events.TurnUsage(used.usage))
+            self._emit(events.TurnUsage(used.usage))
         if call is self._last_request:
-            self._failures = self._failures + 1 if call.failure else 0
-            if call.failure and self._failures >= call.endpoint.max_attempts:
+            self._failed_requests = self._failed_requests + 1 if call.failure else 0
+            if call.failure and self._failed_requests >= call.endpoint.max_attempts:
                 self.fail(call.failure.message, call.failure.retryable)
 
     def _check_limits(self) -> None:
@@ -157,56 +139,30 @@ class AcpTurn:
     def _on_reply(self, result: Any, error: Failure | None) -> None:
         if self.over.is_set():
             return
-        last, stopped = self._last_request, self._deadline is not None
-        # Some agents end the turn as usual after a model request has failed.
-        failure = self._failure or (None if stopped else last and last.failure)
-        if error and not (failure or stopped):
-            retryable = isinstance(error, TurngateError) and error.retryable
-            failure = ProviderError(
-                f"the agent failed: {describe(error)}", "transient" if retryable else "fatal"
-            )
-        if self._follow_ups and not (failure or stopped):
-            texts, self._follow_ups, self._round_is_over = self._follow_ups, [], True
-            self._prompt("\n".join(texts))
-            return
-        if failure and (last or self._round):
-            self._send(events.Error("error", failure.message))
-        elif not (failure or stopped):
-            reason = str(result.get("stopReason")) if isinstance(result, dict) else "end_turn"
-            seen = last.response.finish_reason if last else None
-            word = seen if seen in ("length", "content_filter") else _STOP_REASONS.get(reason, reason)
-            self._send(events.Done(word, None))
-        if (sink := self._close()) and failure:
-            sink.ended("error", failure.message, failure.retryable)
-        elif sink:
-            sink.ended("interrupted" if stopped else "completed")
+        last = self._last_request
+        if not self._stopping:
+            if last and last.failure:  # Some agents end the turn as usual after a model request has failed.
+                self._failure = TurnFailure(last.failure.message, last.failure.retryable)
+            elif error:
+                retryable = isinstance(error, TurngateError) and error.retryable
+                self._failure = TurnFailure(f"the agent failed: {describe(error)}", retryable)
+            elif self._follow_ups:
+                texts, self._follow_ups, self._round_is_over = self._follow_ups, [], True
+                self._prompt("\n".join(texts))
+                return
+        reason = str(result.get("stopReason")) if isinstance(result, dict) else "end_turn"
+        seen = last.response.finish_reason if last else None
+        word = seen if seen in ("length", "content_filter") else _STOP_REASONS.get(reason, reason)
+        self._end(events.Done(word, None), began=bool(last or self._round))
 
-    def _emit(self, event: events.Event) -> None:
+    def _emit_in_round(self, event: events.Event) -> None:
         """ACP has no rounds. One begins with whatever follows the results of all earlier calls."""
         if isinstance(event, events.ToolResult):
             self._open_calls.discard(event.id)
             self._round_is_over = not self._open_calls
         elif self._round_is_over and isinstance(event, events.Token | events.Reasoning | events.ToolCall):
             self._round, self._round_is_over = self._round + 1, False
-            self._send(events.Step(self._round, 0))
+            self._emit(events.Step(self._round, 0))
         if isinstance(event, events.ToolCall):
             self._open_calls.add(event.id)
-        self._send(event)
-
-    def _send(self, event: events.Event) -> None:
-        if self._sink:
-            self._sink.event(events.tag_of(type(event)), encode(event))
-
-    def _close(self) -> TurnSink | None:
-        """Mark the turn as over, and return the sink if it has yet to be told."""
-        process = self._process
-        if not self.over.is_set():
-            self.over.set()
-            process.detach(self._session_id)
-            process.tools.run_call = None
-            process.enclosure.proxy.detach()
-            self.calls.end()
-        if self._deadline:
-            self._deadline.cancel()
-        sink, self._sink = self._sink, None
-        return sink
+        self._emit(event)

@@ -14,6 +14,7 @@ from turngate.drivers.oda.blocks import has_image, to_blocks
 from turngate.drivers.oda.runtime import OdaRuntime
 from turngate.drivers.oda.translate import Translator
 from turngate.drivers.oda.turn import OdaTurn
+from turngate.protocol import events
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Answer, Tool
@@ -30,11 +31,11 @@ class PluginTurn(OdaTurn):
     def __init__(
         self, runtime: OdaRuntime, token: str, sink: TurnSink, tools: Sequence[Tool], own: Collection[str]
     ) -> None:
+        super().__init__(runtime, token, sink)
         self._tools = {tool.advertised: tool for tool in tools}
-        self._expected = {*self._tools, *own}
-        super().__init__(runtime, token, sink, self._expected)
+        self._expected_tools = {*self._tools, *own}
         self._translators = {token: self._main}
-        self._subagents: dict[str, JsonObject] = {}
+        self._subagents: dict[str, tuple[str, str]] = {}
         """The `run_id` and `name` of each running subagent, by its session id."""
         self._calls: dict[str, _OpenCall] = {}
         self._deferred: list[Callable[[], None]] | None = []
@@ -44,7 +45,7 @@ class PluginTurn(OdaTurn):
     def expect_tools(self, tools: Sequence[Tool]) -> None:
         """The earlier ones stay known, because a round that was offered them may be under way."""
         self._tools |= {tool.advertised: tool for tool in tools}
-        self._expected.update(self._tools)
+        self._expected_tools.update(self._tools)
 
     def steer(self, text: str) -> None:
         self._after_prompt(partial(self._send_input, "turngate/steer", to_blocks(text, "input")))
@@ -74,35 +75,35 @@ class PluginTurn(OdaTurn):
                 if event["type"] == "tool/result":
                     self._end_upload((agent, event["data"]["message"]["toolCallId"]))
                 self._on_event(translator, event)
-            case "session.status" if agent == self._token and params["status"] == "idle":
+            case "session.status" if agent == self._session_id and params["status"] == "idle":
                 if self._subagents and not self._stopping:
-                    self._emit({"type": "parked"})
+                    self._emit(events.Parked())
             case "turngate.dispatched":
                 self._begin_subagent(agent, params["name"], params["task"])
             case "subagent.finished" if translator:
                 error = translator.failure.message if translator.failure else params["stopReason"]
-                outcome = {} if params["status"] == "ok" else {"error": error}
                 del self._translators[agent]
-                self._emit({"type": "subagent_end", **self._subagents.pop(agent), **outcome})
+                run_id, name = self._subagents.pop(agent)
+                self._emit(events.SubagentEnd(run_id, name, None if params["status"] == "ok" else error))
 
     def on_tool_call(self, request_id: RequestId, params: JsonObject) -> None:
         if self._stopping:
             return  # The cancel that is on its way ends the call.
-        agent, tool = params["sessionId"], self._tools[params["name"]]
-        self._calls[str(request_id)] = _OpenCall(request_id, agent, params["callId"])
-        request = {"type": "tool_request", "request_id": str(request_id), "call_id": params["callId"]}
-        run = {"run_id": self._subagents[agent]["run_id"]} if agent in self._subagents else {}
-        args = self._translators.get(agent, self._main).exact_arguments(params["callId"], params["args"])
-        self._emit({**request, "tool_name": tool.name, "args": args, **run})
+        agent, call_id, tool = params["sessionId"], params["callId"], self._tools[params["name"]]
+        self._calls[str(request_id)] = _OpenCall(request_id, agent, call_id)
+        run_id = self._subagents[agent][0] if agent in self._subagents else None
+        args = self._translators.get(agent, self._main).exact_arguments(call_id, params["args"])
+        self._emit(events.ToolRequest(str(request_id), tool.name, args, run_id, call_id))
 
     def _begin_subagent(self, agent: str, name: str, task: str) -> None:
-        label = self._subagents[agent] = {"run_id": f"sub-{name}-{agent.partition('.')[2]}", "name": name}
+        run_id = f"sub-{name}-{agent.partition('.')[2]}"
+        self._subagents[agent] = run_id, name
         # A subagent's text is sent in whole messages. If it streamed, a retry would need a rewind, which
         # would discard the parent's text too.
         self._translators[agent] = Translator(
-            lambda event: self._emit({"type": "subagent", **label, "event": event}), rewind=None
+            lambda event: self._emit(events.Subagent(run_id, name, event)), rewind=None
         )
-        self._emit({"type": "subagent_start", **label, "task": task})
+        self._emit(events.SubagentStart(run_id, name, task))
 
     def _send_prompt(self, blocks: list[JsonObject]) -> None:
         self._send_input("session/prompt", blocks)
@@ -130,7 +131,7 @@ class PluginTurn(OdaTurn):
     def _cancel(self) -> None:
         calls, self._calls = self._calls, {}
         for request_id in calls:
-            self._emit({"type": "tool_request_cancelled", "request_id": request_id, "reason": "interrupted"})
+            self._emit(events.ToolRequestCancelled(request_id, "interrupted"))
         self._after_prompt(partial(self._call, "turngate/cancel", {}, self._on_cancelled))
 
     def _on_cancelled(self, error: Failure | None) -> None:
@@ -156,4 +157,4 @@ class PluginTurn(OdaTurn):
             if not self.over.is_set():
                 then(error)
 
-        self._runtime.peer.call(method, {"sessionId": self._token, **params}, on_reply, timeout)
+        self._runtime.peer.call(method, {"sessionId": self._session_id, **params}, on_reply, timeout)

@@ -52,8 +52,7 @@ class OdaSession(RuntimeSession, Generic[Process, Turn]):
 
     async def close(self) -> None:
         if turn := self._running_turn:
-            turn.sink = None
-            turn.stop()
+            turn.discard()
             await turn.over.wait()
         await self._unload(self.resume)
 

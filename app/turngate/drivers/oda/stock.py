@@ -68,7 +68,7 @@ class StockTurn(OdaTurn):
         sink: TurnSink,
         prompt: Callable[[list[JsonObject]], Awaitable[None]],
     ) -> None:
-        super().__init__(runtime, token, sink, ())
+        super().__init__(runtime, token, sink)
         self._prompt = prompt
         self._prompted = False
         self._steers: list[JsonObject] = []
@@ -78,7 +78,7 @@ class StockTurn(OdaTurn):
         self._steers += to_blocks(text, "input")
 
     def on_notification(self, agent: str, method: str, params: JsonObject) -> None:
-        if self._prompted and method == "session.event" and agent == self._token:
+        if self._prompted and method == "session.event" and agent == self._session_id:
             self._on_event(self._main, params["event"])
 
     def _send_prompt(self, blocks: list[JsonObject]) -> None:
@@ -90,12 +90,12 @@ class StockTurn(OdaTurn):
     async def _run(self, blocks: list[JsonObject]) -> None:
         try:
             # A turn that was given up cannot be stopped. It may still be running, and its events are ignored.
-            await self._runtime.until_idle(self._token)
+            await self._runtime.until_idle(self._session_id)
             while blocks and not self._stopping:
                 self._prompted = True
                 await self._prompt(blocks)
                 self._end_upload(None)
-                await self._runtime.until_idle(self._token)
+                await self._runtime.until_idle(self._session_id)
                 blocks, self._steers = self._steers, []
         except (RpcError, TurngateError) as error:
             self._request_failed(error)

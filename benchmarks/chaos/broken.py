@@ -22,10 +22,10 @@ from turngate.sessions.runtime import client as runtime_client
 from turngate.store.base import Batch, StoreError
 from turngate.store.postgres.sessions import PostgresSessions
 from turngate.store.sqlite.store import SqliteStore
-from turngate.tools.mcp.connection import Connection
+from turngate.tools.mcp.connection import McpConnection
 
 _catch_up = Subscription._catch_up
-_call = Connection.call
+_call = McpConnection.call
 _commit = PostgresSessions.commit
 _abort = PeerExchange.abort
 
@@ -43,7 +43,7 @@ def _ignore_the_edit(self: Calls, call: Call, args: bytes) -> None:
     pass
 
 
-async def _send_twice(self: Connection, name: str, arguments: JsonObject) -> Answer:
+async def _send_twice(self: McpConnection, name: str, arguments: JsonObject) -> Answer:
     await _call(self, name, arguments)
     return await _call(self, name, arguments)
 
@@ -79,7 +79,7 @@ BREAKS = {
     "partition": (PeerExchange, "abort", _take_silence_for_deletion),
     "isolate": (PostgresSessions, "commit", _take_silence_for_a_commit),
     "edits": (Calls, "_edit", _ignore_the_edit),
-    "mcp": (Connection, "call", _send_twice),
+    "mcp": (McpConnection, "call", _send_twice),
     "claims": (Calls, "_tool_request", _grant_every_claim),
     "replay": (Subscription, "_catch_up", _replay_from_one_too_late),
     "watchdog": (process, "_WATCHDOG", "sleep 600"),

@@ -82,7 +82,7 @@ class SessionSpec:
     resume: str | None = None
     """An earlier `RuntimeSession.resume`. If its files are missing, the session opens empty."""
     known_pieces: Sequence[str] = ()
-    """The `landmarks` of the last model request, for a runtime with `model_requests`."""
+    """With `model_requests`: the `landmarks` of the last request, so that only what is new is reported."""
     session_id: str = field(default_factory=partial(new_id, "ses"))
     """The gateway's id for the session, which names its workspace."""
     on_workspace_size: Callable[[int], None] = lambda size: None

@@ -19,7 +19,7 @@ from turngate.rpc.peer import Handler, Params, Peer, RpcError
 from turngate.rpc.process import STOP_GRACE, Launch
 
 if TYPE_CHECKING:
-    from turngate.drivers.enclosure import Enclosure
+    from turngate.drivers.sandbox.isolation import Isolation
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
     peer: Peer
     cwd: Path
     """Its working folder, as it sees it. This and `peer` are set by `start`."""
-    enclosure: "Enclosure | None" = None
+    isolation: "Isolation | None" = None
     """Set by `prepare`, for a process that reaches its model through the gateway."""
 
     def __init__(self, driver: Driver) -> None:
@@ -90,11 +90,11 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
             write_key_files(launch.key_files, self)
             if Path(home := launch.env.get("HOME", "")).is_relative_to(self._data_dir):
                 self._home = home, os.stat(home)
-            wrapped = self.enclosure.wrap(launch) if self.enclosure else launch
+            wrapped = self.isolation.wrap(launch) if self.isolation else launch
             self.peer = Peer(wrapped, self, self.rpc_timeout)
             self._launched, self.cwd = True, launch.cwd
-            if self.enclosure:
-                self.enclosure.start(self._kill)
+            if self.isolation:
+                self.isolation.start(self._kill)
             self.capabilities = await self.handshake()
             self.peer.check_alive()  # Its exit may have been noticed together with its last reply.
         except (RpcError, TurngateError, msgspec.ValidationError) as error:
@@ -129,8 +129,8 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
                 if self._launched:
                     await self.peer.stop()
             finally:
-                if self.enclosure:
-                    await self.enclosure.close()
+                if self.isolation:
+                    await self.isolation.close()
 
     def pause(self, paused: bool) -> None:
         if self._launched:

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 
 from turngate.access.caller import OPERATOR
+from turngate.protocol.conversation.parts import Content, FilePart, Part, TextPart, as_parts, files_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import Answer
 from turngate.protocol.utils.trace_context import in_trace
@@ -16,7 +17,6 @@ from turngate.sessions.machine.tools.requests import GATEWAY_CLAIM_KEY
 from turngate.sessions.resources import StoredRequest
 from turngate.sessions.session import Session
 from turngate.sessions.toolsets import ToolContext, ToolError, Toolset
-from turngate.tools.result_files import store_files
 
 logger = logging.getLogger(__name__)
 
@@ -53,10 +53,10 @@ async def _serve(toolset: Toolset | None, session: Session, request: ServerReque
     with contextlib.suppress(TurngateError):
         if (call := _open_call(session, request_id)) and call.claim:
             # The gateway that claimed it has gone. Only a `read` is still open after this.
-            await _stored(lambda: session.expire_claim(request_id))
+            await _retried(lambda: session.expire_claim(request_id))
         if call := _open_call(session, request_id):
             answer = await _run(toolset, session, request, call)
-            await _stored(lambda: _answer(session, request_id, answer))
+            await _retried(lambda: _answer(session, request_id, answer))
 
 
 async def _run(
@@ -70,7 +70,7 @@ async def _run(
         run = await toolset.prepare(ToolContext(request.owner, request.attributes, request), call)
         while session.leaving:  # The next gateway will run it, and the drain need not wait.
             await asyncio.sleep(RETRY_DELAY)
-        await _stored(lambda: session.claim(OPERATOR, request_id, GATEWAY_CLAIM_KEY))
+        await _retried(lambda: session.claim(OPERATOR, request_id, GATEWAY_CLAIM_KEY))
         with in_trace(request.traceparent):
             return await run() if _open_call(session, request_id) else None
     except ToolError as error:
@@ -91,7 +91,7 @@ async def _answer(session: Session, request_id: str, answer: Answer | None) -> N
         return
     respond = functools.partial(session.respond, OPERATOR, request_id, key=GATEWAY_CLAIM_KEY)
     try:
-        content = await store_files(session, answer.content)
+        content = await _store_files(session, answer.content)
         await respond(content, is_error=answer.is_error, details=answer.details, context=answer.context)
     except TurngateError as error:
         if error.kind in ("unavailable", "not_pending", "not_found"):
@@ -99,11 +99,28 @@ async def _answer(session: Session, request_id: str, answer: Answer | None) -> N
         await respond(f"the tool ran, but its result cannot be used: {error.detail}", is_error=True)
 
 
+async def _store_files(session: Session, content: Content) -> Content:
+    """A file that is refused becomes a note, so that it does not cost the model the rest of the result."""
+    if isinstance(content, str) or not files_of(content):
+        return content
+    parts: list[Part] = []
+    for part in content:
+        if not isinstance(part, FilePart):
+            parts.append(part)
+            continue
+        try:
+            parts.extend(as_parts(await session.with_references(OPERATOR, [part])))
+        except TurngateError as error:
+            session.check()  # While the store fails, the file is not at fault.
+            parts.append(TextPart(f"[a file was left out: {error.detail}]"))
+    return parts
+
+
 def _open_call(session: Session, request_id: str) -> Call | None:
     return next((call for call in session.open_calls() if call.request_id == request_id), None)
 
 
-async def _stored(command: Callable[[], Awaitable[None]]) -> None:
+async def _retried(command: Callable[[], Awaitable[None]]) -> None:
     """Repeat a command while the store fails. The task is cancelled if the session leaves meanwhile."""
     while True:
         try:

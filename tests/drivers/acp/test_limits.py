@@ -10,9 +10,9 @@ from acp import schema
 from aiohttp import web
 
 from tests.support.waiting import PATIENCE
-from turngate.drivers import local_server
 from turngate.drivers.acp import calls
 from turngate.drivers.acp.tool_server import ToolServer
+from turngate.drivers.proxy import local_server
 
 
 async def test_open_requests_share_one_limit_on_their_bodies(monkeypatch):
@@ -47,7 +47,7 @@ def turn_calls(monkeypatch):
     monkeypatch.setattr(calls, "MAX_HELD_BYTES", 10_000)
     monkeypatch.setattr(calls, "MAX_CALLS", 20)
     process = SimpleNamespace(builtins=True, tools=ToolServer(), session_cwd="/work")
-    return calls.Calls(process, lambda event: None)
+    return calls.AcpCalls(process, lambda event: None)
 
 
 def large_call(number, status):

@@ -24,7 +24,7 @@ from turngate.protocol.tools import Answer, Tool
 from turngate.rpc.peer import RequestId
 
 ANNOUNCEMENT_WAIT = 15.0
-"""The most seconds that an MCP request waits for `Calls.announced`."""
+"""The most seconds that an MCP request waits for `AcpCalls.announced`."""
 MAX_CALLS = 4096
 """Of one turn: its own calls and plans, its host calls, and its permission requests, each counted apart."""
 MAX_HELD_BYTES = 64 * 1024 * 1024
@@ -61,7 +61,7 @@ class _AgentCall:
     """The bytes of each field that is held until it ends."""
 
 
-class Calls:
+class AcpCalls:
     def __init__(self, process: AgentProcess, emit: Callable[[events.Event], None]) -> None:
         self._process, self._emit = process, emit
         self._agent_calls: dict[str, _AgentCall] = {}
@@ -72,11 +72,11 @@ class Calls:
         """
         self._host_calls: dict[str, asyncio.Future[Answer]] = {}
         self._permissions: dict[str, tuple[RequestId, list[schema.PermissionOption], _AgentCall]] = {}
-        self._made = self._asked = self._host_call_count = self._held_bytes = 0
+        self._own_call_count = self._permission_count = self._host_call_count = self._held_bytes = 0
 
     @property
     def passed_limit(self) -> str | None:
-        if max(self._made, self._asked) > MAX_CALLS:
+        if max(self._own_call_count, self._permission_count) > MAX_CALLS:
             return f"the agent made more than {MAX_CALLS} tool calls in one turn"
         if self._held_bytes > MAX_HELD_BYTES:
             return f"the agent's open tool calls are over {MAX_HELD_BYTES} bytes"
@@ -95,7 +95,8 @@ class Calls:
             return Answer("the turn has ended", True)
         if self._host_call_count >= MAX_CALLS:
             return Answer(f"one turn may make at most {MAX_CALLS} tool calls", True)
-        call_id, self._host_call_count = new_id("call"), self._host_call_count + 1
+        call_id = new_id("call")
+        self._host_call_count += 1
         result = self._host_calls[call_id] = asyncio.Future[Answer]()
         self._emit(events.ToolCall(call_id, tool.advertised, arguments))
         self._emit(log_events.ToolRequested(call_id, call_id, tool.name, arguments))
@@ -136,15 +137,15 @@ class Calls:
         self._held_bytes -= sum(call.sizes.values())
 
     def on_plan(self, plan: schema.AgentPlanUpdate) -> None:
-        call_id, self._made = new_id("call"), self._made + 1
-        self._emit(
-            events.ToolCall(call_id, "todo", {"title": "Plan", "entries": [*map(to_json, plan.entries)]})
-        )
+        call_id = new_id("call")
+        self._own_call_count += 1
+        args = {"title": "Plan", "entries": [to_json(entry) for entry in plan.entries]}
+        self._emit(events.ToolCall(call_id, "todo", args))
         self._report(call_id, "", False)
 
     def on_permission(self, request_id: RequestId, request: schema.RequestPermissionRequest) -> None:
-        call, key = self._merge(request.tool_call), str(self._asked)
-        self._asked += 1
+        call, key = self._merge(request.tool_call), str(self._permission_count)
+        self._permission_count += 1
         self._held_bytes += sum(len(option.model_dump_json()) for option in request.options)
         self._permissions[key] = request_id, request.options, call
         # The gateway asks about a host tool itself, when the call arrives.
@@ -152,10 +153,8 @@ class Calls:
             self.respond_permission(key, allowed=call.is_host)
             return
         self._log(call)
-        name, args = (
-            content.name_of(call.state, call.first_title),
-            content.arguments_of(call.state, self._process.session_cwd),
-        )
+        name = content.name_of(call.state, call.first_title)
+        args = content.arguments_of(call.state, self._process.session_cwd)
         self._emit(_PermissionRequest(key, call.id, name, args, capability="run", offers_always=True))
 
     def respond_permission(self, key: str, *, allowed: bool) -> None:
@@ -164,9 +163,8 @@ class Calls:
             request_id, options, call = found
             call.denied = not allowed
             wanted = "allow_once" if allowed else "reject_once"
-            self._process.answer_permission(
-                request_id, next((it for it in options if it.kind == wanted), None)
-            )
+            option = next((it for it in options if it.kind == wanted), None)
+            self._process.answer_permission(request_id, option)
 
     # The end of the turn
 
@@ -188,10 +186,9 @@ class Calls:
         call = self._agent_calls.get(update.tool_call_id)
         if call is None or (call.ended and isinstance(update, schema.ToolCallStart)):
             state = schema.ToolCallUpdate(tool_call_id=update.tool_call_id)
-            call = self._agent_calls[update.tool_call_id] = _AgentCall(
-                state, update.title or "", self._is_host(update)
-            )
-            self._made += 1
+            call = _AgentCall(state, update.title or "", self._is_host(update))
+            self._agent_calls[update.tool_call_id] = call
+            self._own_call_count += 1
             self._held_bytes += len(update.tool_call_id) + len(call.first_title)
             self.announced.set()
         if not (call.is_host or call.ended):

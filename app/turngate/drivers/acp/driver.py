@@ -8,9 +8,9 @@ from turngate.drivers.acp.files import AgentFiles
 from turngate.drivers.acp.profile import PLACEHOLDER, PLACEHOLDERS, load_profile, profile_names
 from turngate.drivers.base import Capabilities, Runtime, SessionDriver
 from turngate.drivers.confined_folder import ConfinedFolder
-from turngate.drivers.enclosure import remove_temporary_folders
 from turngate.drivers.environment import find_program
 from turngate.drivers.sandbox.bubblewrap import check_sandbox
+from turngate.drivers.sandbox.isolation import remove_temporary_folders
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import ECHO_API, Endpoint

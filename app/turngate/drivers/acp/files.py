@@ -2,7 +2,7 @@
 
     sessions/<session id>/workspace/    lasts as long as the session
     sessions/<session id>/record.json   names its conversation; no agent can see this
-    conversations/<token>/home/         the agent's own files, which a reset erases
+    conversations/<id>/home/            the agent's own files, which a reset erases
 
 A spare process has a conversation folder with an empty `workspace/`, which the session that takes it moves.
 """
@@ -16,11 +16,12 @@ from turngate.drivers.confined_folder import ConfinedFolder
 from turngate.drivers.environment import write_private
 from turngate.protocol.ids import is_id
 
-TOKEN_PREFIX = "acp"
+CONVERSATION_PREFIX = "acp"
 
 
-class Record(msgspec.Struct):
-    token: str
+class ConversationRecord(msgspec.Struct, rename={"conversation": "token"}):
+    conversation: str
+    """Our id for the conversation, which names its folder and is the session's `resume`."""
     agent_session: str | None = None
     """The agent's own id for the conversation."""
     told_prompt: str | None = None
@@ -36,30 +37,30 @@ class AgentFiles:
     def workspace(self, session_id: str) -> Path:
         return self._sessions / session_id / "workspace"
 
-    def conversation(self, token: str) -> Path:
-        return self._conversations / token
+    def folder(self, conversation: str) -> Path:
+        return self._conversations / conversation
 
-    def record(self, session_id: str) -> Record | None:
+    def record(self, session_id: str) -> ConversationRecord | None:
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-            return msgspec.json.decode(
-                (self._sessions / session_id / "record.json").read_bytes(), type=Record
-            )
+            return msgspec.json.decode(self._record_path(session_id).read_bytes(), type=ConversationRecord)
         return None
 
-    def save(self, session_id: str, record: Record) -> None:
-        write_private(self._sessions / session_id / "record.json", msgspec.json.encode(record).decode())
+    def save(self, session_id: str, record: ConversationRecord) -> None:
+        write_private(self._record_path(session_id), msgspec.json.encode(record).decode())
 
     def erase(self, name: str) -> None:
-        """Erase a conversation by its token, or all that a session has by its id."""
+        """Erase a conversation, or all that a session has. `name` is the id of either."""
         if not is_id(name):
             return
         if record := self.record(name):
-            self.erase(record.token)
-        ConfinedFolder(
-            (self._conversations if name.startswith(TOKEN_PREFIX) else self._sessions) / name
-        ).remove()
+            self.erase(record.conversation)
+        parent = self._conversations if name.startswith(CONVERSATION_PREFIX) else self._sessions
+        ConfinedFolder(parent / name).remove()
 
     def erase_spares(self) -> None:
         """Call this before any process starts, for what a killed gateway has left."""
         for workspace in list(self._conversations.glob("*/workspace")):
             self.erase(workspace.parent.name)
+
+    def _record_path(self, session_id: str) -> Path:
+        return self._sessions / session_id / "record.json"

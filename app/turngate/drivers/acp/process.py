@@ -13,10 +13,10 @@ from turngate.drivers.acp import tool_server
 from turngate.drivers.acp.profile import Values, fill, load_profile
 from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec
 from turngate.drivers.confined_folder import ConfinedFolder
-from turngate.drivers.enclosure import Enclosure, Loopback
 from turngate.drivers.environment import inherited_environment
 from turngate.drivers.rpc_runtime import RpcRuntime, RunningTurn
 from turngate.drivers.sandbox.bubblewrap import HOME, WORKSPACE, Sandbox
+from turngate.drivers.sandbox.isolation import Isolation, NoSandbox
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.rpc.peer import Failure, RequestId, RpcError
@@ -57,22 +57,22 @@ class AcpTurnListener(RunningTurn, Protocol):
 
 
 class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
-    """Serves one conversation with one model. Its files are in the folder of `token`."""
+    """Serves one conversation with one model."""
 
     protocol = f"ACP, version {PROTOCOL_VERSION},"
     params_type = JsonObject
-    enclosure: Enclosure
+    isolation: Isolation
     agent: schema.AgentCapabilities
     """Set by `start`."""
 
-    def __init__(self, driver: "AcpDriver", model: str, token: str, workspace: Path) -> None:
+    def __init__(self, driver: "AcpDriver", model: str, conversation: str, workspace: Path) -> None:
         super().__init__(driver)
-        self.model, self.token, self.endpoint = model, token, driver.endpoint(model)
+        self.model, self.conversation, self.endpoint = model, conversation, driver.endpoint(model)
         self.profile = load_profile(driver.config.profile, builtins=self.builtins, api=self.endpoint.api)
         self.told_model = self.profile.model_alias or self.endpoint.model
         self.tools = tool_server.ToolServer()
-        self._driver, self._folder, self._workspace = driver, driver.files.conversation(token), workspace
-        self.home = ConfinedFolder(self._folder / "home")
+        self._driver, self._workspace = driver, workspace
+        self.home = ConfinedFolder(driver.files.folder(conversation) / "home")
         self._home_path = HOME if driver.config.sandboxed else str(self.home.root)
 
     @property
@@ -93,8 +93,8 @@ class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
         except OSError:
             return False
         self._workspace = target
-        if isinstance(self.enclosure, Sandbox) and self.builtins:
-            self.enclosure.folders[WORKSPACE].root = target
+        if isinstance(self.isolation, Sandbox) and self.builtins:
+            self.isolation.folders[WORKSPACE].root = target
         return True
 
     async def ask(self, method: str, params: BaseModel, reply_type: type[Reply]) -> Reply:
@@ -168,10 +168,10 @@ class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         if driver.config.sandboxed:
             writable = {HOME: self.home.root} | ({WORKSPACE: self._workspace} if self.builtins else {})
-            self.enclosure = Sandbox(driver, writable)
+            self.isolation = Sandbox(driver, writable)
         else:
-            self.enclosure = Loopback(driver)
-        self.enclosure.routes[tool_server.PREFIX] = self.tools.handle
+            self.isolation = NoSandbox(driver)
+        self.isolation.routes[tool_server.PREFIX] = self.tools.handle
         values = self._values()
         for path, content in self.profile.filled_files(values).items():
             self.home.restore(path, content)
@@ -185,13 +185,13 @@ class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
         return Launch(driver.command(), environment, Path(self._home_path))
 
     def _values(self) -> Values:
-        endpoint, enclosure, limits = self.endpoint, self.enclosure, self._driver.settings.limits
+        endpoint, isolation, limits = self.endpoint, self.isolation, self._driver.settings.limits
         provider = self._driver.catalog.providers.get(endpoint.provider)
         timeout = round(limits.turn_timeout) + 1  # The gateway's own deadlines must come first.
         return {
             "model": self.told_model,
-            "model_url": enclosure.url + enclosure.model_path(endpoint.provider, provider),
-            "model_key": enclosure.proxy.key,
+            "model_url": isolation.url + isolation.model_path(endpoint.provider, provider),
+            "model_key": isolation.proxy.key,
             "context_window": endpoint.context_window or _DEFAULT_CONTEXT_WINDOW,
             "max_output_tokens": endpoint.max_output_tokens or _DEFAULT_OUTPUT_TOKENS,
             "tools_url": self.tools_url,
@@ -203,4 +203,4 @@ class AgentProcess(RpcRuntime[JsonObject, AcpTurnListener]):
 
     @property
     def tools_url(self) -> str:
-        return f"{self.enclosure.url}/{tool_server.PREFIX}"
+        return f"{self.isolation.url}/{tool_server.PREFIX}"

@@ -1,6 +1,6 @@
 """One place in the pool, which holds at most one agent's process and one session.
 
-An agent's folders, model and keys are fixed when it is launched. So the process that `start` warms can serve
+An agent's folders, model and keys are fixed when it is launched. So the spare process from `start` can serve
 only a new session on the usual model, and `open` launches another for any other.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turngate.drivers.acp.files import TOKEN_PREFIX, Record
+from turngate.drivers.acp.files import CONVERSATION_PREFIX, ConversationRecord
 from turngate.drivers.acp.process import AgentProcess, describe
 from turngate.drivers.acp.session import AcpSession
 from turngate.drivers.base import Capabilities, Runtime, RuntimeSession, SessionSpec
@@ -27,9 +27,11 @@ log = logging.getLogger(__name__)
 class AcpRuntime(Runtime):
     def __init__(self, driver: "AcpDriver", capabilities: Capabilities | None) -> None:
         """With `capabilities`, `start` launches nothing."""
-        self._driver, self._files, self._known = driver, driver.files, capabilities
+        self._driver, self._files, self._known_capabilities = driver, driver.files, capabilities
         self._process: AgentProcess | None = None
-        self._spare = self._alive = self._paused = False
+        self._spare = False
+        """Whether `_process` was launched ahead of time, and no session has taken it yet."""
+        self._alive = self._paused = False
         self._on_lost: Callable[[str], None] = lambda reason: None
 
     @property
@@ -42,16 +44,14 @@ class AcpRuntime(Runtime):
 
     async def start(self, on_lost: Callable[[str], None]) -> None:
         self._on_lost, self._alive = on_lost, True
-        if self._known:
-            self.capabilities = self._known
+        if self._known_capabilities:
+            self.capabilities = self._known_capabilities
             return
-        driver, token = self._driver, new_id(TOKEN_PREFIX)
-        model = next(
-            reversed(driver.preset_models()), str(driver.catalog.route(driver.catalog.default_model))
-        )
+        catalog, conversation = self._driver.catalog, new_id(CONVERSATION_PREFIX)
+        model = [str(catalog.route(catalog.default_model)), *self._driver.preset_models()][-1]
         self._spare = True
         try:
-            process = await self._launch(model, token, self._files.conversation(token) / "workspace")
+            process = await self._launch(model, conversation, self._files.folder(conversation) / "workspace")
         except BaseException:
             await self.stop()
             raise
@@ -69,20 +69,7 @@ class AcpRuntime(Runtime):
     async def open(self, spec: SessionSpec) -> RuntimeSession:
         self._driver.check_model(spec.model)
         try:
-            record = self._files.record(spec.session_id)
-            if record and record.token == spec.resume and self._files.conversation(record.token).is_dir():
-                try:
-                    return await self._open_in(await self._relaunch(spec, record.token), spec, record)
-                except RpcError:
-                    log.info("an agent could not load its conversation, which starts afresh")
-            process = self._take_spare(spec)
-            if not process:
-                await self._stop_process()
-            if record:
-                await self._driver.erase(record.token)
-            record = Record(process.token if process else new_id(TOKEN_PREFIX))
-            self._files.save(spec.session_id, record)
-            return await self._open_in(process or await self._relaunch(spec, record.token), spec, record)
+            return await self._resume(spec) or await self._open_new(spec)
         except RpcError as error:
             await self._stop_process()
             raise TurngateError("invalid_request", f"the agent refused: {describe(error)}") from None
@@ -91,6 +78,27 @@ class AcpRuntime(Runtime):
             log.error("runtime '%s': %s", self._driver.name, error)
             raise TurngateError("unavailable", "the agent cannot start; the gateway's log says why") from None
 
+    async def _resume(self, spec: SessionSpec) -> AcpSession | None:
+        record = self._files.record(spec.session_id)
+        if record and record.conversation == spec.resume and self._files.folder(record.conversation).is_dir():
+            await self._stop_process()
+            try:
+                return await self._open_conversation(spec, record)
+            except RpcError:
+                log.info("an agent could not load its conversation, which starts afresh")
+        return None
+
+    async def _open_new(self, spec: SessionSpec) -> AcpSession:
+        """Begin a conversation in place of any earlier one, in the spare process if that fits."""
+        spare = self._take_spare(spec)
+        if not spare:
+            await self._stop_process()
+        if earlier := self._files.record(spec.session_id):
+            await self._driver.erase(earlier.conversation)
+        record = ConversationRecord(spare.conversation if spare else new_id(CONVERSATION_PREFIX))
+        self._files.save(spec.session_id, record)
+        return await self._open_conversation(spec, record, spare)
+
     def _take_spare(self, spec: SessionSpec) -> AgentProcess | None:
         process, workspace = self._process, self._files.workspace(spec.session_id)
         if self._spare and process and process.model == spec.model and process.move_workspace(workspace):
@@ -98,20 +106,20 @@ class AcpRuntime(Runtime):
             return process
         return None
 
-    async def _open_in(self, process: AgentProcess, spec: SessionSpec, record: Record) -> RuntimeSession:
-        process.enclosure.on_size = spec.on_workspace_size
+    async def _open_conversation(
+        self, spec: SessionSpec, record: ConversationRecord, spare: AgentProcess | None = None
+    ) -> AcpSession:
+        workspace = self._files.workspace(spec.session_id)
+        process = spare or await self._launch(spec.model, record.conversation, workspace)
+        process.isolation.on_size = spec.on_workspace_size
         session = AcpSession(process, spec, record, lambda: self._files.save(spec.session_id, record))
         await session.open()
         return session
 
-    async def _relaunch(self, spec: SessionSpec, token: str) -> AgentProcess:
-        await self._stop_process()
-        return await self._launch(spec.model, token, self._files.workspace(spec.session_id))
-
-    async def _launch(self, model: str, token: str, workspace: Path) -> AgentProcess:
+    async def _launch(self, model: str, conversation: str, workspace: Path) -> AgentProcess:
         if not self._alive:
             raise TurngateError("unavailable", "the runtime was stopped")
-        process = self._process = AgentProcess(self._driver, model, token, workspace)
+        process = self._process = AgentProcess(self._driver, model, conversation, workspace)
         await process.start(self._lost)
         process.pause(self._paused)
         return process
@@ -121,7 +129,7 @@ class AcpRuntime(Runtime):
             spare, self._spare = self._spare, False
             await process.stop()
             if spare:
-                await asyncio.shield(self._driver.erase(process.token))
+                await asyncio.shield(self._driver.erase(process.conversation))
 
     def _lost(self, reason: str) -> None:
         self._alive = False

@@ -7,7 +7,7 @@ from typing import Any
 
 from acp import schema
 
-from turngate.drivers.acp.files import Record
+from turngate.drivers.acp.files import ConversationRecord
 from turngate.drivers.acp.process import AgentProcess
 from turngate.drivers.acp.tool_server import SERVER_NAME
 from turngate.drivers.acp.turn import AcpTurn
@@ -25,7 +25,7 @@ _Opened = schema.NewSessionResponse | schema.LoadSessionResponse | schema.Resume
 
 class AcpSession(RuntimeSession):
     def __init__(
-        self, process: AgentProcess, spec: SessionSpec, record: Record, save: Callable[[], None]
+        self, process: AgentProcess, spec: SessionSpec, record: ConversationRecord, save: Callable[[], None]
     ) -> None:
         self._process, self._record, self._save = process, record, save
         self._spec, self._model = spec, spec.model
@@ -46,9 +46,8 @@ class AcpSession(RuntimeSession):
         fields, opened = self._opening_fields(), self._record.agent_session
         reply: _Opened
         if opened is None:
-            reply = await process.ask(
-                "session_new", schema.NewSessionRequest(**fields), schema.NewSessionResponse
-            )
+            new = schema.NewSessionRequest(**fields)
+            reply = await process.ask("session_new", new, schema.NewSessionResponse)
             record.agent_session = reply.session_id
             record.told_prompt = digest(self._prompt) if "system_prompt" in fields else None
             self._save()
@@ -58,7 +57,7 @@ class AcpSession(RuntimeSession):
         else:  # The conversation is replayed as updates, which no turn takes.
             load = schema.LoadSessionRequest(session_id=opened, **fields)
             reply = await process.ask("session_load", load, schema.LoadSessionResponse)
-        self.resume, self.resumed = record.token, opened is not None
+        self.resume, self.resumed = record.conversation, opened is not None
         await self._choose_model(reply)
         if self._spec.tools:
             await process.tools.until_listed()

@@ -5,13 +5,12 @@ import contextlib
 import itertools
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from turngate.drivers.acp.content import prompt_blocks
-from turngate.drivers.local_server import has_key, refusal
+from turngate.drivers.proxy.local_server import has_key, refusal
 from turngate.protocol.errors import METHOD_NOT_FOUND
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import JsonObject, encode
@@ -49,7 +48,7 @@ class ToolServer:
         self._last_listed: list[JsonObject] | None = None
         self._listed = asyncio.Event()
         self._listeners: set[asyncio.Event] = set()
-        self._calls: dict[Any, asyncio.Future[Answer]] = {}
+        self._calls: dict[str, asyncio.Future[Answer]] = {}
 
     @property
     def outdated(self) -> bool:
@@ -87,9 +86,8 @@ class ToolServer:
             return refusal(400, "the body must be one JSON-RPC message")
         params = message.params or {}
         if message.id is None or not message.method:
-            if message.method == "notifications/cancelled" and (
-                call := self._calls.get(str(params.get("requestId")))
-            ):
+            call = self._calls.get(str(params.get("requestId")))
+            if call and message.method == "notifications/cancelled":
                 call.cancel()
             return web.Response(status=202)
         if message.method == "tools/call":
@@ -130,7 +128,7 @@ class ToolServer:
     async def _call(
         self, request: web.BaseRequest, call_id: int | str, params: JsonObject
     ) -> web.StreamResponse:
-        """If the agent cancels the call or hangs up, the call is withdrawn, so that it cannot run unheard."""
+        """If the agent cancels the call or hangs up, it is withdrawn, as nobody would get its result."""
         stream, meta = await _open_stream(request), params.get("_meta")
         token = meta.get("progressToken") if isinstance(meta, dict) else None
         call = self._calls[str(call_id)] = asyncio.ensure_future(self._run(params))
@@ -138,11 +136,9 @@ class ToolServer:
             for count in itertools.count(1):
                 if (await asyncio.wait([call], timeout=PROGRESS_INTERVAL))[0]:
                     break
-                progress = {
-                    "method": "notifications/progress",
-                    "params": {"progressToken": token, "progress": count},
-                }
-                await _send(stream, None if token is None else progress)
+                progress = {"progressToken": token, "progress": count}
+                notification = {"method": "notifications/progress", "params": progress}
+                await _send(stream, None if token is None else notification)
             answer = Answer("the call was cancelled", True) if call.cancelled() else call.result()
             result = {"content": prompt_blocks(answer.content), "isError": answer.is_error}
             await _send(stream, {"id": call_id, "result": result})

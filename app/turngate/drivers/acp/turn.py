@@ -9,11 +9,11 @@ from acp import schema
 from acp.meta import AGENT_METHODS
 from pydantic import ValidationError
 
-from turngate.drivers.acp.calls import Calls
+from turngate.drivers.acp.calls import AcpCalls
 from turngate.drivers.acp.content import message_blocks
 from turngate.drivers.acp.process import AgentProcess, describe
 from turngate.drivers.base import TurnSink
-from turngate.drivers.model_call import ModelCall
+from turngate.drivers.proxy.proxied_call import ProxiedCall
 from turngate.drivers.translated_turn import TranslatedTurn, TurnFailure
 from turngate.protocol import events
 from turngate.protocol.conversation.parts import Content
@@ -29,13 +29,13 @@ _STOP_REASONS = {"end_turn": "stop", "cancelled": "stop", "max_tokens": "length"
 class AcpTurn(TranslatedTurn):
     def __init__(self, process: AgentProcess, session_id: str, sink: TurnSink) -> None:
         super().__init__(process, session_id, sink)
-        self.calls = Calls(process, self._emit_in_round)
+        self.calls = AcpCalls(process, self._emit_in_round)
         self._process = process
         self._round = 0
         self._round_is_over = True
         self._open_calls: set[str] = set()
         self._follow_ups: list[str] = []
-        self._last_request: ModelCall | None = None
+        self._last_request: ProxiedCall | None = None
         """The agent's own latest model request. Once one was a step, any other kind is ignored."""
         self._failed_requests = 0
         """How many of them have failed in a row."""
@@ -46,7 +46,7 @@ class AcpTurn(TranslatedTurn):
         self._follow_ups.append(text)
 
     def _begin(self, content: Content) -> None:
-        self._process.enclosure.proxy.attach(self)
+        self._process.isolation.proxy.attach(self)
         self._process.tools.run_call = self.calls.run_host_tool
         self._prompt(content)
 
@@ -61,7 +61,7 @@ class AcpTurn(TranslatedTurn):
 
     def _release(self) -> None:
         self._process.tools.run_call = None
-        self._process.enclosure.proxy.detach()
+        self._process.isolation.proxy.detach()
         self.calls.end()
         if self._stop_deadline:
             self._stop_deadline.cancel()
@@ -101,7 +101,7 @@ class AcpTurn(TranslatedTurn):
         unwanted = model != self._process.told_model and model in self._process.profile.unwanted_models
         return None if unwanted or self._stopping else self._process.endpoint
 
-    def on_model_request(self, call: ModelCall) -> None:
+    def on_model_request(self, call: ProxiedCall) -> None:
         last = self._last_request
         if last is None or call.is_step or not last.is_step:
             self._last_request = call
@@ -112,7 +112,7 @@ class AcpTurn(TranslatedTurn):
                 self._rewind()
         self._emit(events.ProxiedRequest())
 
-    def on_model_answer(self, call: ModelCall) -> None:
+    def on_model_answer(self, call: ProxiedCall) -> None:
         used = call.usage()
         self._emit(used)
         if used.usage.total_tokens and not used.estimated:

@@ -36,8 +36,8 @@ class JanProtocolDriver(Driver):
     def check(self) -> None:
         super().check()
         if self.config.sandboxed:
-            from turngate.drivers.enclosure import remove_temporary_folders
             from turngate.drivers.sandbox.bubblewrap import check_sandbox
+            from turngate.drivers.sandbox.isolation import remove_temporary_folders
 
             check_sandbox(self)
             remove_temporary_folders(self)

@@ -54,7 +54,7 @@ class _Call:
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
-class Requests:
+class JanRequests:
     def __init__(
         self,
         peer: Peer,

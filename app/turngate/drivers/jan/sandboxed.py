@@ -10,7 +10,7 @@ from turngate.drivers.environment import Folders
 from turngate.drivers.jan.driver import JanProtocolDriver
 from turngate.drivers.jan.runtime import JanRuntime
 from turngate.drivers.jan.turn import JanTurn
-from turngate.drivers.model_call import ModelCall
+from turngate.drivers.proxy.proxied_call import ProxiedCall
 from turngate.drivers.sandbox.bubblewrap import HOME, WORKSPACE, Sandbox
 from turngate.protocol import events
 from turngate.protocol.jsonio import encode
@@ -36,8 +36,8 @@ class SandboxedJanRuntime(JanRuntime):
     def prepare(self) -> Launch:
         launch, home = super().prepare(), self._folders.home
         writable = {HOME: home, WORKSPACE: self._folders.workspace}
-        self.enclosure = Sandbox(self._driver, writable, self._driver.program_folders())
-        self.enclosure.proxy.key = _KEY
+        self.isolation = Sandbox(self._driver, writable, self._driver.program_folders())
+        self.isolation.proxy.key = _KEY
         self._home = str(home), home.stat()
         return replace(launch, env={**launch.env, "HOME": HOME})
 
@@ -47,12 +47,12 @@ class SandboxedJanRuntime(JanRuntime):
 
     def attach(self, session_id: str, turn: JanTurn) -> None:
         super().attach(session_id, turn)
-        if self.enclosure:
-            self.enclosure.proxy.attach(self)
+        if self.isolation:
+            self.isolation.proxy.attach(self)
 
     def detach(self, session_id: str) -> None:
-        if self.enclosure and self.turns.keys() <= {session_id}:
-            self.enclosure.proxy.detach()
+        if self.isolation and self.turns.keys() <= {session_id}:
+            self.isolation.proxy.detach()
         super().detach(session_id)
 
     def endpoint_for(self, provider: str, model: str) -> Endpoint | None:
@@ -61,10 +61,10 @@ class SandboxedJanRuntime(JanRuntime):
         allowed = named in self._allowed_models or not self._metered
         return self._endpoints.endpoint(named) if known and allowed else None
 
-    def on_model_request(self, call: ModelCall) -> None:
+    def on_model_request(self, call: ProxiedCall) -> None:
         self._report(events.ProxiedRequest())
 
-    def on_model_answer(self, call: ModelCall) -> None:
+    def on_model_answer(self, call: ProxiedCall) -> None:
         self._report(call.usage())
 
     @property

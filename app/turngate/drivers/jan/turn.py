@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from turngate.drivers.base import TurnSink
-from turngate.drivers.jan.requests import REQUEST_TAGS, Requests
+from turngate.drivers.jan.requests import REQUEST_TAGS, JanRequests
 from turngate.drivers.rpc_runtime import RpcRuntime
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import BUSY, TurngateError
@@ -84,17 +84,20 @@ class JanTurn:
         self._on_over = [on_over]
         self._phase = _Phase.STARTING
         self._unread_steers: list[_Steer] = []
-        self._open_calls = 0
+        self._unanswered = 0
+        """How many steers and history changes the runtime has yet to reply to. The ending waits for them."""
         self._interrupted = False
         self._failure: str | None = None
         self._completion = Notification()
         self._held_done: msgspec.Raw | None = None
         self._options = NO_OPTIONS
         self._input: Content | None = None
-        """Until the runtime reports it as part of the history."""
+        """The input, kept until the runtime reports the message, from which it may leave the input out."""
         self._last_step = 0
         self._earlier_steps = 0
-        self.requests = Requests(runtime.peer, tools, lambda tag, raw: self.sink.event(tag, raw), self.fail)
+        self.requests = JanRequests(
+            runtime.peer, tools, lambda tag, raw: self.sink.event(tag, raw), self.fail
+        )
         runtime.attach(session_id, self)
 
     def begin(self, method: str, params: JsonObject, options: TurnOptions) -> None:
@@ -188,11 +191,11 @@ class JanTurn:
     def _send_steer(self, steer: _Steer) -> None:
         def acknowledged(_: Any, failure: Failure | None) -> None:
             steer.accepted = failure is None
-            self._open_calls -= 1
+            self._unanswered -= 1
             self._try_to_end()
 
         steer.accepted = False
-        self._open_calls += 1
+        self._unanswered += 1
         self._call("turn/steer", {"input": steer.text}, acknowledged)
 
     def _send_interrupt(self, attempts: int) -> None:
@@ -221,7 +224,7 @@ class JanTurn:
         self._try_to_end()
 
     def _try_to_end(self) -> None:
-        if self._phase is not _Phase.ENDING or self._open_calls:
+        if self._phase is not _Phase.ENDING or self._unanswered:
             return
         if self._unread_steers and self._completion.stop_reason == "completed":
             if not self._interrupted:
@@ -250,11 +253,11 @@ class JanTurn:
         messages = [{"role": "user", "content": self._unread_steers.pop(0).text}]
 
         def recorded(_: Any, failure: Failure | None) -> None:
-            self._open_calls -= 1
+            self._unanswered -= 1
             self.sink.history(messages, False)
             self._try_to_end()
 
-        self._open_calls += 1
+        self._unanswered += 1
         self._call("session/history/append", {"messages": messages}, recorded)
 
     def _outcome(self) -> tuple[StopReason, str | None, bool]:

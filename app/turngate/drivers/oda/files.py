@@ -22,12 +22,12 @@ UPLOAD_WAIT = 10
 """Seconds that erasing waits for images on their way in, one of which may be the same image."""
 REMOVE_ATTEMPTS = 10
 
-_TOKEN = re.compile(r"oda_[0-9a-f]{32}")
+_ODA_ID = re.compile(r"oda_[0-9a-f]{32}")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
 class OdaFiles:
-    """Conversations are named by tokens, which are also their Oda session ids."""
+    """Each conversation is named by its `oda_id`, which Oda takes as its session id."""
 
     def __init__(self, dsh_home: Path) -> None:
         self._sessions = dsh_home / "sessions"
@@ -37,20 +37,20 @@ class OdaFiles:
         self._uploads: set[asyncio.Future[None]] = set()
 
     def create(self) -> str:
-        token = new_id("oda")
+        oda_id = new_id("oda")
         try:
-            (self._holds / token).mkdir(parents=True)
+            (self._holds / oda_id).mkdir(parents=True)
         except OSError as error:
             raise TurngateError("unavailable", f"cannot store a session: {error.strerror}") from None
-        return token
+        return oda_id
 
-    def exists(self, token: str) -> bool:
-        return bool(_TOKEN.fullmatch(token)) and (self._holds / token).is_dir()
+    def exists(self, oda_id: str) -> bool:
+        return bool(_ODA_ID.fullmatch(oda_id)) and (self._holds / oda_id).is_dir()
 
-    def is_settled(self, token: str) -> bool:
+    def is_settled(self, oda_id: str) -> bool:
         """Whether the files end between turns, with no prompt queued."""
         queued, running = 0, False
-        for log in self._sessions.glob(f"*/{token}/*.jsonl"):
+        for log in self._sessions.glob(f"*/{oda_id}/*.jsonl"):
             with log.open("rb") as lines:
                 for line in lines:
                     if line.startswith(b'{"type":"agent/inbox/spliced"') and line.endswith(b"\n"):
@@ -67,7 +67,7 @@ class OdaFiles:
         upload.add_done_callback(self._uploads.discard)
         return upload
 
-    def hold_images(self, token: str, event: JsonObject) -> None:
+    def hold_images(self, oda_id: str, event: JsonObject) -> None:
         """Note the images that one of Oda's events brings into a conversation."""
         match event["type"]:
             case "agent/inbox/spliced":
@@ -80,25 +80,25 @@ class OdaFiles:
             if block["type"] == "image":
                 digest = block["attachment"]["attachmentId"].removeprefix("sha256:")
                 try:
-                    os.link(self._image(digest), self._holds / token / digest)
+                    os.link(self._image(digest), self._holds / oda_id / digest)
                 except FileExistsError:
                     pass
                 except FileNotFoundError:  # The conversation has just been erased.
                     self._release(digest)
 
-    def sweep(self, token: str) -> None:
+    def sweep(self, oda_id: str) -> None:
         """If the conversation has been erased, delete what Oda has written of it since."""
         try:
-            if not self.exists(token):
-                self._erase_sessions(token)
+            if not self.exists(oda_id):
+                self._erase_sessions(oda_id)
         except OSError as error:
             log.warning("files of an erased conversation are left: %s", error)
 
-    async def erase(self, token: str) -> None:
+    async def erase(self, oda_id: str) -> None:
         """Delete a conversation, its subagents' sessions, and the images that no other one uses."""
-        if not _TOKEN.fullmatch(token):
+        if not _ODA_ID.fullmatch(oda_id):
             return
-        digests = await asyncio.to_thread(self._erase_sessions, token)
+        digests = await asyncio.to_thread(self._erase_sessions, oda_id)
         if not digests:
             return
         with contextlib.suppress(TimeoutError):
@@ -109,13 +109,13 @@ class OdaFiles:
             self._release(digest)
         await asyncio.to_thread(self._erase_resized)
 
-    def _erase_sessions(self, token: str) -> list[str]:
+    def _erase_sessions(self, oda_id: str) -> list[str]:
         try:
-            digests = list(filter(_DIGEST.fullmatch, os.listdir(self._holds / token)))
+            digests = list(filter(_DIGEST.fullmatch, os.listdir(self._holds / oda_id)))
         except FileNotFoundError:  # It is already erased, perhaps by another thread just now.
             digests = []
-        _remove(self._holds / token)  # From now on, `sweep` removes whatever else Oda writes.
-        for folder in list(self._sessions.glob(f"*/{token}*")):
+        _remove(self._holds / oda_id)  # From now on, `sweep` removes whatever else Oda writes.
+        for folder in list(self._sessions.glob(f"*/{oda_id}*")):
             _remove(folder)
         return digests
 

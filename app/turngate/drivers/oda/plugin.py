@@ -8,7 +8,7 @@ from typing import Any
 from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec, TurnSink
 from turngate.drivers.oda.plugin_turn import PluginTurn
 from turngate.drivers.oda.runtime import OdaRuntime
-from turngate.drivers.oda.session import DEFAULT_SYSTEM_PROMPT, OdaSession, refusal
+from turngate.drivers.oda.session import DEFAULT_SYSTEM_PROMPT, OdaRuntimeSession, refusal
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
@@ -20,8 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class PluginRuntime(OdaRuntime):
-    async def _end_probe(self, token: str) -> Capabilities:
-        await self.peer.request("turngate/close", {"sessionId": token})
+    async def _end_probe(self, oda_id: str) -> Capabilities:
+        await self.peer.request("turngate/close", {"sessionId": oda_id})
         return Capabilities(concurrent_turns=True, resume=True, ephemeral=False, live_tools=True)
 
     async def open(self, spec: SessionSpec) -> RuntimeSession:
@@ -30,7 +30,7 @@ class PluginRuntime(OdaRuntime):
         return session
 
 
-class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
+class PluginSession(OdaRuntimeSession[PluginRuntime, PluginTurn]):
     def __init__(self, runtime: PluginRuntime, spec: SessionSpec) -> None:
         super().__init__(runtime, spec)
         self._tools = spec.tools
@@ -65,12 +65,12 @@ class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
         if turn := self._running_turn:
             turn.respond(request_id, answer)
 
-    async def _open_in_process(self, token: str, stored: bool) -> None:
+    async def _open_in_process(self, oda_id: str, stored: bool) -> None:
         if stored:
-            await self._request("session/resume", token)
+            await self._request("session/resume", oda_id)
         opened = await self._request(
             "turngate/open",
-            token,
+            oda_id,
             system=self._spec.system_prompt or DEFAULT_SYSTEM_PROMPT,
             route=self._route,
             tools=_declare(self._tools),
@@ -78,9 +78,9 @@ class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
         )
         self.own_tools = [{"type": "function", "function": tool} for tool in opened["ownTools"]]
 
-    async def _unload(self, token: str) -> None:
+    async def _unload(self, oda_id: str) -> None:
         with contextlib.suppress(RpcError, TurngateError):
-            await self._request("turngate/close", token)
+            await self._request("turngate/close", oda_id)
 
     async def _change(self, method: str, **params: Any) -> None:
         try:
@@ -88,8 +88,8 @@ class PluginSession(OdaSession[PluginRuntime, PluginTurn]):
         except RpcError as error:
             raise refusal(error) from None
 
-    async def _request(self, method: str, token: str, **params: Any) -> Any:
-        return await self._runtime.peer.request(method, {"sessionId": token, **params})
+    async def _request(self, method: str, oda_id: str, **params: Any) -> Any:
+        return await self._runtime.peer.request(method, {"sessionId": oda_id, **params})
 
 
 def _declare(tools: Sequence[Tool]) -> list[JsonObject]:

@@ -29,12 +29,12 @@ class _OpenCall(NamedTuple):
 
 class PluginTurn(OdaTurn):
     def __init__(
-        self, runtime: OdaRuntime, token: str, sink: TurnSink, tools: Sequence[Tool], own: Collection[str]
+        self, runtime: OdaRuntime, oda_id: str, sink: TurnSink, tools: Sequence[Tool], own: Collection[str]
     ) -> None:
-        super().__init__(runtime, token, sink)
+        super().__init__(runtime, oda_id, sink)
         self._tools = {tool.advertised: tool for tool in tools}
         self._expected_tools = {*self._tools, *own}
-        self._translators = {token: self._main}
+        self._translators = {oda_id: self._main}
         self._subagents: dict[str, tuple[str, str]] = {}
         """The `run_id` and `name` of each running subagent, by its session id."""
         self._calls: dict[str, _OpenCall] = {}

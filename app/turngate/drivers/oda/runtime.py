@@ -72,48 +72,48 @@ class OdaRuntime(RpcRuntime[JsonObject, OdaTurnListener]):
         """Choose the model of the sessions that Oda creates or resumes from now on."""
         await self.peer.handshake("initialize", {"cwd": CWD, **route})
 
-    async def prompt(self, token: str, blocks: list[JsonObject]) -> None:
+    async def prompt(self, oda_id: str, blocks: list[JsonObject]) -> None:
         """Send a prompt to an idle conversation, and return once Oda has queued it."""
-        self._became_idle[token] = asyncio.Event()
+        self._became_idle[oda_id] = asyncio.Event()
         try:
-            await self.peer.handshake("session/prompt", {"sessionId": token, "contentBlocks": blocks})
+            await self.peer.handshake("session/prompt", {"sessionId": oda_id, "contentBlocks": blocks})
         except Exception:
-            self._mark_idle(token)
+            self._mark_idle(oda_id)
             raise
 
-    async def until_idle(self, token: str) -> None:
+    async def until_idle(self, oda_id: str) -> None:
         """Wait until `session.status` says that the last `prompt` is done, or the process is lost."""
-        if became_idle := self._became_idle.get(token):
+        if became_idle := self._became_idle.get(oda_id):
             await became_idle.wait()
 
     async def handshake(self) -> Capabilities:
-        token = self.files.create()
+        oda_id = self.files.create()
         try:
-            await self._verify_lockdown(token)
-            capabilities = await self._end_probe(token)
+            await self._verify_lockdown(oda_id)
+            capabilities = await self._end_probe(oda_id)
         finally:
-            await self.files.erase(token)
+            await self.files.erase(oda_id)
         await self.initialize(self.routes.route(self.routes.first_model))
         return capabilities
 
     @abstractmethod
-    async def _end_probe(self, token: str) -> Capabilities:
+    async def _end_probe(self, oda_id: str) -> Capabilities:
         """Finish with the session that `_verify_lockdown` opened, and say what this process can do."""
 
-    async def _verify_lockdown(self, token: str) -> None:
+    async def _verify_lockdown(self, oda_id: str) -> None:
         """Run a turn on a route that reaches no model, and raise `StartupError` if it is offered any tool.
 
         Oda ignores a patch that does not apply, so only such a turn shows that its own tools are gone.
         """
         # The probe is not attached, because Oda loads its modules now and may be too busy to answer a ping.
-        probe = self.turns[token] = _Probe()
+        probe = self.turns[oda_id] = _Probe()
         await self.initialize(PROBE_ROUTE)
-        await self.prompt(token, [{"type": "text", "text": "."}])
+        await self.prompt(oda_id, [{"type": "text", "text": "."}])
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.until_idle(token), max(self.rpc_timeout, MIN_HANDSHAKE_TIMEOUT))
-        del self.turns[token]
+            await asyncio.wait_for(self.until_idle(oda_id), max(self.rpc_timeout, MIN_HANDSHAKE_TIMEOUT))
+        del self.turns[oda_id]
         self.peer.check_alive()
-        if token in self._became_idle:
+        if oda_id in self._became_idle:
             raise TurngateError("unavailable", "it never reported its first session as running and then idle")
         if probe.offered_tools is None:
             raise StartupError("Oda did not report which tools it offers the model, so it may not be safe")
@@ -125,19 +125,21 @@ class OdaRuntime(RpcRuntime[JsonObject, OdaTurnListener]):
 
     def notification(self, method: str, params: JsonObject) -> None:
         agent = params.get("sessionId") or params.get("childSessionId", "")
-        token = _token_of(agent)
+        oda_id = _conversation_of(agent)
         if method == "session.event":
-            self.files.hold_images(token, params["event"])
+            self.files.hold_images(oda_id, params["event"])
         elif method == "session.status" and agent in self._became_idle:
             if params["status"] == "running":
                 self._running.add(agent)
             elif agent in self._running:
                 self._mark_idle(agent)
-        if listener := self.turns.get(token):
+        if listener := self.turns.get(oda_id):
             listener.on_notification(agent, method, params)
 
     def request(self, request_id: RequestId, method: str, params: JsonObject) -> bool:
-        listener = self.turns.get(_token_of(params["sessionId"])) if method == "turngate/tool" else None
+        listener = (
+            self.turns.get(_conversation_of(params["sessionId"])) if method == "turngate/tool" else None
+        )
         if listener:
             listener.on_tool_call(request_id, params)
         return listener is not None
@@ -149,16 +151,16 @@ class OdaRuntime(RpcRuntime[JsonObject, OdaTurnListener]):
 
     def lost(self, reason: str) -> None:
         super().lost(reason)
-        for token in list(self._became_idle):
-            self._mark_idle(token)
+        for oda_id in list(self._became_idle):
+            self._mark_idle(oda_id)
 
-    def _mark_idle(self, token: str) -> None:
-        self._running.discard(token)
-        if became_idle := self._became_idle.pop(token, None):
+    def _mark_idle(self, oda_id: str) -> None:
+        self._running.discard(oda_id)
+        if became_idle := self._became_idle.pop(oda_id, None):
             became_idle.set()
-            self.files.sweep(token)
+            self.files.sweep(oda_id)
 
 
-def _token_of(agent: str) -> str:
-    """The plugin names a subagent's session `<token>.<suffix>`."""
+def _conversation_of(agent: str) -> str:
+    """The plugin names a subagent's session `<oda_id>.<suffix>`."""
     return agent.partition(".")[0]

@@ -23,9 +23,9 @@ Process = TypeVar("Process", bound=OdaRuntime)
 Turn = TypeVar("Turn", bound=OdaTurn)
 
 
-class OdaSession(RuntimeSession, Generic[Process, Turn]):
+class OdaRuntimeSession(RuntimeSession, Generic[Process, Turn]):
     resume: str
-    """The conversation's token, which is also its Oda session id."""
+    """The conversation's `oda_id`."""
 
     def __init__(self, runtime: Process, spec: SessionSpec) -> None:
         self._runtime = runtime
@@ -34,14 +34,14 @@ class OdaSession(RuntimeSession, Generic[Process, Turn]):
         self._turn: Turn | None = None
 
     async def open(self) -> None:
-        token = self._spec.resume
-        if token is not None and self._runtime.files.exists(token):
-            self.resumed = await self._load(token)
+        oda_id = self._spec.resume
+        if oda_id is not None and self._runtime.files.exists(oda_id):
+            self.resumed = await self._load(oda_id)
             if self.resumed:
-                self.resume = token
+                self.resume = oda_id
                 return
-            # The gateway recaps under a new token, after which nothing would name these files.
-            await self._runtime.files.erase(token)
+            # The gateway recaps under a new id, after which nothing would name these files.
+            await self._runtime.files.erase(oda_id)
         await self._start_afresh()
 
     async def reset(self) -> None:
@@ -65,10 +65,10 @@ class OdaSession(RuntimeSession, Generic[Process, Turn]):
             turn.stop()
 
     @abstractmethod
-    async def _open_in_process(self, token: str, stored: bool) -> None:
+    async def _open_in_process(self, oda_id: str, stored: bool) -> None:
         """Make the conversation ready for a prompt, from its files if `stored`."""
 
-    async def _unload(self, token: str) -> None:
+    async def _unload(self, oda_id: str) -> None:
         """Take the conversation out of the process, if the process can do that. Never raises."""
 
     @property
@@ -76,19 +76,19 @@ class OdaSession(RuntimeSession, Generic[Process, Turn]):
         return self._turn if self._turn and not self._turn.over.is_set() else None
 
     async def _start_afresh(self) -> None:
-        token = self._runtime.files.create()
+        oda_id = self._runtime.files.create()
         try:
-            await self._open_in_process(token, stored=False)
+            await self._open_in_process(oda_id, stored=False)
         except (RpcError, TurngateError) as error:
-            await self._unload(token)
-            await self._runtime.files.erase(token)
+            await self._unload(oda_id)
+            await self._runtime.files.erase(oda_id)
             raise refusal(error) from None
-        self.resume = token
+        self.resume = oda_id
 
-    async def _load(self, token: str) -> bool:
+    async def _load(self, oda_id: str) -> bool:
         for _ in range(round(LOCK_WAIT / _LOCK_POLL)):
             try:
-                await self._open_in_process(token, stored=True)
+                await self._open_in_process(oda_id, stored=True)
             except RpcError as error:
                 if "already owned" not in error.message:
                     break
@@ -96,7 +96,7 @@ class OdaSession(RuntimeSession, Generic[Process, Turn]):
             else:
                 return True
         log.info("an Oda session could not be resumed, and starts afresh")
-        await self._unload(token)
+        await self._unload(oda_id)
         return False
 
 

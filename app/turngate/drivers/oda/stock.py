@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from turngate.drivers.base import Capabilities, RuntimeSession, SessionSpec, TurnSink
 from turngate.drivers.oda.blocks import to_blocks
 from turngate.drivers.oda.runtime import OdaRuntime
-from turngate.drivers.oda.session import OdaSession
+from turngate.drivers.oda.session import OdaRuntimeSession
 from turngate.drivers.oda.turn import OdaTurn
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.errors import TurngateError
@@ -32,13 +32,13 @@ class StockRuntime(OdaRuntime):
         super().__init__(driver)
         self.route_lock = asyncio.Lock()
         """Held from an `initialize` until the session that needs its model exists."""
-        self.open_tokens: set[str] = set()
+        self.open_ids: set[str] = set()
 
-    async def _end_probe(self, token: str) -> Capabilities:
-        self.open_tokens.add(token)
+    async def _end_probe(self, oda_id: str) -> Capabilities:
+        self.open_ids.add(oda_id)
         can_resume = False
         try:
-            await self.peer.request("session/resume", {"sessionId": token})
+            await self.peer.request("session/resume", {"sessionId": oda_id})
         except RpcError as error:  # A runtime that has the method refuses to resume an open session.
             can_resume = "already open" in error.message
         return Capabilities(concurrent_turns=True, resume=can_resume, **dict.fromkeys(_MISSING, False))
@@ -54,8 +54,8 @@ class StockRuntime(OdaRuntime):
 
     async def stop(self) -> None:
         await super().stop()
-        for token in self.open_tokens:  # Oda saves them as it exits, even those that have been erased.
-            self.files.sweep(token)
+        for oda_id in self.open_ids:  # Oda saves them as it exits, even those that have been erased.
+            self.files.sweep(oda_id)
 
 
 class StockTurn(OdaTurn):
@@ -64,11 +64,11 @@ class StockTurn(OdaTurn):
     def __init__(
         self,
         runtime: OdaRuntime,
-        token: str,
+        oda_id: str,
         sink: TurnSink,
         prompt: Callable[[list[JsonObject]], Awaitable[None]],
     ) -> None:
-        super().__init__(runtime, token, sink)
+        super().__init__(runtime, oda_id, sink)
         self._prompt = prompt
         self._prompted = False
         self._steers: list[JsonObject] = []
@@ -103,7 +103,7 @@ class StockTurn(OdaTurn):
             self._finish()
 
 
-class StockSession(OdaSession[StockRuntime, StockTurn]):
+class StockSession(OdaRuntimeSession[StockRuntime, StockTurn]):
     async def set_model(self, model: str) -> None:
         raise _unsupported("a change of model")
 
@@ -115,28 +115,28 @@ class StockSession(OdaSession[StockRuntime, StockTurn]):
         self._turn = StockTurn(self._runtime, self.resume, sink, partial(self._prompt, self.resume))
         self._turn.start(content)
 
-    async def _prompt(self, token: str, blocks: list[JsonObject]) -> None:
-        if token in self._runtime.open_tokens:
-            await self._runtime.prompt(token, blocks)
+    async def _prompt(self, oda_id: str, blocks: list[JsonObject]) -> None:
+        if oda_id in self._runtime.open_ids:
+            await self._runtime.prompt(oda_id, blocks)
             return
         async with self._runtime.route_lock:  # The first prompt creates the session.
             await self._select_model()
-            await self._runtime.prompt(token, blocks)
-            self._runtime.open_tokens.add(token)
+            await self._runtime.prompt(oda_id, blocks)
+            self._runtime.open_ids.add(oda_id)
 
-    async def _load(self, token: str) -> bool:
-        if token in self._runtime.open_tokens:
+    async def _load(self, oda_id: str) -> bool:
+        if oda_id in self._runtime.open_ids:
             return True
         # Oda would run a queued prompt ahead of the next one. It also saves a turn's end a moment after
         # reporting it, so the files of a turn that looks unfinished may lack an answer that the user saw.
-        return await asyncio.to_thread(self._runtime.files.is_settled, token) and await super()._load(token)
+        return await asyncio.to_thread(self._runtime.files.is_settled, oda_id) and await super()._load(oda_id)
 
-    async def _open_in_process(self, token: str, stored: bool) -> None:
+    async def _open_in_process(self, oda_id: str, stored: bool) -> None:
         async with self._runtime.route_lock:
             await self._select_model()
             if stored:
-                await self._runtime.peer.request("session/resume", {"sessionId": token})
-                self._runtime.open_tokens.add(token)
+                await self._runtime.peer.request("session/resume", {"sessionId": oda_id})
+                self._runtime.open_ids.add(oda_id)
 
     async def _select_model(self) -> None:
         try:

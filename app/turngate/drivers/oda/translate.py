@@ -13,8 +13,12 @@ from turngate.protocol.edits import same_arguments
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, parse
 
-_TEXT_EVENTS = {"text": events.Token, "reasoning": events.Reasoning}
-_DELTA_EVENTS = {"text-delta": events.Token, "reasoning-delta": events.Reasoning}
+_TEXT_EVENTS: dict[str, Callable[[str], events.TurnEvent]] = {
+    "text": events.Token,
+    "text-delta": events.Token,
+    "reasoning": events.Reasoning,
+    "reasoning-delta": events.Reasoning,
+}
 _TRANSIENT_FAILURES = frozenset({"EMPTY_RESPONSE", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT"})
 
 
@@ -42,12 +46,12 @@ class Translator:
         """By call id: the `details` of a host tool's answer, kept until Oda reports its result."""
 
     def delta(self, chunk: JsonObject) -> None:
-        if chunk["type"] not in _DELTA_EVENTS:
+        if chunk["type"] not in _TEXT_EVENTS:
             self._written.setdefault(chunk["id"], []).append(chunk["argumentsDelta"])
         if self._rewind is None:
             return
         self._streamed = True
-        if event_type := _DELTA_EVENTS.get(chunk["type"]):
+        if event_type := _TEXT_EVENTS.get(chunk["type"]):
             if chunk["text"]:
                 self._emit(event_type(chunk["text"]))
             return

@@ -15,8 +15,8 @@ from turngate.rpc.peer import RpcError
 
 
 class OdaTurn(TranslatedTurn, OdaTurnListener):
-    def __init__(self, runtime: OdaRuntime, token: str, sink: TurnSink) -> None:
-        super().__init__(runtime, token, sink)
+    def __init__(self, runtime: OdaRuntime, oda_id: str, sink: TurnSink) -> None:
+        super().__init__(runtime, oda_id, sink)
         self._runtime = runtime
         self._expected_tools: set[str] = set()
         self._main = Translator(self._emit, self._rewind if runtime.capabilities.live_tokens else None)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from turngate.drivers.base import Driver
 from turngate.drivers.confined_folder import ConfinedFolder
-from turngate.drivers.enclosure import Enclosure
 from turngate.drivers.environment import NETWORK_VARIABLES
+from turngate.drivers.sandbox.isolation import Isolation
 from turngate.drivers.sandbox.mounts import PYTHON, mount_arguments
 from turngate.drivers.sandbox.watch import watch_disk, watch_processes
 from turngate.protocol.errors import StartupError
@@ -62,14 +62,14 @@ def check_sandbox(driver: Driver) -> None:
         )
 
 
-class Sandbox(Enclosure):
+class Sandbox(Isolation):
     url = f"http://127.0.0.1:{PORT}"
 
     def __init__(self, driver: Driver, writable: Mapping[str, Path], readable: Sequence[Path] = ()) -> None:
         """`writable` maps a path inside to its folder outside."""
         super().__init__(driver)
         self.folders = {inside: ConfinedFolder(folder) for inside, folder in writable.items()}
-        """Whoever moves one of them must change its `root`."""
+        """These are measured against the disk limit. After moving one, change its `root`."""
         self._limits = driver.settings.limits
         self._readable = [*map(Path.absolute, driver.config.mounts), *readable]
         self._hidden = [driver.settings.data_dir, *driver.config.secret_files]

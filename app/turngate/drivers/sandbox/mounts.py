@@ -24,9 +24,8 @@ def mount_arguments(
     arguments = ["--proc", "/proc", "--dev", "/dev"]
     arguments += ["--size", str(SHARED_MEMORY_BYTES), "--tmpfs", "/dev/shm"]
     for path in filter(os.path.exists, _SYSTEM):
-        arguments += (
-            ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
-        )
+        how = ["--symlink", os.readlink(path)] if os.path.islink(path) else ["--ro-bind", path]
+        arguments += [*how, path]
     for name in _SYSTEM_SETTINGS:
         arguments += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
     for file in Path(__file__).with_name("etc").iterdir():

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from turngate.drivers.confined_folder import ConfinedFolder
-from turngate.drivers.enclosure import Enclosure
+from turngate.drivers.sandbox.isolation import Isolation
 from turngate.settings import Limits
 
 PROCESS_INTERVAL = 0.25
@@ -29,17 +29,17 @@ async def watch_processes(proc: int, limits: Limits) -> str:
         await asyncio.sleep(PROCESS_INTERVAL)
 
 
-async def watch_disk(enclosure: Enclosure, folders: Sequence[ConfinedFolder], limit: int) -> str:
+async def watch_disk(isolation: Isolation, folders: Sequence[ConfinedFolder], limit: int) -> str:
     """A sandbox that starts over the limit may run, so that it can delete files, but it may hardly grow."""
     allowed = None
     while True:
         began = time.monotonic()
         try:
             lasting = await asyncio.to_thread(lambda: sum(folder.size() for folder in folders))
-            size = lasting + await asyncio.to_thread(enclosure.temporary.size)
+            size = lasting + await asyncio.to_thread(isolation.temporary.size)
         except OSError as error:
             return f"its files cannot be measured: {error.strerror}"
-        enclosure.on_size(lasting)
+        isolation.on_size(lasting)
         allowed = allowed or (limit if size <= limit else min(size + limit // 16, 4 * limit))
         if size > allowed:
             return f"its files passed sandbox_disk_bytes ({limit})"

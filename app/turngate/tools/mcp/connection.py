@@ -38,7 +38,7 @@ for _name in ("mcp", "client"):
     logging.getLogger(_name).setLevel(logging.CRITICAL)
 
 
-class Connection:
+class McpConnection:
     """`on_change` is called when a list has been read, and when the connection fails."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Connection:
         lister: ToolLister,
         headers: Mapping[str, str],
         call_timeout: float,
-        on_change: Callable[["Connection"], None],
+        on_change: Callable[["McpConnection"], None],
     ) -> None:
         self.tools: dict[str, Tool] = {}
         self.listed = False
@@ -195,8 +195,7 @@ class Connection:
         if self.closed_at is None:
             self.failure = self.without_secrets(reason)[:_MAX_REASON_LENGTH]
             if stderr.strip() and not self.listed:  # Later on, it might quote a call's arguments.
-                self.failure += (
-                    f"; its stderr ends: {self.without_secrets(stderr).strip()[-_MAX_REASON_LENGTH:]}"
-                )
+                tail = self.without_secrets(stderr).strip()[-_MAX_REASON_LENGTH:]
+                self.failure += f"; its stderr ends: {tail}"
             self.close()
             self._on_change(self)

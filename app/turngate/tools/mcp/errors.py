@@ -2,7 +2,6 @@
 
 import os
 import ssl
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import httpx2
@@ -20,7 +19,7 @@ _NO_ANSWER_CODES = (types.CONNECTION_CLOSED, types.PARSE_ERROR, types.INVALID_RE
 
 
 @dataclass(frozen=True)
-class Failure:
+class Diagnosis:
     reason: str
     """It may quote the server, so secrets must be removed from it."""
     may_have_run: bool = True
@@ -38,27 +37,27 @@ def is_server_answer(error: MCPError) -> bool:
     )
 
 
-def explain(error: BaseException) -> Failure:
+def explain(error: BaseException) -> Diagnosis:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     match error.__cause__ if isinstance(error, MCPError) and error.__cause__ else error:
         case ResponseError() as cause:
             sent_before = _was_resuming(error)
-            return Failure(str(cause), sent_before or not cause.refused, disconnects=cause.session_lost)
+            return Diagnosis(str(cause), sent_before or not cause.refused, disconnects=cause.session_lost)
         case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError() as cause:
             reason = f"it cannot be reached ({_network_reason(cause)})"
-            return Failure(reason, _was_resuming(error), disconnects=True)
+            return Diagnosis(reason, _was_resuming(error), disconnects=True)
         case httpx2.RequestError() | ConnectionClosedError():
-            return Failure("the connection to it was lost")
+            return Diagnosis("the connection to it was lost")
         case OSError():
-            return Failure(f"it cannot be reached ({_network_reason(error)})")
+            return Diagnosis(f"it cannot be reached ({_network_reason(error)})")
         case MCPError():
-            return Failure(f"its answer was an error: {error}")
+            return Diagnosis(f"its answer was an error: {error}")
         case ValidationError():
-            return Failure("its answer is not valid MCP")
+            return Diagnosis("its answer is not valid MCP")
         case ListingError() | ProxyError() | StartupError() | TurngateError():
-            return Failure(str(error))
-    return Failure(f"it does not speak MCP as expected ({type(error).__name__})")
+            return Diagnosis(str(error))
+    return Diagnosis(f"it does not speak MCP as expected ({type(error).__name__})")
 
 
 def _was_resuming(error: BaseException) -> bool:
@@ -68,15 +67,11 @@ def _was_resuming(error: BaseException) -> bool:
 
 def _network_reason(error: BaseException) -> str:
     """The system's words for it. The exception's own text may hold the address, and that may hold a key."""
-    for cause in _causes(error):
+    cause: BaseException | None = error
+    while cause:
         if isinstance(cause, ssl.SSLError):
             return f"TLS: {cause.reason}"
         if isinstance(cause, OSError) and cause.errno:
             return os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)
+        cause = cause.__cause__ or cause.__context__
     return type(error).__name__
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__

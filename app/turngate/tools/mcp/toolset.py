@@ -15,7 +15,7 @@ from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.machine.records import Call
 from turngate.sessions.toolsets import ToolContext, ToolError
 from turngate.settings.tables.mcp import McpServer
-from turngate.tools.mcp.connection import Connection
+from turngate.tools.mcp.connection import McpConnection
 from turngate.tools.mcp.headers import Headers, render_headers
 from turngate.tools.mcp.limits import MAX_CONNECTIONS
 from turngate.tools.mcp.listing import SchemaCache, ToolLister
@@ -32,7 +32,7 @@ REPEAT_WARNING_AFTER = 60.0
 
 @dataclass
 class _Slot:
-    connection: Connection
+    connection: McpConnection
     opened_at: float
     failures: int
     """How many connections in a row failed early before this one."""
@@ -52,7 +52,9 @@ class McpToolset:
         """The least recently used comes first."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._slow = False
+        """The last list came late or not at all, so a turn waits only `SHORT_WAIT` for the next."""
         self._down = False
+        """The log says that it is unavailable or slow, and must say when it is back."""
         self._warned: dict[str, float] = {}
 
     def start(self) -> None:
@@ -92,7 +94,7 @@ class McpToolset:
             raise ToolError("its arguments must be an object")
         return lambda: connection.call(name, arguments)
 
-    async def connect(self, context: ToolContext, *, for_turn: bool = False) -> Connection:
+    async def connect(self, context: ToolContext, *, for_turn: bool = False) -> McpConnection:
         """The session's connection, once it has a current list or has failed. A turn waits less long."""
         headers = render_headers(self._settings, context)
         slot = self._slot(headers)
@@ -137,7 +139,7 @@ class McpToolset:
 
     def _open(self, headers: Headers, failures: int) -> _Slot:
         lister = ToolLister(self._name, self._settings, self._schemas)
-        connection = Connection(self._settings, lister, dict(headers), self._call_timeout, self._report)
+        connection = McpConnection(self._settings, lister, dict(headers), self._call_timeout, self._report)
         task = asyncio.create_task(connection.run(), context=Context())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -150,7 +152,7 @@ class McpToolset:
                 raise ToolError(f"all {MAX_CONNECTIONS} connections to its server are busy")
             self._slots.pop(idle).connection.close()
 
-    def _report(self, connection: Connection) -> None:
+    def _report(self, connection: McpConnection) -> None:
         self._slow = connection.timed_out
         if connection.failure:
             self._down = True

@@ -13,7 +13,7 @@ MAX_CONNECTIONS = 64
 MAX_BODY_BYTES = 64 * 1024 * 1024
 """Of all of one process's open requests together, since the gateway holds them in its own memory."""
 
-Handler = Callable[[web.BaseRequest, bytes], Awaitable[web.StreamResponse]]
+RouteHandler = Callable[[web.BaseRequest, bytes], Awaitable[web.StreamResponse]]
 
 logger = logging.getLogger(__name__)
 # An agent's shell can send anything, and aiohttp would quote each malformed request in the log.
@@ -21,7 +21,7 @@ _SILENT = logging.Logger("silent", logging.CRITICAL + 1)
 
 
 class LocalServer:
-    def __init__(self, routes: dict[str, Handler]) -> None:
+    def __init__(self, routes: dict[str, RouteHandler]) -> None:
         """`routes` has a handler for each first part of a path."""
         self._routes = routes
         self._http = web.Server(self._handle, handler_cancellation=True, access_log=None, logger=_SILENT)

@@ -16,7 +16,7 @@ from turngate.runtime.providers.sse import EventReader, EventSplitter
 _IMAGE = re.compile(rb'(?:;base64,|"data": ?")[A-Za-z0-9+/]{256,}')
 
 
-class ModelCall:
+class ProxiedCall:
     def __init__(
         self,
         endpoint: Endpoint,

@@ -9,9 +9,9 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 
-from turngate.drivers import gemini_api
-from turngate.drivers.local_server import has_key, refusal
-from turngate.drivers.model_call import ModelCall
+from turngate.drivers.proxy import gemini_api
+from turngate.drivers.proxy.local_server import has_key, refusal
+from turngate.drivers.proxy.proxied_call import ProxiedCall
 from turngate.protocol.jsonio import encode
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.protocol.utils.redact import hide_keys, secrets_of
@@ -36,9 +36,9 @@ class ModelUser(Protocol):
     def endpoint_for(self, provider: str, model: str) -> Endpoint | None:
         """Where a request for that model goes, or None to refuse it."""
 
-    def on_model_request(self, call: ModelCall) -> None: ...
+    def on_model_request(self, call: ProxiedCall) -> None: ...
 
-    def on_model_answer(self, call: ModelCall) -> None:
+    def on_model_answer(self, call: ProxiedCall) -> None:
         """Called once for each request, however it ended."""
 
 
@@ -46,7 +46,7 @@ class ModelProxy:
     def __init__(self) -> None:
         self.key = secrets.token_hex(24)
         self._user: ModelUser | None = None
-        self._calls: list[ModelCall] = []
+        self._calls: list[ProxiedCall] = []
         self._client: HttpClient | None = None
 
     def attach(self, user: ModelUser) -> None:
@@ -96,7 +96,7 @@ class ModelProxy:
             url, headers = endpoint.url(PROVIDER_APIS[api].path), passed | endpoint.request_headers()
             sent = encode({**body, **endpoint.extra_body, "model": endpoint.model})
         reader = gemini_api.Reader if gemini else api_module(api).Reader
-        call = ModelCall(endpoint, reader, sent, _is_step(body, sent))
+        call = ProxiedCall(endpoint, reader, sent, _is_step(body, sent))
         self._calls.append(call)
         try:
             user.on_model_request(call)
@@ -105,7 +105,7 @@ class ModelProxy:
             self._settle(call)
 
     async def _forward(
-        self, request: web.BaseRequest, call: ModelCall, url: str, headers: dict[str, str], body: bytes
+        self, request: web.BaseRequest, call: ProxiedCall, url: str, headers: dict[str, str], body: bytes
     ) -> web.StreamResponse:
         endpoint = call.endpoint
         self._client = self._client or HttpClient()
@@ -132,7 +132,7 @@ class ModelProxy:
                 call.failure = error
             return response
 
-    def _settle(self, call: ModelCall) -> None:
+    def _settle(self, call: ProxiedCall) -> None:
         if call in self._calls and self._user:
             self._calls.remove(call)
             self._user.on_model_answer(call)

@@ -1,4 +1,4 @@
-"""What surrounds a process that reaches its model through the gateway: a sandbox, or only a loopback port."""
+"""Keeps the providers' keys from a process: it gets a model proxy instead, with or without a `Sandbox`."""
 
 import asyncio
 import contextlib
@@ -10,8 +10,8 @@ from pathlib import Path
 
 from turngate.drivers.base import Driver
 from turngate.drivers.confined_folder import ConfinedFolder
-from turngate.drivers.local_server import Handler, LocalServer
-from turngate.drivers.model_proxy import PREFIX, ModelProxy
+from turngate.drivers.proxy.local_server import LocalServer, RouteHandler
+from turngate.drivers.proxy.model_proxy import PREFIX, ModelProxy
 from turngate.protocol.errors import StartupError
 from turngate.protocol.ids import new_id
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
@@ -31,8 +31,8 @@ def _temporary_root(driver: Driver) -> Path:
     return driver.folders(None).root / "process-tmp"
 
 
-class Enclosure(ABC):
-    """One for each process. Its owner calls `wrap`, then `start`, and in any case `close`."""
+class Isolation(ABC):
+    """One process's proxy and temporary folder. Its owner calls `wrap`, then `start`, and always `close`."""
 
     url: str
     """The address of the local server, as the process sees it."""
@@ -42,9 +42,9 @@ class Enclosure(ABC):
         self.temporary = ConfinedFolder(_temporary_root(driver) / new_id("tmp"))
         self.temporary.root.mkdir(0o700, parents=True)
         self.on_size: Callable[[int], None] = lambda size: None
-        """Told the bytes of the process's lasting files, if they are measured."""
+        """A sandbox calls this with the size of the process's home and workspace."""
         self.proxy = ModelProxy()
-        self.routes: dict[str, Handler] = {PREFIX: self.proxy.handle}
+        self.routes: dict[str, RouteHandler] = {PREFIX: self.proxy.handle}
         self._server = LocalServer(self.routes)
         self._task: asyncio.Task[None] | None = None
 
@@ -74,8 +74,8 @@ class Enclosure(ABC):
     async def _run(self, kill: Callable[[str], None]) -> None: ...
 
 
-class Loopback(Enclosure):
-    """No sandbox. The process runs as the gateway's OS user, and can reach whatever that user can."""
+class NoSandbox(Isolation):
+    """The process runs as the gateway's OS user, and can reach whatever that user can."""
 
     def __init__(self, driver: Driver) -> None:
         super().__init__(driver)
@@ -83,9 +83,8 @@ class Loopback(Enclosure):
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
 
     def wrap(self, launch: Launch) -> Launch:
-        direct = ",".join(
-            filter(None, ("127.0.0.1", launch.env.get("no_proxy") or launch.env.get("NO_PROXY")))
-        )
+        inherited = launch.env.get("no_proxy") or launch.env.get("NO_PROXY")
+        direct = f"127.0.0.1,{inherited}" if inherited else "127.0.0.1"
         own = {"NO_PROXY": direct, "no_proxy": direct, "TMPDIR": str(self.temporary.root)}
         return replace(launch, env={**launch.env, **own})
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import to_builtins
 
-from turngate.protocol.conversation.parts import ImagePart, as_parts, load_content, preview_of_first_input
+from turngate.protocol.conversation.parts import ImagePart, as_parts, load_content
 from turngate.protocol.conversation.transcript import message_id
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.json_steps import json_size
@@ -17,7 +17,6 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.utils.give_way import give_way
 from turngate.sessions.log.branches import branch_of, no_such_turn
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import Ending
 from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.sessions.session import Session
 
@@ -40,25 +39,19 @@ async def copy_conversation(source: Session, fork: Session, point: ForkPoint) ->
     kept, left_out = await _messages(source, branch.turns, point)
     messages = [message | {"id": message_id(1, index)} for index, message in enumerate(kept)]
     await give_way(source.bytes_read - read_before)
-    fork.log.event(SessionForked(source=source.id, messages=messages))
+    fork.machine.inherit(SessionForked(source=source.id, messages=messages))
     await give_way(fork.log.size)
-    fork.state.preview = preview_of_first_input(messages)
     if page_tools := await source.archive.record(records.ADAPTER_TOOLS, list[Tool]):
         fork.log.put(records.ADAPTER_TOOLS, page_tools)
     if not messages:
         return
-    fork.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
     stored = list(takewhile(lambda edit: edit.turn_id not in left_out, branch.edits))
     # After a runtime that kept no history, the edits may be of later turns than these.
     if {edit.turn_id for edit in stored} <= {message["turnId"] for message in messages}:
         for edit in (await source.archive.apply_edits(stored))[1]:
             size_before = fork.log.size
-            fork.log.edit_history(edit)
+            fork.machine.inherit_history(edit)
             await give_way(fork.log.size - size_before)
-    if fork.state.history_edits:
-        fork.state.memory = "history"
-    else:
-        fork.state.recap_from = 1
 
 
 async def _newest_first(source: Session, turns: list[EndedTurn]) -> AsyncIterator[JsonObject]:

@@ -14,7 +14,7 @@ from turngate.protocol.conversation.messages import (
     UserMessage,
     unanswered_calls,
 )
-from turngate.protocol.conversation.parts import images_of, preview_of_first_input
+from turngate.protocol.conversation.parts import images_of
 from turngate.protocol.conversation.transcript import message_id
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
@@ -23,9 +23,8 @@ from turngate.protocol.log_events import SessionImported
 from turngate.protocol.tools import Tool
 from turngate.protocol.utils.clock import iso
 from turngate.sessions.commands.turns import encode_for_frame
-from turngate.sessions.machine import choices, records
-from turngate.sessions.machine.records import Ending
-from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit
+from turngate.sessions.machine import choices
+from turngate.sessions.machine.turn_records import HistoryEdit
 from turngate.sessions.session import Session
 
 
@@ -46,15 +45,10 @@ async def import_conversation(caller: Caller, session: Session, given: list[Any]
         failure = {"isError": message.is_error} if isinstance(message, ToolMessage) else {}
         shown.append({"id": message_id(1, index), **fields, **failure, **place})
     encode_for_frame(shown, "messages")
-    session.log.event(SessionImported(messages=shown))
-    session.state.preview = preview_of_first_input(shown)
-    session.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
-    if not can.history:
-        session.state.recap_from = 1
-        return
-    session.state.memory = "history"
-    for edit in edits:
-        session.log.edit_history(edit)
+    session.machine.inherit(SessionImported(messages=shown))
+    if can.history:
+        for edit in edits:
+            session.machine.inherit_history(edit)
 
 
 def _checked(given: list[Any]) -> list[Message]:

@@ -64,26 +64,31 @@ class SessionLifecycle:
         self.input_lock = asyncio.Lock()
         """Held while a turn or a steer is taken in, from its idempotency key on. It comes before `lock`."""
         self.used_at = time.monotonic()
+        self.refusal: TurngateError | None = None
+        """Set once the session is leaving memory. Every later command gets this error."""
         self._on_closed = on_closed
         self._journaled = False
-        self._refusal: TurngateError | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at: float | None = None
         self._turn_waiters: dict[str, asyncio.Event] = {}
         self._checks = Checks(resources, self.machine, self.run_effects)
-        self._auto_title: AutoTitle | None = None
+        self._auto_title = AutoTitle(self)
         self._writing_bytes = 0
         self._writing_requests: list[StoredRequest] | None = None
+
+    @property
+    def owner_or_id(self) -> str:
+        """The key by which helper processes, such as the argument checker, are shared fairly."""
+        return self.config.owner or self.id
 
     # Life cycle
 
     def begin(self) -> None:
         """Start committing the session's changes. It must be in the store, and held by this node."""
         self._journaled = True
-        self.machine.end_restored_turns(self.feed.gaps.restored_seq)
-        self.machine.schedule.end_restored(
-            self.feed.gaps.restored_seq, self.resources.store.restored_at / 1e6
-        )
+        restored_seq = self.feed.gaps.restored_seq
+        self.machine.end_restored_turns(restored_seq)
+        self.machine.schedule.end_restored(restored_seq, self.resources.store.restored_at / 1e6)
         self.machine.recover()
         if self.log.changed or self.state.turns:
             self.log.save_state()
@@ -105,20 +110,19 @@ class SessionLifecycle:
 
     def refuse(self, code: Closing, reason: str) -> None:
         """Take no more commands, and ignore the runtime and the clock."""
-        if self._refusal is None:
+        if self.refusal is None:
             gone = code is Closing.NOT_FOUND
-            self._refusal = TurngateError("not_found" if gone else "unavailable", reason)
+            self.refusal = TurngateError("not_found" if gone else "unavailable", reason)
             self.machine.detach()
             self._checks.cancel()
-            if self._auto_title:
-                self._auto_title.cancel()
+            self._auto_title.cancel()
             self.runtime.stop()
             self._set_timer(None)
 
     def check(self) -> None:
         """Raise unless a command may change the session now."""
-        if self._refusal:
-            raise TurngateError(self._refusal.kind, self._refusal.detail)
+        if self.refusal:
+            raise TurngateError(self.refusal.kind, self.refusal.detail)
         self.resources.journal.check()
 
     def check_memory(self, more: int = 0) -> None:
@@ -139,7 +143,7 @@ class SessionLifecycle:
 
     async def ended(self, turn_id: str) -> None:
         """Wait until that turn has ended. `queue_timeout` and `turn_timeout` bound the wait."""
-        if any(turn.id == turn_id for turn in self.state.turns):
+        if self.state.open_turn(turn_id):
             self.check()
             await self._turn_waiters.setdefault(turn_id, asyncio.Event()).wait()
         await self.flush()
@@ -239,16 +243,7 @@ class SessionLifecycle:
         logger.info("turn ended: %s", stop_reason, extra={"session_id": self.id, "turn_id": turn_id})
         if waiter := self._turn_waiters.pop(turn_id, None):
             waiter.set()
-        if stop_reason == "completed" and self.config.title is None:
-            self._start_title(turn_id)
-
-    def _start_title(self, turn_id: str) -> None:
-        model, preset = self.resources.title_model, self.resources.presets.of(self.config)
-        if model and preset and preset.auto_title and not self.resources.draining:
-            if self._auto_title is None:
-                self._auto_title = AutoTitle(
-                    self.resources, model, self.log, self.archive, self.lock, self.flush
-                )
+        if stop_reason == "completed":
             self._auto_title.turn_completed(turn_id)
 
     def _wake(self, urgent: bool) -> None:
@@ -261,7 +256,7 @@ class SessionLifecycle:
             self.check_memory()
             await self.resources.quotas.check_step(owner)
         except TurngateError as error:
-            if error.kind == "quota" and self.machine.active is turn and not self._refusal:
+            if error.kind == "quota" and self.machine.active is turn and not self.refusal:
                 self.machine.stop(turn, Ending("error", error.detail, retryable=True))
                 self.run_effects()
 
@@ -276,7 +271,7 @@ class SessionLifecycle:
 
     def _set_timer(self, at: float | None) -> None:
         """A timer that is due sooner is kept: it does nothing when it fires, and sets the next one."""
-        if self._refusal:
+        if self.refusal:
             at = None
         if at is not None and self._timer_at is not None and self._timer_at <= at:
             return

@@ -13,11 +13,9 @@ from turngate.protocol.ids import is_id
 from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import Rating
-from turngate.sessions.log.archive import SESSION_KEYS, Archive, read_gaps, read_session
-from turngate.sessions.log.damage import report_damage
 from turngate.sessions.log.format1_config import upgrade_config
+from turngate.sessions.log.stored_session import SESSION_KEYS, decode_session, report_damage
 from turngate.sessions.machine.outbox import attribute_tag, metadata_tag, rating_tag
-from turngate.sessions.machine.records import GAPS
 from turngate.sessions.presets import Presets
 from turngate.sessions.registry import no_such_session
 from turngate.sessions.search.indexer import Indexer
@@ -116,24 +114,24 @@ class Listing:
             return None
 
     async def _view(self, session_id: str, caller: Caller, ask: bool) -> views.Session | None:
-        snapshot = await self._store.sessions.snapshot(session_id, (*SESSION_KEYS, GAPS))
+        snapshot = await self._store.sessions.snapshot(session_id, SESSION_KEYS)
         if snapshot is None:
             return None
         if not snapshot.records:
             elsewhere = self._describe_elsewhere if ask else None
             return await elsewhere(session_id, caller) if elsewhere else None
-        config, state = await read_session(self._store, snapshot)
+        config, state, seq, archive = await decode_session(self._store, snapshot)
         if state.deleted:
             return None
         try:
-            await Archive(self._store, session_id, read_gaps(snapshot)).find_preview(state)
+            await archive.find_preview(state)
         except TurngateError as error:
             if error.kind == "not_found":  # It was deleted just now.
                 return None
             raise
         upgrade_config(config, self._presets)
         config = self._presets.for_view(config, state)
-        return session_view(session_id, config, state, snapshot.seq, operator=caller.operator)
+        return session_view(session_id, config, state, seq, operator=caller.operator)
 
 
 def _parse_cursor(cursor: str, suffix: str) -> tuple[float, str]:

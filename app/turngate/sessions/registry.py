@@ -2,27 +2,28 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from turngate.access.caller import Caller
 from turngate.access.tokens import check_not_revoked
 from turngate.protocol.errors import Closing, TurngateError
 from turngate.protocol.ids import digest, is_id, new_id
-from turngate.sessions.commands.idempotency import key_reused, request_digest
 from turngate.sessions.files.workspace import Workspace
 from turngate.sessions.fork import ForkPoint, copy_conversation
+from turngate.sessions.idempotency import key_reused, request_digest
 from turngate.sessions.importing import import_conversation
 from turngate.sessions.lifecycle import SessionLifecycle
-from turngate.sessions.log.archive import SESSION_KEYS, read_gaps, read_session
-from turngate.sessions.log.damage import DamagedSession, report_damage
 from turngate.sessions.log.format1_config import upgrade_config
 from turngate.sessions.log.gaps import add_gap
+from turngate.sessions.log.one_batch import commit_one
+from turngate.sessions.log.stored_session import SESSION_KEYS, decode_session, report_damage
 from turngate.sessions.machine import choices
 from turngate.sessions.machine.model_choices import check_models
 from turngate.sessions.machine.outbox import CREATION_TAG
-from turngate.sessions.machine.records import GAPS, Config, State
+from turngate.sessions.machine.records import Config, State
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.session import Session
-from turngate.store.base import DamagedError, OwnedElsewhereError
+from turngate.store.base import Batch, DamagedError, OwnedElsewhereError
 
 _DELETED = "the session was deleted"
 _LEASE_LOST = "this node's lease ran out"
@@ -96,7 +97,7 @@ class Registry:
         session = self._new(config)
         try:
             declared = [tool for tool in config.tools if tool.name in config.choices.tools]
-            await resources.checker.check_schemas(config.owner or session.id, declared)
+            await resources.checker.check_schemas(session.owner_or_id, declared)
             can = await session.capabilities()
             choices.check_supported(config, can)
             check_models(resources.catalog, config, can)
@@ -241,20 +242,16 @@ class Registry:
         if epoch is None:
             raise no_such_session()
         try:
-            snapshot = await self._store.sessions.snapshot(session_id, (*SESSION_KEYS, GAPS))
+            snapshot = await self._store.sessions.snapshot(session_id, SESSION_KEYS)
             if snapshot is None or not snapshot.records:
                 raise no_such_session()
-            config, state = await read_session(self._store, snapshot)
-            gaps = read_gaps(snapshot)
+            config, state, seq, archive = await decode_session(self._store, snapshot)
             upgrade_config(config, self.resources.presets)
         except DamagedError:
             report_damage(session_id)
-            snapshot = await self._store.sessions.snapshot(session_id, ())
-            if snapshot and (snapshot.summary.open or snapshot.summary.due_at is not None):
-                self.resources.journal.mark(damaged := DamagedSession(snapshot, epoch), urgent=True)
-                await self.resources.journal.flush(damaged)
+            await self._mark_idle(session_id, epoch)
             raise
-        seq = snapshot.seq
+        gaps = archive.gaps
         if snapshot.rollbacks != gaps.rollbacks:
             gaps, seq = await add_gap(self.resources.journal, snapshot, epoch, gaps)
         session = Session(
@@ -262,6 +259,13 @@ class Registry:
         )
         self._keep(session, leases_lost)
         return session
+
+    async def _mark_idle(self, session_id: str, epoch: int) -> None:
+        """A damaged session cannot run, so it must not hold a running turn's quota or come up as due."""
+        snapshot = await self._store.sessions.snapshot(session_id, ())
+        if snapshot and (snapshot.summary.open or snapshot.summary.due_at is not None):
+            idle = replace(snapshot.summary, open=False, live_tokens=0, due_at=None)
+            await commit_one(self.resources.journal, Batch(session_id, epoch, snapshot.seq + 1, summary=idle))
 
     def _closed(self, session: SessionLifecycle) -> None:
         if self.resident.get(session.id) is session:

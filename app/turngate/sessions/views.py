@@ -86,7 +86,7 @@ def request_view(state: State, call: Call) -> views.Request:
         executor=call.executor,
         claimed=call.claim is not None,
         expires_at=views.encoded_time(call.expires_at),
-        run_id=call.extra.get("run_id") or None,
+        run_id=call.run_id,
     )
 
 

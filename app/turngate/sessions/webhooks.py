@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from turngate.protocol import log_events
 from turngate.protocol.ids import digest, new_id
 from turngate.protocol.jsonio import JsonObject, encode
-from turngate.protocol.tools import reportable_name
 from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.records import Call, State
@@ -74,9 +73,9 @@ def _describe(event: log_events.LogEvent, state: State) -> tuple[WebhookType, Js
 
 
 def _approval(state: State, request_id: str) -> Call | None:
-    return next((c for c in state.calls if c.request_id == request_id and c.kind == "permission"), None)
+    call = state.open_call(request_id)
+    return call if call and call.kind == "permission" else None
 
 
 def _about(call: Call) -> JsonObject:
-    name = reportable_name(call.tool_name) if call.own_prompt else call.tool_name
-    return {"requestId": call.request_id, "toolName": name}
+    return {"requestId": call.request_id, "toolName": call.reported_name}

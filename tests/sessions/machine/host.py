@@ -6,10 +6,9 @@ import msgspec
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.turn_options import TurnOptions
-from turngate.sessions.log.archive import Archive, read_session
 from turngate.sessions.log.branches import plan_truncation
-from turngate.sessions.log.gaps import NO_GAPS
 from turngate.sessions.log.resumption import cut_point
+from turngate.sessions.log.stored_session import decode_session
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.outbox import Outbox
@@ -61,13 +60,12 @@ class Host:
         self._limits, self._capabilities = limits, capabilities
         self._open_link, self._publish = open_link, publish
         self._store = MemoryStore(config)
-        self._archive = Archive(self._store, "session", NO_GAPS)
         self.restart()
 
     def restart(self):
         """Lose all that is not committed, and the replies that waited for it."""
         snapshot = Snapshot(SessionSummary("session", None, 0), 0, self._store.records)
-        config, state = _run(read_session(self._store, snapshot))
+        config, state, _, self._archive = _run(decode_session(self._store, snapshot))
         log = Outbox("session", config, state, len(self._store.frames), lambda: self.now, _ignore)
         self.machine = SessionMachine(log, self._limits, str)
         self.link = None

@@ -16,8 +16,8 @@ from turngate.protocol.limits import MAX_EDIT_BYTES
 from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.tools import Answer, Approval
 from turngate.sessions.commands.files import FileCommands
-from turngate.sessions.commands.idempotency import request_digest
 from turngate.sessions.commands.turns import encode_for_frame
+from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine import choices, records
 
 
@@ -113,7 +113,7 @@ class CallCommands(FileCommands):
         if too_deep(bytes(encoded), MAX_ARGUMENT_DEPTH):
             raise TurngateError("too_large", f"args: they nest deeper than {MAX_ARGUMENT_DEPTH} levels")
         self.check_memory(len(encoded))
-        owner = self.config.owner or self.id
+        owner = self.owner_or_id
         if problem := await self.resources.checker.check_arguments(owner, tool.schema, encoded):
             raise TurngateError(
                 "invalid_request", f"args do not match the schema of '{tool.name}': {problem}"

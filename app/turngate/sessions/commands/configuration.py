@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from turngate.access.caller import Caller
-from turngate.drivers.base import RuntimeSession
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
@@ -18,6 +17,7 @@ from turngate.sessions.commands.turns import encode_for_frame
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.model_choices import check_models
 from turngate.sessions.machine.records import Config
+from turngate.sessions.runtime.loaded_session import LoadedSession
 from turngate.sessions.views import tools_view
 
 _OPERATOR_SETTINGS = {"agent", "system_prompt", "attributes"}
@@ -44,7 +44,7 @@ class ConfigCommands(SessionQueries):
         # A caller may send back the tools that it found, so a schema that is stored already is not refused.
         known = {tool.name: tool for tool in presets.resolve_without_prompt(self.config).offered}
         new = [tool for tool in asked if tool != known.get(tool.name)]
-        await self.resources.checker.check_schemas(self.config.owner or self.id, new)
+        await self.resources.checker.check_schemas(self.owner_or_id, new)
         async with self._changing(caller):
             current = presets.resolve_without_prompt(self.config)
             # A page's tool that is sent back as it was found stays the page's.
@@ -72,9 +72,9 @@ class ConfigCommands(SessionQueries):
 
     async def reset(self) -> views.Tools:
         async with self.lock:
-            await self._tell_runtime(lambda loaded: loaded.reset())
+            await self._tell_runtime(lambda loaded: loaded.driver.reset())
             loaded, forgotten = self.runtime.loaded, self.state.resume
-            self.state.resume = loaded.resume if loaded else None
+            self.state.resume = loaded.driver.resume if loaded else None
             self.machine.reset()
             await self.flush()
             if forgotten and forgotten != self.state.resume:
@@ -120,7 +120,7 @@ class ConfigCommands(SessionQueries):
     async def _configure(self, chosen: Config) -> None:
         """Change the idle session's model or tools, unless its runtime refuses."""
         config = self.machine.with_pages(self.resources.presets.resolve_without_prompt(chosen))
-        await self._tell_runtime(lambda _: self.runtime.update(config))
+        await self._tell_runtime(lambda loaded: loaded.update(config))
         self.machine.configure(config)
 
     @asynccontextmanager
@@ -132,7 +132,7 @@ class ConfigCommands(SessionQueries):
             yield
             await self.flush()
 
-    async def _tell_runtime(self, change: Callable[[RuntimeSession], Awaitable[None]]) -> None:
+    async def _tell_runtime(self, change: Callable[[LoadedSession], Awaitable[None]]) -> None:
         """Make a change in the idle session's process. With no process, restoring the session makes it."""
         self.check()
         self.machine.require_idle()

@@ -13,7 +13,7 @@ class FeedbackCommands(ConfigCommands):
     async def rate(self, caller: Caller, turn_id: str, feedback: Feedback | None) -> None:
         """Replace the feedback on a turn that has ended, or on one that the session inherited."""
         async with self._changing(caller):
-            if self.machine.schedule.find(turn_id) or any(turn.id == turn_id for turn in self.state.turns):
+            if self.machine.schedule.find(turn_id) or self.state.open_turn(turn_id):
                 raise TurngateError("turn_active", "a turn can be rated once it has ended")
             await self._require_turn(turn_id)
             key, ratings = records.FEEDBACK + turn_id, self.state.ratings

@@ -51,7 +51,7 @@ class FileCommands(SessionQueries):
         choices.require(can.images or not images, "images")
         _check_images(content, images)
         whole = whole_pdfs(files, media_bytes(content)) if can.pdfs else set()
-        model, catalog, limits = self.config.model, self.resources.catalog, self.resources.limits
+        model, catalog = self.config.model, self.resources.catalog
         for file in files if is_input else ():
             scanned = file.reading.pages and not file.text_size
             if scanned and not (file.id in whole and catalog.takes_pdfs(model)):
@@ -59,7 +59,7 @@ class FileCommands(SessionQueries):
                 detail = f"'{file.filename}' {SCANNED}, and {model} cannot be given its pages: {advice}"
                 raise TurngateError("invalid_request", detail)
         encoded = sum(file.size * 4 // 3 for file in files if file.is_image or file.id in whole)
-        text = catalog.file_text_bytes(model, limits.file_text_bytes) if len(images) < len(files) else 0
+        text = self.files.max_text_bytes() if len(images) < len(files) else 0
         return content, encoded + _JSON_PER_TEXT_BYTE * text
 
     async def _store_files(self, caller: Caller, content: Content) -> tuple[Content, list[StoredFile]]:

@@ -32,7 +32,7 @@ class PageCommands(SessionQueries):
             asked = [_within(tool, self.resources.limits.tool_timeout) for tool in asked]
         known = {tool.name: tool for tool in current.offered}
         if new := [t for t in asked if t != known.get(t.name) and not (t.name in bare and t.name in known)]:
-            await self.resources.checker.check_schemas(self.config.owner or self.id, new)
+            await self.resources.checker.check_schemas(self.owner_or_id, new)
             self.check_memory()
             await self.resources.quotas.check_bytes(caller)
         page = Page(tab, {tool.name: tool for tool in asked}, bare, caller.operator)
@@ -53,7 +53,7 @@ class PageCommands(SessionQueries):
         self._page_left(socket)
 
     def _page_left(self, socket: Hashable) -> None:
-        if self.machine.calls.page_left(socket) and self._refusal is None:
+        if self.machine.calls.page_left(socket) and self.refusal is None:
             self.machine.pages_changed()
             self.run_effects()
 

@@ -18,10 +18,10 @@ from turngate.protocol.conversation.transcript import LoggedCall
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest, turn_id_in
 from turngate.protocol.log_events import TurnAccepted
-from turngate.sessions.commands.idempotency import request_digest
-from turngate.sessions.commands.removed_messages import removed_by_page
 from turngate.sessions.commands.turns import InputSteps, TurnCommands
+from turngate.sessions.idempotency import request_digest
 from turngate.sessions.log.branches import turns_after
+from turngate.sessions.log.removed_messages import removed_by_page
 from turngate.sessions.machine import records
 from turngate.sessions.machine.records import OpenTurn, Receipt, TurnInput
 from turngate.sessions.machine.turn_records import PostedTurn, Removed
@@ -91,7 +91,7 @@ class PostedMessages(TurnCommands):
 
     def answer_delivered(self, turn_id: str) -> None:
         """A response has carried the turn to its end."""
-        if self.state.undelivered_turn_id == turn_id and self._refusal is None:
+        if self.state.undelivered_turn_id == turn_id and self.refusal is None:
             self.state.undelivered_turn_id = None
             self.log.save_state()
 
@@ -176,7 +176,7 @@ class PostedMessages(TurnCommands):
 
     async def _has_acted(self, turn_id: str) -> bool:
         """Whether the turn has run, or may be running, a tool that is not `read`."""
-        if any(turn.id == turn_id for turn in self.state.turns):
+        if self.state.open_turn(turn_id):
             span = self._running() if self.state.turns[0].id == turn_id else None
         else:
             span = await self.ended_turn(turn_id)

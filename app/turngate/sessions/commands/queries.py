@@ -15,7 +15,7 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.log_events import LogEvent, TurnAccepted
 from turngate.protocol.utils.give_way import give_way
-from turngate.sessions.commands.idempotency import key_reused
+from turngate.sessions.idempotency import key_reused
 from turngate.sessions.lifecycle import SessionLifecycle
 from turngate.sessions.log import model_requests
 from turngate.sessions.log.feed import Subscription, Take
@@ -72,7 +72,7 @@ class SessionQueries(SessionLifecycle):
         if scheduled := self.machine.schedule.find(turn_id):
             view, span = scheduled_turn_view(scheduled), None
             await self.flush()
-        elif unfinished := next((turn for turn in self.state.turns if turn.id == turn_id), None):
+        elif unfinished := self.state.open_turn(turn_id):
             view, span = turn_view(unfinished), self._running() if unfinished.started else None
             await self.flush()
         else:
@@ -98,8 +98,7 @@ class SessionQueries(SessionLifecycle):
 
     async def accepted_seq(self, turn_id: str) -> int:
         """The `seq` of a turn's first event. Raises `not_found`."""
-        unfinished = next((turn for turn in self.state.turns if turn.id == turn_id), None)
-        return (unfinished or await self.ended_turn(turn_id)).accepted_seq
+        return (self.state.open_turn(turn_id) or await self.ended_turn(turn_id)).accepted_seq
 
     async def turn_for_key(self, key: str, request: str | None = None) -> str | None:
         """The turn that an idempotency key started or steered, if the key has been used.

@@ -22,7 +22,7 @@ from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_OUTPUT_SCHEMA_BYTES
 from turngate.protocol.log_events import Origin
 from turngate.protocol.utils.give_way import give_way
 from turngate.sessions.commands.files import FileCommands
-from turngate.sessions.commands.idempotency import request_digest
+from turngate.sessions.idempotency import request_digest
 from turngate.sessions.log.branches import plan_truncation, turns_from
 from turngate.sessions.machine import choices, records
 from turngate.sessions.machine.endings import INTERRUPTED
@@ -262,7 +262,7 @@ class TurnCommands(FileCommands):
             schema = Raw(encode(given.output_schema))
             if len(schema) > MAX_OUTPUT_SCHEMA_BYTES:
                 raise TurngateError("too_large", f"outputSchema is over {MAX_OUTPUT_SCHEMA_BYTES} bytes")
-            if problem := await resources.checker.schema_problem(config.owner or self.id, schema):
+            if problem := await resources.checker.schema_problem(self.owner_or_id, schema):
                 raise TurngateError("invalid_request", f"outputSchema: {problem}")
 
     def _remember(self, key: str | None, receipt: Receipt) -> None:

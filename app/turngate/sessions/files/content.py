@@ -6,7 +6,7 @@ import html
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import to_builtins
 
@@ -60,10 +60,8 @@ def whole_pdfs(files: Sequence[StoredFile], image_bytes: int) -> set[str]:
 @dataclass
 class FileExpander:
     files: SessionFiles
-    sent: SentFiles
     capabilities: Capabilities
-    text_bytes: int
-    """The most text that the files of one message may give the model."""
+    sent: SentFiles = field(default_factory=SentFiles)
 
     async def history(self, messages: list[JsonObject]) -> list[JsonObject]:
         expanded = []
@@ -87,7 +85,7 @@ class FileExpander:
                     found[reference] = file
         files = [found[reference] for reference in files_of(content) if reference in found]
         whole = whole_pdfs(files, media_bytes(content)) if self.capabilities.pdfs else set()
-        shares = _share_out(self.text_bytes, files)
+        shares = _share_out(self.files.max_text_bytes(), files)
         parts: list[Part] = []
         for part in content:
             if isinstance(part, FilePart):

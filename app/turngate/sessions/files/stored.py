@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 FILE_OVERHEAD_BYTES = 1024
 """A file counts as this much more than its size, for its rows and its record."""
+WORKSPACE_STEP_BYTES = 256 * 1024
+"""A smaller change in a workspace's size is not worth a commit."""
 _RECORD, _DATA, _TEXT = "record", "data/", "text/"
 
 
@@ -66,7 +68,7 @@ class SessionFiles:
         if earlier := await self.find(file_id):
             return earlier
         await resources.quotas.check_bytes(caller)
-        reading = await resources.file_inspector.inspect(session.config.owner or session.id, data)
+        reading = await resources.file_inspector.inspect(session.owner_or_id, data)
         if reading.problem and any_kind:
             reading = Reading(BINARY)
         elif reading.problem:
@@ -87,23 +89,23 @@ class SessionFiles:
         data = is_id(file_id) and await self._store.read_file(self._session.id, file_id, _RECORD)
         return decode_record(data, StoredFile) if data else None
 
-    async def get(self, file_id: str | None) -> StoredFile:
-        if file := await self.find(file_id or ""):
+    async def get(self, file_id: str) -> StoredFile:
+        if file := await self.find(file_id):
             return file
         raise _no_such_file()
 
     def data(self, file: StoredFile, limit: int | None = None) -> AsyncIterator[bytes]:
         """The file's chunks, as far as those that hold its first `limit` bytes."""
-        return _chunks(
-            self._store,
-            self._session.id,
-            file.id,
-            _DATA,
-            file.size if limit is None else min(file.size, limit),
-        )
+        size = file.size if limit is None else min(file.size, limit)
+        return _chunks(self._store, self._session.id, file.id, _DATA, size)
 
     def pdf_text(self, file: StoredFile, limit: int) -> AsyncIterator[bytes]:
         return _chunks(self._store, self._session.id, file.id, _TEXT, min(file.text_size, limit))
+
+    def max_text_bytes(self) -> int:
+        """The most text that the files of one message may give the session's model."""
+        resources = self._session.resources
+        return resources.catalog.file_text_bytes(self._session.config.model, resources.limits.file_text_bytes)
 
     async def _id_of(self, filename: str, data: bytes) -> str:
         """The same file gets the same id again, but only in the same session."""
@@ -135,6 +137,13 @@ class SessionFiles:
         self._session.state.file_bytes += size
         self._session.state.size += size
         self._session.log.touch()
+
+    def count_workspace(self, size: int) -> None:
+        """Note the size that the session's workspace has now. It counts towards that limit too."""
+        state = self._session.state
+        if not self._session.refusal and abs(size - state.workspace_bytes) >= WORKSPACE_STEP_BYTES:
+            state.size, state.workspace_bytes = state.size + size - state.workspace_bytes, size
+            self._session.log.touch()
 
 
 async def stored_files(

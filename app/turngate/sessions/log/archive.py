@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -29,12 +29,11 @@ from turngate.protocol.log_events import (
 )
 from turngate.protocol.utils.give_way import LARGE_BYTES, give_way, run_steps
 from turngate.sessions.log import format1
-from turngate.sessions.log.gaps import NO_GAPS, Gaps
+from turngate.sessions.log.gaps import Gaps
 from turngate.sessions.machine import records
-from turngate.sessions.machine.open_records import add_open_records
-from turngate.sessions.machine.records import Config, Receipt, State
+from turngate.sessions.machine.records import Receipt, State
 from turngate.sessions.machine.turn_records import Cut, EndedTurn, HistoryEdit, ReducedTurn
-from turngate.store.base import DamagedError, Snapshot
+from turngate.store.base import DamagedError
 from turngate.store.interfaces import Store
 
 T = TypeVar("T")
@@ -43,8 +42,6 @@ LONG_TURN_FRAMES = 256
 _PAGE_FRAMES = 2048
 _PAGE_BYTES = 512 * 1024
 _PAGE_RECORDS = 32
-_ALL_RECORDS = 2**31 - 1
-SESSION_KEYS = (records.CONFIG, records.STATE, records.SCHEDULE)
 
 
 def decode_record(data: bytes, kind: type[T]) -> T:
@@ -57,44 +54,6 @@ def decode_record(data: bytes, kind: type[T]) -> T:
 async def _decoded(data: bytes, kind: type[T]) -> T:
     await give_way(len(data))
     return decode_record(data, kind)
-
-
-async def read_session(store: Store, snapshot: Snapshot) -> tuple[Config, State]:
-    """Decode a snapshot with `SESSION_KEYS`, and add the records of its open turn. Raises `DamagedError`."""
-    config, data, schedule = (snapshot.records.get(key, b"") for key in SESSION_KEYS)
-    state = decode_record(data, State)
-    if schedule:
-        state.scheduled = decode_record(schedule, list[records.ScheduledTurn])
-    if state.turns:
-        stored = await store.sessions.scan(snapshot.summary.id, records.OPEN, limit=_ALL_RECORDS)
-        try:
-            format1.upgrade_state(state, data)
-            add_open_records(state, stored)
-        except ValueError:
-            raise DamagedError from None
-    return decode_record(config, Config), state
-
-
-class StoredSession(NamedTuple):
-    config: Config
-    state: State
-    seq: int
-    archive: "Archive"
-
-
-async def read_stored(store: Store, session_id: str) -> StoredSession | None:
-    """A session as last stored, without loading it. None if it is deleted, or is in another node's memory."""
-    snapshot = await store.sessions.snapshot(session_id, (*SESSION_KEYS, records.GAPS))
-    if snapshot is None or not snapshot.records:
-        return None
-    config, state = await read_session(store, snapshot)
-    archive = Archive(store, session_id, read_gaps(snapshot))
-    return None if state.deleted else StoredSession(config, state, snapshot.seq, archive)
-
-
-def read_gaps(snapshot: Snapshot) -> Gaps:
-    stored = snapshot.records.get(records.GAPS)
-    return NO_GAPS if stored is None else decode_record(stored, Gaps)
 
 
 class Archive:
@@ -114,6 +73,14 @@ class Archive:
         snapshot = await self._store.sessions.snapshot(self._id, [prefix + id for id in turn_ids])
         stored = snapshot.records.items() if snapshot else ()
         return {key.removeprefix(prefix): decode_record(data, kind) for key, data in stored}
+
+    async def first(self, prefix: str, kind: type[T]) -> T | None:
+        found = await self._store.sessions.scan(self._id, prefix, limit=1)
+        return await _decoded(found[0][1], kind) if found else None
+
+    async def last(self, prefix: str, kind: type[T], before: str | None = None) -> T | None:
+        found = await self._store.sessions.scan(self._id, prefix, limit=1, past=before, reverse=True)
+        return await _decoded(found[0][1], kind) if found else None
 
     async def receipt(self, key: str) -> Receipt | None:
         data = await self._store.sessions.get(self._id, records.IDEMPOTENCY + digest(key))
@@ -177,15 +144,14 @@ class Archive:
 
     async def oldest_first(self) -> AsyncIterator[JsonObject]:
         """The messages of the conversation's ended turns."""
-        async for turn in self.scan(records.ORDER, EndedTurn, None):
+        async for turn in self.scan(records.ORDER, EndedTurn):
             for message in await self.messages_of(turn):
                 yield message
 
     async def first_messages(self) -> list[JsonObject]:
         """Those of the conversation's first ended turn, or all those that the session inherited."""
-        for _, data in await self._store.sessions.scan(self._id, records.ORDER, limit=1):
-            return await self.messages_of(decode_record(data, EndedTurn))
-        return []
+        first = await self.first(records.ORDER, EndedTurn)
+        return await self.messages_of(first) if first else []
 
     async def find_preview(self, state: State) -> None:
         """Fill in `state.preview` for a session of format 1, which stored none."""
@@ -193,8 +159,7 @@ class Archive:
             return
         preview = ""
         with suppress(DamagedError):  # Only those who read the log need to hear of that.
-            ended = await self._store.sessions.scan(self._id, records.ORDER, limit=1)
-            first = decode_record(ended[0][1], EndedTurn) if ended else next(iter(state.turns), None)
+            first = await self.first(records.ORDER, EndedTurn) or next(iter(state.turns), None)
             if first and first.id:
                 preview = preview_of((await self.event(first.accepted_seq, TurnAccepted)).input)
             elif first:
@@ -248,7 +213,7 @@ class Archive:
         return (await self.event(1, SessionImported)).messages[: turn.message_count]
 
     async def scan(
-        self, prefix: str, kind: type[T], past: str | None, reverse: bool = False
+        self, prefix: str, kind: type[T], past: str | None = None, reverse: bool = False
     ) -> AsyncGenerator[T]:
         """The records under `prefix` in key order, beginning after the key `past`."""
         while True:

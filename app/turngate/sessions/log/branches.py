@@ -32,7 +32,7 @@ async def turns_from(archive: Archive, turn_id: str, field: str) -> list[EndedTu
     """That turn and the later ones, oldest first. The first may be the inherited messages that hold it."""
     ended = await archive.record(records.TURN + turn_id, EndedTurn) if is_id(turn_id) else None
     found: list[EndedTurn] = []
-    async with aclosing(archive.scan(records.ORDER, EndedTurn, None, reverse=True)) as turns:
+    async with aclosing(archive.scan(records.ORDER, EndedTurn, reverse=True)) as turns:
         async for turn in turns:
             if ended and turn.first_seq < ended.first_seq:
                 break
@@ -66,7 +66,7 @@ async def plan_truncation(archive: Archive, state: State, turn_id: str, field: s
         inherited = replace(turns[0], message_count=ids.index(turn_id))
     edits: list[HistoryEdit] = []
     number, kept_edits, base = state.history_edits, state.history_edits, state.history_base
-    async with aclosing(archive.scan(records.HISTORY, HistoryEdit, None, reverse=True)) as stored:
+    async with aclosing(archive.scan(records.HISTORY, HistoryEdit, reverse=True)) as stored:
         async for edit in stored:
             number -= 1
             if edit.turn_id in dropped_ids:
@@ -79,8 +79,7 @@ async def plan_truncation(archive: Archive, state: State, turn_id: str, field: s
                 break
     base = base if base < kept_edits else 0
     past = records.numbered(records.ORDER, turns[0].first_seq) if turns else None
-    async with aclosing(archive.scan(records.ORDER, EndedTurn, past, reverse=True)) as kept_turns:
-        last = await anext(kept_turns, None)
+    last = await archive.last(records.ORDER, EndedTurn, past)
     keeps_turns = bool(inherited.message_count if inherited else last)
     failed = last is not None and last.ending.stop_reason == "error"
     return Truncation(
@@ -90,15 +89,15 @@ async def plan_truncation(archive: Archive, state: State, turn_id: str, field: s
 
 async def branch_of(archive: Archive, turn_id: str | None, field: str) -> Branch:
     """The conversation that has the turn, though it may have been dropped. With None, the current one."""
-    turns = [turn async for turn in archive.scan(records.ORDER, EndedTurn, None)]
-    edits = [edit async for edit in archive.scan(records.HISTORY, HistoryEdit, None)]
-    async with aclosing(archive.scan(records.TRUNCATION, Truncation, None, reverse=True)) as truncations:
+    turns = [turn async for turn in archive.scan(records.ORDER, EndedTurn)]
+    edits = [edit async for edit in archive.scan(records.HISTORY, HistoryEdit)]
+    async with aclosing(archive.scan(records.TRUNCATION, Truncation, reverse=True)) as truncations:
         while turn_id is not None and not await _holds(archive, turns, turn_id):
             if (undone := await anext(truncations, None)) is None:
                 raise no_such_turn(field)
             turns = [turn for turn in turns if turn.first_seq < undone.turns[0].first_seq] + undone.turns
             prefix = records.numbered(records.DROPPED, undone.seq)
-            dropped = [edit async for edit in archive.scan(prefix, HistoryEdit, None)]
+            dropped = [edit async for edit in archive.scan(prefix, HistoryEdit)]
             edits = edits[: undone.kept_edits] + dropped
     return Branch(turns, edits)
 

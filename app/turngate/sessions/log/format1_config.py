@@ -8,7 +8,7 @@ its preset has changed again, so the store also keeps digests of each preset as 
 import contextlib
 
 from turngate.protocol.tools import check_tools
-from turngate.sessions.commands.idempotency import request_digest
+from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine.records import Choices, Config
 from turngate.sessions.presets import Presets
 from turngate.settings import Agent

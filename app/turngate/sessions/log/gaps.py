@@ -15,6 +15,7 @@ from turngate.protocol.jsonio import encode
 from turngate.protocol.log_events import SessionRolledBack
 from turngate.protocol.utils.clock import iso
 from turngate.sessions.log.commit import Journal
+from turngate.sessions.log.one_batch import commit_one
 from turngate.sessions.machine import records
 from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError
 
@@ -55,31 +56,6 @@ async def add_gap(journal: Journal, snapshot: Snapshot, epoch: int, gaps: Gaps) 
     event.session_id, event.seq, event.at = snapshot.summary.id, seq, iso(time.time())
     batch = Batch(event.session_id, epoch, seq, [encode_event(event)], after_gap=True)
     batch.records[records.GAPS] = encode(gaps)
-    writer = _OneBatch(batch)
-    try:
-        journal.mark(writer, urgent=True)
-        await journal.flush(writer)
-    finally:
-        journal.forget(writer)
-    if writer.refusal:
-        raise StoreError(writer.refusal)
+    if refusal := await commit_one(journal, batch):
+        raise StoreError(refusal)
     return gaps, seq
-
-
-class _OneBatch:
-    """A `Writer` for the journal."""
-
-    unstored_bytes = 0
-
-    def __init__(self, batch: Batch) -> None:
-        self.refusal: str | None = None
-        self._batch = batch
-
-    def take(self) -> Batch:
-        return self._batch
-
-    def stored(self, batch: Batch) -> None:
-        pass
-
-    def abandon(self, reason: str) -> None:
-        self.refusal = reason

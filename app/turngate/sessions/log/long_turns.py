@@ -7,15 +7,16 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.sessions.log.archive import LONG_TURN_FRAMES, Archive
-from turngate.sessions.log.feed import Feed
 from turngate.sessions.machine import records
-from turngate.sessions.machine.outbox import Outbox
 from turngate.sessions.machine.turn_records import EndedTurn
+
+if TYPE_CHECKING:
+    from turngate.sessions.lifecycle import SessionLifecycle
 
 MAX_WAITING = 1000
 MIN_SAVING = 4
@@ -25,42 +26,33 @@ PAUSE_FACTOR = 3
 MAX_PAUSE = 1.0
 
 
-class _Session(Protocol):
-    id: str
-    log: Outbox
-    feed: Feed
-
-    def check(self) -> None: ...
-
-    async def flush(self) -> None: ...
-
-
 class LongTurns:
     def __init__(self, spawn: Callable[[Coroutine[Any, Any, None]], object]) -> None:
         self._spawn = spawn
         self._lock = asyncio.Lock()
         self._waiting = 0
 
-    def ended(self, session: _Session, turn_id: str, frames: int) -> None:
+    def ended(self, session: "SessionLifecycle", turn_id: str, frames: int) -> None:
         if frames >= LONG_TURN_FRAMES and self._waiting < MAX_WAITING:
             self._waiting += 1
-            self._spawn(self._keep_in_turn(session, turn_id))
+            self._spawn(self._store_when_free(session, turn_id))
 
-    async def _keep_in_turn(self, session: _Session, turn_id: str) -> None:
+    async def _store_when_free(self, session: "SessionLifecycle", turn_id: str) -> None:
         try:
             with contextlib.suppress(TurngateError):  # The session has gone, or the store is failing.
                 await session.flush()
                 async with self._lock:
                     began = time.monotonic()
-                    await _keep(session, turn_id)
+                    await _store(session, turn_id)
                     await asyncio.sleep(min(PAUSE_FACTOR * (time.monotonic() - began), MAX_PAUSE))
         finally:
             self._waiting -= 1
 
 
-async def _keep(session: _Session, turn_id: str) -> None:
+async def _store(session: "SessionLifecycle", turn_id: str) -> None:
     session.check()
-    archive = Archive(session.feed.store, session.id, session.feed.gaps)  # Its reads are not the user's.
+    # This has its own archive, so that its reads are not counted against the user.
+    archive = Archive(session.resources.store, session.id, session.archive.gaps)
     if turn := await archive.record(records.TURN + turn_id, EndedTurn):
         data = encode(await archive.reduced(turn))
         if len(data) * MIN_SAVING <= archive.bytes_read:

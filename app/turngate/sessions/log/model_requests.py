@@ -1,7 +1,6 @@
 """Puts the bodies of model requests together again from their stored pieces."""
 
 import asyncio
-from contextlib import aclosing
 from typing import Any
 
 from turngate.protocol import views
@@ -20,9 +19,7 @@ async def read_page(archive: Archive, accepted_seq: int, skip: int) -> views.Mod
     found: list[views.ModelRequest] = []
     pieces: dict[str, BodyPiece] = {}
     size = count = 0
-    async for request in archive.scan(
-        records.numbered(records.MODEL_REQUEST, accepted_seq), SentRequest, None
-    ):
+    async for request in archive.scan(records.numbered(records.MODEL_REQUEST, accepted_seq), SentRequest):
         if size >= MAX_MESSAGE_BYTES:
             return views.ModelRequests(found, str(count))
         count += 1
@@ -36,10 +33,9 @@ async def read_page(archive: Archive, accepted_seq: int, skip: int) -> views.Mod
     return views.ModelRequests(found)
 
 
-async def landmarks(archive: Archive) -> list[str]:
-    """Those of the session's last request."""
-    async with aclosing(archive.scan(records.MODEL_REQUEST, SentRequest, None, reverse=True)) as requests:
-        last = await anext(requests, None)
+async def known_pieces(archive: Archive) -> list[str]:
+    """The names of stored pieces of the session's last request, which a runtime need not report again."""
+    last = await archive.last(records.MODEL_REQUEST, SentRequest)
     return last.landmarks if last else []
 
 

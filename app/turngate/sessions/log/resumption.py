@@ -4,7 +4,7 @@ from turngate.protocol import events
 from turngate.protocol.conversation.chat_form import from_chat
 from turngate.protocol.conversation.messages import unanswered_calls
 from turngate.protocol.conversation.reducer import TurnReducer
-from turngate.protocol.log_events import Item, TurnRewound
+from turngate.protocol.log_events import Item
 from turngate.protocol.turn_options import CutPoint
 from turngate.sessions.log.archive import Archive, is_text
 from turngate.sessions.machine import records
@@ -18,7 +18,7 @@ async def cut_point(archive: Archive, turn: OpenTurn, history_edits: int, seq: i
     async for event in archive.events(turn.history_seq, seq):
         if isinstance(event, Item) and isinstance(event.event, events.ToolCall):
             announced.add(event.event.id)
-        elif turn.answering and (is_text(event) or isinstance(event, TurnRewound)):
+        elif turn.answering and is_text(event):
             reducer.apply(event)
     # A runtime reports an answer and then its calls, and may have been lost in between.
     edit = await archive.record(records.numbered(records.HISTORY, history_edits - 1), HistoryEdit)

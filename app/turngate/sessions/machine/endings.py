@@ -19,7 +19,6 @@ from turngate.sessions.machine.schedule import Schedule
 from turngate.sessions.machine.tools.calls import Calls
 from turngate.sessions.machine.turn_records import Cut, EndedTurn, HistoryEdit
 from turngate.settings import Limits
-from turngate.store.base import UsageRow
 
 INTERRUPTED = Ending("interrupted")
 SUBAGENT_LOST = "its runtime was lost"
@@ -38,6 +37,11 @@ class Attempt:
         """By a subagent's `run_id`. The main agent's key is None."""
         self.delta_templates: dict[str, bytes] = {}
         """The frame for each kind of delta so far. Emptying this stops the logging of deltas."""
+
+    def make_resumable(self, turn: OpenTurn) -> None:
+        """A round starts with no call under way, so the turn can be resumed if the runtime is able to."""
+        turn.can_continue = self.capabilities.continue_turns and self.capabilities.history
+        turn.can_continue_answer = turn.can_continue and self.capabilities.continue_answers
 
 
 class TurnEndings:
@@ -85,12 +89,8 @@ class TurnEndings:
     def runtime_ended(self, ending: Ending) -> None:
         turn, attempt = self.state.turns[0], self.attempt
         output = attempt.output if attempt and ending.stop_reason == "completed" else None
-        if (
-            attempt
-            and attempt.options.output_schema is not None
-            and ending.stop_reason == "completed"
-            and output is None
-        ):
+        needs_output = attempt is not None and attempt.options.output_schema is not None
+        if needs_output and ending.stop_reason == "completed" and output is None:
             error = f"there is no output: the answer was stopped (finishReason is {ending.finish_reason})"
             ending = msgspec.structs.replace(ending, stop_reason="error", error=error)
         self.detach(failed=ending.stop_reason == "error" and not turn.stopping)
@@ -149,50 +149,22 @@ class TurnEndings:
         if was_active:
             self.calls.cancel_all("interrupted")
             state.calls, state.unread_steers = [], {}
-        reason, retryable = ending.stop_reason, ending.retryable
+        reason, last_seq = ending.stop_reason, log.seq + 1
         error = self.redact(ending.error or "the turn failed") if reason == "error" else None
-        log.event(
-            log_events.TurnCompleted(
-                turn_id=turn.id,
-                stop_reason=reason,
-                error=error,
-                retryable=retryable,
-                usage=turn.usage,
-                finish_reason=ending.finish_reason,
-                finish_detail=ending.finish_detail,
-                model=turn.model,
-                output=msgspec.UNSET if output is None else output,
-            )
-        )
-        state.turns.remove(turn)
-        state.usage += turn.usage
-
         ending = msgspec.structs.replace(ending, error=error)
         ended = EndedTurn(
-            turn.id, turn.accepted_seq, turn.first_seq or log.seq, log.seq, ending, turn.usage, turn.model
+            turn.id, turn.accepted_seq, turn.first_seq or last_seq, last_seq, ending, turn.usage, turn.model
         )
-        log.drop(records.INPUT + turn.id)
-        log.put(records.TURN + turn.id, ended)
+        log.end_turn(ended, output)
+        state.turns.remove(turn)
+        state.usage += turn.usage
         if turn.started:
             log.put(records.numbered(records.ORDER, turn.first_seq), ended)
-            batch = log.save_state()
-            config, estimated = log.config, turn.estimate.total_tokens > 0
-            for model, used in tokens_by_model(turn, config.model).items():
-                batch.usage.append(
-                    UsageRow(
-                        config.owner,
-                        log.session_id,
-                        turn.id,
-                        model,
-                        log.now(),
-                        used,
-                        estimated,
-                        config.attributes,
-                    )
-                )
+            for model, used in tokens_by_model(turn, log.config.model).items():
+                log.add_usage(turn.id, model, used, estimated=turn.estimate.total_tokens > 0)
             if turn.input_acknowledged:
                 state.last_turn_failed = reason == "error"
-            batch.settled = (turn.first_seq, log.seq)
+            log.save_state().settled = (turn.first_seq, last_seq)
         log.touch()
         self._emit(effects.ReportEnding(reason, turn.id, turn.usage + turn.estimate, ended.frames))
         if was_active:

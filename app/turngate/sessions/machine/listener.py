@@ -209,11 +209,9 @@ class RuntimeListener:
         if tag == "step":
             turn.round, turn.in_tools, self._round_seq = turn.round + 1, False, self._log.seq
             self._attempt.output, turn.answering = None, True
-            can = self._attempt.capabilities
-            turn.can_continue = can.continue_turns and can.history  # Earlier calls have their results.
-            turn.can_continue_answer = turn.can_continue and can.continue_answers
+            self._attempt.make_resumable(turn)
             self._machine.calls.forget()
-            if not can.history:
+            if not self._attempt.capabilities.history:
                 self._machine.state.unread_steers.clear()  # The driver sees to it that they are read.
         elif tag == "done":
             word = str(event.get("stop_reason") or "stop")

@@ -4,17 +4,21 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import UNSET, Raw
+from msgspec.structs import asdict
+
 from turngate.protocol.frames import encode_event
 from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import encode
-from turngate.protocol.log_events import LogEvent
+from turngate.protocol.log_events import LogEvent, TurnCompleted
+from turngate.protocol.usage import Usage
 from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine import records
 from turngate.sessions.machine.effects import Effect
 from turngate.sessions.machine.open_records import StateWriter
 from turngate.sessions.machine.records import Call, Config, State
-from turngate.sessions.machine.turn_records import HistoryEdit
-from turngate.store.base import Batch, SessionSummary
+from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit
+from turngate.store.base import Batch, SessionSummary, UsageRow
 
 CREATION_TAG = "created-by:"
 """+ `Config.creation_request`. It is a tag because other nodes cannot read an ephemeral session's records."""
@@ -104,6 +108,26 @@ class Outbox:
         self.save_state()
         if self._on_event:
             self._on_event(self, event)
+
+    def end_turn(self, turn: EndedTurn, output: Raw | None = None) -> None:
+        """Log `turn/completed`, which is the event at `turn.last_seq`, and store the turn's record."""
+        self.event(
+            TurnCompleted(
+                turn_id=turn.id,
+                usage=turn.usage,
+                model=turn.model,
+                output=UNSET if output is None else output,
+                **asdict(turn.ending),
+            )
+        )
+        self.drop(records.INPUT + turn.id)
+        self.put(records.TURN + turn.id, turn)
+
+    def add_usage(self, turn_id: str, model: str, usage: Usage, *, estimated: bool) -> None:
+        """Add a row to the owner's ledger of tokens."""
+        owner, attributes = self.config.owner, self.config.attributes
+        row = UsageRow(owner, self.session_id, turn_id, model, self.now(), usage, estimated, attributes)
+        self.save_state().usage.append(row)
 
     def traceparent(self, call: Call | None = None) -> str | None:
         """Names the span of an open call, or else of the active turn. Only a `TracedOutbox` has spans."""

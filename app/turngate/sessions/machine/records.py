@@ -12,7 +12,7 @@ from turngate.protocol.conversation.parts import Content
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import FinishReason, Origin, Rating, StopReason
 from turngate.protocol.models.settings import ModelSettings
-from turngate.protocol.tools import Answer, Approval, Tool
+from turngate.protocol.tools import Answer, Approval, Tool, reportable_name
 from turngate.protocol.usage import Usage
 
 CONFIG = "config"
@@ -183,6 +183,16 @@ class Call(Struct, omit_defaults=True, eq=False):
     """The tab that has first pick and until when, once another page has been refused."""
     result: Answer | None = None
 
+    @property
+    def run_id(self) -> str | None:
+        """The run of the subagent that made the call, or None for the main agent."""
+        return self.extra.get("run_id") or None
+
+    @property
+    def reported_name(self) -> str:
+        """For webhooks and traces. A runtime may put words of the conversation in its own tools' names."""
+        return reportable_name(self.tool_name) if self.own_prompt else self.tool_name
+
 
 class Ending(Struct, omit_defaults=True):
     stop_reason: StopReason
@@ -319,6 +329,12 @@ class State(Struct, omit_defaults=True):
     """The start of the first input. Format 1 stored none, so there it has to be read from the log."""
     ratings: dict[Rating, int] = {}
     """How many turns have each rating."""
+
+    def open_turn(self, turn_id: str) -> OpenTurn | None:
+        return next((turn for turn in self.turns if turn.id == turn_id), None)
+
+    def open_call(self, request_id: str) -> Call | None:
+        return next((call for call in self.calls if call.request_id == request_id), None)
 
     @property
     def due_at(self) -> float | None:

@@ -73,22 +73,9 @@ class Schedule:
 
     def end(self, turn: ScheduledTurn, ending: Ending) -> None:
         """End a turn that was never accepted. It takes no place in the conversation."""
-        log = self._log
+        log, seq = self._log, self._log.seq + 1
         self.take(turn.id)
-        log.event(
-            log_events.TurnCompleted(
-                turn_id=turn.id,
-                stop_reason=ending.stop_reason,
-                error=ending.error,
-                retryable=ending.retryable,
-                usage=Usage(),
-                finish_reason=None,
-                finish_detail=None,
-                model=None,
-            )
-        )
-        log.drop(records.INPUT + turn.id)
-        log.put(records.TURN + turn.id, EndedTurn(turn.id, log.seq, log.seq, log.seq, ending))
+        log.end_turn(EndedTurn(turn.id, seq, seq, seq, ending))
         log.effects.append(effects.ReportEnding(ending.stop_reason, turn.id, Usage()))
 
     def end_all(self, ending: Ending) -> None:

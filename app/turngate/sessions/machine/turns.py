@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
-from turngate.protocol.conversation.parts import Content, preview_of, text_of
+from turngate.protocol.conversation.parts import Content, preview_of, preview_of_first_input, text_of
 from turngate.protocol.conversation.tagged_text import escape_note_tags
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.protocol.models.token_estimate import estimate_tokens
 from turngate.protocol.tools import Answer
@@ -21,7 +22,7 @@ from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.endings import INTERRUPTED, Attempt, TurnEndings
 from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
-from turngate.sessions.machine.turn_records import HistoryEdit, Truncation
+from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit, Truncation
 
 MAX_UNREAD_STEERS = 32
 
@@ -169,6 +170,25 @@ class SessionMachine(TurnEndings):
         if changed:
             self.log.event(log_events.SessionUpdated(**changed))
 
+    def inherit(self, event: log_events.SessionImported) -> None:
+        """Begin a new session with an earlier conversation. The model gets a recap, or `inherit_history`."""
+        self.log.event(event)
+        self.state.preview = preview_of_first_input(event.messages)
+        if event.messages:
+            self.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
+            self.state.recap_from = 1
+
+    def inherit_history(self, edit: HistoryEdit) -> None:
+        self.state.memory, self.state.recap_from = "history", None
+        self.log.edit_history(edit)
+
+    def set_own_tools(self, specs: list[JsonObject]) -> None:
+        """Note the tools that the runtime has added to the session's, such as those for subagents."""
+        if specs != self.log.config.own_tools:
+            self.log.config.own_tools = specs
+            if self.state.turns:  # Otherwise the session is new, and is about to be stored.
+                self.log.save_config()
+
     def reopened(self, *, exact: bool, resume: str | None) -> None:
         """The session is in a new process: with its `exact` history, or else with none."""
         state = self.state
@@ -199,8 +219,7 @@ class SessionMachine(TurnEndings):
             turn.model, turn.history_seq = self.log.config.model, self.log.seq
         if content is None:
             self.log.event(log_events.TurnResumed(turn_id=turn.id))
-        turn.can_continue = capabilities.continue_turns and capabilities.history
-        turn.can_continue_answer = turn.can_continue and capabilities.continue_answers
+        self.attempt.make_resumable(turn)
         self.calls.tools_shown(first=True)
         self._emit(effects.SendTurn(content, turn.round, options))
         self._emit(effects.OfferTools())

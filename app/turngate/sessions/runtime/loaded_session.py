@@ -1,39 +1,117 @@
-"""A session in a runtime's process: restoring it there, keeping it up to date, and sending it messages.
+"""A session while it is open in one runtime process: keeping it up to date, and sending it messages."""
 
-This is the only holder of the session's `RuntimeSession`.
-"""
-
-from collections.abc import Awaitable, Callable
-from functools import partial
+import asyncio
+import dataclasses
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from turngate.drivers.base import Runtime, RuntimeSession, SessionSpec
+from turngate.drivers.base import Runtime, RuntimeSession
+from turngate.protocol.conversation.parts import TextPart, as_parts
 from turngate.protocol.tools import Tool
-from turngate.sessions.commands.removed_messages import withhold_removed
-from turngate.sessions.files.relay import FileRelay
-from turngate.sessions.files.stored import SessionFiles
-from turngate.sessions.log import model_requests
-from turngate.sessions.log.archive import Archive
-from turngate.sessions.machine import effects, records
+from turngate.sessions.files.content import FileExpander
+from turngate.sessions.machine import effects
 from turngate.sessions.machine.listener import RuntimeListener
 from turngate.sessions.machine.records import Config
-from turngate.sessions.machine.turn_records import Removed
-from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources
+from turngate.store.base import StoreError
 
-WORKSPACE_STEP_BYTES = 256 * 1024
-"""A smaller change in a workspace's size is not worth a commit."""
+STORE_RETRY_DELAY = 1.0
+
+
+@dataclasses.dataclass
+class LoadedSession:
+    resources: SharedResources
+    process: Runtime
+    driver: RuntimeSession
+    """The driver's handle on the session. Nothing else holds it."""
+    config: Config
+    """The configuration that the process was given, which may be older than the session's."""
+    tools: list[Tool]
+    """The tools that the process was given."""
+    expander: FileExpander
+    new_listener: Callable[[], RuntimeListener]
+    _waiting: list[effects.RuntimeMessage] = dataclasses.field(default_factory=list)
+    _sending: asyncio.Task[None] | None = None
+
+    def must_reopen(self, config: Config, *, loses_history: bool) -> bool:
+        """Whether `config` has a change that a runtime takes only when it opens a session."""
+        given = self.config
+        prompt = given.system_prompt
+        if prompt and given.prompt_date and config.prompt_date and loses_history:
+            # A new date is not worth the exact history, so it goes with each turn's input instead.
+            prompt = prompt.replace(given.prompt_date, config.prompt_date)
+        return (
+            config.system_prompt not in (given.system_prompt, prompt)
+            or config.subagents != given.subagents
+            or (config.model != given.model and not self.process.capabilities.model_change)
+        )
+
+    async def update(self, config: Config) -> None:
+        """Between turns, give the process this model and these tools."""
+        if not self.process.alive:
+            return
+        if config.model != self.config.model:
+            await self.driver.set_model(str(self.resources.catalog.route(config.model)))
+            self.config.model = config.model
+        if (tools := config.offered) != self.tools:
+            await self.driver.set_tools(tools)
+            self.tools = tools
+
+    def offer_tools(self, tools: list[Tool]) -> None:
+        """During a turn, give the process these tools, if it can take them."""
+        if self.process.capabilities.live_tools and tools != self.tools:
+            self.driver.offer_tools(tools)
+            self.tools = tools
+
+    def send(self, message: effects.RuntimeMessage) -> None:
+        """A result with files waits while they are read from the store. Later messages wait behind it."""
+        if isinstance(message, effects.SendTurn):  # Its files are already read, and the last turn is over.
+            self.drop_waiting()
+        if not (self._waiting or _has_files(message)):
+            send_message(self.driver, message, self.new_listener)
+            return
+        self._waiting.append(message)
+        if len(self._waiting) == 1:
+            self._sending = self.resources.spawn(self._send_in_order(self._waiting))
+
+    def drop_waiting(self) -> None:
+        if self._sending:
+            self._sending.cancel()
+        self._waiting, self._sending = [], None
+        self.expander.sent.texts.clear()
+
+    async def _send_in_order(self, waiting: list[effects.RuntimeMessage]) -> None:
+        while waiting:
+            try:
+                message = await self._with_files(waiting[0])
+            except StoreError:  # The turn's time limit ends these retries.
+                await asyncio.sleep(STORE_RETRY_DELAY)
+                continue
+            send_message(self.driver, message, self.new_listener)
+            del waiting[0]
+
+    async def _with_files(self, message: effects.RuntimeMessage) -> effects.RuntimeMessage:
+        if not isinstance(message, effects.SendResult):
+            return message
+        content = await self.expander.content(message.result.content)
+        self.expander.sent.expect_echo(as_parts(content), as_parts(message.result.content))
+        return effects.SendResult(message.runtime_id, replace(message.result, content=content))
+
+
+def _has_files(message: effects.RuntimeMessage) -> bool:
+    parts = as_parts(message.result.content) if isinstance(message, effects.SendResult) else ()
+    return not all(isinstance(part, TextPart) for part in parts)
 
 
 def send_message(
-    to: RuntimeSession, message: effects.RuntimeMessage, new_sink: Callable[[], RuntimeListener]
+    to: RuntimeSession, message: effects.RuntimeMessage, new_listener: Callable[[], RuntimeListener]
 ) -> None:
     match message:
         case effects.SendTurn(None, after_round, options):
-            to.continue_turn(after_round, new_sink(), options)
+            to.continue_turn(after_round, new_listener(), options)
         case effects.SendTurn(content, _, options) if content is not None:
-            to.start_turn(content, new_sink(), options)
+            to.start_turn(content, new_listener(), options)
         case effects.SendSteer(text):
             to.steer(text)
         case effects.SendInterrupt():
@@ -44,124 +122,3 @@ def send_message(
             to.respond_tool(runtime_id, result)
         case effects.SendDecision(runtime_id, decision, reason):
             to.respond_permission(runtime_id, decision, reason)
-
-
-class LoadedSession:
-    def __init__(
-        self,
-        resources: SharedResources,
-        machine: SessionMachine,
-        archive: Archive,
-        files: SessionFiles,
-        flush: Callable[[], Awaitable[None]],
-        run_effects: Callable[[], None],
-    ) -> None:
-        self._resources = resources
-        self._machine = machine
-        self._archive = archive
-        self._files = files
-        self._relay: FileRelay | None = None
-        self._flush = flush
-        self._run_effects = run_effects
-        self._process: Runtime | None = None
-        self._session: RuntimeSession | None = None
-        self._given = machine.log.config
-        """The configuration that `_session` has, which is a copy once it is loaded."""
-        self._tools: list[Tool] = []
-        """The tools that `_session` has."""
-        self._stopped = False
-
-    @property
-    def loaded(self) -> RuntimeSession | None:
-        """The session in its process, if it is in one that is alive."""
-        return self._session if self._process and self._process.alive else None
-
-    @property
-    def can_unload(self) -> bool:
-        """Whether the session could be restored elsewhere with nothing lost."""
-        return self.loaded is None or self._machine.state.memory != "process"
-
-    def send(self, message: effects.RuntimeMessage) -> None:
-        if (session := self._session) and (relay := self._relay):
-            new_sink = partial(RuntimeListener, self._machine, self._run_effects, relay.sent)
-            relay.send(message, lambda ready: send_message(session, ready, new_sink))
-
-    async def update(self, config: Config) -> None:
-        """Give the loaded session this model and these tools."""
-        session, given = self.loaded, self._given
-        if session and config.model != given.model:
-            await session.set_model(str(self._resources.catalog.route(config.model)))
-            given.model = config.model
-        if session and (tools := config.offered) != self._tools:
-            await session.set_tools(tools)
-            self._tools = tools
-
-    def offer_tools(self) -> None:
-        """Give a running turn the tools of the pages that are open now, if its runtime can take them."""
-        attempt, tools = self._machine.attempt, self._machine.log.config.offered
-        if self._session and attempt and attempt.capabilities.live_tools and tools != self._tools:
-            self._session.offer_tools(tools)
-            self._tools = tools
-
-    def _count_workspace(self, size: int) -> None:
-        state = self._machine.state
-        if not self._stopped and abs(size - state.workspace_bytes) >= WORKSPACE_STEP_BYTES:
-            state.size, state.workspace_bytes = state.size + size - state.workspace_bytes, size
-            self._machine.log.touch()
-
-    def _must_reopen(self, process: Runtime) -> bool:
-        """Whether the loaded session lacks a change that a runtime only takes when it opens a session."""
-        config, given = self._machine.log.config, self._given
-        loaded_prompt = given.system_prompt
-        if loaded_prompt and given.prompt_date and config.prompt_date and not self.can_unload:
-            # Reopening would lose the exact history, so the new date goes with each turn's input instead.
-            loaded_prompt = loaded_prompt.replace(given.prompt_date, config.prompt_date)
-        return (
-            config.system_prompt not in (given.system_prompt, loaded_prompt)
-            or config.subagents != given.subagents
-            or (config.model != given.model and not process.capabilities.model_change)
-        )
-
-    async def _load_in(self, process: Runtime) -> RuntimeSession:
-        if (loaded := self._session) and self._process is process and not self._must_reopen(process):
-            await self.update(self._machine.log.config)
-            if not loaded.stale:
-                return loaded
-        if earlier := self._session:
-            self._session = self._process = None
-            await earlier.close()
-        config, state, can = replace(self._machine.log.config), self._machine.state, process.capabilities
-        history, relay = None, FileRelay(self._resources, self._files, self._machine.log.config, can)
-        if state.memory == "history" and can.history:
-            await self._flush()
-            history, edits = await self._archive.history(state.history_base)
-            if removed := await self._archive.record(records.REMOVED, Removed):
-                withhold_removed(history, edits, removed)
-            history = await relay.expander.history(history)
-        resume = state.resume if state.memory == "files" and can.resume else None
-        model = str(self._resources.catalog.route(config.model))
-        known = await model_requests.landmarks(self._archive) if state.model_requests else ()
-        tools = self._machine.calls.tools_to_load()
-        spec = SessionSpec(
-            model,
-            config.system_prompt,
-            tools,
-            config.subagents,
-            history or (),
-            resume,
-            known,
-            self._machine.log.session_id,
-            self._count_workspace,
-        )
-        session = await process.open(spec)
-        self._relay, self._tools = relay, tools
-        self._session, self._process, self._given = session, process, config
-        if state.resume and state.resume != session.resume:
-            self._resources.spawn(self._resources.erase(config.runtime, state.resume))
-        if not self._stopped:
-            if (own_tools := list(session.own_tools)) != config.own_tools:
-                self._machine.log.config.own_tools = own_tools
-                if state.turns:  # Otherwise the session is new, and is about to be stored.
-                    self._machine.log.save_config()
-            self._machine.reopened(exact=history is not None or session.resumed, resume=session.resume)
-        return session

@@ -12,8 +12,7 @@ from contextlib import suppress
 
 from turngate.protocol.conversation.parts import Content, load_content, text_of
 from turngate.protocol.errors import TurngateError
-from turngate.sessions.log.archive import StoredSession, read_stored
-from turngate.sessions.log.damage import report_damage
+from turngate.sessions.log.stored_session import StoredSession, read_stored, report_damage
 from turngate.sessions.machine import records
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.search.terms import message_terms, title_terms

@@ -86,8 +86,7 @@ class AgentSpans:
             self.end_chat(now)
         self._announced.pop(call.call_id, None)
         if call.call_id not in self.tools:
-            name = reportable_name(call.tool_name) if call.own_prompt else call.tool_name
-            self._start_tool(call.call_id, name, now)
+            self._start_tool(call.call_id, call.reported_name, now)
         executor = "runtime" if call.own_prompt else call.executor
         self.tools[call.call_id].set_attribute("turngate.tool.executor", executor)
         if self._with_text:

@@ -39,7 +39,7 @@ class TracedOutbox(Outbox):
         return self._turns[self.state.turns[0].id]
 
     def _agent(self, call: Call) -> AgentSpans:
-        return self._active.agent(call.extra.get("run_id"))
+        return self._active.agent(call.run_id)
 
     def traceparent(self, call: Call | None = None) -> str | None:
         if call is None:
@@ -72,8 +72,7 @@ class TracedOutbox(Outbox):
 
     def event(self, event: log_events.LogEvent) -> None:
         super().event(event)
-        if isinstance(event, log_events.TurnAccepted):
-            turn = next(turn for turn in self.state.turns if turn.id == event.turn_id)
+        if isinstance(event, log_events.TurnAccepted) and (turn := self.state.open_turn(event.turn_id)):
             spans = TurnSpans(self._tracer, self.session_id, self.config, turn, is_new=True)
             self._turns[turn.id] = spans
             spans.add_input(text_of(event.input))
@@ -83,14 +82,14 @@ class TracedOutbox(Outbox):
     def _turn_event(self, spans: TurnSpans, event: log_events.TurnScoped, now: float) -> None:
         match event:
             case log_events.Item(event=item) if event.executor:
-                if call := self._call(item.get("event", item)["request_id"]):
+                if call := self.state.open_call(item.get("event", item)["request_id"]):
                     self._agent(call).requested(call, now)
                     self._mark(call, "requested")
             case log_events.Item(event=item):
                 spans.event(item if isinstance(item, dict) else msgspec.to_builtins(item), now)
-            case log_events.ToolClaimed() if call := self._call(event.request_id):
+            case log_events.ToolClaimed() if call := self.state.open_call(event.request_id):
                 self._mark(call, "claimed")
-            case log_events.RequestResolved(answer=answer) if call := self._call(event.request_id):
+            case log_events.RequestResolved(answer=answer) if call := self.state.open_call(event.request_id):
                 self._mark(call, (answer.decision if answer else None) or event.outcome)
             case log_events.TurnSteered():
                 spans.add_input(event.input)
@@ -103,9 +102,6 @@ class TracedOutbox(Outbox):
                 if self.state.turns[0].id == event.turn_id:
                     self._tags.clear()
                 self._turns.pop(event.turn_id).end(event, now)
-
-    def _call(self, request_id: str) -> Call | None:
-        return next((call for call in self.state.calls if call.request_id == request_id), None)
 
     def _mark(self, call: Call, what: str) -> None:
         if span := self._agent(call).tools.get(call.call_id):

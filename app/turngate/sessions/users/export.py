@@ -11,7 +11,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode
 from turngate.sessions.files.stored import stored_files
 from turngate.sessions.listing import Listing
-from turngate.sessions.log.archive import StoredSession, read_stored
+from turngate.sessions.log.stored_session import StoredSession, read_stored
 from turngate.sessions.machine import records
 from turngate.sessions.machine.turn_records import HistoryEdit
 from turngate.sessions.views import usage_entry
@@ -65,7 +65,7 @@ class UserExport:
                 yield of_session(
                     "input", {"turnId": turn_id, "input": given.content, "context": given.context}
                 )
-        async for edit in archive.scan(records.HISTORY, HistoryEdit, None):
+        async for edit in archive.scan(records.HISTORY, HistoryEdit):
             if edit.messages:
                 yield of_session("history", {"turnId": edit.turn_id, "messages": edit.messages})
         after = 0

@@ -107,7 +107,7 @@ class Approvals(Requests):
     def _edit(self, call: Call, args: bytes) -> None:
         """The stored history changes in the same commit, so a restored session never has the original."""
         call.args, call.edited = Raw(args), True
-        if self._state.memory == "history" and not call.extra.get("run_id"):
+        if self._state.memory == "history" and not call.run_id:
             self._log.edit_history(HistoryEdit(self._turn_id, arguments={call.call_id: args.decode()}))
 
     def _allow(self, call: Call) -> None:

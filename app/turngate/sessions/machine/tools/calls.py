@@ -99,7 +99,7 @@ class Calls(Approvals, Claims, Pages):
     def withdrawn(self, reason: str, *, runtime_id: str | None = None, run_id: str | None = None) -> None:
         """The runtime no longer waits for one request, or for those of a subagent."""
         for call in (*self._unchecked, *self.open()):
-            if call.runtime_id == runtime_id if runtime_id else call.extra.get("run_id") == run_id:
+            if call.runtime_id == runtime_id if runtime_id else call.run_id == run_id:
                 call.runtime_id = None
                 self._cancel(call, reason)
 
@@ -148,7 +148,7 @@ class Calls(Approvals, Claims, Pages):
 
     def _asked_before(self, asked: Call) -> Call | None:
         """The call that a resumed turn asks for again."""
-        if asked.extra.get("run_id"):
+        if asked.run_id:
             return None
         waiting = (call for call in self._state.calls if call.runtime_id is None)
         return next((call for call in waiting if call.call_id == asked.call_id), None)

@@ -61,9 +61,8 @@ class Requests:
         return call
 
     def _pending(self, request_id: str, kind: RequestKind) -> Call:
-        for call in self._state.calls:
-            if call.request_id == request_id and call.kind == kind:
-                return call
+        if (call := self._state.open_call(request_id)) and call.kind == kind:
+            return call
         raise TurngateError("not_pending", f"no {kind} request with this requestId is pending")
 
     def _tool_request(self, request_id: str, key: str | None, operator: bool) -> Call:
@@ -98,7 +97,7 @@ class Requests:
     def _finish(self, call: Call, result: Answer) -> None:
         """The call is kept until its result is in the stored history, if it is going to be there."""
         call.result = result
-        if call.extra.get("run_id") or self._state.memory != "history":
+        if call.run_id or self._state.memory != "history":
             self._state.calls.remove(call)
         self._send_result(call)
 
@@ -107,7 +106,7 @@ class Requests:
             return
         if call.edited:
             self._log.effects.append(SendEdit(call.runtime_id, call.args))
-        if (note := approval_note(call)) and not call.extra.get("run_id"):
+        if (note := approval_note(call)) and not call.run_id:
             self.sent_notes[call.call_id] = note
         self._log.effects.append(SendResult(call.runtime_id, with_note(call, call.result)))
 

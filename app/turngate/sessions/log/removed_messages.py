@@ -3,7 +3,7 @@
 Nothing is deleted. The model sees a message again when a page that has it posts.
 """
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 from turngate.protocol.conversation.messages import WITHHELD
@@ -11,7 +11,7 @@ from turngate.protocol.ids import turn_id_in
 from turngate.protocol.jsonio import JsonObject
 from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine import records
-from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit, PostedTurn, Removed
+from turngate.sessions.machine.turn_records import EndedTurn, PostedTurn, Removed
 
 MAX_COMPARED_TURNS = 128
 
@@ -65,8 +65,15 @@ async def _turns_through(archive: Archive, last_turn_id: str) -> list[EndedTurn]
     return turns[::-1]
 
 
-def withhold_removed(history: list[JsonObject], edits: Iterable[HistoryEdit], removed: Removed) -> None:
-    """Tell the runtime which messages not to send. They stay in place, as others name their positions."""
+async def history_for_model(archive: Archive, base: int) -> list[JsonObject]:
+    """The stored history, with a list of the messages that the runtime must not send to the model.
+
+    Those stay in the history, because other messages refer to them by position.
+    """
+    history, edits = await archive.history(base)
+    removed = await archive.record(records.REMOVED, Removed)
+    if not removed:
+        return history
     withheld, position, begun = [], 0, set()
     for edit in edits:
         for _ in edit.messages:
@@ -78,3 +85,4 @@ def withhold_removed(history: list[JsonObject], edits: Iterable[HistoryEdit], re
             begun.add(edit.turn_id)
     if withheld:
         history[-1] = history[-1] | {WITHHELD: [*history[-1].get(WITHHELD, ()), *withheld]}
+    return history

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 POLL_INTERVAL = 2.0
 """The longest sleep. It bounds how late a turn is after a step of the clock, or a move between nodes."""
 MAX_STARTING = 16
-"""Turns that are in `before_turn` or wait for a process. The rest stay scheduled, where none times out."""
+"""How many due turns may be in `before_turn` or wait for a process. The rest stay scheduled meanwhile."""
 _PAGE = 200
 
 

@@ -46,7 +46,7 @@ async def copy_conversation(source: Session, fork: Session, point: ForkPoint) ->
     if not messages:
         return
     stored = list(takewhile(lambda edit: edit.turn_id not in left_out, branch.edits))
-    # After a runtime that kept no history, the edits may be of later turns than these.
+    # If an earlier runtime kept no history, the edits may belong to later turns than those copied.
     if {edit.turn_id for edit in stored} <= {message["turnId"] for message in messages}:
         for edit in (await source.archive.apply_edits(stored))[1]:
             size_before = fork.log.size
@@ -63,7 +63,7 @@ async def _newest_first(source: Session, turns: list[EndedTurn]) -> AsyncIterato
 async def _messages(
     source: Session, turns: list[EndedTurn], point: ForkPoint
 ) -> tuple[list[JsonObject], set[str]]:
-    """The messages to keep, and the turns to leave out."""
+    """The messages to copy, and the ids of the turns that are left out."""
     kept: list[JsonObject] = []
     left_out: set[str] = set()
     size, inline_images = 0, True

@@ -25,7 +25,7 @@ from turngate.sessions.machine.records import Config, TurnInput
 logger = logging.getLogger(__name__)
 
 MAX_HOOK_THREADS = 256
-"""Plain functions that run at once, counting those that are past their time and have not returned."""
+"""How many hooks that are not `async` may run at once, counting those that timed out and still run."""
 
 
 class _TrackedTurnRequest(TurnRequest):
@@ -75,7 +75,7 @@ class Hooks:
             context = None if is_steer else turn.context
             screened = replace(given, content=check_caller_content(turn.input, "input"), context=context)
             if screened != given:
-                encode(screened)  # It fails on a lone surrogate.
+                encode(screened)  # This raises if the hook has put in text that cannot be stored.
             return screened, turn.context_was_set
 
     async def screen_call(self, session_id: str, config: Config, name: str, args: msgspec.Raw) -> bool:
@@ -109,7 +109,7 @@ class Hooks:
             raise TypeError("a hook must return None; to say no, raise turngate.Refused")
 
     async def _in_thread(self, hook: Callable[[Any], Any], argument: object) -> Any:
-        """A pool's thread that never returned would hold up other work, and the process's exit."""
+        """Use a new daemon thread. In a pool, a hook that hangs would block other work and the exit."""
         outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
 
         def work() -> None:

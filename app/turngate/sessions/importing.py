@@ -82,7 +82,7 @@ def _checked(given: list[Any]) -> list[Message]:
 
 
 def _with_advertised_names(message: JsonObject, tools: list[Tool]) -> JsonObject:
-    """The model would otherwise learn from the history to call a tool by a name that it does not have."""
+    """Rename calls to the names that the model is offered, or it would copy names that do not work."""
     advertised = {tool.name: tool.advertised for tool in tools}
     for function in (call["function"] for call in message.get("tool_calls", ())):
         function["name"] = advertised.get(function["name"], function["name"])

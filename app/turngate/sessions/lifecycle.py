@@ -27,6 +27,7 @@ from turngate.store.base import Batch
 logger = logging.getLogger(__name__)
 
 MIN_CLOCK_STEP = 2.0
+"""If the wall clock jumps by this many seconds, it has been set, and deadlines are moved with it."""
 
 
 class SessionLifecycle:
@@ -62,7 +63,7 @@ class SessionLifecycle:
         self.lock = asyncio.Lock()
         """Held by commands that wait between checking the state and changing it."""
         self.input_lock = asyncio.Lock()
-        """Held while a turn or a steer is taken in, from its idempotency key on. It comes before `lock`."""
+        """Held while a turn or a steer is checked and accepted. Take it before `lock`."""
         self.used_at = time.monotonic()
         self.refusal: TurngateError | None = None
         """Set once the session is leaving memory. Every later command gets this error."""
@@ -96,7 +97,7 @@ class SessionLifecycle:
         self.run_effects()
 
     def close(self, code: Closing, reason: str) -> None:
-        """Leave memory. What is not stored by now is dropped, and nobody has been told of it."""
+        """Leave memory. Unstored changes are dropped, which is safe because no client has seen them."""
         self.refuse(code, reason)
         if self._journaled:
             self._journaled = False
@@ -261,7 +262,7 @@ class SessionLifecycle:
                 self.run_effects()
 
     def _now(self) -> float:
-        """The wall clock. Deadlines are stored by it, so if it has been set they are first moved along."""
+        """The wall clock. Deadlines are wall-clock times, so if it has been set, they are moved first."""
         now = time.time()
         if abs(step := now - time.monotonic() - self._clock_offset) >= MIN_CLOCK_STEP:
             self._clock_offset += step
@@ -270,7 +271,7 @@ class SessionLifecycle:
         return now
 
     def _set_timer(self, at: float | None) -> None:
-        """A timer that is due sooner is kept: it does nothing when it fires, and sets the next one."""
+        """Have `_tick` run by that time. An earlier timer is kept, since `_tick` sets the next one."""
         if self.refusal:
             at = None
         if at is not None and self._timer_at is not None and self._timer_at <= at:

@@ -62,7 +62,7 @@ class Listing:
         self._describe_elsewhere = describe_elsewhere
 
     async def describe(self, session_id: str, caller: Caller, *, ask: bool = True) -> views.Session:
-        """The session as last stored; with `ask`, also another node's ephemeral one. Raises `not_found`."""
+        """The session as last stored. With `ask`, another node is asked for its ephemeral session."""
         view = await self._view(session_id, caller, ask)
         if view is None:
             raise no_such_session()
@@ -92,7 +92,7 @@ class Listing:
         waiting: list[SessionSummary] = []
         size, more = 0, True
         while len(page) < limit and size < MAX_MESSAGE_BYTES and (waiting or more):
-            if not waiting:  # The store knows only whether a session is idle, so a page may take several.
+            if not waiting:  # The store cannot filter by every status, so a page may take several queries.
                 waiting = await find(past=past, limit=limit + 1)
                 more = len(waiting) > limit
                 continue

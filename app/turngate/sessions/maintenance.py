@@ -56,7 +56,7 @@ class Maintenance:
             self._every(limits.retention_days * _DAY / 4, self._delete_expired)
 
     async def confirm_lease(self) -> None:
-        """After a freeze or a time without the store, what is in memory may be another node's by now."""
+        """Renew the lease if it may have expired. If it has, the sessions in memory are dropped."""
         if self._lease_may_have_expired:
             await self._renew()
 
@@ -108,7 +108,7 @@ class Maintenance:
         return False
 
     def _suspend_waiting_turns(self) -> bool:
-        """Keep them from going on to a point that is not portable. Returns whether all sessions are."""
+        """Suspend turns that wait for a call, while that is safe. Returns whether every session can move."""
         sessions = list(self._registry.resident.values())
         for session in sessions:
             if session.machine.portable and session.open_calls():
@@ -143,7 +143,7 @@ class Maintenance:
         self._resources.spawn(repeat())
 
     async def _renew(self) -> None:
-        """One renewal at a time serves everyone who waits for one."""
+        """Renew the lease, or join a renewal that is under way."""
         if self._renewal is None or self._renewal.done():
             self._renewal = self._resources.spawn(self._renew_once())
         await asyncio.wait([self._renewal])
@@ -165,6 +165,7 @@ class Maintenance:
             self._registry.lease_lost()
 
     async def _erase_announced(self) -> None:
+        """Delete the runtimes' files here that belong to sessions which other nodes have erased."""
         while found := await self._store.nodes.erasures(self._erased_up_to, _PAGE):
             for position, runtime, resume in found:
                 self._erased_up_to = position

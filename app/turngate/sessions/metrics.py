@@ -20,8 +20,8 @@ _TIMINGS = {
 }
 
 
-class _Registry(CollectorRegistry):
-    """Without the `_created` series. The library's own switch would reach into an app that mounts us."""
+class _MetricsRegistry(CollectorRegistry):
+    """Leaves out the `_created` series. The library's switch for that would affect a host application."""
 
     def collect(self) -> Iterable[Metric]:
         for family in super().collect():
@@ -39,7 +39,7 @@ class ReceiverMetrics(NamedTuple):
 
 class Metrics:
     def __init__(self, pools: Mapping[str, Pool]) -> None:
-        self.registry = registry = _Registry()
+        self.registry = registry = _MetricsRegistry()
         ProcessCollector(registry=registry)
         registry.register(_Pools(pools))
         self._timings = {

@@ -41,7 +41,7 @@ class Presets:
         self.settings = settings
         self.catalog = catalog
         self.format1_digests: dict[str | None, set[str]] = {}
-        """By preset, for `log/format1_config.py`."""
+        """By preset, digests of its settings. See `log/format1_config.py`."""
         self._supplier = ToolsetSupplier(toolsets or {})
         self._tools = {name: check_tools(agent.tools) for name, agent in settings.agents.items()}
 
@@ -100,7 +100,7 @@ class Presets:
         return shown
 
     def _model(self, config: Config, preset: Agent | None) -> str:
-        """A user's session leaves a model that is no longer listed."""
+        """The model for the next turn. A user's session gets the default if its own is no longer listed."""
         if own := self.catalog.own_models.get(config.runtime):
             return own
         choices, default = config.choices, (preset and preset.model) or self.catalog.default_model
@@ -126,7 +126,7 @@ class Presets:
         )
 
     def _join_tools(self, config: Config, preset: Agent) -> None:
-        """The operator's declaration replaces the preset's of the same name. A user's gives way to it."""
+        """Merge callers' tools with the preset's. For one name: the operator wins, then the preset."""
         offered, choices = self.tools(config), config.choices
         kept = offered.keys() - choices.removed_tools if choices.preset_tools else set()
         tools = {name: tool for name, tool in offered.items() if name in kept}

@@ -79,7 +79,7 @@ class Registry:
         return session
 
     def has_left(self, session: Session) -> bool:
-        """Whether that copy is out of memory, or on its way out."""
+        """Whether that `Session` object has been unloaded, or is being unloaded."""
         return self.resident.get(session.id) is not session or session.id in self._moving
 
     async def create(self, caller: Caller, asked: choices.NewSession, key: str | None) -> str:
@@ -164,7 +164,7 @@ class Registry:
         session.close(Closing.NOT_FOUND, _DELETED)
 
     async def delete_damaged(self, session_id: str) -> None:
-        """Erase a session that `open` took, but could not read."""
+        """Erase a session for which `open` has raised `DamagedError`."""
         for runtime in self.resources.drivers:
             await Workspace(self.resources, runtime, session_id).erase()
         await self._store.sessions.delete(session_id)
@@ -184,7 +184,7 @@ class Registry:
             self._moving.pop(session.id).set()
 
     def lease_lost(self) -> None:
-        """Drop every session, those on their way into memory too: any may be another node's by now."""
+        """Drop every session, even those still being loaded. Other nodes may have taken them."""
         self._leases_lost += 1
         for session in list(self.resident.values()):
             session.abandon(_LEASE_LOST)

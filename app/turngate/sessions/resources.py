@@ -97,7 +97,7 @@ class SharedResources:
         """Set when a scheduled turn may be due sooner than the store last said."""
         self.draining = False
         self.draining_alone = False
-        """No other node can serve the sessions, so this one does until the drain's last moment."""
+        """There is no other node to hand sessions to, so this one serves them until the drain ends."""
         self._tasks: set[asyncio.Task[None]] = set()
 
     def pool(self, runtime: str) -> Pool:

@@ -24,11 +24,11 @@ logger = logging.getLogger(__name__)
 
 Kind = Literal["runtime", "provider"]
 _CHECKED = "checked names"
-"""The stored setting that says with which runtimes and providers no session was stranded."""
+"""Under this key the store keeps a digest of the configured names, once no session lacks one."""
 
 
 async def warn_of_stranded(settings: Settings, store: Store) -> None:
-    """This reads every session, so a start does it only when the names have changed, or some are missing."""
+    """This reads every session, so it is skipped if the last check passed with the same names."""
     names = digest(*sorted(settings.runtimes), "", *sorted(settings.providers)).encode()
     if await store.settings.get(_CHECKED) != names:
         if warning := await describe_stranded(settings, store.every_record(CONFIG)):

@@ -30,7 +30,7 @@ class ToolContext:
 
 
 class ToolError(Exception):
-    """A call got no result. The model reads the text, unless the call may have changed something."""
+    """A call got no result. The model is told why, unless the call may have changed something."""
 
     def __init__(self, reason: str, *, may_have_run: bool = False) -> None:
         super().__init__(reason)

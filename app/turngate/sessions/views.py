@@ -11,7 +11,7 @@ from turngate.store.base import UsageRow
 
 
 def tools_view(config: Config) -> views.Tools:
-    """Schemas stay encoded. Decoded, those of one page of sessions could take gigabytes."""
+    """Schemas stay encoded, because decoding those of a page of sessions could take gigabytes."""
     specs = [*config.own_tools, *(tool.spec(encoded=True) for tool in config.offered)]
     return views.Tools(
         tools=[tool.for_caller(encoded=True) for tool in config.offered],
@@ -54,7 +54,7 @@ def session_view(session_id: str, config: Config, state: State, seq: int, *, ope
 
 
 def turn_view(turn: OpenTurn | EndedTurn) -> views.Turn:
-    """It lacks its text and its output, because those have to be read from the log."""
+    """The view without its text and output, which have to be read from the log."""
     ending = turn.ending if isinstance(turn, EndedTurn) else None
     return views.Turn(
         turn_id=turn.id,

@@ -49,7 +49,7 @@ class WebhookWriter:
 
 
 def _describe(event: log_events.LogEvent, state: State) -> tuple[WebhookType, JsonObject] | None:
-    """An error, an output, arguments, a reason and a comment may all quote the conversation. None is sent."""
+    """The event's webhook, if it has one. Every field that could quote the conversation is left out."""
     match event:
         case log_events.TurnCompleted():
             return "turn.completed", {

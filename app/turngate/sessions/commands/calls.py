@@ -41,13 +41,13 @@ class CallCommands(FileCommands):
         await self.flush()
 
     async def expire_claim(self, request_id: str) -> None:
-        """The claim's holder will give no result. A `read` is free again, and any other call is `unknown`."""
+        """Give up on a claim. A `read` call can be claimed again, and any other is resolved as `unknown`."""
         with self._step() as machine:
             machine.calls.expire_claim(request_id)
         await self.flush()
 
     async def release_claim(self, caller: Caller, request_id: str, key: str) -> None:
-        """The claim's holder has not begun the call, and never will."""
+        """Give back a claim on a call that was never begun, so that another client may claim it."""
         with self._step() as machine:
             machine.calls.release(request_id, key, operator=caller.operator)
         await self.flush()
@@ -80,8 +80,8 @@ class CallCommands(FileCommands):
         await self.flush()
 
     async def decide(self, answers: Mapping[str, RequestAnswer], socket: Hashable | None = None) -> None:
-        """Take decisions by request id, all or none. An edit may be sent again, and then does nothing."""
-        # The lock keeps a later decision from allowing a call as it was, while its edit is being checked.
+        """Take decisions by request id, all or none. Repeating an edit does nothing."""
+        # Without the lock, a later decision could allow the original call while its edit is being checked.
         async with self.lock:
             checked, receipts = {}, {}
             for request_id, answer in answers.items():
@@ -104,7 +104,7 @@ class CallCommands(FileCommands):
         await self.flush()
 
     async def _check_edit(self, request_id: str, posted: JsonObject) -> JsonObject | None:
-        """The arguments to run, or None if they are the call's own."""
+        """The edited arguments once they have passed every check, or None if the edit changes nothing."""
         if (edit := self.machine.calls.read_edit(request_id, posted)) is None:
             return None
         tool, args = edit
@@ -118,7 +118,7 @@ class CallCommands(FileCommands):
             raise TurngateError(
                 "invalid_request", f"args do not match the schema of '{tool.name}': {problem}"
             )
-        # An approval that the hook asks for is the one that comes with this edit.
+        # The hook may refuse. If it asks for approval, this decision is that approval.
         await self.resources.hooks.screen_call(self.id, self.config, tool.name, encoded)
         return args
 

@@ -59,7 +59,7 @@ class ConfigCommands(SessionQueries):
             return tools_view(self.config)
 
     async def set_adapter_tools(self, caller: Caller, declarations: list[Any]) -> None:
-        """Replace the tools that came through the adapters. One declared any other way stays as it is."""
+        """Replace the tools that came through the adapters. Tools declared another way stay."""
         asked = check_tools(declarations)
         earlier = await self.archive.record(records.ADAPTER_TOOLS, list[Tool]) or []
         current = self.resources.presets.for_view(self.config, self.state).tools
@@ -113,7 +113,7 @@ class ConfigCommands(SessionQueries):
             if "allowed_tools" in changes:
                 self.machine.calls.keep_grants(changes["allowed_tools"] or [])
             self.machine.configure(config if self.active_turn else resolved)
-            # Users read the log, and never the prompt. `keep_grants` has logged its own change.
+            # Users can read the log, so the prompt stays out of it. `keep_grants` has logged its own change.
             if shown := changes.keys() - {"system_prompt", "allowed_tools"}:
                 self.log.event(SessionUpdated(**{name: getattr(resolved, name) for name in shown}))
 
@@ -125,6 +125,7 @@ class ConfigCommands(SessionQueries):
 
     @asynccontextmanager
     async def _changing(self, caller: Caller) -> AsyncIterator[None]:
+        """Surrounds a change of settings: lock, check the limits, and afterwards wait for the commit."""
         async with self.lock:
             self.check_memory()
             await self.resources.quotas.check_bytes(caller)
@@ -133,7 +134,7 @@ class ConfigCommands(SessionQueries):
             await self.flush()
 
     async def _tell_runtime(self, change: Callable[[LoadedSession], Awaitable[None]]) -> None:
-        """Make a change in the idle session's process. With no process, restoring the session makes it."""
+        """Make a change in the idle session's process. If it has none, its next process gets the change."""
         self.check()
         self.machine.require_idle()
         await self.runtime.wait_until_idle()

@@ -16,7 +16,7 @@ from turngate.sessions.files.workspace import Workspace
 from turngate.sessions.machine import choices
 
 _JSON_PER_TEXT_BYTE = 6
-"""JSON writes a control character as six."""
+"""The worst case: JSON writes a control character as six bytes."""
 
 
 class FileCommands(SessionQueries):
@@ -36,11 +36,11 @@ class FileCommands(SessionQueries):
         return _view(file), self.files.data(file)
 
     async def with_references(self, caller: Caller, content: Content) -> Content:
-        """Checked content as the log holds it: inline files are stored, and every reference is completed."""
+        """Store the content's inline files, and return it with a full reference in place of each file."""
         return (await self._store_files(caller, content))[0]
 
     async def _accept_files(self, caller: Caller, content: Content, *, is_input: bool) -> tuple[Content, int]:
-        """The content with references, and how many bytes its files can add to a runtime's frame.
+        """Store and check the files. Returns the content, and how many bytes they add to a runtime's frame.
 
         An input that the model could not read is refused. A tool has already run, so its result is not.
         """

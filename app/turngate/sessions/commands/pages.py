@@ -20,7 +20,7 @@ class PageCommands(SessionQueries):
         """Make that socket a page with these tools, until `socket_closed`. This works during a turn too."""
         presets, asked = self.resources.presets, check_tools(declarations)
         if caller.operator and self.config.owner is not None and not asked:
-            self._page_left(socket)  # An operator who looks on is not one of the user's pages.
+            self._page_left(socket)  # An operator who only watches is not one of the user's pages.
             return await self.tools()
         bare = frozenset(
             tool.name for tool, entry in zip(asked, declarations, strict=True) if len(entry) == 1
@@ -42,13 +42,13 @@ class PageCommands(SessionQueries):
         return await self.tools()
 
     def expect_page(self) -> None:
-        """A tool is loading another page. Its result waits for that, if the turn can use the page's tools."""
+        """A tool is loading another page. Hold back its result until that page has declared its tools."""
         with self._step() as machine:
             if machine.attempt and machine.attempt.capabilities.live_tools:
                 machine.calls.expect_page()
 
     def socket_closed(self, socket: Hashable) -> None:
-        """Its claims expire after `claim_grace`, unless another socket renews them. Its tools go at once."""
+        """Drop the socket's tools. Its claims expire after `claim_grace`, unless another renews them."""
         self.machine.calls.holder_left(socket)
         self._page_left(socket)
 

@@ -51,12 +51,13 @@ class Post:
     context: str | None = None
     regenerate: bool = False
     run_id: str | None = None
-    """If given, the same messages in another run ask for another answer, unless that could repeat a tool."""
+    """The same messages with a new run id get a new answer, unless that could run a tool twice."""
 
 
 Prepare = Callable[[str | None], Awaitable[None]]
-"""Runs once a message is sure to be taken. It is given the running turn, if that is to be interrupted."""
-Reading = Callable[[], AbstractAsyncContextManager[None]]
+"""Runs once the message has passed every check. Its argument is the id of the turn to interrupt, if any."""
+PaceReads = Callable[[], AbstractAsyncContextManager[None]]
+"""Surrounds reads of the log, so that they count against the user's share of the event loop."""
 
 
 class PostedMessages(TurnCommands):
@@ -65,8 +66,8 @@ class PostedMessages(TurnCommands):
         # An edited message keeps its id, which may name the turn that the edit replaced.
         return await self.turn_for_key(_MESSAGE_KEY + message_id) or turn_id_in(message_id)
 
-    async def take_post(self, caller: Caller, post: Post, prepare: Prepare, reading: Reading) -> str:
-        """The id of the turn that answers the last message."""
+    async def take_post(self, caller: Caller, post: Post, prepare: Prepare, reading: PaceReads) -> str:
+        """Start or find the turn that answers the last message, and return its id."""
         async with self.input_lock:
             async with reading():
                 earlier_id = await self.turn_of_message(post.prompts[-1].id)
@@ -90,13 +91,13 @@ class PostedMessages(TurnCommands):
             return turn.turn_id
 
     def answer_delivered(self, turn_id: str) -> None:
-        """A response has carried the turn to its end."""
+        """Note that a chat library has been sent the whole of that turn."""
         if self.state.undelivered_turn_id == turn_id and self.refusal is None:
             self.state.undelivered_turn_id = None
             self.log.save_state()
 
     async def undelivered_turn(self) -> str | None:
-        """The last turn, if a page posted it and no response has carried it to its end."""
+        """The last turn, if a chat library posted it and has not been sent all of it."""
         turn_id = self.state.undelivered_turn_id
         return turn_id if turn_id and await self._later_turns(turn_id) == [] else None
 
@@ -115,7 +116,7 @@ class PostedMessages(TurnCommands):
         return await self._has_acted(turn_id) or not await self._may_drop(later, post.route)
 
     async def _is_input_of(self, turn_id: str, prompt: Prompt) -> bool:
-        """Whether it is as it was posted, or as the session shows it. Nothing is stored to find out."""
+        """Whether the message is that turn's input, either as it was posted or as the session shows it."""
         receipt = await self.archive.receipt(_MESSAGE_KEY + prompt.id)
         if receipt and receipt.sent_input == request_digest(prompt.content):
             return True
@@ -167,7 +168,10 @@ class PostedMessages(TurnCommands):
         return active.id if active.id == known or waits or active.stopping else None
 
     async def _may_drop(self, turn_ids: list[str], route: str) -> bool:
-        """A page may not know of another route's turns, and the model must not forget what it has done."""
+        """Whether all these turns came by this route, and none has run a tool that changes something.
+
+        A page may not know of another route's turns, and the model must not forget what it has done.
+        """
         for turn_id in turn_ids:
             posted = await self.posted_turn(turn_id)
             if posted is None or posted.route != route or await self._has_acted(turn_id):

@@ -1,4 +1,4 @@
-"""What an authorized caller reads of one session. Each answer is as of one `seq`, and all of it is stored."""
+"""What an authorized caller reads of one session. Each answer waits until all that it shows is stored."""
 
 from collections.abc import AsyncIterator
 
@@ -46,7 +46,7 @@ class SessionQueries(SessionLifecycle):
 
     @property
     def bytes_read(self) -> int:
-        """How much of the log has been read back so far, by which a user's reads are paced."""
+        """How much of the log has been read back so far. A user who reads a lot is slowed down."""
         return self.archive.bytes_read
 
     async def describe(self, caller: Caller) -> views.Session:
@@ -87,7 +87,7 @@ class SessionQueries(SessionLifecycle):
         return msgspec.structs.replace(view, text=reduced.text, output=reduced.output)
 
     async def model_requests(self, turn_id: str, cursor: str | None) -> views.ModelRequests:
-        """The bodies of a turn's model requests that have ended, in about one message's bytes."""
+        """A page of the bodies of a turn's finished model requests."""
         scheduled = self.machine.schedule.find(turn_id)
         accepted_seq = scheduled.seq if scheduled else await self.accepted_seq(turn_id)
         require((await self.capabilities()).model_requests, "model-requests")
@@ -112,7 +112,7 @@ class SessionQueries(SessionLifecycle):
         return receipt.turn_id if receipt else None
 
     async def turn_spans(self, before: int | None) -> AsyncIterator[EndedTurn]:
-        """Where the conversation's turns lie in the log, newest first, from those that began `before`."""
+        """The conversation's turns, newest first. With `before`, only those that began before that `seq`."""
         running, until = None if before else self._running(), before or self.log.seq + 1
         await self.flush()
         async for turn in self.archive.turns(running, until):
@@ -144,7 +144,7 @@ class SessionQueries(SessionLifecycle):
         return views.MessagePage(messages=page, next_cursor=cursor, seq=seq, queued=queued)
 
     async def cursor(self, after: str) -> int:
-        """The `seq` that a client says it has, if the log reaches that far."""
+        """Parse the `seq` that a client says it has. Raises `bad_cursor` unless the log has it."""
         seq = whole_number(after.strip(), "after")
         await self.flush()
         if seq > self.feed.seq:
@@ -153,7 +153,7 @@ class SessionQueries(SessionLifecycle):
         return seq
 
     async def events(self, after: int, limit: int) -> tuple[list[bytes], int]:
-        """A page of frames, cut short at about the size of the largest one, and the log's last `seq`."""
+        """A page of frames, which ends early at about `MAX_MESSAGE_BYTES`, and the log's last `seq`."""
         after, seq = self.feed.gaps.skip(after), self.feed.seq
         if after == seq:
             return [], seq

@@ -8,7 +8,7 @@ from turngate.sessions.machine.records import Ending, ScheduledTurn, TurnInput
 from turngate.store.base import DamagedError
 
 MAX_POSTPONEMENT = 60
-"""A limit that lifts in fewer seconds than this is waited for. Any other ends the turn."""
+"""A due turn waits for a quota that frees up within this many seconds. Any other quota ends the turn."""
 
 
 class ScheduledTurns(TurnCommands):

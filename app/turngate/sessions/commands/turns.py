@@ -39,11 +39,12 @@ _ENVELOPE_BYTES = 1024
 
 
 class InputSteps(NamedTuple):
-    """What an adapter adds to the taking of a turn."""
+    """The extra steps with which an adapter's post is accepted as a turn."""
 
     extend: Callable[[TurnInput], Awaitable[TurnInput]]
     """Adds to the input, once that has passed `before_turn`."""
     prepare: Callable[[], Awaitable[None]]
+    """Runs once the turn has passed every check, before it is accepted."""
     record: Callable[[OpenTurn], None]
     """What it stores is committed together with the turn."""
 
@@ -118,7 +119,7 @@ class TurnCommands(FileCommands):
             given, encoded = await self._with_stored_files(quota_holder, extended)
         size = len(encoded)
         quota = partial(resources.quotas.new_turn, quota_holder, size, running=lambda: bool(self.active_turn))
-        if makes_way := bool(replaces or steps):
+        if checked_early := bool(replaces or steps):  # Stopping other turns cannot be undone.
             async with self.lock:
                 await self._check_turn(given, size)
                 async with quota():
@@ -131,7 +132,7 @@ class TurnCommands(FileCommands):
             await self._check_turn(given, size)
             await self.archive.find_preview(self.state)
             dropped = await self._plan_truncation(replaces, "replaceTurnId") if replaces else None
-            async with quota(counted=makes_way):
+            async with quota(counted=checked_early):
                 with self._step() as machine:
                     if dropped:
                         machine.truncate(dropped)
@@ -157,7 +158,7 @@ class TurnCommands(FileCommands):
         await self._check_options(given)
 
     async def _stop_all(self) -> None:
-        """The queued turns go first, so that none of them starts."""
+        """Interrupt every open turn. The queued ones go first, so that none of them starts."""
         if self.machine.attempt:
             choices.require((await self.capabilities()).interrupt, "interrupts")
         turn_ids = [turn.id for turn in reversed(self.state.turns)]
@@ -252,7 +253,7 @@ class TurnCommands(FileCommands):
         return (await self.ended_turn(turn_id)).id
 
     async def _check_options(self, given: TurnInput) -> None:
-        """Refuse now what would fail the turn. What the session itself asks was checked when it was set."""
+        """Refuse options that would fail the turn. The session's own were checked when they were set."""
         if given.model_settings is None and given.output_schema is None and given.context != "":
             return
         resources, can = self.resources, await self.capabilities()
@@ -271,7 +272,7 @@ class TurnCommands(FileCommands):
 
 
 def encode_for_frame(value: Any, name: str, reserve: int = 0) -> bytes:
-    """Raises `too_large` if it would not fit in one."""
+    """The value as JSON. Raises `too_large` if that and `reserve` more bytes would not fit in a frame."""
     encoded = encode(value)
     if len(encoded) + reserve + _ENVELOPE_BYTES > MAX_MESSAGE_BYTES:
         raise TurngateError("too_large", f"{name} does not fit in a frame of {MAX_MESSAGE_BYTES} bytes")

@@ -45,7 +45,7 @@ def media_bytes(content: Content) -> int:
 
 
 def whole_pdfs(files: Sequence[StoredFile], image_bytes: int) -> set[str]:
-    """The PDFs of one message that may go to a provider as they are. They share the images' room."""
+    """The PDFs of one message that may go to a provider as they are. They share the images' cap."""
     copies = Counter(file.id for file in files)
     found, room = set(), MAX_MESSAGE_IMAGE_BYTES - image_bytes
     for file in {file.id: file for file in files}.values():
@@ -164,7 +164,7 @@ def _first_bytes(text: str, limit: int) -> str:
 
 
 def _tagged(filename: str, text: str) -> TextPart:
-    """Neither the name nor the text can close the tag."""
+    """Wrap the text in a `<file>` tag, which neither the name nor the text can close."""
     inert = _CLOSING_TAG.sub(r"<\\/", escape_note_tags(text))
     name = html.escape(filename, quote=False).replace('"', "&quot;")
     return TextPart(f'<file name="{name}">\n{inert}\n</file>')

@@ -39,7 +39,7 @@ class StoredFile(Struct, omit_defaults=True):
     filename: str
     size: int
     reading: Reading
-    """Without its text, of which there are `text_size` bytes."""
+    """What inspecting the file found. A PDF's text is stored apart, and has `text_size` bytes."""
     text_size: int = 0
 
     @property

@@ -13,7 +13,8 @@ from turngate.protocol.views import WorkspaceFolder
 from turngate.sessions.resources import SharedResources
 
 _MAX_NAME_BYTES = 255
-_OUR_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
+_SYSTEM_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO)
+"""Errors of the machine. Any other means that the caller's path is wrong."""
 
 
 class Workspace:
@@ -35,7 +36,7 @@ class Workspace:
         try:
             found = await asyncio.to_thread(self._folder.open, path)
         except OSError as error:
-            if error.errno in _OUR_FAULTS:
+            if error.errno in _SYSTEM_ERRORS:
                 raise _failed("read", error) from None
             detail = "the workspace has no such file or folder; links are not followed"
             raise TurngateError("not_found", detail) from None

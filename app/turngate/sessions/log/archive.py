@@ -39,6 +39,7 @@ from turngate.store.interfaces import Store
 T = TypeVar("T")
 
 LONG_TURN_FRAMES = 256
+"""A turn with this many events is worth a record of its messages. See `long_turns.py`."""
 _PAGE_FRAMES = 2048
 _PAGE_BYTES = 512 * 1024
 _PAGE_RECORDS = 32
@@ -69,7 +70,7 @@ class Archive:
         return None if data is None else await _decoded(data, kind)
 
     async def records_of(self, prefix: str, turn_ids: Iterable[str], kind: type[T]) -> dict[str, T]:
-        """By turn, for those that have one."""
+        """The record under `prefix` of each turn that has one, by turn id."""
         snapshot = await self._store.sessions.snapshot(self._id, [prefix + id for id in turn_ids])
         stored = snapshot.records.items() if snapshot else ()
         return {key.removeprefix(prefix): decode_record(data, kind) for key, data in stored}
@@ -149,7 +150,7 @@ class Archive:
                 yield message
 
     async def first_messages(self) -> list[JsonObject]:
-        """Those of the conversation's first ended turn, or all those that the session inherited."""
+        """The messages of the first ended turn, or all the inherited ones if the session has some."""
         first = await self.first(records.ORDER, EndedTurn)
         return await self.messages_of(first) if first else []
 
@@ -181,7 +182,7 @@ class Archive:
         return found[::-1], False
 
     async def history(self, base: int = 0) -> tuple[list[JsonObject], list[HistoryEdit]]:
-        """What the model has seen, and the edits from number `base` on, with each `Cut` made messages."""
+        """What the model has seen, and the edits from number `base` on. Each `Cut` becomes messages."""
         past = records.numbered(records.HISTORY, base - 1) if base else None
         return await self.apply_edits([edit async for edit in self.scan(records.HISTORY, HistoryEdit, past)])
 

@@ -109,5 +109,5 @@ async def _holds(archive: Archive, turns: list[EndedTurn], turn_id: str) -> bool
 
 
 async def _turn_ids(archive: Archive, turn: EndedTurn) -> list[str]:
-    """For inherited messages, the turn of each."""
+    """The turn's id, or for inherited messages the turn id of each message."""
     return [turn.id] if turn.id else [message["turnId"] for message in await archive.messages_of(turn)]

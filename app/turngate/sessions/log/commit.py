@@ -28,16 +28,19 @@ SLICE = 128
 """With more sessions ready than this, those that have waited longest are committed and delivered first, while
 the rest go on collecting. An event then waits for one round over the sockets, not two."""
 MAX_SLICES = 8
+"""Slices grow so that one round over all sessions takes no more commits than this."""
 PAUSE_BYTES = 8 * 1024 * 1024
-"""Unstored bytes, besides one message, at which a slow store stops the reading of runtimes."""
+"""When this much waits for a slow store, besides one message, runtimes' pipes are no longer read."""
 ABANDON_BYTES = 32 * 1024 * 1024
-"""Unstored bytes at which a failing store costs the running turns."""
+"""When this much waits for a failing store, the sessions that wait are dropped from memory."""
 LARGE_BACKLOG_BYTES = 64 * 1024 * 1024
 """Unstored bytes that one session may gather behind a large batch."""
 PRESSURE_INTERVAL = 0.05
 
 
 class Writer(Protocol):
+    """A session, as the journal sees it."""
+
     @property
     def unstored_bytes(self) -> int: ...
 

@@ -13,7 +13,7 @@ from turngate.store.base import DamagedError, StoreError
 from turngate.store.interfaces import Store
 
 BUFFER_BYTES = 1024 * 1024
-"""The size at which a client's buffer takes no further commit."""
+"""Once a client's buffer is this large, the client has to read further frames from the store."""
 BUFFERED_COMMIT_BYTES = 2 * BUFFER_BYTES
 """A larger commit is handed only to a client that is waiting for it."""
 PAGE_FRAMES = 4096

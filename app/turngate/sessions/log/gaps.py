@@ -20,14 +20,14 @@ from turngate.sessions.machine import records
 from turngate.store.base import Batch, Rollbacks, Snapshot, StoreError
 
 MIN_GAP = 10**9
-"""For a clock that is behind."""
+"""The smallest jump, in case the clock is behind."""
 
 
 class Gaps(Struct, frozen=True):
     spans: dict[int, int] = {}
     """For the last `seq` before each gap, the last `seq` that the gap leaves out."""
     rollbacks: Rollbacks = Rollbacks()
-    """Those that already have their gap."""
+    """The power cuts and restores for which the log already has a gap."""
     restored_seq: int = 0
     """The last `seq` that came out of a backup."""
 

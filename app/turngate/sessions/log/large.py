@@ -11,11 +11,11 @@ from turngate.store.interfaces import Store
 logger = logging.getLogger(__name__)
 
 ATTEMPTS = 3
-"""While the store takes other commits. Then the batch is given up, and its session goes on without it."""
+"""Failures before the batch is given up. They count only while the store takes other commits."""
 
 
 async def commit_alone(store: Store, batch: Batch, store_is_failing: Callable[[], bool]) -> str | None:
-    """Returns why the batch was not stored, if it was not. Should it land later, its epoch refuses it."""
+    """Returns why the batch was not stored, if it was not. A write that arrives late has a stale epoch."""
     failures, cause = 0, StoreError()
     while failures < ATTEMPTS:
         try:

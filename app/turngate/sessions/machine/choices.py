@@ -123,7 +123,7 @@ def choose_model(catalog: Catalog, config: Config, caller: Caller, model: str) -
 
 
 def choose_tools(presets: Presets, config: Config, caller: Caller, asked: list[Tool]) -> Config:
-    """Set all the tools of a resolved `config`. One that is given as the preset has it stays the preset's."""
+    """Set all the tools of a resolved `config`. A tool that equals the preset's goes on following it."""
     choices = config.choices
     locked = {tool.name: tool for tool in config.tools if tool.name in config.locked_tools}
     _check_no_mcp_name(presets, config, asked)
@@ -150,7 +150,7 @@ def choose_tools(presets: Presets, config: Config, caller: Caller, asked: list[T
 def check_page_tools(
     presets: Presets, config: Config, caller: Caller, asked: list[Tool], bare: frozenset[str]
 ) -> None:
-    """A page may declare what its caller could, beside the tools of a resolved `config`."""
+    """Refuse a page's tools if its caller could not add them to the tools of a resolved `config`."""
     own = {tool.name for tool in config.tools}
     declared = [tool for tool in asked if not (tool.name in bare and tool.name in own)]
     if server := next((tool for tool in asked if tool.executor == "server"), None):

@@ -117,7 +117,7 @@ class ReportEnding:
     turn_id: str
     billed: Usage
     frames: int = 0
-    """The length of its part of the log."""
+    """How many events the turn has in the log."""
 
 
 @dataclass

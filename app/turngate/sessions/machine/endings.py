@@ -103,7 +103,8 @@ class TurnEndings:
     def runtime_lost(self, reason: str) -> None:
         """The active turn has no runtime any more, if it had one. Resume it elsewhere, or end it."""
         turn = self.state.turns[0]
-        if self.attempt or turn.input_acknowledged:  # A session being restored would lack the `Cut` below.
+        # A process that is still restoring the session is dropped too, as it would lack the `Cut` below.
+        if self.attempt or turn.input_acknowledged:
             self._emit(effects.DropRuntime())
         self.detach()
         most = self._limits.resume_attempts  # The turn may be what crashes its runtimes.
@@ -131,7 +132,7 @@ class TurnEndings:
         return turn.can_continue and from_here and not (turn.stopping or turn.never_resumes)
 
     def _end_subagents(self, turn: OpenTurn) -> None:
-        """Their conversations were only in the process. The next runtime tells the main agent."""
+        """Subagents are lost with their process. The next runtime tells the main agent of that."""
         for name, run_id in turn.subagent_runs.items():
             if run_id in turn.subagents:
                 self.calls.withdrawn("interrupted", run_id=run_id)

@@ -62,7 +62,7 @@ class RuntimeListener:
         self._log = machine.log
         self._delta_templates = machine.attempt.delta_templates
         self._meter = machine.attempt.meters[None]
-        # An answer that is carried on began in another process, and a rewind takes back all of it.
+        # A resumed answer began in another process, and a rewind takes back that part too.
         self._round_seq = self._turn.history_seq if self._turn.answering else machine.log.seq
         self._finish: tuple[FinishReason | None, str | None] = None, None
         self._proxied = False
@@ -251,7 +251,7 @@ class RuntimeListener:
 
 
 def _without_note(result: JsonObject, notes: dict[str, str]) -> bytes:
-    """Clients get a result as its tool gave it, so that one in JSON can still be parsed."""
+    """Remove the `approval_note`, so that clients get the result as its tool gave it and can parse it."""
     if (note := notes.pop(str(result.get("id")), None)) and isinstance(result.get("content"), str):
         before, _, after = result["content"].partition(note)
         result["content"] = before + after.removeprefix("\n")

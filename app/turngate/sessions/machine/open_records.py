@@ -29,7 +29,7 @@ _CALL_PARTS = {
 
 class StateWriter:
     def __init__(self, state: State) -> None:
-        # The first commit writes every record, which is also what moves them out of a format 1 state.
+        # The first commit writes every record, which also migrates a state of store format 1.
         self._written: dict[str, Any] = dict.fromkeys(key for key, _ in _records(state))
 
     def write(self, state: State, batch: Batch) -> None:

@@ -21,13 +21,13 @@ from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit
 from turngate.store.base import Batch, SessionSummary, UsageRow
 
 CREATION_TAG = "created-by:"
-"""+ `Config.creation_request`. It is a tag because other nodes cannot read an ephemeral session's records."""
+"""Followed by `Config.creation_request`. As a tag, any node can read it, even for an ephemeral session."""
 
 _GROUP = re.compile(
     f"{records.CONFIG}|{records.ADAPTER_TOOLS}|{records.REMOVED}|{records.INPUT}.*"
     f"|{records.HISTORY}|{records.ORDER}|{records.TRUNCATION}|{records.DROPPED}"
 )
-"""The start of a key that names the records which are overwritten or dropped together with it."""
+"""Matches the start that a key shares with the records that are overwritten or dropped together with it."""
 
 
 def metadata_tag(key: str, value: Any) -> str:
@@ -48,7 +48,7 @@ class Outbox:
     """Collects frames and records, and hands them over as one batch together with the state they led to.
 
     `wake(urgent)` is called when there is something to commit; only deltas are not urgent.
-    `on_event` sees every event but those, and may add to the batch that holds it.
+    `on_event` sees every event but deltas, and may add to the batch that holds it.
     """
 
     __slots__ = (
@@ -72,7 +72,7 @@ class Outbox:
         self.seq = seq
         self.now = clock
         self.size = 0
-        """Bytes waiting."""
+        """The bytes of the frames and records that wait for the next commit."""
         self.changed = False
         """Whether the next batch has more than frames."""
         self.effects: list[Effect] = []
@@ -158,7 +158,7 @@ class Outbox:
             del batch.records[key]
 
     def _count(self, key: str, *, added: int, freed: int) -> None:
-        """Keep the bytes of the key's group. What is `added` reaches `state.size` with the batch."""
+        """Track the size of the key's group. `take` adds the `added` bytes to `state.size`."""
         self.state.size -= freed
         if group := _GROUP.match(key):
             sizes = self.state.record_bytes
@@ -166,6 +166,7 @@ class Outbox:
                 sizes[group[0]] = size
 
     def save_state(self) -> Batch:
+        """Have the state stored in the next commit, and return that commit's batch."""
         if self._batch is None:
             self._batch = Batch(self.session_id, 0, 0)
             self.changed = True

@@ -1,5 +1,6 @@
 """What is stored for a session besides its log, and under which keys. See also `turn_records.py`.
 
+A key that ends in a slash is a prefix, and the `+` in its comment says what follows it.
 This is a released format. A new field needs a default; nothing is renamed or given a new meaning.
 """
 
@@ -65,7 +66,7 @@ class Choices(Struct, frozen=True, omit_defaults=True):
 
     model: str | None = None
     unlisted_model: bool = False
-    """The operator chose a model that users could not pick, so it stays whatever is listed."""
+    """The operator chose a model that is not listed for users, so the session keeps it anyway."""
     system_prompt: str | None = None
     subagents: bool | None = None
     permissions: Literal["host", "jan"] | None = None
@@ -78,7 +79,7 @@ class Choices(Struct, frozen=True, omit_defaults=True):
     """A caller has set or cleared the title, so `auto_title` leaves it alone."""
     model_settings: ModelSettings | None = None
     next_attributes: Attributes | None = None
-    """They replace `Config.attributes` when no turn is under way."""
+    """New attributes, which replace `Config.attributes` once no turn is under way."""
 
 
 class PageTools(Struct, frozen=True, omit_defaults=True):
@@ -86,7 +87,7 @@ class PageTools(Struct, frozen=True, omit_defaults=True):
 
     tools: list[Tool] = []
     handled: list[str] = []
-    """The session's own tools for which a page has had a function. Their calls are for pages too."""
+    """The session's own tools that a page has had a handler for. Their calls go to pages too."""
 
 
 class Config(Struct, omit_defaults=True):
@@ -157,6 +158,7 @@ class Call(Struct, omit_defaults=True, eq=False):
     source: str | None = None
     """The toolset that runs it inside the gateway."""
     read: bool = False
+    """Its tool only reads, so running it twice does no harm."""
     always_asks: bool = False
     """An earlier `allow_always` does not cover it."""
     approved: bool = False
@@ -176,11 +178,11 @@ class Call(Struct, omit_defaults=True, eq=False):
     lapses_at: float | None = None
     """When the claim expires, once the sockets that held it have closed."""
     page_tool: Tool | None = None
-    """The declaration for which the model wrote it, if that was a page's. The page may be gone by now."""
+    """If it is a call of a page's tool, the declaration that the model saw. The page may be gone by now."""
     fails_at: float | None = None
-    """Set while pages are open and none can run it. Like `kept_for`, it is not stored."""
+    """When it fails, if pages are open and none can run it. Like `kept_for`, this is not stored."""
     kept_for: tuple[str, float] | None = None
-    """The tab that has first pick and until when, once another page has been refused."""
+    """The tab for which it is reserved, and until when. Set once another tab's claim has been refused."""
     result: Answer | None = None
 
     @property
@@ -224,28 +226,31 @@ class OpenTurn(Struct, omit_defaults=True):
     answering: bool = False
     """This round's answer is not in the history yet."""
     can_continue: bool = False
+    """Another process could resume it from this round's tool calls."""
     can_continue_answer: bool = False
+    """Another process could resume it from any point, even in the middle of an answer."""
     never_resumes: bool = False
     """Its runtime has done something that it would do again in a new process."""
     subagents: list[str] = []
-    """The run ids of those at work."""
+    """The run ids of the subagents that are running."""
     subagent_runs: dict[str, str] = {}
-    """By name, the run id of each that was dispatched. It is empty while one waits for its phase."""
+    """By name, the run id of every subagent so far. It is empty for one that has yet to start."""
     steered: bool = False
     stopping: Ending | None = None
+    """How it will end, once it has been told to stop."""
     retries: int = 0
     """How often it has been given to a runtime again since it last got further."""
     history_seq: int = 0
     """Text after this `seq` is not in the history yet."""
     usage: Usage = Usage()
     estimate: Usage = Usage()
-    """For the rounds of which the provider reported nothing."""
+    """The estimated usage of the rounds for which the provider reported none."""
     fallback_tokens: dict[str, Usage] = {}
     """The part of `usage` and `estimate` that went to each fallback model."""
     model: str | None = None
     """The model of the main agent's latest round."""
     tabs: list[str] = []
-    """Those that approved its calls, the latest first, and the one that sent it."""
+    """The browser tabs that approved its calls, the latest first, and then the one that sent it."""
     context_from_hook: bool = False
     """`before_turn` set its context, which a user's answer to a tool call then does not replace."""
     trace: dict[str, str] | None = None
@@ -266,7 +271,7 @@ class ScheduledTurn(Struct, frozen=True, omit_defaults=True):
     id: str
     run_at: float
     seq: int
-    """That of its `turn/scheduled`."""
+    """The `seq` of its `turn/scheduled` event."""
     metered: bool = False
 
 
@@ -285,7 +290,7 @@ Memory = Literal["none", "history", "files", "process"]
 
 
 class State(Struct, omit_defaults=True):
-    """Everything else, as of the commit that it is part of."""
+    """All of a session that changes as it runs. It is committed with the events that changed it."""
 
     updated_at: float
     size: int = 0
@@ -305,22 +310,23 @@ class State(Struct, omit_defaults=True):
     """The conversation's size as last known, to estimate a request of which the runtime says nothing."""
     always_allowed: list[str] = []
     page_grants: dict[str, str] = {}
-    """For those that were given to a page's tool, the digest of its declaration."""
+    """For each of `always_allowed` that is a page's tool, the digest of the declaration that was allowed."""
     memory: Memory = "none"
     history_edits: int = 0
     history_base: int = 0
     """The last edit that replaced the history."""
     resume: str | None = None
+    """Names the files in which the runtime keeps the conversation, if it does."""
     recap_from: int | None = None
     """The runtime does not know the conversation from this `seq` on; the next input tells it."""
     deleted: bool = False
     last_turn_failed: bool = False
-    """Of the last turn whose input reached a runtime."""
+    """Whether the last turn whose input reached a runtime ended in an error."""
     context_in_input: bool = False
     """A runtime without `newest_context` was given a context, which it will never forget."""
     model_requests: int = 0
     undelivered_turn_id: str | None = None
-    """A turn that came through an adapter, until a response has carried it to its end."""
+    """A turn that a chat library posted, until it has been sent the whole answer."""
     scheduled: list[ScheduledTurn] = []
     """The earliest is first. They are stored under `SCHEDULE`."""
     postponed_until: float = 0

@@ -59,7 +59,7 @@ class Cut(Struct, omit_defaults=True):
     results: dict[str, Content] = {}
     steers: list[str] = []
     context: str | None = None
-    """The newest that came with one of `results`."""
+    """The newest context that came with one of `results`."""
 
 
 class HistoryEdit(Struct, omit_defaults=True):
@@ -84,7 +84,7 @@ class Truncation(Struct, omit_defaults=True):
     inherited: EndedTurn | None = None
     """What is left of the inherited messages, if it cuts into them."""
     edits: list[HistoryEdit] = []
-    """They are stored under `DROPPED`."""
+    """The dropped edits of the history. They are stored apart, under `DROPPED`."""
     seq: int = 0
     last_turn_failed: bool = False
-    """Of the turns that it keeps."""
+    """Whether the last turn that it keeps ended in an error."""

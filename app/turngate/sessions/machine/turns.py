@@ -36,7 +36,7 @@ class SessionMachine(TurnEndings):
         if not self.attempt:
             return True
         turn = self.state.turns[0]
-        # A subagent's work is only in the process until its report is read.
+        # A subagent's work exists only in the process until the main agent has read its report.
         streams = turn.can_continue_answer and not turn.subagent_runs and not self.log.config.ephemeral
         return self._can_resume(turn) and not turn.subagents and (streams or bool(self.calls.open()))
 
@@ -151,10 +151,10 @@ class SessionMachine(TurnEndings):
         """A page has come, gone, acted or changed its tools."""
         self.configure(self.log.config, is_activity=False)
         self._emit(effects.OfferTools())
-        self.calls.review_pages()  # After that, as a result that it lets go starts the next round.
+        self.calls.review_pages()  # This is last, since it may send a result that starts a round.
 
     def configure(self, new: Config, *, is_activity: bool = True) -> None:
-        """Take a resolved configuration, and tell clients what has changed. In a turn, only its pages may."""
+        """Take a resolved configuration, and log what has changed. During a turn, only `pages` may change."""
         config, new = self.log.config, self.with_pages(new)
         if new == config:
             config.tools = new.tools  # These are shared with the preset's other sessions.

@@ -33,7 +33,7 @@ from turngate.store.base import StoreError
 logger = logging.getLogger(__name__)
 
 OPEN_ATTEMPTS = 3
-"""A process may die while a session is being restored in it."""
+"""How many processes are tried, since one may die while a session is being restored in it."""
 STORE_RETRY_DELAY = 0.25
 DRAIN_TIMEOUT = 2.0
 """How long a stopping gateway waits for a runtime to close a session. The process is stopped next anyway."""
@@ -136,7 +136,7 @@ class RuntimeClient:
         self.unload(release=True)
 
     async def wait_until_idle(self) -> None:
-        """With no turn to start, wait until the session is neither being restored nor being closed."""
+        """Wait until the session is neither being restored nor being closed in a process."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_TIMEOUT if self._stopped and self._resources.draining else None):
                 while pending := [task for task in (self._closing, self._starting) if task]:

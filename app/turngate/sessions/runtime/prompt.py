@@ -8,7 +8,7 @@ from turngate.sessions.log.archive import Archive
 from turngate.sessions.machine.records import TurnInput
 
 RECAP_BYTES = 24 * 1024
-"""About six thousand tokens: the newest messages that fit."""
+"""A recap has the newest messages that fit in this size, which is about six thousand tokens."""
 _MESSAGE_CHARACTERS = 4000
 
 _INTRODUCTION = (

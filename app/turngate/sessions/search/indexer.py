@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 INTERVAL = 2.0
 """A session is indexed once it has not changed for this many seconds, so a quick exchange is read once."""
 MAX_TERMS = 50_000
-"""Of one session's messages."""
+"""The most terms that are indexed for one session's messages."""
 NEWEST = 50
 """Before a search, this many of the caller's most recent sessions are brought up to date."""
 CATCH_UP_TIMEOUT = 2.0
@@ -58,7 +58,7 @@ class Indexer:
             done = page
 
     async def catch_up(self, owner: str | None) -> None:
-        """Have a search find what was said a moment ago."""
+        """Index the owner's newest sessions now, so that a search finds what was said a moment ago."""
         with suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_TIMEOUT):
                 if waiting := await self._store.search.waiting_among_newest(owner, NEWEST):
@@ -126,7 +126,7 @@ class Indexer:
     async def _write(
         self, session: Unindexed, rows: list[TermRow], terms: set[str], *, title: bool, whole: bool
     ) -> None:
-        """Add the terms that the rows lack. If they are the `whole` of the text's, remove all others."""
+        """Add the terms that the rows lack. With `whole`, `terms` is complete, so remove all others."""
         known: set[str] = set()
         for row in rows:
             if row.title != title:

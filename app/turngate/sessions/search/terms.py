@@ -36,7 +36,7 @@ def _runs() -> re.Pattern[str]:
 
 
 def _split(text: str) -> list[tuple[str, str]]:
-    """Each is a run of an unspaced script, or else a word."""
+    """Pairs of (a run of a script without spaces, a word), in which one of the two is empty."""
     folded = unicodedata.normalize("NFKD", text).casefold().replace("\u0131", "i")
     return _runs().findall(unicodedata.normalize("NFC", _IGNORED.sub("", folded)))
 

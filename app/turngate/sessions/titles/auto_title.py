@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from turngate.sessions.titles.title_model import TitleModel, TitleRequest
 
 MAX_ATTEMPTS = 3
-"""In a session's whole life. Each completed turn makes at most one."""
+"""How often the model is asked in a session's whole life: at most once after each completed turn."""
 
 
 class AutoTitle:

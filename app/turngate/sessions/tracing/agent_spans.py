@@ -12,7 +12,7 @@ from turngate.sessions.machine.records import Call
 from turngate.sessions.machine.retry_cause import retry_cause
 from turngate.sessions.tracing import conventions
 from turngate.sessions.tracing.conventions import MAX_TEXT_LENGTH, cut
-from turngate.sessions.tracing.tracer import Attributes, Tracer, end
+from turngate.sessions.tracing.tracer import SpanAttributes, Tracer, end
 
 
 @dataclass
@@ -46,7 +46,7 @@ class AgentSpans:
         self._with_text = with_text
         self._chat: _Chat | None = None
         self._announced: dict[str, tuple[JsonObject, float]] = {}
-        """Calls that no client has been asked about: they wait for another, or are the runtime's own."""
+        """Calls with no request to a client yet: they wait for an earlier call, or are the runtime's own."""
 
     def chunk(self, text: str, now: float) -> None:
         if chat := self._chat:
@@ -135,7 +135,7 @@ class AgentSpans:
 
     def _call_ended(self, event: JsonObject, now: float) -> None:
         call_id = str(event.get("id"))
-        attributes: Attributes = {}
+        attributes: SpanAttributes = {}
         if (announced := self._announced.pop(call_id, None)) and call_id not in self.tools:
             call, at = announced
             self._start_tool(call_id, reportable_name(str(call["name"])), at)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.usage import Usage
-from turngate.sessions.tracing.tracer import Attributes
+from turngate.sessions.tracing.tracer import SpanAttributes
 
 MAX_TEXT_LENGTH = 16_000
 """Each message, and each call's arguments and result, is cut to this many characters."""
@@ -22,7 +22,7 @@ def model_attributes(qualified: str) -> dict[str, str]:
     }
 
 
-def usage_attributes(usage: Usage) -> Attributes:
+def usage_attributes(usage: Usage) -> SpanAttributes:
     return {
         "gen_ai.usage.input_tokens": usage.prompt_tokens or None,
         "gen_ai.usage.output_tokens": usage.completion_tokens or None,

@@ -15,12 +15,14 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from turngate.settings.tracing import wants_text
 from turngate.version import __version__
 
-Attributes = Mapping[str, str | int | float | bool | list[str] | None]
-"""Those that are None are left out."""
+SpanAttributes = Mapping[str, str | int | float | bool | list[str] | None]
+"""An attribute whose value is None is left out."""
 W3C = TraceContextTextMapPropagator()
 
 
 class _Ids(RandomIdGenerator):
+    """Makes random ids, unless the next span has to take those of the `given` one."""
+
     given: Span | None = None
 
     def generate_trace_id(self) -> int:
@@ -47,7 +49,7 @@ class Tracer:
         subject: str | None,
         parent: Context,
         at: float,
-        attributes: Attributes,
+        attributes: SpanAttributes,
         *,
         same_as: str | None = None,
     ) -> Span:
@@ -66,7 +68,9 @@ class Tracer:
         await asyncio.to_thread(self._provider.shutdown)
 
 
-def end(span: Span, at: float, attributes: Attributes, error: str | None, detail: str | None = None) -> None:
+def end(
+    span: Span, at: float, attributes: SpanAttributes, error: str | None, detail: str | None = None
+) -> None:
     """`error` is the kind of failure, if there was one."""
     span.set_attributes(_present({**attributes, "error.type": error}))
     if error:
@@ -80,7 +84,7 @@ def traceparent_of(span: Span) -> str | None:
     return carrier.get("traceparent")
 
 
-def _present(attributes: Attributes) -> dict[str, str | int | float | bool | list[str]]:
+def _present(attributes: SpanAttributes) -> dict[str, str | int | float | bool | list[str]]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 

@@ -15,7 +15,7 @@ from turngate.sessions.tracing.agent_spans import AgentSpans
 from turngate.sessions.tracing.tracer import W3C, Tracer, end, traceparent_of
 
 _OWN_SPAN = "span"
-"""In `OpenTurn.trace`, beside the caller's headers."""
+"""The key of the turn's own `traceparent` in `OpenTurn.trace`, which also has the caller's headers."""
 
 
 class TurnSpans:
@@ -55,7 +55,7 @@ class TurnSpans:
     def event(self, event: JsonObject, now: float) -> None:
         kind, run_id = event.get("type"), str(event.get("run_id"))
         if kind == "subagent_start":
-            # The model chose it.
+            # The model chose the name, so it counts as conversation text.
             name = conventions.cut(event.get("name")) if self._with_text else "subagent"
             attributes = {"gen_ai.agent.name": name, "gen_ai.conversation.id": self._session_id}
             attributes |= conventions.model_attributes(self._config.model)

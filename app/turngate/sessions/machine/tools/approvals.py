@@ -146,7 +146,7 @@ def allowed_tools(state: State) -> list[str]:
 
 
 def _grant(call: Call) -> str:
-    """What `allow_always` remembers. A host tool cannot borrow a grant made to one of the runtime's own."""
+    """What `allow_always` remembers. The prefix keeps apart a host tool and a runtime's own tool."""
     return f"{'own' if call.own_prompt else 'host'}:{call.tool_name}"
 
 

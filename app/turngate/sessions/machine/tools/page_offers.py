@@ -16,14 +16,14 @@ from turngate.sessions.machine.records import Config, PageTools
 @dataclass(frozen=True)
 class Page:
     tab: str
-    """The same for the pages that one browser tab shows in turn."""
+    """Identifies the browser tab. It stays the same when the tab reloads or navigates."""
     tools: dict[str, Tool]
     bare: frozenset[str] = frozenset()
-    """The tools of which it gave only the name. It runs those however they are declared."""
+    """The tools of which it gave only the name. It runs their calls whatever the schema is."""
     operator: bool = False
 
     def can_run(self, tool: Tool, args: Raw) -> bool:
-        """Whether its function takes arguments that were written for `tool`."""
+        """Whether the page's handler can take these arguments, which the model wrote for `tool`."""
         own = self.tools.get(tool.name)
         return own is not None and (
             own.name in self.bare
@@ -43,7 +43,7 @@ def fields_of(tool: Tool) -> set[str]:
 
 
 def choose_offers(config: Config, pages: Iterable[Page]) -> PageTools:
-    """An earlier page wins a name, and the room that `MAX_TOOLS` and `MAX_TOOLS_BYTES` leave."""
+    """Where two pages declare one name, or the limits leave no room for all tools, the earlier page wins."""
     declared = [(page, tool) for page in pages for tool in page.tools.values()]
     if not declared and not config.pages.handled:
         return PageTools()

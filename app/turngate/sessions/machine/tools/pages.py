@@ -2,6 +2,8 @@
 
 Pages are not stored. After a restart they reconnect and declare their tools again, and until then the
 stored `Config.pages` stands for the last page.
+
+The tab that sent a turn, or approved its call, has first pick: for a moment, no other tab may claim the call.
 """
 
 from collections.abc import Hashable
@@ -33,14 +35,14 @@ class Pages(Requests):
         self._last = Page("", {tool.name: tool for tool in log.config.pages.tools})
         self._loaded_at = log.now()
         self._left_at: dict[str, float] = {}
-        """When each tab that may yet come back for its first pick closed its page."""
+        """When each tab closed its page, for as long as it may still come back for its first pick."""
         self._shown: dict[str, Tool] = {}
         """The pages' tools as the model last saw each in this turn."""
         self._shown_before: dict[str, Tool] = {}
-        """The forms that those have replaced."""
+        """For those that have changed, the declaration that the model saw before."""
         self._held: list[Call] = []
         self._held_until: float | None = None
-        """Results wait until then for a page that is loading, so that the next round has its tools."""
+        """While a page loads, `_held` results wait until this time, so that the next round has its tools."""
 
     # From pages
 
@@ -69,7 +71,7 @@ class Pages(Requests):
         return page is not None
 
     def expect_page(self) -> None:
-        """A tool is taking its page to another."""
+        """A tool is loading another page, so hold back results until that page declares its tools."""
         if self.open():
             self._held_until = self._log.now() + self._limits.claim_grace
             self._log.save_state()
@@ -125,7 +127,7 @@ class Pages(Requests):
                 call.kept_for = None
                 if call.claim is None:
                     self._log.event(ToolReleased(turn_id=self._turn_id, request_id=call.request_id or ""))
-            if not self._is_stranded(call):
+            if not self._lacks_a_page(call):
                 call.fails_at = None
             elif call.fails_at is None:
                 call.fails_at = call.lapses_at or now + self._limits.claim_grace
@@ -167,7 +169,7 @@ class Pages(Requests):
     ) -> None:
         call.fails_at = call.kept_for = None
         super()._open(call, kind, fields, wrapper)
-        if self._is_stranded(call):
+        if self._lacks_a_page(call):
             call.fails_at = call.opened_at + self._limits.claim_grace
 
     def _send_result(self, call: Call) -> None:
@@ -189,7 +191,7 @@ class Pages(Requests):
         tool = self._tool(call)
         return tool is not None and page.can_run(tool, call.args)
 
-    def _is_stranded(self, call: Call) -> bool:
+    def _lacks_a_page(self, call: Call) -> bool:
         """Whether it is a call for pages, and none of those that are open can run it."""
         for_pages = call.page_tool is not None or call.tool_name in self._log.config.pages.handled
         if not (for_pages and call.kind == "tool" and self._pages):

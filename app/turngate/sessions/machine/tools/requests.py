@@ -48,7 +48,7 @@ class Requests:
         return call.page_tool or next(own, None)
 
     def _tool_timeout(self, call: Call) -> float:
-        """Only the operator's tools may take longer than the limit. A user's page's are cut to it already."""
+        """Only the operator's tools may exceed the limit. Those of users' pages were capped when declared."""
         tool, limit = self._tool(call), self._limits.tool_timeout
         if tool is None or tool.timeout is None:
             return limit

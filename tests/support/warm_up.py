@@ -3,6 +3,7 @@
 import inspect
 from importlib import import_module
 
+from turngate.cli import command
 from turngate.protocol import frames
 
 for module in (
@@ -10,7 +11,7 @@ for module in (
     "encodings.idna",
     "jsonschema_rs",
     "jwt",
-    "turngate.cli",
+    "turngate.access.jwks",
     "turngate.cluster.cluster",
     "turngate.drivers.jan.driver",
     "turngate.drivers.jan.sandboxed",
@@ -22,5 +23,6 @@ for module in (
 ):
     import_module(module)
 
+command.commands["serve"].make_context("serve", ["--port", "0", "--data-dir", "data"])
 frames._frame_decoder()
 inspect.getsourcelines(import_module)  # FastAPI reads each route's source, with large patterns.

@@ -5,7 +5,7 @@ import hmac
 
 import jwt
 
-from turngate.access import jwks, sign_in, tokens
+from turngate.access import sign_in, tokens
 from turngate.access.caller import OPERATOR, Caller
 from turngate.access.keys import KEY_FILE
 from turngate.protocol.errors import TurngateError
@@ -27,7 +27,11 @@ class Authenticator:
         else:
             self._advice = f"the operator's key is in the file {KEY_FILE} in the gateway's data folder"
         self._minted = minted
-        self._jwks = auth.jwks_url and jwks.Jwks(auth.jwks_url, auth)
+        self._jwks = None
+        if auth.jwks_url:
+            from turngate.access.jwks import Jwks  # Its HTTP client would slow every start-up.
+
+            self._jwks = Jwks(auth.jwks_url, auth)
 
     async def authenticate(self, token: str | None, *, local: bool = False) -> Caller:
         """`token` is None if none was sent. A `local` request came from this machine, through no proxy."""
@@ -54,7 +58,7 @@ class Authenticator:
         if len(token) > tokens.MAX_TOKEN_LENGTH:
             raise jwt.InvalidTokenError
         header = jwt.get_unverified_header(token)
-        if self._jwks and header.get("alg") in jwks.ALGORITHMS:
+        if self._jwks and header.get("alg") in self._jwks.algorithms:
             return await self._jwks.verify(token, header.get("kid"), header["alg"])
         if header.get("kid") == sign_in.KEY_ID:
             return self._console.verify(token)

@@ -50,6 +50,8 @@ class _Key(NamedTuple):
 
 
 class Jwks:
+    algorithms = ALGORITHMS
+
     def __init__(self, url: str, auth: Auth) -> None:
         self._url = url
         self._auth = auth

@@ -12,9 +12,7 @@ from turngate.cli import gateway, runtime, store, token
 from turngate.protocol.errors import StartupError
 from turngate.version import __version__
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(gateway.commands)
 app.add_typer(token.commands)
 app.add_typer(store.commands)
@@ -36,9 +34,12 @@ def turngate(
     """An HTTP and WebSocket gateway that puts agent runtimes on the web."""
 
 
+command = typer.main.get_command(app)
+
+
 def main() -> None:
     try:
-        app(prog_name="turngate")
+        command(prog_name="turngate")
     except StartupError as error:
         sys.exit(f"turngate: {' '.join(str(error).split())}")
 

@@ -1,5 +1,6 @@
 """Commands that run and check the gateway."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -30,6 +31,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run the gateway."""
+    gc.disable()  # Until `serve` begins: imports make many objects, and hardly any garbage.
     flags = {"host": host, "port": port, "data_dir": data_dir, "model": model, "keyless": keyless or None}
     if app:
         from turngate.server.import_app import import_app

@@ -41,6 +41,8 @@ must not wait for ten middle ones, or what closed sockets leave behind piles up 
 
 def serve(app: FastAPI) -> None:
     """Run until SIGTERM or SIGINT. Raises `StartupError`."""
+    gc.freeze()  # What the imports made lives until the end, so no collection need look through it.
+    gc.enable()
     settings: Settings = app.state.settings
     logs.configure(settings.log_level, settings.log_format)
     os.umask(0o077)

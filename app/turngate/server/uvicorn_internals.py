@@ -12,6 +12,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from http import HTTPStatus
+from types import FrameType
 from typing import Any, cast
 
 import h11
@@ -54,14 +55,31 @@ class Server(uvicorn.Server):
         logging.getLogger("uvicorn.error").addFilter(_is_not_about_client_text)
         self._on_started = on_started
         self._drain = drain
+        self._loop = asyncio.get_running_loop()
+        self._signalled = asyncio.Event()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._on_started()
 
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        self._loop.call_soon_threadsafe(self._signalled.set)
+
+    async def main_loop(self) -> None:
+        """Ends at a signal. uvicorn's own loop, which renews the `Date` header, takes 0.1 s to notice one."""
+        ticking = asyncio.create_task(super().main_loop())
+        await self._signalled.wait()
+        ticking.cancel()
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        had_connections = bool(self.server_state.connections)
         await self._drain(lambda: self.force_exit)  # A second Ctrl-C sets it.
-        await super().shutdown(sockets)
+        if had_connections or self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+        else:  # There is no need for the 0.1 s that uvicorn gives connections to close.
+            for server in self.servers:
+                server.close()
 
 
 def _is_not_about_client_text(record: logging.LogRecord) -> bool:

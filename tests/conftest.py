@@ -14,20 +14,21 @@ Gateway.forks = True
 # would depend on which tests the worker has run. It has no setting for this.
 providers._get_local_constants = providers.Constants
 
-ONE_WORKER = tuple(
+SHARE_RUNTIMES = tuple(
     f"tests/drivers/end_to_end/test_{name}.py"
     for name in ("any_order", "features", "oda", "prompts", "tools")
 )
-"""These files share a gateway and its six runtimes."""
+SHARE_WHEELS = ("tests/packaging/test_install.py", "tests/test_readme.py", "tests/deploy/test_image.py")
+ONE_WORKER = (SHARE_RUNTIMES, SHARE_WHEELS)
+"""Each group of files shares a costly set-up: a gateway with six runtimes, or the downloaded dependencies."""
 
 SLOWEST = (
-    *ONE_WORKER,
+    *SHARE_RUNTIMES,
+    *SHARE_WHEELS,
     "tests/test_real_model",
     "tests/drivers/acp/test_real",
     "tests/chaos",
-    "tests/packaging",
-    "tests/test_readme",
-    "tests/deploy",
+    "tests/benchmarks",
 )
 """These start first, so that no worker is left with a long file when the others have finished."""
 
@@ -50,7 +51,8 @@ def pytest_make_parametrize_id(val, argname):
 
 class ByFile(LoadFileScheduling):
     def _split_scope(self, nodeid):
-        return ONE_WORKER[0] if nodeid.startswith(ONE_WORKER) else super()._split_scope(nodeid)
+        file = super()._split_scope(nodeid)
+        return next((group[0] for group in ONE_WORKER if file in group), file)
 
 
 def pytest_xdist_make_scheduler(config, log):

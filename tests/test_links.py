@@ -1,5 +1,6 @@
 """Links between the README, the docs and the examples lead somewhere."""
 
+import functools
 import re
 from urllib.parse import unquote, urlsplit
 
@@ -24,6 +25,7 @@ def links(page):
             yield target.resolve(), unquote(address.fragment)
 
 
+@functools.cache
 def anchors(page):
     """As GitHub makes them from headings."""
     blocks = _parse(read(page))

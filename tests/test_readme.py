@@ -1,12 +1,13 @@
 """What the README shows, run from its own text. Only the ports differ."""
 
 import re
+import shutil
 import sys
 
 import pytest
 from playwright.async_api import expect
 
-from tests.packaging.installed import INSTALL_TIMEOUT, SOURCE, copy, environment, run, serving
+from tests.packaging.installed import INSTALL_TIMEOUT, SOURCE, copy, downloaded, environment, run, serving
 from tests.support import manual
 from tests.support.browser import chromium, profile, site
 from tests.support.ports import free_port
@@ -31,8 +32,9 @@ async def test_a_fresh_clone_sets_itself_up_once_and_runs_the_python_example(tmp
     file, command = re.search(r"Save this as `(.+?)`, and run `(.+?)`", manual.read(PAGE)).groups()
     (clone / file).write_text(manual.blocks(PAGE, "python")[0])
     log = tmp_path / "log"
+    env = environment(TURNGATE_PORT=str(port), **downloaded(shutil.which("python3")))
 
-    async with serving(serve.split(), port, log, cwd=clone, env=environment(TURNGATE_PORT=str(port))):
+    async with serving(serve.split(), port, log, cwd=clone, env=env):
         answer, ending = run(
             *command.split(), cwd=clone, env=environment(TURNGATE_URL=f"http://127.0.0.1:{port}")
         ).stdout.splitlines()

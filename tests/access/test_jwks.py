@@ -21,6 +21,7 @@ from turngate.settings import Auth
 
 ISSUER, AUDIENCE = "https://login.example/", "agents"
 SECRET = "a shared secret that was published by mistake"
+FETCH_SOONER = "from turngate.access import jwks; jwks.MIN_INTERVAL = 0.05"
 PRIVATE = {
     "rsa": (rsa.generate_private_key(65537, 2048), "RS256"),
     "next": (rsa.generate_private_key(65537, 2048), "RS256"),
@@ -85,7 +86,8 @@ def config(keys):
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    with KeyServer() as keys, Gateway(tmp_path_factory.mktemp("gateway"), config(keys)) as gateway:
+    folder = tmp_path_factory.mktemp("gateway")
+    with KeyServer() as keys, Gateway(folder, config(keys), prelude=FETCH_SOONER) as gateway:
         keys.publish(
             *("not a key", {"kty": "RSA"}, {"kty": "new", "kid": "new"}),
             *map(published, ("rsa", "short", "ec", "ed")),
@@ -190,7 +192,7 @@ async def test_a_new_key_works_at_once_and_its_fetch_withdraws_the_old(start_gat
 
 
 async def test_without_the_keys_no_such_token_gets_in_but_other_callers_do(start_gateway, keys):
-    gateway = start_gateway(config(keys))
+    gateway = start_gateway(config(keys), prelude=FETCH_SOONER)
     for keys.answer in (None, (500, b""), (302, b""), (200, b"<html>"), (200, b"[]"), (200, b" " * 2**21)):
         response = await ask(gateway, signed())
         assert refused(response, 503, "unavailable", "signing keys")["retryable"]

@@ -61,6 +61,7 @@ class Image:
         can_build = "import ensurepip, tomllib"
         found = subprocess.run(["python3", "-c", can_build], env=env, capture_output=True, **self.user)
         need(found.returncode == 0, "the system has no Python 3.11+ with venv for an unprivileged user")
+        env |= installed.downloaded(shutil.which("python3", path=path))
         run(*self.command("RUN"), cwd=source, env=env, **self.user)
         run(
             "python",

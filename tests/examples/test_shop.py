@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -14,6 +15,7 @@ import tomli_w
 from playwright.async_api import expect
 
 from tests.support.browser import chromium, profile
+from tests.support.forked import Forked
 from tests.support.gateway import Gateway, provider_config
 from tests.support.ports import free_port
 from tests.support.processes import is_running
@@ -25,6 +27,7 @@ from tests.web.pages import PHONE
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
 ORDERS = ["Order 101: Desk, $240, refunded", "Order 102: Lamp, $130, paid", "Order 103: Mug, $12, paid"]
 TRACK = '@tools.tool()\ndef track() -> str:\n    return "On its way."\n'
+UVICORN = "import uvicorn; uvicorn.main()"
 SLOW_PAYMENTS = """
 async def pay_back(order):
     with open("payments", "a") as file:
@@ -52,11 +55,13 @@ class Shop(Gateway):
         (self.folder / "turngate.toml").write_text(tomli_w.dumps(self.config))
         self.data_dir, self.site = self.folder / ".turngate", f"http://127.0.0.1:{self.port}"
         self.url = f"{self.site}/agents"
-        command = [sys.executable, "-m", "uvicorn", "app:app", "--port", str(self.port), "--no-access-log"]
+        arguments = ["app:app", "--port", str(self.port), "--no-access-log"]
         with open(self.folder / "stderr", "w") as log:
-            self.process = subprocess.Popen(
-                command, cwd=self.folder, env={"PATH": os.environ["PATH"]}, stderr=log
-            )
+            options = {"cwd": self.folder, "env": {"PATH": os.environ["PATH"]}, "stdout": log, "stderr": log}
+            if self.forks:
+                self.process = Forked(arguments, prepare=partial(exec, UVICORN, {}), **options)
+            else:
+                self.process = subprocess.Popen([sys.executable, "-m", "uvicorn", *arguments], **options)
         deadline = time.monotonic() + PATIENCE
         while "Uvicorn running" not in self.log:
             if self.process.poll() is not None or time.monotonic() > deadline:
@@ -147,7 +152,9 @@ async def test_on_a_phone_through_a_restart_that_adds_a_tool(tmp_path, provider)
 
 
 async def test_a_customers_token_opens_only_their_session_and_an_idle_shop_stops_cleanly(tmp_path):
-    with Shop(tmp_path) as shop:
+    shop = Shop(tmp_path)
+    shop.forks = False  # This one also imports everything itself.
+    with shop:
         chats = []
         async with httpx.AsyncClient(base_url=shop.site, timeout=PATIENCE, trust_env=False) as client:
             for name, password in (("ann", "bob-demo"), ("ann", "ann-demo"), ("bob", "bob-demo")):

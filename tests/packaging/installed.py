@@ -1,9 +1,14 @@
 """Checks for a Turngate that was installed away from the checkout."""
 
+import functools
 import os
+import re
 import shutil
 import socket
 import subprocess
+import sys
+import tempfile
+import tomllib
 from contextlib import asynccontextmanager, suppress
 
 import httpx
@@ -41,6 +46,28 @@ def run(*command, env=None, **options):
     )
     assert done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
     return done
+
+
+def downloaded(python=sys.executable):
+    """Variables with which the pip of that Python installs from a folder, which is filled once in a run.
+
+    Reading the index's pages is most of the work of an install.
+    """
+    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": _download(os.path.realpath(python)).name}
+
+
+@functools.cache
+def _download(python):
+    """The locked versions of what builds Turngate, what it needs, and the extras of the image."""
+    manifest = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wanted = [*manifest["dependency-groups"]["build"], *manifest["project"]["dependencies"]]
+    for extra in re.search(r"^ARG EXTRAS=(.*)", (ROOT / "Dockerfile").read_text(), re.M)[1].split(","):
+        wanted += manifest["project"]["optional-dependencies"][extra]
+    folder = tempfile.TemporaryDirectory(prefix="turngate-wheels-")
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    run(*pip, "download", "--constraint", "requirements.lock", "--dest", folder.name, *wanted, cwd=ROOT)
+    run("chmod", "-R", "a+rX", folder.name)  # The image's steps run as another user.
+    return folder
 
 
 def http(method, url, **options):

@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.packaging import installed
-from tests.packaging.installed import ROOT, SOURCE, copy, environment, http, run, serving
+from tests.packaging.installed import ROOT, SOURCE, copy, downloaded, environment, http, run, serving
 from tests.support.needs import need
 from tests.support.ports import free_port
 from turngate.api.rest.static_files import web_files
@@ -22,7 +22,7 @@ LOCK = (ROOT / "requirements.lock").as_uri()
 
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory):
-    """The first install fetches the dependencies, and the second finds them there."""
+    """The first install brings the dependencies, and the second finds them there."""
     folder = tmp_path_factory.mktemp("venv")
     run(sys.executable, "-m", "venv", "--without-pip", folder)
     return folder
@@ -30,7 +30,7 @@ def venv(tmp_path_factory):
 
 def pip(venv, *arguments):
     """The lock also decides what builds a package. Older versions of pip take that from PIP_CONSTRAINT."""
-    env = environment(PIP_CONSTRAINT=LOCK, PIP_BUILD_CONSTRAINT=LOCK, PIP_COMPILE="0")
+    env = environment(PIP_CONSTRAINT=LOCK, PIP_BUILD_CONSTRAINT=LOCK, PIP_COMPILE="0", **downloaded())
     run(sys.executable, "-m", "pip", "--python", venv / "bin" / "python", *arguments, env=env)
 
 

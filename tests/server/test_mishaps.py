@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +15,14 @@ from tests.support.gateway import KEY, Gateway
 from tests.support.waiting import PATIENCE, until
 
 CONFIG = {"auth": {"api_keys": [KEY]}}
+ENTER_NAMESPACES = """
+import ctypes, os
+folder = os.getcwd()
+for kind in ("user", "mnt"):
+    with open("/proc/{pid}/ns/" + kind) as namespace:
+        assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+os.chdir(folder)
+"""
 
 
 async def refusal(gateway, method, path, body=None):
@@ -59,7 +66,7 @@ async def test_a_store_that_is_replaced_by_a_copy_fails_readiness_before_any_wri
 
 @pytest.fixture
 def small_disk(tmp_path):
-    """A file system of 16 MiB, in a namespace of its own: its folder there, a way to it, and a way in."""
+    """A gateway whose data is on a file system of 16 MiB, and the path by which the test reaches that."""
     folder = tmp_path / "disk"
     folder.mkdir()
     script = 'mount -t tmpfs -o size=16m none "$0" && echo mounted && read line'
@@ -67,8 +74,10 @@ def small_disk(tmp_path):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
             pytest.skip("the kernel does not let this user mount a file system")
-        enter = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
-        yield folder, Path(f"/proc/{holder.pid}/root{folder}"), enter
+        gateway = Gateway(tmp_path / "gateway", CONFIG, prelude=ENTER_NAMESPACES.format(pid=holder.pid))
+        gateway.data_dir = folder / "data"
+        with gateway:
+            yield gateway, Path(f"/proc/{holder.pid}/root{folder}")
 
 
 def fill(file):
@@ -77,59 +86,51 @@ def fill(file):
             filler.write(bytes(4096))
 
 
-async def test_on_a_full_disk_reads_work_it_starts_again_and_deleting_makes_room(small_disk, tmp_path):
-    folder, reached, enter = small_disk
-    home = tmp_path / "gateway"
-    gateway = Gateway(home, CONFIG, command=[*enter, f"--wdns={home}", sys.executable, "-m", "turngate"])
-    gateway.data_dir = folder / "data"
-    with gateway:
-        kept, empty, *large = [(await gateway.create())["id"] for _ in range(5)]
-        await gateway.turn(kept, "keep me")
-        for session_id in large * 2:
-            await gateway.ok(
-                "POST", f"/v1/sessions/{session_id}/files?filename=a.txt", content=os.urandom(400_000).hex()
-            )
-        messages = await gateway.messages(kept)
-        gateway.stop()  # That empties the write-ahead log, whose space would be the first to come back.
-        gateway.start()
-        fill(reached / "other")
+async def test_on_a_full_disk_reads_work_it_starts_again_and_deleting_makes_room(small_disk):
+    gateway, reached = small_disk
+    kept, empty, *large = [(await gateway.create())["id"] for _ in range(5)]
+    await gateway.turn(kept, "keep me")
+    for session_id in large * 2:
+        await gateway.ok(
+            "POST", f"/v1/sessions/{session_id}/files?filename=a.txt", content=os.urandom(400_000).hex()
+        )
+    messages = await gateway.messages(kept)
+    gateway.stop()  # That empties the write-ahead log, whose space would be the first to come back.
+    gateway.start()
+    fill(reached / "other")
 
-        async def full():
-            response = await gateway.request("POST", "/v1/sessions", {"metadata": {"pad": "x" * 2000}})
-            return response.status_code == 503 and "disk is full" in response.text
+    async def full():
+        response = await gateway.request("POST", "/v1/sessions", {"metadata": {"pad": "x" * 2000}})
+        return response.status_code == 503 and "disk is full" in response.text
 
-        while not await full():
-            assert len((await gateway.get("/v1/sessions?limit=1"))["sessions"]) == 1
-        assert "full" in await refusal(gateway, "POST", f"/v1/sessions/{kept}/turns", {"input": "more"})
-        assert await gateway.messages(kept) == messages
-        await gateway.ok("DELETE", f"/v1/sessions/{empty}")
-        gateway.stop()
-        fill(reached / "other")
-        gateway.start()
-        assert await gateway.messages(kept) == messages
+    while not await full():
+        assert len((await gateway.get("/v1/sessions?limit=1"))["sessions"]) == 1
+    assert "full" in await refusal(gateway, "POST", f"/v1/sessions/{kept}/turns", {"input": "more"})
+    assert await gateway.messages(kept) == messages
+    await gateway.ok("DELETE", f"/v1/sessions/{empty}")
+    gateway.stop()
+    fill(reached / "other")
+    gateway.start()
+    assert await gateway.messages(kept) == messages
 
-        for session_id in large:
-            await gateway.ok("DELETE", f"/v1/sessions/{session_id}")
+    for session_id in large:
+        await gateway.ok("DELETE", f"/v1/sessions/{session_id}")
 
-        async def ready():
-            return (await gateway.request("GET", "/readyz")).is_success
+    async def ready():
+        return (await gateway.request("GET", "/readyz")).is_success
 
-        await until(ready)
-        assert (await gateway.turn(kept, "more"))["stopReason"] == "completed"
-        assert "is full: delete sessions" in gateway.log
+    await until(ready)
+    assert (await gateway.turn(kept, "more"))["stopReason"] == "completed"
+    assert "is full: delete sessions" in gateway.log
 
 
-async def test_an_input_that_is_too_large_for_the_disk_leaves_room_for_others(small_disk, tmp_path):
-    folder, _, enter = small_disk
-    home = tmp_path / "gateway"
-    gateway = Gateway(home, CONFIG, command=[*enter, f"--wdns={home}", sys.executable, "-m", "turngate"])
-    gateway.data_dir = folder / "data"
-    with gateway:
-        large, deleted = [(await gateway.create())["id"] for _ in range(2)]
-        body = {"input": "x" * 7_000_000}
-        assert "full" in await refusal(gateway, "POST", f"/v1/sessions/{large}/turns", body)
-        await gateway.ok("DELETE", f"/v1/sessions/{deleted}")
-        assert await gateway.messages(large) == []
+async def test_an_input_that_is_too_large_for_the_disk_leaves_room_for_others(small_disk):
+    gateway, _ = small_disk
+    large, deleted = [(await gateway.create())["id"] for _ in range(2)]
+    body = {"input": "x" * 7_000_000}
+    assert "full" in await refusal(gateway, "POST", f"/v1/sessions/{large}/turns", body)
+    await gateway.ok("DELETE", f"/v1/sessions/{deleted}")
+    assert await gateway.messages(large) == []
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")

@@ -58,7 +58,7 @@ class Authenticator:
         if len(token) > tokens.MAX_TOKEN_LENGTH:
             raise jwt.InvalidTokenError
         header = jwt.get_unverified_header(token)
-        if self._jwks and header.get("alg") in self._jwks.algorithms:
+        if self._jwks and header.get("alg") in tokens.JWKS_ALGORITHMS:
             return await self._jwks.verify(token, header.get("kid"), header["alg"])
         if header.get("kid") == sign_in.KEY_ID:
             return self._console.verify(token)

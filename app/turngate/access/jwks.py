@@ -12,6 +12,7 @@ import httpx
 import jwt
 
 from turngate.access.caller import MAX_USER_LENGTH, Caller
+from turngate.access.tokens import JWKS_ALGORITHMS
 from turngate.protocol.attributes import check_attributes
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, parse
@@ -20,8 +21,6 @@ from turngate.settings import Auth
 
 logger = logging.getLogger(__name__)
 
-ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
-"""Public-key algorithms only, so that a published key can never be used as a shared secret."""
 MAX_AGE = 300
 """Seconds for which fetched keys are trusted. A withdrawn key stops working within this time."""
 MIN_INTERVAL = 1
@@ -50,8 +49,6 @@ class _Key(NamedTuple):
 
 
 class Jwks:
-    algorithms = ALGORITHMS
-
     def __init__(self, url: str, auth: Auth) -> None:
         self._url = url
         self._auth = auth
@@ -181,7 +178,7 @@ def _public_signing_key(entry: Any) -> _Key | None:
     """Anything else in a set is passed over. A secret that has been published proves nothing."""
     if not isinstance(entry, dict) or entry.get("use", "sig") != "sig" or "d" in entry or "k" in entry:
         return None
-    if entry.get("alg") not in (None, *ALGORITHMS):
+    if entry.get("alg") not in (None, *JWKS_ALGORITHMS):
         return None
     try:
         return _Key(entry.get("kid"), entry.get("alg"), jwt.PyJWK(entry).key)

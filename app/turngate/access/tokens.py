@@ -14,6 +14,8 @@ from turngate.store.interfaces import Store
 
 MAX_TOKEN_LENGTH = 16 * 1024
 ALGORITHM = "HS256"
+JWKS_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+"""For an application's JWTs. Public-key algorithms only, so that a published key is never a shared secret."""
 _ISSUER = "turngate"
 
 

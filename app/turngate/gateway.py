@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from turngate.access.admission import Admission
 from turngate.access.authenticator import Authenticator
 from turngate.access.keys import operator_keys
-from turngate.access.sign_in import SignIn
+from turngate.access.sign_in import ConsoleSignIn
 from turngate.access.tokens import Tokens
 from turngate.api.streaming.streams import Streams
 from turngate.application import NO_CODE, ApplicationCode
@@ -61,7 +61,7 @@ class Gateway:
 
         keys = operator_keys(settings, generate=True)
         self.tokens = Tokens(store, secret)
-        self.sign_in = SignIn(secret, keys)
+        self.sign_in = ConsoleSignIn(secret, keys)
         self.authenticator = Authenticator(settings, keys, self.tokens, self.sign_in)
         self.admission = Admission()
 
@@ -131,10 +131,9 @@ class Gateway:
 async def open_gateway(settings: Settings, code: ApplicationCode = NO_CODE) -> AsyncIterator[Gateway]:
     """Run a gateway inside the block. If it cannot start, raise `StartupError` and leave nothing running."""
     check_function_names(settings, code.tools)
-    url = settings.database_url and settings.database_url.get_secret_value()
     store = make_store(
         settings.data_dir,
-        url or None,
+        settings.database_url_value(),
         node_url=settings.node_url,
         lease=settings.limits.lease,
         synchronous=settings.synchronous_commits,

@@ -11,7 +11,7 @@ from tests.support.gateway import KEY, Gateway
 from tests.support.ports import free_port
 from tests.support.refusals import refused
 from tests.support.waiting import PATIENCE
-from turngate.access.sign_in import CODE_LIFETIME, SignIn
+from turngate.access.sign_in import CODE_LIFETIME, ConsoleSignIn
 from turngate.protocol.errors import TurngateError
 
 
@@ -47,7 +47,7 @@ async def test_off_a_terminal_there_is_no_code_and_a_strangers_body_is_small(gat
 
 
 def test_a_code_expires(monkeypatch):
-    sign_in, now = SignIn(b"secret", [KEY]), time.time()
+    sign_in, now = ConsoleSignIn(b"secret", [KEY]), time.time()
     code = sign_in.new_code()
     monkeypatch.setattr(time, "time", lambda: now + CODE_LIFETIME + 60)
     with pytest.raises(TurngateError, match="expired"):
@@ -55,14 +55,14 @@ def test_a_code_expires(monkeypatch):
 
 
 def test_a_consoles_token_expires_and_ends_with_the_key():
-    sign_in = SignIn(b"secret", [KEY])
+    sign_in = ConsoleSignIn(b"secret", [KEY])
     token, expires_at = sign_in.mint(0)
-    caller = SignIn(b"secret", [KEY]).verify(token)
+    caller = ConsoleSignIn(b"secret", [KEY]).verify(token)
     assert (caller.operator, caller.expires_at) == (True, expires_at)
     with pytest.raises(jwt.InvalidSignatureError):
-        SignIn(b"secret", [KEY + "2"]).verify(token)
+        ConsoleSignIn(b"secret", [KEY + "2"]).verify(token)
     with pytest.raises(jwt.InvalidSignatureError):
-        SignIn(b"the new secret of a restored store", [KEY]).verify(token)
+        ConsoleSignIn(b"the new secret of a restored store", [KEY]).verify(token)
 
 
 async def test_signing_out_ends_the_links_token_for_good_and_no_other(start_gateway):

@@ -20,7 +20,7 @@ class Nodes(ExitStack):
         self.database_url = postgres.new_database()
         self._count = 0
 
-    def start(self, limits=None, *, command=None, env=None, host="127.0.0.1", mounted_at="", **config):
+    def start(self, limits=None, *, prelude=None, env=None, host="127.0.0.1", mounted_at="", **config):
         port = free_port()
         config = {
             "database_url": self.database_url,
@@ -31,7 +31,7 @@ class Nodes(ExitStack):
         }
         self._count += 1
         return self.enter_context(
-            Gateway(self.folder / f"node-{self._count}", config, port=port, command=command, env=env)
+            Gateway(self.folder / f"node-{self._count}", config, port=port, prelude=prelude, env=env)
         )
 
     def holder(self, session_id):

@@ -1,6 +1,5 @@
 """Served under a path prefix, or mounted in another application."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,8 +9,8 @@ from tests.support.gateway import KEY, Gateway
 from tests.support.postgres import Postgres
 
 PREFIX = "/tools/agents"
-MOUNTED = [sys.executable, str(Path(__file__).with_name("outer_app.py"))]
-FORKED = f"import runpy; runpy.run_path({MOUNTED[1]!r}); raise SystemExit"
+OUTER_APP = str(Path(__file__).with_name("outer_app.py"))
+FORKED = f"import runpy; runpy.run_path({OUTER_APP!r}); raise SystemExit"
 AUTH = {"auth": {"api_keys": [KEY]}}
 
 
@@ -97,5 +96,5 @@ async def test_a_mounted_gateway_keeps_a_waiting_turn_through_a_restart(start_ga
 
 async def test_mounted_nodes_forward_to_each_other(tmp_path):
     with Postgres() as postgres, Nodes(tmp_path, postgres) as nodes:
-        owner, entry = (nodes.start(command=MOUNTED, mounted_at=PREFIX) for _ in range(2))
+        owner, entry = (nodes.start(prelude=FORKED, mounted_at=PREFIX) for _ in range(2))
         await check_every_transport(entry, (await owner.create())["id"])

@@ -14,7 +14,7 @@ from turngate.settings import Settings
 
 class Authenticator:
     def __init__(
-        self, settings: Settings, keys: list[str], minted: tokens.Tokens, console: sign_in.SignIn
+        self, settings: Settings, keys: list[str], minted: tokens.Tokens, console: sign_in.ConsoleSignIn
     ) -> None:
         auth = settings.auth
         self._keyless = auth.keyless

@@ -33,7 +33,7 @@ def operator_keys(settings: Settings, *, generate: bool) -> list[str]:
     except OSError as error:
         raise StartupError(f"cannot keep an operator key in {path}: {error.strerror}") from None
     if generate:
-        note_port(settings, None)
+        note_port(settings, None)  # The last gateway's port is out of date.
     key = read_text(path).strip()
     if len(key) < MIN_OPERATOR_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
         wanted = f"one key of at least {MIN_OPERATOR_KEY_LENGTH} ASCII characters"

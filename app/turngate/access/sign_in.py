@@ -18,7 +18,7 @@ KEY_ID = "console"
 """The `kid` that tells the console's tokens from those minted for users."""
 
 
-class SignIn:
+class ConsoleSignIn:
     def __init__(self, secret: bytes, operator_keys: list[str]) -> None:
         # The operator keys are part of the signing key, so changing them signs every console out.
         self._key = hmac.digest(secret, "\n".join([KEY_ID, *sorted(operator_keys)]).encode(), "sha256")

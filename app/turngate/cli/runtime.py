@@ -1,9 +1,8 @@
 """Commands of the built-in runtime, under our names and under Jan's."""
 
 import json
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,34 +14,18 @@ commands = typer.Typer()
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file, not to stdout.")]
 
 
-class Protocol(StrEnum):
-    JAN = "jan"
-    ODA = "oda"
-
-
-class OutputFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    STREAM_JSON = "stream-json"
-
-
-class InputFormat(StrEnum):
-    TEXT = "text"
-    STREAM_JSON = "stream-json"
-
-
 @commands.command()
 def runtime(
     config: Config = None,
     strict: Annotated[bool, typer.Option("--strict", help="As Jan: one turn, no extensions.")] = False,
-    protocol: Protocol = Protocol.JAN,
+    protocol: Literal["jan", "oda"] = "jan",
     profile: Annotated[
         str | None, typer.Option(help="For Oda: sdk, or sdk-minimal for no subagents.")
     ] = None,
     patch: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="For Oda: providers.")] = None,
 ) -> None:
     """Run the built-in runtime on stdio, speaking Jan's RPC or Oda's."""
-    if protocol is Protocol.ODA:
+    if protocol == "oda":
         if strict:
             raise typer.BadParameter("--strict is only for Jan's protocol")
         from turngate.runtime.transports.oda.command import serve_oda
@@ -65,10 +48,10 @@ def run(
     max_turns: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The most model rounds, or 0 for no limit.")
     ] = None,
-    output_format: OutputFormat = OutputFormat.TEXT,
+    output_format: Literal["text", "json", "stream-json"] = "text",
     input_format: Annotated[
-        InputFormat, typer.Option(help="With text, stdin is not read.")
-    ] = InputFormat.TEXT,
+        Literal["text", "stream-json"], typer.Option(help="With text, stdin is not read.")
+    ] = "text",
     host_tools: Annotated[Path | None, typer.Option(metavar="FILE", help="Tool declarations.")] = None,
     host_gate: Annotated[bool, typer.Option("--host-gate", help="Never prompt for host tools.")] = False,
     safe: Annotated[bool, typer.Option("--safe", help="Prompt for all but read tools.")] = False,

@@ -231,7 +231,7 @@ class Driver(ABC):
 
     def preset_models(self) -> list[str]:
         """The models, as `provider/model`, that this runtime runs even if no caller names one."""
-        default_runtime = next(iter(self.settings.runtimes))
+        default_runtime = self.settings.default_runtime
         presets = [(None, None), *((agent.runtime, agent.model) for agent in self.settings.agents.values())]
         models = (model for runtime, model in presets if (runtime or default_runtime) == self.name)
         return [str(self.catalog.route(model or self.catalog.default_model)) for model in models]

@@ -18,9 +18,9 @@ from turngate.protocol.tools import Tool, check_tools
 from turngate.protocol.utils.clock import utc_date
 from turngate.sessions.machine.records import Config, State
 from turngate.sessions.toolsets import ToolContext, Toolset, ToolsetSupplier
-from turngate.settings import Agent, Catalog, Settings
+from turngate.settings import Catalog, Preset, Settings
 
-_NO_PRESET = Agent()
+_NO_PRESET = Preset()
 
 
 def missing_presets(settings: Settings, in_use: Sequence[str]) -> str | None:
@@ -45,7 +45,7 @@ class Presets:
         self._supplier = ToolsetSupplier(toolsets or {})
         self._tools = {name: check_tools(agent.tools) for name, agent in settings.agents.items()}
 
-    def of(self, config: Config) -> Agent | None:
+    def of(self, config: Config) -> Preset | None:
         """The session's preset, an empty one if it names none, or None if its preset is gone."""
         return _NO_PRESET if config.agent is None else self.settings.agents.get(config.agent)
 
@@ -99,7 +99,7 @@ class Presets:
             shown.tools, shown.permissions = config.tools, config.permissions
         return shown
 
-    def _model(self, config: Config, preset: Agent | None) -> str:
+    def _model(self, config: Config, preset: Preset | None) -> str:
         """The model for the next turn. A user's session gets the default if its own is no longer listed."""
         if own := self.catalog.own_models.get(config.runtime):
             return own
@@ -125,7 +125,7 @@ class Presets:
             config, system_prompt=prompt, prompt_date=date if date and date in (prompt or "") else None
         )
 
-    def _join_tools(self, config: Config, preset: Agent) -> None:
+    def _join_tools(self, config: Config, preset: Preset) -> None:
         """Merge callers' tools with the preset's. For one name: the operator wins, then the preset."""
         offered, choices = self.tools(config), config.choices
         kept = offered.keys() - choices.removed_tools if choices.preset_tools else set()

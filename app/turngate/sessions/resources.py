@@ -84,7 +84,7 @@ class SharedResources:
         """Gives a declared tool its `source`, if the application has a function for it in this process."""
         self._tool_sources = tool_sources
         providers = self.catalog.providers.values()
-        keys = [key.get_secret_value() for key in settings.auth.api_keys]
+        keys = settings.auth.key_values()
         keys += [secret for provider in providers for secret in provider.secrets()]
         hosts = {urlsplit(provider.base_url).hostname for provider in providers}
         self.redact = Redactor(keys, filter(None, hosts))

@@ -11,7 +11,7 @@ from turngate.protocol.limits import MAX_TOOLS, MAX_TOOLS_BYTES
 from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.views import ServerRequest
 from turngate.sessions.machine.records import Call, Config
-from turngate.settings import Agent
+from turngate.settings import Preset
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +65,10 @@ class ToolsetSupplier:
         self._toolsets = toolsets
         self._reported: set[tuple[str | None, str]] = set()
 
-    async def refresh(self, preset: Agent, context: ToolContext) -> None:
+    async def refresh(self, preset: Preset, context: ToolContext) -> None:
         await asyncio.gather(*(self._toolsets[source].refresh(context) for source in preset.toolsets))
 
-    def tools(self, preset: Agent, config: Config) -> list[Tool]:
+    def tools(self, preset: Preset, config: Config) -> list[Tool]:
         """The tools as last known. A toolset that does not fit is left out whole, the largest first."""
         lists = {source: self._last_known(source, config) for source in preset.toolsets}
         while tools := [tool for found in lists.values() for tool in found]:

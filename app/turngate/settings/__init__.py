@@ -3,10 +3,10 @@
 from turngate.settings.catalog import Catalog
 from turngate.settings.schema import Settings
 from turngate.settings.sources.loading import load_settings
-from turngate.settings.tables.agents import Agent
 from turngate.settings.tables.auth import Auth
 from turngate.settings.tables.limits import Limits
+from turngate.settings.tables.presets import Preset
 from turngate.settings.tables.providers import Provider
 from turngate.settings.tables.runtimes import RuntimeSettings
 
-__all__ = ["Agent", "Auth", "Catalog", "Limits", "Provider", "RuntimeSettings", "Settings", "load_settings"]
+__all__ = ["Auth", "Catalog", "Limits", "Preset", "Provider", "RuntimeSettings", "Settings", "load_settings"]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pydantic import SecretStr
 
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.models.profiles import model_profile
+from turngate.protocol.models.profiles import ModelProfile, model_profile
 from turngate.protocol.models.provider_config import ProviderConfig, ProviderSet
 from turngate.protocol.models.routing import OLLAMA, ModelRoute, check_unambiguous, find_route
 from turngate.protocol.models.settings import ModelSettings, check_model_settings
@@ -51,11 +51,7 @@ class Catalog:
 
     def check_model_settings(self, model: str, settings: ModelSettings) -> None:
         """Raises `unsupported`, with the setting's name, if the model or its provider cannot take one."""
-        route = self.route(model)
-        if provider := self.providers.get(route.provider):
-            profile = model_profile(route.provider, provider.api, provider.base_url, route.model)
-            if provider.max_output_tokens:
-                profile = replace(profile, max_output_tokens=provider.max_output_tokens)
+        if profile := self._profile(route := self.route(model)):
             check_model_settings(settings, profile, str(route))
 
     def is_listed(self, model: str) -> bool:
@@ -75,11 +71,8 @@ class Catalog:
         return price.cost(usage) if price else None
 
     def takes_pdfs(self, model: str) -> bool:
-        route = self.route(model)
-        provider = self.providers.get(route.provider)
-        return bool(
-            provider and model_profile(route.provider, provider.api, provider.base_url, route.model).pdfs
-        )
+        profile = self._profile(self.route(model))
+        return bool(profile and profile.pdfs)
 
     def file_text_bytes(self, model: str, limit: int) -> int:
         """The most text that a message's files may give the model. Most tokens are two bytes or more."""
@@ -94,6 +87,13 @@ class Catalog:
             for name, provider in self.providers.items()
         }
         return ProviderSet(self.default_model, providers)
+
+    def _profile(self, route: ModelRoute) -> ModelProfile | None:
+        """None for a model that no provider serves: the demo, or an agent's own."""
+        if not (provider := self.providers.get(route.provider)):
+            return None
+        profile = model_profile(route.provider, provider.api, provider.base_url, route.model)
+        return replace(profile, max_output_tokens=provider.max_output_tokens or profile.max_output_tokens)
 
 
 def _revealed(value: Any) -> Any:

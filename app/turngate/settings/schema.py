@@ -14,10 +14,10 @@ from turngate.protocol.utils.proxies import is_loopback
 from turngate.settings.addresses import BindHost, DatabaseUrl, NodeUrl, PathPrefix
 from turngate.settings.catalog import Catalog
 from turngate.settings.known_providers import KNOWN_PROVIDERS
-from turngate.settings.tables.agents import Agent
 from turngate.settings.tables.auth import Auth
 from turngate.settings.tables.limits import Limits
 from turngate.settings.tables.mcp import McpServer, check_server_names
+from turngate.settings.tables.presets import Preset
 from turngate.settings.tables.providers import Provider
 from turngate.settings.tables.runtimes import RuntimeSettings
 from turngate.settings.tables.webhooks import Webhooks
@@ -64,7 +64,7 @@ class Settings(Section):
     )
     providers: dict[Name, Provider] = Field({})
     runtimes: dict[Name, RuntimeSettings] = Field({}, validate_default=True)
-    agents: dict[Name, Agent] = Field({})
+    agents: dict[Name, Preset] = Field({})
     mcp: dict[Name, McpServer] = Field({})
     webhooks: Webhooks = Field([])
     auth: Auth = Auth()
@@ -111,32 +111,32 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         self._check_model("model", self.model)
-        for name, agent in self.agents.items():
+        for name, preset in self.agents.items():
             if name.lower() == "default" != name:
                 raise ValueError(f"agents.{name}: write [agents.default], in lower case, or rename it")
-            self._check_preset(f"agents.{name}", agent)
+            self._check_preset(f"agents.{name}", preset)
         return self
 
-    def _check_preset(self, key: str, agent: Agent) -> None:
-        self._check_model(f"{key}.model", agent.model)
-        check_server_names(f"{key}.mcp", agent.mcp, self.mcp)
-        name = agent.runtime or self.default_runtime
+    def _check_preset(self, key: str, preset: Preset) -> None:
+        self._check_model(f"{key}.model", preset.model)
+        check_server_names(f"{key}.mcp", preset.mcp, self.mcp)
+        name = preset.runtime or self.default_runtime
         if not (runtime := self.runtimes.get(name)):
             raise ValueError(f"{key}.runtime: no runtime '{name}' (there is: {', '.join(self.runtimes)})")
-        if runtime.agent and (setting := _first_set(agent, _NOT_FOR_OWN_AGENT)):
+        if runtime.agent and (setting := _first_set(preset, _NOT_FOR_OWN_AGENT)):
             raise ValueError(f"{key}.{setting}: runtime '{name}' has its own model and prompt")
-        if setting := _first_set(agent, _MODEL_OPTIONS):
+        if setting := _first_set(preset, _MODEL_OPTIONS):
             if not runtime.traits.model_settings:
                 raise ValueError(f"{key}.{setting}: a runtime of kind '{runtime.kind}' cannot apply this")
-            self._check_model_options(key, agent)
+            self._check_model_options(key, preset)
 
-    def _check_model_options(self, key: str, agent: Agent) -> None:
+    def _check_model_options(self, key: str, preset: Preset) -> None:
         catalog = Catalog(self)
-        for model in agent.fallback_models:
+        for model in preset.fallback_models:
             self._check_model(f"{key}.fallback_models", model)
-        for model in (agent.model or self.default_model, *agent.fallback_models):
+        for model in (preset.model or self.default_model, *preset.fallback_models):
             try:
-                catalog.check_model_settings(model, agent.model_settings.as_struct())
+                catalog.check_model_settings(model, preset.model_settings.as_struct())
             except TurngateError as error:
                 raise ValueError(f"{key}.model_settings: {error.detail}") from None
 
@@ -157,8 +157,8 @@ class Settings(Section):
             raise ValueError(f"{key}: {error.detail}") from None
 
 
-def _first_set(agent: Agent, keys: set[str]) -> str | None:
-    return next(iter(agent.model_dump(include=keys, exclude_defaults=True)), None)
+def _first_set(preset: Preset, keys: set[str]) -> str | None:
+    return next(iter(preset.model_dump(include=keys, exclude_defaults=True)), None)
 
 
 def _with_defaults(name: str, provider: Provider) -> Provider:

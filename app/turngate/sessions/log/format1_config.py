@@ -11,14 +11,14 @@ from turngate.protocol.tools import check_tools
 from turngate.sessions.idempotency import request_digest
 from turngate.sessions.machine.records import Choices, Config
 from turngate.sessions.presets import Presets
-from turngate.settings import Agent
+from turngate.settings import Preset
 from turngate.store.base import StoreError
 from turngate.store.queries import StoredSettings
 
 
 async def load_preset_digests(presets: Presets, stored: StoredSettings, in_use: list[str]) -> None:
     """Call this at start-up, before any session is read."""
-    presets.format1_digests[None] = _digests(presets, Agent())
+    presets.format1_digests[None] = _digests(presets, Preset())
     for name in in_use:
         key, preset = f"preset {name}", presets.settings.agents.get(name)
         current = _digests(presets, preset) if preset else set()
@@ -48,7 +48,7 @@ def upgrade_config(config: Config, presets: Presets) -> None:
     )
 
 
-def _digests(presets: Presets, preset: Agent) -> set[str]:
+def _digests(presets: Presets, preset: Preset) -> set[str]:
     return {
         request_digest("model", preset.model or presets.catalog.default_model),
         request_digest("prompt", preset.system_prompt),

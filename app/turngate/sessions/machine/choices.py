@@ -18,7 +18,7 @@ from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.machine.records import Choices, Config
 from turngate.sessions.presets import Presets
-from turngate.settings import Agent, Catalog, Settings
+from turngate.settings import Catalog, Preset, Settings
 
 DEFAULT_AGENT = "default"
 """The preset of this name, if there is one, applies to sessions that name none."""
@@ -53,9 +53,9 @@ def new_config(presets: Presets, caller: Caller, asked: NewSession, now: float) 
     if not caller.operator:
         _check_user_may_ask(settings, asked)
     _check_agent(settings, caller, agent)
-    preset = Agent() if agent is None else settings.agents[agent]
+    preset = Preset() if agent is None else settings.agents[agent]
     config = Config(
-        _choose_runtime(settings, caller, asked.runtime or preset.runtime or next(iter(settings.runtimes))),
+        _choose_runtime(settings, caller, asked.runtime or preset.runtime or settings.default_runtime),
         preset.model or catalog.default_model,
         now,
         owner=asked.owner if caller.operator else caller.user,

@@ -16,10 +16,7 @@ class Draft:
         path = self._as_declared(path)
         tables = [self.values]
         for key in path[:-1]:
-            found = [table.setdefault(key, {}) for table in tables]
-            # A key is set in each table of an array. Validation reports a value that is no table.
-            listed = (item for each in found for item in (each if isinstance(each, list) else [each]))
-            tables = [item for item in listed if isinstance(item, dict)]
+            tables = [inner for table in tables for inner in _as_tables(table.setdefault(key, {}))]
         for table in tables:
             table[path[-1]] = value
             self._sources[path] = source
@@ -42,3 +39,8 @@ class Draft:
         if any(len(known) > len(path) and known[: len(path)] == path for known in self._sources):
             return ""
         return self._sources[max((known for known in self._sources if path[: len(known)] == known), key=len)]
+
+
+def _as_tables(value: Any) -> list[dict[str, Any]]:
+    """A key is set in each table of an array. A value that is no table is left for validation to report."""
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]

@@ -25,7 +25,7 @@ from turngate.settings.values import (
 )
 
 
-class AgentModelSettings(Section):
+class PresetModelSettings(Section):
     """How a preset's model is asked to answer. A session and a turn may override each of these."""
 
     temperature: Number | None = Field(None, description="From 0 to 2")
@@ -51,7 +51,7 @@ class AgentModelSettings(Section):
         return self
 
 
-class Agent(Section):
+class Preset(Section):
     """A preset: the settings of a session that is created with `{"agent": "NAME"}`.
 
     The one named `default` applies when a session names none.
@@ -76,8 +76,8 @@ class Agent(Section):
         description="The names of [your application's tools](../guides/fastapi.md#tools) that the model may "
         "call too",
     )
-    model_settings: AgentModelSettings = Field(
-        AgentModelSettings(), description="How the model is asked to answer"
+    model_settings: PresetModelSettings = Field(
+        PresetModelSettings(), description="How the model is asked to answer"
     )
     fallback_models: Annotated[list[Text], Listed] = Field(
         [], description="Models that are tried in order, for one round, when the model fails"

@@ -19,7 +19,7 @@ from typing_extensions import TypeAliasType
 
 from tests.support.waiting import PATIENCE
 from turngate.client import Request, ServerTools, ToolError, ToolResult
-from turngate.client.handlers import Handler
+from turngate.client.handlers import ToolHandler
 
 REQUIRED = object()
 Tenant = Annotated[str, Depends(lambda: "acme")]
@@ -86,7 +86,7 @@ class FakeRequest:
 
 
 async def run(function, **args):
-    return await Handler(function, approval=False, timeout=PATIENCE)(FakeRequest(args))
+    return await ToolHandler(function, approval=False, timeout=PATIENCE)(FakeRequest(args))
 
 
 def schema_of(function):

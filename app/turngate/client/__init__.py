@@ -9,15 +9,7 @@ from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.models.settings import ModelSettings, NamedTool
 from turngate.protocol.usage import Usage
-from turngate.protocol.views import (
-    Feedback,
-    File,
-    MessagePage,
-    Request,
-    Tools,
-    Turn,
-    UsageGroup,
-)
+from turngate.protocol.views import Feedback, File, MessagePage, Request, Tools, Turn, UsageGroup
 from turngate.protocol.views import Session as SessionInfo
 from turngate.protocol.views import UsageEntry as UsageRecord
 

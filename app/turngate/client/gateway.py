@@ -13,12 +13,10 @@ from turngate.client.credentials import default_key, gateway_url
 from turngate.client.in_process import AppTransport
 from turngate.client.session import Session, Settings
 from turngate.client.transport import Transport, new_key, nullable, segment
+from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, decode
 from turngate.protocol.log_events import Rating
-from turngate.protocol.views import Request, SessionStatus, UsageGroup, UsageSummary
-from turngate.protocol.views import Session as SessionInfo
-from turngate.protocol.views import UsageEntry as UsageRecord
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -126,10 +124,10 @@ class Client:
         metadata: Mapping[str, str] | None = None,
         attributes: Mapping[str, str] | None = None,
         q: str | None = None,
-        status: SessionStatus | None = None,
+        status: views.SessionStatus | None = None,
         rating: Rating | None = None,
         page_size: int | None = None,
-    ) -> AsyncGenerator[SessionInfo]:
+    ) -> AsyncGenerator[views.Session]:
         """Most recently active first, through every page. `q` has words of a title or of any message."""
         query = {
             "owner": owner,
@@ -142,22 +140,18 @@ class Client:
         for name, entries in (("metadata", metadata), ("attributes", attributes)):
             query |= {f"{name}.{key}": value for key, value in (entries or {}).items()}
         async for entry in self._pages("sessions", query):
-            yield convert(entry, SessionInfo)
+            yield convert(entry, views.Session)
 
-    async def usage(self, *, owner: str | None = None) -> AsyncGenerator[UsageRecord]:
+    async def usage(self, *, owner: str | None = None) -> AsyncGenerator[views.UsageEntry]:
         async for entry in self._pages("usage", {"owner": owner}):
-            yield convert(entry, UsageRecord)
+            yield convert(entry, views.UsageEntry)
 
     async def usage_summary(
         self, group_by: str = "day", *, since: date | str | None = None, until: date | str | None = None
-    ) -> list[UsageGroup]:
+    ) -> list[views.UsageGroup]:
         """By `owner`, `model`, `day` or `attributes.KEY`. A date or a time with no time zone is in UTC."""
-        query = {
-            "groupBy": group_by,
-            "since": msgspec.to_builtins(since),
-            "until": msgspec.to_builtins(until),
-        }
-        return convert(await self._call("GET", "/v1/usage/summary", query=query), UsageSummary).groups
+        query = msgspec.to_builtins({"groupBy": group_by, "since": since, "until": until})
+        return convert(await self._call("GET", "/v1/usage/summary", query=query), views.UsageSummary).groups
 
     async def export_user(self, user: str) -> AsyncGenerator[JsonObject]:
         """All that is kept of the user, one record at a time. Raises `unavailable` if it is cut short."""
@@ -210,8 +204,9 @@ class Client:
         """The runtimes with their models, and the agent presets, as `GET /v1/runtimes` gives them."""
         return dict(await self._call("GET", "/v1/runtimes"))
 
-    async def requests(self) -> AsyncGenerator[Request]:
+    async def requests(self) -> AsyncGenerator[views.Request]:
         """Open, then new, requests for server tools, for one connection. `ServerTools` builds on it."""
-        async with aclosing(self._transport.data_lines("/v1/requests")) as lines:
+        async with aclosing(self._transport.lines("/v1/requests", "text/event-stream")) as lines:
             async for line in lines:
-                yield msgspec.json.decode(line, type=Request)
+                if line.startswith(b"data:"):
+                    yield msgspec.json.decode(line.removeprefix(b"data:"), type=views.Request)

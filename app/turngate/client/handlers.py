@@ -36,7 +36,7 @@ class ToolResult:
     """Replaces the session's context."""
 
 
-class Handler:
+class ToolHandler:
     def __init__(self, function: Callable[..., Any], *, approval: Approval, timeout: float) -> None:
         parameters = read_parameters(function)
         self.arguments = Arguments(parameters)

@@ -6,7 +6,6 @@ import time
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.utils.backoff import backoff
 
-FIRST_DELAY = 0.1
 LONGEST_DELAY = 5.0
 
 
@@ -38,4 +37,4 @@ class Backoff:
         if left <= 0 or not is_outage(error):
             raise error
         self._failures += 1
-        await asyncio.sleep(min(left, backoff(self._failures, first=FIRST_DELAY, longest=LONGEST_DELAY)))
+        await asyncio.sleep(min(left, backoff(self._failures, longest=LONGEST_DELAY)))

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from turngate.client.gateway import Client
-from turngate.client.handlers import RESULT_NOT_SENT, Handler, ToolResult, log_ids
+from turngate.client.handlers import RESULT_NOT_SENT, ToolHandler, ToolResult, log_ids
 from turngate.client.retry import LONGEST_DELAY, Backoff, is_outage
 from turngate.client.session import Session
 from turngate.protocol.errors import TurngateError
@@ -34,7 +34,7 @@ class ServerTools:
             raise ValueError("concurrency must be at least 1")
         self.declarations: list[JsonObject] = []
         """For `create_session(tools=…)` and `set_tools`."""
-        self.handlers: dict[str, Handler] = {}
+        self.handlers: dict[str, ToolHandler] = {}
         self.concurrency = concurrency
         self._slots = asyncio.Semaphore(concurrency)
         self._timeout = timeout
@@ -51,7 +51,7 @@ class ServerTools:
         """Register a function. Its name, docstring and annotations make the declaration."""
 
         def register(function: Function) -> Function:
-            handler = Handler(function, approval=approval or False, timeout=timeout or self._timeout)
+            handler = ToolHandler(function, approval=approval or False, timeout=timeout or self._timeout)
             declaration = {
                 "name": name or function.__name__,
                 "description": description or inspect.getdoc(function),

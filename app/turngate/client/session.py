@@ -15,6 +15,7 @@ from turngate.client.errors import TurnError
 from turngate.client.event_stream import Event, stream_events
 from turngate.client.output import OutputType
 from turngate.client.transport import Transport, new_key, nullable, segment
+from turngate.protocol import views
 from turngate.protocol.conversation.parts import JsonContent
 from turngate.protocol.conversation.uploads import MAX_FILE_BYTES
 from turngate.protocol.errors import TurngateError
@@ -22,17 +23,6 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision, Rating
 from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Approval
-from turngate.protocol.views import (
-    File,
-    MessagePage,
-    ModelRequest,
-    ModelRequests,
-    Tools,
-    Turn,
-    WorkspaceEntry,
-    WorkspaceFolder,
-)
-from turngate.protocol.views import Session as SessionInfo
 
 Settings = ModelSettings | JsonObject
 """A dict has the keys of the API, such as `topP`."""
@@ -52,8 +42,8 @@ class Session:
     def __repr__(self) -> str:
         return f"Session({self.id!r})"
 
-    async def info(self) -> SessionInfo:
-        return convert(await self._call("GET", self._path), SessionInfo)
+    async def info(self) -> views.Session:
+        return convert(await self._call("GET", self._path), views.Session)
 
     async def update(
         self,
@@ -65,7 +55,7 @@ class Session:
         agent: str | UnsetType | None = UNSET,
         system_prompt: str | UnsetType | None = UNSET,
         attributes: Mapping[str, str] | None = None,
-    ) -> SessionInfo:
+    ) -> views.Session:
         """The last three are the operator's. `system_prompt=None` returns to the preset's."""
         body = {
             "title": title,
@@ -76,7 +66,7 @@ class Session:
             "systemPrompt": nullable(system_prompt),
             "attributes": None if attributes is None else dict(attributes),
         }
-        return convert(await self._call("PATCH", self._path, body), SessionInfo)
+        return convert(await self._call("PATCH", self._path, body), views.Session)
 
     async def delete(self) -> None:
         await self._call("DELETE", self._path, done_if="not_found")
@@ -84,10 +74,10 @@ class Session:
     async def set_model(self, model: str) -> None:
         await self._call("PUT", f"{self._path}/model", {"model": model})
 
-    async def set_tools(self, tools: Sequence[JsonObject]) -> Tools:
+    async def set_tools(self, tools: Sequence[JsonObject]) -> views.Tools:
         """Replace the session's own tools."""
         body = {"tools": list(tools)}
-        return convert(await self._call("PUT", f"{self._path}/tools", body), Tools)
+        return convert(await self._call("PUT", f"{self._path}/tools", body), views.Tools)
 
     async def reset(self) -> None:
         await self._call("POST", f"{self._path}/reset", repeatable=False)
@@ -103,37 +93,33 @@ class Session:
         forked = await self._call("POST", f"{self._path}/fork", body, idempotency_key=new_key())
         return Session(self._transport, forked["id"])
 
-    async def messages(self, *, before: str | None = None, limit: int | None = None) -> MessagePage:
+    async def messages(self, *, before: str | None = None, limit: int | None = None) -> views.MessagePage:
         """The newest page, oldest first. Pass its `next_cursor` as `before` for the page before it."""
         page = await self._call("GET", f"{self._path}/messages", query={"before": before, "limit": limit})
-        return convert(page, MessagePage)
+        return convert(page, views.MessagePage)
 
-    async def upload(self, file: bytes | str | os.PathLike[str], *, filename: str | None = None) -> File:
+    async def upload(
+        self, file: bytes | str | os.PathLike[str], *, filename: str | None = None
+    ) -> views.File:
         """Store a file, given as its bytes or its path. Put the result's `part` in an input or a result."""
         data = file if isinstance(file, bytes) else await asyncio.to_thread(_read_start, file)
         filename = filename or ("file" if isinstance(file, bytes) else Path(file).name)
         if len(data) > MAX_FILE_BYTES:
             raise TurngateError("too_large", f"'{filename}' is over the {MAX_FILE_BYTES} byte cap")
-        return convert(
-            await self._call("POST", f"{self._path}/files", data, query={"filename": filename}), File
-        )
+        stored = await self._call("POST", f"{self._path}/files", data, query={"filename": filename})
+        return convert(stored, views.File)
 
     async def download(self, file_id: str) -> bytes:
-        data: bytes = await self._call("GET", f"{self._path}/files/{segment(file_id)}", returns_json=False)
-        return data
+        return await self._transport.download(f"{self._path}/files/{segment(file_id)}")
 
-    async def list_workspace(self, path: str = "") -> list[WorkspaceEntry]:
+    async def list_workspace(self, path: str = "") -> list[views.WorkspaceEntry]:
         """A folder of the session's workspace, on a runtime that has one."""
-        return convert(
-            await self._call("GET", self._workspace(path), query={"type": "directory"}), WorkspaceFolder
-        ).entries
+        folder = await self._call("GET", self._workspace(path), query={"type": "directory"})
+        return convert(folder, views.WorkspaceFolder).entries
 
     async def read_workspace(self, path: str) -> bytes:
         """A file of the session's workspace."""
-        data: bytes = await self._call(
-            "GET", self._workspace(path), query={"type": "file"}, returns_json=False
-        )
-        return data
+        return await self._transport.download(self._workspace(path), {"type": "file"})
 
     def _workspace(self, path: str) -> str:
         return "/".join([self._path, "workspace", *(segment(part) for part in path.split("/") if part)])
@@ -155,12 +141,11 @@ class Session:
         origin: Origin | None = None,
         enforce_quota: bool | None = None,
         run_at: datetime | None = None,
-    ) -> Turn:
+    ) -> views.Turn:
         """Returns once the turn is accepted, or is scheduled for `run_at`, which needs a time zone.
 
         The last three are the operator's.
         """
-        key = idempotency_key or new_key()
         body = {
             "input": input,
             "context": context,
@@ -171,9 +156,9 @@ class Session:
             "origin": origin,
             "enforceQuota": enforce_quota,
             "runAt": run_at,
-            "idempotencyKey": key,
+            "idempotencyKey": idempotency_key or new_key(),
         }
-        return convert(await self._call("POST", f"{self._path}/turns", body), Turn)
+        return convert(await self._call("POST", f"{self._path}/turns", body), views.Turn)
 
     async def ask(
         self,
@@ -187,7 +172,7 @@ class Session:
         idempotency_key: str | None = None,
         origin: Origin | None = None,
         enforce_quota: bool | None = None,
-    ) -> Turn:
+    ) -> views.Turn:
         """Run a turn to its end. Raises `TurnError` if it fails.
 
         With `output_type`, the turn's `output` is a value of that type.
@@ -255,19 +240,19 @@ class Session:
         if event.params["stopReason"] == "error":
             _raise_if_failed(await self.turn(turn_id))
 
-    async def turn(self, turn_id: str) -> Turn:
-        return convert(await self._call("GET", f"{self._path}/turns/{segment(turn_id)}"), Turn)
+    async def turn(self, turn_id: str) -> views.Turn:
+        return convert(await self._call("GET", f"{self._path}/turns/{segment(turn_id)}"), views.Turn)
 
-    async def model_requests(self, turn_id: str) -> list[ModelRequest]:
+    async def model_requests(self, turn_id: str) -> list[views.ModelRequest]:
         """What that turn sent to its models. For the operator only."""
         path, found, cursor = f"{self._path}/turns/{segment(turn_id)}/model-requests", [], None
         while True:
-            page = convert(await self._call("GET", path, query={"cursor": cursor}), ModelRequests)
+            page = convert(await self._call("GET", path, query={"cursor": cursor}), views.ModelRequests)
             found += page.requests
             if (cursor := page.next_cursor) is None:
                 return found
 
-    async def wait(self, turn_id: str) -> Turn:
+    async def wait(self, turn_id: str) -> views.Turn:
         """The turn, once it has ended, whether or not it failed."""
         while True:
             seq = (await self.info()).seq  # First, so that an ending cannot fall between the two reads.
@@ -350,7 +335,7 @@ def _read_start(path: str | os.PathLike[str]) -> bytes:
         return file.read(MAX_FILE_BYTES + 1)
 
 
-def _raise_if_failed(turn: Turn) -> Turn:
+def _raise_if_failed(turn: views.Turn) -> views.Turn:
     if turn.stop_reason == "error":
         raise TurnError(f"the turn failed: {turn.error}", turn)
     return turn

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, get_args
 from urllib.parse import quote
 
@@ -134,7 +134,6 @@ class Transport:
         idempotency_key: str | None = None,
         repeatable: bool = True,
         done_if: ErrorKind | None = None,
-        returns_json: bool = True,
     ) -> Any:
         """Values that are None are left out. Only a `repeatable` call is sent again after a failure.
 
@@ -151,17 +150,29 @@ class Transport:
         request = self._http.build_request(
             method, path, content=content, params=_without_none(query), headers=headers
         )
+        reply = await self._send(request, repeatable=repeatable, done_if=done_if)
+        try:
+            return decode(reply) if reply else None
+        except ValueError:
+            raise TurngateError("invalid_request", f"{request.url.path} did not answer with JSON") from None
+
+    async def download(self, path: str, query: Mapping[str, str] | None = None) -> bytes:
+        return await self._send(self._http.build_request("GET", path, params=query))
+
+    async def _send(
+        self, request: httpx.Request, *, repeatable: bool = True, done_if: ErrorKind | None = None
+    ) -> bytes:
         backoff = None
         while True:
             try:
-                return await self._send(request, returns_json)
+                return await self._send_once(request)
             except TurngateError as error:
                 if backoff and error.kind == done_if:
-                    return None
+                    return b""
                 backoff = backoff or Backoff(self.retry_timeout if repeatable else 0)
                 await backoff.pause_or_raise(error)
 
-    async def _send(self, request: httpx.Request, returns_json: bool) -> Any:
+    async def _send_once(self, request: httpx.Request) -> bytes:
         try:
             response = await self._http.send(request)
         except httpx.RequestError as error:
@@ -169,12 +180,7 @@ class Transport:
                 self.mark_reached()  # The request may have been served, and only its reply lost.
             raise self.unreachable(error) from error
         await self._check(response)
-        if not returns_json:
-            return response.content
-        try:
-            return decode(response.content) if response.content else None
-        except ValueError:
-            raise TurngateError("invalid_request", f"{request.url.path} did not answer with JSON") from None
+        return response.content
 
     async def _check(self, response: httpx.Response) -> None:
         self.mark_reached()
@@ -182,13 +188,6 @@ class Transport:
             raise error_from_response(
                 response.status_code, await response.aread(), response.headers.get("retry-after", "")
             )
-
-    async def data_lines(self, path: str) -> AsyncGenerator[bytes]:
-        """Each `data:` of one event stream."""
-        async with aclosing(self.lines(path, "text/event-stream")) as lines:
-            async for line in lines:
-                if line.startswith(b"data:"):
-                    yield line.removeprefix(b"data:")
 
     async def lines(self, path: str, media_type: str) -> AsyncGenerator[bytes]:
         """Each line of one reply. httpx's own line reader would also split at U+2028."""

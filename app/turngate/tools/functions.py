@@ -20,7 +20,7 @@ from turngate.tools.factory import ToolsetParts
 
 if TYPE_CHECKING:
     from turngate.client import ServerTools, ToolResult
-    from turngate.client.handlers import Handler
+    from turngate.client.handlers import ToolHandler
 
 _DRAIN_INTERVAL = 0.05
 
@@ -73,7 +73,7 @@ class FunctionToolset:
     def __init__(
         self,
         tool: Tool,
-        handler: "Handler",
+        handler: "ToolHandler",
         slots: asyncio.Semaphore,
         running: "set[asyncio.Task[ToolResult]]",
     ) -> None:

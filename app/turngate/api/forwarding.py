@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from turngate.api.context import CONTEXT, RequestContext
-from turngate.api.responses import DownloadResponse, JsonResponse, accept_socket, close_socket
+from turngate.api.responses import DownloadResponse, JsonResponse, accept_socket, close_socket, refuse_socket
 from turngate.api.routing import route_path
 from turngate.api.streaming.sse import EventStream
 from turngate.cluster.node_auth import MISDIRECTED, MISDIRECTED_CLOSE_CODE, NodeRequest
@@ -71,10 +71,8 @@ async def refuse_misdirected(scope: Scope, receive: Receive, send: Send) -> None
     """Tell the node that forwarded this request that the session is not here."""
     if scope["type"] == "http":
         await Response(status_code=MISDIRECTED)(scope, receive, send)
-        return
-    with contextlib.suppress(OSError, RuntimeError):  # That node may have given up, if this one was frozen.
-        await accept_socket(scope, send)
-        await close_socket(send, MISDIRECTED_CLOSE_CODE)
+    else:
+        await refuse_socket(scope, send, MISDIRECTED_CLOSE_CODE)
 
 
 class _ForwardedEvents(EventStream):

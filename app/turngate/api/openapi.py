@@ -45,18 +45,12 @@ def build_document(routes: Sequence[Route]) -> JsonObject:
         if operation := document["paths"].get(route.documented_path, {}).get(route.method.lower()):
             replies += _complete(operation, route)
 
-    schemas = (
-        document["components"]["schemas"]
-        | msgspec.json.schema_components(replies, ref_template=_REFERENCE)[1]
-    )
+    _, reply_schemas = msgspec.json.schema_components(replies, ref_template=_REFERENCE)
+    schemas = document["components"]["schemas"] | reply_schemas
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     # Their counts have defaults in Python, but are always sent.
-    for name in (
-        "Usage",
-        "UsageEntry",
-        "UsageGroup",
-    ):
+    for name in ("Usage", "UsageEntry", "UsageGroup"):
         schemas[name]["required"] = list(schemas[name]["properties"])
     for name, example in EXAMPLES.items():
         schemas[name]["examples"] = [example]

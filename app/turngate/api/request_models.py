@@ -1,6 +1,7 @@
 """What callers send. The same models are REST bodies and WebSocket params."""
 
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -18,7 +19,7 @@ from pydantic.alias_generators import to_camel
 from turngate.access.caller import MAX_USER_LENGTH
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_COMMENT_LENGTH, MAX_REASON_LENGTH
-from turngate.protocol.log_events import Rating, RequestAnswer
+from turngate.protocol.log_events import Decision, Rating, RequestAnswer
 from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Approval
 from turngate.protocol.views import Feedback
@@ -49,15 +50,20 @@ class Body(BaseModel):
     def _few_fields(cls, value: Any) -> Any:
         """Keep the first of very many fields: enough to name an unknown one, and quick to do so."""
         if isinstance(value, dict) and len(value) > _MAX_FIELDS:
-            return dict(zip(list(value)[:_MAX_FIELDS], value.values(), strict=False))
+            return dict(islice(value.items(), _MAX_FIELDS))
         return value
+
+    def given(self) -> dict[str, Any]:
+        """The fields that the caller sent, including those sent as null."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
 
 
 def example(**fields: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
-# These describe their JSON for the OpenAPI document. `turngate.protocol` checks it, in Jan's words.
+# The models from here to `Declaration` only describe their JSON for the OpenAPI document.
+# `turngate.protocol` checks that JSON, so that the errors are worded as Jan's are.
 
 
 class TextPart(Body):
@@ -260,7 +266,7 @@ class ToolAnswer(Body):
 class PermissionAnswer(Body):
     model_config = example(decision="allow_once")
 
-    decision: Literal["allow_once", "allow_always", "deny"]
+    decision: Decision
     args: dict[str, Any] | None = Field(None, description="Run these arguments, which must fit the schema.")
     reason: Reason | None = Field(None, description="The model reads it.")
 

@@ -1,6 +1,7 @@
 """JSON replies, downloads, and errors in the forms that HTTP and WebSockets give them."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -104,3 +105,11 @@ async def accept_socket(scope: Scope, send: Send) -> None:
 async def close_socket(send: Send, code: int, reason: str = "") -> None:
     reason = reason.encode()[:_MAX_CLOSE_REASON_BYTES].decode(errors="ignore")
     await send({"type": "websocket.close", "code": int(code), "reason": reason})
+
+
+async def refuse_socket(scope: Scope, send: Send, code: int, reason: str = "") -> None:
+    """A browser cannot read the status of a refused upgrade, so the socket is accepted and then closed."""
+    with contextlib.suppress(OSError, RuntimeError):  # It may be accepted already, or the client may be gone.
+        await accept_socket(scope, send)
+    with contextlib.suppress(OSError, RuntimeError):
+        await close_socket(send, code, reason)

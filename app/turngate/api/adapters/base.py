@@ -1,7 +1,7 @@
 """The interface that each chat protocol implements, and what the implementations share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel
@@ -46,8 +46,6 @@ class Adapter(ABC):
         """The page's context. It goes with the prompt, or else with the results of the page's tools."""
         self.anchor_id: str | None = None
         """The posted message or call that identifies the turn to follow. None means the running turn."""
-        self.handed: set[str] = set()
-        """The open requests that an earlier response handed over, and that must not run twice."""
         self._buffer: list[bytes] = []
 
     def take_output(self) -> bytes:
@@ -58,7 +56,8 @@ class Adapter(ABC):
         self._buffer.append(sse_event(kind, **fields))
 
     @abstractmethod
-    def posted_output(self, call: LoggedCall) -> ToolOutput | None: ...
+    def posted_output(self, call: LoggedCall) -> ToolOutput | None:
+        """The page's result for a call, if the request has one."""
 
     @abstractmethod
     def posted_decision(self, call: LoggedCall) -> RequestAnswer | None: ...
@@ -94,7 +93,8 @@ class Adapter(ABC):
     # Each of the rest ends the response.
 
     @abstractmethod
-    def request_calls(self, calls: list[LoggedCall]) -> None: ...
+    def request_calls(self, calls: list[LoggedCall]) -> None:
+        """Hand these calls to the page, which runs them and posts their results."""
 
     @abstractmethod
     def await_results(self, calls: list[LoggedCall]) -> None:
@@ -111,18 +111,27 @@ class Adapter(ABC):
     def fail(self, message: str, code: str) -> None: ...
 
 
-def new_prompts(messages: Sequence[M], content_of: Callable[[M], Any]) -> list[Prompt]:
-    """The user messages at the end of a history. The last must be good; a bad earlier one is left out."""
+def split_prompts(
+    messages: list[M], is_prompt: Callable[[M], bool], content_of: Callable[[M], Any]
+) -> tuple[list[M], list[Prompt]]:
+    """A posted history as its earlier messages, and the new user messages that end it.
+
+    The last of those must be valid. An invalid one before it is left out.
+    """
+    first = len(messages)
+    while first and is_prompt(messages[first - 1]):
+        first -= 1
     prompts = []
-    for message in messages[-MAX_NEW_MESSAGES:]:
+    for message in messages[first:][-MAX_NEW_MESSAGES:]:
         try:
             if is_trimmed(message):
                 raise TurngateError("too_large", f"the last message is over {MAX_MESSAGE_BYTES} bytes")
-            prompts.append(Prompt(message.id, user_content(content_of(message))))
+            content = check_caller_content(content_of(message), "the last message")
+            prompts.append(Prompt(message.id, simplest(content)))
         except TurngateError:
             if message is messages[-1]:
                 raise
-    return prompts
+    return messages[:first], prompts
 
 
 def is_trimmed(posted: Any) -> bool:
@@ -156,10 +165,6 @@ def posted_file(source: str | None, filename: Any) -> Part:
         return FilePart(FileReference(source))
     name = filename if isinstance(filename, str) else None
     return labelled_image(source or "") or FilePart(FileReference(filename=name, file_data=source))
-
-
-def user_content(content: str | list[Any]) -> Content:
-    return simplest(check_caller_content(content, "the last message"))
 
 
 def simplest(content: Content) -> Content:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from turngate.api.request_models import Key
+from turngate.api.request_models import Key, example
 
 T = TypeVar("T")
 Items = Annotated[list[T], Field(fail_fast=True)]
@@ -45,6 +45,11 @@ class AguiMessage(Lenient):
     tool_call_id: str | None = None
     error: str | None = None
 
+    @property
+    def traceable_id(self) -> str:
+        """The id that may name its turn. An application chooses a tool message's own, but not its call's."""
+        return self.tool_call_id or self.id
+
 
 class AguiTool(Lenient):
     name: str
@@ -70,16 +75,11 @@ class AguiResume(Lenient):
     )
 
 
-_HELLO: dict[str, Any] = {"id": "1", "role": "user"}
-
-
 class AguiRun(Lenient):
     """AG-UI's `RunAgentInput`."""
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"threadId": "t", "runId": "r", "messages": [_HELLO | {"content": "Hello"}]}]
-        }
+    model_config = example(
+        threadId="t", runId="r", messages=[{"id": "1", "role": "user", "content": "Hello"}]
     )
 
     thread_id: Key
@@ -127,10 +127,8 @@ class ChatTool(Lenient):
 class ChatRequest(Lenient):
     """What the AI SDK's `DefaultChatTransport` posts."""
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"messages": [_HELLO | {"id": "2", "parts": [{"type": "text", "text": "Hello"}]}]}]
-        }
+    model_config = example(
+        messages=[{"id": "2", "role": "user", "parts": [{"type": "text", "text": "Hello"}]}]
     )
 
     messages: Annotated[Items[ChatMessage], Field(min_length=1)]

@@ -61,9 +61,8 @@ async def get_chat(
     """The newest page of the conversation, as `messages` for the AI SDK's `useChat`."""
     cursor = whole_number(before, "before") if before else None
     async with context.reading():
-        return await read_chat(
-            context.session, cursor, limit, handed_requests(context.session, AiSdkAdapter.name)
-        )
+        handed = handed_requests(context.session, AiSdkAdapter.name)
+        return await read_chat(context.session, cursor, limit, handed)
 
 
 @router.route(

@@ -21,7 +21,7 @@ from turngate.sessions.log.feed import FeedClosedError
 from turngate.sessions.machine.records import Call
 from turngate.sessions.session import Session
 
-_FOREIGN = "messages: must end with a new user message, or with messages of one of this session's turns"
+_NO_TURN = "messages: must end with a new user message, or with messages of one of this session's turns"
 _REWOUND = "the model call is being retried, and its text so far is void; rejoin the turn"
 _paused: WeakKeyDictionary[Session, tuple[TurnReducer, int]] = WeakKeyDictionary()
 """The turn and the `seq` at which a session's last response ended, so that the next need not replay it."""
@@ -45,6 +45,8 @@ class TurnStream(EventStream):
         self._session, self._caller, self._reading = context.session, context.caller, context.reading
         self._adapter = adapter
         self._claim_key = claim_key(adapter.name)
+        self._handed: set[str] = set()
+        """The open requests that an earlier response handed to the page, which must not run them again."""
         self._is_new = False
         self._turn: TurnReducer | None = None
         self._cursor = 0
@@ -56,10 +58,10 @@ class TurnStream(EventStream):
         if adapter.post:
             check_tools(adapter.tools or [])
             turn_id = await session.take_post(self._caller, adapter.post, self._prepare, self._reading)
-        elif adapter.anchor_id is not None and not (
-            turn_id := await session.turn_of_message(adapter.anchor_id)
-        ):
-            raise TurngateError("invalid_request", _FOREIGN)
+        elif adapter.anchor_id is not None:
+            turn_id = await session.turn_of_message(adapter.anchor_id)
+            if not turn_id:
+                raise TurngateError("invalid_request", _NO_TURN)
         if turn_id is not None:
             turn = self._turn = await (self._seek if self._is_new else self._replay)(turn_id)
             await self._submit_outputs(turn)
@@ -68,7 +70,7 @@ class TurnStream(EventStream):
                     await session.expire_claim(call.request_id)
             if await self._submit_decisions(turn):
                 await self._catch_up(turn)  # The response begins from the edited calls.
-            adapter.handed = handed_requests(session, adapter.name) & turn.pending.keys()
+            self._handed = handed_requests(session, adapter.name) & turn.pending.keys()
         await adapter.start(self._turn)
 
     def last_event(self, closed: FeedClosedError) -> bytes:
@@ -80,7 +82,9 @@ class TurnStream(EventStream):
         try:
             self._cursor = await self._session.accepted_seq(turn_id) - 1
         except TurngateError as error:
-            raise TurngateError("invalid_request", _FOREIGN) if error.kind == "not_found" else error from None
+            raise (
+                TurngateError("invalid_request", _NO_TURN) if error.kind == "not_found" else error
+            ) from None
         return TurnReducer(turn_id, self._session.config.offered)
 
     async def _replay(self, turn_id: str) -> TurnReducer:
@@ -226,7 +230,7 @@ class TurnStream(EventStream):
             claimable = request.claim is None or (request.read and request.claim == digest(self._claim_key))
             if call.needs_approval:
                 to_approve.append(call)
-            elif call.request_id in self._adapter.handed:
+            elif call.request_id in self._handed:
                 to_await.append(call)
             elif claimable and not call.on_server:
                 if await self._claim(call):

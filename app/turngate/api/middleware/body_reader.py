@@ -62,19 +62,20 @@ async def parse_body(scope: Scope, body: bytes) -> None:
 
 
 async def _read(scope: Scope, receive: Receive, held: HeldBytes) -> bytes:
-    limit, context = scope[ROUTE].max_body, scope.get(CONTEXT)
-    if context and context.from_node and scope[ROUTE].repeats_history:
-        limit = MAX_MESSAGE_BYTES  # That node has trimmed it, and signed what is left.
-    declared = Headers(scope=scope).get("content-length", "")
+    route, context = scope[ROUTE], scope.get(CONTEXT)
+    # Another node has already trimmed the history that it forwards, and has signed what is left.
+    is_trimmed = route.repeats_history and context and context.from_node
+    limit = MAX_MESSAGE_BYTES if is_trimmed else route.max_body
+    length = Headers(scope=scope).get("content-length", "")
+    declared = int(length) if length.isdecimal() else None
     held.add(REQUEST_BYTES)
-    if declared.isdecimal() and int(declared) > limit:
+    if declared and declared > limit:
         raise _too_large(limit)
     chunks = _chunks(receive, limit, scope["app"].state.settings.limits.stall_timeout)
-    too_short_to_trim = declared.isdecimal() and int(declared) <= MAX_JSON_VALUES
-    if scope[ROUTE].repeats_history and limit > MAX_MESSAGE_BYTES and not too_short_to_trim:
+    if route.repeats_history and not is_trimmed and (declared is None or declared > MAX_JSON_VALUES):
         return await _read_history(chunks, held)
     # An upload gets all its memory at once, since a buffer that grows is copied.
-    reserved = int(declared) if declared.isdecimal() and limit > MAX_MESSAGE_BYTES else 0
+    reserved = declared if declared and limit > MAX_MESSAGE_BYTES else 0
     held.add(reserved)
     body = io.BytesIO(bytes(reserved))
     async for chunk in chunks:

@@ -67,8 +67,10 @@ class _ClusterRequest:
 
     async def can_retry(self) -> bool:
         context = self._context
-        if self._reply_started or context.route.retry is not Retry.IF_CLAIM_KEY:
-            return not self._reply_started and context.route.retry is not Retry.NEVER
+        if self._reply_started or context.route.retry is Retry.NEVER:
+            return False
+        if context.route.retry is not Retry.IF_CLAIM_KEY:
+            return True
         body = await context.gateway.admission.parse(context.caller, context.body or b"{}")
         return isinstance(body, dict) and bool(body.get("claimKey"))
 

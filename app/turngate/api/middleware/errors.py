@@ -1,7 +1,6 @@
 """Gives each request an id, turns what it raises into a reply or a close code, and logs it."""
 
 import asyncio
-import contextlib
 import logging
 import re
 import time
@@ -13,7 +12,7 @@ from starlette.types import Message, Receive, Scope, Send
 from turngate.access.policy import Action
 from turngate.api.context import CONTEXT, ROUTE, find_gateway
 from turngate.api.middleware.base import RequestMiddleware
-from turngate.api.responses import accept_socket, close_code, close_socket, problem
+from turngate.api.responses import close_code, problem, refuse_socket
 from turngate.logs import begin_request
 from turngate.protocol.errors import InternalError, TurngateError
 from turngate.protocol.ids import new_id
@@ -58,7 +57,9 @@ class ErrorMiddleware(RequestMiddleware):
             if is_http:
                 await problem(failure)(scope, receive, send_http)
             else:
-                outcome = f"refused {await _refuse_socket(failure, scope, send)}"
+                code = close_code(failure, draining=_draining(scope))
+                await refuse_socket(scope, send, code, failure.detail)
+                outcome = f"refused {code}"
         route = scope.get(ROUTE)
         logger.log(
             logging.DEBUG if route and route.action is Action.OPEN and not route.takes_json else logging.INFO,
@@ -68,16 +69,6 @@ class ErrorMiddleware(RequestMiddleware):
             outcome or "closed",
             extra=_log_fields(scope, began),
         )
-
-
-async def _refuse_socket(error: TurngateError, scope: Scope, send: Send) -> int:
-    """A browser cannot read the status of a refused upgrade, so the socket is accepted and then closed."""
-    code = close_code(error, draining=_draining(scope))
-    with contextlib.suppress(OSError, RuntimeError):  # It may be accepted already, or the client may be gone.
-        await accept_socket(scope, send)
-    with contextlib.suppress(OSError, RuntimeError):
-        await close_socket(send, code, error.detail)
-    return int(code)
 
 
 def _draining(scope: Scope) -> bool:

@@ -27,7 +27,7 @@ async def create_session(
     context: Authorized, body: request_models.CreateSession | None = None, key: IdempotencyKey = None
 ) -> views.Session:
     """Users start a preset or the default; the operator may choose everything."""
-    asked = NewSession(**{name: getattr(body, name) for name in body.model_fields_set} if body else {})
+    asked = NewSession(**body.given() if body else {})
     session_id = await context.gateway.registry.create(context.caller, asked, key)
     return await context.gateway.listing.describe(session_id, context.caller)
 
@@ -68,9 +68,7 @@ async def get_session(context: InSession) -> views.Session:
 @router.route("PATCH", SESSION, Action.MANAGE)
 async def update_session(context: InSession, body: request_models.UpdateSession) -> views.Session:
     """Sets the fields that are given. Metadata keys that the operator set are read-only to users."""
-    await context.session.update(
-        context.caller, {name: getattr(body, name) for name in body.model_fields_set}
-    )
+    await context.session.update(context.caller, body.given())
     return await context.session.describe(context.caller)
 
 

@@ -15,6 +15,7 @@ from turngate.protocol import views
 
 router = Router("Turns")
 
+TurnId = Annotated[str, Path(alias="turnId")]
 RequestId = Annotated[str, Path(alias="requestId")]
 
 
@@ -24,7 +25,6 @@ async def accept_turn(
     key: str | None = None,
     socket: Hashable | None = None,
 ) -> views.Turn:
-    queue, key = body.if_busy == "queue", body.idempotency_key or key
     return await context.session.start_turn(
         context.caller,
         body.input,
@@ -34,9 +34,9 @@ async def accept_turn(
         origin="app" if body.origin == "app" else None,
         enforce_quota=bool(body.enforce_quota),
         run_at=body.start_time(),
-        queue=queue,
+        queue=body.if_busy == "queue",
         socket=socket,
-        key=key,
+        key=body.idempotency_key or key,
         replaces=body.replace_turn_id,
     )
 
@@ -51,13 +51,12 @@ async def read_turn(context: RequestContext, turn_id: str, *, once_ended: bool =
 async def answer_tool(
     context: RequestContext, request_id: str, body: request_models.ToolAnswer, key: str | None
 ) -> None:
-    is_error, details = bool(body.is_error), body.details
     await context.session.respond(
         context.caller,
         request_id,
         body.content,
-        is_error=is_error,
-        details=details,
+        is_error=bool(body.is_error),
+        details=body.details,
         context=body.context,
         key=key,
     )
@@ -82,23 +81,21 @@ async def start_turn(
 
 
 @router.route("GET", SESSION + "/turns/{turnId}", Action.READ)
-async def get_turn(context: InSession, turn_id: Annotated[str, Path(alias="turnId")]) -> views.Turn:
+async def get_turn(context: InSession, turn_id: TurnId) -> views.Turn:
     """Its status, and its text and usage so far."""
     return await read_turn(context, turn_id)
 
 
 @router.route("GET", SESSION + "/turns/{turnId}/model-requests", Action.OPERATE)
 async def list_model_requests(
-    context: InSession, turn_id: Annotated[str, Path(alias="turnId")], cursor: str | None = None
+    context: InSession, turn_id: TurnId, cursor: str | None = None
 ) -> views.ModelRequests:
     """What the turn sent to its models, in the order in which the requests ended."""
     return await context.session.model_requests(turn_id, cursor)
 
 
 @router.route("PUT", SESSION + "/turns/{turnId}/feedback", Action.TAKE_PART)
-async def rate_turn(
-    context: InSession, turn_id: Annotated[str, Path(alias="turnId")], body: request_models.RateTurn
-) -> views.Done:
+async def rate_turn(context: InSession, turn_id: TurnId, body: request_models.RateTurn) -> views.Done:
     """Replaces the rating and the comment of a turn that has ended."""
     async with context.reading():
         await context.session.rate(context.caller, turn_id, body.feedback())

@@ -87,12 +87,8 @@ class EventStream(Response):
                 closed = await self._stream.run_until(
                     self._write_chunks, self._write_heartbeats, wait_for_disconnect
                 )
-                timeout = (
-                    LAST_FRAMES_TIMEOUT
-                    if gateway.resources.draining
-                    else gateway.settings.limits.stall_timeout
-                )
-                async with asyncio.timeout(timeout):
+                stopping, limits = gateway.resources.draining, gateway.settings.limits
+                async with asyncio.timeout(LAST_FRAMES_TIMEOUT if stopping else limits.stall_timeout):
                     await self._write(self.last_event(closed) if closed else b"", more=False)
             except (TimeoutError, ClientDisconnect, FeedClosedError):
                 if connection := connection_of(scope):

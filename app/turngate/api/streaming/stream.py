@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 Work = Callable[[], Coroutine[Any, Any, None]]
 
 _MOST_UNPAID = 16 * MESSAGE_COST
+"""Sends are charged to their user's share of the event loop once their cost adds up to this."""
 
 
 class Stream:

@@ -77,9 +77,8 @@ class Streams:
             if self._next_expiry <= time.time():
                 self._end_expired()
             # With a shared store, another node may revoke a token at any time.
-            if (self._check_revocations or self._resources.store.shared) and (
-                not checking or checking.done()
-            ):
+            is_due = self._check_revocations or self._resources.store.shared
+            if is_due and (checking is None or checking.done()):
                 self._check_revocations = False
                 checking = self._resources.spawn(self.end_revoked())
 

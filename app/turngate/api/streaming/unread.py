@@ -46,7 +46,7 @@ class Unread:
         return self._writing + (0 if gone else self.buffered)
 
     def exempt(self) -> None:
-        """Before a step that cannot be undone and must be told. Raises `FeedClosedError` now, or never."""
+        """Lift the limit, before a step that the client must hear of. Raises `FeedClosedError` if past it."""
         if self.user is not None and not self._exempt:
             self._total.admit(self, 0)
             self._exempt = True

@@ -21,10 +21,10 @@ from turngate.api.responses import accept_socket, close_socket, validation_error
 from turngate.api.rest.common import SESSION
 from turngate.api.routing import Router
 from turngate.api.streaming.connection import connection_of
-from turngate.api.websocket import frames
+from turngate.api.websocket import jsonrpc
 from turngate.api.websocket.methods import METHODS, DeferredResult, Result, SocketClient
 from turngate.api.websocket.writer import SocketWriter
-from turngate.protocol.errors import Closing, InternalError, TurngateError
+from turngate.protocol.errors import METHOD_NOT_FOUND, Closing, InternalError, TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES, MAX_QUEUED_TURNS
 from turngate.sessions.log.feed import FeedClosedError
 
@@ -49,7 +49,7 @@ async def session_socket(scope: Scope, receive: Receive, send: Send) -> None:
         writer = SocketWriter(stream, try_send, batch=query.get("batch") in ("1", "true"))
         socket = _Socket(SocketClient(context, stream), writer)
         await accept_socket(scope, stream.send)
-        await socket.send(frames.attached(view))
+        await socket.send(jsonrpc.attached(view))
         del view, query  # An idle socket should hold little.
         await socket.serve(receive, after)
 
@@ -99,7 +99,7 @@ class _Socket:
         outcome: Result | DeferredResult | TurngateError
         try:
             if text is None:
-                raise frames.bad_frame("send JSON-RPC as text messages, not binary ones")
+                raise jsonrpc.bad_frame("send JSON-RPC as text messages, not binary ones")
             if len(data := text.encode()) > MAX_MESSAGE_BYTES:
                 self._stream.end(Closing.TOO_BIG, f"a message is over {MAX_MESSAGE_BYTES} bytes")
                 return
@@ -107,16 +107,16 @@ class _Socket:
             outcome = await self._call(frame)
         except Exception as failure:
             outcome = self._as_refusal(failure)
-        if not frames.is_notification(frame):
-            await self._answer(frames.request_id(frame), outcome)
+        if not jsonrpc.is_notification(frame):
+            await self._answer(jsonrpc.request_id(frame), outcome)
         self._writer.resume()
         if isinstance(outcome, TurngateError) and outcome.kind in _PAUSED_REFUSALS and context.caller.user:
             await asyncio.sleep(REFUSAL_PAUSE)
 
     async def _call(self, frame: Any) -> Result | DeferredResult:
-        name, given = frames.unpack(frame, self._context.session.id)
+        name, given = jsonrpc.unpack(frame, self._context.session.id)
         if name not in METHODS:
-            raise frames.unknown_method(name)
+            raise jsonrpc.bad_frame(f"unknown method '{name[:64]}'", METHOD_NOT_FOUND)
         method = METHODS[name]
         if name != "auth/refresh":
             check_expiry(self._context.caller)
@@ -131,7 +131,7 @@ class _Socket:
 
     async def _answer(self, request_id: Any, outcome: Result | DeferredResult | TurngateError) -> None:
         if not callable(outcome):
-            await self.send(frames.answer(request_id, outcome))
+            await self.send(jsonrpc.answer(request_id, outcome))
             return
         task = asyncio.create_task(self._answer_later(request_id, outcome))
         self._waiting.add(task)

@@ -1,12 +1,14 @@
 """Writes a session's log to one WebSocket, in order and at the client's pace."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from turngate.api.streaming.stream import Stream
 from turngate.api.streaming.unread import UNCOUNTED_BYTES
-from turngate.api.websocket.frames import MAX_BATCH_BYTES, array_of, batched
 from turngate.sessions.session import Session
+
+MAX_BATCH_BYTES = 256 * 1024
+"""An array of frames is no larger, so that it stays within the default limit of client libraries."""
 
 
 class SocketWriter:
@@ -41,7 +43,7 @@ class SocketWriter:
                 with stream.unread.writing(sum(map(len, frames)), len(frames[-1])):
                     if self._resumed:
                         await self._resumed.wait()
-                    for data in batched(frames) if self._batch else frames:
+                    for data in _batched(frames) if self._batch else frames:
                         await stream.send({"type": "websocket.send", "text": data.decode()})
                 del frames, data  # An idle socket should not keep its last frames.
 
@@ -50,4 +52,20 @@ class SocketWriter:
             return False
         if len(frames) == 1:
             return self._try_send(frames[0])
-        return self._batch and size + len(frames) < MAX_BATCH_BYTES and self._try_send(array_of(frames))
+        return self._batch and size + len(frames) < MAX_BATCH_BYTES and self._try_send(_array_of(frames))
+
+
+def _array_of(frames: list[bytes]) -> bytes:
+    return b"[%b]" % b",".join(frames)
+
+
+def _batched(frames: list[bytes]) -> Iterator[bytes]:
+    """The frames as few messages: arrays of limited size, and a frame that is larger by itself."""
+    if len(frames) == 1:
+        yield frames[0]
+    elif sum(map(len, frames)) + len(frames) < MAX_BATCH_BYTES:
+        yield _array_of(frames)
+    else:
+        half = len(frames) // 2
+        yield from _batched(frames[:half])
+        yield from _batched(frames[half:])

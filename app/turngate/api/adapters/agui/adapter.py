@@ -16,9 +16,9 @@ from turngate.api.adapters.base import (
     TOO_LARGE,
     Adapter,
     is_trimmed,
-    new_prompts,
     page_declaration,
     read_decision,
+    split_prompts,
 )
 from turngate.api.adapters.request_models import AguiMessage, AguiRun
 from turngate.api.adapters.sse_events import agui_failure
@@ -63,30 +63,24 @@ class AguiAdapter(Adapter):
         self._sent_results = set(self._results)
         self._resume = {entry.interrupt_id: entry for entry in run.resume or ()}
         self.context = "\n".join(f"{entry.description}: {entry.value}" for entry in run.context or ()) or None
-        posted = [
-            message
-            for message in run.messages
-            if message.role in _CHAT_ROLES or (message.role == NOTE_ROLE and turn_id_in(message.id))
-        ]
         self.tools = [
             page_declaration(tool.name, tool.description, tool.parameters, tool.metadata or {})
             for tool in run.tools or ()
         ]
-        first = len(posted)
-        while first and _is_prompt(posted[first - 1]):
-            first -= 1
-        if prompts := new_prompts(posted[first:], content_of):
-            earlier = [message.tool_call_id or message.id for message in posted[:first]]
-            insists = isinstance(run.forwarded_props, dict) and run.forwarded_props.get("regenerate") is True
+        self._read_messages(run)
+
+    def _read_messages(self, run: AguiRun) -> None:
+        posted = list(filter(_is_of_conversation, run.messages))
+        earlier, prompts = split_prompts(posted, _is_prompt, content_of)
+        if prompts:
+            props = run.forwarded_props
+            regenerate = isinstance(props, dict) and props.get("regenerate") is True
             # A run that answers an interrupt belongs to the turn that raised it.
             run_id = None if any(each.status == "resolved" for each in run.resume or ()) else run.run_id
-            self.post = Post(self.name, prompts, earlier, self.context, insists, run_id)
-        # An application chooses the ids of its tool messages, so the id of the call is used for those.
-        for message in reversed(posted):
-            name = message.tool_call_id or message.id
-            if message.role == "user" or turn_id_in(name):
-                self.anchor_id = name
-                break
+            earlier_ids = [message.traceable_id for message in earlier]
+            self.post = Post(self.name, prompts, earlier_ids, self.context, regenerate, run_id)
+        anchors = (each for each in reversed(posted) if each.role == "user" or turn_id_in(each.traceable_id))
+        self.anchor_id = next((message.traceable_id for message in anchors), None)
 
     def posted_output(self, call: LoggedCall) -> ToolOutput | None:
         if (message := self._results.get(call.id)) is None:
@@ -126,14 +120,13 @@ class AguiAdapter(Adapter):
         earlier = [
             message.model_dump(by_alias=True, exclude_none=True)
             for message in self._run.messages
-            if message.role in ("user", NOTE_ROLE)
-            or turn_id_in(message.tool_call_id or message.id) != self._turn_id
+            if message.role in ("user", NOTE_ROLE) or turn_id_in(message.traceable_id) != self._turn_id
         ]
         if self.anchor_id is None or is_trimmed(earlier) or len(encode(earlier)) > HISTORY_BYTES:
             async with self._context.reading():
                 earlier = await history(self._context.session, turn)
         self._emit("MESSAGES_SNAPSHOT", messages=earlier + messages)
-        self._sent_calls = _calls_in(messages)
+        self._sent_calls = {call["id"] for call in _calls_in(messages)}
         self._sent_results = {message.get("toolCallId") for message in messages}
 
     def on_text(self, part: StreamedText) -> None:
@@ -192,11 +185,8 @@ class AguiAdapter(Adapter):
             "cacheWriteInputTokens": used.cache_write_tokens,
         }
         result = {"finishReason": ending.finish_reason or None, "finishDetail": ending.finish_detail or None}
-        self._end(
-            {"type": "success" if ending.stop_reason == "completed" else "cancelled"},
-            usage=[usage],
-            result=result,
-        )
+        outcome = "success" if ending.stop_reason == "completed" else "cancelled"
+        self._end({"type": outcome}, usage=[usage], result=result)
 
     def fail(self, message: str, code: str) -> None:
         self._close_message()
@@ -218,8 +208,7 @@ class AguiAdapter(Adapter):
         }
         return same_text and all(
             call["id"] in posted and posted[call["id"]] in (None, call["function"]["arguments"])
-            for message in messages
-            for call in message.get("toolCalls", ())
+            for call in _calls_in(messages)
         )
 
     def _emit_call(self, call: LoggedCall) -> None:
@@ -241,12 +230,17 @@ class AguiAdapter(Adapter):
         self._emit("RUN_FINISHED", **self._ids, outcome=outcome, **more)
 
 
+def _is_of_conversation(message: AguiMessage) -> bool:
+    """An application's own instructions are not, but the notes that the gateway sent are."""
+    return message.role in _CHAT_ROLES or (message.role == NOTE_ROLE and bool(turn_id_in(message.id)))
+
+
 def _is_prompt(message: AguiMessage) -> bool:
     return message.role == "user" and not (turn_id_in(message.id) and message.id.endswith(STEER))
 
 
-def _calls_in(messages: list[JsonObject]) -> set[str]:
-    return {call["id"] for message in messages for call in message.get("toolCalls", ())}
+def _calls_in(messages: list[JsonObject]) -> list[JsonObject]:
+    return [call for message in messages for call in message.get("toolCalls", ())]
 
 
 def _resumed_output(payload: Any) -> ToolOutput:

@@ -8,9 +8,9 @@ from turngate.api.adapters.base import (
     TOO_LARGE,
     Adapter,
     is_trimmed,
-    new_prompts,
     page_declaration,
     read_decision,
+    split_prompts,
 )
 from turngate.api.adapters.request_models import ChatMessage, ChatPart, ChatRequest
 from turngate.api.adapters.sse_events import DONE, ai_sdk_failure
@@ -32,20 +32,17 @@ class AiSdkAdapter(Adapter):
     def __init__(self, request: ChatRequest | None = None) -> None:
         """With no request it replays a turn."""
         super().__init__()
-        messages = request.messages if request else []
-        answers = [message for message in messages if message.role == "assistant"]
-        parts = answers[-1].parts if answers else []
-        self._posted = {part.tool_call_id: part for part in parts if part.tool_call_id}
         if request:
             self._read(request)
-        if self.post:
-            parts = []
-        # A continuation adds to the message that the client holds, so it skips what that message has.
+        answers = [message for message in request.messages if message.role == "assistant"] if request else []
+        parts = answers[-1].parts if answers else []
+        self._posted = {part.tool_call_id: part for part in parts if part.tool_call_id}
+        # A response that starts no turn adds to the answer that the client holds, and skips what that has.
+        self._held = {} if self.post else self._posted
         self._held_text = {
-            kind: "".join(part.text or "" for part in parts if part.type == kind)
+            kind: "" if self.post else "".join(part.text or "" for part in parts if part.type == kind)
             for kind in ("text", "reasoning")
         }
-        self._held = {part.tool_call_id: part for part in parts if part.tool_call_id}
         self._shown: set[str] = set()
         self._round = -1
         self._in_step = False
@@ -70,12 +67,8 @@ class AiSdkAdapter(Adapter):
                 )
             return
         messages = [message for message in request.messages if not _is_placeholder(message)]
-        first = len(messages)
-        while first and messages[first - 1].role == "user":
-            first -= 1
-        prompts = new_prompts(messages[first:], lambda message: input_parts(message.parts))
-        earlier = [message.id for message in messages[:first]]
-        self.post = Post(self.name, prompts, earlier, self.context, regenerate)
+        earlier, prompts = split_prompts(messages, lambda m: m.role == "user", lambda m: input_parts(m.parts))
+        self.post = Post(self.name, prompts, [message.id for message in earlier], self.context, regenerate)
 
     def output_details(self, call: LoggedCall) -> JsonObject | None:
         part = self._posted[call.id]
@@ -103,12 +96,10 @@ class AiSdkAdapter(Adapter):
         return None if part.approval.approved is None else read_decision("deny", reason=part.approval.reason)
 
     async def start(self, turn: TurnReducer | None) -> None:
+        fields: JsonObject = {"messageId": turn.turn_id} if turn else {}
         if turn and turn.origin:  # The stream has no message for an input, so the answer carries the note.
-            self._emit(
-                "start", messageId=turn.turn_id, messageMetadata={"applicationNote": text_of(turn.input)}
-            )
-        else:
-            self._emit("start", **({"messageId": turn.turn_id} if turn else {}))
+            fields["messageMetadata"] = {"applicationNote": text_of(turn.input)}
+        self._emit("start", **fields)
 
     def on_text(self, part: StreamedText) -> None:
         text, held = part.take(), self._held_text[part.kind]
@@ -165,16 +156,14 @@ class AiSdkAdapter(Adapter):
         if self._step_has_calls:
             self._enter_step(self._round + 1)
             self._open_block("text")
-        if ending and ending.stop_reason == "interrupted":
+        if ending is None:
+            self._end("finish", finishReason="stop")
+        elif ending.stop_reason == "interrupted":
             self._end("abort")
         else:
-            reason = (ending.finish_reason or "other") if ending else "stop"
-            detail = (
-                {"messageMetadata": {"finishDetail": ending.finish_detail}}
-                if ending and ending.finish_detail
-                else {}
-            )
-            self._end("finish", finishReason=reason.replace("_", "-"), **detail)
+            reason, detail = ending.finish_reason or "other", ending.finish_detail
+            metadata = {"messageMetadata": {"finishDetail": detail}} if detail else {}
+            self._end("finish", finishReason=reason.replace("_", "-"), **metadata)
 
     def fail(self, message: str, code: str) -> None:
         self._close_step()

@@ -26,7 +26,7 @@ from turngate.sessions.log.archive import LONG_TURN_FRAMES
 from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.sessions.session import Session
 
-_STEP = {"type": "step-start"}
+_STEP_START = {"type": "step-start"}
 _DENIAL = re.compile(f"tool '[^']*' (?:{NOT_APPROVED_IN_TIME}|{DENIED_BY_USER}(?:: (.*))?)", re.DOTALL)
 """Chat form has only what the model was told."""
 
@@ -36,19 +36,17 @@ async def read_chat(session: Session, before: int | None, limit: int, handed: se
 
     `handed` has the requests that a page was given to run, and that no stream will give again.
     """
-    turns: list[list[JsonObject]] = []
-    size, cursor, running = 0, 0, session.active_turn
-    async for span in session.turn_spans(before):
-        if len(turns) == limit or size >= MAX_MESSAGE_BYTES:
-            break
-        turns.append(
-            await _span_messages(session, span, handed, is_running=bool(running and running.id == span.id))
-        )
-        size, cursor = size + len(encode(turns[-1])), span.first_seq
-    else:
-        cursor = 0
-    messages = [message for turn in reversed(turns) for message in turn]
-    return views.ChatPage(messages, str(cursor) if cursor else None)
+    messages: list[JsonObject] = []
+    turns = size = cursor = 0
+    running = session.active_turn
+    async for span in session.turn_spans(before):  # newest first
+        if turns == limit or size >= MAX_MESSAGE_BYTES:
+            return views.ChatPage(messages, str(cursor) if cursor else None)
+        is_running = bool(running and running.id == span.id)
+        found = await _span_messages(session, span, handed, is_running=is_running)
+        messages[:0] = found
+        turns, size, cursor = turns + 1, size + len(encode(found)), span.first_seq
+    return views.ChatPage(messages, None)
 
 
 async def _span_messages(
@@ -72,7 +70,7 @@ async def _turn_messages(session: Session, turn: TurnReducer, handed: set[str]) 
     parts: list[JsonObject] = []
     for _, round_parts in groupby(turn.parts, lambda part: part.round):
         step = [shown for part in round_parts if (shown := _answer_part(part, waiting))]
-        parts += [_STEP, *step] if step else []
+        parts += [_STEP_START, *step] if step else []
     note, ending = text_of(turn.input) if turn.origin else None, turn.ending
     detail, error = (ending.finish_detail or None, ending.error) if ending else (None, None)
     return found + _answer(turn.turn_id, parts, note, detail, error)
@@ -119,7 +117,7 @@ def _answer(
     if not parts and not metadata:
         return []
     # The SDK's own schema refuses a message without parts.
-    answer: JsonObject = {"id": turn_id, "role": "assistant", "parts": parts or [_STEP]}
+    answer: JsonObject = {"id": turn_id, "role": "assistant", "parts": parts or [_STEP_START]}
     return [answer | {"metadata": metadata} if metadata else answer]
 
 
@@ -134,7 +132,7 @@ async def _from_chat_form(session: Session, messages: list[JsonObject]) -> list[
     for message in messages:
         if message["role"] == "assistant":
             texts = {"reasoning": message.get("reasoning_content"), "text": message["content"]}
-            parts += [_STEP, *(_text_part(kind, text) for kind, text in texts.items() if text)]
+            parts += [_STEP_START, *(_text_part(kind, text) for kind, text in texts.items() if text)]
             calls = {call["id"]: call["function"] for call in message.get("tool_calls", ())}
         elif message["role"] == "tool" and (function := calls.get(message["tool_call_id"])):
             parts.append(_call_part(_inherited_call(session, function, message)))

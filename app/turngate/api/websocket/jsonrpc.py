@@ -1,15 +1,12 @@
 """JSON-RPC 2.0 as a WebSocket carries it. No I/O."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from turngate.protocol import views
-from turngate.protocol.errors import INVALID_REQUEST, METHOD_NOT_FOUND, TurngateError
+from turngate.protocol.errors import INVALID_REQUEST, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode
 
-MAX_BATCH_BYTES = 256 * 1024
-"""An array of frames is no larger, so that it stays within the default limit of client libraries."""
 _MAX_ID_LENGTH = 1024
 
 
@@ -45,10 +42,6 @@ def bad_frame(detail: str, code: int = INVALID_REQUEST) -> TurngateError:
     return error
 
 
-def unknown_method(name: str) -> TurngateError:
-    return bad_frame(f"unknown method '{name[:64]}'", METHOD_NOT_FOUND)
-
-
 def attached(session: views.Session) -> bytes:
     params = {"sessionId": session.id, "session": session}
     return encode({"jsonrpc": "2.0", "method": "session/attached", "params": params})
@@ -62,22 +55,6 @@ def answer(answered_id: Any, outcome: views.View | JsonObject | TurngateError) -
         data["retryAfter"] = math.ceil(outcome.retry_after)
     error = {"code": outcome.code, "message": outcome.detail, "data": data}
     return encode({"jsonrpc": "2.0", "id": answered_id, "error": error})
-
-
-def array_of(frames: list[bytes]) -> bytes:
-    return b"[%b]" % b",".join(frames)
-
-
-def batched(frames: list[bytes]) -> Iterator[bytes]:
-    """The frames as few messages: arrays of limited size, and a frame that is larger by itself."""
-    if len(frames) == 1:
-        yield frames[0]
-    elif sum(map(len, frames)) + len(frames) < MAX_BATCH_BYTES:
-        yield array_of(frames)
-    else:
-        half = len(frames) // 2
-        yield from batched(frames[:half])
-        yield from batched(frames[half:])
 
 
 def _is_request(frame: Any) -> bool:

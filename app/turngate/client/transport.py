@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import ssl
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, get_args
@@ -100,7 +101,9 @@ class Transport:
     def _connections(self) -> httpx.AsyncBaseTransport:
         # Given a transport, httpx reads no proxy variables of its own, but still honours SSL_CERT_FILE.
         self._proxy = proxy_for(str(self.url))
-        return httpx.AsyncHTTPTransport(proxy=self._proxy)
+        # Loading the certificate authorities is slow, so plain HTTP gets a context that trusts none.
+        verify = True if self.url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx.AsyncHTTPTransport(proxy=self._proxy, verify=verify)
 
     def open_socket(self, path: str) -> AbstractAsyncContextManager[Socket]:
         return _ConnectWithoutRedirects(

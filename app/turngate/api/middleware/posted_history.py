@@ -56,6 +56,9 @@ class HistoryTrimmer:
 
     def write(self, chunk: bytes) -> None:
         data, self._carried, at = self._carried + chunk, b"", 0
+        if self._in_string and b'"' not in data and b"\\" not in data:
+            self._append(data)  # It is the middle of a file, where `in` is far quicker than a pattern.
+            at = len(data)
         while at < len(data):
             match = (_STRING if self._in_string else _PLAIN).match(data, at)
             assert match

@@ -103,7 +103,7 @@ async def test_a_tool_gets_typed_arguments_and_its_caller(client, user):
     ],
 )
 async def test_a_failing_tool_answers_with_an_error_and_no_secret(client, how, told):
-    tools = ServerTools(timeout=2 if how == "hang" else 60)
+    tools = ServerTools(timeout=0.1 if how == "hang" else 60)
 
     @tools.tool()
     async def fail():

@@ -5,7 +5,7 @@ from tests.support.gateway import KEY, Gateway, provider_config
 from tests.support.provider import Provider
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def pages():
     with Pages() as pages:
         yield pages

@@ -15,6 +15,7 @@ from tests.support.waiting import until
 from turngate.api import app as application
 from turngate.api.routing import WEBSOCKET
 from turngate.api.websocket.methods import METHODS
+from turngate.protocol.ids import digest
 from turngate.settings import Settings
 
 S = "/v1/sessions/{id}"
@@ -106,19 +107,26 @@ SOCKET_METHODS = {
 
 @pytest.fixture(scope="module")
 def expired(gateway):
-    """A token of ann that has expired."""
+    """An expired token of each row's owner."""
 
     async def mint():
-        minted = await gateway.ok("POST", "/v1/tokens", {"user": "ann", "expiresIn": 1})
-        await until(lambda: time.time() > datetime.fromisoformat(minted["expiresAt"]).timestamp())
-        return minted["token"]
+        tokens = {}
+        for row in (*ROUTES, *SOCKET_METHODS):
+            minted = await gateway.ok("POST", "/v1/tokens", {"user": owner_in(row), "expiresIn": 1})
+            tokens[owner_in(row)] = minted["token"]
+        await until(lambda: time.time() > datetime.fromisoformat(minted["expiresAt"]).timestamp() + 0.001)
+        return tokens
 
     return asyncio.run(mint())
 
 
-async def prepare(gateway, state, caller, expired, user):
-    """A new session in that state, the ids in it, and the caller's credential."""
-    owner = "ann" if caller == "expired" else user
+def owner_in(row):
+    """Each row has a user of its own, whose quotas are unused."""
+    return f"owner-{digest(row)}"
+
+
+async def new_session(gateway, state, owner):
+    """The ids in a new session that is in that state."""
     session_id = (await gateway.create(owner=owner, tools=[{"name": "go", "approval": state == "ask"}]))["id"]
     ids = {"id": session_id}
     if state == "file":
@@ -129,16 +137,20 @@ async def prepare(gateway, state, caller, expired, user):
         await gateway.turn(session_id, "/call go {}", wait=False)
         (request,) = await gateway.pending(session_id)
         ids |= {"turnId": request["turnId"], "requestId": request["requestId"]}
+    return ids
+
+
+async def credential(gateway, caller, owner, session_id, expired):
     match caller:
         case "stranger":
-            return ids, await gateway.token(f"not-{owner}")
+            return await gateway.token(f"not-{owner}")
         case "other session's token":
-            return ids, await gateway.token(owner, sessionId=(await gateway.create(owner=owner))["id"])
+            return await gateway.token(owner, sessionId=(await gateway.create(owner=owner))["id"])
         case "session token":
-            return ids, await gateway.token(owner, sessionId=session_id)
+            return await gateway.token(owner, sessionId=session_id)
         case "owner":
-            return ids, await gateway.token(owner)
-    return ids, {"none": None, "expired": expired, "operator": KEY}[caller]
+            return await gateway.token(owner)
+    return {"none": None, "expired": expired[owner], "operator": KEY}[caller]
 
 
 async def send(gateway, route, ids, body, token):
@@ -164,11 +176,14 @@ async def test_the_tables_lack_no_route_and_no_method(gateway):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-async def test_route(gateway, expired, user, route):
+async def test_route(gateway, expired, route):
     state, body, *statuses = ROUTES[route]
+    owner, ids, before = owner_in(route), None, None
     for caller, status in zip(CALLERS, statuses, strict=True):
-        ids, token = await prepare(gateway, state, caller, expired, user)
-        before = await gateway.get(S.format(**ids))
+        ids = ids or await new_session(gateway, state, owner)
+        token = await credential(gateway, caller, owner, ids["id"], expired)
+        if status >= 400:
+            before = before or await gateway.get(S.format(**ids))
         response = await send(gateway, route, ids, body, token)
         assert response.status_code == status, caller
         if status >= 400:
@@ -181,13 +196,17 @@ async def test_route(gateway, expired, user, route):
         if status == 404:
             unknown = await send(gateway, route, ids | {"id": UNKNOWN}, body, token)
             assert (response.content, response.headers.keys()) == (unknown.content, unknown.headers.keys())
+        if status < 400 and not route.startswith("GET"):  # It may have changed the session.
+            ids = before = None
 
 
 @pytest.mark.parametrize("method", SOCKET_METHODS)
-async def test_socket_method(gateway, expired, user, method):
+async def test_socket_method(gateway, expired, method):
     state, params, *outcomes = SOCKET_METHODS[method]
+    owner, ids = owner_in(method), None
     for caller, expected in zip(CALLERS, outcomes, strict=True):
-        ids, token = await prepare(gateway, state, caller, expired, user)
+        ids = ids or await new_session(gateway, state, owner)
+        token = await credential(gateway, caller, owner, ids["id"], expired)
         more = {"requestId": ids["requestId"]} if method.startswith(("tool/", "permission/")) else {}
         more |= {"beforeTurnId": ids["turnId"]} if method == "session/truncate" else {}
         more |= {"token": token} if method == "auth/refresh" else {}
@@ -201,6 +220,7 @@ async def test_socket_method(gateway, expired, user, method):
                 assert (error.kind, error.code) == (expected, -32003), caller
             else:
                 assert expected == OK, caller
+                ids = None  # The method may have changed the session.
 
 
 async def test_an_event_stream_is_guarded_like_a_page(gateway, token):

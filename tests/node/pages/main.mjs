@@ -1,4 +1,4 @@
-// Pages built on the unchanged libraries, driven by tests/adapters/pages.py: one JSON call a line.
+// Pages built on the unchanged libraries, driven by tests/api/adapters/pages.py: one JSON call a line.
 import { createInterface } from "node:readline";
 import { AguiPage } from "./agui.mjs";
 import { chatPage } from "./chat.mjs";

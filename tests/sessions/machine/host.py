@@ -1,10 +1,12 @@
 """What surrounds the machine in a gateway, with no I/O: a clock, a store in memory, and a runtime."""
 
 import contextlib
+from bisect import bisect_left, bisect_right
 
 import msgspec
 
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import decode
 from turngate.protocol.turn_options import TurnOptions
 from turngate.sessions.log.branches import plan_truncation
 from turngate.sessions.log.resumption import cut_point
@@ -31,14 +33,15 @@ class MemoryStore:
             records.CONFIG: msgspec.json.encode(config),
             records.STATE: msgspec.json.encode(State(0)),
         }
+        self._keys = sorted(self.records)
 
     def commit(self, batch):
         assert batch.first_seq == len(self.frames) + 1, "a batch does not follow the last one"
         self.frames += batch.frames
-        self.records = {
-            key: data for key, data in self.records.items() if not key.startswith(tuple(batch.drop))
-        }
+        for key in {key for prefix in batch.drop for key in self._keys_under(prefix)}:
+            del self.records[key]
         self.records |= batch.records
+        self._keys = sorted(self.records)
 
     async def get(self, _, key):
         return self.records.get(key)
@@ -47,9 +50,13 @@ class MemoryStore:
         return self.frames[after : after + limit]
 
     async def scan(self, _, prefix, *, limit, past=None, reverse=False):
-        keys = sorted((key for key in self.records if key.startswith(prefix)), reverse=reverse)
-        keys = [key for key in keys if past is None or (key < past if reverse else key > past)]
-        return [(key, self.records[key]) for key in keys[:limit]]
+        keys = self._keys_under(prefix)
+        if past is not None:
+            keys = keys[: bisect_left(keys, past)] if reverse else keys[bisect_right(keys, past) :]
+        return [(key, self.records[key]) for key in (keys[::-1] if reverse else keys)[:limit]]
+
+    def _keys_under(self, prefix):
+        return self._keys[bisect_left(self._keys, prefix) : bisect_left(self._keys, prefix + "\x7f")]
 
 
 class Host:
@@ -84,7 +91,7 @@ class Host:
     def commit(self):
         batch = self.machine.log.take(1)
         self._store.commit(batch)
-        self._publish([msgspec.json.decode(frame) for frame in batch.frames])
+        self._publish([decode(frame) for frame in batch.frames])
         while self._replies:
             self._replies.pop(0)()
 

@@ -3,10 +3,8 @@
 Each call that the model makes has its own number in `args.n`, whatever ids it is given on the way.
 """
 
-import json
-
 from tests.support.provider_rules import faults
-from turngate.protocol.jsonio import encode
+from turngate.protocol.jsonio import decode, encode
 
 
 class Witness:
@@ -20,6 +18,7 @@ class Witness:
         self.requests = {}
         """Every request so far, by id."""
         self.open = []
+        self._asked = set()
         self._ended = set()
         self._dropped = set()
         self._runners = {}
@@ -30,6 +29,9 @@ class Witness:
         self._read = set()
         self._round_has_text = False
         self._announced = set()
+        self._checked = []
+        """The last history that was checked. Most of the next one is the same, and is not parsed again."""
+        self._said, self._results = [], []
 
     def publish(self, frames):
         for frame in frames:
@@ -76,31 +78,38 @@ class Witness:
 
     def model_reads(self, history):
         self.check_history(history)
-        self._read |= {message["content"] for message in history if message["role"] == "user"}
+        self._read.update(self._said)
 
     def check_history(self, history):
-        assert not list(faults("/v1/chat/completions", {"messages": history})), (
-            "a call does not have one result"
-        )
-        said = [message["content"] for message in history if message["role"] == "user"]
-        assert len(said) == len(set(said)), "the model is told an input or a steer twice"
-        assert self._dropped.isdisjoint(said), "the model is told a dropped input"
-        numbers = {}
-        for message in history:
-            for call in message.get("tool_calls", ()):
-                if call["function"]["name"] not in ("delegate", "shell"):
-                    numbers[call["id"]] = json.loads(call["function"]["arguments"])["n"]
-            if number := numbers.pop(message.get("tool_call_id"), None):
-                self._check_result(number, message["content"])
+        if history[: len(self._checked)] != self._checked:
+            self._checked, self._said, self._results = [], [], []
+        self._add_messages(history[len(self._checked) :])
+        assert len(self._said) == len(set(self._said)), "the model is told an input or a steer twice"
+        assert self._dropped.isdisjoint(self._said), "the model is told a dropped input"
+        for number, result in self._results:
+            self._check_result(number, result)
 
     def check_edits(self, history):
         """A stored history has each call as it was last edited."""
         for call in (call for message in history for call in message.get("tool_calls", ())):
-            args = json.loads(call["function"]["arguments"])
+            args = decode(call["function"]["arguments"])
             assert args == self._edits.get(args["n"], args), "the history has an unedited call"
 
     def check_settled(self):
         assert not self.turns, "a turn has no ending"
+
+    def _add_messages(self, messages):
+        broken_rules = list(faults("/v1/chat/completions", {"messages": messages}))
+        assert not broken_rules, "a call does not have one result"
+        self._checked += messages
+        self._said += [message["content"] for message in messages if message["role"] == "user"]
+        numbers = {}
+        for message in messages:
+            for call in message.get("tool_calls", ()):
+                if call["function"]["name"] not in ("delegate", "shell"):
+                    numbers[call["id"]] = decode(call["function"]["arguments"])["n"]
+            if number := numbers.pop(message.get("tool_call_id"), None):
+                self._results.append((number, message["content"]))
 
     def _check_result(self, number, result):
         if number in self._runners:
@@ -127,9 +136,8 @@ class Witness:
         number = request["args"]["n"]
         assert request["args"] == self._edits.get(number, {"n": number}), "an unedited call is offered"
         assert number in self._announced, "a call is missing from the transcript"
-        asked = (request["type"], number)
-        earlier = [(other["type"], other["args"]["n"]) for other in self.requests.values()]
-        assert asked not in earlier, "a call is offered twice"
+        assert (request["type"], number) not in self._asked, "a call is offered twice"
+        self._asked.add((request["type"], number))
         self.requests[request["request_id"]] = request
         self.open.append(request["request_id"])
 

@@ -48,6 +48,7 @@ COMMAND = [sys.executable, "-m", "turngate"]
 OPERATOR = object()
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the CA bundle would cost more than a request
 _INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "PYTHONPATH")
+_CLOCK_AHEAD = "import time; time.time = lambda real=time.time: real() + {}\n"
 
 
 def provider_config(provider, api="openai"):
@@ -75,6 +76,9 @@ class Gateway:
         self.process = None
         self._terminal = os.openpty() if terminal else None
         """With `terminal`, stdout is one, and `link` is the console's address with its sign-in code."""
+        if self.config.get("limits", {}).get("tokens_per_day"):
+            # The count starts again at midnight UTC, so this gateway's day begins now.
+            prelude = _CLOCK_AHEAD.format(86400 - time.time() % 86400) + (prelude or "")
         if prelude:  # Python source, for the forked process to run first
             self.prepare = partial(exec, prelude, {})
 

@@ -1,6 +1,6 @@
 """Nothing waits for ever."""
 
-import pytest
+import asyncio
 
 from tests.support.chat import ONE_TURN_AT_A_TIME
 from tests.support.provider import Call, Gate
@@ -8,28 +8,29 @@ from tests.support.provider import Call, Gate
 LIMITS = {"tool_timeout": 5, "permission_timeout": 0.2}
 
 
-@pytest.mark.parametrize(
-    ("tool", "claimed", "outcome", "told"),
-    [
-        ("click", False, "timeout", "timed out"),
-        ("look", True, "timeout", "timed out"),
-        ("click", True, "unknown", "may have run"),
-    ],
-)
-async def test_a_call_that_times_out_has_one_result(chat, provider, tool, claimed, outcome, told):
-    tab = await chat.tab()
-    provider.reply(Call(tool))
-    await chat.start("go")
-    named = {"requestId": (await tab.next("item/tool_request"))["event"]["request_id"], "claimKey": "k"}
-    if claimed:
-        await tab.call("tool/claim", **named)
-    assert (await tab.next("request/resolved"))["outcome"] == outcome
-    assert (await tab.next("turn/completed"))["stopReason"] == "completed"
-    assert (await chat.refused("tool/respond", **named, content="late")).kind == "not_pending"
+async def test_a_call_that_times_out_has_one_result(gateway, new_chat, provider):
+    async def times_out(name, tool, *, claimed, outcome, told):
+        chat = await new_chat(gateway)
+        tab = await chat.tab()
+        provider.reply(Call(tool), when=name)
+        await chat.start(name)
+        named = {"requestId": (await tab.next("item/tool_request"))["event"]["request_id"], "claimKey": "k"}
+        if claimed:
+            await tab.call("tool/claim", **named)
+        assert (await tab.next("request/resolved"))["outcome"] == outcome
+        assert (await tab.next("turn/completed"))["stopReason"] == "completed"
+        assert (await chat.refused("tool/respond", **named, content="late")).kind == "not_pending"
 
-    await chat.say("again")
-    (result,) = provider.requests[-1].texts("tool")
-    assert result.startswith("ERROR") and told in result
+        await chat.say("again")
+        (request,) = (each for each in provider.requests if each.texts("user") == [name, "again"])
+        (result,) = request.texts("tool")
+        assert result.startswith("ERROR") and told in result
+
+    await asyncio.gather(  # The three wait out the timeout together.
+        times_out("nobody claims it", "click", claimed=False, outcome="timeout", told="timed out"),
+        times_out("a claimed read", "look", claimed=True, outcome="timeout", told="timed out"),
+        times_out("a claimed action", "click", claimed=True, outcome="unknown", told="may have run"),
+    )
 
 
 async def test_a_permission_that_times_out_is_a_denial(chat, provider):

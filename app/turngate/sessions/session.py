@@ -3,11 +3,11 @@
 from turngate.sessions.commands.calls import CallCommands
 from turngate.sessions.commands.feedback import FeedbackCommands
 from turngate.sessions.commands.pages import PageCommands
-from turngate.sessions.commands.posted_messages import PostedMessages
-from turngate.sessions.commands.scheduled_turns import ScheduledTurns
+from turngate.sessions.commands.posted_messages import PostCommands
+from turngate.sessions.commands.scheduled_turns import ScheduleCommands
 
 
-class Session(ScheduledTurns, PostedMessages, CallCommands, FeedbackCommands, PageCommands):
+class Session(ScheduleCommands, PostCommands, CallCommands, FeedbackCommands, PageCommands):
     """Other packages use its methods, `id` and `config`. The other attributes belong to this package.
 
     The methods are in `lifecycle.py`, and grouped by job in `commands/`.

@@ -60,7 +60,7 @@ PaceReads = Callable[[], AbstractAsyncContextManager[None]]
 """Surrounds reads of the log, so that they count against the user's share of the event loop."""
 
 
-class PostedMessages(TurnCommands):
+class PostCommands(TurnCommands):
     async def turn_of_message(self, message_id: str) -> str | None:
         """The turn that a message belongs to, though it may have been dropped."""
         # An edited message keeps its id, which may name the turn that the edit replaced.

@@ -11,7 +11,7 @@ MAX_POSTPONEMENT = 60
 """A due turn waits for a quota that frees up within this many seconds. Any other quota ends the turn."""
 
 
-class ScheduledTurns(TurnCommands):
+class ScheduleCommands(TurnCommands):
     async def start_due_turn(self) -> bool:
         """Returns whether a turn was accepted. If this raises, the turn is still scheduled."""
         async with self.input_lock:

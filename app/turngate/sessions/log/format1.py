@@ -5,19 +5,19 @@ import msgspec
 from turngate.sessions.machine.records import State
 
 
-class _Turn(msgspec.Struct):
+class _Format1Turn(msgspec.Struct):
     unread_steers: list[str] = []
 
 
-class _State(msgspec.Struct):
-    turns: list[_Turn]
+class _Format1State(msgspec.Struct):
+    turns: list[_Format1Turn]
 
 
 def upgrade_state(state: State, data: bytes) -> None:
     """Format 1 kept the open calls inside the state, with no numbers, and steers inside the active turn."""
     for number, call in enumerate(state.calls):
         call.number = number
-    state.unread_steers |= enumerate(msgspec.json.decode(data, type=_State).turns[0].unread_steers)
+    state.unread_steers |= enumerate(msgspec.json.decode(data, type=_Format1State).turns[0].unread_steers)
 
 
 def upgrade_receipt(data: bytes) -> bytes:

@@ -1,7 +1,8 @@
 """A session's turns, as a state machine with no I/O.
 
 Each method changes the state and appends events and effects to the outbox in one step, so every commit is
-consistent. The caller then runs the effects. How a turn ends is in `endings.py`.
+consistent. The caller then runs the effects. How a turn ends is in `endings.py`, and changes to the
+whole conversation are in `conversation.py`.
 """
 
 from typing import Any
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from turngate.drivers.base import Capabilities
 from turngate.protocol import log_events
-from turngate.protocol.conversation.parts import Content, preview_of, preview_of_first_input, text_of
+from turngate.protocol.conversation.parts import Content, preview_of, text_of
 from turngate.protocol.conversation.tagged_text import escape_note_tags
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import new_id
@@ -20,14 +21,15 @@ from turngate.protocol.models.token_estimate import estimate_tokens
 from turngate.protocol.tools import Answer
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
-from turngate.sessions.machine.endings import INTERRUPTED, Attempt, TurnEndings
+from turngate.sessions.machine.conversation import ConversationChanges
+from turngate.sessions.machine.endings import INTERRUPTED, Attempt
 from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
-from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit, Truncation
+from turngate.sessions.machine.turn_records import HistoryEdit
 
 MAX_UNREAD_STEERS = 32
 
 
-class SessionMachine(TurnEndings):
+class SessionMachine(ConversationChanges):
     @property
     def portable(self) -> bool:
         """Whether nothing would be lost if the session left this gateway and its runtime now."""
@@ -39,10 +41,6 @@ class SessionMachine(TurnEndings):
         # A subagent's work exists only in the process until the main agent has read its report.
         streams = turn.can_continue_answer and not turn.subagent_runs and not self.log.config.ephemeral
         return self._can_resume(turn) and not turn.subagents and (streams or bool(self.calls.open()))
-
-    def require_idle(self) -> None:
-        if self.state.turns:
-            raise TurngateError("turn_active", "this session has an active turn; retry after turn/completed")
 
     # From clients
 
@@ -94,43 +92,6 @@ class SessionMachine(TurnEndings):
             self._emit(effects.SendSteer(text))
         return turn
 
-    def reset(self) -> None:
-        self.require_idle()
-        self._forget_history()
-        self.state.recap_from = None
-        self.calls.keep_grants([])
-        for prefix in (records.ORDER, records.TRUNCATION, records.DROPPED, records.REMOVED):
-            self.log.drop(prefix)
-        self.state.preview = ""
-        self.log.event(log_events.SessionReset())
-        self.log.touch()
-
-    def truncate(self, dropped: Truncation) -> None:
-        """Take turns out of the conversation. The next turn restores the runtime from what is left."""
-        self.require_idle()
-        log, state = self.log, self.state
-        log.event(log_events.SessionTruncated(before_turn_id=dropped.before_turn_id))
-        log.touch()
-        if not dropped.turns:
-            return
-        log.put(records.numbered(records.TRUNCATION, log.seq), replace(dropped, edits=[], seq=log.seq))
-        state.last_turn_failed = dropped.last_turn_failed
-        if not dropped.keeps_turns:
-            state.preview = ""
-        for turn in dropped.turns:
-            log.drop(records.numbered(records.ORDER, turn.first_seq), turn)
-        if dropped.inherited and dropped.inherited.message_count:
-            log.put(records.numbered(records.ORDER, 1), dropped.inherited)
-        for index, edit in enumerate(dropped.edits):
-            log.drop(records.numbered(records.HISTORY, dropped.kept_edits + index), edit)
-            log.put(records.numbered(records.numbered(records.DROPPED, log.seq), index), edit)
-        if state.memory == "history" and dropped.kept_edits:
-            state.history_edits, state.history_base = dropped.kept_edits, dropped.history_base
-        else:
-            self._forget_history()
-            state.recap_from = 1 if dropped.keeps_turns else None
-        self._emit(effects.DropRuntime())
-
     def delete(self) -> None:
         self.state.deleted = True
         self.schedule.end_all(INTERRUPTED)
@@ -170,38 +131,12 @@ class SessionMachine(TurnEndings):
         if changed:
             self.log.event(log_events.SessionUpdated(**changed))
 
-    def inherit(self, event: log_events.SessionImported) -> None:
-        """Begin a new session with an earlier conversation. The model gets a recap, or `inherit_history`."""
-        self.log.event(event)
-        self.state.preview = preview_of_first_input(event.messages)
-        if event.messages:
-            self.log.put(records.numbered(records.ORDER, 1), EndedTurn("", 1, 1, 1, Ending("completed")))
-            self.state.recap_from = 1
-
-    def inherit_history(self, edit: HistoryEdit) -> None:
-        self.state.memory, self.state.recap_from = "history", None
-        self.log.edit_history(edit)
-
     def set_own_tools(self, specs: list[JsonObject]) -> None:
         """Note the tools that the runtime has added to the session's, such as those for subagents."""
         if specs != self.log.config.own_tools:
             self.log.config.own_tools = specs
             if self.state.turns:  # Otherwise the session is new, and is about to be stored.
                 self.log.save_config()
-
-    def reopened(self, *, exact: bool, resume: str | None) -> None:
-        """The session is in a new process: with its `exact` history, or else with none."""
-        state = self.state
-        if not exact and state.memory != "none":
-            self._forget_history()
-            state.recap_from = 1
-        if state.memory != "none" or state.recap_from is not None:
-            self.log.event(
-                log_events.SessionRestored(fidelity="exact" if state.recap_from is None else "recap")
-            )
-        if resume != state.resume:
-            state.resume = resume
-            self.log.save_state()
 
     def attach(
         self, capabilities: Capabilities, content: Content | None, options: TurnOptions = NO_OPTIONS
@@ -317,9 +252,3 @@ class SessionMachine(TurnEndings):
             self.stop(turn, Ending("error", f"the turn ran past turn_timeout ({limit:g} seconds)"))
         else:
             self.calls.tick()
-
-    def _forget_history(self) -> None:
-        state = self.state
-        state.memory, state.history_edits, state.history_base, state.context_tokens = "none", 0, 0, 0
-        state.context_in_input = False
-        self.log.drop(records.HISTORY)

@@ -26,7 +26,7 @@ class Limits(Section):
     turn_timeout: Duration = Field(3600, description="How long a turn may run")
     steps_per_turn: Count = Field(50, description="The most model requests in a turn, subagents' included")
     resume_attempts: Count = Field(
-        3, description="A turn that is resumed this often in a row, and gets no further, ends with an error"
+        3, description="A turn that is resumed this many times in a row without progress ends with an error"
     )
     rpc_timeout: Duration = Field(
         20, description="A runtime process that leaves a request unanswered for this long is replaced"
@@ -59,8 +59,8 @@ class Limits(Section):
     sandbox_memory_bytes: Count = Field(
         2 * 1024**3, description="A [sandbox](../guides/sandbox.md) whose processes use more memory is killed"
     )
-    sandbox_processes: Count = Field(1024, description="So is one with more processes and threads")
-    sandbox_disk_bytes: Count = Field(1024**3, description="So is one whose files take more bytes")
+    sandbox_processes: Count = Field(1024, description="A sandbox with more processes and threads is killed")
+    sandbox_disk_bytes: Count = Field(1024**3, description="A sandbox whose files take more bytes is killed")
     webhook_timeout: Duration = Field(15, description="How long a webhook's receiver may take to answer")
     webhook_attempts: Count = Field(
         40, description="How many times a webhook is tried before it is dropped. Forty take about a day"

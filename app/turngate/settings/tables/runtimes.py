@@ -43,7 +43,7 @@ class RuntimeSettings(Section):
         description="Run it in [a sandbox](../guides/sandbox.md). Unset, `acp` and `builtins` turn it on",
     )
     mounts: Annotated[list[Folder], Listed] = Field(
-        [], description="Folders that its sandbox may read, from the configuration file's folder"
+        [], description="Folders that its sandbox may read, relative to the configuration file"
     )
     trusted_users: bool = Field(
         False, description="Let users, too, use a runtime that has `builtins` and no sandbox"
@@ -53,7 +53,7 @@ class RuntimeSettings(Section):
     )
     home: Folder | None = Field(
         None,
-        description="For `acp`: a folder to copy into the agent's home, from the configuration file's folder",
+        description="For `acp`: a folder to copy into the agent's home, relative to the configuration file",
     )
     reasoning_effort: OptionalText = Field(
         None, description="How hard the model thinks, such as `low` or `high`. Only for Oda"
@@ -68,8 +68,8 @@ class RuntimeSettings(Section):
     )
     folder: Folder | None = Field(
         None,
-        description="For `python`: where the agent runs and its module is found, from the configuration "
-        "file's folder. Unset, it is that folder",
+        description="For `python`: where the agent runs and its module is found, relative to the "
+        "configuration file. Unset, it is that file's folder",
     )
     env: Environment = Field(
         {},

@@ -20,7 +20,8 @@ from turngate.protocol.conversation.content import check_caller_content
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject, decode, encode
 from turngate.protocol.limits import MAX_REASON_LENGTH
-from turngate.sessions.machine.records import Config, TurnInput
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import TurnInput
 
 logger = logging.getLogger(__name__)
 

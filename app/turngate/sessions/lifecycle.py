@@ -16,7 +16,8 @@ from turngate.sessions.log.archive import Archive
 from turngate.sessions.log.feed import Feed
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import effects
-from turngate.sessions.machine.records import Config, Ending, OpenTurn, State
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import Ending, OpenTurn, State
 from turngate.sessions.machine.turns import SessionMachine
 from turngate.sessions.resources import SharedResources, StoredRequest
 from turngate.sessions.runtime.client import RuntimeClient

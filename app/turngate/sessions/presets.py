@@ -16,7 +16,8 @@ from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.template import fill_template
 from turngate.protocol.tools import Tool, check_tools
 from turngate.protocol.utils.clock import utc_date
-from turngate.sessions.machine.records import Config, State
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import State
 from turngate.sessions.toolsets import ToolContext, Toolset, ToolsetSupplier
 from turngate.settings import Catalog, Preset, Settings
 

@@ -18,9 +18,10 @@ from turngate.sessions.log.gaps import add_gap
 from turngate.sessions.log.one_batch import commit_one
 from turngate.sessions.log.stored_session import SESSION_KEYS, decode_session, report_damage
 from turngate.sessions.machine import choices
+from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.model_choices import check_models
 from turngate.sessions.machine.outbox import CREATION_TAG
-from turngate.sessions.machine.records import Config, State
+from turngate.sessions.machine.records import State
 from turngate.sessions.resources import SharedResources
 from turngate.sessions.session import Session
 from turngate.store.base import Batch, DamagedError, OwnedElsewhereError

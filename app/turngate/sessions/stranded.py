@@ -13,7 +13,8 @@ from turngate.protocol.ids import digest
 from turngate.protocol.jsonio import encode
 from turngate.sessions.log.archive import decode_record
 from turngate.sessions.log.format1_config import upgrade_config
-from turngate.sessions.machine.records import CONFIG, Config
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import CONFIG
 from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Settings
 from turngate.store.base import Batch, DamagedError, OwnedElsewhereError

@@ -10,7 +10,8 @@ from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_TOOLS, MAX_TOOLS_BYTES
 from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.views import ServerRequest
-from turngate.sessions.machine.records import Call, Config
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import Call
 from turngate.settings import Preset
 
 logger = logging.getLogger(__name__)

@@ -3,8 +3,9 @@
 import msgspec
 
 from turngate.protocol import views
+from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Call, Config, OpenTurn, ScheduledTurn, State
+from turngate.sessions.machine.records import Call, OpenTurn, ScheduledTurn, State
 from turngate.sessions.machine.tools.approvals import allowed_tools
 from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.store.base import UsageRow

@@ -12,7 +12,8 @@ from tests.sessions.machine.witness import Witness
 from turngate.drivers.base import Capabilities
 from turngate.protocol.log_events import RequestAnswer
 from turngate.protocol.tools import Answer, Tool
-from turngate.sessions.machine.records import Config, TurnInput
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import TurnInput
 from turngate.settings import Limits
 
 LIMITS = Limits(claim_grace=10, tool_timeout=100, permission_timeout=100, turn_timeout=500, steps_per_turn=6)

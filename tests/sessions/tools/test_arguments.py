@@ -10,7 +10,7 @@ from tests.support.chat import Problem
 from tests.support.provider import Call
 from turngate.protocol.schema.json_schema import check
 from turngate.protocol.tools import Tool, check_tools
-from turngate.sessions.machine.records import Config
+from turngate.sessions.machine.config import Config
 from turngate.sessions.views import tools_view
 
 COUNT = {"$defs": {"n": {"type": "integer"}}, "properties": {"n": {"$ref": "#/$defs/n"}}}

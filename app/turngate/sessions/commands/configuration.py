@@ -15,8 +15,8 @@ from turngate.protocol.tools import Tool, check_tools
 from turngate.sessions.commands.queries import SessionQueries
 from turngate.sessions.commands.turns import encode_for_frame
 from turngate.sessions.machine import choices, records
+from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.model_choices import check_models
-from turngate.sessions.machine.records import Config
 from turngate.sessions.runtime.loaded_session import LoadedSession
 from turngate.sessions.views import tools_view
 

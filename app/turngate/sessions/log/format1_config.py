@@ -9,7 +9,7 @@ import contextlib
 
 from turngate.protocol.tools import check_tools
 from turngate.sessions.idempotency import request_digest
-from turngate.sessions.machine.records import Choices, Config
+from turngate.sessions.machine.config import Choices, Config
 from turngate.sessions.presets import Presets
 from turngate.settings import Preset
 from turngate.store.base import StoreError

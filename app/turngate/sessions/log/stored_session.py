@@ -7,8 +7,9 @@ from turngate.sessions.log import format1
 from turngate.sessions.log.archive import Archive, decode_record
 from turngate.sessions.log.gaps import NO_GAPS, Gaps
 from turngate.sessions.machine import records
+from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.open_records import add_open_records
-from turngate.sessions.machine.records import Config, State
+from turngate.sessions.machine.records import State
 from turngate.store.base import DamagedError, Snapshot
 from turngate.store.interfaces import Store
 

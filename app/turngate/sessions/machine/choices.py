@@ -16,7 +16,7 @@ from turngate.protocol.jsonio import JsonObject, encode
 from turngate.protocol.limits import MAX_METADATA_BYTES
 from turngate.protocol.models.settings import ModelSettings
 from turngate.protocol.tools import Tool, check_tools
-from turngate.sessions.machine.records import Choices, Config
+from turngate.sessions.machine.config import Choices, Config
 from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Preset, Settings
 

@@ -7,7 +7,8 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.models.settings import ModelSettings, NamedTool
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine.choices import require
-from turngate.sessions.machine.records import Config, State, TurnInput
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import State, TurnInput
 from turngate.settings import Catalog
 
 

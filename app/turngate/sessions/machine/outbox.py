@@ -14,9 +14,10 @@ from turngate.protocol.log_events import LogEvent, TurnCompleted
 from turngate.protocol.usage import Usage
 from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine import records
+from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.effects import Effect
 from turngate.sessions.machine.open_records import StateWriter
-from turngate.sessions.machine.records import Call, Config, State
+from turngate.sessions.machine.records import Call, State
 from turngate.sessions.machine.turn_records import EndedTurn, HistoryEdit
 from turngate.store.base import Batch, SessionSummary, UsageRow
 

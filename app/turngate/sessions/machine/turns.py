@@ -21,9 +21,10 @@ from turngate.protocol.models.token_estimate import estimate_tokens
 from turngate.protocol.tools import Answer
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.sessions.machine import effects, records
+from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.conversation import ConversationChanges
 from turngate.sessions.machine.endings import INTERRUPTED, Attempt
-from turngate.sessions.machine.records import Config, Ending, OpenTurn, TurnInput
+from turngate.sessions.machine.records import Ending, OpenTurn, TurnInput
 from turngate.sessions.machine.turn_records import HistoryEdit
 
 MAX_UNREAD_STEERS = 32

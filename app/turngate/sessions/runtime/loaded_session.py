@@ -11,8 +11,8 @@ from turngate.protocol.conversation.parts import TextPart, as_parts
 from turngate.protocol.tools import Tool
 from turngate.sessions.files.content import FileExpander
 from turngate.sessions.machine import effects
+from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.listener import RuntimeListener
-from turngate.sessions.machine.records import Config
 from turngate.sessions.resources import SharedResources
 from turngate.store.base import StoreError
 

@@ -9,7 +9,8 @@ from opentelemetry.context import get_current
 from turngate.drivers.base import DELTA_TAGS
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import TurnCompleted
-from turngate.sessions.machine.records import Config, OpenTurn
+from turngate.sessions.machine.config import Config
+from turngate.sessions.machine.records import OpenTurn
 from turngate.sessions.tracing import conventions
 from turngate.sessions.tracing.agent_spans import AgentSpans
 from turngate.sessions.tracing.tracer import W3C, Tracer, end, traceparent_of

@@ -10,7 +10,7 @@ from turngate.protocol.jsonio import encode
 from turngate.protocol.limits import MAX_TOOLS, MAX_TOOLS_BYTES
 from turngate.protocol.schema.json_schema import is_quickly_valid
 from turngate.protocol.tools import Tool
-from turngate.sessions.machine.records import Config, PageTools
+from turngate.sessions.machine.config import Config, PageTools
 
 
 @dataclass(frozen=True)

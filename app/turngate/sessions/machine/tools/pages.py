@@ -13,8 +13,9 @@ from turngate.protocol.jsonio import JsonObject, decode
 from turngate.protocol.limits import MAX_TOOLS
 from turngate.protocol.log_events import ToolReleased
 from turngate.protocol.tools import Answer, Tool
+from turngate.sessions.machine.config import Config, PageTools
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Call, Config, OpenTurn, PageTools, RequestKind
+from turngate.sessions.machine.records import Call, OpenTurn, RequestKind
 from turngate.sessions.machine.tools.page_offers import Page, choose_offers, fields_of, same_fields
 from turngate.sessions.machine.tools.requests import Requests
 from turngate.settings import Limits

@@ -45,4 +45,4 @@ async def test_terms_that_were_read_before_a_delete_are_not_written_after_it(sto
     unindexed = await store.search.unindexed("s")
     await store.sessions.delete("s")
     await store.search.add(unindexed, False, list(TERMS))
-    assert await store.search._fetch("SELECT terms FROM search_terms") == []
+    assert await store._sql.fetch("SELECT terms FROM search_terms") == []

@@ -63,6 +63,6 @@ async def test_any_range_sums_exactly_before_and_after_a_user_is_erased(store):
         for row in ledger
     ]
     assert [row for _, row in await store.usage.ledger(None, 0, 1000)] == erased
-    assert await store.usage._fetch("SELECT key FROM usage_sums WHERE entries = 0") == []
+    assert await store._sql.fetch("SELECT key FROM usage_sums WHERE entries = 0") == []
     for since, until in ranges[:3]:
         await check(store, erased, since, until)

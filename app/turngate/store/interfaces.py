@@ -13,6 +13,7 @@ from turngate.store.queries import StoredSettings, TokenStore, UsageStore
 from turngate.store.scan import Records
 from turngate.store.search_terms import SearchTerms
 from turngate.store.session_index import SessionIndex
+from turngate.store.sql import Sql
 from turngate.store.users import UserStore
 from turngate.store.webhooks import WebhookQueue
 
@@ -134,19 +135,22 @@ class Store(ABC):
     """One database, with an attribute for each job."""
 
     sessions: SessionStore
-    index: SessionIndex
-    search: SearchTerms
-    users: UserStore
-    webhooks: WebhookQueue
     nodes: Nodes
     quotas: QuotaStore
-    usage: UsageStore
-    tokens: TokenStore
-    settings: StoredSettings
     shared: bool = False
     """Whether other nodes use it too."""
     restored_at: int = 0
     """When the store was last restored from a backup, in microseconds since the epoch. 0 if it never was."""
+
+    def __init__(self, sql: Sql, search: SearchTerms) -> None:
+        self._sql = sql
+        self.search = search
+        self.index = SessionIndex(sql, search)
+        self.users = UserStore(sql)
+        self.webhooks = WebhookQueue(sql)
+        self.usage = UsageStore(sql)
+        self.tokens = TokenStore(sql)
+        self.settings = StoredSettings(sql)
 
     @abstractmethod
     async def open(self) -> None:

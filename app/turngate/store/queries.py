@@ -1,13 +1,15 @@
-"""The questions that are put to SQLite and PostgreSQL in the same SQL."""
+"""Usage, settings and tokens, in SQL that SQLite and PostgreSQL share."""
 
+import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.ids import digest
 from turngate.store import rows
 from turngate.store.base import OwnerUsage, Revocation, UsageRow
-from turngate.store.sql import Parameters, RunSql
+from turngate.store.sql import Parameters, Sql
 from turngate.store.usage_summary import UsageSum, summarize
 
 USERS_PER_QUERY = 200
@@ -28,33 +30,34 @@ REVOKE = """
 
 
 def revocation_key(user: str) -> str:
-    """It outlasts an erasure, so it is a digest. No name has a tab in it."""
+    """A digest, because the row outlasts the user's erasure. The tab keeps it from matching any name."""
     return f"\t{digest('revoked', user)}"
 
 
-async def restored_at(fetch: RunSql) -> int:
-    return int((await fetch("SELECT value FROM settings WHERE name = 'restored_at'"))[0][0])
+async def restored_at(sql: Sql) -> int:
+    (value,) = await sql.column("SELECT value FROM settings WHERE name = 'restored_at'")
+    return int(value)
 
 
+@dataclass
 class UsageStore:
     """Reads what owners have used, for quotas and billing. Commits write it."""
 
-    def __init__(self, fetch: RunSql, fetch_synced: RunSql) -> None:
-        self._fetch = fetch
-        self._fetch_synced = fetch_synced
+    _sql: Sql
 
     async def totals(self, owner: str, since: float) -> OwnerUsage:
-        hour = rows.first_whole_hour(since)
-        (row,) = await self._fetch(_TOTALS, owner, hour, since, hour * rows.HOUR)
+        # Whole hours come from `hourly_tokens`, and the time before the first of them from the ledger.
+        hour = math.ceil(since / rows.HOUR)
+        (row,) = await self._sql.fetch(_TOTALS, owner, hour, since, hour * rows.HOUR)
         sessions, open_sessions, size, *tokens = (int(value or 0) for value in row)
         return OwnerUsage(sessions, open_sessions, size, sum(tokens))
 
     async def summary(self, group_by: str, since: float, until: float) -> dict[str | None, UsageSum]:
-        return await summarize(self._fetch, group_by, since, until)
+        return await summarize(self._sql.fetch, group_by, since, until)
 
     async def ledger(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
         """Ledger rows with their positions, past position `after`. A row never appears behind a later one."""
-        if 0 < after <= await restored_at(self._fetch) and not await self._fetch(_IN_LEDGER, after):
+        if 0 < after <= await restored_at(self._sql) and not await self._sql.fetch(_IN_LEDGER, after):
             raise TurngateError(
                 "bad_cursor", "cursor: a restore lost that entry; read the ledger from its start"
             )
@@ -65,39 +68,38 @@ class UsageStore:
             f" {'' if owner is None else f'AND owner = {values.mark(owner)}'}"
             f" ORDER BY position LIMIT {values.mark(limit)}"
         )
-        return [(row[0], rows.to_usage(row[1:])) for row in await self._fetch_synced(query, *values)]
+        return [(row[0], rows.to_usage(row[1:])) for row in await self._sql.fetch_synced(query, *values)]
 
 
+@dataclass
 class StoredSettings:
     """Named values that are the same on every node."""
 
-    def __init__(self, fetch: RunSql, write: RunSql) -> None:
-        self._fetch = fetch
-        self._write = write
+    _sql: Sql
 
     async def get(self, name: str) -> bytes | None:
-        found = await self._fetch("SELECT value FROM settings WHERE name = $1", name)
-        return bytes(found[0][0]) if found else None
+        found = await self._sql.column("SELECT value FROM settings WHERE name = $1", name)
+        return bytes(found[0]) if found else None
 
     async def add(self, name: str, value: bytes) -> None:
         """A name that has a value keeps it."""
-        await self._write("INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING", name, value)
+        await self._sql.write("INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING", name, value)
 
     async def put(self, name: str, value: bytes) -> None:
         query = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-        await self._write(query, name, value)
+        await self._sql.write(query, name, value)
 
 
+@dataclass
 class TokenStore:
     """The secret that signs tokens, and whose tokens have been revoked."""
 
-    def __init__(self, fetch: RunSql, write: RunSql) -> None:
-        self._fetch = fetch
-        self._write = write
+    _sql: Sql
 
     async def secret(self) -> bytes:
         """32 random bytes, the same on every node."""
-        return bytes((await self._fetch("SELECT value FROM settings WHERE name = 'secret'"))[0][0])
+        (secret,) = await self._sql.column("SELECT value FROM settings WHERE name = 'secret'")
+        return bytes(secret)
 
     async def revocations(self, users: Sequence[str]) -> dict[str, Revocation]:
         """Users whose tokens were never revoked are left out."""
@@ -107,7 +109,7 @@ class TokenStore:
             values = Parameters()
             marks = values.mark(*keys, *keys.values())
             query = f"SELECT owner, generation, at FROM revocations WHERE owner IN ({marks})"
-            stored = {row[0]: Revocation(*row[1:]) for row in await self._fetch(query, *values)}
+            stored = {row[0]: Revocation(*row[1:]) for row in await self._sql.fetch(query, *values)}
             for user, key in keys.items():
                 if revoked := stored.get(key) or stored.get(user):
                     found[user] = revoked
@@ -115,4 +117,4 @@ class TokenStore:
 
     async def revoke(self, user: str) -> None:
         """Raise the user's generation, and record the time."""
-        await self._write(REVOKE.format(more=""), user, time.time(), revocation_key(user))
+        await self._sql.write(REVOKE.format(more=""), user, time.time(), revocation_key(user))

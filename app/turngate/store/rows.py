@@ -1,6 +1,5 @@
 """How the store's records map to rows, alike in every database."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -109,10 +108,6 @@ def unescaped(value: Any) -> Any:
     if type(value) is not str:
         return value
     return value.replace(_ESCAPE + "0", "\0").replace(_ESCAPE + "1", _ESCAPE)
-
-
-def first_whole_hour(since: float) -> int:
-    return math.ceil(since / HOUR)
 
 
 def key_range(prefix: str, past: str | None = None, *, reverse: bool = False) -> tuple[str, str]:

@@ -7,9 +7,10 @@ has changed. Each write here is small, and does nothing if the session has chang
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
-from turngate.store.sql import RunSql
+from turngate.store.sql import Parameters, Sql
 
 TERMS_PER_ROW = 128
 """A row is added or erased in one step, which on SQLite holds up the event loop."""
@@ -28,14 +29,22 @@ class TermRow(NamedTuple):
     terms: list[str]
 
 
+@dataclass
 class SearchTerms(ABC):
-    def __init__(self, fetch: RunSql, write: RunSql) -> None:
-        self._fetch = fetch
-        self._write = write
+    _sql: Sql
+    steps_at_once: ClassVar[int] = 1
+    """How many `WALK_STEP`s one statement of a search takes. SQLite's hold up the event loop."""
 
     @abstractmethod
-    async def waiting(self, before: float, limit: int) -> list[str]:
-        """Unindexed sessions that last changed before that time, newest first, and no other node holds."""
+    def sessions_with(self, term: str, most: int) -> tuple[str, str]:
+        """A subquery `c` of the sessions in the term's first `most` rows, and what joins it to `sessions s`.
+
+        `term` is a placeholder. The column `hits` counts those rows.
+        """
+
+    @abstractmethod
+    def has_term(self, term: str) -> str:
+        """A condition on `sessions s`. `term` is a placeholder."""
 
     @abstractmethod
     async def rows(self, session_id: str) -> list[TermRow]: ...
@@ -46,17 +55,24 @@ class SearchTerms(ABC):
     @abstractmethod
     async def remove(self, session: Unindexed, row: int) -> None: ...
 
+    async def waiting(self, before: float, limit: int) -> list[str]:
+        """Unindexed sessions that no other node holds and that last changed before then, newest first."""
+        values = Parameters([before, limit])
+        ours = f"SELECT {self._sql.not_held_elsewhere(values)} FROM sessions s WHERE s.id = session_id"
+        query = f"SELECT session_id FROM search_sessions WHERE changed_at < $1 AND ({ours})"
+        return await self._sql.column(f"{query} ORDER BY changed_at DESC LIMIT $2", *values)
+
     async def waiting_among_newest(self, owner: str | None, newest: int) -> list[str]:
         whose, values = ("", ()) if owner is None else ("WHERE owner = $2", (owner,))
         query = (
             f"SELECT id FROM (SELECT id FROM sessions {whose} ORDER BY updated_at DESC LIMIT $1) AS s"
             " WHERE (SELECT changed_at FROM search_sessions WHERE session_id = s.id) IS NOT NULL"
         )
-        return [session_id for (session_id,) in await self._fetch(query, newest, *values)]
+        return await self._sql.column(query, newest, *values)
 
     async def unindexed(self, session_id: str) -> Unindexed | None:
         query = "SELECT changed_at, last_message FROM search_sessions WHERE session_id = $1"
-        found = await self._fetch(query, session_id)
+        found = await self._sql.fetch(query, session_id)
         return Unindexed(session_id, *found[0]) if found and found[0][0] is not None else None
 
     async def finish(self, session: Unindexed, last_message: str | None) -> None:
@@ -64,4 +80,4 @@ class SearchTerms(ABC):
             "UPDATE search_sessions SET changed_at = NULL, last_message = $3"
             " WHERE session_id = $1 AND changed_at + 0 = $2"
         )
-        await self._write(query, session.session_id, session.changed_at, last_message)
+        await self._sql.write_unsynced(query, session.session_id, session.changed_at, last_message)

@@ -1,12 +1,13 @@
 """Finding and listing sessions, in SQL that SQLite and PostgreSQL share."""
 
 import asyncio
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from turngate.store import rows
 from turngate.store.base import SessionSummary
-from turngate.store.sql import Parameters, RunSql
+from turngate.store.search_terms import SearchTerms
+from turngate.store.sql import Parameters, Sql
 
 COUNT_AT_MOST = 1000
 """How far to count each tag's sessions when looking for the rarest."""
@@ -14,6 +15,7 @@ MAX_SORTED = 2000
 """With more sessions than this for a term, it is quicker to look through the newest than to sort them."""
 MAX_COUNTED_TERMS = 8
 WALK_STEP = 500
+"""How many sessions a search for common words looks at before it lets other work run."""
 
 _SUMMARY = ", ".join(f"s.{column}" for column in rows.SUMMARY_COLUMNS.split(", "))
 _HAS_MORE = "SELECT 1 FROM holdings WHERE owner = $1 AND sessions > $2"
@@ -46,7 +48,8 @@ class _Query:
         return ", ".join(self._order)
 
     def start_from(self, candidates: str, join: str) -> None:
-        """Here and below, an expression in place of a column keeps the column's index unused."""
+        """Sort the rows of the subquery `candidates`, instead of walking an index."""
+        # Here and in `narrow`, an expression in place of a column keeps the column's index unused.
         self._source, self._order = f"{candidates} CROSS JOIN sessions s", ("s.updated_at + 0", "s.id || ''")
         self.conditions.append(join)
         self.sorts = True
@@ -79,46 +82,48 @@ class _Query:
         )
 
 
-class SessionIndex(ABC):
+@dataclass
+class SessionIndex:
     """Finds sessions by their summaries."""
 
-    steps_at_once = 1
-    """How many `WALK_STEP`s one statement takes. SQLite's run on the event loop, so they must be short."""
+    _sql: Sql
+    _search: SearchTerms
 
-    def __init__(self, fetch: RunSql) -> None:
-        self._fetch = fetch
-
-    @abstractmethod
     async def idle_since(self, before: float, limit: int) -> list[str]:
         """Sessions with no open or scheduled turn, older than `before`, that no other live node holds."""
+        values = Parameters([before, limit])
+        query = (
+            f"SELECT id FROM {self._not_held_elsewhere('sessions_idle', values)}"
+            " AND updated_at < $1 AND NOT open AND due_at IS NULL ORDER BY updated_at LIMIT $2"
+        )
+        return await self._sql.column(query, *values)
 
-    @abstractmethod
     async def due(self, until: float, past: tuple[float, str], limit: int) -> list[tuple[float, str]]:
         """The `(due_at, id)` of sessions that no other live node holds, in rising order, beyond `past`."""
+        values = Parameters([until, *past, limit])
+        query = (
+            f"SELECT due_at, id FROM {self._not_held_elsewhere('sessions_due', values)}"
+            " AND due_at <= $1 AND (due_at, id) > ($2, $3) ORDER BY due_at, id LIMIT $4"
+        )
+        return [(due_at, session_id) for due_at, session_id in await self._sql.fetch(query, *values)]
 
-    @abstractmethod
     async def orphans(self, after: str, limit: int) -> list[str]:
         """Sessions with an open turn that no other live node holds, in id order, past the id `after`."""
+        values = Parameters([after, limit])
+        query = f"SELECT id FROM {self._not_held_elsewhere('sessions_open', values)} AND open AND id > $1"
+        return await self._sql.column(f"{query} ORDER BY id LIMIT $2", *values)
 
-    @abstractmethod
-    def _with_term(self, term: str, most: int) -> tuple[str, str]:
-        """A subquery `c` of the sessions in the term's first `most` rows, and what joins it to `sessions s`.
-
-        Its column `hits` counts those rows.
-        """
-
-    @abstractmethod
-    def _has_term(self, term: str) -> str:
-        """A condition on `sessions s`."""
+    def _not_held_elsewhere(self, index: str, values: Parameters) -> str:
+        return f"sessions {self._sql.indexed_by.format(index)} WHERE {self._sql.not_held_elsewhere(values)}"
 
     async def created_with(self, key: str) -> str | None:
         """The session that was made with this idempotency digest, unless it has been deleted."""
-        found = await self._fetch("SELECT id FROM sessions WHERE create_key = $1", key)
-        return found[0][0] if found else None
+        found = await self._sql.column("SELECT id FROM sessions WHERE create_key = $1", key)
+        return found[0] if found else None
 
     async def agents(self) -> list[str]:
         """The presets that sessions name."""
-        return [agent for (agent,) in await self._fetch(AGENTS_IN_USE)]
+        return await self._sql.column(AGENTS_IN_USE)
 
     async def summaries(
         self,
@@ -137,25 +142,26 @@ class SessionIndex(ABC):
         So a rare word's matches are sorted, while common words are sought in the newest sessions first.
         """
         rare_term = await self._rarest_term(owner, terms)
-        walk = None if rare_term or open else await self._rarest_tag(owner, sorted(set(tags)))
+        rare_tag = None if rare_term or open else await self._rarest_tag(owner, sorted(set(tags)))
         found: list[SessionSummary] = []
         while True:
-            query = _Query(walk)
+            query = _Query(rare_tag)
             if rare_term:
-                query.start_from(*self._with_term(query.values.mark(rare_term), MAX_SORTED))
+                query.start_from(*self._search.sessions_with(query.values.mark(rare_term), MAX_SORTED))
             elif open:
                 query.start_from("(SELECT id FROM sessions WHERE open LIMIT 1000000000) AS c", "s.id = c.id")
             query.narrow(owner, agent, set(tags), open, past)
             # A search for common words looks at a stretch of sessions at a time.
             last = None
             if terms and not query.sorts:
-                step = self.steps_at_once * WALK_STEP
-                stop = await self._fetch(query.select(query.position, f"1 OFFSET {step}"), *query.values)
-                if last := (stop[0][0], stop[0][1]) if stop else None:
+                step = self._search.steps_at_once * WALK_STEP
+                stop = await self._sql.fetch(query.select(query.position, f"1 OFFSET {step}"), *query.values)
+                if stop:
+                    last = stop[0][0], stop[0][1]
                     query.conditions.append(f"({query.position}) >= ({query.values.mark(*last)})")
-            query.conditions += [self._has_term(query.values.mark(t)) for t in terms if t != rare_term]
+            query.conditions += [self._search.has_term(query.values.mark(t)) for t in terms if t != rare_term]
             select = query.select(_SUMMARY, query.values.mark(limit - len(found)))
-            found += map(rows.to_summary, await self._fetch(select, *query.values))
+            found += map(rows.to_summary, await self._sql.fetch(select, *query.values))
             if last is None or len(found) == limit:
                 return found
             past = last
@@ -163,12 +169,12 @@ class SessionIndex(ABC):
 
     async def _rarest_term(self, owner: str | None, terms: Sequence[str]) -> str | None:
         """None if every term has too many sessions to sort, or the owner has few enough to look at each."""
-        if not terms or (owner is not None and not await self._fetch(_HAS_MORE, owner, WALK_STEP)):
+        if not terms or (owner is not None and not await self._sql.fetch(_HAS_MORE, owner, WALK_STEP)):
             return None
         rarest, fewest = None, MAX_SORTED
         for term in terms[:MAX_COUNTED_TERMS]:
-            source, _ = self._with_term("$1", MAX_SORTED)
-            ((count,),) = await self._fetch(f"SELECT coalesce(sum(hits), 0) FROM {source}", term)
+            source, _ = self._search.sessions_with("$1", MAX_SORTED)
+            ((count,),) = await self._sql.fetch(f"SELECT coalesce(sum(hits), 0) FROM {source}", term)
             if count < fewest:
                 rarest, fewest = term, count
             if fewest < WALK_STEP:
@@ -180,7 +186,7 @@ class SessionIndex(ABC):
         if not tags or (len(tags) == 1 and owner is None):
             return next(iter(tags), None)
         counting = f"SELECT count(*) FROM (SELECT 1 FROM tags WHERE tag = $1 LIMIT {COUNT_AT_MOST}) AS few"
-        count, tag = min([((await self._fetch(counting, tag))[0][0], tag) for tag in tags])
+        count, tag = min([((await self._sql.fetch(counting, tag))[0][0], tag) for tag in tags])
         if owner is None:
             return tag
-        return tag if count < COUNT_AT_MOST and await self._fetch(_HAS_MORE, owner, count) else None
+        return tag if count < COUNT_AT_MOST and await self._sql.fetch(_HAS_MORE, owner, count) else None

@@ -2,53 +2,50 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 
 from turngate.store.queries import REVOKE, revocation_key
-from turngate.store.sql import RunSql
+from turngate.store.sql import Sql
 from turngate.store.webhooks import DELETE_STEP
 
 LEDGER_STEP = 50
 
 _BEGIN = REVOKE.format(more=", ($1, 0, $2, 1)")
-"""The row under the name itself is the mark."""
+"""Also adds a row under the user's plain name, which marks the erasure as unfinished."""
 _ERASING = "EXISTS (SELECT 1 FROM revocations WHERE owner = $1 AND erasing = 1)"
 _DROP_WEBHOOKS = f"""
     DELETE FROM webhooks
     WHERE owner = $1 AND id IN (SELECT id FROM webhooks WHERE owner = $1 LIMIT {DELETE_STEP}) RETURNING 1"""
 
 
+@dataclass
 class UserStore:
-    def __init__(self, fetch: RunSql, write: RunSql, anonymize: str) -> None:
-        """`anonymize` takes the name `$1` off at most `$2` ledger entries, and gives a row for each."""
-        self._fetch = fetch
-        self._write = write
-        self._anonymize = anonymize
+    _sql: Sql
 
     async def session_ids(self, user: str, *, only_ephemeral: bool = False) -> list[str]:
         """All at once, because a session that is in use would slip between two pages."""
-        found = await self._fetch(
+        found = await self._sql.fetch(
             "SELECT id, ephemeral FROM sessions WHERE owner = $1 ORDER BY updated_at", user
         )
         return [session_id for session_id, ephemeral in found if ephemeral or not only_ephemeral]
 
     async def begin_erasure(self, user: str) -> None:
         """Revoke the user's tokens, and note in the same step that the rest is still to be erased."""
-        await self._write(_BEGIN, user, time.time(), revocation_key(user))
+        await self._sql.write(_BEGIN, user, time.time(), revocation_key(user))
 
     async def unfinished_erasures(self, limit: int) -> list[str]:
-        found = await self._fetch("SELECT owner FROM revocations WHERE erasing = 1 LIMIT $1", limit)
-        return [user for (user,) in found]
+        return await self._sql.column("SELECT owner FROM revocations WHERE erasing = 1 LIMIT $1", limit)
 
     async def sessions_to_erase(self, user: str, limit: int) -> list[str]:
-        """None once any node has finished the erasure, since the user may have come back."""
+        """Empty once any node has finished the erasure, since the user may have come back."""
         query = f"SELECT id FROM sessions WHERE owner = $1 AND {_ERASING} LIMIT $2"
-        return [session_id for (session_id,) in await self._fetch(query, user, limit)]
+        return await self._sql.column(query, user, limit)
 
     async def finish_erasure(self, user: str) -> None:
         """Call it once the sessions are gone."""
-        while await self._fetch(f"SELECT 1 WHERE {_ERASING}", user):
-            anonymized = await self._write(self._anonymize, user, LEDGER_STEP)
-            if not (await self._write(_DROP_WEBHOOKS, user) or anonymized):
-                await self._write("DELETE FROM hourly_tokens WHERE owner = $1", user)
-                await self._write("DELETE FROM revocations WHERE owner = $1", user)
+        while await self._sql.fetch(f"SELECT 1 WHERE {_ERASING}", user):
+            anonymized = await self._sql.write(self._sql.anonymize, user, LEDGER_STEP)
+            if not (await self._sql.write(_DROP_WEBHOOKS, user) or anonymized):
+                await self._sql.write("DELETE FROM hourly_tokens WHERE owner = $1", user)
+                await self._sql.write("DELETE FROM revocations WHERE owner = $1", user)
             await asyncio.sleep(0)

@@ -3,18 +3,12 @@
 Times are by the database's clock, so the nodes of a cluster agree on when a claim has run out.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from turngate.store.sql import RunSql
+from turngate.store.sql import Sql
 
 DELETE_STEP = 500
-
-
-class Dialect(NamedTuple):
-    now: str
-    """The seconds since the epoch."""
-    among: str
-    """Compares with the rows of the query at `{}`, and keeps other nodes off them."""
 
 
 class Claimed(NamedTuple):
@@ -29,52 +23,49 @@ class Backlog(NamedTuple):
     oldest_seconds: float
 
 
+@dataclass
 class WebhookQueue:
-    def __init__(self, fetch: RunSql, write: RunSql, write_unsynced: RunSql, dialect: Dialect) -> None:
-        self._fetch = fetch
-        self._write = write
-        self._write_unsynced = write_unsynced
-        self._now, self._among = dialect
+    _sql: Sql
 
     async def seconds_until_due(self, receiver: str) -> float | None:
         """None if nothing is queued."""
-        query = f"SELECT min(due_at) - {self._now} FROM webhooks WHERE receiver = $1"
-        seconds: float | None = (await self._fetch(query, receiver))[0][0]
+        query = f"SELECT min(due_at) - {self._sql.now} FROM webhooks WHERE receiver = $1"
+        seconds: float | None = (await self._sql.fetch(query, receiver))[0][0]
         return seconds
 
     async def claim(self, receiver: str, limit: int, seconds: float) -> list[Claimed]:
-        """Take those that are due for `seconds`. Their events are on the disk when this returns."""
+        """Reserve due webhooks for `seconds`. Their events are on the disk when this returns."""
         due = f"""
-            SELECT id FROM webhooks w WHERE receiver = $1 AND due_at <= {self._now}
+            SELECT id FROM webhooks w WHERE receiver = $1 AND due_at <= {self._sql.now}
                 AND NOT EXISTS (SELECT 1 FROM revocations r WHERE r.owner = w.owner AND erasing = 1)
             ORDER BY due_at LIMIT $2"""
         query = f"""
-            UPDATE webhooks SET due_at = {self._now} + $3, attempts = attempts + 1
-            WHERE id {self._among.format(due)} RETURNING id, body, attempts"""
-        return [Claimed(*row) for row in await self._write(query, receiver, limit, seconds)]
+            UPDATE webhooks SET due_at = {self._sql.now} + $3, attempts = attempts + 1
+            WHERE id {self._sql.among.format(due)} RETURNING id, body, attempts"""
+        return [Claimed(*row) for row in await self._sql.write(query, receiver, limit, seconds)]
 
     async def postpone(self, webhook: Claimed, seconds: float) -> None:
-        query = f"UPDATE webhooks SET due_at = {self._now} + $3 WHERE id = $1 AND attempts = $2"
-        await self._write_unsynced(query, webhook.id, webhook.attempt, seconds)
+        query = f"UPDATE webhooks SET due_at = {self._sql.now} + $3 WHERE id = $1 AND attempts = $2"
+        await self._sql.write_unsynced(query, webhook.id, webhook.attempt, seconds)
 
     async def remove(self, webhook: Claimed) -> None:
-        await self._write_unsynced("DELETE FROM webhooks WHERE id = $1", webhook.id)
+        await self._sql.write_unsynced("DELETE FROM webhooks WHERE id = $1", webhook.id)
 
     async def backlogs(self) -> dict[str, Backlog]:
         oldest = "SELECT min(at) FROM webhooks w WHERE w.receiver = c.receiver"
-        query = f"SELECT receiver, size, {self._now} - ({oldest}) FROM webhook_counts c WHERE size > 0"
-        return {receiver: Backlog(size, age) for receiver, size, age in await self._fetch(query)}
+        query = f"SELECT receiver, size, {self._sql.now} - ({oldest}) FROM webhook_counts c WHERE size > 0"
+        return {receiver: Backlog(size, age) for receiver, size, age in await self._sql.fetch(query)}
 
     async def drop_beyond(self, receiver: str, size: int, seconds: float) -> int:
         """Remove those that are older than `seconds`, or than the newest `size`. Return how many."""
         excess = "SELECT size - $2 FROM webhook_counts WHERE receiver = $1 AND size > $2"
         first = f"SELECT at FROM webhooks WHERE receiver = $1 ORDER BY at LIMIT coalesce(({excess}), 0)"
         # Deleting up to a time, and not a number of rows, drops no more when two nodes do it at once.
-        query = f"SELECT max(at), {self._now} - $3 FROM ({first}) AS excess"
-        ((edge, expiry),) = await self._fetch(query, receiver, size, seconds)
+        query = f"SELECT max(at), {self._sql.now} - $3 FROM ({first}) AS excess"
+        ((edge, expiry),) = await self._sql.fetch(query, receiver, size, seconds)
         dropped = 0
         oldest = f"SELECT id FROM webhooks WHERE receiver = $1 AND at <= $2 ORDER BY at LIMIT {DELETE_STEP}"
-        query = f"DELETE FROM webhooks WHERE id {self._among.format(oldest)} RETURNING 1"
-        while step := await self._write(query, receiver, max(edge or 0, expiry)):
+        query = f"DELETE FROM webhooks WHERE id {self._sql.among.format(oldest)} RETURNING 1"
+        while step := await self._sql.write(query, receiver, max(edge or 0, expiry)):
             dropped += len(step)
         return dropped

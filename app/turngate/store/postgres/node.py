@@ -13,14 +13,12 @@ from turngate.store.base import OwnedElsewhereError, StoreError
 from turngate.store.interfaces import Nodes
 from turngate.store.postgres.address import Address
 from turngate.store.postgres.connections import QUERY_TIMEOUT, Connection, Connections, connect
+from turngate.store.sql import Parameters
 
 POOL_SIZE = 8
 BULK_SIZE = 2
 MIN_RENEW_TIMEOUT = 1.0
 ACQUIRE_ATTEMPTS = 4
-
-FREE = "NOT EXISTS (SELECT FROM live_nodes n WHERE n.id = node AND n.id <> $1)"
-"""Of a row of `sessions`: no other live node than `$1` holds it."""
 
 # The first node to join after a failover moves the ledger past any position that a reader may have seen.
 _JOIN = """
@@ -121,6 +119,9 @@ class Node(Nodes):
     def disconnect(self) -> None:
         for connections in (self.pool, self.writer, self.bulk, self._renewer):
             connections.close()
+
+    def not_held_elsewhere(self, values: Parameters) -> str:
+        return f"NOT EXISTS (SELECT FROM live_nodes n WHERE n.id = node AND n.id <> {values.mark(self.id)})"
 
     async def evict_lapsed(self) -> None:
         await self.pool.fetch("DELETE FROM lapsed_nodes WHERE id <> $1", self.id)

@@ -7,7 +7,7 @@ from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreErr
 from turngate.store.interfaces import SessionStore
 from turngate.store.postgres import file_chunks, writes
 from turngate.store.postgres.connections import LARGE_BYTES
-from turngate.store.postgres.node import FREE, Node
+from turngate.store.postgres.node import Node
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.queries import FILE_IDS
 from turngate.store.rows import escaped
@@ -38,41 +38,6 @@ _READ = f"""
 _DELETE = """
     DELETE FROM sessions WHERE id = $2 AND EXISTS (SELECT FROM nodes WHERE id = $1)
         AND (node IS NULL OR node = $1) RETURNING 1"""
-
-
-class PostgresIndex(SessionIndex):
-    steps_at_once = 8
-
-    def __init__(self, node: Node) -> None:
-        super().__init__(node.pool.fetch)
-        self._node = node
-
-    async def idle_since(self, before: float, limit: int) -> list[str]:
-        query = (
-            f"SELECT id FROM sessions WHERE updated_at < $2 AND NOT open AND due_at IS NULL AND {FREE}"
-            " ORDER BY updated_at LIMIT $3"
-        )
-        return [session_id for (session_id,) in await self._fetch(query, self._node.id, before, limit)]
-
-    async def due(self, until: float, past: tuple[float, str], limit: int) -> list[tuple[float, str]]:
-        query = (
-            f"SELECT due_at, id FROM sessions WHERE due_at <= $2 AND (due_at, id) > ($3, $4) AND {FREE}"
-            " ORDER BY due_at, id LIMIT $5"
-        )
-        found = await self._fetch(query, self._node.id, until, *past, limit)
-        return [(due_at, session_id) for due_at, session_id in found]
-
-    async def orphans(self, after: str, limit: int) -> list[str]:
-        query = f"SELECT id FROM sessions WHERE open AND id > $2 AND {FREE} ORDER BY id LIMIT $3"
-        return [session_id for (session_id,) in await self._fetch(query, self._node.id, after, limit)]
-
-    def _with_term(self, term: str, most: int) -> tuple[str, str]:
-        matches = f"sessions_with_term({term}, {most}) AS id"
-        return f"(SELECT id, count(*) AS hits FROM {matches} GROUP BY 1) AS c", "s.id = c.id"
-
-    def _has_term(self, term: str) -> str:
-        has = f"strpos(terms, {term}) > 0"
-        return f"EXISTS (SELECT FROM search_terms WHERE session_id = s.id AND {has} OFFSET 0)"
 
 
 class PostgresSessions(SessionStore):

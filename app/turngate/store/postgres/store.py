@@ -12,17 +12,15 @@ from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.postgres.search_terms import PostgresSearchTerms
-from turngate.store.postgres.sessions import PostgresIndex, PostgresSessions
+from turngate.store.postgres.sessions import PostgresSessions
 from turngate.store.postgres.setup import migrated
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.postgres.writes import NOW
-from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
+from turngate.store.queries import restored_at
 from turngate.store.scan import Records, every_record
-from turngate.store.users import UserStore
-from turngate.store.webhooks import Dialect, WebhookQueue
+from turngate.store.sql import Sql
 
 CLOSE_TIMEOUT = 5.0
-_DIALECT = Dialect(NOW, "= ANY (ARRAY({} FOR UPDATE SKIP LOCKED))")
 
 
 class PostgresStore(Store):
@@ -31,16 +29,22 @@ class PostgresStore(Store):
     def __init__(self, database_url: str, *, node_url: str | None, lease: float, synchronous: bool) -> None:
         self._address = Address(database_url)
         self.nodes = self._node = node = Node(self._address, node_url or "", lease, synchronous=synchronous)
+        sql = Sql(
+            # Every commit is on the server's disk before it returns or can be read.
+            fetch=node.pool.fetch,
+            fetch_synced=node.pool.fetch,
+            write=node.pool.fetch,
+            write_unsynced=node.pool.fetch,
+            now=NOW,
+            among="= ANY (ARRAY({} FOR UPDATE SKIP LOCKED))",
+            indexed_by="",
+            anonymize="SELECT anonymize($1, $2)",
+            not_held_elsewhere=node.not_held_elsewhere,
+        )
+        super().__init__(sql, PostgresSearchTerms(sql))
         self.quotas = quotas = SharedQuotas(node)
         self._sweeper = Sweeper(node, quotas)
-        self.index = PostgresIndex(node)
         self.sessions = sessions = EphemeralRouter(PostgresSessions(node, self.index, self._sweeper))
-        self.search = PostgresSearchTerms(node)
-        self.users = UserStore(node.pool.fetch, node.pool.fetch, "SELECT anonymize($1, $2)")
-        self.webhooks = WebhookQueue(node.pool.fetch, node.pool.fetch, node.pool.fetch, _DIALECT)
-        self.usage = UsageStore(node.pool.fetch, node.pool.fetch)
-        self.tokens = TokenStore(node.pool.fetch, node.pool.fetch)
-        self.settings = StoredSettings(node.pool.fetch, node.pool.fetch)
         node.on_lease_lost += [quotas.rejoined, sessions.forget_all]
         self._sweeps: list[asyncio.Task[None]] = []
 
@@ -48,7 +52,7 @@ class PostgresStore(Store):
         async with migrated(self._address):
             try:
                 await self._node.start()
-                self.restored_at = await restored_at(self._node.pool.fetch)
+                self.restored_at = await restored_at(self._sql)
                 await self._sweeper.purge_ephemeral()
             except StoreError:
                 self._node.disconnect()

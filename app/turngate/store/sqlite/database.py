@@ -178,25 +178,22 @@ class Database:
     def select(self, query: str, *values: Any) -> list[Any]:
         return self.read(lambda: self.sql.execute(query, values).fetchall())
 
-    # These four are each a `RunSql`.
+    # These four serve the shared queries. `Sql` says how they differ.
 
     async def fetch(self, query: str, *values: Any) -> list[Any]:
         return self.select(query.replace("$", "?"), *values)
 
     async def fetch_synced(self, query: str, *values: Any) -> list[Any]:
-        """Rows that a power cut cannot take back."""
         found = await self.fetch(query, *values)
         await self.sync()
         return found
 
     async def execute(self, query: str, *values: Any) -> list[Any]:
-        """Write, and wait for the disk."""
         found = await self.execute_unsynced(query, *values)
         await self.sync()
         return found
 
     async def execute_unsynced(self, query: str, *values: Any) -> list[Any]:
-        """Write what can be worked out again if a power cut takes it back."""
         return await self.write_when_free(
             lambda: self.sql.execute(query.replace("$", "?"), values).fetchall()
         )

@@ -14,18 +14,21 @@ def of_session(number: str) -> str:
 
 
 class SqliteSearchTerms(SearchTerms):
-    async def waiting(self, before: float, limit: int) -> list[str]:
-        query = (
-            "SELECT session_id FROM search_sessions WHERE changed_at < $1 ORDER BY changed_at DESC LIMIT $2"
+    def sessions_with(self, term: str, most: int) -> tuple[str, str]:
+        matches = f"SELECT rowid >> 24 AS number FROM search_index('\"' || {term} || '\"') LIMIT {most}"
+        return f"(SELECT number, count(*) AS hits FROM ({matches}) GROUP BY 1) AS c", "s.number = c.number"
+
+    def has_term(self, term: str) -> str:
+        return (
+            f"EXISTS (SELECT 1 FROM search_terms w WHERE {of_session('s.number')} AND instr(terms, {term}))"
         )
-        return [session_id for (session_id,) in await self._fetch(query, before, limit)]
 
     async def rows(self, session_id: str) -> list[TermRow]:
         query = (
             "SELECT w.id, title, terms FROM sessions s CROSS JOIN search_terms w"
             f" WHERE s.id = $1 AND {of_session('number')}"
         )
-        found = await self._fetch(query, session_id)
+        found = await self._sql.fetch(query, session_id)
         return [TermRow(row, bool(title), terms.split()) for row, title, terms in found]
 
     async def add(self, session: Unindexed, title: bool, terms: Sequence[str]) -> None:
@@ -34,10 +37,10 @@ class SqliteSearchTerms(SearchTerms):
             f"INSERT INTO search_terms SELECT coalesce(({last}) + 1, number << 24), $3, $4"
             f" FROM sessions WHERE id = $1 AND {_UNCHANGED}"
         )
-        await self._write(query, session.session_id, session.changed_at, title, " ".join(terms))
+        await self._sql.write_unsynced(query, session.session_id, session.changed_at, title, " ".join(terms))
         await asyncio.sleep(0)
 
     async def remove(self, session: Unindexed, row: int) -> None:
         query = f"DELETE FROM search_terms WHERE id = $3 AND {_UNCHANGED}"
-        await self._write(query, session.session_id, session.changed_at, row)
+        await self._sql.write_unsynced(query, session.session_id, session.changed_at, row)
         await asyncio.sleep(0)

@@ -8,13 +8,11 @@ from turngate.store import rows
 from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.queries import FILE_IDS
-from turngate.store.session_index import SessionIndex
 from turngate.store.sqlite import file_chunks
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, new_key
 from turngate.store.sqlite.large_values import LargeValues, Reference, as_reference, has_large_value, keep
 from turngate.store.sqlite.log import Appending, Log, Stored
-from turngate.store.sqlite.search_terms import of_session
 from turngate.store.sqlite.sweeper import Sweeper
 
 _ADD_SESSION = (
@@ -38,35 +36,6 @@ _ADD_USAGE = f"""
     ) ON CONFLICT DO NOTHING"""
 NOW = "unixepoch('subsec')"
 _ADD_WEBHOOK = f"INSERT INTO webhooks VALUES (?, ?, ?, ?, {NOW}, {NOW}, 0) ON CONFLICT DO NOTHING"
-
-
-class SqliteIndex(SessionIndex):
-    async def idle_since(self, before: float, limit: int) -> list[str]:
-        query = (
-            "SELECT id FROM sessions INDEXED BY sessions_idle"
-            " WHERE updated_at < ? AND NOT open AND due_at IS NULL ORDER BY updated_at LIMIT ?"
-        )
-        return [session_id for (session_id,) in await self._fetch(query, before, limit)]
-
-    async def due(self, until: float, past: tuple[float, str], limit: int) -> list[tuple[float, str]]:
-        query = (
-            "SELECT due_at, id FROM sessions INDEXED BY sessions_due"
-            " WHERE due_at <= ? AND (due_at, id) > (?, ?) ORDER BY due_at, id LIMIT ?"
-        )
-        return [(due_at, session_id) for due_at, session_id in await self._fetch(query, until, *past, limit)]
-
-    async def orphans(self, after: str, limit: int) -> list[str]:
-        query = "SELECT id FROM sessions INDEXED BY sessions_open WHERE open AND id > ? ORDER BY id LIMIT ?"
-        return [session_id for (session_id,) in await self._fetch(query, after, limit)]
-
-    def _with_term(self, term: str, most: int) -> tuple[str, str]:
-        matches = f"SELECT rowid >> 24 AS number FROM search_index('\"' || {term} || '\"') LIMIT {most}"
-        return f"(SELECT number, count(*) AS hits FROM ({matches}) GROUP BY 1) AS c", "s.number = c.number"
-
-    def _has_term(self, term: str) -> str:
-        return (
-            f"EXISTS (SELECT 1 FROM search_terms w WHERE {of_session('s.number')} AND instr(terms, {term}))"
-        )
 
 
 class SqliteSessions(SessionStore):

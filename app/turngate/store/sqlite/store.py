@@ -8,18 +8,17 @@ from turngate.store import rows
 from turngate.store.base import Batch, StoreError
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Nodes, Store
-from turngate.store.queries import StoredSettings, TokenStore, UsageStore, restored_at
+from turngate.store.queries import restored_at
 from turngate.store.quotas import LocalQuotas
 from turngate.store.scan import Records, every_record
+from turngate.store.sql import Sql
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.export import export
 from turngate.store.sqlite.large_values import LargeValues, has_large_value
 from turngate.store.sqlite.log import Log
 from turngate.store.sqlite.search_terms import SqliteSearchTerms
-from turngate.store.sqlite.sessions import NOW, SqliteIndex, SqliteSessions
+from turngate.store.sqlite.sessions import NOW, SqliteSessions
 from turngate.store.sqlite.sweeper import Sweeper
-from turngate.store.users import UserStore
-from turngate.store.webhooks import Dialect, WebhookQueue
 
 _ANONYMIZE = """
     UPDATE ledger SET owner = NULL,
@@ -31,21 +30,24 @@ class SqliteStore(Store):
     def __init__(self, folder: Path, *, synchronous: bool) -> None:
         self._database = database = Database(folder, synchronous=synchronous)
         self._sweeping: asyncio.Task[None] | None = None
-        self.index = SqliteIndex(database.fetch)
-        self.search = SqliteSearchTerms(database.fetch, database.execute_unsynced)
-        self.users = UserStore(database.fetch, database.execute, _ANONYMIZE)
-        self.webhooks = WebhookQueue(
-            database.fetch, database.execute, database.execute_unsynced, Dialect(NOW, "IN ({})")
+        sql = Sql(
+            fetch=database.fetch,
+            fetch_synced=database.fetch_synced,
+            write=database.execute,
+            write_unsynced=database.execute_unsynced,
+            now=NOW,
+            among="IN ({})",
+            indexed_by="INDEXED BY {}",
+            anonymize=_ANONYMIZE,
+            not_held_elsewhere=lambda values: "true",
         )
+        super().__init__(sql, SqliteSearchTerms(sql))
         self.nodes = Nodes()
         self.quotas = LocalQuotas()
-        self.usage = UsageStore(database.fetch, database.fetch_synced)
-        self.tokens = TokenStore(database.fetch, database.execute)
-        self.settings = StoredSettings(database.fetch, database.execute)
 
     async def open(self) -> None:
         await self._database.open(self._recover)
-        self.restored_at = await restored_at(self._database.fetch)
+        self.restored_at = await restored_at(self._sql)
         self._sweeping = asyncio.create_task(self._sweeper.run())
 
     def _recover(self, after_power_cut: bool) -> None:

@@ -9,6 +9,7 @@ from tests.store.test_sqlite import sql
 from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
 from turngate.store.base import Batch, DamagedError
+from turngate.store.factory import inspect_store
 from turngate.store.sqlite import copies, sweeper
 from turngate.store.sqlite.large_values import PIECE_BYTES, LargeValues
 
@@ -122,6 +123,18 @@ async def test_a_read_that_has_begun_outlasts_the_drop_of_its_record(store, rows
     monkeypatch.setattr(LargeValues, "_read", after_a_drop)
     assert await store.sessions.get("s", "a") == LARGE
     await until(lambda: rows() == (0, 0))
+
+
+@pytest.mark.parametrize("scanner", ["gateway", "doctor"])
+async def test_a_scan_finds_a_record_that_is_replaced_meanwhile(store, rows, tmp_path, scanner):
+    await create(store, "a", records={"config": b"1"})
+    await create(store, "b", records={"config": LARGE})
+    async with inspect_store(tmp_path / "data", None) as inspection:
+        records = (store if scanner == "gateway" else inspection).every_record("config")
+        assert await anext(records) == ("a", b"1")
+        await store.sessions.commit([Batch("b", 1, 1, records={"config": OTHER})])
+        await until(lambda: rows() == (PIECES, 0))
+        assert [(name, value in (LARGE, OTHER)) async for name, value in records] == [("b", True)]
 
 
 async def test_a_missing_piece_is_damage(store, tmp_path):

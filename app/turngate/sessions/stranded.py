@@ -17,9 +17,8 @@ from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.records import CONFIG
 from turngate.sessions.presets import Presets
 from turngate.settings import Catalog, Settings
-from turngate.store.base import Batch, DamagedError, OwnedElsewhereError
+from turngate.store.base import Batch, DamagedError, OwnedElsewhereError, Records
 from turngate.store.interfaces import Store
-from turngate.store.scan import Records
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """What goes into a store and comes out of it, and the errors that it raises."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from turngate.protocol.usage import Usage
 
 FileChunks = Iterable[tuple[str, bytes | memoryview]]
 """The pieces of a file, each with a name. Each is written in one step, so none should be large."""
+Records = AsyncIterator[tuple[str, bytes]]
+"""One record of each session, with the session's id."""
 
 
 class StoreError(TurngateError):

@@ -1,17 +1,18 @@
 """Choosing a store, and looking into one."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from turngate.protocol.errors import StartupError
+from turngate.store.base import Records
 from turngate.store.interfaces import Store
-from turngate.store.scan import Records, every_record
 from turngate.store.session_index import AGENTS_IN_USE
 from turngate.store.sql import RunSql
-from turngate.store.sqlite import files
+from turngate.store.sqlite import files, plain_rows
 from turngate.store.sqlite.migrations import MIGRATIONS
 from turngate.store.sqlite.store import SqliteStore
 
@@ -33,12 +34,14 @@ class Inspection(NamedTuple):
 
     format: int
     fetch: RunSql
-    sealed: bool
+    scan: Callable[[str], Records]
 
     def describe(self) -> str:
         if self.format == 0:
             return "empty; the next start sets it up"
-        return f"format {self.format}" + "; the next start migrates it" * (self.format < len(MIGRATIONS))
+        if self.format < len(MIGRATIONS):
+            return f"format {self.format}; the next start migrates it"
+        return f"format {self.format}"
 
     async def agents(self) -> list[str]:
         """The presets that sessions name. A store of format 1 cannot tell."""
@@ -46,7 +49,7 @@ class Inspection(NamedTuple):
 
     async def every_record(self, key: str) -> Records:
         if self.format:
-            async for record in every_record(self.fetch, key, sealed=self.sealed):
+            async for record in self.scan(key):
                 yield record
 
 
@@ -55,21 +58,21 @@ async def inspect_store(data_dir: Path, database_url: str | None) -> AsyncIterat
     """Changes nothing. Raises `StartupError` if the store cannot be used."""
     if database_url:
         require_asyncpg()
-        from turngate.store.postgres import address, setup
+        from turngate.store.postgres import address, sessions, setup
 
         async with setup.reading(server := address.Address(database_url)) as connection:
-            version = await setup.read_format(connection, server)
-            yield Inspection(version, cast(RunSql, connection.fetch), sealed=False)
+            version, fetch = await setup.read_format(connection, server), cast(RunSql, connection.fetch)
+            yield Inspection(version, fetch, partial(sessions.every_record, fetch))
         return
 
-    async def fetch(query: str, *values: Any) -> list[Any]:
-        return reader.execute(query.replace("$", "?"), values).fetchall()
+    async def fetch_from_file(query: str, *values: Any) -> list[Any]:
+        return reader.execute(query, values).fetchall()
 
-    if (path := data_dir / files.DATABASE_FILE).exists():
-        with files.explaining_failures(path), closing(files.connect_read_only(path)) as reader:
-            yield Inspection(files.read_format(reader, path), fetch, sealed=True)
-    else:
-        yield Inspection(0, fetch, sealed=True)
+    path = data_dir / files.DATABASE_FILE
+    source = path if path.exists() else Path(":memory:")  # A missing store reads as an empty one.
+    with files.explaining_failures(path), closing(files.connect_read_only(source)) as reader:
+        version = files.read_format(reader, path)
+        yield Inspection(version, fetch_from_file, partial(plain_rows.every_record, reader))
 
 
 def require_asyncpg() -> None:

@@ -8,9 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
-from turngate.store.base import Batch, FileChunks, Snapshot
+from turngate.store.base import Batch, FileChunks, Records, Snapshot
 from turngate.store.queries import StoredSettings, TokenStore, UsageStore
-from turngate.store.scan import Records
 from turngate.store.search_terms import SearchTerms
 from turngate.store.session_index import SessionIndex
 from turngate.store.sql import Sql
@@ -165,7 +164,7 @@ class Store(ABC):
 
     @abstractmethod
     def every_record(self, key: str) -> Records:
-        """That record of each session that is not ephemeral. It reads them all."""
+        """The record `key` of each session that is not ephemeral. This scans the whole store."""
 
     def check_room(self) -> None:  # noqa: B027
         """Raise `StoreError` if what space is left is needed for the work under way, and for deleting."""

@@ -21,12 +21,12 @@ class Table(NamedTuple):
     rows: Iterator[Row]
 
 
-SUMMARY_COLUMNS = "id, owner, updated_at, open, size, live_tokens, tags, ephemeral, agent, due_at"
+SUMMARY_COLUMNS = "id, owner, ephemeral, updated_at, open, size, live_tokens, tags, agent, due_at"
 USAGE_COLUMNS = (
     "owner, session_id, turn_id, model, at, prompt_tokens, completion_tokens, total_tokens, cached_tokens,"
     " reasoning_tokens, cache_write_tokens, estimated, attributes, cost"
 )
-WEBHOOK_COLUMNS = "id, receiver, owner, body, at, due_at, attempts"
+BOOLEAN_COLUMNS = ("open", "ephemeral", "estimated")
 
 COPIED_TABLES = (
     "settings",
@@ -59,30 +59,20 @@ def bounded(number: int) -> int:
 
 
 def summary_values(summary: SessionSummary) -> Row:
-    tags = jsonio.encode(summary.tags).decode()
-    return (
-        summary.id,
-        summary.owner,
-        summary.updated_at,
-        summary.open,
-        summary.size,
-        bounded(summary.live_tokens),
-        tags,
-        summary.ephemeral,
-        summary.agent,
-        summary.due_at,
-    )
+    return summary.id, summary.owner, summary.ephemeral, *changing_values(summary)
 
 
 def changing_values(summary: SessionSummary) -> Row:
-    """The columns from `updated_at` to `tags`, `agent` and `due_at`. The others never change."""
-    return *summary_values(summary)[2:7], summary.agent, summary.due_at
+    """The `SUMMARY_COLUMNS` from `updated_at` on. The others never change."""
+    live_tokens, tags = bounded(summary.live_tokens), jsonio.encode(summary.tags).decode()
+    return summary.updated_at, summary.open, summary.size, live_tokens, tags, summary.agent, summary.due_at
 
 
 def to_summary(row: Row) -> SessionSummary:
-    tags = tuple(jsonio.decode(row[6]))
+    session_id, owner, ephemeral, updated_at, is_open, size, live_tokens, tags, agent, due_at = row
+    tags = tuple(jsonio.decode(tags))
     return SessionSummary(
-        row[0], row[1], row[2], bool(row[3]), row[4], row[5], tags, bool(row[7]), *row[8:10]
+        session_id, owner, updated_at, bool(is_open), size, live_tokens, tags, bool(ephemeral), agent, due_at
     )
 
 

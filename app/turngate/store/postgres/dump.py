@@ -13,14 +13,14 @@ from typing import Any
 
 from turngate.protocol.errors import StartupError
 from turngate.store.postgres.migrations import MIGRATIONS
-from turngate.store.rows import COPIED_TABLES, refuse_newer_format, unescaped
+from turngate.store.rows import BOOLEAN_COLUMNS, COPIED_TABLES, refuse_newer_format, unescaped
 
 _MAGIC = b"PGDMP"
 _COPY = re.compile(r"COPY \S+ \((.*)\) FROM stdin;")
 _ESCAPES = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("frames", "value"), lambda text: bytes.fromhex(text.removeprefix("\\x"))),
-    **dict.fromkeys(("open", "ephemeral", "estimated"), lambda text: text == "t"),
+    **dict.fromkeys(BOOLEAN_COLUMNS, lambda text: text == "t"),
     **dict.fromkeys(("updated_at", "due_at", "at", "cost"), float),
     **dict.fromkeys(("version", "session", "first_seq"), int),
 }
@@ -44,14 +44,8 @@ async def read_dump(path: Path) -> AsyncGenerator[tuple[str, dict[str, Any]]]:
 
 
 def _rows(path: Path, table: str) -> Iterator[dict[str, Any]]:
-    command = [
-        "pg_restore",
-        "--data-only",
-        "--schema=turngate",
-        f"--table={table}",
-        "--file=-",
-        str(path.absolute()),
-    ]
+    options = ["--data-only", "--schema=turngate", f"--table={table}", "--file=-"]
+    command = ["pg_restore", *options, str(path.absolute())]
     with TemporaryFile() as errors:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, encoding="utf-8") as process:
             columns: list[str] = []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from turngate.store import rows
-from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
+from turngate.store.base import Batch, FileChunks, Records, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.postgres import file_chunks, writes
 from turngate.store.postgres.connections import LARGE_BYTES
@@ -12,6 +12,7 @@ from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.queries import FILE_IDS
 from turngate.store.rows import escaped
 from turngate.store.session_index import SessionIndex
+from turngate.store.sql import RunSql
 
 _NUMBER = "(SELECT number FROM sessions WHERE id = $1)"
 _SNAPSHOT = f"""
@@ -38,6 +39,18 @@ _READ = f"""
 _DELETE = """
     DELETE FROM sessions WHERE id = $2 AND EXISTS (SELECT FROM nodes WHERE id = $1)
         AND (node IS NULL OR node = $1) RETURNING 1"""
+_RECORD_PAGE = """
+    SELECT id, (SELECT value FROM records WHERE session = s.number AND key = $1)
+    FROM sessions s WHERE id > $2 ORDER BY id LIMIT 100"""
+
+
+async def every_record(fetch: RunSql, key: str) -> Records:
+    after = ""
+    while page := await fetch(_RECORD_PAGE, key, after):
+        for session_id, value in page:
+            if value is not None:
+                yield session_id, value
+        after = page[-1][0]
 
 
 class PostgresSessions(SessionStore):

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from turngate.protocol.errors import StartupError
-from turngate.store.base import Batch, StoreError
+from turngate.store.base import Batch, Records, StoreError
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Store
 from turngate.store.postgres.address import Address
@@ -12,12 +12,11 @@ from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.postgres.search_terms import PostgresSearchTerms
-from turngate.store.postgres.sessions import PostgresSessions
+from turngate.store.postgres.sessions import PostgresSessions, every_record
 from turngate.store.postgres.setup import migrated
 from turngate.store.postgres.sweeper import Sweeper
 from turngate.store.postgres.writes import NOW
 from turngate.store.queries import restored_at
-from turngate.store.scan import Records, every_record
 from turngate.store.sql import Sql
 
 CLOSE_TIMEOUT = 5.0
@@ -80,7 +79,7 @@ class PostgresStore(Store):
         return batch.size() > LARGE_BYTES
 
     def every_record(self, key: str) -> Records:
-        return every_record(self._node.pool.fetch, key, sealed=False)
+        return every_record(self._sql.fetch, key)
 
     async def ping(self) -> None:
         await self._node.pool.fetch("SELECT 1")

@@ -1,20 +1,18 @@
 """Store files that no gateway has open: making one from PostgreSQL's rows, and checking one."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import apsw
-
 from turngate.protocol.errors import StartupError
 from turngate.store.base import DamagedError
+from turngate.store.rows import Row
 from turngate.store.sqlite import files
-from turngate.store.sqlite.file_chunks import SEALED_CHUNKS
 from turngate.store.sqlite.keys import Cipher, add_key, read_key
-from turngate.store.sqlite.large_values import read_whole
 from turngate.store.sqlite.migrations import APPLICATION_ID
+from turngate.store.sqlite.plain_rows import FILE_KEYS, chunk_rows, log_rows, record_rows
 
 _CACHED_KEYS = 1024
 
@@ -26,15 +24,13 @@ async def write_rows(path: Path, source: AsyncGenerator[tuple[str, dict[str, Any
 
         @lru_cache(_CACHED_KEYS)
         def cipher_of(session: int) -> Cipher | None:
-            key = sql.execute(
-                "SELECT key FROM sessions JOIN keys USING (slot) WHERE number = ?", (session,)
-            ).get
+            query = "SELECT key FROM sessions JOIN keys USING (slot) WHERE number = ?"
+            key = sql.execute(query, (session,)).get
             return Cipher(key) if key else None
 
         def slot_of(file: str) -> int | None:
-            slot: int | None = sql.execute(
-                "SELECT slot FROM session_files WHERE file = ? LIMIT 1", (file,)
-            ).get
+            query = "SELECT slot FROM session_files WHERE file = ? LIMIT 1"
+            slot: int | None = sql.execute(query, (file,)).get
             return slot
 
         @lru_cache
@@ -57,10 +53,8 @@ async def write_rows(path: Path, source: AsyncGenerator[tuple[str, dict[str, Any
                             continue  # Its last session was deleted.
                         _seal(row, read_key(sql, slot))
                     names = [name for name in row if name in columns_of(table)]
-                    insert = (
-                        f"INSERT OR REPLACE INTO {table} ({', '.join(names)}) VALUES (:{', :'.join(names)})"
-                    )
-                    sql.execute(insert, row)
+                    columns, marks = ", ".join(names), ", ".join(f":{name}" for name in names)
+                    sql.execute(f"INSERT OR REPLACE INTO {table} ({columns}) VALUES ({marks})", row)
 
 
 def _seal(row: dict[str, Any], cipher: Cipher) -> None:
@@ -78,36 +72,21 @@ def verify(path: Path) -> int:
             raise StartupError("it is not a Turngate store")
         if (finding := sql.pragma("integrity_check", 1)) != "ok":
             raise StartupError(f"the data is damaged ({' '.join(finding.split())})")
-        sessions: Any = sql.execute(
-            "SELECT id, number, key FROM sessions JOIN keys USING (slot) WHERE NOT ephemeral"
-        )
+        query = "SELECT id, number, key FROM sessions JOIN keys USING (slot) WHERE NOT ephemeral"
         count = 0
-        for session_id, number, key in sessions:
-            try:
-                _open_rows(sql, number, Cipher(key))
-            except DamagedError:
-                raise StartupError(f"session {session_id} is damaged") from None
+        for session_id, number, key in sql.execute(query):
+            for read in (log_rows, record_rows):
+                _read_all(read(sql, number, Cipher(key)), f"session {session_id}")
             count += 1
-        if sql.table_exists(None, "file_chunks"):
-            _open_files(sql)
+        if sql.table_exists(None, "file_chunks"):  # Format 1 has no files.
+            for file, key in sql.execute(FILE_KEYS):
+                _read_all(chunk_rows(sql, file, Cipher(key)), f"file {file}")
         return count
 
 
-def _open_files(sql: apsw.Connection) -> None:
-    chunks: Any = sql.execute(SEALED_CHUNKS)
-    for file, _, sealed, key in chunks:
-        try:
-            Cipher(key).open(sealed)
-        except DamagedError:
-            raise StartupError(f"file {file} is damaged") from None
-
-
-def _open_rows(sql: apsw.Connection, session: int, cipher: Cipher) -> None:
-    log: Any = sql.execute("SELECT first_seq, last_seq, frames FROM log WHERE session = ?", (session,))
-    for first, last, sealed in log:
-        if not read_whole(sql, cipher, sealed):
-            cipher.open_frames(first, last - first + 1, sealed)
-    records: Any = sql.execute("SELECT value FROM records WHERE session = ?", (session,))
-    for (sealed,) in records:
-        if not read_whole(sql, cipher, sealed):
-            cipher.open(sealed)
+def _read_all(rows: Iterable[Row], owner: str) -> None:
+    try:
+        for _ in rows:
+            pass
+    except DamagedError:
+        raise StartupError(f"{owner} is damaged") from None

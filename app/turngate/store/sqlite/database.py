@@ -1,9 +1,9 @@
 """The connection. Statements run on the event loop, and whatever waits for the disk runs in a thread."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +21,15 @@ T = TypeVar("T")
 CACHE_KIB = 8 * 1024
 BUSY_SECONDS = 0.05
 """How long to wait for another program, such as a backup, that has the file locked."""
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turn SQLite's errors in the block into a `StoreError`."""
+    try:
+        yield
+    except FAILURES as error:
+        raise StoreError(f"the store cannot be read: {describe(error)}") from error
 
 
 class Database:
@@ -108,22 +117,23 @@ class Database:
 
     def check_room(self) -> None:
         try:
-            self._reserve.check(lambda: self.read(self._unused_bytes))
+            self._reserve.check(self._unused_bytes)
         except OSError as error:
             raise StoreError(f"the data folder cannot be used: {error.strerror}") from None
 
     def check_fits(self, size: int) -> None:
         """Raise if `size` more bytes would leave no room to delete. They go to the log, and then the file."""
         with suppress(OSError):  # The write that follows names the cause.
-            self._reserve.check_fits(2 * size + self.read(self._used_bytes) - self.path.stat().st_size)
+            self._reserve.check_fits(2 * size + self._used_bytes() - self.path.stat().st_size)
 
     def _unused_bytes(self) -> int:
         """SQLite's files do not shrink. It uses the pages of deleted rows again."""
         return self.path.stat().st_size + os.path.getsize(f"{self.path}-wal") - self._used_bytes()
 
     def _used_bytes(self) -> int:
-        pages: int = self.sql.pragma("page_count") - self.sql.pragma("freelist_count")
-        return pages * int(self.sql.pragma("page_size"))
+        with reading():
+            pages: int = self.sql.pragma("page_count") - self.sql.pragma("freelist_count")
+            return pages * int(self.sql.pragma("page_size"))
 
     def needs_sync(self, batch: Batch) -> bool:
         changes = batch.records or batch.summary or batch.drop or batch.usage or batch.webhooks
@@ -132,12 +142,6 @@ class Database:
     async def sync(self) -> None:
         """Wait until every commit so far is on the disk."""
         await self.syncer.wait(self.syncer.commits)
-
-    def read(self, work: Callable[[], T]) -> T:
-        try:
-            return work()
-        except FAILURES as error:
-            raise StoreError(f"the store cannot be read: {describe(error)}") from error
 
     def write(self, work: Callable[[], T], *, one_statement: bool = False, size: int | None = None) -> T:
         """Run `work` as one transaction, which is not yet synced. Await `checkpoints.writable()` first.
@@ -176,7 +180,8 @@ class Database:
         return self.write(work)
 
     def select(self, query: str, *values: Any) -> list[Any]:
-        return self.read(lambda: self.sql.execute(query, values).fetchall())
+        with reading():
+            return self.sql.execute(query, values).fetchall()
 
     # These four serve the shared queries. `Sql` says how they differ.
 

@@ -10,10 +10,6 @@ from turngate.store.sqlite.keys import Cipher, add_key
 SHARE_FILES = """
     INSERT INTO session_files SELECT ?, file, slot FROM session_files
     WHERE session = (SELECT number FROM sessions WHERE id = ?)"""
-SEALED_CHUNKS = """
-    SELECT file, name, value, key
-    FROM (SELECT DISTINCT file, slot FROM session_files)
-    JOIN keys USING (slot) JOIN file_chunks USING (file)"""
 _KEY = """
     SELECT key FROM session_files JOIN keys USING (slot)
     WHERE session = (SELECT number FROM sessions WHERE id = ?) AND file = ?"""

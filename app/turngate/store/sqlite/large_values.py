@@ -8,7 +8,7 @@ place, so the batch is still stored whole or not at all. A value that no row ref
 import io
 import os
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 
@@ -21,7 +21,6 @@ from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import Cipher, without_zeroing
 
 PIECE_BYTES = 2 * LARGE_BYTES
-PIECES = "SELECT piece FROM value_pieces WHERE reference = $1 ORDER BY start"
 _ID_BYTES, _SIZE_BYTES = 8, 4
 
 
@@ -39,21 +38,6 @@ def as_reference(stored: object) -> Reference | None:
 
 def has_large_value(batch: Batch) -> bool:
     return max(map(len, [*batch.frames, *batch.records.values()]), default=0) >= LARGE_BYTES
-
-
-def joined(reference: Reference, pieces: Iterable[bytes]) -> bytes:
-    value = b"".join(pieces)
-    if len(value) != len(reference):
-        raise DamagedError
-    return value
-
-
-def read_whole(sql: apsw.Connection, cipher: Cipher, stored: bytes) -> bytes | None:
-    """The value that `stored` refers to, if it is a reference. For a store that serves nobody."""
-    if (reference := as_reference(stored)) is None:
-        return None
-    pieces = sql.execute(PIECES.replace("$", "?"), (reference,))
-    return joined(reference, (cipher.open(piece) for (piece,) in pieces))
 
 
 def keep(sql: apsw.Connection, reference: bytes) -> bytes:

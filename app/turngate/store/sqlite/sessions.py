@@ -9,7 +9,7 @@ from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreErr
 from turngate.store.interfaces import SessionStore
 from turngate.store.queries import FILE_IDS
 from turngate.store.sqlite import file_chunks
-from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.database import Database, reading
 from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, new_key
 from turngate.store.sqlite.large_values import LargeValues, Reference, as_reference, has_large_value, keep
 from turngate.store.sqlite.log import Appending, Log, Stored
@@ -49,7 +49,8 @@ class SqliteSessions(SessionStore):
         self._last_epoch = 0
 
     def _find(self, session_id: str) -> Stored | None:
-        return self._held.get(session_id) or self._database.read(lambda: self._log.find(session_id))
+        with reading():
+            return self._held.get(session_id) or self._log.find(session_id)
 
     async def create(self, batch: Batch, key: str | None) -> str:
         cipher_key = new_key()
@@ -162,7 +163,8 @@ class SqliteSessions(SessionStore):
         session = self._find(session_id)
         if session is None:
             return []
-        frames = self._database.read(lambda: self._log.read(session, rows.Page(after, limit, max_bytes)))
+        with reading():
+            frames = self._log.read(session, rows.Page(after, limit, max_bytes))
         return await self._large.read(session.cipher, frames)
 
     async def get(self, session_id: str, key: str) -> bytes | None:

@@ -5,17 +5,17 @@ import secrets
 from pathlib import Path
 
 from turngate.store import rows
-from turngate.store.base import Batch, StoreError
+from turngate.store.base import Batch, Records, StoreError
 from turngate.store.ephemeral import EphemeralRouter
 from turngate.store.interfaces import Nodes, Store
 from turngate.store.queries import restored_at
 from turngate.store.quotas import LocalQuotas
-from turngate.store.scan import Records, every_record
 from turngate.store.sql import Sql
-from turngate.store.sqlite.database import Database
+from turngate.store.sqlite.database import Database, reading
 from turngate.store.sqlite.export import export
 from turngate.store.sqlite.large_values import LargeValues, has_large_value
 from turngate.store.sqlite.log import Log
+from turngate.store.sqlite.plain_rows import every_record
 from turngate.store.sqlite.search_terms import SqliteSearchTerms
 from turngate.store.sqlite.sessions import NOW, SqliteSessions
 from turngate.store.sqlite.sweeper import Sweeper
@@ -78,10 +78,12 @@ class SqliteStore(Store):
         await self._sweeper.sweep(self._log.next_row)
         if self._log.tails:
             raise StoreError("the store cannot be written")
-        return export(self._database)
+        return export(self._database.sql)
 
-    def every_record(self, key: str) -> Records:
-        return every_record(self._database.fetch, key, sealed=True)
+    async def every_record(self, key: str) -> Records:
+        with reading():
+            async for record in every_record(self._database.sql, key):
+                yield record
 
     def check_room(self) -> None:
         self._database.check_room()

@@ -1,6 +1,7 @@
 """SQLite keeps a large frame or record in pieces. Its batch is still stored whole or not at all."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.waiting import until
 from turngate.protocol.errors import StartupError
 from turngate.store.base import Batch, DamagedError
 from turngate.store.factory import inspect_store
-from turngate.store.sqlite import copies, sweeper
+from turngate.store.sqlite import checkpoints, copies, sweeper, syncer
 from turngate.store.sqlite.large_values import PIECE_BYTES, LargeValues
 
 LARGE, OTHER = (b'"%b"' % (letters * (PIECE_BYTES // 2)) for letters in (b"abcde", b"vwxyz"))
@@ -34,8 +35,8 @@ def rows(tmp_path):
 @pytest.fixture
 def halfway(store, monkeypatch):
     """Starts a commit, and holds it after its first piece until the event that it gives is set."""
-    checkpoints, reached, go_on = store._database.checkpoints, asyncio.Event(), asyncio.Event()
-    idle, calls = checkpoints.idle, []
+    checkpointer, reached, go_on = store._database.checkpoints, asyncio.Event(), asyncio.Event()
+    idle, calls = checkpointer.idle, []
 
     async def held():
         calls.append(None)
@@ -45,7 +46,7 @@ def halfway(store, monkeypatch):
         await idle()
 
     async def start(batch):
-        monkeypatch.setattr(checkpoints, "idle", held)
+        monkeypatch.setattr(checkpointer, "idle", held)
         committing = asyncio.create_task(store.sessions.commit([batch]))
         await reached.wait()
         return committing, go_on
@@ -135,6 +136,21 @@ async def test_a_scan_finds_a_record_that_is_replaced_meanwhile(store, rows, tmp
         await store.sessions.commit([Batch("b", 1, 1, records={"config": OTHER})])
         await until(lambda: rows() == (PIECES, 0))
         assert [(name, value in (LARGE, OTHER)) async for name, value in records] == [("b", True)]
+
+
+async def test_a_large_commit_goes_on_beside_a_checkpoint_that_takes_too_long(store, monkeypatch):
+    reached, go_on = threading.Event(), threading.Event()
+    await create(store, "s")
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "sync_file", lambda descriptor: (reached.set(), go_on.wait()))
+        try:
+            store._database.checkpoints.wipe_soon()
+            await until(reached.is_set)
+            patch.setattr(syncer, "DISK_WAIT", 0.01)
+            assert await store.sessions.commit([Batch("s", 1, 1, [LARGE])]) == set()
+        finally:
+            go_on.set()
+    assert await read_all(store, "s") == [LARGE]
 
 
 async def test_a_missing_piece_is_damage(store, tmp_path):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ import apsw
 from turngate.store.base import StoreError
 from turngate.store.folder import sync_file
 from turngate.store.sqlite.migrations import APPLICATION_ID
-from turngate.store.sqlite.syncer import Syncer
+from turngate.store.sqlite.syncer import Syncer, wait_for_disk
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,6 @@ WAL_BYTES = 16 * 1024 * 1024
 """A write-ahead log past this size is checkpointed."""
 MAX_WAL_BYTES = 64 * 1024 * 1024
 """Past this size, writers wait for the checkpoint."""
-CHECKPOINT_WAIT = 20.0
 CHECKPOINT_RETRY = 1.0
 _WATCH_BYTES = 128 * 1024
 """About how much is written between two looks at the size of the write-ahead log."""
@@ -44,26 +43,19 @@ def wal_is_past(wal: int, size: int) -> bool:
     return bool(frame) and frame[_FRAME_SALTS] == header[_SALTS]
 
 
-async def _wait_for(event: asyncio.Event) -> None:
-    while not event.is_set():
-        try:
-            async with asyncio.timeout(CHECKPOINT_WAIT):
-                await event.wait()
-        except TimeoutError:
-            raise StoreError("the store's disk is not keeping up") from None
-
-
-class Checkpoints:
+class Checkpointer:
     def __init__(
         self,
-        writer: apsw.Connection,
-        connect: Callable[[], apsw.Connection],
+        connections: Sequence[apsw.Connection],
         descriptors: tuple[int, int],
         thread: Executor,
         syncer: Syncer,
     ) -> None:
-        """`descriptors` are those of the database and of its write-ahead log."""
-        self._writer, self._reader, self._copier = writer, connect(), connect()
+        """`connections` are the store's own, and two more that only checkpoints use.
+
+        `descriptors` are those of the database and of its write-ahead log.
+        """
+        self._writer, self._reader, self._copier = connections
         self._file, self._wal = descriptors
         self._thread = thread
         self._syncer = syncer
@@ -77,12 +69,17 @@ class Checkpoints:
 
     async def writable(self) -> None:
         """Wait out a checkpoint's last step. The caller may then write until it next yields."""
-        if not self._writable.is_set():
-            await _wait_for(self._writable)
+        while not self._writable.is_set():
+            await wait_for_disk(self._writable)
 
     async def idle(self) -> None:
-        """Wait out a whole checkpoint. A large write would lengthen its last step, for which all wait."""
-        await _wait_for(self._idle)
+        """Like `writable`, for a large write, which would lengthen the last step that all must wait for.
+
+        So it first waits for the whole checkpoint, but goes on beside one that takes too long.
+        """
+        with suppress(StoreError):
+            await wait_for_disk(self._idle)
+        await self.writable()
 
     def wrote(self, size: int, longest: int) -> None:
         """Count a commit of about `size` bytes, and start a checkpoint if the log is past `longest`."""
@@ -111,7 +108,7 @@ class Checkpoints:
             self._task = asyncio.create_task(self._run())
 
     async def _run(self) -> None:
-        while not self._syncer.failed:
+        while not self._syncer.failure:
             wipe, self._wipe_wanted = self._wipe_wanted, False
             if not await self._restart_wal(wipe):
                 self._wipe_wanted |= wipe

@@ -42,7 +42,6 @@ class Database:
         self.failing = False
         """Whether the last write failed."""
         self._resources = ExitStack()
-        self._connections: list[apsw.Connection] = []
 
     async def open(self, recover: Callable[[bool], None]) -> None:
         """Lock, connect and migrate. Then call `recover` in a transaction, with True after a power cut."""
@@ -53,30 +52,20 @@ class Database:
             # This is closed after the connections, as closing any descriptor of a file drops its locks.
             main_file = _open(self.path, resources)
             self.sql = self._connect(resources)
-            noted = files.migrate(self.sql, self.path) >= 2  # Format 1 left no note in the lock file.
+            has_note = files.migrate(self.sql, self.path) >= 2  # Format 1 left none in the lock file.
             with self.sql:
-                recover(noted and self._lock.writes_may_be_lost())
-            wal_file = _open(f"{self.path}-wal", resources)
+                recover(has_note and self._lock.writes_may_be_lost())
+            wal_file = _open(wal_path := Path(f"{self.path}-wal"), resources)
             sync_file(wal_file)
             sync_folder(self.path.parent)
-            sync_thread, checkpoint_thread = (
-                ThreadPoolExecutor(1, "sync"),
-                ThreadPoolExecutor(1, "checkpoint"),
-            )
-            opened = {
-                self.path.absolute(): os.fstat(main_file),
-                Path(f"{self.path}-wal").absolute(): os.fstat(wal_file),
-            }
+            self._connections = [self.sql, self._connect(resources), self._connect(resources)]
+            sync_thread = resources.enter_context(ThreadPoolExecutor(1, "sync"))
+            checkpoint_thread = resources.enter_context(ThreadPoolExecutor(1, "checkpoint"))
+            opened = {self.path: main_file, wal_path: wal_file}
             self.syncer = Syncer(wal_file, opened, sync_thread, self._sync_failed)
-            self.checkpoints = checkpoints.Checkpoints(
-                self.sql,
-                lambda: self._connect(resources),
-                (main_file, wal_file),
-                checkpoint_thread,
-                self.syncer,
+            self.checkpoints = checkpoints.Checkpointer(
+                self._connections, (main_file, wal_file), checkpoint_thread, self.syncer
             )
-            resources.enter_context(sync_thread)
-            resources.enter_context(checkpoint_thread)
             # After a failed sync, parts of the log may be in the cache alone. This writes them again.
             await self.checkpoints.checkpoint("RESTART")
             if self.synchronous:
@@ -93,7 +82,6 @@ class Database:
             f" PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {checkpoints.MAX_WAL_BYTES};"
             f" PRAGMA cache_size = -{CACHE_KIB}; PRAGMA temp_store = MEMORY;"
         ).fetchall()
-        self._connections.append(connection)
         return connection
 
     def _sync_failed(self) -> None:
@@ -109,7 +97,7 @@ class Database:
                 await self.checkpoints.checkpoint("TRUNCATE")
             # A checkpoint does not look at checksums, so it must not copy a log that may have a hole.
             for connection in self._connections:
-                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, self.syncer.failed)
+                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, bool(self.syncer.failure))
 
     @property
     def short_of_room(self) -> bool:
@@ -146,7 +134,7 @@ class Database:
     def write(self, work: Callable[[], T], *, one_statement: bool = False, size: int | None = None) -> T:
         """Run `work` as one transaction, which is not yet synced. Await `checkpoints.writable()` first.
 
-        `size` is about how many bytes it adds, if that is known.
+        `one_statement` saves the `BEGIN` and `COMMIT`. `size` is about how many bytes it adds, if known.
         """
         self.syncer.check()
         try:
@@ -204,7 +192,7 @@ class Database:
         )
 
 
-def _open(path: Path | str, resources: ExitStack) -> int:
+def _open(path: Path, resources: ExitStack) -> int:
     descriptor = os.open(path, os.O_RDONLY)
     resources.callback(os.close, descriptor)
     return descriptor

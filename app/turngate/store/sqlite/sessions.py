@@ -1,9 +1,7 @@
 """Sessions in SQLite. Epochs stay in memory, since no other process can take a session."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 
-from turngate.protocol.utils.give_way import LARGE_BYTES
 from turngate.store import rows
 from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
@@ -85,8 +83,20 @@ class SqliteSessions(SessionStore):
         self._last_epoch = max(self._last_epoch, batch.epoch)
         return session.id
 
-    async def commit(self, batches: Sequence[Batch], *, pieces_written: bool = False) -> set[str]:
+    async def commit(self, batches: Sequence[Batch]) -> set[str]:
+        if len(batches) == 1 and has_large_value(batches[0]):  # A large batch always comes alone.
+            return await self._commit_large(batches[0])
         await self._database.checkpoints.writable()
+        return self._commit(batches)
+
+    async def _commit_large(self, batch: Batch) -> set[str]:
+        if (session := self._held.get(batch.session_id)) is None:
+            return {batch.session_id}
+        async with self._large.written(session.cipher, batch) as with_references:
+            await self._database.checkpoints.writable()
+            return self._commit([with_references])
+
+    def _commit(self, batches: Sequence[Batch]) -> set[str]:
         refused: set[str] = set()
         appending = Appending()
         changes: list[tuple[Stored, Batch]] = []
@@ -101,25 +111,14 @@ class SqliteSessions(SessionStore):
             if self._database.needs_sync(batch):
                 changes.append((session, batch))
                 appending.size += sum(map(len, batch.records.values()))
-        if appending.size >= LARGE_BYTES and not pieces_written and any(map(has_large_value, batches)):
-            return await self._commit_in_pieces(batches)
-        simple = not (changes or appending.logged)
+        only_journal = not (changes or appending.logged)
         self._database.write(
-            lambda: self._store(appending, changes), one_statement=simple, size=appending.size
+            lambda: self._store(appending, changes), one_statement=only_journal, size=appending.size
         )
         self._log.applied(appending)
         for session, _ in changes:
             session.must_sync = self._database.syncer.commits
         return refused
-
-    async def _commit_in_pieces(self, batches: Sequence[Batch]) -> set[str]:
-        async with AsyncExitStack() as stack:
-            ready = []
-            for batch in batches:
-                if session := self._held.get(batch.session_id):
-                    batch = await stack.enter_async_context(self._large.written(session.cipher, batch))
-                ready.append(batch)
-            return await self.commit(ready, pieces_written=True)
 
     def _store(self, appending: Appending, changes: list[tuple[Stored, Batch]]) -> None:
         self._log.write(appending)

@@ -98,7 +98,8 @@ class SqliteStore(Store):
         await self._database.sync()
 
     async def ping(self) -> None:
-        self._database.syncer.check_files()
+        self._database.syncer.look_for_files()
+        self._database.syncer.check()
         if self._database.failing:
             await self._database.execute("INSERT OR REPLACE INTO settings VALUES ('probe', randomblob(8))")
         self._database.select("SELECT 1 FROM settings LIMIT 1")

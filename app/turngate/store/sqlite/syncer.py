@@ -17,105 +17,86 @@ from turngate.store.folder import sync_file
 
 logger = logging.getLogger(__name__)
 
-SYNC_WAIT = 20.0
+DISK_WAIT = 20.0
+"""Seconds for which a caller waits for a sync or a checkpoint."""
 
 
-class _FileGoneError(Exception):
-    pass
+async def wait_for_disk(done: asyncio.Event) -> None:
+    try:
+        async with asyncio.timeout(DISK_WAIT):
+            await done.wait()
+    except TimeoutError:
+        raise StoreError("the store's disk is not keeping up") from None
 
 
 class Syncer:
     def __init__(
-        self,
-        descriptor: int,
-        opened: Mapping[Path, os.stat_result],
-        thread: Executor,
-        on_failure: Callable[[], None],
+        self, wal: int, opened: Mapping[Path, int], thread: Executor, on_failure: Callable[[], None]
     ) -> None:
+        """`wal` is the descriptor of the write-ahead log, and `opened` has that of each file to watch."""
         self.commits = 0
         """How many have been made. The database counts them."""
-        self.failed = False
+        self.failure: str | None = None
         self._synced = 0
-        self._failure = ""
-        self._descriptor = descriptor
-        self._opened = opened
+        self._wal = wal
+        self._opened = {path.absolute(): os.fstat(descriptor) for path, descriptor in opened.items()}
         self._thread = thread
         self._on_failure = on_failure
-        self._running = False
-        self._waiters: dict[asyncio.Future[None], None] = {}
+        self._syncing = False
+        self._sync_ended = asyncio.Event()
 
     async def wait(self, commits: int) -> None:
         """Wait until the first `commits` commits are on the disk."""
         while self._synced < commits:
             self.check()
-            loop = asyncio.get_running_loop()
-            if not self._running:
-                self._thread.submit(self._sync, loop, self.commits)
-                self._running = True
-            waiter = loop.create_future()
-            self._waiters[waiter] = None
-            try:
-                async with asyncio.timeout(SYNC_WAIT):
-                    await waiter
-            except TimeoutError:
-                raise StoreError("the store's disk is not keeping up") from None
-            finally:
-                del self._waiters[waiter]
+            if not self._syncing:
+                self._thread.submit(self._sync, asyncio.get_running_loop(), self.commits)
+                self._syncing = True
+            await wait_for_disk(self._sync_ended)
 
     def check(self) -> None:
-        if self.failed:
-            raise StoreError(self._failure)
+        if self.failure:
+            raise StoreError(self.failure)
 
-    def check_files(self) -> None:
-        """Like `check`, and it notices a deleted store before the next write does."""
-        if not self.failed:
-            try:
-                self._find_files()
-            except (_FileGoneError, OSError) as error:
-                self.fail(error)
-        self.check()
+    def look_for_files(self) -> None:
+        """`fail` unless the files that we have open are still at their paths."""
+        if self.failure:
+            return
+        try:
+            for path, opened in self._opened.items():
+                if not os.path.samestat(os.stat(path), opened):
+                    raise FileNotFoundError(path)
+        except OSError as error:
+            self.fail(error)
 
-    def fail(self, error: BaseException) -> None:
+    def fail(self, error: Exception) -> None:
         """Acknowledge nothing more until a restart, which checks the log against its checksums.
 
         The system may drop the pages that it could not write, and a second sync would then report success.
         """
-        if isinstance(error, _FileGoneError):
-            self._failure = "the store's files were deleted, moved or replaced: restart the gateway"
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            self.failure = "the store's files were deleted, moved or replaced: restart the gateway"
         else:
-            self._failure = "the store's disk failed to keep a write: check it, and restart the gateway"
-        logger.error("%s (%s)", self._failure, error)
-        self.failed = True
+            self.failure = "the store's disk failed to keep a write: check it, and restart the gateway"
+        logger.error("%s (%s)", self.failure, error)
         self._on_failure()
 
-    def _find_files(self) -> None:
-        for path, opened in self._opened.items():
-            try:
-                found = os.stat(path)
-            except (FileNotFoundError, NotADirectoryError):
-                raise _FileGoneError(path) from None
-            if not os.path.samestat(found, opened):
-                raise _FileGoneError(path)
-
     def _sync(self, loop: asyncio.AbstractEventLoop, commits: int) -> None:
-        """All that the thread does. After each system call it must wait for a busy event loop's GIL."""
+        """The thread makes only this one system call, since after each it must wait for the GIL."""
         try:
-            sync_file(self._descriptor)
+            sync_file(self._wal)
         except Exception as error:
             loop.call_soon_threadsafe(self._finished, commits, error)
         else:
             loop.call_soon_threadsafe(self._finished, commits, None)
 
     def _finished(self, commits: int, error: Exception | None) -> None:
-        self._running = False
-        try:
-            if error:
-                raise error
-            self._find_files()
-        except Exception as failure:
-            self.fail(failure)
+        if error:
+            self.fail(error)
         else:
+            self.look_for_files()
+        if not self.failure:
             self._synced = commits
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+        self._syncing = False
+        self._sync_ended.set()  # This wakes those who wait now. Later ones wait for the next sync.
+        self._sync_ended.clear()

@@ -1,4 +1,4 @@
-"""This process's place in the cluster: its lease, its connections, and which sessions it holds.
+"""This process's place in the cluster: its lease and its connections.
 
 A node is a row of `nodes`, and holds the sessions that name it. Once its lease has run out on the database's
 clock, any other node may delete the row. From then on none of its writes pass, and its sessions are free.
@@ -9,7 +9,6 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from turngate.store.base import OwnedElsewhereError, StoreError
 from turngate.store.interfaces import Nodes
 from turngate.store.postgres.address import Address
 from turngate.store.postgres.connections import QUERY_TIMEOUT, Connection, Connections, connect
@@ -18,7 +17,6 @@ from turngate.store.sql import Parameters
 POOL_SIZE = 8
 BULK_SIZE = 2
 MIN_RENEW_TIMEOUT = 1.0
-ACQUIRE_ATTEMPTS = 4
 
 # The first node to join after a failover moves the ledger past any position that a reader may have seen.
 _JOIN = """
@@ -34,18 +32,6 @@ _EVICT_PREDECESSOR = """
 _RENEW = """
     WITH outdated AS (DELETE FROM nodes WHERE id = $1 AND timeline <> timeline())
     UPDATE nodes SET renewed_at = now() WHERE id = $1 AND timeline = timeline() RETURNING 1"""
-_HOLDER = """
-    SELECT epoch, node, ephemeral, (SELECT url FROM live_nodes n WHERE n.id = node AND n.id <> $1)
-    FROM sessions WHERE id = $2"""
-# A failover may have lost the end of any log. With a synchronous standby ($4) it should not have, so the
-# session's turns go on. Otherwise they may have run further, and end as they do after a restore.
-_TAKE = """
-    UPDATE sessions SET node = $1, epoch = epoch + 1, timeline = timeline(),
-        power_cuts = power_cuts + (timeline <> timeline() AND $4)::int,
-        restores = restores + (timeline <> timeline() AND NOT $4)::int
-    WHERE id = $2 AND epoch = $3 AND EXISTS (SELECT FROM nodes WHERE id = $1)
-        AND NOT EXISTS (SELECT FROM nodes n WHERE n.id = node AND n.id <> $1)
-    RETURNING epoch"""
 
 
 def new_number() -> int:
@@ -59,7 +45,7 @@ class Node(Nodes):
         self.on_lease_lost: list[Callable[[], None]] = []
         self._address = address
         self._url = url
-        self._synchronous = synchronous
+        self.synchronous = synchronous
         self._process = f"turngate {secrets.token_hex(8)}"
         self._joined = False
         # Commits and renewals have a connection each, so that no crowd of requests can hold them up.
@@ -71,7 +57,7 @@ class Node(Nodes):
         self._renewer = connections(self._connect, 1, max(lease / 2, MIN_RENEW_TIMEOUT))
 
     async def _connect(self) -> Connection:
-        return await connect(self._address, self._process, synchronous=self._synchronous)
+        return await connect(self._address, self._process, synchronous=self.synchronous)
 
     async def _connect_writer(self) -> Connection:
         """A commit that we gave up on may still be on its way, and must not land after a later one.
@@ -79,7 +65,7 @@ class Node(Nodes):
         An explicit transaction cannot: by the time its `COMMIT` is sent, it has locked its sessions.
         """
         name = f"{self._process} writer"
-        connection = await connect(self._address, name, synchronous=self._synchronous)
+        connection = await connect(self._address, name, synchronous=self.synchronous)
         if self._address.pooled:
             return connection
         try:
@@ -126,29 +112,10 @@ class Node(Nodes):
     async def evict_lapsed(self) -> None:
         await self.pool.fetch("DELETE FROM lapsed_nodes WHERE id <> $1", self.id)
 
-    async def acquire(self, session_id: str) -> int | None:
-        for _ in range(ACQUIRE_ATTEMPTS):
-            found = await self.pool.fetch(_HOLDER, self.id, session_id)
-            if not found:
-                return None
-            epoch, holder, ephemeral, url = found[0]
-            if url is not None:
-                raise OwnedElsewhereError(url)
-            if ephemeral and holder != self.id:
-                return None
-            if holder not in (None, self.id):
-                await self.evict_lapsed()
-            if taken := await self.pool.fetch(_TAKE, self.id, session_id, epoch, self._synchronous):
-                return int(taken[0][0])
-        raise StoreError("the session is moving between nodes")
-
-    async def release(self, session_id: str, epoch: int) -> None:
-        query = "UPDATE sessions SET node = NULL WHERE id = $2 AND epoch = $3 AND node = $1"
-        await self.pool.fetch(query, self.id, session_id, epoch)
-
     async def locate(self, session_id: str) -> str | None:
-        found = await self.pool.fetch(_HOLDER, self.id, session_id)
-        return found[0][3] if found else None
+        query = "SELECT url FROM live_nodes WHERE id = (SELECT node FROM sessions WHERE id = $2) AND id <> $1"
+        found = await self.pool.fetch(query, self.id, session_id)
+        return found[0][0] if found else None
 
     async def peers(self) -> list[str]:
         query = "SELECT DISTINCT url FROM live_nodes WHERE url NOT IN ($1, '') ORDER BY url"
@@ -158,10 +125,6 @@ class Node(Nodes):
         await self.pool.fetch("INSERT INTO erasures (runtime, resume) VALUES ($1, $2)", runtime, resume)
 
     async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
-        query = (
-            "SELECT position, runtime, resume FROM erasures WHERE position > $1 ORDER BY position LIMIT $2"
-        )
-        return [
-            (position, runtime, resume)
-            for position, runtime, resume in await self.pool.fetch(query, after, limit)
-        ]
+        query = "SELECT position, runtime, resume FROM erasures WHERE position > $1 ORDER BY 1 LIMIT $2"
+        found = await self.pool.fetch(query, after, limit)
+        return [(position, runtime, resume) for position, runtime, resume in found]

@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 
 from turngate.store import rows
-from turngate.store.base import Batch, FileChunks, Records, Rollbacks, Snapshot, StoreError
+from turngate.store.base import (
+    Batch,
+    FileChunks,
+    OwnedElsewhereError,
+    Records,
+    Rollbacks,
+    SessionGoneError,
+    Snapshot,
+    StoreError,
+)
 from turngate.store.interfaces import SessionStore
-from turngate.store.postgres import file_chunks, writes
+from turngate.store.postgres import writes
 from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.sweeper import Sweeper
@@ -13,6 +22,8 @@ from turngate.store.queries import FILE_IDS
 from turngate.store.rows import escaped
 from turngate.store.session_index import SessionIndex
 from turngate.store.sql import RunSql
+
+ACQUIRE_ATTEMPTS = 4
 
 _NUMBER = "(SELECT number FROM sessions WHERE id = $1)"
 _SNAPSHOT = f"""
@@ -39,6 +50,28 @@ _READ = f"""
 _DELETE = """
     DELETE FROM sessions WHERE id = $2 AND EXISTS (SELECT FROM nodes WHERE id = $1)
         AND (node IS NULL OR node = $1) RETURNING 1"""
+_HOLDER = """
+    SELECT epoch, node, ephemeral, (SELECT url FROM live_nodes n WHERE n.id = node AND n.id <> $1)
+    FROM sessions WHERE id = $2"""
+# A failover may have lost the end of any log. With a synchronous standby ($4) it should not have, so the
+# session's turns go on. Otherwise they may have run further, and end as they do after a restore.
+_TAKE = """
+    UPDATE sessions SET node = $1, epoch = epoch + 1, timeline = timeline(),
+        power_cuts = power_cuts + (timeline <> timeline() AND $4)::int,
+        restores = restores + (timeline <> timeline() AND NOT $4)::int
+    WHERE id = $2 AND epoch = $3 AND EXISTS (SELECT FROM nodes WHERE id = $1)
+        AND NOT EXISTS (SELECT FROM nodes n WHERE n.id = node AND n.id <> $1)
+    RETURNING epoch"""
+# The lock makes a delete of the session wait, so that its trigger sees the new row of `session_files`.
+_WRITE_CHUNK = """
+    WITH holder AS MATERIALIZED (SELECT number FROM sessions WHERE id = $1 AND NOT ephemeral FOR KEY SHARE),
+    linked AS (INSERT INTO session_files SELECT number, $2 FROM holder ON CONFLICT DO NOTHING)
+    INSERT INTO file_chunks SELECT $2, $3, $4 FROM holder
+    ON CONFLICT (file, name) DO UPDATE SET value = excluded.value RETURNING 1"""
+_READ_CHUNK = """
+    SELECT value FROM file_chunks WHERE file = $2 AND name = $3 AND EXISTS (
+        SELECT FROM session_files WHERE session = (SELECT number FROM sessions WHERE id = $1) AND file = $2
+    )"""
 _RECORD_PAGE = """
     SELECT id, (SELECT value FROM records WHERE session = s.number AND key = $1)
     FROM sessions s WHERE id > $2 ORDER BY id LIMIT 100"""
@@ -118,10 +151,13 @@ class PostgresSessions(SessionStore):
         return [(key, value) for key, value in found]
 
     async def write_file(self, session_id: str, file_id: str, chunks: FileChunks) -> None:
-        await file_chunks.write_file(self._node.pool, session_id, file_id, chunks)
+        for name, value in chunks:
+            if not await self._fetch(_WRITE_CHUNK, session_id, file_id, name, value):
+                raise SessionGoneError
 
     async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
-        return await file_chunks.read_file(self._node.pool, session_id, file_id, name)
+        found = await self._fetch(_READ_CHUNK, session_id, file_id, name)
+        return found[0][0] if found else None
 
     async def file_ids(self, session_id: str) -> list[str]:
         return [file_id for (file_id,) in await self._fetch(FILE_IDS, session_id)]
@@ -133,7 +169,21 @@ class PostgresSessions(SessionStore):
             raise StoreError("the session is moving between nodes")
 
     async def acquire(self, session_id: str) -> int | None:
-        return await self._node.acquire(session_id)
+        for _ in range(ACQUIRE_ATTEMPTS):
+            found = await self._fetch(_HOLDER, self._node.id, session_id)
+            if not found:
+                return None
+            epoch, holder, ephemeral, url = found[0]
+            if url is not None:
+                raise OwnedElsewhereError(url)
+            if ephemeral and holder != self._node.id:
+                return None
+            if holder not in (None, self._node.id):
+                await self._node.evict_lapsed()
+            if taken := await self._fetch(_TAKE, self._node.id, session_id, epoch, self._node.synchronous):
+                return int(taken[0][0])
+        raise StoreError("the session is moving between nodes")
 
     async def release(self, session_id: str, epoch: int) -> None:
-        await self._node.release(session_id, epoch)
+        query = "UPDATE sessions SET node = NULL WHERE id = $2 AND epoch = $3 AND node = $1"
+        await self._fetch(query, self._node.id, session_id, epoch)

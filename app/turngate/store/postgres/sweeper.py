@@ -5,7 +5,6 @@ from collections import deque
 from contextlib import suppress
 
 from turngate.store.base import StoreError
-from turngate.store.postgres.file_chunks import ERASE_FILES
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.rows import MERGED_ROW_BYTES
@@ -43,6 +42,21 @@ _ERASE = f"""
         WHERE session = (TABLE next) AND cardinality((TABLE frames) || (TABLE kept)) = 0
     )
     TABLE next"""
+# Each deleted session names its files in `erasing_files`. Those that another session still has are kept.
+_ERASE_FILES = """
+    WITH next AS MATERIALIZED (SELECT ctid, file FROM erasing_files LIMIT 1 FOR UPDATE SKIP LOCKED),
+    chunks AS MATERIALIZED (
+        SELECT ARRAY(
+            SELECT ctid FROM file_chunks WHERE file = (SELECT file FROM next)
+                AND NOT EXISTS (SELECT FROM session_files WHERE file = (SELECT file FROM next))
+            LIMIT 32 FOR UPDATE
+        ) AS found
+    ),
+    without_chunks AS (DELETE FROM file_chunks WHERE ctid = ANY ((TABLE chunks)::tid[])),
+    done AS (
+        DELETE FROM erasing_files WHERE ctid = (SELECT ctid FROM next) AND cardinality((TABLE chunks)) = 0
+    )
+    SELECT file FROM next"""
 # Takes the small rows among the next ones, and joins those that are consecutive: they share an `island`.
 _MERGE = f"""
     WITH step AS MATERIALIZED (
@@ -86,7 +100,7 @@ class Sweeper:
             pass
 
     async def erase(self) -> None:
-        for step in (_ERASE, ERASE_FILES):
+        for step in (_ERASE, _ERASE_FILES):
             while await self._node.pool.fetch(step):
                 pass
 

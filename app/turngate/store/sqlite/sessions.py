@@ -1,12 +1,13 @@
 """Sessions in SQLite. Epochs stay in memory, since no other process can take a session."""
 
+import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 from turngate.store import rows
-from turngate.store.base import Batch, FileChunks, Rollbacks, Snapshot, StoreError
+from turngate.store.base import Batch, FileChunks, Rollbacks, SessionGoneError, Snapshot, StoreError
 from turngate.store.interfaces import SessionStore
 from turngate.store.queries import FILE_IDS
-from turngate.store.sqlite import file_chunks
 from turngate.store.sqlite.database import Database, reading
 from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, new_key
 from turngate.store.sqlite.large_values import LargeValues, Reference, as_reference, has_large_value, keep
@@ -32,6 +33,14 @@ _ADD_USAGE = f"""
         ),
         {", ".join("?" * 14)}
     ) ON CONFLICT DO NOTHING"""
+_SHARE_FILES = """
+    INSERT INTO session_files SELECT ?, file, slot FROM session_files
+    WHERE session = (SELECT number FROM sessions WHERE id = ?)"""
+_FILE_KEY = """
+    SELECT key FROM session_files JOIN keys USING (slot)
+    WHERE session = (SELECT number FROM sessions WHERE id = ?) AND file = ?"""
+_SET_CHUNK = """
+    INSERT INTO file_chunks VALUES (?, ?, ?) ON CONFLICT (file, name) DO UPDATE SET value = excluded.value"""
 NOW = "unixepoch('subsec')"
 _ADD_WEBHOOK = f"INSERT INTO webhooks VALUES (?, ?, ?, ?, {NOW}, {NOW}, 0) ON CONFLICT DO NOTHING"
 
@@ -72,7 +81,7 @@ class SqliteSessions(SessionStore):
             session = self._log.find(batch.session_id)
             assert session is not None
             if batch.files_from:
-                self._sql.execute(file_chunks.SHARE_FILES, (session.number, batch.files_from))
+                self._sql.execute(_SHARE_FILES, (session.number, batch.files_from))
             appending.add(session, batch)
             self._store(appending, [(session, batch)])
             return session
@@ -154,9 +163,8 @@ class SqliteSessions(SessionStore):
         query = f"SELECT key, value FROM records WHERE session = ? AND {condition}"
         found = [row for search in searches for row in self._database.select(query, session.number, *search)]
         values = [as_reference(value) or session.cipher.open(value) for _, value in found]
-        return list(
-            zip((key for key, _ in found), await self._large.read(session.cipher, values), strict=True)
-        )
+        values = await self._large.read(session.cipher, values)
+        return [(key, value) for (key, _), value in zip(found, values, strict=True)]
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
         session = self._find(session_id)
@@ -177,10 +185,26 @@ class SqliteSessions(SessionStore):
         return await self._records(self._find(session_id), condition, (low, high, limit))
 
     async def write_file(self, session_id: str, file_id: str, chunks: FileChunks) -> None:
-        await file_chunks.write_file(self._database, session_id, file_id, chunks)
+        """Each chunk is a transaction of its own, and other work runs between them."""
+        for name, value in chunks:
+            await self._database.write_when_free(partial(self._add_chunk, session_id, file_id, name, value))
+            await asyncio.sleep(0)
+        await self._database.sync()
+
+    def _add_chunk(self, session_id: str, file_id: str, name: str, value: bytes | memoryview) -> None:
+        sql = self._sql
+        session = sql.execute("SELECT number FROM sessions WHERE id = ? AND NOT ephemeral", (session_id,)).get
+        if session is None:
+            raise SessionGoneError
+        if (key := sql.execute(_FILE_KEY, (session_id, file_id)).get) is None:
+            key = new_key()  # A file has a key of its own, since it may outlive its first session.
+            sql.execute("INSERT INTO session_files VALUES (?, ?, ?)", (session, file_id, add_key(sql, key)))
+        sql.execute(_SET_CHUNK, (file_id, name, Cipher(key).seal(bytes(value))))
 
     async def read_file(self, session_id: str, file_id: str, name: str) -> bytes | None:
-        return file_chunks.read_file(self._database, session_id, file_id, name)
+        query = f"SELECT key, value FROM ({_FILE_KEY}) CROSS JOIN file_chunks WHERE file = ? AND name = ?"
+        found = self._database.select(query, session_id, file_id, file_id, name)
+        return Cipher(found[0][0]).open(found[0][1]) if found else None
 
     async def file_ids(self, session_id: str) -> list[str]:
         return [file_id for (file_id,) in await self._database.fetch(FILE_IDS, session_id)]
@@ -193,6 +217,7 @@ class SqliteSessions(SessionStore):
         await self._database.sync()
 
     def remove(self, session_id: str) -> None:
+        """Call this in a transaction. The sweeper later erases the session's rows."""
         if found := self._sql.execute("SELECT slot FROM sessions WHERE id = ?", (session_id,)).fetchone():
             destroy_key(self._sql, found[0])
             self._sql.execute("DELETE FROM sessions WHERE id = ?", (session_id,))

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from turngate.store.base import Batch, FileChunks, SessionSummary, Snapshot
 from turngate.store.interfaces import SessionStore
-from turngate.store.rows import Page, key_range
+from turngate.store.rows import LogPage, key_range
 
 
-class _File:
+class _MemoryFile:
     """Its bytes count once, however many sessions share it."""
 
     def __init__(self) -> None:
@@ -24,13 +24,13 @@ class _File:
         return sum(map(len, self.chunks.values()))
 
 
-class _InMemory:
+class _MemorySession:
     def __init__(self, summary: SessionSummary, epoch: int) -> None:
         self.summary = summary
         self.epoch = epoch
         self.frames: list[bytes] = []
         self.records: dict[str, bytes] = {}
-        self.files: dict[str, _File] = {}
+        self.files: dict[str, _MemoryFile] = {}
         self.size = 0
         self._keys: list[str] = []
 
@@ -71,7 +71,7 @@ def _without_text(batch: Batch) -> Batch:
 class EphemeralRouter(SessionStore):
     def __init__(self, durable: SessionStore) -> None:
         self._durable = durable
-        self._memory: dict[str, _InMemory] = {}
+        self._memory: dict[str, _MemorySession] = {}
 
     def forget_all(self) -> None:
         """Free the memory once this node has lost its lease, which ends its ephemeral sessions."""
@@ -90,7 +90,7 @@ class EphemeralRouter(SessionStore):
             return await self._durable.create(batch, key)
         made = await self._durable.create(_without_text(batch), key)
         if made == batch.session_id and made not in self._memory:
-            self._memory[made] = _InMemory(batch.summary, batch.epoch)
+            self._memory[made] = _MemorySession(batch.summary, batch.epoch)
             self.memory_bytes += self._memory[made].apply(batch)
             if source := self._memory.get(batch.files_from or ""):
                 self._memory[made].files = dict(source.files)
@@ -127,7 +127,7 @@ class EphemeralRouter(SessionStore):
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
         if session := self._memory.get(session_id):
-            page = Page(after, limit, max_bytes)
+            page = LogPage(after, limit, max_bytes)
             page.take(1, session.frames)
             return page.frames
         return await self._durable.read(session_id, after, limit, max_bytes)
@@ -149,7 +149,7 @@ class EphemeralRouter(SessionStore):
         if session is None:
             await self._durable.write_file(session_id, file_id, chunks)
         elif file_id not in session.files:
-            file = session.files[file_id] = _File()
+            file = session.files[file_id] = _MemoryFile()
             file.chunks.update(chunks)
             self.memory_bytes += file.size
 

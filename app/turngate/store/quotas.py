@@ -41,7 +41,7 @@ class LocalQuotas(QuotaStore):
 
     def __init__(self) -> None:
         self._locks = OwnerLocks()
-        self._sockets = Sockets()
+        self._sockets = SocketCounts()
         self._full_at: OrderedDict[tuple[str, str], float] = OrderedDict()
         """Each rate is a token bucket that holds a minute's uses. This is when each will be full again."""
 
@@ -67,7 +67,7 @@ class LocalQuotas(QuotaStore):
         return 0
 
 
-class Sockets:
+class SocketCounts:
     """Open streams, by owner."""
 
     def __init__(self) -> None:

@@ -127,7 +127,7 @@ def refuse_newer_format(where: str, found: int, known: int) -> None:
         )
 
 
-class Page:
+class LogPage:
     """The frames of one read, gathered from runs of consecutive frames until a limit is met."""
 
     def __init__(self, after: int, limit: int, max_bytes: int) -> None:

@@ -11,7 +11,7 @@ from turngate.webhooks.sender import Sender
 
 logger = logging.getLogger(__name__)
 
-UPKEEP_INTERVAL = 5.0
+MAINTENANCE_INTERVAL = 5.0
 MAX_AGE = 7 * 86400.0
 """This also clears the queue of an address that is no longer configured, which other nodes may still have."""
 
@@ -27,7 +27,7 @@ class Dispatcher:
         for sender in self._senders.values():
             self._resources.spawn(sender.run())
         while True:
-            await asyncio.sleep(UPKEEP_INTERVAL)
+            await asyncio.sleep(MAINTENANCE_INTERVAL)
             await self._keep_limits()
 
     async def _keep_limits(self) -> None:

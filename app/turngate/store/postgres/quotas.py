@@ -10,7 +10,7 @@ from datetime import timedelta
 from turngate.store.base import StoreError
 from turngate.store.interfaces import QuotaStore
 from turngate.store.postgres.node import Node, new_number
-from turngate.store.quotas import EXCLUSIVE_WAIT, MINUTE, ROUNDING, OwnerLocks, Sockets
+from turngate.store.quotas import EXCLUSIVE_WAIT, MINUTE, ROUNDING, OwnerLocks, SocketCounts
 from turngate.store.rows import MAX_COUNT
 
 LOCK_POLL = 0.02
@@ -48,7 +48,7 @@ class SharedQuotas(QuotaStore):
         self._node = node
         self._fetch = node.pool.fetch
         self._holders, self._counters = OwnerLocks(), OwnerLocks()
-        self._sockets = Sockets()
+        self._sockets = SocketCounts()
         # What the database has yet to be told, because it was failing.
         self._miscounted: set[str] = set()
         self._unfreed: set[tuple[str, int]] = set()

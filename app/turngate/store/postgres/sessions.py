@@ -17,7 +17,7 @@ from turngate.store.interfaces import SessionStore
 from turngate.store.postgres import writes
 from turngate.store.postgres.connections import LARGE_BYTES
 from turngate.store.postgres.node import Node
-from turngate.store.postgres.sweeper import Sweeper
+from turngate.store.postgres.sweeper import PostgresSweeper
 from turngate.store.queries import FILE_IDS
 from turngate.store.rows import escaped
 from turngate.store.session_index import SessionIndex
@@ -87,17 +87,17 @@ async def every_record(fetch: RunSql, key: str) -> Records:
 
 
 class PostgresSessions(SessionStore):
-    def __init__(self, node: Node, index: SessionIndex, sweeper: Sweeper) -> None:
+    def __init__(self, node: Node, index: SessionIndex, sweeper: PostgresSweeper) -> None:
         self._node = node
         self._fetch = node.pool.fetch
         self._index = index
         self._sweeper = sweeper
 
     async def create(self, batch: Batch, key: str | None) -> str:
-        write = writes.create(self._node.id, batch, key)
+        statement = writes.create(self._node.id, batch, key)
         size = batch.size()
         connections = self._node.bulk if size > LARGE_BYTES else self._node.pool
-        (((number,),),) = await connections.fetch(write.query, *write.values, size=size)
+        (((number,),),) = await connections.fetch(statement.query, *statement.values, size=size)
         if number:
             return batch.session_id
         if key is not None and (earlier := await self._index.created_with(key)):
@@ -109,10 +109,10 @@ class PostgresSessions(SessionStore):
     async def commit(self, batches: Sequence[Batch]) -> set[str]:
         if not batches:
             return set()
-        write = writes.commit(self._node.id, batches)
+        statement = writes.commit(self._node.id, batches)
         size = sum(map(Batch.size, batches))
         connections = self._node.bulk if size > LARGE_BYTES and len(batches) == 1 else self._node.writer
-        ((numbers,),) = await connections.fetch(write.query, *write.values, size=size)
+        ((numbers,),) = await connections.fetch(statement.query, *statement.values, size=size)
         refused = set()
         for batch, number in zip(batches, numbers, strict=True):
             if not number:
@@ -129,7 +129,7 @@ class PostgresSessions(SessionStore):
         return Snapshot(rows.to_summary(found[0][5:]), found[0][0], records, Rollbacks(*found[0][3:5]))
 
     async def read(self, session_id: str, after: int, limit: int, max_bytes: int) -> list[bytes]:
-        page = rows.Page(after, limit, max_bytes)
+        page = rows.LogPage(after, limit, max_bytes)
         bounds = min(after, rows.MAX_POSITION), rows.bounded(limit), rows.bounded(max_bytes)
         for first, frames in await self._fetch(_READ, session_id, *bounds):
             page.take(first, frames.split(b"\n"))

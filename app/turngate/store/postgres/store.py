@@ -14,7 +14,7 @@ from turngate.store.postgres.quotas import SharedQuotas
 from turngate.store.postgres.search_terms import PostgresSearchTerms
 from turngate.store.postgres.sessions import PostgresSessions, every_record
 from turngate.store.postgres.setup import migrated
-from turngate.store.postgres.sweeper import Sweeper
+from turngate.store.postgres.sweeper import PostgresSweeper
 from turngate.store.postgres.writes import NOW
 from turngate.store.queries import restored_at
 from turngate.store.sql import Sql
@@ -42,7 +42,7 @@ class PostgresStore(Store):
         )
         super().__init__(sql, PostgresSearchTerms(sql))
         self.quotas = quotas = SharedQuotas(node)
-        self._sweeper = Sweeper(node, quotas)
+        self._sweeper = PostgresSweeper(node, quotas)
         self.sessions = sessions = EphemeralRouter(PostgresSessions(node, self.index, self._sweeper))
         node.on_lease_lost += [quotas.rejoined, sessions.forget_all]
         self._sweeps: list[asyncio.Task[None]] = []

@@ -78,7 +78,7 @@ _MERGE = f"""
     SELECT count(*), max(last_seq) FROM step"""
 
 
-class Sweeper:
+class PostgresSweeper:
     def __init__(self, node: Node, quotas: SharedQuotas) -> None:
         self._node = node
         self._quotas = quotas

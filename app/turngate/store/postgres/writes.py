@@ -4,6 +4,8 @@ Rows travel as one array for each column, and name their batch by its place in t
 first works out `held`: for each place the session's number, or 0 if it may not be written, and its last
 `seq`. That locks the session's row. A takeover changes the same row, so a write comes wholly before it or is
 refused.
+
+Each `@` below is a parameter. `Statement` numbers them once it knows which parts the statement has.
 """
 
 from collections.abc import Iterator, Sequence
@@ -78,7 +80,7 @@ _QUEUE = f"""queued AS (
 )"""
 
 
-class Write:
+class Statement:
     """A statement that returns `held`'s numbers, with only the parts that have rows to write."""
 
     def __init__(self, node: int, first_part: str, *values: object) -> None:
@@ -96,31 +98,31 @@ class Write:
         return first + "".join(f"${number}{text}" for number, text in enumerate(rest, start=2))
 
 
-def commit(node: int, batches: Sequence[Batch]) -> Write:
+def commit(node: int, batches: Sequence[Batch]) -> Statement:
     places = [
         (batch.session_id, batch.epoch, batch.first_seq if batch.frames and not batch.after_gap else 0)
         for batch in batches
     ]
-    write = Write(node, _HOLD, *zip(*places, strict=True))
-    _add_contents(write, batches)
+    statement = Statement(node, _HOLD, *zip(*places, strict=True))
+    _add_contents(statement, batches)
     summaries = [
         (place, batch.session_id, *rows.changing_values(batch.summary))
         for place, batch in enumerate(batches, start=1)
         if batch.summary
     ]
-    write.add(_SUMMARY, summaries)
-    return write
+    statement.add(_SUMMARY, summaries)
+    return statement
 
 
-def create(node: int, batch: Batch, key: str | None) -> Write:
+def create(node: int, batch: Batch, key: str | None) -> Statement:
     assert batch.summary is not None
-    write = Write(node, _MAKE, *rows.summary_values(batch.summary), key, batch.epoch)
-    _add_contents(write, [batch])
-    write.add(_SHARE_FILES, [(batch.files_from,)] if batch.files_from else [])
-    return write
+    statement = Statement(node, _MAKE, *rows.summary_values(batch.summary), key, batch.epoch)
+    _add_contents(statement, [batch])
+    statement.add(_SHARE_FILES, [(batch.files_from,)] if batch.files_from else [])
+    return statement
 
 
-def _add_contents(write: Write, batches: Sequence[Batch]) -> None:
+def _add_contents(statement: Statement, batches: Sequence[Batch]) -> None:
     log: list[rows.Row] = []
     drops: list[rows.Row] = []
     records: list[rows.Row] = []
@@ -141,7 +143,7 @@ def _add_contents(write: Write, batches: Sequence[Batch]) -> None:
             webhooks += [(place, *map(escaped, row)) for row in batch.webhooks]
     parts = (_APPEND, log), (_DROP, drops), (_RECORD, records), (_BILL, usage), (_QUEUE, webhooks)
     for part, table in parts:
-        write.add(part, table)
+        statement.add(part, table)
 
 
 def _spans_to_drop(batch: Batch) -> Iterator[tuple[str, str]]:

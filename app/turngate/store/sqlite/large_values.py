@@ -25,7 +25,10 @@ _ID_BYTES, _SIZE_BYTES = 8, 4
 
 
 class Reference(bytes):
-    """An id and a size, which are shorter than any sealed value. Its `len` is that of the value."""
+    """A random id and the value's size. It is shorter than any sealed value, which tells the two apart.
+
+    Its `len` is that of the value, so limits on bytes count it as they would count the value.
+    """
 
     def __len__(self) -> int:
         return int.from_bytes(self[_ID_BYTES:])
@@ -41,7 +44,7 @@ def has_large_value(batch: Batch) -> bool:
 
 
 def keep(sql: apsw.Connection, reference: bytes) -> bytes:
-    """Call this in the transaction that stores the reference."""
+    """Take the value off `loose_values`. Call this in the transaction that stores the reference."""
     sql.execute("DELETE FROM loose_values WHERE reference = ?", (reference,))
     return reference
 
@@ -80,7 +83,7 @@ class LargeValues:
         self._sql.execute("INSERT INTO value_pieces VALUES (?, ?, ?)", (reference, start, piece))
 
     async def read(self, cipher: Cipher, values: list[bytes]) -> list[bytes]:
-        """Replace each reference with its value. Nothing may be awaited between reading them and this."""
+        """Replace each reference with its value. Call this before any `await`, or pieces may be gone."""
         if Reference not in map(type, values):
             return values
         with self._using([value for value in values if isinstance(value, Reference)]):
@@ -98,20 +101,17 @@ class LargeValues:
     def erase_piece(self) -> bool:
         """Erase one piece of a loose value. False if there was none."""
         loose = self._database.select("SELECT reference FROM loose_values LIMIT ?", len(self._in_use) + 1)
-        unused = next((row for row in loose if row[0] not in self._in_use), None)
-
-        def erase() -> None:
-            piece = "SELECT rowid FROM value_pieces WHERE reference = ? LIMIT 1"
-            with without_zeroing(self._sql):
-                erased = self._sql.execute(
-                    f"DELETE FROM value_pieces WHERE rowid = ({piece}) RETURNING 1", unused
-                )
-                if not erased.fetchall():
-                    self._sql.execute("DELETE FROM loose_values WHERE reference = ?", unused)
-
+        unused = [reference for (reference,) in loose if reference not in self._in_use]
         if unused:
-            self._database.write(erase)
-        return unused is not None
+            self._database.write(partial(self._erase_piece, unused[0]))
+        return bool(unused)
+
+    def _erase_piece(self, reference: bytes) -> None:
+        piece = "SELECT rowid FROM value_pieces WHERE reference = ? LIMIT 1"
+        with without_zeroing(self._sql):
+            self._sql.execute(f"DELETE FROM value_pieces WHERE rowid = ({piece})", (reference,))
+            if not self._sql.changes():
+                self._sql.execute("DELETE FROM loose_values WHERE reference = ?", (reference,))
 
     @contextmanager
     def _using(self, references: list[Reference]) -> Iterator[None]:

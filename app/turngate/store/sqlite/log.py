@@ -18,7 +18,7 @@ import apsw
 import msgspec
 
 from turngate.store.base import Batch
-from turngate.store.rows import MERGED_ROW_BYTES, Page, split_into_rows
+from turngate.store.rows import MERGED_ROW_BYTES, LogPage, split_into_rows
 from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, read_key, without_zeroing
 from turngate.store.sqlite.large_values import Reference, as_reference, keep
 
@@ -34,8 +34,8 @@ _FIND = """
 
 
 @dataclass(slots=True, eq=False)
-class Stored:
-    """What it takes to read and write one session."""
+class SessionHandle:
+    """What is kept in memory to read and write one session."""
 
     id: str
     number: int
@@ -53,21 +53,21 @@ class Stored:
         return bytes(self.tail).split(b"\n")[:-1]
 
 
-class Appending:
-    """The frames of one commit, sorted into those for the journal and those for the log."""
+class NewFrames:
+    """The frames of one commit, divided into those for the journal and those for the log."""
 
     __slots__ = ("entries", "journalled", "logged", "size")
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.journalled: list[tuple[Stored, list[bytes]]] = []
-        self.logged: list[tuple[Stored, int, list[bytes]]] = []
+        self.journalled: list[tuple[SessionHandle, list[bytes]]] = []
+        self.logged: list[tuple[SessionHandle, int, list[bytes]]] = []
         """Frames with their first `seq`. A tail that they follow on from is written with them."""
         self.size = 0
 
-    def add(self, session: Stored, batch: Batch) -> None:
+    def add(self, session: SessionHandle, batch: Batch) -> None:
         frames = batch.frames
-        if not frames or batch.first_seq <= session.seq:  # a repeated commit
+        if not frames or batch.first_seq <= session.seq:  # A repeated commit brings nothing new.
             return
         size = len(frames[0]) if len(frames) == 1 else sum(map(len, frames))
         self.size += size
@@ -85,36 +85,34 @@ class Log:
         """Adds a key, so it is made inside a transaction."""
         self._sql = sql
         self.key = self.add_key()
-        self.tails: dict[str, Stored] = {}
+        self.tails: dict[str, SessionHandle] = {}
         """The sessions that have a tail, oldest tail first."""
         self.next_row = 1
 
-    def find(self, session_id: str) -> Stored | None:
+    def find(self, session_id: str) -> SessionHandle | None:
         if session := self.tails.get(session_id):
             return session
         row = self._sql.execute(_FIND, (session_id,)).fetchone()
-        return Stored(session_id, row[0], Cipher(row[1]), row[2]) if row else None
+        return SessionHandle(session_id, row[0], Cipher(row[1]), row[2]) if row else None
 
     def recover(self) -> None:
         """Rebuild the tails that the last process left in the journal."""
-        sessions: dict[int, Stored | None] = {}
+        sessions: dict[int, SessionHandle | None] = {}
         ciphers = {slot: read_key(self._sql, slot) for slot in self._key_slots()}
         for row, slot, sealed in self._sql.execute("SELECT id, slot, entries FROM journal ORDER BY id"):
             self.next_row = row
-            replay = Appending()
+            replay = NewFrames()
             for number, first_seq, frames in _decode_entries(ciphers[slot].open(sealed)):
                 if number not in sessions:
-                    found = self._sql.execute(
-                        "SELECT id FROM sessions WHERE number = ?", (number,)
-                    ).fetchone()
-                    sessions[number] = self.find(found[0]) if found else None
+                    found = self._sql.execute("SELECT id FROM sessions WHERE number = ?", (number,)).get
+                    sessions[number] = self.find(found) if found else None
                 session = sessions[number]
                 if session and first_seq > session.seq:
                     replay.journalled.append((session, frames))
             self.applied(replay)
 
     def add_key(self) -> tuple[int, Cipher]:
-        """A value for `key`, once it is committed."""
+        """Store a new key for the journal. The caller sets `key` to the result after the commit."""
         slot = add_key(self._sql)
         self._sql.execute("INSERT INTO journal_keys VALUES (?)", (slot,))
         return slot, read_key(self._sql, slot)
@@ -128,24 +126,24 @@ class Log:
     def _key_slots(self) -> set[int]:
         return {slot for (slot,) in self._sql.execute("SELECT slot FROM journal_keys")}
 
-    def write(self, appending: Appending) -> None:
-        if appending.entries:
+    def write(self, new: NewFrames) -> None:
+        if new.entries:
             slot, cipher = self.key
-            row = self.next_row, slot, cipher.seal(_encode_entries(appending.entries))
+            row = self.next_row, slot, cipher.seal(_encode_entries(new.entries))
             self._sql.execute("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", row)
-        if appending.logged:
-            rows = [row for logged in appending.logged for row in _log_rows(self._sql, *logged)]
+        if new.logged:
+            rows = [row for logged in new.logged for row in _log_rows(self._sql, *logged)]
             self._sql.executemany("INSERT OR REPLACE INTO log VALUES (?, ?, ?, ?)", rows)
 
-    def applied(self, appending: Appending) -> None:
+    def applied(self, new: NewFrames) -> None:
         """Bring memory up to a `write` that was committed."""
-        for session, frames in appending.journalled:
+        for session, frames in new.journalled:
             if not session.tail:
                 session.tail_since = self.next_row
                 self.tails[session.id] = session
             session.tail += b"\n".join(frames) + b"\n"
             session.seq += len(frames)
-        for session, first_seq, frames in appending.logged:
+        for session, first_seq, frames in new.logged:
             self.tails.pop(session.id, None)
             session.tail.clear()
             session.seq = first_seq + len(frames) - 1
@@ -166,7 +164,7 @@ class Log:
             self._sql.execute("DELETE FROM journal WHERE id <= ?", (last,))
         return True
 
-    def read(self, session: Stored, page: Page) -> list[bytes]:
+    def read(self, session: SessionHandle, page: LogPage) -> list[bytes]:
         """A large frame is given as its `Reference`."""
         tail = session.tail_frames()
         logged_seq = session.seq - len(tail)
@@ -180,19 +178,20 @@ class Log:
                     large = as_reference(sealed)
                     count = last - first + 1
                     page.take(first, [large] if large else session.cipher.open_frames(first, count, sealed))
-                    if page.full or page.after < last:  # The second holds at a gap.
+                    if page.full or page.after < last:  # The page takes no row that follows a gap.
                         break
         page.take(logged_seq + 1, tail)
         return page.frames
 
 
 def _log_rows(
-    sql: apsw.Connection, session: Stored, first_seq: int, frames: Sequence[bytes]
+    sql: apsw.Connection, session: SessionHandle, first_seq: int, frames: Sequence[bytes]
 ) -> Iterable[tuple[int, int, int, bytes]]:
     tail = session.tail_frames() if first_seq == session.seq + 1 else []
     first = first_seq - len(tail)
-    for kind, alike in groupby([*tail, *frames], type):
-        for run in ([frame] for frame in alike) if kind is Reference else split_into_rows(list(alike)):
-            value = keep(sql, run[0]) if kind is Reference else session.cipher.seal_frames(first, run)
+    for kind, group in groupby([*tail, *frames], type):
+        is_large = kind is Reference  # Each of these has a row of its own.
+        for run in [[frame] for frame in group] if is_large else split_into_rows(list(group)):
+            value = keep(sql, run[0]) if is_large else session.cipher.seal_frames(first, run)
             yield session.number, first, first + len(run) - 1, value
             first += len(run)

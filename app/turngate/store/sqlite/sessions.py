@@ -11,8 +11,8 @@ from turngate.store.queries import FILE_IDS
 from turngate.store.sqlite.database import Database, reading
 from turngate.store.sqlite.keys import Cipher, add_key, destroy_key, new_key
 from turngate.store.sqlite.large_values import LargeValues, Reference, as_reference, has_large_value, keep
-from turngate.store.sqlite.log import Appending, Log, Stored
-from turngate.store.sqlite.sweeper import Sweeper
+from turngate.store.sqlite.log import Log, NewFrames, SessionHandle
+from turngate.store.sqlite.sweeper import SqliteSweeper
 
 _ADD_SESSION = (
     f"INSERT INTO sessions ({rows.SUMMARY_COLUMNS}, create_key, slot) VALUES ({', '.join('?' * 12)})"
@@ -46,16 +46,16 @@ _ADD_WEBHOOK = f"INSERT INTO webhooks VALUES (?, ?, ?, ?, {NOW}, {NOW}, 0) ON CO
 
 
 class SqliteSessions(SessionStore):
-    def __init__(self, database: Database, log: Log, large: LargeValues, sweeper: Sweeper) -> None:
+    def __init__(self, database: Database, log: Log, large: LargeValues, sweeper: SqliteSweeper) -> None:
         self._database = database
         self._sql = database.sql
         self._log = log
         self._large = large
         self._sweeper = sweeper
-        self._held: dict[str, Stored] = {}
+        self._held: dict[str, SessionHandle] = {}
         self._last_epoch = 0
 
-    def _find(self, session_id: str) -> Stored | None:
+    def _find(self, session_id: str) -> SessionHandle | None:
         with reading():
             return self._held.get(session_id) or self._log.find(session_id)
 
@@ -72,9 +72,9 @@ class SqliteSessions(SessionStore):
             return str(earlier[0][0])
         if self._find(batch.session_id):
             return batch.session_id
-        appending = Appending()
+        new = NewFrames()
 
-        def insert() -> Stored:
+        def insert() -> SessionHandle:
             assert batch.summary is not None
             slot = add_key(self._sql, cipher_key)
             self._sql.execute(_ADD_SESSION, (*rows.summary_values(batch.summary), key, slot))
@@ -82,12 +82,12 @@ class SqliteSessions(SessionStore):
             assert session is not None
             if batch.files_from:
                 self._sql.execute(_SHARE_FILES, (session.number, batch.files_from))
-            appending.add(session, batch)
-            self._store(appending, [(session, batch)])
+            new.add(session, batch)
+            self._store(new, [(session, batch)])
             return session
 
         session = self._held[batch.session_id] = self._database.write(insert)
-        self._log.applied(appending)
+        self._log.applied(new)
         session.epoch, session.must_sync = batch.epoch, self._database.syncer.commits
         self._last_epoch = max(self._last_epoch, batch.epoch)
         return session.id
@@ -107,8 +107,8 @@ class SqliteSessions(SessionStore):
 
     def _commit(self, batches: Sequence[Batch]) -> set[str]:
         refused: set[str] = set()
-        appending = Appending()
-        changes: list[tuple[Stored, Batch]] = []
+        new = NewFrames()
+        changes: list[tuple[SessionHandle, Batch]] = []
         for batch in batches:
             session = self._held.get(batch.session_id)
             if session is None or session.epoch != batch.epoch:
@@ -116,21 +116,19 @@ class SqliteSessions(SessionStore):
                 continue
             if batch.first_seq > session.seq + 1 and batch.frames and not batch.after_gap:
                 raise StoreError(f"frames after seq {session.seq} are missing")
-            appending.add(session, batch)
+            new.add(session, batch)
             if self._database.needs_sync(batch):
                 changes.append((session, batch))
-                appending.size += sum(map(len, batch.records.values()))
-        only_journal = not (changes or appending.logged)
-        self._database.write(
-            lambda: self._store(appending, changes), one_statement=only_journal, size=appending.size
-        )
-        self._log.applied(appending)
+                new.size += sum(map(len, batch.records.values()))
+        only_journal = not (changes or new.logged)
+        self._database.write(lambda: self._store(new, changes), one_statement=only_journal, size=new.size)
+        self._log.applied(new)
         for session, _ in changes:
             session.must_sync = self._database.syncer.commits
         return refused
 
-    def _store(self, appending: Appending, changes: list[tuple[Stored, Batch]]) -> None:
-        self._log.write(appending)
+    def _store(self, new: NewFrames, changes: list[tuple[SessionHandle, Batch]]) -> None:
+        self._log.write(new)
         for session, batch in changes:
             for prefix in batch.drop:
                 self._sql.execute(_DROP_RECORDS, (session.number, *rows.key_range(prefix)))
@@ -155,7 +153,7 @@ class SqliteSessions(SessionStore):
         return Snapshot(rows.to_summary(row[2:]), seq, dict(records), Rollbacks(*row[:2]))
 
     async def _records(
-        self, session: Stored | None, condition: str, *searches: tuple[object, ...]
+        self, session: SessionHandle | None, condition: str, *searches: tuple[object, ...]
     ) -> list[tuple[str, bytes]]:
         """The records as they are now, however long it takes to read the large ones."""
         if session is None:
@@ -171,7 +169,7 @@ class SqliteSessions(SessionStore):
         if session is None:
             return []
         with reading():
-            frames = self._log.read(session, rows.Page(after, limit, max_bytes))
+            frames = self._log.read(session, rows.LogPage(after, limit, max_bytes))
         return await self._large.read(session.cipher, frames)
 
     async def get(self, session_id: str, key: str) -> bytes | None:

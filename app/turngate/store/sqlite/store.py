@@ -18,7 +18,7 @@ from turngate.store.sqlite.log import Log
 from turngate.store.sqlite.plain_rows import every_record
 from turngate.store.sqlite.search_terms import SqliteSearchTerms
 from turngate.store.sqlite.sessions import NOW, SqliteSessions
-from turngate.store.sqlite.sweeper import Sweeper
+from turngate.store.sqlite.sweeper import SqliteSweeper
 
 _ANONYMIZE = """
     UPDATE ledger SET owner = NULL,
@@ -57,7 +57,7 @@ class SqliteStore(Store):
             sql.execute("UPDATE sessions SET power_cuts = power_cuts + 1 WHERE open")
         self._log = Log(sql)
         large = LargeValues(self._database)
-        self._sweeper = Sweeper(self._database, self._log, large)
+        self._sweeper = SqliteSweeper(self._database, self._log, large)
         durable = SqliteSessions(self._database, self._log, large, self._sweeper)
         for (session_id,) in self._database.select("SELECT id FROM sessions WHERE ephemeral"):
             durable.remove(session_id)

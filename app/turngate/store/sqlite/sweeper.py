@@ -9,7 +9,7 @@ from turngate.store.base import StoreError
 from turngate.store.sqlite.database import Database
 from turngate.store.sqlite.keys import without_zeroing
 from turngate.store.sqlite.large_values import LargeValues
-from turngate.store.sqlite.log import Appending, Log
+from turngate.store.sqlite.log import Log, NewFrames
 from turngate.store.sqlite.search_terms import of_session
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ STEP_ROWS = 256
 STEP_TAILS = 16
 
 
-class Sweeper:
+class SqliteSweeper:
     """Moves old tails to the log, trims the journal, and erases loose values and deleted sessions."""
 
     def __init__(self, database: Database, log: Log, large: LargeValues) -> None:
@@ -38,28 +38,26 @@ class Sweeper:
             await self.sweep(mark)
 
     async def sweep(self, mark: int) -> None:
-        """Afterwards the journal has no row before `mark`. A sweep that fails is made good by the next."""
+        """Afterwards the journal has no row before `mark`. If a sweep fails, the next does its work."""
         erasing, self.erasing = self.erasing, False
         try:
             if erasing and self._database.short_of_room:
-                await self._free_pages()
+                await self._repeat_writing(self._free_some_pages)
             await self._repeat(self._large.erase_piece)
             if erasing:
                 self._log.key = await self._database.write_when_free(self._log.add_key)
                 mark = self._log.next_row
             if mark > self._trimmed:
                 await self._repeat(lambda: self._log_old_tails(mark))
-                await self._repeat(
-                    lambda: self._database.write(lambda: self._log.trim_journal(mark, STEP_BYTES))
-                )
+                await self._repeat_writing(lambda: self._log.trim_journal(mark, STEP_BYTES))
                 self._trimmed = mark
             if erasing:
                 await self._database.write_when_free(self._log.destroy_old_keys)
                 # The destroyed keys leave the write-ahead log first, however long the rows take.
                 self._database.checkpoints.wipe_soon()
-                await self._repeat(lambda: self._database.write(self._erase_some))
+                await self._repeat_writing(self._erase_session_rows)
                 await self._repeat(self._large.erase_piece)
-                await self._repeat(lambda: self._database.write(self._erase_file_chunk))
+                await self._repeat_writing(self._erase_file_chunk)
                 self._database.checkpoints.wipe_soon()
                 erasing = False
         except StoreError as error:
@@ -67,32 +65,33 @@ class Sweeper:
         finally:
             self.erasing |= erasing
 
-    async def _free_pages(self) -> None:
-        """Erase the rows before anything that needs room, and without the writes that would zero them."""
-
-        def erase() -> bool:
-            with without_zeroing(self._database.sql):
-                return self._erase_some() or self._erase_file_chunk()
-
-        await self._repeat(lambda: self._database.write(erase))
-
     async def _repeat(self, step: Callable[[], bool]) -> None:
+        """Until `step` returns False, which says that nothing was left to do."""
         while True:
             await self._database.checkpoints.writable()
             if not step():
                 return
             await asyncio.sleep(0)
 
+    async def _repeat_writing(self, step: Callable[[], bool]) -> None:
+        """Like `_repeat`, with a transaction around each step."""
+        await self._repeat(lambda: self._database.write(step))
+
+    def _free_some_pages(self) -> bool:
+        """Erase rows before anything that needs room, and without the writes that would zero them."""
+        with without_zeroing(self._database.sql):
+            return self._erase_session_rows() or self._erase_file_chunk()
+
     def _log_old_tails(self, mark: int) -> bool:
         old = takewhile(lambda session: session.tail_since < mark, self._log.tails.values())
-        appending = Appending()
-        appending.logged = [(session, session.seq + 1, []) for session in islice(old, STEP_TAILS)]
-        if appending.logged:
-            self._database.write(lambda: self._log.write(appending))
-            self._log.applied(appending)
-        return bool(appending.logged)
+        new = NewFrames()
+        new.logged = [(session, session.seq + 1, []) for session in islice(old, STEP_TAILS)]
+        if new.logged:
+            self._database.write(lambda: self._log.write(new))
+            self._log.applied(new)
+        return bool(new.logged)
 
-    def _erase_some(self) -> bool:
+    def _erase_session_rows(self) -> bool:
         sql = self._database.sql
         session = sql.execute("SELECT session FROM erasing LIMIT 1").fetchone()
         if session is None:

@@ -2,6 +2,5 @@
 
 from turngate.pool.handle import PoolHandle
 from turngate.pool.pool import Pool
-from turngate.pool.workers import ProcessInfo
 
-__all__ = ["Pool", "PoolHandle", "ProcessInfo"]
+__all__ = ["Pool", "PoolHandle"]

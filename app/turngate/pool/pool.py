@@ -7,7 +7,7 @@ from turngate.pool.handle import PoolHandle
 from turngate.pool.queue import Assignment
 from turngate.pool.scheduler import Scheduler
 from turngate.pool.session_scheduler import SessionScheduler
-from turngate.pool.workers import ProcessInfo
+from turngate.protocol import views
 from turngate.protocol.errors import StartupError
 from turngate.settings import Limits, RuntimeSettings
 
@@ -90,5 +90,5 @@ class Pool:
     def pause(self, paused: bool) -> None:
         self._workers.pause(paused)
 
-    def processes(self) -> list[ProcessInfo]:
+    def processes(self) -> list[views.Process]:
         return self._workers.describe()

@@ -46,7 +46,7 @@ class PoolRequest:
         return self.assignment.owner
 
 
-class FairQueue:
+class RequestQueue:
     """Users take turns; each user's requests keep their order."""
 
     def __init__(self) -> None:

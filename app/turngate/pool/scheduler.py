@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from turngate.drivers.base import Driver
-from turngate.pool.queue import Assignment, FairQueue, PoolRequest
+from turngate.pool.queue import Assignment, PoolRequest, RequestQueue
 from turngate.pool.workers import Worker, Workers
 from turngate.protocol.errors import TurngateError
 from turngate.settings import RuntimeSettings
@@ -47,7 +47,7 @@ class Scheduler:
         self._timer_at = math.inf
         self.minimum = 0
         self.closed = False
-        self.queue = FairQueue()
+        self.queue = RequestQueue()
         self.workers = Workers(name, driver, config.max_processes, self.schedule)
 
     def schedule(self, only: PoolRequest | None = None) -> None:
@@ -58,7 +58,7 @@ class Scheduler:
         workers = self.workers
         start_failed = workers.failed_starts > self._failures_seen
         self._failures_seen = workers.failed_starts
-        if self.queue:
+        if self.queue and not self.closed:
             self._serve(self.queue if only is None else [only])
         if self.closed or start_failed:
             for request in list(self.queue):
@@ -75,6 +75,7 @@ class Scheduler:
             self._keep_size()
 
     def expire(self, request: PoolRequest) -> None:
+        """At `queue_timeout`, a request takes any free process, or else is refused."""
         request.overdue = request.free_to_move = True
         self._overdue.append(request)
         self.schedule(request)
@@ -107,16 +108,17 @@ class Scheduler:
 
     def _saturated(self) -> bool:
         """Whether nothing could be granted, in which case a long queue need not be walked."""
-        active = self.workers.active
-        full = len(active) >= self._config.max_processes and all(worker.turns for worker in active)
-        return full and not self._concurrent and self.queue.turns == self.queue.size
+        all_busy = self.workers.full and all(worker.turns for worker in self.workers.active)
+        return all_busy and not self._concurrent and self.queue.turns == self.queue.size
 
     def _serve(self, requests: Iterable[PoolRequest]) -> None:
         served = []
         for request in requests:
             if self._saturated():
                 break
-            if not request.granted.done() and (worker := self._find(request)):
+            if request.granted.done() or self._over_share(request):
+                continue
+            if worker := self._find(request):
                 request.assignment.move(worker)
                 if request.turn:
                     self._take_turn(request.assignment, worker)
@@ -147,8 +149,6 @@ class Scheduler:
     def _find(self, request: PoolRequest) -> Worker | None:
         """The process that can grant `request` now. If none can, the session may move to one that will."""
         assignment = request.assignment
-        if self.closed or self._over_share(request):
-            return None
         if assignment.worker is None or assignment.worker.state == "stopping":
             request.free_to_move = True
             assignment.move(self._choose(assignment.owner))
@@ -213,13 +213,14 @@ class Scheduler:
         return [worker for worker in self._usable(owner) if worker.ready]
 
     def _over_share(self, request: PoolRequest) -> bool:
+        """Whether it is for a turn, and its user already runs as many as one user may."""
         return request.turn and self._over_user_share(request.owner)
 
     def _over_user_share(self, owner: str | None) -> bool:
         return owner is not None and not self._concurrent and self._running[owner] >= self._per_user
 
     def _start(self, owner: str | None) -> Worker | None:
-        if len(self.workers.active) >= self._config.max_processes:
+        if self.workers.full:
             return None
         if not self._config.builtins:
             owner = None
@@ -228,16 +229,15 @@ class Scheduler:
         return self.workers.start(owner) if self._is_due(self.workers.not_before) else None
 
     def _make_room(self) -> None:
-        active = self.workers.active
-        if len(active) < self._config.max_processes or not self._is_due(self.workers.not_before):
+        if not self.workers.full or not self._is_due(self.workers.not_before):
             return
-        idle = [worker for worker in active if worker.state == "ready" and not worker.turns]
-        for worker in sorted(idle, key=lambda worker: (worker.sessions > 0, worker.last_used)):
+        for worker in sorted(self.workers.idle(), key=lambda worker: worker.sessions > 0):
             if not worker.sessions or self._is_due(worker.last_joined + EVICTION_GRACE):
                 self.workers.retire(worker)
                 return
 
     def _keep_size(self) -> None:
+        """Start processes up to the minimum or when all are busy, and stop those that are not needed."""
         active = self.workers.active
         while len(active) < self.minimum and self._start(None):
             pass

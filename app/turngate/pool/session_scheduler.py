@@ -21,8 +21,6 @@ class SessionScheduler(Scheduler):
 
     def _find(self, request: PoolRequest) -> Worker | None:
         assignment = request.assignment
-        if self.closed or self._over_share(request):
-            return None
         if assignment.worker is None or assignment.worker.state == "stopping":
             assignment.move(self._place(request))
         if (worker := assignment.worker) is None or not worker.ready:
@@ -32,20 +30,18 @@ class SessionScheduler(Scheduler):
         return worker
 
     def _place(self, request: PoolRequest) -> Worker | None:
-        """A spare saves time only for a new session. Any other takes one only for its place in the pool."""
+        """A spare saves time only for a new session. Any other takes one only when the pool is full."""
         workers, new, spares = self.workers, request.assignment.new, self._spares()
-        full = len(workers.active) >= self._config.max_processes
-        if spares and (new or full):
+        if spares and (new or workers.full):
             return spares[0]
-        if not self._is_due(workers.not_before) or (full and not self._evict()):
+        if not self._is_due(workers.not_before) or (workers.full and not self._evict()):
             return None
         if new or workers.capabilities is None:
             return workers.start(None)
         return workers.start(None, self._driver.vacant_runtime(workers.capabilities))
 
     def _evict(self) -> bool:
-        idle = [worker for worker in self.workers.active if worker.state == "ready" and not worker.turns]
-        for worker in sorted(idle, key=lambda worker: worker.last_used):
+        for worker in self.workers.idle():
             if worker.finished_a_turn or self._is_due(worker.last_joined + EVICTION_GRACE):
                 self.workers.retire(worker)
                 return True
@@ -60,9 +56,7 @@ class SessionScheduler(Scheduler):
             if worker.state == "ready" and self._is_due(worker.last_used + SURPLUS_AFTER):
                 self.workers.retire(worker)
         for _ in range(self.minimum - len(spares)):
-            if len(self.workers.active) < self._config.max_processes and self._is_due(
-                self.workers.not_before
-            ):
+            if not self.workers.full and self._is_due(self.workers.not_before):
                 self.workers.start(None)
 
     def _spares(self) -> list[Worker]:

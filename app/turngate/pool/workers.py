@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from turngate.drivers.base import Capabilities, Driver, Runtime
+from turngate.protocol import views
 from turngate.protocol.errors import StartupError
 from turngate.protocol.utils.backoff import backoff
 
@@ -17,14 +18,6 @@ STEADY_AFTER = 10.0
 """A process that ran for this many seconds, or finished a turn, is restarted without backing off."""
 
 State = Literal["starting", "ready", "stopping"]
-
-
-@dataclass(frozen=True)
-class ProcessInfo:
-    pid: int
-    state: State
-    sessions: int
-    turns: int
 
 
 @dataclass(eq=False)
@@ -56,6 +49,7 @@ class Workers:
     def __init__(self, name: str, driver: Driver, maximum: int, on_change: Callable[[], None]) -> None:
         self._name = name
         self._driver = driver
+        self._maximum = maximum
         self._on_change = on_change
         # A replacement is counted from the moment it is decided on, but waits here until the old one exits.
         self._slots = asyncio.Semaphore(maximum)
@@ -73,7 +67,17 @@ class Workers:
         self._start_error: StartupError | None = None
         self.restarts = 0
 
+    @property
+    def full(self) -> bool:
+        return len(self.active) >= self._maximum
+
+    def idle(self) -> list[Worker]:
+        """Those that have started and run no turn, the one that has been unused longest first."""
+        idle = [worker for worker in self.active if worker.state == "ready" and not worker.turns]
+        return sorted(idle, key=lambda worker: worker.last_used)
+
     def start(self, owner: str | None, vacant: Runtime | None = None) -> Worker:
+        """`vacant` is a runtime that starts its process only when a session is loaded into it."""
         worker = Worker(vacant or self._driver.runtime(owner), owner, spare=vacant is None)
         self.active.append(worker)
         task = self._tasks[worker] = asyncio.create_task(self._run(worker))
@@ -112,9 +116,9 @@ class Workers:
             if worker.state == "ready":
                 worker.runtime.pause(paused)
 
-    def describe(self) -> list[ProcessInfo]:
+    def describe(self) -> list[views.Process]:
         return [
-            ProcessInfo(pid, worker.state, worker.sessions, worker.turns)
+            views.Process(pid, worker.state, worker.sessions, worker.turns)
             for worker in self._tasks
             if (pid := worker.runtime.pid) is not None
         ]

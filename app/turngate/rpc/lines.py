@@ -38,7 +38,7 @@ class LineSplitter:
         if end >= 0 and (self._held or self._skipping):
             start = chunk.index(b"\n") + 1
             self._hold(chunk[: start - 1], lines)
-            lines += self._release()
+            lines += self.finish()
         if end >= start:
             whole = chunk[start:end]
             if len(whole) < self._cap:
@@ -47,10 +47,6 @@ class LineSplitter:
                 lines += map(self._checked, whole.split(b"\n"))
         self._hold(chunk[end + 1 :], lines)
         return lines
-
-    def finish(self) -> list[bytes | Oversized]:
-        """At the end of input: the last line, if it had no LF."""
-        return self._release()
 
     def _hold(self, piece: bytes, lines: list[bytes | Oversized]) -> None:
         if self._skipping:
@@ -67,7 +63,8 @@ class LineSplitter:
             self._scrubbed.write(scrub(whole))
             del self._partial[: len(whole)]
 
-    def _release(self) -> list[bytes | Oversized]:
+    def finish(self) -> list[bytes | Oversized]:
+        """End the line that has begun, if one has. Call this at the end of input, which may lack an LF."""
         self._scrubbed.write(scrub(bytes(self._partial)))
         line = self._scrubbed.getvalue()
         self._forget(skipping=False)

@@ -1,7 +1,5 @@
 """What a back end uses: server-tool requests, metrics, and the runtimes on offer."""
 
-import dataclasses
-
 import msgspec
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -26,7 +24,7 @@ async def list_runtimes(context: Authorized) -> views.Runtimes:
     for name, config in usable.items():
         pool, processes = resources.pools[name], None
         if context.caller.operator:
-            processes = [views.Process(**dataclasses.asdict(process)) for process in pool.processes()]
+            processes = pool.processes()
         capabilities = msgspec.to_builtins(pool.capabilities or {})
         own = resources.catalog.own_models.get(name)
         models = [own] if own else list(resources.catalog.listed)

@@ -137,7 +137,7 @@ class Cluster:
 
     async def drain(self, deadline: float, hurry: Callable[[], bool]) -> None:
         """Let the forwarded requests get their answers, and send the clients of streams elsewhere."""
-        # Requests that met the last hand-over are about to be forwarded.
+        # Requests that arrived during the last hand-over are about to be forwarded.
         await asyncio.sleep(_DRAIN_INTERVAL)
         await self._wait_for(set(self._in_flight), deadline, hurry)
         await self._wait_for(self._in_flight, time.monotonic() + LAST_REQUESTS_TIMEOUT, hurry)

@@ -1,7 +1,7 @@
 """Finds a link that has frozen while its node keeps its lease.
 
-A forwarded request may rightly be silent for as long as a turn takes. So the node is asked beside it whether
-it still answers.
+A forwarded request may be silent for as long as a turn takes, so silence proves nothing. While one is open,
+its node's `/healthz` is probed, and the request is ended after `MAX_MISSED` probes in a row get no answer.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 PROBE_IN_LEASES = 0.4
 MAX_MISSED = 3
-"""These take longer than a lease, so a node that is itself frozen is taken over first."""
+"""Together the probes take longer than a lease, so a node that is itself frozen is taken over first."""
 
 
 async def watch_links(peers: Peers, http: PeerHttp, lease: float) -> None:

@@ -31,7 +31,7 @@ class NodeRequest(msgspec.Struct, frozen=True):
     path: str
     """Without any prefix."""
     headers: dict[str, str] = {}
-    """The client's headers that a route may read. In here they arrive byte for byte."""
+    """The client's headers that a route may read. Inside the signed text, they arrive byte for byte."""
     for_listing: bool = False
     """It only asks how a session is listed, which does not count as using the session."""
     content_digest: str = ""

@@ -215,11 +215,8 @@ class PeerHttp:
         made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         probe = min(math.ceil(limits.heartbeat), 60)
         timeout = min(math.ceil(2 * max(limits.stall_timeout, limits.lease)), 3600) * 1000
-        for name, value in {
-            "TCP_KEEPIDLE": probe,
-            "TCP_KEEPINTVL": probe,
-            "TCP_USER_TIMEOUT": timeout,
-        }.items():
+        options = {"TCP_KEEPIDLE": probe, "TCP_KEEPINTVL": probe, "TCP_USER_TIMEOUT": timeout}
+        for name, value in options.items():
             if hasattr(socket, name):
                 made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         return made

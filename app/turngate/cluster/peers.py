@@ -63,7 +63,7 @@ class Peers:
                 for exchange in earlier & self.exchanges:
                     if exchange.url not in self.live:
                         exchange.abort(Closing.TRY_AGAIN, "the session's node has lost its lease")
-            del earlier
+            del earlier  # Otherwise exchanges that have ended would stay in memory during the sleep.
             await asyncio.sleep(self.poll_interval)
 
     @contextlib.asynccontextmanager

@@ -84,7 +84,7 @@ class UsageRow:
     estimated: bool
     attributes: Mapping[str, str] = field(default_factory=dict)
     cost: float | None = None
-    """By the prices of that moment. None if the model had none."""
+    """At the prices that were set when the turn ended. None if the model had no price."""
 
 
 class WebhookRow(NamedTuple):
@@ -114,7 +114,7 @@ class Batch(Struct, gc=False):
     settled: tuple[int, int] | None = None
     """The first and last `seq` of a turn that ended: a hint that its rows may be merged, now or later."""
     after_gap: bool = False
-    """The numbers before `first_seq` are left out on purpose. See `Rollbacks`."""
+    """The log skips to `first_seq` on purpose, so that no `seq` of a lost event is used again."""
     files_from: str | None = None
     """For a new session: the session whose files it shares. That one must not be deleted meanwhile."""
     webhooks: tuple[WebhookRow, ...] = ()

@@ -13,7 +13,7 @@ from turngate.store.rows import LogPage, key_range
 
 
 class _MemoryFile:
-    """Its bytes count once, however many sessions share it."""
+    """Its bytes count towards `memory_bytes` once, however many sessions share it."""
 
     def __init__(self) -> None:
         self.chunks: dict[str, bytes | memoryview] = {}
@@ -83,7 +83,8 @@ class EphemeralRouter(SessionStore):
             self.memory_bytes -= session.size
             for file in session.files.values():
                 file.sessions -= 1
-                self.memory_bytes -= 0 if file.sessions else file.size
+                if not file.sessions:
+                    self.memory_bytes -= file.size
 
     async def create(self, batch: Batch, key: str | None) -> str:
         if not (batch.summary and batch.summary.ephemeral):
@@ -177,5 +178,5 @@ class EphemeralRouter(SessionStore):
         return epoch
 
     async def release(self, session_id: str, epoch: int) -> None:
-        if session_id not in self._memory:  # no other node could serve it
+        if session_id not in self._memory:  # No other node could serve an ephemeral session.
             await self._durable.release(session_id, epoch)

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_OUR_FILES = ("/store.*", "/operator.*", "/runtimes/", "/restoring-*/", "/replaced-*/")
+_OUR_FILES = ["/store.*", "/operator.*", "/runtimes/", "/restoring-*/", "/replaced-*/"]
 
 
 def make_data_folder(folder: Path) -> None:
@@ -18,11 +18,13 @@ def make_data_folder(folder: Path) -> None:
     for path in missing:
         sync_folder(path.parent)
     ignore_file = folder / ".gitignore"
-    with suppress(PermissionError):  # Somebody else's file is theirs to keep up.
-        present = ignore_file.read_text(errors="replace").splitlines() if ignore_file.exists() else None
-        wanted = ("*",) if missing else _OUR_FILES if present is not None else (*_OUR_FILES, "/.gitignore")
-        lines = [line for line in wanted if line not in (present or ())]
-        if lines and "*" not in (present or ()):
+    with suppress(PermissionError):  # The file is somebody else's, so they must keep it up to date.
+        if ignore_file.exists():
+            present, wanted = ignore_file.read_text(errors="replace").splitlines(), _OUR_FILES
+        else:
+            present, wanted = [], ["*"] if missing else [*_OUR_FILES, "/.gitignore"]
+        lines = [line for line in wanted if line not in present]
+        if lines and "*" not in present:
             with open(ignore_file, "a", opener=open_private) as file:
                 file.write("\n".join(["", "# Turngate's data", *lines, ""]))
 

@@ -103,10 +103,10 @@ class Nodes:
         return True
 
     async def announce_erasure(self, runtime: str, resume: str) -> None:
-        """Have every node erase these files of a runtime, also one that is down: it may have had them."""
+        """Have every node erase the runtime's files for `resume`. A node that is down does so later."""
 
     async def erasures(self, after: int, limit: int) -> list[tuple[int, str, str]]:
-        """Position, runtime and `resume` of those announced lately. None appears behind a later one."""
+        """The position, runtime and `resume` of recent announcements. They become visible in order."""
         return []
 
 
@@ -127,7 +127,7 @@ class QuotaStore(ABC):
 
     @abstractmethod
     async def remove_socket(self, owner: str) -> None:
-        """Never raises."""
+        """Count one open stream less. This never raises."""
 
 
 class Store(ABC):
@@ -167,11 +167,11 @@ class Store(ABC):
         """The record `key` of each session that is not ephemeral. This scans the whole store."""
 
     def check_room(self) -> None:  # noqa: B027
-        """Raise `StoreError` if what space is left is needed for the work under way, and for deleting."""
+        """Raise `StoreError` if the disk is too full for new work. Running turns and deletes still work."""
 
+    @abstractmethod
     def is_large(self, batch: Batch) -> bool:
-        """Whether it may be slow to write. It is then committed alone, beside the other commits."""
-        return False
+        """Whether it may be slow to write. It then needs a `commit` of its own, which may overlap others."""
 
     def needs_sync(self, batch: Batch) -> bool:
         """Whether `sync` must follow the batch's commit before clients are told of it.

@@ -26,7 +26,7 @@ REVOKE = """
     VALUES ($3, 1 + coalesce((SELECT generation FROM revocations WHERE owner = $1), 0), $2, 0) {more}
     ON CONFLICT (owner) DO UPDATE SET generation = revocations.generation + 1, at = excluded.at,
         erasing = excluded.erasing"""
-"""Takes a name, the time, and the name's `revocation_key`. Format 1 kept its count under the name itself."""
+"""Takes a user's name, the time, and their `revocation_key`. Format 1 kept the count under the name."""
 
 
 def revocation_key(user: str) -> str:
@@ -56,7 +56,7 @@ class UsageStore:
         return await summarize(self._sql.fetch, group_by, since, until)
 
     async def ledger(self, owner: str | None, after: int, limit: int) -> list[tuple[int, UsageRow]]:
-        """Ledger rows with their positions, past position `after`. A row never appears behind a later one."""
+        """Ledger rows with their positions, past position `after`. Rows become visible in this order."""
         if 0 < after <= await restored_at(self._sql) and not await self._sql.fetch(_IN_LEDGER, after):
             raise TurngateError(
                 "bad_cursor", "cursor: a restore lost that entry; read the ledger from its start"

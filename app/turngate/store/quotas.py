@@ -13,7 +13,7 @@ from turngate.store.interfaces import QuotaStore
 MINUTE = 60.0
 EXCLUSIVE_WAIT = 20.0
 ROUNDING = 1e-3
-"""Seconds forgiven, so that `n` uses of a `1/n` minute each fit in a minute."""
+"""Seconds allowed for rounding errors, so that `n` uses that each cost `1/n` minute fit in a minute."""
 
 
 class OwnerLocks:

@@ -40,7 +40,6 @@ COPIED_TABLES = (
     "webhooks",
 )
 """Those that a backup needs. Triggers fill the others, or they describe running nodes."""
-_ESCAPE = "\uffff"
 
 MERGED_ROW_BYTES = 32 * 1024
 """Frames are gathered into rows of about this size, which is the most that a read wastes."""
@@ -49,7 +48,7 @@ HOUR = 3600
 """Tokens are also summed by the hour, so that a day's total does not read a day's turns."""
 
 MAX_COUNT = 2**48
-"""Numbers from outside are held to this, so that no column or sum overflows and fails a shared commit."""
+"""Numbers from outside are capped at this, so that no column or sum overflows and fails a shared commit."""
 MAX_POSITION = 2**53
 """No `seq` and no position in the ledger is higher, so JavaScript holds each of them exactly."""
 
@@ -87,19 +86,6 @@ def to_usage(row: Row) -> UsageRow:
     return UsageRow(row[0], row[1], row[2], row[3], row[4], usage, bool(row[11]), attributes, row[13])
 
 
-def escaped(value: Any) -> Any:
-    """PostgreSQL's text cannot hold NUL, and a user's name may."""
-    if type(value) is not str:
-        return value
-    return value.replace(_ESCAPE, _ESCAPE + "1").replace("\0", _ESCAPE + "0")
-
-
-def unescaped(value: Any) -> Any:
-    if type(value) is not str:
-        return value
-    return value.replace(_ESCAPE + "0", "\0").replace(_ESCAPE + "1", _ESCAPE)
-
-
 def key_range(prefix: str, past: str | None = None, *, reverse: bool = False) -> tuple[str, str]:
     """The bounds, `low <= key < high`, of the printable ASCII keys that a scan visits."""
     low, high = prefix, prefix + "\x7f"
@@ -128,7 +114,7 @@ def refuse_newer_format(where: str, found: int, known: int) -> None:
 
 
 class LogPage:
-    """The frames of one read, gathered from runs of consecutive frames until a limit is met."""
+    """The frames of one read, gathered from runs of consecutive frames until a limit or a gap is met."""
 
     def __init__(self, after: int, limit: int, max_bytes: int) -> None:
         self.frames: list[bytes] = []

@@ -28,7 +28,7 @@ _ALL = "all"
 class UsageSum:
     turns: int
     cost: float | None
-    """Of the entries that have one."""
+    """The sum over the entries that have a cost. None if no entry has."""
     usage: Usage
 
 
@@ -65,7 +65,7 @@ async def summarize(fetch: RunSql, group_by: str, since: float, until: float) ->
 
 
 def _sources(since: float, until: float, spans: tuple[int, ...], values: Parameters) -> Iterator[str]:
-    """Tables with conditions, whose rows together cover the range once."""
+    """Each is `table WHERE condition`. Together, their rows count every entry of the range once."""
     if since >= until:
         return
     if not spans:

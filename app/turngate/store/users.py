@@ -23,7 +23,7 @@ class UserStore:
     _sql: Sql
 
     async def session_ids(self, user: str, *, only_ephemeral: bool = False) -> list[str]:
-        """All at once, because a session that is in use would slip between two pages."""
+        """There are no pages, because a session that is updated meanwhile could be missed."""
         found = await self._sql.fetch(
             "SELECT id, ephemeral FROM sessions WHERE owner = $1 ORDER BY updated_at", user
         )
@@ -42,7 +42,7 @@ class UserStore:
         return await self._sql.column(query, user, limit)
 
     async def finish_erasure(self, user: str) -> None:
-        """Call it once the sessions are gone."""
+        """Erase what is left once the user's sessions are gone, in small steps."""
         while await self._sql.fetch(f"SELECT 1 WHERE {_ERASING}", user):
             anonymized = await self._sql.write(self._sql.anonymize, user, LEDGER_STEP)
             if not (await self._sql.write(_DROP_WEBHOOKS, user) or anonymized):

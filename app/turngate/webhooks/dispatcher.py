@@ -13,7 +13,10 @@ logger = logging.getLogger(__name__)
 
 MAINTENANCE_INTERVAL = 5.0
 MAX_AGE = 7 * 86400.0
-"""This also clears the queue of an address that is no longer configured, which other nodes may still have."""
+"""Seconds after which a webhook is dropped.
+
+Only this clears the queue of a receiver that is no longer configured, as other nodes may still have it.
+"""
 
 
 class Dispatcher:
@@ -39,10 +42,10 @@ class Dispatcher:
                 sender.metrics.queued.set(min(size, most))
                 sender.metrics.oldest.set(age)
             for key, (size, age) in backlogs.items():
-                if (size > most or age > MAX_AGE) and (
-                    dropped := await queue.drop_beyond(key, most, MAX_AGE)
-                ):
-                    self._report_dropped(self._senders.get(key), dropped, is_full=size > most)
+                if size > most or age > MAX_AGE:
+                    dropped = await queue.drop_beyond(key, most, MAX_AGE)
+                    if dropped:
+                        self._report_dropped(self._senders.get(key), dropped, is_full=size > most)
 
     def _report_dropped(self, sender: Sender | None, count: int, *, is_full: bool) -> None:
         why = "webhook_queue is full" if is_full else "they are too old"

@@ -30,7 +30,7 @@ POLL_INTERVAL = 2.0
 """How often the store is asked for webhooks that another node has left."""
 FIRST_RETRY, LONGEST_RETRY = 1.0, 3600.0
 FAILURE_PAUSE = 1.0
-"""A failure keeps its slot for this long, so a dead receiver's backlog costs few attempts in a second."""
+"""A failure keeps its slot for this long, which limits the attempts per second on a dead receiver."""
 _GONE = 410
 
 

@@ -19,7 +19,7 @@ _FOR_OTHER_CLIENTS = re.compile(
 )
 """Options of libpq, Prisma and the like. asyncpg would send them to the server, which refuses them."""
 _PROOFS = ("channel_binding", "gssencmode")
-"""Ways to be sure of the server that asyncpg lacks. If one is required, its certificate must do."""
+"""Ways to authenticate the server that asyncpg lacks. If one is required, a certificate must do it."""
 _SSL_MODES = {
     "true": "require",
     "1": "require",
@@ -45,7 +45,7 @@ class Address:
         self.ssl = _read_tls(options, verify=self._proof is not None)
         self.dsn = f"postgresql://{account.replace('@', '%40')}{at}{hosts}{parts.path}?{urlencode(options)}"
         self.pooled = given.get("pgbouncer") == "true"
-        """Whether a pooler is known to stand before the server."""
+        """Whether a pooler is known to stand in front of the server."""
         self.name = f"PostgreSQL at {hosts}{parts.path}"
         self._passwords = [unquote(account.partition(":")[2]), given.get("password", "")]
 

@@ -18,7 +18,8 @@ import asyncpg
 
 from turngate.store.base import StoreError
 from turngate.store.postgres.address import Address
-from turngate.store.rows import Row, escaped, unescaped
+from turngate.store.postgres.escaping import escaped, unescaped
+from turngate.store.rows import Row
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -148,7 +149,7 @@ class Connections:
             if (failure := self._address.explain(error)) != self._last_failure:
                 logger.warning("%s failed: %s", self._address.name, failure)
             self._last_failure = failure
-            if isinstance(error, OSError):  # the others most likely lead nowhere too
+            if isinstance(error, OSError):  # The idle connections are probably dead too.
                 self._cut_idle()
                 if self._answered_at <= began:
                     self._unreachable_at = time.monotonic()
@@ -159,7 +160,7 @@ class Connections:
         return [tuple(map(unescaped, record)) for record in records]
 
     async def _take_slot(self) -> None:
-        """A queue moves on while the database is only busy, and fails as a whole once it is out of reach."""
+        """If the database proves unreachable during the wait, fail without trying it again."""
         began = time.monotonic()
         try:
             async with asyncio.timeout(QUEUE_TIMEOUT):

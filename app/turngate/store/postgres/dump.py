@@ -12,8 +12,9 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from turngate.protocol.errors import StartupError
+from turngate.store.postgres.escaping import unescaped
 from turngate.store.postgres.migrations import MIGRATIONS
-from turngate.store.rows import BOOLEAN_COLUMNS, COPIED_TABLES, refuse_newer_format, unescaped
+from turngate.store.rows import BOOLEAN_COLUMNS, COPIED_TABLES, refuse_newer_format
 
 _MAGIC = b"PGDMP"
 _COPY = re.compile(r"COPY \S+ \((.*)\) FROM stdin;")

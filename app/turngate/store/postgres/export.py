@@ -5,8 +5,9 @@ from typing import Any
 
 from turngate.protocol.errors import StartupError
 from turngate.store.postgres.address import Address
+from turngate.store.postgres.escaping import unescaped
 from turngate.store.postgres.setup import read_format, reading
-from turngate.store.rows import COPIED_TABLES, unescaped
+from turngate.store.rows import COPIED_TABLES
 
 STEP_TIMEOUT = 300
 STEP_ROWS = 50

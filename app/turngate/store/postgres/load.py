@@ -7,8 +7,9 @@ from itertools import chain, islice
 from turngate.protocol.errors import StartupError
 from turngate.store.postgres.address import Address
 from turngate.store.postgres.connections import begin
+from turngate.store.postgres.escaping import escaped
 from turngate.store.postgres.setup import migrated
-from turngate.store.rows import Row, Table, escaped
+from turngate.store.rows import Row, Table
 
 COPY_ROWS = 2000
 STEP_TIMEOUT = 300.0
@@ -28,7 +29,7 @@ _COMMIT = """
 
 
 async def load(database_url: str, tables: list[Table]) -> int:
-    """Returns the number of sessions."""
+    """Returns the number of sessions. Raises `StartupError` if the database is in use or has data."""
     address = Address(database_url)
     async with migrated(address) as connection, asyncio.timeout(STEP_TIMEOUT) as limit:
         await begin(connection, STEP_TIMEOUT)

@@ -25,7 +25,7 @@ _JOIN = """
         RETURNING setval('ledger_positions', (extract(epoch FROM now()) * 1e6)::bigint)
     )
     INSERT INTO nodes VALUES ($1, $2, $3, $4, now()) ON CONFLICT (id) DO UPDATE SET renewed_at = now()"""
-# A process that had our address and has no connection left is dead: its lease need not be waited out.
+# A process that had our address and has no connection left is dead, so its lease can end at once.
 _EVICT_PREDECESSOR = """
     DELETE FROM nodes WHERE url = $1 AND process NOT IN (SELECT application_name FROM pg_stat_activity)"""
 # After a failover, what a node has in memory may be ahead of the database. So it gives up its lease.

@@ -15,7 +15,7 @@ from turngate.store.rows import MAX_COUNT
 
 LOCK_POLL = 0.02
 LOCK_LIFETIME = timedelta(minutes=1)
-"""Only for a lock whose holder lives on, and failed to free it."""
+"""A lock expires in case its node failed to free it. The lock of a dead node is free at once."""
 
 _NOW = "extract(epoch FROM now())::float8"
 _SPEND = f"""
@@ -103,10 +103,11 @@ class SharedQuotas(QuotaStore):
             raise
 
     def rejoined(self) -> None:
-        """The node's counts went with its old lease."""
+        """The node has a new id, so the database must be told its socket counts again."""
         self._miscounted.update(self._sockets.counts)
 
     async def catch_up(self) -> None:
+        """Repeat the writes that failed, and delete the meters and counts that are no longer needed."""
         for owner, token in list(self._unfreed):
             await self._unlock(owner, token)
         for owner in list(self._miscounted):

@@ -16,10 +16,10 @@ from turngate.store.base import (
 from turngate.store.interfaces import SessionStore
 from turngate.store.postgres import writes
 from turngate.store.postgres.connections import LARGE_BYTES
+from turngate.store.postgres.escaping import escaped
 from turngate.store.postgres.node import Node
 from turngate.store.postgres.sweeper import PostgresSweeper
 from turngate.store.queries import FILE_IDS
-from turngate.store.rows import escaped
 from turngate.store.session_index import SessionIndex
 from turngate.store.sql import RunSql
 

@@ -27,7 +27,7 @@ async def connected(address: Address) -> AsyncIterator[Connection]:
             connection = await connect(address, "turngate setup", synchronous=True)
         except OSError:  # A refused certificate is a `ValueError` too.
             raise
-        except (ValueError, IndexError):  # their words may quote any part of the URL
+        except (ValueError, IndexError):  # Their messages may quote the password.
             raise StartupError(MALFORMED) from None
         try:
             yield connection

@@ -68,7 +68,7 @@ class PostgresStore(Store):
         for task in sweeps:
             task.cancel()
         await asyncio.wait(sweeps)
-        with suppress(StoreError, TimeoutError):  # then the lease runs out, and another node does the rest
+        with suppress(StoreError, TimeoutError):  # Then the lease runs out, and another node does the rest.
             async with asyncio.timeout(CLOSE_TIMEOUT):
                 await self._node.leave()
                 await self._sweeper.purge_ephemeral()

@@ -88,7 +88,7 @@ class PostgresSweeper:
     async def keep_sweeping(self) -> None:
         while True:
             await asyncio.sleep(min(self._node.lease / 4, MAX_SWEEP_INTERVAL))
-            with suppress(StoreError):  # logged where it failed
+            with suppress(StoreError):  # `Connections` has logged it.
                 await self._node.evict_lapsed()
                 await self._quotas.catch_up()
                 await self.purge_ephemeral()

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from turngate.store import rows
 from turngate.store.base import Batch
-from turngate.store.rows import escaped
+from turngate.store.postgres.escaping import escaped
 
 NOW = "extract(epoch FROM statement_timestamp())::float8"
 _NUMBER = "(SELECT numbers FROM held)[place]"

@@ -38,7 +38,7 @@ class FolderLock:
     def __init__(self, folder: Path) -> None:
         make_data_folder(folder)
         self._file = open_private(folder / LOCK_FILE, os.O_RDWR | os.O_CREAT)
-        self._folder = os.open(folder, os.O_RDONLY)  # Its lock holds even if somebody deletes the file.
+        self._folder = os.open(folder, os.O_RDONLY)  # Locked too, in case the file is deleted.
         try:
             for descriptor in (self._folder, self._file):
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

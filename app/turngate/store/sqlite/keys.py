@@ -3,7 +3,7 @@
 When SQLite rebalances pages it leaves stale copies of rows in their unused parts, which `secure_delete`
 never clears. So frames and records are stored encrypted, and a delete destroys the key. The `keys` table is
 only appended to or overwritten in place with a value of the same size: its rows never move, and leave no
-copies. The key lies beside the data, so this erases; it does not hide a live session from the file's reader.
+copies. The keys are in the same file, so they do not hide a live session from somebody who reads it.
 """
 
 import os

@@ -14,9 +14,10 @@ def pack(frames: list[bytes]) -> bytes:
     lines = b"\n".join(frames)
     if len(frames) >= _FEWEST_FRAMES and _MARK not in lines:
         middle = len(frames) // 2
-        shared = _beginning(frames[middle - 1], frames[middle]).rstrip(b"0123456789")  # those of its `seq`
+        # Digits at the end are the start of a `seq`, which only some of the frames share.
+        shared = _common_prefix(frames[middle - 1], frames[middle]).rstrip(b"0123456789")
         if (size := len(shared)) >= _SHORTEST:
-            # `lines.replace` would analyse so long a needle anew at every match.
+            # `lines.replace` is slower: with so long a pattern, it sets up its search at every match.
             marked = [_MARK + frame[size:] if frame.startswith(shared) else frame for frame in frames]
             return bytes([size]) + shared + b"\n".join(marked)
     return b"\0" + lines
@@ -27,7 +28,7 @@ def unpack(packed: bytes) -> list[bytes]:
     return (lines.replace(_MARK, shared) if shared else lines).split(b"\n")
 
 
-def _beginning(one: bytes, other: bytes) -> bytes:
+def _common_prefix(one: bytes, other: bytes) -> bytes:
     length = min(len(one), len(other), _LONGEST)
     differing_bits = (int.from_bytes(one[:length]) ^ int.from_bytes(other[:length])).bit_length()
     return one[: length - (differing_bits + 7) // 8]

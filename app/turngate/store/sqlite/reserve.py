@@ -28,7 +28,7 @@ _FULL = "the store's disk is full: delete sessions, or free some space"
 
 class Reserve:
     def __init__(self, folder: Path) -> None:
-        """Frees what the last process left for this one."""
+        """Deletes `RESERVE_FILE`, so that there is room to start even on a full disk."""
         self._folder = folder
         self._file: IO[bytes] | None = None
         self._full = False
@@ -51,7 +51,7 @@ class Reserve:
                 self._leave_room_to_start()
 
     def release(self) -> bool:
-        """Whether there was anything to give up."""
+        """Give the space back to the disk. False if none was set aside."""
         file, self._file = self._file, None
         if file:
             file.close()

@@ -5,6 +5,7 @@ These need only a connection, so they also work on a file of an older format, or
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import apsw
 
@@ -47,7 +48,8 @@ async def every_record(sql: apsw.Connection, key: str) -> Records:
     while True:
         try:
             with sql:  # Otherwise the record could be replaced, and its pieces erased, before they are read.
-                if not (found := sql.execute(_NEXT_RECORD, (session_id, key)).fetchall()):
+                found: list[Any] = sql.execute(_NEXT_RECORD, (session_id, key)).fetchall()
+                if not found:
                     return
                 ((session_id, stored, cipher_key),) = found
                 cipher = Cipher(cipher_key)

@@ -86,6 +86,7 @@ async def start(tmp_path):
 
     yield start
     for peer in started:
+        peer.process.kill()  # Some do not read their input, and would be given time to exit.
         await peer.stop()
 
 

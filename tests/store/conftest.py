@@ -45,11 +45,20 @@ def through_pooler(postgres):
         yield through
 
 
+@pytest.fixture(scope="session")
+def reused_database_url(postgres):
+    """Dropping a store's schema costs far less than making a database."""
+    return postgres.new_database()
+
+
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
 def backend(request):
-    if request.param == "pgbouncer":
-        return request.getfixturevalue("through_pooler")(request.getfixturevalue("database_url"))
-    return request.getfixturevalue("database_url") if request.param == "postgres" else None
+    """The URL of a database that has no store yet, or None for SQLite."""
+    if request.param == "sqlite":
+        return None
+    url = request.getfixturevalue("reused_database_url")
+    request.getfixturevalue("postgres").sql(url, "DROP SCHEMA IF EXISTS turngate CASCADE")
+    return request.getfixturevalue("through_pooler")(url) if request.param == "pgbouncer" else url
 
 
 @pytest.fixture

@@ -184,7 +184,7 @@ async def test_open_sessions_are_orphans_and_old_closed_ones_idle(store):
     assert await store.index.idle_since(5, 9) == ["b"]
 
 
-async def test_totals_follow_heads_and_count_tokens_from_the_exact_time(store):
+async def test_totals_follow_summaries_and_count_tokens_from_the_exact_time(store):
     await create(store, "a", size=10, open=True, live_tokens=1000)
     await create(store, "b", size=20)
     await create(store, "c", size=40, owner="bob")

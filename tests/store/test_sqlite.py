@@ -196,14 +196,24 @@ def keys_by_session(folder):
     return dict(sql(folder, "SELECT id, key FROM sessions JOIN keys USING (slot)"))
 
 
+def names_found(keys, content):
+    """Wherever a key lies, eight of its bytes are an aligned word. So one pass looks for every key."""
+    names = {
+        int.from_bytes(key[start : start + 8], sys.byteorder): name
+        for name, key in keys.items()
+        for start in range(8)
+    }
+    words = memoryview(content + bytes(-len(content) % 8)).cast("Q")
+    return {names[word] for word in names.keys() & words}
+
+
 @pytest.mark.parametrize("ending", ["waiting", "closing"])
 async def test_no_text_or_key_of_a_deleted_session_stays_in_any_file(request, open_store, folder, ending):
     request.getfixturevalue("quick_sweeps" if ending == "waiting" else "no_sweeps")
     store, chance = await open_store(), random.Random(3)
     live, keys = {}, {}
     for round_ in range(3):  # enough for the pages of every table to split, merge and be reused
-        for n in range(400):
-            live[await create(store, f"{round_}-{n}")] = 0
+        live |= dict.fromkeys(await asyncio.gather(*(create(store, f"{round_}-{n}") for n in range(400))), 0)
         for _ in range(30):
             batches = []
             for name in chance.sample(sorted(live), 50):
@@ -213,14 +223,14 @@ async def test_no_text_or_key_of_a_deleted_session_stays_in_any_file(request, op
                 batches.append(Batch(name, 1, live[name], [text], drop, {f"k{live[name] % 2}": text}))
             await store.sessions.commit(batches)
         keys |= keys_by_session(folder)
-        for name in chance.sample(sorted(live), 250):
-            await store.sessions.delete(name)
-            del live[name]
+        deleted = chance.sample(sorted(live), 250)
+        await asyncio.gather(*map(store.sessions.delete, deleted))
+        live = {name: seq for name, seq in live.items() if name not in deleted}
 
     def only_live_keys_remain():
         content = folder_bytes(folder)
         assert b"private words" not in content
-        return {name for name, key in keys.items() if key in content} == set(live)
+        return names_found(keys, content) == set(live)
 
     if ending == "closing":
         assert not only_live_keys_remain()
@@ -273,14 +283,14 @@ async def test_no_question_takes_more_steps_in_a_larger_store(no_sweeps, folder)
         "list rare": lambda: store.index.summaries(owner="ann", tags=["rare"], past=None, limit=5),
         "orphans": lambda: store.index.orphans("", 5),
         "idle": lambda: store.index.idle_since(9.0, 5),
-        "standing": lambda: store.usage.totals("ann", 0),
+        "totals": lambda: store.usage.totals("ann", 0),
         "usage": lambda: store.usage.ledger("ann", 3, 5),
         "create": lambda: create(store, os.urandom(8).hex(), key=os.urandom(8).hex()),
     }
 
     async def steps_after_adding(numbers):
+        await asyncio.gather(*(create(store, f"s{n}", tags=("all",), at=float(n + 1)) for n in numbers))
         for n in numbers:
-            await create(store, f"s{n}", tags=("all",), at=float(n + 1))
             turn = Batch("long", 1, n + 1, frames(n + 1, 1), [], {f"m/{n}": b"v"}, None, [used(f"t{n}", 1)])
             turn.settled, turn.summary = (
                 (n + 1, n + 1),

@@ -11,8 +11,12 @@ from turngate.agent.public_turn import PublicTurn
 from turngate.agent.recorder import Recorder
 
 
-class GuardrailError(Exception):
-    """The agent's own guardrail stopped the turn. The message is ours, and may be shown to a user."""
+class TurnError(Exception):
+    """Ends a turn, as when the agent's guardrail refuses it. The message is ours, so users may see it."""
+
+    def __init__(self, message: str, *, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.retryable = retryable
 
 
 @dataclass(frozen=True)

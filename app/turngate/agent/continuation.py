@@ -11,10 +11,6 @@ from turngate.protocol.conversation.parts import TextPart
 from turngate.runtime.providers.continuation import Seam, carry_on_instruction
 
 
-class NotCarriedOnError(Exception):
-    """The model said nothing more, so the framework has no answer to check."""
-
-
 class Continuation:
     def __init__(self, sent: str) -> None:
         self.sent = sent

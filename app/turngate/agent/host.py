@@ -44,16 +44,14 @@ class HostRequests:
 
     def offered(self) -> dict[str, Tool]:
         """The tools to offer a model now. They change during a turn, as pages open and close."""
-        self._remember_current_tools()
-        return {tool.advertised: tool for tool in self._session.tools}
-
-    def _remember_current_tools(self) -> None:
-        self.tools |= {tool.advertised: tool for tool in self._session.tools}
+        current = {tool.advertised: tool for tool in self._session.tools}
+        self.tools |= current
+        return current
 
     def find_tool(self, name: str) -> Tool | None:
         """By its advertised name, or else by its declared one."""
-        self._remember_current_tools()
-        return self.tools.get(name) or next((tool for tool in self.tools.values() if tool.name == name), None)
+        known = self.tools | self.offered()
+        return known.get(name) or next((tool for tool in known.values() if tool.name == name), None)
 
     async def run_tool(self, call: ToolCallPart) -> ToolAnswer:
         """Calls that may change something go one at a time, in the order asked."""
@@ -125,9 +123,8 @@ class HostRequests:
             if answer.decision == "allow_always":
                 self._always_allowed.add(tool.name)
         if not self._runtime.host_checks_arguments and (problem := mismatch(args, tool.parameters)):
-            return ToolAnswer(
-                f"arguments for host tool '{tool.name}' do not match its schema: {problem}", True
-            )
+            message = f"arguments for host tool '{tool.name}' do not match its schema: {problem}"
+            return ToolAnswer(message, is_error=True)
         return None
 
     async def _request_tool(self, call_id: str, tool: Tool, args: JsonObject) -> ToolAnswer:

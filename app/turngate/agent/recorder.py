@@ -13,9 +13,8 @@ from turngate.protocol.conversation.messages import (
     ReasoningPart,
     ToolCallPart,
     ToolMessage,
-    error_result,
 )
-from turngate.protocol.conversation.parts import TextPart, text_of
+from turngate.protocol.conversation.parts import TextPart
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.turn import TurnListener
 
@@ -145,11 +144,7 @@ class Recorder:
     def result(self, call_id: str, answer: ToolAnswer) -> None:
         """Only the first result of an open call counts, so a framework may report it again."""
         if self.open_calls.pop(call_id, None):
-            message = (error_result if answer.is_error else ToolMessage)(call_id, answer.content)
-            self.record(message)
-            self.emit(events.ToolResult(call_id, text_of(message.content), answer.is_error))
-            if answer.details is not None:
-                self.emit(events.ToolDetails(call_id, answer.details))
+            answer.report(call_id, self.record, self.emit)
 
     async def finish(self, state: State, output: str = "") -> None:
         """The run is over. `output` is its result, which is shown if the last answer did not say it."""
@@ -164,16 +159,13 @@ class Recorder:
         if self._text or state != self.checkpoints.state or self.history[-1].provider_data is None:
             self.end_stream(state=state)
 
-    def usage(self, usage: events.TokenUsage) -> None:
-        if usage.total_tokens:
-            self.emit(events.TurnUsage(usage))
-
     def usage_so_far(self, total: events.TokenUsage) -> None:
         """Report what a run's total has gained. An empty total begins a new run."""
         before, self._reported = self._reported, total
         names = total.__struct_fields__
         gains = (max((getattr(total, name) or 0) - (getattr(before, name) or 0), 0) for name in names)
-        self.usage(events.TokenUsage(*gains))
+        if (gained := events.TokenUsage(*gains)).total_tokens:
+            self.emit(events.TurnUsage(gained))
 
     def _record_answer(self, message: AssistantMessage) -> None:
         self.no_resume()  # The agent's checks of the answer, and its own tools, come next.

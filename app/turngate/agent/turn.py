@@ -4,31 +4,26 @@ import asyncio
 import inspect
 import logging
 
-from turngate.agent.adapter import Adapter, GuardrailError, Run
+from turngate.agent.adapter import Adapter, Run, TurnError
 from turngate.agent.checkpoints import Checkpoints
 from turngate.agent.context import CURRENT_TURN
-from turngate.agent.continuation import NotCarriedOnError
 from turngate.agent.host import HostRequests
 from turngate.agent.public_turn import PublicTurn
 from turngate.agent.recorder import Recorder
 from turngate.protocol import events
-from turngate.protocol.conversation.messages import (
-    UserMessage,
-    unanswered_calls,
-)
+from turngate.protocol.conversation.messages import UserMessage, unanswered_calls
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.conversation.transcript import CUT_SHORT
 from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.protocol.utils.trace_context import in_trace
 from turngate.runtime.agent.loop import Inbox
 from turngate.runtime.agent.outcome import TurnOutcome
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import NOT_RUN, ToolAnswer
 from turngate.runtime.agent.session import AgentSession, RuntimeContext
 from turngate.runtime.agent.turn import TurnListener
 
 logger = logging.getLogger(__name__)
 
-_NOT_RUN = "the turn ended before this call was run"
 _RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504, 529)
 
 
@@ -57,7 +52,7 @@ class HostedTurn:
         self._task: asyncio.Task[None] | None = None
 
     def start(self, content: Content) -> None:
-        self.steer(content)
+        self.inbox.put(UserMessage(content))
         self._task = asyncio.create_task(self._run(resumed=False))
 
     def resume(self, step: int) -> None:
@@ -66,9 +61,6 @@ class HostedTurn:
         if self._cut_text is not None:
             self._recorder.carry_on(self._cut_text)
         self._task = asyncio.create_task(self._run(resumed=True))
-
-    def steer(self, content: Content) -> None:
-        self.inbox.put(UserMessage(content))
 
     def interrupt(self, reason: events.CancelReason) -> None:
         self._end(TurnOutcome("interrupted"), reason)
@@ -84,10 +76,8 @@ class HostedTurn:
             while self.inbox.unread:
                 self._read_inbox()
                 await self._run_agent()
-        except GuardrailError as error:
-            self._end(TurnOutcome("error", str(error)))
-        except NotCarriedOnError:
-            self._end(TurnOutcome("error", "the model did not carry on its answer", True))
+        except TurnError as error:
+            self._end(TurnOutcome("error", str(error), error.retryable))
         except BaseException as error:  # The agent's code may also call sys.exit(), or cancel itself.
             if not self.ended:
                 logger.exception("the agent failed", extra={"session_id": self._identity.id})
@@ -132,7 +122,7 @@ class HostedTurn:
         requested = self._host.withdraw(reason)
         for call in list(recorder.open_calls.values()):
             may_have_run = call.id in requested or call.name not in self._host.tools
-            recorder.result(call.id, ToolAnswer(CUT_SHORT if may_have_run else _NOT_RUN, is_error=True))
+            recorder.result(call.id, ToolAnswer(CUT_SHORT if may_have_run else NOT_RUN, is_error=True))
         recorder.end_stream(broken_off=True)
         self._read_inbox()
         if outcome.stop_reason == "completed":

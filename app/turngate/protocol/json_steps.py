@@ -7,7 +7,17 @@ from typing import Any
 import msgspec
 
 from turngate.protocol.errors import NotJsonError, TurngateError
-from turngate.protocol.jsonio import BOM, STEP_BYTES, check_marks, decode, encode, marks_of, scrub, whole_part
+from turngate.protocol.jsonio import (
+    BOM,
+    STEP_BYTES,
+    check_marks,
+    decode,
+    encode,
+    encode_sorted,
+    marks_of,
+    scrub,
+    whole_part,
+)
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.utils.give_way import between_steps
 
@@ -20,7 +30,6 @@ _DEPTH = 6
 _WIDTH = 256
 """A long text is looked for no deeper than `_DEPTH`, and only among this many values at each level."""
 
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode_one_level = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
 
 
@@ -63,10 +72,14 @@ def decode_in_steps(data: bytes | msgspec.Raw, depth: int = _DEPTH) -> Steps:
     return level
 
 
-def encode_in_steps(value: Any, *, sort: bool = False) -> Iterator[bytes]:
-    """Joined, they are `encode(value)`. With `sort`, every object's keys are in order."""
-    if not _has_long_text(value, _DEPTH):
-        yield _encode_sorted(value) if sort else encode(value)
+def encode_in_steps(value: Any, *, sort: bool = False, levels: int = 0) -> Iterator[bytes]:
+    """Joined, they are `encode(value)`. With `sort`, every object's keys are in order.
+
+    The outer `levels` of objects and arrays are encoded item by item, even if they hold no long text.
+    """
+    by_item = levels > 0 and isinstance(value, dict | list) and len(value) > 0
+    if not by_item and not _has_long_text(value, _DEPTH):
+        yield encode_sorted(value) if sort else encode(value)
     elif isinstance(value, str):
         yield b'"'
         yield from (encode(value[at : at + STEP_BYTES])[1:-1] for at in range(0, len(value), STEP_BYTES))
@@ -74,12 +87,12 @@ def encode_in_steps(value: Any, *, sort: bool = False) -> Iterator[bytes]:
     elif isinstance(value, dict):
         for index, key in enumerate(sorted(value) if sort else value):
             yield b"%b%b:" % (b"," if index else b"{", encode(key))
-            yield from encode_in_steps(value[key], sort=sort)
+            yield from encode_in_steps(value[key], sort=sort, levels=levels - 1)
         yield b"}"
     else:
         for index, item in enumerate(value):
             yield b"," if index else b"["
-            yield from encode_in_steps(item, sort=sort)
+            yield from encode_in_steps(item, sort=sort, levels=levels - 1)
         yield b"]"
 
 

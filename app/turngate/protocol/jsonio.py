@@ -15,6 +15,9 @@ _encoder = msgspec.json.Encoder()
 encode = _encoder.encode
 """Compact UTF-8 JSON with no raw line feed, so an encoded value is always one line."""
 
+encode_sorted = msgspec.json.Encoder(order="sorted").encode
+"""With every object's keys in order, so that equal values have equal hashes."""
+
 decode = msgspec.json.Decoder().decode
 """For JSON that we wrote ourselves. Anything from outside goes through `parse`."""
 

@@ -1,7 +1,5 @@
 """The providers that the runtime knows. They come from `config_files.py`, or from a gateway's handshake."""
 
-from dataclasses import dataclass, field
-
 import msgspec
 
 from turngate.protocol.models.provider_config import ProviderSet
@@ -9,9 +7,8 @@ from turngate.protocol.models.routing import DEMO_MODEL, find_route
 from turngate.runtime.providers.base import ECHO_API, Endpoint
 
 
-@dataclass
-class RuntimeConfig:
-    provider_set: ProviderSet = field(default_factory=lambda: ProviderSet(DEMO_MODEL, {}))
+class RuntimeConfig(msgspec.Struct):
+    provider_set: ProviderSet = ProviderSet(DEMO_MODEL, {})
     steps_per_run: int = 0
     from_flag: bool = False
     """Whether `--config` chose the providers, in which case those that a gateway sends are ignored."""

@@ -25,6 +25,7 @@ from turngate.protocol.conversation.messages import AssistantMessage, Message, T
 from turngate.protocol.conversation.parts import Content, ImagePart, text_of
 from turngate.protocol.events import TokenUsage
 from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.providers.response import INCOMPLETE_REASONS
 
 
 class PydanticAdapter(Adapter):
@@ -120,7 +121,7 @@ class _Bridge(AbstractCapability[Any]):
         elif isinstance(node, CallToolsNode):
             response = node.model_response
             self._recorder.usage_so_far(_usage(ctx.usage))
-            cut = response.finish_reason in ("length", "content_filter")
+            cut = response.finish_reason in INCOMPLETE_REASONS
             self._recorder.finish_reason = str(response.finish_reason) if cut else "stop"
             calls = [_call(part) for part in response.tool_calls]
             await self._recorder.answer(response.text or "", calls, _state(ctx.messages))

@@ -5,8 +5,8 @@ too large, so nothing depends on knowing the model's context.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from turngate.protocol.conversation.messages import (
@@ -49,8 +49,7 @@ def size_of(messages: Sequence[Message]) -> int:
     return text + reasoning + images * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
 
 
-@dataclass(frozen=True)
-class CompactionPlan:
+class CompactionPlan(msgspec.Struct, frozen=True):
     older: list[Message]
     """To be summarized. Empty if cutting down tool results is all there is to do."""
     newer: list[Message]

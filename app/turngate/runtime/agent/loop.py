@@ -16,6 +16,7 @@ from turngate.protocol.conversation.messages import (
     unanswered_calls,
 )
 from turngate.protocol.errors import TurngateError
+from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import CutPoint
 from turngate.runtime.agent.conversation import Conversation
@@ -25,11 +26,9 @@ from turngate.runtime.agent.model_view import REFUSED, UNFINISHED, with_field
 from turngate.runtime.agent.output import MAX_MENDS, output_problem
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.tool_executor import LocalTool, ToolExecutor
-from turngate.runtime.providers.response import ResponseBuilder
+from turngate.runtime.providers.response import INCOMPLETE_REASONS, ResponseBuilder
 
 MAX_UNREAD = 1024
-CUT_SHORT = ("length", "content_filter")
-"""The finish reasons of an answer that is not whole."""
 
 
 class StepLimitError(Exception):
@@ -71,10 +70,10 @@ class Agent:
         *,
         system_prompt: str,
         conversation: Conversation,
-        tools: Sequence[Tool],
         inbox: Inbox,
         emit: events.Emit,
         subagents: Subagents | None = None,
+        tools: Sequence[Tool] | None = None,
         run_id: str | None = None,
     ) -> None:
         self._context = context
@@ -84,23 +83,21 @@ class Agent:
         self._subagents = subagents
         self._run_id = run_id
         self._mends = 0
-        self._first_tools = tools
+        self._fixed_tools = tools
         self._cut: CutPoint | None = None
-        self.tool_executor = ToolExecutor(
-            context,
-            tools,
-            subagents.tools if subagents else (),
-            emit,
-            conversation.record,
-            conversation.edit_call,
-            run_id,
-        )
-        self.model = ModelCaller(context, conversation, system_prompt, self.tool_executor.specs, emit, run_id)
+        local_tools = subagents.tools if subagents else ()
+        self.tool_executor = ToolExecutor(context, conversation, local_tools, emit, run_id)
+        self.tool_executor.allow(self._host_tools)
+        self.model = ModelCaller(context, conversation, system_prompt, emit, run_id)
 
     @property
     def _host_tools(self) -> Sequence[Tool]:
         """The session's tools may change during a turn. A subagent keeps those that it was given."""
-        return self._first_tools if self._run_id else self._context.session.tools
+        return self._context.session.tools if self._fixed_tools is None else self._fixed_tools
+
+    @property
+    def tool_specs(self) -> list[JsonObject]:
+        return self.tool_executor.specs(self._host_tools)
 
     def resume(self, cut: CutPoint) -> None:
         """Make `run` begin with the answer that was cut, or the calls that the history leaves unanswered."""
@@ -139,9 +136,10 @@ class Agent:
                 self._emit(on_read)
 
     async def _answer(self, step: int) -> ResponseBuilder:
-        self.tool_executor.offer(self._host_tools)
-        response = await self.model.answer(step)
-        self.tool_executor.allow(self._host_tools)
+        offered = self._host_tools
+        response = await self.model.answer(step, self.tool_specs)
+        # The calls may also use tools that were added while the model was answering.
+        self.tool_executor.allow([*offered, *self._host_tools])
         message = self._message(response)
         self._conversation.record(message)
         self.tool_executor.accept(message.tool_calls)
@@ -160,7 +158,7 @@ class Agent:
         finish_reason = str(field_of(last, REFUSED) or field_of(last, UNFINISHED) or "stop")
         if finish_reason == "error":
             raise TurngateError("unavailable", "the model's answer broke off")
-        response = ResponseBuilder(lambda event: None)
+        response = ResponseBuilder()
         response.add_text(last.content)
         response.finish(finish_reason)
         return response
@@ -181,15 +179,16 @@ class Agent:
     def _message(self, response: ResponseBuilder) -> AssistantMessage:
         """No call of an answer that was cut short is run: the model had not finished deciding on them."""
         message = response.message()
-        if response.finish_reason not in CUT_SHORT or self._context.runtime.strict:
+        if response.finish_reason not in INCOMPLETE_REASONS or self._context.runtime.strict:
             return message
         message = replace(message, parts=[p for p in message.parts if not isinstance(p, ToolCallPart)])
         filtered = response.finish_reason == "content_filter"
         return with_field(message, REFUSED if filtered else UNFINISHED, response.finish_reason)
 
     async def _check_output(self, response: ResponseBuilder) -> None:
-        """If the answer does not follow the turn's output schema, ask the model to mend it."""
-        if self._run_id or self._context.options.output_schema is None or response.finish_reason in CUT_SHORT:
+        """If the answer does not follow the turn's output schema, ask the model to correct it."""
+        schema = None if self._run_id else self._context.options.output_schema
+        if schema is None or response.finish_reason in INCOMPLETE_REASONS:
             return
         if problem := await output_problem(self._context, response.text):
             self._mends += 1

@@ -1,4 +1,4 @@
-"""Gets one round's answer: from a fallback model, a shorter history or a mended one, if that is needed."""
+"""Gets one round's answer: from a fallback model, a shorter history or a repaired one, if that is needed."""
 
 import contextlib
 import dataclasses
@@ -42,14 +42,13 @@ class ModelCaller:
         context: TurnContext,
         conversation: Conversation,
         system_prompt: str,
-        tools: Sequence[JsonObject],
         emit: events.Emit,
         run_id: str | None,
     ) -> None:
         self._context = context
         self._conversation = conversation
         self._system = SystemMessage(system_prompt)
-        self._tools = tools
+        self._tools: Sequence[JsonObject] = ()
         self._emit = emit
         self._run_id = run_id
         self._streaming: ResponseBuilder | None = None
@@ -59,10 +58,11 @@ class ModelCaller:
         self._report: Iterator[int] = iter(())
         """The steps that are left of reporting the last request."""
 
-    async def answer(self, step: int) -> ResponseBuilder:
+    async def answer(self, step: int, tools: Sequence[JsonObject]) -> ResponseBuilder:
         """If every model fails, this raises the first one's error, with the words of the others."""
         config, session = self._context.runtime.config, self._context.session
         models = [session.model, *self._context.options.fallback_models]
+        self._tools = tools
         errors: list[ProviderError] = []
         for model in models:
             if errors:
@@ -111,9 +111,7 @@ class ModelCaller:
             return await self._answer_that_fits(endpoint, settings)
         # An answer that is refused after it has begun cannot be repeated, so then the search comes first.
         searched = False
-        with contextlib.suppress(
-            ProviderError
-        ):  # The request that follows is retried, and reports the cause.
+        with contextlib.suppress(ProviderError):  # The request that follows reports the cause.
             if conversation.expects_refusal and not await self._accepts(endpoint, ()):
                 conversation.withhold(await self._find_refused(endpoint) or ())
                 searched = True
@@ -153,16 +151,15 @@ class ModelCaller:
                     raise
 
     async def _find_refused(self, endpoint: Endpoint) -> list[Withheld] | None:
-        model, conversation = _name(endpoint), self._conversation
-        earlier = conversation.resolved(model)[: conversation.start]
-        return await find_refused(earlier, model, lambda without: self._accepts(endpoint, without))
+        earlier = self._conversation.resolved(endpoint.name)[: self._conversation.start]
+        return await find_refused(earlier, endpoint.name, lambda without: self._accepts(endpoint, without))
 
     async def _accepts(self, endpoint: Endpoint, without: Sequence[Withheld]) -> bool:
         """Send a probe, whose answer nobody sees."""
         endpoint = dataclasses.replace(endpoint, max_attempts=min(endpoint.max_attempts, PROBE_ATTEMPTS))
         request = self._request(endpoint, ModelSettings(max_output_tokens=PROBE_TOKENS), without)
         try:
-            response = await self._complete(endpoint, request, ResponseBuilder(lambda event: None))
+            response = await self._complete(endpoint, request, ResponseBuilder())
         except ProviderError as error:
             if may_be_about_content(error):
                 return False
@@ -172,7 +169,7 @@ class ModelCaller:
     def _request(
         self, endpoint: Endpoint, settings: ModelSettings, without: Sequence[Withheld] = ()
     ) -> ModelRequest:
-        messages = [self._system, *self._conversation.for_model(_name(endpoint), without)]
+        messages = [self._system, *self._conversation.for_model(endpoint.name, without)]
         schema = None if self._run_id else self._context.options.output_schema
         if cut := "" if self.sent_text.isspace() else self.sent_text:
             messages += [AssistantMessage([TextPart(cut)]), note(carry_on_instruction(cut))]
@@ -180,7 +177,7 @@ class ModelCaller:
         return ModelRequest(session_id, messages, self._tools, self._run_id, settings, schema, cut)
 
     def _size(self, endpoint: Endpoint) -> int:
-        return compaction.size_of(self._conversation.resolved(_name(endpoint)))
+        return compaction.size_of(self._conversation.resolved(endpoint.name))
 
     async def _complete(
         self, endpoint: Endpoint, request: ModelRequest, response: ResponseBuilder
@@ -190,7 +187,7 @@ class ModelCaller:
         def report() -> Iterator[int]:
             if log := context.session.request_log:
                 body = response.request_body or request_body(endpoint, request)
-                yield from log.report(_name(endpoint), body, request.messages, context.emit)
+                yield from log.report(endpoint.name, body, request.messages, context.emit)
 
         self._report = report()
         try:
@@ -210,10 +207,10 @@ class ModelCaller:
 
         async def ask(messages: list[Message]) -> ResponseBuilder:
             request = ModelRequest(self._context.session.id, messages, run_id=self._run_id)
-            return await self._complete(endpoint, request, ResponseBuilder(lambda event: None))
+            return await self._complete(endpoint, request, ResponseBuilder())
 
         conversation = self._conversation
-        work = compaction.plan(conversation.resolved(_name(endpoint)), conversation.start, too_large)
+        work = compaction.plan(conversation.resolved(endpoint.name), conversation.start, too_large)
         if work is None:
             return False
         self._emit(events.Compaction("started", reason))
@@ -229,7 +226,3 @@ class ModelCaller:
         report = events.CompactionReport(endpoint.model, read, summary, usage)
         self._emit(events.Compaction("finished", reason, len(work.older), report if work.older else None))
         return True
-
-
-def _name(endpoint: Endpoint) -> str:
-    return f"{endpoint.provider}/{endpoint.model}"

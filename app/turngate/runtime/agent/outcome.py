@@ -2,8 +2,9 @@
 
 import logging
 import traceback
-from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.log_events import StopReason
@@ -15,8 +16,7 @@ logger = logging.getLogger(__name__)
 FailureKind = Literal["provider", "context_overflow", "step_limit", "other"]
 
 
-@dataclass(frozen=True)
-class TurnOutcome:
+class TurnOutcome(msgspec.Struct, frozen=True):
     stop_reason: StopReason
     error: str | None = None
     retryable: bool = False

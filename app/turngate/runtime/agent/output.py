@@ -17,7 +17,7 @@ from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import TurnContext
 
 MAX_MENDS = 2
-"""How often the model is asked to mend its answer."""
+"""How often the model is asked to correct its answer."""
 _FENCED = re.compile(rb"```[A-Za-z]{0,8}(.*)```", re.DOTALL)
 
 

@@ -2,29 +2,40 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from turngate.protocol.conversation.parts import Content
+import msgspec
+
+from turngate.protocol import events
+from turngate.protocol.conversation.messages import Message, ToolMessage, error_result
+from turngate.protocol.conversation.parts import Content, text_of
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.log_events import Decision
 
 T = TypeVar("T")
 
+NOT_RUN = "the turn ended before this call was run"
 
-@dataclass(frozen=True)
-class ToolAnswer:
+
+class ToolAnswer(msgspec.Struct, frozen=True):
     content: Content
     is_error: bool = False
     details: JsonObject | None = None
-    args: JsonObject | None = field(default=None, kw_only=True)
+    args: JsonObject | None = None
     """The arguments that the tool ran with, if the host changed them."""
     context: str | None = None
 
+    def report(self, call_id: str, record: Callable[[Message], None], emit: events.Emit) -> None:
+        """Add it to a history as the result of that call, and emit its events."""
+        message = (error_result if self.is_error else ToolMessage)(call_id, self.content)
+        record(message)
+        emit(events.ToolResult(call_id, text_of(message.content), self.is_error))
+        if self.details is not None:
+            emit(events.ToolDetails(call_id, self.details))
 
-@dataclass(frozen=True)
-class PermissionAnswer:
+
+class PermissionAnswer(msgspec.Struct, frozen=True):
     decision: Decision
     reason: str | None = None
     args: JsonObject | None = None

@@ -1,8 +1,9 @@
 """The state that a process, a session and a turn each share among their parts."""
 
 import uuid
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal
+
+import msgspec
 
 from turngate.protocol.conversation.messages import Message
 from turngate.protocol.events import Emit
@@ -47,22 +48,14 @@ class RuntimeContext:
         if provider_set.default_model != DEMO_MODEL:
             self.models.http()  # Loading it now keeps the first turn from waiting for it.
 
-    async def __aenter__(self) -> Self:
-        self.configure(self.config.provider_set)
-        return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self.models.close()
-
-
-@dataclass
-class AgentSession:
+class AgentSession(msgspec.Struct):
     model: str
     tools: list[Tool]
     subagents: bool
     permissions: PermissionMode
     system_prompt: str = DEFAULT_SYSTEM_PROMPT
-    history: list[Message] = field(default_factory=list)
+    history: list[Message] = []
     """Without the system prompt. A message is never changed once it is here, so forks share them."""
     max_steps: int = 0
     """The most model rounds in one turn of the main agent. 0 means no limit."""
@@ -72,7 +65,7 @@ class AgentSession:
     request_log: RequestLog | None = None
     """Set if the host keeps the body of each model request."""
     turns: int = 0
-    id: str = field(default_factory=new_uuid)
+    id: str = msgspec.field(default_factory=new_uuid)
 
     def needs_permission(self, tool: Tool) -> bool:
         if self.permissions == "actuators":
@@ -80,8 +73,7 @@ class AgentSession:
         return self.permissions == "all_but_reads" and tool.capability != "read"
 
 
-@dataclass
-class TurnContext:
+class TurnContext(msgspec.Struct):
     """What the main agent and the subagents of one turn share."""
 
     runtime: RuntimeContext
@@ -93,4 +85,4 @@ class TurnContext:
     conversation: Conversation
     """The main agent's."""
     rounds: int = 0
-    always_allowed: set[str] = field(default_factory=set)
+    always_allowed: set[str] = set()

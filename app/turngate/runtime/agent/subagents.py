@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import cast
+
+import msgspec
 
 from turngate.protocol import events
 from turngate.protocol.conversation.messages import Message, ToolMessage, UserMessage
@@ -14,12 +15,13 @@ from turngate.protocol.tools import Tool
 from turngate.runtime.agent import subagent_tools
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import is_note, note
-from turngate.runtime.agent.loop import CUT_SHORT, Agent, Inbox
+from turngate.runtime.agent.loop import Agent, Inbox
 from turngate.runtime.agent.outcome import failure
 from turngate.runtime.agent.requests import ToolAnswer
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.subagent_tools import DEFAULT_AGENT, DEFINITIONS
 from turngate.runtime.agent.tool_executor import LocalTool
+from turngate.runtime.providers.response import INCOMPLETE_REASONS
 from turngate.runtime.providers.sanitize import safe_name
 
 MAX_RUNNING = 10
@@ -36,8 +38,7 @@ _LOST = (
 )
 
 
-@dataclass(eq=False)
-class _Child:
+class _Child(msgspec.Struct, eq=False):
     name: str
     run_id: str
     task: str
@@ -164,7 +165,7 @@ class SubagentManager:
         try:
             response = await child.agent.run()
             report = response.text
-            if response.finish_reason in CUT_SHORT:
+            if response.finish_reason in INCOMPLETE_REASONS:
                 report += (
                     f"\n(This report is not complete: the model stopped for `{response.finish_reason}`.)"
                 )

@@ -2,32 +2,29 @@
 
 import asyncio
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from turngate.protocol import events
-from turngate.protocol.conversation.messages import Message, ToolCallPart, ToolMessage, error_result
-from turngate.protocol.conversation.parts import text_of
+from turngate.protocol.conversation.messages import ToolCallPart
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.schema.arguments import mismatch
 from turngate.protocol.tools import Tool
-from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
+from turngate.runtime.agent.conversation import Conversation
+from turngate.runtime.agent.requests import NOT_RUN, PermissionAnswer, ToolAnswer
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.providers.sanitize import UNANSWERED
 
-_NOT_RUN = "the turn ended before this call was run"
 
-
-@dataclass(frozen=True)
-class LocalTool:
+class LocalTool(msgspec.Struct, frozen=True):
     """A tool that the runtime itself runs, at once."""
 
     spec: JsonObject
     run: Callable[[JsonObject], ToolAnswer]
 
 
-@dataclass
-class _Call:
+class _Call(msgspec.Struct):
     id: str
     name: str
     args: Any
@@ -38,39 +35,29 @@ class ToolExecutor:
     def __init__(
         self,
         context: TurnContext,
-        host_tools: Sequence[Tool],
+        conversation: Conversation,
         local_tools: Sequence[LocalTool],
         emit: events.Emit,
-        record: Callable[[Message], None],
-        edit_call: Callable[[str, JsonObject], None],
         run_id: str | None,
     ) -> None:
         self._context = context
-        self._offered: Sequence[Tool] | None = None
+        self._conversation = conversation
         self._host: dict[str, Tool] = {}
         self._local = {tool.spec["function"]["name"]: tool for tool in local_tools}
         self._emit = emit
-        self._record = record
-        self._edit_call = edit_call
         self._run_id = run_id
         self._open: list[_Call] = []
         self._answers: asyncio.Queue[tuple[_Call, ToolAnswer]] = asyncio.Queue()
         """Holds at most one answer for each open call."""
         self._permission_id: str | None = None
-        self.specs: list[JsonObject] = []
-        self.offer(host_tools)
 
-    def offer(self, host_tools: Sequence[Tool]) -> None:
-        """Set the tools of the next round. `specs` changes in place, as the model's caller holds it."""
-        if host_tools is not self._offered:
-            self._offered, self._host = host_tools, {tool.advertised: tool for tool in host_tools}
-            local = [tool.spec for tool in self._local.values()]
-            self.specs[:] = local + [tool.spec() for tool in host_tools]
+    def specs(self, host_tools: Sequence[Tool]) -> list[JsonObject]:
+        """What a model is offered: the local tools, and these."""
+        return [*(tool.spec for tool in self._local.values()), *(tool.spec() for tool in host_tools)]
 
     def allow(self, host_tools: Sequence[Tool]) -> None:
-        """Let this round's calls also use tools that came while the model was answering."""
-        if host_tools is not self._offered:
-            self._host |= {tool.advertised: tool for tool in host_tools}
+        """Set the host's tools that this round's calls may use."""
+        self._host = {tool.advertised: tool for tool in host_tools}
 
     @property
     def has_calls(self) -> bool:
@@ -112,7 +99,7 @@ class ToolExecutor:
 
     def fail_open_calls(self) -> None:
         for call in list(self._open):
-            self._finish(call, ToolAnswer(UNANSWERED if call.request_id else _NOT_RUN, is_error=True))
+            self._finish(call, ToolAnswer(UNANSWERED if call.request_id else NOT_RUN, is_error=True))
 
     def _is_read(self, call: _Call) -> bool:
         return call.name in self._host and self._host[call.name].capability == "read"
@@ -165,12 +152,8 @@ class ToolExecutor:
 
     def _finish(self, call: _Call, answer: ToolAnswer) -> None:
         if answer.args is not None:
-            self._edit_call(call.id, answer.args)
+            self._conversation.edit_call(call.id, answer.args)
         self._open = [other for other in self._open if other is not call]
-        message = (error_result if answer.is_error else ToolMessage)(call.id, answer.content)
         if answer.context is not None:
             self._context.conversation.new_context = answer.context
-        self._record(message)
-        self._emit(events.ToolResult(call.id, text_of(message.content), answer.is_error))
-        if answer.details is not None:
-            self._emit(events.ToolDetails(call.id, answer.details))
+        answer.report(call.id, self._conversation.record, self._emit)

@@ -64,7 +64,6 @@ class AgentTurn:
             context,
             system_prompt=session.system_prompt,
             conversation=self._conversation,
-            tools=session.tools,
             inbox=self.inbox,
             emit=self._emit,
             subagents=self._subagents if session.subagents else None,
@@ -73,7 +72,7 @@ class AgentTurn:
     @property
     def tool_specs(self) -> list[JsonObject]:
         """The tools that the main agent's model is offered."""
-        return self._agent.tool_executor.specs
+        return self._agent.tool_specs
 
     def start(self, content: Content) -> None:
         """The first event follows once the caller has yielded, so its reply can go first."""
@@ -91,9 +90,6 @@ class AgentTurn:
         self._agent.resume(cut)
         self._subagents.report_lost(cut.subagents, self._conversation.history)
         self._task = asyncio.create_task(self._run(step))
-
-    def steer(self, content: Content) -> None:
-        self.inbox.put(UserMessage(content))
 
     def interrupt(self, reason: events.CancelReason) -> None:
         if not self.ended:

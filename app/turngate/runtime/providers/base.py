@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
+import msgspec
+
 from turngate.protocol.conversation.messages import Message
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.models.profiles import ModelProfile, model_profile
@@ -44,6 +46,10 @@ class Endpoint:
     max_attempts: int = 1
 
     @property
+    def name(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+    @property
     def profile(self) -> ModelProfile:
         return model_profile(self.provider, self.api, self.base_url, self.model)
 
@@ -56,14 +62,13 @@ class Endpoint:
         return api_module(self.api).headers(self) | own
 
 
-@dataclass(frozen=True)
-class ModelRequest:
+class ModelRequest(msgspec.Struct, frozen=True):
     session_id: str
     messages: Sequence[Message]
     """The system prompt comes first."""
     tools: Sequence[JsonObject] = ()
     run_id: str | None = None
-    settings: ModelSettings = field(default_factory=ModelSettings)
+    settings: ModelSettings = ModelSettings()
     """A named `tool_choice` has the name under which the tool is in `tools`."""
     output_schema: JsonObject | None = None
     """The JSON Schema that the answer should follow. The caller checks that it does."""
@@ -71,8 +76,7 @@ class ModelRequest:
     """The text to carry on from. The messages then end with it, and with a note that asks for the rest."""
 
 
-@dataclass(frozen=True)
-class PreparedRequest:
+class PreparedRequest(msgspec.Struct, frozen=True):
     """A request that has been fitted to one model's profile. An API's module only has to spell it."""
 
     model: str
@@ -85,6 +89,13 @@ class PreparedRequest:
     output_format: Literal["strict", "schema", "object", "none"]
     output_schema: JsonObject | None
     cache_key: str | None
+
+    @property
+    def json_schema_format(self) -> JsonObject | None:
+        """The output schema as both of OpenAI's APIs take it, if the server is to apply it."""
+        if self.output_format not in ("strict", "schema"):
+            return None
+        return {"name": "output", "schema": self.output_schema, "strict": self.output_format == "strict"}
 
 
 class ApiModule(Protocol):

@@ -9,14 +9,12 @@ from turngate.protocol.conversation.chat_form import standard_fields
 from turngate.protocol.conversation.messages import Message, ToolMessage
 from turngate.protocol.conversation.parts import images_of
 from turngate.protocol.events import ImageDigest, RequestProvenance
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, encode_sorted
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
 from turngate.runtime.providers.base import Endpoint, ModelRequest, present
 from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.media import MediaNames
 from turngate.runtime.providers.sanitize import with_pdfs_as_text
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
@@ -51,7 +49,7 @@ async def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProven
         api_type=api.jan_name if api else None,
         request_sha256=sha256.hexdigest(),
         body_bytes=size + names.removed,
-        tools_sha256=hashlib.sha256(_canonical(request.tools)).hexdigest() if request.tools else None,
+        tools_sha256=hashlib.sha256(encode_sorted(request.tools)).hexdigest() if request.tools else None,
         images=list(_images(request.messages)) or None,
     )
 

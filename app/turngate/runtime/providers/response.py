@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 from typing import TypeVar
+
+import msgspec
 
 from turngate.protocol import events
 from turngate.protocol.conversation.messages import (
@@ -25,6 +26,8 @@ MAX_PARTS = 4096
 MAX_DATA_DEPTH = 64
 MAX_DETAIL_CHARACTERS = 2000
 
+INCOMPLETE_REASONS = ("length", "content_filter")
+"""The finish reasons of an answer that is not whole."""
 _FINISH_REASONS = {
     **dict.fromkeys(("stop", "end_turn", "stop_sequence", "end", "eos"), "stop"),
     **dict.fromkeys(("tool_calls", "tool_use", "function_call"), "tool_calls"),
@@ -34,18 +37,16 @@ _FINISH_REASONS = {
 }
 
 
-@dataclass
-class DraftText:
+class DraftText(msgspec.Struct):
     kind: type[TextPart | ReasoningPart]
-    fragments: list[str] = field(default_factory=list)
+    fragments: list[str] = []
     provider_data: JsonObject | None = None
 
 
-@dataclass
-class DraftCall:
+class DraftCall(msgspec.Struct):
     id: str
     name: str = ""
-    fragments: list[str] = field(default_factory=list)
+    fragments: list[str] = []
     provider_data: JsonObject | None = None
 
     @property
@@ -57,9 +58,10 @@ class ResponseBuilder:
     """An answer starts with one part for its reasoning and one for its text.
 
     An API that sends several of either calls `begin_reasoning` or `begin_text` before each.
+    Without `emit`, the answer is collected and not reported.
     """
 
-    def __init__(self, emit: events.Emit) -> None:
+    def __init__(self, emit: events.Emit = lambda event: None) -> None:
         self._emit = emit
         self.tool_names: Collection[str] = ()
         """The tools that the request offers."""
@@ -157,7 +159,7 @@ class ResponseBuilder:
         self.finish_reason = (
             "content_filter" if self._refusal else _FINISH_REASONS.get(reason.lower(), reason)
         )
-        if self.finish_reason in ("length", "content_filter"):
+        if self.finish_reason in INCOMPLETE_REASONS:
             detail = self._refusal or detail or reason
             self.finish_detail = None if detail == self.finish_reason else detail[:MAX_DETAIL_CHARACTERS]
         if self.finish_reason == "content_filter":

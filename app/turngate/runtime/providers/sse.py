@@ -6,14 +6,13 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from turngate.protocol.jsonio import scrub
+from turngate.protocol.jsonio import BOM, scrub
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.runtime.providers.errors import ProviderError, provider_error
 from turngate.runtime.providers.response import ResponseBuilder
 
 T = TypeVar("T")
 
-_BOM = b"\xef\xbb\xbf"
 _HIGH_SURROGATE_AT_END = re.compile(rb'\\u[dD][89abAB][0-9a-fA-F]{2}(?=")')
 _LOW_SURROGATE_AT_START = re.compile(rb'(?<=")(?=\\u[dD][c-fC-F])')
 
@@ -44,7 +43,7 @@ class EventSplitter:
                     found.append(data)
                 self._data.clear()
                 self._data_size = 0
-            elif line.startswith((b"data:", _BOM + b"data:")):
+            elif line.startswith((b"data:", BOM + b"data:")):
                 self._data.append(line.partition(b":")[2])
                 self._data_size += len(line)
         if self._data_size + len(self._partial_line) > MAX_MESSAGE_BYTES:

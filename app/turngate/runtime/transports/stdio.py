@@ -6,7 +6,8 @@ import os
 import stat
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.protocol.utils.give_way import give_way
@@ -24,8 +25,7 @@ EXIT_TIMEOUT = 4.0
 """How long the last records wait for a client that has closed stdin and reads nothing."""
 
 
-@dataclass
-class _Descriptors:
+class _Descriptors(msgspec.Struct):
     input: int = 0
     output: int = 1
 

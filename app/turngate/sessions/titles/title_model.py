@@ -39,7 +39,7 @@ class TitleRequest:
     def __init__(self, session_id: str, model: str, text: str) -> None:
         self.model = model
         self.request = ModelRequest(session_id, [SystemMessage(_PROMPT), UserMessage(text)])
-        self.response = ResponseBuilder(lambda event: None)
+        self.response = ResponseBuilder()
         self.failed = False
         self._prompt_bytes = len((_PROMPT + text).encode())
 

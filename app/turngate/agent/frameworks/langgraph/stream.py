@@ -17,9 +17,9 @@ from turngate.agent.adapter import Run
 from turngate.agent.checkpoints import State
 from turngate.agent.continuation import Continuation
 from turngate.agent.frameworks.langgraph.state import call_of, dump_state
-from turngate.protocol.conversation.messages import ToolCallPart
 from turngate.protocol.events import TokenUsage
 from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.providers.response import INCOMPLETE_REASONS
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -135,8 +135,8 @@ class GraphStream:
             self._report_usage()
             self._depth, self._asked = depth, False
             reason = message.response_metadata.get("finish_reason")
-            self._recorder.finish_reason = reason if reason in ("length", "content_filter") else "stop"
-            calls: list[ToolCallPart] = [call_of(call) for call in message.tool_calls]
+            self._recorder.finish_reason = reason if reason in INCOMPLETE_REASONS else "stop"
+            calls = [call_of(call) for call in message.tool_calls]
             # A subgraph's messages reach the graph's own state only when the subgraph ends.
             state = self.state(message) if depth == 0 else None
             if message.id in self._shown:

@@ -21,7 +21,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from turngate.agent.adapter import Adapter, GuardrailError, Run
+from turngate.agent.adapter import Adapter, Run, TurnError
 from turngate.agent.checkpoints import State
 from turngate.agent.frameworks.openai_agents.items import CutAnswer, from_chat
 from turngate.agent.frameworks.openai_agents.mcp import McpServers
@@ -32,11 +32,11 @@ from turngate.protocol.conversation.transcript import for_model
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.ids import new_id
 from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
+from turngate.runtime.providers.apis.responses_stream import REASONING_DELTAS
 
 logger = logging.getLogger(__name__)
 
 _LAST_EVENTS = ("response.completed", "response.incomplete")
-_REASONING_EVENTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
 
 
 class OpenAIAgentsAdapter(Adapter):
@@ -67,8 +67,9 @@ class OpenAIAgentsAdapter(Adapter):
                 answers = await asyncio.gather(*map(bridge.ask, result.interruptions))
                 for item, answer in zip(result.interruptions, answers, strict=True):
                     if answer.decision == "deny":
-                        state.reject(item, rejection_message=denial(item.name or "", answer))
-                        recorder.result(item.call_id or "", ToolAnswer(denial(item.name or "", answer), True))
+                        message = denial(item.name or "", answer)
+                        state.reject(item, rejection_message=message)
+                        recorder.result(item.call_id or "", ToolAnswer(message, is_error=True))
                     else:
                         state.approve(item)
                 result = Runner.run_streamed(agent, state, **options)
@@ -77,11 +78,11 @@ class OpenAIAgentsAdapter(Adapter):
             # The refused input must not reach the model with the next turn.
             refused = max(index for index, item in enumerate(items) if item.get("role") == "user")
             recorder.save(_state(items[:refused], agent))
-            raise GuardrailError("the agent's guardrail refused the input") from None
+            raise TurnError("the agent's guardrail refused the input") from None
         except agents.OutputGuardrailTripwireTriggered:
             recorder.discard_stream()
             recorder.save(_state(bridge.model_input, agent))
-            raise GuardrailError("the agent's guardrail refused the answer") from None
+            raise TurnError("the agent's guardrail refused the answer") from None
         except agents.ModelBehaviorError:
             if (text := bridge.cut_text) is None:
                 raise
@@ -250,7 +251,7 @@ class _Bridge(agents.RunHooks[Any]):
     async def _report(self, event: Any) -> None:
         if event.type in ("response.output_text.delta", "response.refusal.delta"):
             await self._recorder.text(event.delta)
-        elif event.type in _REASONING_EVENTS:
+        elif event.type in REASONING_DELTAS:
             await self._recorder.reasoning(event.delta)
         elif event.type == "response.output_item.added" and event.item.type == "function_call":
             self._calls[event.output_index] = event.item
@@ -283,7 +284,9 @@ def _state(items: list[Any], agent: Agent[Any]) -> State:
 
 def _usage(usage: agents.Usage) -> TokenUsage:
     return TokenUsage(
-        *(usage.input_tokens, usage.output_tokens, usage.total_tokens),
+        usage.input_tokens,
+        usage.output_tokens,
+        usage.total_tokens,
         cached_tokens=usage.input_tokens_details.cached_tokens,
         reasoning_tokens=usage.output_tokens_details.reasoning_tokens,
     )

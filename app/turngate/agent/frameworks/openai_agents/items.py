@@ -2,21 +2,10 @@
 
 from typing import Any
 
-from turngate.agent.continuation import Continuation, NotCarriedOnError
+from turngate.agent.continuation import Continuation
 from turngate.protocol.conversation.messages import AssistantMessage, Message, ToolMessage
-from turngate.protocol.conversation.parts import Content, ImagePart, text_of
 from turngate.protocol.jsonio import JsonObject
-
-
-def _content(content: Content) -> str | list[JsonObject]:
-    if isinstance(content, str):
-        return content
-    return [
-        {"type": "input_image", "image_url": part.url, "detail": "auto"}
-        if isinstance(part, ImagePart)
-        else {"type": "input_text", "text": text_of([part])}
-        for part in content
-    ]
+from turngate.runtime.providers.apis.responses import input_content
 
 
 def from_chat(message: Message) -> list[JsonObject]:
@@ -26,7 +15,7 @@ def from_chat(message: Message) -> list[JsonObject]:
             {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
             for call in message.tool_calls
         ]
-    content = _content(message.content)
+    content = input_content(message.content)
     if isinstance(message, ToolMessage):
         return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": content}]
     return [{"role": "user", "content": content}]
@@ -53,10 +42,8 @@ class CutAnswer:
         parts = [part for part in content if part.type == "output_text"]
         for part, text in zip(parts, cut.whole([part.text for part in parts]), strict=False):
             part.text = text
-        if not parts:
-            calls = [item.call_id for item in output if item.type == "function_call"]
-            if not calls:
-                raise NotCarriedOnError  # Output guardrails would be shown an empty answer.
+        calls = [item.call_id for item in output if item.type == "function_call"]
+        if calls and not parts:
             self._before_call[calls[0]] = cut.sent
 
     def with_sent_text(self, items: list[Any]) -> list[Any]:

@@ -54,9 +54,7 @@ def body(request: PreparedRequest) -> JsonObject:
 
 
 def _response_format(request: PreparedRequest) -> JsonObject | None:
-    if request.output_format in ("strict", "schema"):
-        strict = request.output_format == "strict"
-        schema = {"name": "output", "schema": request.output_schema, "strict": strict}
+    if schema := request.json_schema_format:
         return {"type": "json_schema", "json_schema": schema}
     return {"type": "json_object"} if request.output_format == "object" else None
 

@@ -24,6 +24,7 @@ def body(request: PreparedRequest) -> JsonObject:
     effort, choice = settings.reasoning_effort, settings.tool_choice
     reasons = effort != "none" if effort else profile.reasons_by_default
     summary = "auto" if reasons and profile.reasoning_summary else None
+    schema = request.json_schema_format
     return present(
         model=request.model,
         instructions=request.system or None,
@@ -35,7 +36,7 @@ def body(request: PreparedRequest) -> JsonObject:
         top_p=settings.top_p,
         max_output_tokens=settings.max_output_tokens,
         reasoning=present(effort=effort, summary=summary) or None,
-        text=_text_format(request),
+        text=schema and {"format": {"type": "json_schema", **schema}},
         include=["reasoning.encrypted_content"] if profile.encrypted_reasoning else None,
         prompt_cache_key=request.cache_key,
         store=False,
@@ -43,24 +44,17 @@ def body(request: PreparedRequest) -> JsonObject:
     )
 
 
-def _text_format(request: PreparedRequest) -> JsonObject | None:
-    if request.output_format not in ("strict", "schema"):
-        return None
-    schema = {"name": "output", "schema": request.output_schema, "strict": request.output_format == "strict"}
-    return {"format": {"type": "json_schema", **schema}}
-
-
 def _items(message: Message) -> Iterator[JsonObject]:
     if isinstance(message, AssistantMessage):
         yield from _answer_items(message)
     elif isinstance(message, ToolMessage):
-        output = _content(message.content) if media_of(message.content) else text_of(message.content)
+        output = input_content(message.content) if media_of(message.content) else text_of(message.content)
         yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": output}
     else:
-        yield {"role": "user", "content": _content(message.content)}
+        yield {"role": "user", "content": input_content(message.content)}
 
 
-def _content(content: Content) -> str | list[JsonObject]:
+def input_content(content: Content) -> str | list[JsonObject]:
     return content if isinstance(content, str) else [_part(part) for part in content]
 
 

@@ -13,7 +13,7 @@ from turngate.runtime.providers.response import DraftCall, DraftText, ResponseBu
 from turngate.runtime.providers.sse import EventReader
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-_REASONING_DELTAS = (
+REASONING_DELTAS = (
     "response.reasoning_summary_text.delta",
     "response.reasoning_text.delta",
     "response.reasoning.delta",
@@ -97,7 +97,7 @@ class Reader(EventReader[_Event]):
         self._text.flush()
 
     def _add(self, event: _Event, delta: str) -> None:
-        if event.type in _REASONING_DELTAS:
+        if event.type in REASONING_DELTAS:
             self.response.add_reasoning(delta)
         elif event.type == "response.refusal.delta":
             self._streamed = True

@@ -6,23 +6,20 @@ Each such part records its origin, so that a stale one is left out before a prov
 import hashlib
 from collections.abc import Iterator
 
-import msgspec
 from msgspec.structs import replace
 
 from turngate.protocol.conversation.chat_form import standard_fields
 from turngate.protocol.conversation.messages import AssistantMessage, AssistantPart, Message, ReasoningPart
-from turngate.protocol.jsonio import JsonObject
+from turngate.protocol.jsonio import JsonObject, encode_sorted
 from turngate.protocol.models.profiles import ModelProfile
 from turngate.runtime.providers.base import Endpoint, ModelRequest
 from turngate.runtime.providers.media import MediaNames
-
-_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def origin(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
     """What to add to the provider data of the reasoning that answers `request`."""
     *_, prefix = _prefix_hashes(request)
-    return {"model": _model(endpoint), "prefix": prefix}
+    return {"model": endpoint.name, "prefix": prefix}
 
 
 def without_stale_reasoning(
@@ -34,7 +31,7 @@ def without_stale_reasoning(
     prefixes = _prefix_hashes(request)
     result = []
     for message in request.messages:
-        wanted = {"model": _model(endpoint)} | ({"prefix": next(prefixes)} if rule == "same_prefix" else {})
+        wanted = {"model": endpoint.name} | ({"prefix": next(prefixes)} if rule == "same_prefix" else {})
         if isinstance(message, AssistantMessage):
             parts = [part for part in message.parts if _may_go_back(part, None if rule == "none" else wanted)]
             message = replace(message, parts=parts)
@@ -50,13 +47,9 @@ def _may_go_back(part: AssistantPart, wanted: JsonObject | None) -> bool:
 
 def _prefix_hashes(request: ModelRequest) -> Iterator[str]:
     """A hash of all that comes before each message, and last of the whole request."""
-    state = hashlib.sha256(_canonical([request.tools, request.output_schema]))
+    state = hashlib.sha256(encode_sorted([request.tools, request.output_schema]))
     names = MediaNames(request.messages)
     for message in request.messages:
         yield state.hexdigest()[:16]
-        state.update(_canonical(names.shorten(standard_fields(message))))
+        state.update(encode_sorted(names.shorten(standard_fields(message))))
     yield state.hexdigest()[:16]
-
-
-def _model(endpoint: Endpoint) -> str:
-    return f"{endpoint.provider}/{endpoint.model}"

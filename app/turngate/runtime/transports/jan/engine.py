@@ -1,8 +1,9 @@
 """What runs the turns of an RPC server: the built-in agent loop, or an agent that `turngate.agent` hosts."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Protocol
+
+import msgspec
 
 from turngate.protocol.conversation.parts import Content
 from turngate.protocol.events import CancelReason
@@ -22,8 +23,6 @@ class EngineTurn(Protocol):
 
     def resume(self, step: int) -> None: ...
 
-    def steer(self, content: Content) -> None: ...
-
     def interrupt(self, reason: CancelReason) -> None: ...
 
     def abort(self, error: str) -> None: ...
@@ -32,8 +31,7 @@ class EngineTurn(Protocol):
 NewTurn = Callable[[RuntimeContext, AgentSession, TurnListener, TurnOptions], EngineTurn]
 
 
-@dataclass(frozen=True)
-class Engine:
+class Engine(msgspec.Struct, frozen=True):
     new_turn: NewTurn
     capabilities: Mapping[str, bool]
     """What the handshake adds to Jan's. The server refuses a request that needs one which is false."""

@@ -1,14 +1,13 @@
 """Jan's RPC methods and our two extensions. They give Jan's errors in Jan's order, and never wait."""
 
-import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple, get_args
 
 import msgspec
 
 from turngate.protocol.conversation.content import check_content
-from turngate.protocol.conversation.messages import AssistantMessage
+from turngate.protocol.conversation.messages import AssistantMessage, UserMessage
 from turngate.protocol.errors import BUSY, INVALID_PARAMS
 from turngate.protocol.events import CancelReason
 from turngate.protocol.jsonio import JsonObject
@@ -30,6 +29,8 @@ _BAD_START = "session/start requires cwd and supported options"
 _BAD_TURN = "turn/start requires sessionId and input"
 _BAD_STEER = "turn/steer requires an active session and nonempty input"
 _NO_TURN = "no active turn for sessionId"
+_TURN_ACTIVE = "another turn is active; retry after turn/completed"
+_OWN_TURN_ACTIVE = "this session has an active turn; retry after turn/completed"
 _BAD_PERMISSION = "permission/respond requires an active turn and requestId"
 _DECISIONS: dict[str, Decision] = {decision: decision for decision in get_args(Decision)}
 
@@ -59,11 +60,12 @@ class RpcMethods:
         self._client_keeps_input = False
         self._min_turn_seconds = MIN_TURN_SECONDS
 
-    def set_client(self, *, wants_history: bool, checks_arguments: bool, keeps_input: bool) -> None:
+    def set_client(self, capabilities: Container[str]) -> None:
         """The gateway asks for `history` and Jan's ADK does not, so the gateway's turns are not delayed."""
+        wants_history = "history" in capabilities
         self._follows_history = wants_history and not self._runtime.strict
-        self._client_keeps_input = keeps_input
-        self._runtime.host_checks_arguments = checks_arguments and not self._runtime.strict
+        self._client_keeps_input = "keepsInput" in capabilities
+        self._runtime.host_checks_arguments = "checksArguments" in capabilities and not self._runtime.strict
         self._min_turn_seconds = 0 if wants_history else MIN_TURN_SECONDS
 
     def interrupt_all(self, reason: CancelReason) -> None:
@@ -73,7 +75,7 @@ class RpcMethods:
     def check_free(self) -> None:
         """Jan refuses a second turn before it even looks at the parameters."""
         if self._runtime.strict and self._running:
-            raise _busy("another turn is active; retry after turn/completed")
+            raise _busy(_TURN_ACTIVE)
 
     def session_start(self, params: p.SessionStart) -> JsonObject:
         if self._runtime.strict and (params.history, params.known_pieces) != (msgspec.UNSET, msgspec.UNSET):
@@ -109,15 +111,15 @@ class RpcMethods:
         return {"sessionId": session.id, "model": session.model, "turns": session.turns}
 
     def session_fork(self, params: p.SessionId) -> JsonObject:
-        source = self._not_busy(params)
-        fork = dataclasses.replace(
+        source = self._idle_session(params, "session busy")
+        fork = msgspec.structs.replace(
             source, id=new_uuid(), history=list(source.history), turns=0, request_log=None
         )
         self._sessions[fork.id] = fork
         return {"sessionId": fork.id}
 
     def session_archive(self, params: p.SessionId) -> JsonObject:
-        del self._sessions[self._not_busy(params).id]
+        del self._sessions[self._idle_session(params, "session busy").id]
         return {}
 
     def tools_get(self, params: p.SessionId) -> JsonObject:
@@ -149,7 +151,7 @@ class RpcMethods:
         return {}
 
     def turn_start(self, params: p.TurnStart) -> JsonObject:
-        session = self._ready_for_turn(params)
+        session = self._idle_session(params, _TURN_ACTIVE)
         if self._runtime.strict and params.options:
             raise RpcError(_BAD_TURN)
         given = params.input
@@ -166,7 +168,7 @@ class RpcMethods:
         return {"turnId": running.id}
 
     def turn_continue(self, params: p.TurnContinue) -> JsonObject:
-        session = self._ready_for_turn(params)
+        session = self._idle_session(params, _TURN_ACTIVE)
         last = session.history[-1] if session.history else None
         options = params.options or NO_OPTIONS
         if last is None or (isinstance(last, AssistantMessage) and not last.tool_calls and not options.cut):
@@ -181,7 +183,7 @@ class RpcMethods:
             raise RpcError(_BAD_STEER)
         if running.turn.inbox.full:
             raise _busy("too many steers are unread; retry after the next step")
-        running.turn.steer(params.input)
+        running.turn.inbox.put(UserMessage(params.input))
         return {}
 
     def turn_interrupt(self, params: p.SessionId) -> JsonObject:
@@ -203,7 +205,7 @@ class RpcMethods:
         content = check_content(params.content, "tool_result", allow_empty=True)
         self._runtime.tool_requests.answer(
             params.request_id,
-            ToolAnswer(content, params.is_error, params.details, params.context, args=params.args),
+            ToolAnswer(content, params.is_error, params.details, params.args, params.context),
         )
         return {}
 
@@ -217,20 +219,13 @@ class RpcMethods:
             raise RpcError(unknown)
         return self._sessions[params.session_id]
 
-    def _not_busy(self, params: p.SessionId) -> AgentSession:
+    def _idle_session(self, params: p.SessionId, if_busy: str, **data: str) -> AgentSession:
         if params.session_id in self._running:
-            raise _busy("session busy")
+            raise _busy(if_busy, **data)
         return self._session(params)
 
     def _between_turns(self, params: p.SessionId) -> AgentSession:
-        if params.session_id in self._running:
-            raise _busy("this session has an active turn; retry after turn/completed", kind="turn_active")
-        return self._session(params)
-
-    def _ready_for_turn(self, params: p.SessionId) -> AgentSession:
-        if params.session_id in self._running:
-            raise _busy("another turn is active; retry after turn/completed")
-        return self._session(params)
+        return self._idle_session(params, _OWN_TURN_ACTIVE, kind="turn_active")
 
     def _new_turn(self, session: AgentSession, options: TurnOptions) -> RpcTurn:
         self._running[session.id] = running = RpcTurn(

@@ -8,7 +8,7 @@ import msgspec
 from turngate.protocol import errors
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.json_steps import decode_in_steps
-from turngate.protocol.jsonio import BOM, JsonObject, encode, too_deep
+from turngate.protocol.jsonio import BOM, JsonObject, encode_line, too_deep
 from turngate.protocol.limits import MAX_JSON_DEPTH
 from turngate.protocol.models.provider_config import ProviderSet
 from turngate.protocol.utils.give_way import run_steps
@@ -73,7 +73,7 @@ class RpcServer:
         except Exception as error:
             reply = {"error": _as_rpc_error(error).body}
         if not silent:
-            data = encode({"jsonrpc": "2.0", "id": frame.get("id"), **reply}) + b"\n"
+            data = encode_line({"jsonrpc": "2.0", "id": frame.get("id"), **reply})
             self._output.write(data, None if self._strict else _session_id(frame))
 
     def _call(self, name: str, params: Any) -> JsonObject:
@@ -96,18 +96,14 @@ class RpcServer:
             wanted = msgspec.convert(params, Initialize).capabilities
         except msgspec.ValidationError:
             raise RpcError("Unsupported protocol version or malformed clientInfo") from None
-        if isinstance(wanted, dict) and wanted.get("providers") and not self._runtime.config.from_flag:
+        wanted = wanted if isinstance(wanted, dict) else {}
+        if wanted.get("providers") and not self._runtime.config.from_flag:
             try:
                 self._runtime.configure(msgspec.convert(wanted["providers"], ProviderSet))
             except msgspec.ValidationError as error:
                 raise RpcError(f"capabilities.providers: {error}") from None
         self._handshake = "answered"
-        asked = {name for name, value in wanted.items() if value is True} if isinstance(wanted, dict) else ()
-        self._methods.set_client(
-            wants_history="history" in asked,
-            checks_arguments="checksArguments" in asked,
-            keeps_input="keepsInput" in asked,
-        )
+        self._methods.set_client({name for name, value in wanted.items() if value is True})
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "serverInfo": {"name": "turngate", "version": __version__},

@@ -43,7 +43,7 @@ class RpcTurn:
         self.id = new_uuid()
         self.follows_history = follows_history
         self.kept_input: Content | None = None
-        """What the client has kept, and need not be sent back. A long line would hold up every session."""
+        """The turn's input, if the client has kept it. Sending it back could hold up every session."""
         self._session_id = session.id
         self._strict = runtime.strict
         self._output = output
@@ -66,7 +66,6 @@ class RpcTurn:
 
     def history(self, messages: list[Message], replace: bool) -> None:
         if not replace and len(messages) == 1 and messages[0].content is self.kept_input:
-            # A long line would hold up every session on the pipe, so the driver fills the input in.
             self.kept_input, rest = None, to_chat(messages[0]) | {"content": ""}
             self._notify("history/changed", HistoryChanged(self._session_id, self.id, [rest], False, True))
             return

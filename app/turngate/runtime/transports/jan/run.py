@@ -9,9 +9,9 @@ import msgspec
 
 from turngate.protocol import events
 from turngate.protocol.conversation.content import check_content
-from turngate.protocol.conversation.messages import Message
+from turngate.protocol.conversation.messages import Message, UserMessage
 from turngate.protocol.errors import TurngateError
-from turngate.protocol.jsonio import encode, parse
+from turngate.protocol.jsonio import encode_line, parse
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import FailureKind, TurnOutcome
 from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
@@ -108,7 +108,7 @@ class SingleRun:
 
     def _print(self, record: events.Event) -> None:
         if self._format == "stream-json" or (self._format == "json" and isinstance(record, records.Result)):
-            self._output.write(encode(record) + b"\n")
+            self._output.write(encode_line(record))
 
     def _end_paragraph(self) -> None:
         if self._format == "text" and self._text and not self._text[-1].endswith("\n"):
@@ -145,7 +145,7 @@ class SingleRun:
                     raise TurngateError("invalid_request", "'user' needs either text or content")
                 if self._turn.inbox.full:
                     raise TurngateError("quota", "too many messages are unread")
-                self._turn.steer(check_content(content if text is None else text, "user"))
+                self._turn.inbox.put(UserMessage(check_content(content if text is None else text, "user")))
             case records.PermissionInput(request_id, decision):
                 self._decide(records.PermissionDecision(request_id, decision))
             case records.ToolResultInput(request_id, result, is_error, details):

@@ -3,25 +3,23 @@
 import json
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from turngate.protocol.errors import StartupError, TurngateError
-from turngate.protocol.jsonio import encode, parse
+from turngate.protocol.jsonio import encode_line, parse
 from turngate.protocol.tools import Tool, check_tools
-from turngate.runtime.agent.session import AgentSession, RuntimeContext
-from turngate.runtime.commands import run_until_done
+from turngate.runtime.agent.session import AgentSession
+from turngate.runtime.commands import run_until_done, runtime_on_stdio
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.config_files import load_config
 from turngate.runtime.transports.jan.run import STEP_LIMIT_CODE, SingleRun, setup_failure
-from turngate.runtime.transports.stdio import standard_streams
 from turngate.settings.sources.files import read_text
 
 FAILED, BAD_ARGUMENTS, OUT_OF_STEPS = 1, 2, 53
 
 
-@dataclass(frozen=True)
-class RunOptions:
+class RunOptions(NamedTuple):
     """The command's arguments, under the names of its flags."""
 
     task: str
@@ -48,7 +46,7 @@ def run_task(options: RunOptions) -> int:
         if options.output_format == "text":
             raise StartupError(str(error)) from None
         record = setup_failure(_well_formed(str(error)), _well_formed(options.model or ""))
-        sys.stdout.buffer.write(encode(record) + b"\n")
+        sys.stdout.buffer.write(encode_line(record))
         return FAILED
     return run_until_done(_execute(options, config, session))
 
@@ -81,10 +79,9 @@ def _session(options: RunOptions, config: RuntimeConfig) -> AgentSession:
 async def _execute(options: RunOptions, config: RuntimeConfig, session: AgentSession) -> int:
     read_input = options.input_format == "stream-json"
     task, cwd = _well_formed(options.task), _well_formed(str(options.project.resolve()))
-    with standard_streams(read=read_input) as output:
-        async with RuntimeContext(config) as runtime:
-            run = SingleRun(runtime, session, output, options.output_format)
-            result = await run.execute(task, cwd, read_input=read_input)
+    async with runtime_on_stdio(config, read=read_input) as (runtime, output):
+        run = SingleRun(runtime, session, output, options.output_format)
+        result = await run.execute(task, cwd, read_input=read_input)
     if result.error is None:
         return 0
     if options.output_format == "text":
@@ -113,7 +110,8 @@ def _error_position(text: str) -> str:
     """The parser counts bytes, which is no help with a file edited by hand."""
     try:
         json.loads(text)
-    except (ValueError, RecursionError) as error:
-        if isinstance(error, json.JSONDecodeError):
-            return f", at line {error.lineno}, column {error.colno}"
+    except json.JSONDecodeError as error:
+        return f", at line {error.lineno}, column {error.colno}"
+    except (ValueError, RecursionError):
+        pass
     return ""

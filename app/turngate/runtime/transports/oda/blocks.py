@@ -1,7 +1,5 @@
 """Oda's content blocks, to and from the agent loop's content."""
 
-import base64
-import hashlib
 from typing import Any
 
 import msgspec
@@ -44,9 +42,6 @@ def text_block(text: str) -> JsonObject:
 
 
 def _reference(image: ImagePart) -> JsonObject:
-    data = base64.b64decode(image.base64)
-    digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
-    return {
-        "type": "image",
-        "attachment": {"attachmentId": digest, "mediaType": image.media_type, "bytes": len(data)},
-    }
+    sha256, size = image.digest
+    attachment = {"attachmentId": f"sha256:{sha256}", "mediaType": image.media_type, "bytes": size}
+    return {"type": "image", "attachment": attachment}

@@ -1,20 +1,18 @@
 """Runs `turngate runtime --protocol oda`."""
 
 import contextlib
-import gc
 import os
 import resource
 from collections.abc import Sequence
 from pathlib import Path
 
 from turngate.protocol.errors import StartupError
-from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext
-from turngate.runtime.commands import run_until_done
+from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession
+from turngate.runtime.commands import run_until_done, runtime_on_stdio
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.config_files import load_config
 from turngate.runtime.transports.oda.patches import Patches, read_patches
 from turngate.runtime.transports.oda.server import OdaServer
-from turngate.runtime.transports.stdio import standard_streams
 
 PROFILES = {"sdk": True, "sdk-minimal": False}
 """Whether each of Oda's profiles has subagents. Neither has Oda's shell and file tools here."""
@@ -41,8 +39,6 @@ async def _serve(config: RuntimeConfig, subagents: bool, patches: Patches) -> in
         max_subagent_steps=config.steps_per_run,
     )
     home = os.environ.get("DSH_HOME", "").strip()
-    with standard_streams(read=True) as output:
-        async with RuntimeContext(config) as runtime:
-            gc.freeze()  # The collector need never scan what has been loaded so far.
-            await OdaServer(runtime, output, template, patches, Path(home) if home else None).serve()
+    async with runtime_on_stdio(config) as (runtime, output):
+        await OdaServer(runtime, output, template, patches, Path(home) if home else None).serve()
     return 0

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +59,8 @@ class _Row(msgspec.Struct):
     insert: "list[_Row]" = []
 
 
-@dataclass
-class Patches:
-    providers: dict[str, PatchProvider] = field(default_factory=dict)
+class Patches(msgspec.Struct):
+    providers: dict[str, PatchProvider] = {}
     """The `api` of each is our name for it."""
     disables_subagents: bool = False
 

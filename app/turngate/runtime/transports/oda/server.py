@@ -2,14 +2,15 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from turngate.protocol.errors import INTERNAL_ERROR, METHOD_NOT_FOUND, TurngateError
-from turngate.protocol.jsonio import JsonObject, encode, parse
+from turngate.protocol.jsonio import JsonObject, encode_line, parse
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import log_bug
@@ -141,7 +142,7 @@ class OdaServer:
         assert self._route is not None
         endpoint, settings = self._route
         # The loop's own id goes into a request header, so it is not the client's text.
-        session = dataclasses.replace(self._template, id=new_uuid(), endpoint=endpoint, history=history)
+        session = replace(self._template, id=new_uuid(), endpoint=endpoint, history=history)
         events = SessionEvents(session_id, self._notify)
         self._sessions[session_id] = OdaSession(self._runtime, session, settings, events, file, self._output)
         self._directories[session_id] = self._cwd
@@ -150,7 +151,7 @@ class OdaServer:
         self._send({"method": method, "params": params})
 
     def _send(self, frame: JsonObject) -> None:
-        self._output.write(encode({"jsonrpc": "2.0", **frame}) + b"\n")
+        self._output.write(encode_line({"jsonrpc": "2.0", **frame}))
 
 
 def _error(message: str, code: int = INTERNAL_ERROR) -> JsonObject:

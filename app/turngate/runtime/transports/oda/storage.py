@@ -9,7 +9,7 @@ import msgspec
 
 from turngate.protocol.conversation.chat_form import from_chat, to_chat
 from turngate.protocol.conversation.messages import Message
-from turngate.protocol.jsonio import JsonObject, encode
+from turngate.protocol.jsonio import JsonObject, encode_line
 from turngate.runtime.transports.oda.routes import refused
 
 
@@ -45,7 +45,7 @@ class HistoryFile:
             raise refused(f'session "{session_id}" {fault}') from None
 
     def append(self, messages: list[Message], replace: bool) -> None:
-        self._file.write(encode(_Edit([to_chat(message) for message in messages], replace)) + b"\n")
+        self._file.write(encode_line(_Edit([to_chat(message) for message in messages], replace)))
         self._file.flush()
 
     def _read(self) -> list[Message]:

@@ -73,6 +73,8 @@ async def an_answer_that_is_cut_twice_is_one_message(case):
     assert [request.cut_answer for request in case.requests] == [None, "One two thr", "One two three four "]
     assert len({request.system for request in case.requests}) == 1
     assert case.ran("output") == [whole]
+    assert case.ran("seen") == [whole] * (case.framework != LANGGRAPH)
+    assert case.ran("streamed") == [whole] * (case.framework == PYDANTIC)
     assert case.ran("input") == [case.input] * 3 * (case.framework != PYDANTIC)
     counts = [len(await case.chat.events(name)) for name in ("turn/resumed", "item/step", "item/reasoning")]
     assert counts == [2, 1, 0]
@@ -138,6 +140,16 @@ async def a_rejected_answer_is_taken_back_whole(case):
     assert "cut off" not in str(await case.remembered())
 
 
+async def an_answer_that_the_model_does_not_continue_is_not_checked(case):
+    await case.start("speak", ["Well", Gate()])
+    await case.has_said("Well")
+    case.script = [[""]]
+    yield
+    turn = await case.chat.ended(case.turn_id)
+    assert (turn["error"], turn["retryable"]) == ("the model did not carry on its answer", True)
+    assert case.ran("output") == []
+
+
 async def an_input_that_had_not_passed_is_still_refused(case):
     await case.start("my password", ["Your pass", Gate()])
     await case.has_said("Your pass")
@@ -181,6 +193,7 @@ CASES = {
     a_call_that_no_model_asked_for_is_not_made_again: FRAMEWORKS,
     nor_is_one_from_the_agent_that_was_handed_the_turn: [OPENAI],
     a_rejected_answer_is_taken_back_whole: [PYDANTIC, OPENAI],
+    an_answer_that_the_model_does_not_continue_is_not_checked: [OPENAI],
     an_input_that_had_not_passed_is_still_refused: [OPENAI],
     the_agent_that_was_handed_the_turn_goes_on: [OPENAI],
     an_enforced_format_is_not_carried_on: [OPENAI],

@@ -9,7 +9,7 @@ import signal
 import sys
 from functools import partial
 
-from turngate.agent.adapter import Adapter
+from turngate.agent.adapter import FrameworkAdapter
 from turngate.agent.loading import load_agent
 from turngate.agent.reporting import report_to_gateway, watch_for_blocking
 from turngate.agent.turn import HostedTurn
@@ -51,12 +51,12 @@ def main() -> int:
     return 0
 
 
-async def _serve(adapter: Adapter, blocked_after: float) -> None:
+async def _serve(adapter: FrameworkAdapter, blocked_after: float) -> None:
     capabilities = {
         **dict.fromkeys(("concurrentTurns", "history", "sessionIdentity"), True),
         **dict.fromkeys(("modelChange", "systemPrompt", "subagents"), False),
         "continue": adapter.can_resume,
-        "continueAnswers": adapter.can_resume and adapter.can_carry_on,
+        "continueAnswers": adapter.can_resume and adapter.can_continue_answers,
         "tools": adapter.takes_tools,
         "liveTools": adapter.takes_tools and adapter.follows_tools,
         "ownToolEdits": adapter.takes_edits,

@@ -35,19 +35,20 @@ class Run:
     """
 
 
-class Adapter(ABC):
+class FrameworkAdapter(ABC):
     """Wraps one agent, and runs it for any number of sessions at once."""
 
     framework: ClassVar[str]
     """Names its checkpoints in stored histories, so it never changes."""
     takes_tools = True
     follows_tools = True
-    """It asks for the session's tools again for each model request."""
+    """Whether it asks for the session's tools again for each model request."""
     takes_images = True
     takes_edits = False
+    """Whether an approval may change the arguments of one of the agent's own calls."""
     can_resume = True
-    can_carry_on = True
-    """It resumes in mid-answer too, by way of `Recorder.begin_request`."""
+    can_continue_answers = True
+    """Whether it can also resume in the middle of an answer. See `Recorder.begin_request`."""
     deps_type: Any = Turn
     """The type of `Run.deps` that the agent declares."""
     make_deps: Callable[[Turn], Any]

@@ -26,7 +26,7 @@ MAX_CHECKPOINT_BYTES = MAX_MESSAGE_BYTES - 2**20
 State = dict[str, list[Any]]
 
 
-class Checkpoints:
+class HistoryCheckpoints:
     """Reads the last state from a history, and writes the following ones."""
 
     def __init__(self, framework: str, history: Sequence[Message]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from turngate.protocol.conversation.messages import AssistantMessage, Message, UserMessage
 from turngate.protocol.conversation.parts import TextPart
-from turngate.runtime.providers.continuation import Seam, carry_on_instruction
+from turngate.runtime.providers.continuation import OverlapTrimmer, continue_instruction
 
 
 class Continuation:
@@ -18,27 +18,27 @@ class Continuation:
         """What to add to the request. Providers refuse an answer of only white space."""
         if not sent.isspace():
             # The note has no `<SYSTEM>` tags, which Pydantic AI would point out to the model as forged.
-            self.messages = [AssistantMessage([TextPart(sent)]), UserMessage(carry_on_instruction(sent))]
+            self.messages = [AssistantMessage([TextPart(sent)]), UserMessage(continue_instruction(sent))]
         self.streamed = False
         self.begun = False
         """Whether the model has given any of the rest. A request after that is for a new answer."""
-        self._seam = self._new_seam()
+        self._trimmer = self._new_trimmer()
 
     def add(self, delta: str) -> str:
         """What is new in a streamed piece. Text that may be a repetition is held until that is clear."""
         self.streamed = self.begun = True
-        return self._seam.add(delta)
+        return self._trimmer.add(delta)
 
     def flush(self) -> str:
-        return self._seam.flush() if self.streamed else ""
+        return self._trimmer.flush() if self.streamed else ""
 
     def whole(self, texts: Sequence[str]) -> list[str]:
         """The whole answer's text parts, given those of the rest. There is one for each, and at least one."""
-        self.begun, seam = True, self._new_seam()
-        parts = [seam.add(text) for text in texts or [""]]
+        self.begun, trimmer = True, self._new_trimmer()
+        parts = [trimmer.add(text) for text in texts or [""]]
         parts[0] = self.sent + parts[0]
-        parts[-1] += seam.flush()
+        parts[-1] += trimmer.flush()
         return parts
 
-    def _new_seam(self) -> Seam:
-        return Seam(self.sent, prefilled=not self.messages)
+    def _new_trimmer(self) -> OverlapTrimmer:
+        return OverlapTrimmer(self.sent, prefilled=not self.messages)

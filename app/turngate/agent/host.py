@@ -11,7 +11,7 @@ from turngate.protocol.conversation.messages import ToolCallPart
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.schema.arguments import mismatch
 from turngate.protocol.tools import Tool
-from turngate.runtime.agent.requests import PendingRequests, PermissionAnswer, ToolAnswer
+from turngate.runtime.agent.requests import PendingRequests, PermissionReply, ToolReply
 from turngate.runtime.agent.session import AgentSession, RuntimeContext
 
 T = TypeVar("T")
@@ -53,16 +53,16 @@ class HostRequests:
         known = self.tools | self.offered()
         return known.get(name) or next((tool for tool in known.values() if tool.name == name), None)
 
-    async def run_tool(self, call: ToolCallPart) -> ToolAnswer:
+    async def run_tool(self, call: ToolCallPart) -> ToolReply:
         """Calls that may change something go one at a time, in the order asked."""
         if self.handed_off or not self._recorder.open_calls:
             # No model asked for this call, so the code that did would make it again in a new process.
             self._recorder.no_resume("turn")
         tool, args = self.find_tool(call.name), call.parse_arguments()
         if tool is None:
-            answer = ToolAnswer(f"this session has no tool '{call.name}'", is_error=True)
+            answer = ToolReply(f"this session has no tool '{call.name}'", is_error=True)
         elif not isinstance(args, dict):
-            answer = ToolAnswer(f"arguments for '{tool.name}' are not a valid JSON object", is_error=True)
+            answer = ToolReply(f"arguments for '{tool.name}' are not a valid JSON object", is_error=True)
         else:
             async with contextlib.nullcontext() if tool.capability == "read" else self._one_at_a_time:
                 answer = await self._refusal(call, tool, args) or await self._request_tool(
@@ -73,7 +73,7 @@ class HostRequests:
 
     async def ask(
         self, call_id: str, name: str, args: Any, schema: JsonObject | None = None
-    ) -> PermissionAnswer:
+    ) -> PermissionReply:
         """Ask for approval of the agent's own call. With a `schema`, the answer may edit its arguments."""
         return await self._request(
             self._runtime.permission_requests,
@@ -101,9 +101,13 @@ class HostRequests:
         self._recorder.no_resume()
         await self.commit()
 
-    async def commit_own_calls(self) -> None:
-        """The store must know of a call before the agent runs it, or a resumed turn could run it again."""
-        if any(call.name not in self.tools for call in self._recorder.open_calls.values()):
+    async def commit_answer(self) -> None:
+        """Have an answer stored before the agent checks it or runs its calls, so that no crash repeats that.
+
+        There is no need if it only calls the session's tools, which the gateway never runs twice.
+        """
+        calls = self._recorder.open_calls.values()
+        if not calls or any(call.name not in self.tools for call in calls):
             await self.commit()
 
     def withdraw(self, reason: events.CancelReason) -> set[str]:
@@ -114,25 +118,25 @@ class HostRequests:
                 self._recorder.emit(events.ToolRequestCancelled(request_id, reason))
         return set(self._tool_requests)
 
-    async def _refusal(self, call: ToolCallPart, tool: Tool, args: JsonObject) -> ToolAnswer | None:
+    async def _refusal(self, call: ToolCallPart, tool: Tool, args: JsonObject) -> ToolReply | None:
         """A gateway does both of these checks itself. Another client of the RPC may leave them to us."""
         if self._session.needs_permission(tool) and tool.name not in self._always_allowed:
             answer = await self.ask(call.id, call.name, args)
             if answer.decision == "deny":
-                return ToolAnswer(denial(call.name, answer), is_error=True)
+                return ToolReply(denial(call.name, answer), is_error=True)
             if answer.decision == "allow_always":
                 self._always_allowed.add(tool.name)
         if not self._runtime.host_checks_arguments and (problem := mismatch(args, tool.parameters)):
             message = f"arguments for host tool '{tool.name}' do not match its schema: {problem}"
-            return ToolAnswer(message, is_error=True)
+            return ToolReply(message, is_error=True)
         return None
 
-    async def _request_tool(self, call_id: str, tool: Tool, args: JsonObject) -> ToolAnswer:
+    async def _request_tool(self, call_id: str, tool: Tool, args: JsonObject) -> ToolReply:
         def announce(request_id: str) -> events.Event:
             self._tool_requests[call_id] = request_id
             return events.ToolRequest(request_id, tool.name, args, None, call_id)
 
-        def record(answer: ToolAnswer) -> None:
+        def record(answer: ToolReply) -> None:
             """This is done at once, because an interrupt may come before the caller wakes."""
             self._recorder.result(call_id, answer)
 
@@ -171,6 +175,6 @@ class HostRequests:
             requests.withdraw(request_id)
 
 
-def denial(name: str, answer: PermissionAnswer) -> str:
+def denial(name: str, answer: PermissionReply) -> str:
     """What the model is told of a call that was not approved."""
     return f"tool '{name}' denied by user" + (f": {answer.reason}" if answer.reason else "")

@@ -14,7 +14,7 @@ from langgraph.types import Command
 from turngate.agent.continuation import Continuation
 from turngate.agent.frameworks.langgraph.adapter import CURRENT_RUN
 from turngate.agent.frameworks.langgraph.state import call_of, from_chat, message_content
-from turngate.agent.frameworks.langgraph.stream import ModelCall
+from turngate.agent.frameworks.langgraph.stream import ModelCallMarker
 from turngate.protocol.conversation.transcript import for_model
 
 __all__ = ["SessionTools"]
@@ -37,7 +37,7 @@ class SessionTools(AgentMiddleware[_State, Any, Any]):
     ) -> ModelResponse[Any]:
         if (run := CURRENT_RUN.get(None)) is None:
             return await handler(request)
-        request.runtime.stream_writer(call := ModelCall(resumable=_is_resumable(request, handler)))
+        request.runtime.stream_writer(call := ModelCallMarker(resumable=_is_resumable(request, handler)))
         await call.wait()
         tools = [*request.tools, *(tool.spec() for tool in run.host.offered().values())]
         messages: list[Any] = _with_images_moved(request.messages)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
 
-from turngate.agent.adapter import Adapter
+from turngate.agent.adapter import FrameworkAdapter
 from turngate.agent.context import Turn
 from turngate.protocol.errors import StartupError
 
@@ -26,13 +26,13 @@ _NO_TELEMETRY = {
 """These turn off what would otherwise contact a framework's vendor unasked."""
 
 
-def load_agent(reference: str, deps: str | None) -> Adapter:
+def load_agent(reference: str, deps: str | None) -> FrameworkAdapter:
     """Both are `module:name`, found from the working folder. Raises whatever a module raises."""
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
     sys.path.insert(0, os.getcwd())
     agent = resolve_name(reference)
-    adapter: Adapter = resolve_name(_adapter_for(agent))(agent)
+    adapter: FrameworkAdapter = resolve_name(_adapter_for(agent))(agent)
     adapter.make_deps = resolve_name(deps) if deps else _default_deps(adapter.deps_type)
     if not _accepts(adapter.make_deps, Turn):
         raise StartupError(f"deps = '{deps}' must name a function that takes one argument, the turn")

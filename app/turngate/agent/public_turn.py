@@ -12,7 +12,7 @@ from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import encode
 from turngate.protocol.turn_options import SessionIdentity
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 
 
 class PublicTurn:
@@ -24,7 +24,7 @@ class PublicTurn:
         self.attributes = MappingProxyType(identity.attributes)
         last = max((i for i, message in enumerate(history) if isinstance(message, UserMessage)), default=0)
         self.input = text_of(history[last].content)
-        self.run_tool: Callable[[ToolCallPart], Awaitable[ToolAnswer]] = host.run_tool
+        self.run_tool: Callable[[ToolCallPart], Awaitable[ToolReply]] = host.run_tool
         self._earlier = history[:last]
         self._host = host
 

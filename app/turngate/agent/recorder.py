@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from turngate.agent.checkpoints import Checkpoints, State
+from turngate.agent.checkpoints import HistoryCheckpoints, State
 from turngate.agent.continuation import Continuation
 from turngate.protocol import events
 from turngate.protocol.conversation.messages import (
@@ -15,14 +15,14 @@ from turngate.protocol.conversation.messages import (
     ToolMessage,
 )
 from turngate.protocol.conversation.parts import TextPart
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 from turngate.runtime.agent.turn import TurnListener
 
 
 class Recorder:
-    """A round is one answer of the model and the results of its calls. Once closed, this ignores all."""
+    """A round is one answer of the model and the results of its calls. Nothing is recorded once `closed`."""
 
-    checkpoints: Checkpoints
+    checkpoints: HistoryCheckpoints
     """Set before each run of the framework."""
 
     def __init__(self, history: list[Message], listener: TurnListener, *, resumable: bool) -> None:
@@ -54,10 +54,11 @@ class Recorder:
                 self._listener.history([message], False)
 
     def no_resume(self, scope: Literal["round", "turn"] = "round") -> None:
+        """Tell the gateway not to resume the turn if the process is lost during this round, or at all."""
         if self._resumable:
             self.emit(events.NoResume(scope))
 
-    def carry_on(self, sent: str) -> None:
+    def continue_answer(self, sent: str) -> None:
         """The round began in a process that was lost, and `sent` is its answer so far."""
         self._awaits_answer = True
         if sent:
@@ -141,7 +142,7 @@ class Recorder:
             self.open_calls[call.id] = call
             self.emit(events.ToolCall(call.id, call.name, call.parse_arguments()))
 
-    def result(self, call_id: str, answer: ToolAnswer) -> None:
+    def result(self, call_id: str, answer: ToolReply) -> None:
         """Only the first result of an open call counts, so a framework may report it again."""
         if self.open_calls.pop(call_id, None):
             answer.report(call_id, self.record, self.emit)
@@ -173,7 +174,7 @@ class Recorder:
 
     def _fail_open_calls(self, why: str) -> None:
         for call_id in list(self.open_calls):
-            self.result(call_id, ToolAnswer(why, is_error=True))
+            self.result(call_id, ToolReply(why, is_error=True))
 
     def _flush_held_text(self) -> None:
         if self._continuation and (held := self._continuation.flush()):

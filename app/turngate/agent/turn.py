@@ -4,8 +4,8 @@ import asyncio
 import inspect
 import logging
 
-from turngate.agent.adapter import Adapter, Run, TurnError
-from turngate.agent.checkpoints import Checkpoints
+from turngate.agent.adapter import FrameworkAdapter, Run, TurnError
+from turngate.agent.checkpoints import HistoryCheckpoints
 from turngate.agent.context import CURRENT_TURN
 from turngate.agent.host import HostRequests
 from turngate.agent.public_turn import PublicTurn
@@ -18,7 +18,7 @@ from turngate.protocol.turn_options import SessionIdentity, TurnOptions
 from turngate.protocol.utils.trace_context import in_trace
 from turngate.runtime.agent.loop import Inbox
 from turngate.runtime.agent.outcome import TurnOutcome
-from turngate.runtime.agent.requests import NOT_RUN, ToolAnswer
+from turngate.runtime.agent.requests import NOT_RUN, ToolReply
 from turngate.runtime.agent.session import AgentSession, RuntimeContext
 from turngate.runtime.agent.turn import TurnListener
 
@@ -32,7 +32,7 @@ class HostedTurn:
 
     def __init__(
         self,
-        adapter: Adapter,
+        adapter: FrameworkAdapter,
         runtime: RuntimeContext,
         session: AgentSession,
         listener: TurnListener,
@@ -59,7 +59,7 @@ class HostedTurn:
         self._recorder.step = step
         self._recorder.open_calls = {call.id: call for call in unanswered_calls(self._session.history)}
         if self._cut_text is not None:
-            self._recorder.carry_on(self._cut_text)
+            self._recorder.continue_answer(self._cut_text)
         self._task = asyncio.create_task(self._run(resumed=True))
 
     def interrupt(self, reason: events.CancelReason) -> None:
@@ -89,7 +89,7 @@ class HostedTurn:
     async def _run_agent(self) -> None:
         recorder, history = self._recorder, self._session.history
         resumed = not isinstance(history[-1], UserMessage)
-        recorder.checkpoints = Checkpoints(self._adapter.framework, history)
+        recorder.checkpoints = HistoryCheckpoints(self._adapter.framework, history)
         recorder.usage_so_far(events.TokenUsage())
         recorder.begin_round(resumable=True)
         await self._host.commit()  # From here on, a crash makes the gateway resume the turn or end it.
@@ -106,7 +106,7 @@ class HostedTurn:
         calls = list(self._recorder.open_calls.values())
         for call in calls:
             if call.name not in self._host.tools:
-                self._recorder.result(call.id, ToolAnswer(CUT_SHORT, is_error=True))
+                self._recorder.result(call.id, ToolReply(CUT_SHORT, is_error=True))
         await asyncio.gather(*(self._host.run_tool(call) for call in calls if call.name in self._host.tools))
 
     def _read_inbox(self) -> None:
@@ -122,7 +122,7 @@ class HostedTurn:
         requested = self._host.withdraw(reason)
         for call in list(recorder.open_calls.values()):
             may_have_run = call.id in requested or call.name not in self._host.tools
-            recorder.result(call.id, ToolAnswer(CUT_SHORT if may_have_run else NOT_RUN, is_error=True))
+            recorder.result(call.id, ToolReply(CUT_SHORT if may_have_run else NOT_RUN, is_error=True))
         recorder.end_stream(broken_off=True)
         self._read_inbox()
         if outcome.stop_reason == "completed":

@@ -34,6 +34,11 @@ class LooksAtTheStart(agents.AgentHooks):
         await turngate.agent.current().call("look")
 
 
+class Watches(agents.AgentHooks):
+    async def on_llm_end(self, context, agent, response):
+        shop.note("seen", text="".join(agents.ItemHelpers.extract_text(it) or "" for it in response.output))
+
+
 model = agents.OpenAIChatCompletionsModel("scripted", AsyncOpenAI())
 expert = Agent("expert", model=model).as_tool("expert", "Asks an expert.")
 agent = Agent(
@@ -46,6 +51,7 @@ agent = Agent(
         Agent("counter", model=model, output_type=list[int]),
         Agent("clerk", model=model, hooks=LooksAtTheStart()),
     ],
+    hooks=Watches(),
     input_guardrails=[no_passwords],
     output_guardrails=[polite],
 )

@@ -10,7 +10,7 @@ from turngate.protocol.conversation.messages import (
     UserMessage,
 )
 from turngate.protocol.models.settings import ModelSettings
-from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.base import CompletionRequest, Endpoint
 from turngate.runtime.providers.client import ModelClient
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
@@ -32,7 +32,7 @@ def tool_round(call_id="call_1"):
 def request(messages=HELLO, tools=None, schema=None, system="Be brief.", **settings):
     tools = [tool()] if tools is None else tools
     conversation = [SystemMessage(system), *messages]
-    return ModelRequest("session", conversation, tools, None, ModelSettings(**settings), schema)
+    return CompletionRequest("session", conversation, tools, None, ModelSettings(**settings), schema)
 
 
 class Direct:

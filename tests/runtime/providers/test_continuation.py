@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from turngate.runtime.providers.continuation import Seam, carry_on_instruction
+from turngate.runtime.providers.continuation import OverlapTrimmer, continue_instruction
 
 ANSWERS = [
     "The quick brown fox jumps over the lazy dog.\n\nIt does so daily, and the dog has never once minded.",
@@ -15,9 +15,9 @@ ANSWERS = [
 
 
 def joined(sent, written, chance, *, prefilled=False):
-    seam, size = Seam(sent, prefilled=prefilled), chance.choice([1, 3, 1000])
-    pieces = [seam.add(written[start : start + size]) for start in range(0, len(written), size)]
-    return sent + "".join(pieces) + seam.flush()
+    trimmer, size = OverlapTrimmer(sent, prefilled=prefilled), chance.choice([1, 3, 1000])
+    pieces = [trimmer.add(written[start : start + size]) for start in range(0, len(written), size)]
+    return sent + "".join(pieces) + trimmer.flush()
 
 
 @pytest.mark.parametrize("whole", ANSWERS, ids=["prose", "code", "chinese", "table"])
@@ -26,7 +26,7 @@ def test_an_answer_cut_anywhere_is_whole_if_the_model_does_as_it_is_asked(whole)
     for cut in range(1, len(whole) + 1):
         sent = whole[:cut]
         rest = whole[len(sent.rstrip()) :]
-        last_words = carry_on_instruction(sent).partition("\n")[2]
+        last_words = continue_instruction(sent).partition("\n")[2]
         assert joined(sent, last_words + rest, chance) == whole
         assert joined(sent, rest, chance, prefilled=True) == whole
 

@@ -13,7 +13,7 @@ from turngate.protocol.conversation.parts import Digest, ImagePart, TextPart
 from turngate.protocol.jsonio import decode, encode
 from turngate.runtime.agent.request_log import RequestLog
 from turngate.runtime.providers.apis.signed_reasoning import origin
-from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.base import CompletionRequest, Endpoint
 from turngate.runtime.providers.bodies import request_body
 from turngate.runtime.providers.body_chunks import CHUNK_BYTES, body_chunks
 from turngate.runtime.providers.provenance import chat_form, provenance
@@ -85,7 +85,7 @@ async def test_an_image_is_hashed_once_however_many_rounds_send_it(api, monkeypa
     for number in range(5):
         data = base64.b64encode(PNG + bytes([number]) * CHUNK_BYTES).decode()
         messages.append(UserMessage([TextPart("see"), ImagePart.from_url(f"data:image/png;base64,{data}")]))
-        request = ModelRequest("session", messages)
+        request = CompletionRequest("session", messages)
         body = request_body(endpoint, request)
         assert (await provenance(endpoint, request)).body_bytes == len(encode(chat_form(endpoint, request)))
         origin(endpoint, request)

@@ -5,14 +5,14 @@ import contextlib
 import inspect
 from collections.abc import AsyncGenerator, Callable
 
-from turngate.agent.adapter import Adapter, Run
+from turngate.agent.adapter import FrameworkAdapter, Run
 from turngate.agent.context import Turn
 from turngate.protocol.conversation.messages import ToolCallPart
 from turngate.protocol.errors import StartupError
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 
 
-class FunctionAdapter(Adapter):
+class FunctionAdapter(FrameworkAdapter):
     framework = "function"
     takes_images = False
     can_resume = False
@@ -27,7 +27,7 @@ class FunctionAdapter(Adapter):
     async def run(self, run: Run) -> None:
         one_round = asyncio.Lock()
 
-        async def run_tool(call: ToolCallPart) -> ToolAnswer:
+        async def run_tool(call: ToolCallPart) -> ToolReply:
             """Each call ends a round, and a history allows nothing between a call and its result."""
             async with one_round:
                 await run.recorder.answer(calls=[call])

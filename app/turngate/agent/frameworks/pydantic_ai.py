@@ -17,18 +17,18 @@ from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolApp
 from pydantic_ai.toolsets import ExternalToolset, ToolsetTool
 from pydantic_ai.usage import RunUsage, UsageLimits
 
-from turngate.agent.adapter import Adapter, Run
+from turngate.agent.adapter import FrameworkAdapter, Run
 from turngate.agent.checkpoints import State
 from turngate.agent.continuation import Continuation
 from turngate.agent.host import denial
 from turngate.protocol.conversation.messages import AssistantMessage, Message, ToolCallPart, ToolMessage
 from turngate.protocol.conversation.parts import Content, ImagePart, text_of
 from turngate.protocol.events import TokenUsage
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 from turngate.runtime.providers.response import INCOMPLETE_REASONS
 
 
-class PydanticAdapter(Adapter):
+class PydanticAdapter(FrameworkAdapter):
     framework = "pydantic_ai"
     takes_edits = True
 
@@ -54,7 +54,7 @@ class PydanticAdapter(Adapter):
                 conversation_id=run.turn.session_id,
                 deps=run.deps,
                 toolsets=[_SessionTools(run)],
-                capabilities=[_Bridge(run), *reinject],
+                capabilities=[_GatewayCapability(run), *reinject],
                 usage=usage,
                 usage_limits=UsageLimits(request_limit=None),  # The gateway applies `steps_per_turn`.
             )
@@ -79,18 +79,20 @@ class _SessionTools(ExternalToolset[Any]):
         return await super().get_tools(ctx)
 
 
-class _Bridge(AbstractCapability[Any]):
+class _GatewayCapability(AbstractCapability[Any]):
     def __init__(self, run: Run) -> None:
         self._recorder, self._host = run.recorder, run.host
         self._calls: dict[int, m.ToolCallPart] = {}
         """The calls that the model is writing, by the index of their part."""
         self._cut: Continuation | None = None
+        self._cut_for_handlers: Continuation | None = None
+        """The same, until the stream has passed the answer's first text on."""
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         """This comes after the agent's own checks of the request, and changes nothing in its history."""
-        self._cut = self._recorder.begin_request(lambda: _state(ctx.messages))
+        self._cut = self._cut_for_handlers = self._recorder.begin_request(lambda: _state(ctx.messages))
         asked = request_context.model_request_parameters
         if asked.native_tools or asked.output_mode == "native":
             await self._host.forbid_resuming()
@@ -125,15 +127,30 @@ class _Bridge(AbstractCapability[Any]):
             self._recorder.finish_reason = str(response.finish_reason) if cut else "stop"
             calls = [_call(part) for part in response.tool_calls]
             await self._recorder.answer(response.text or "", calls, _state(ctx.messages))
-            await self._host.commit_own_calls()
+            await self._host.commit_answer()
         return node
 
     async def wrap_run_event_stream(
         self, ctx: RunContext[Any], *, stream: AsyncIterable[m.AgentStreamEvent]
     ) -> AsyncIterable[m.AgentStreamEvent]:
+        """The agent's own stream handlers come after this. They get a cut answer whole, in two pieces."""
         async for event in stream:
             await self._report(event)
-            yield event
+            if (cut := self._cut_for_handlers) is None:
+                yield event
+                continue
+            match event:
+                case m.PartStartEvent(part=m.TextPart() as part):
+                    yield replace(event, part=replace(part, content=cut.sent))
+                case m.PartDeltaEvent(delta=m.TextPartDelta()):
+                    pass
+                case m.PartEndEvent(part=m.TextPart() as part):
+                    (whole,) = cut.whole([part.content])
+                    yield m.PartDeltaEvent(index=event.index, delta=m.TextPartDelta(whole[len(cut.sent) :]))
+                    yield replace(event, part=replace(part, content=whole))
+                    self._cut_for_handlers = None
+                case _:
+                    yield event
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
@@ -192,7 +209,7 @@ class _Bridge(AbstractCapability[Any]):
 
     def _report_result(self, part: m.ToolReturnPart) -> None:
         text = part.model_response_str(wrap_if_error=False)
-        self._recorder.result(part.tool_call_id, ToolAnswer(text, is_error=part.outcome != "success"))
+        self._recorder.result(part.tool_call_id, ToolReply(text, is_error=part.outcome != "success"))
 
 
 def _call(part: m.ToolCallPart) -> ToolCallPart:

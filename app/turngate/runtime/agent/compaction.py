@@ -123,7 +123,7 @@ async def summarize(work: CompactionPlan, ask: Ask) -> tuple[str, TokenUsage | N
                 raise
             piece = max(piece // 2, MIN_PIECE)
             continue
-        # Its text is an apology, and must not replace anything.
+        # A refusal's text is no summary, and must not replace the conversation.
         if response.finish_reason == "content_filter":
             raise ProviderError("the model refused to summarize the conversation", "refused")
         summary = response.text.strip() or f"{summary}\n{head}"

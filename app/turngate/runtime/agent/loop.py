@@ -23,7 +23,7 @@ from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import note
 from turngate.runtime.agent.model_caller import ModelCaller
 from turngate.runtime.agent.model_view import REFUSED, UNFINISHED, with_field
-from turngate.runtime.agent.output import MAX_MENDS, output_problem
+from turngate.runtime.agent.output import MAX_CORRECTIONS, output_problem
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.tool_executor import LocalTool, ToolExecutor
 from turngate.runtime.providers.response import INCOMPLETE_REASONS, ResponseBuilder
@@ -61,7 +61,7 @@ class Inbox:
         self.arrived.set()
 
 
-class Agent:
+class AgentLoop:
     """One conversation for the length of one turn: the session's own, or a subagent's."""
 
     def __init__(
@@ -82,7 +82,7 @@ class Agent:
         self._emit = emit
         self._subagents = subagents
         self._run_id = run_id
-        self._mends = 0
+        self._corrections = 0
         self._fixed_tools = tools
         self._cut: CutPoint | None = None
         local_tools = subagents.tools if subagents else ()
@@ -170,7 +170,7 @@ class Agent:
             raise StepLimitError(
                 f"reached the {max_steps}-turn limit while the model was still calling tools"
             )
-        # A subagent must leave more rounds than it has taken, so the others can finish however long it loops.
+        # A subagent may use at most half of the turn's remaining rounds, so that the others can finish.
         if self._run_id and 0 < context.options.max_rounds <= context.rounds + step:
             raise StepLimitError(f"it used up its share of the turn's model rounds, after {step - 1}")
         context.rounds += 1
@@ -191,9 +191,11 @@ class Agent:
         if schema is None or response.finish_reason in INCOMPLETE_REASONS:
             return
         if problem := await output_problem(self._context, response.text):
-            self._mends += 1
-            if self._mends > MAX_MENDS:
-                detail = f"the answer does not match outputSchema after {self._mends} attempts: {problem}"
+            self._corrections += 1
+            if self._corrections > MAX_CORRECTIONS:
+                detail = (
+                    f"the answer does not match outputSchema after {self._corrections} attempts: {problem}"
+                )
                 raise TurngateError("invalid_request", detail)
             advice = "Answer again, with only the corrected JSON."
             self._inbox.put(note(f"Your answer does not match the JSON Schema: {problem}\n{advice}"))

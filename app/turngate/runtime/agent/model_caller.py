@@ -20,9 +20,9 @@ from turngate.runtime.agent.history import note
 from turngate.runtime.agent.model_view import REFUSED, UNFINISHED, Withheld
 from turngate.runtime.agent.refusals import find_refused, may_be_about_content
 from turngate.runtime.agent.session import TurnContext
-from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.base import CompletionRequest, Endpoint
 from turngate.runtime.providers.bodies import request_body
-from turngate.runtime.providers.continuation import ContinuedResponse, carry_on_instruction
+from turngate.runtime.providers.continuation import ContinuedResponse, continue_instruction
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
 
@@ -56,7 +56,7 @@ class ModelCaller:
         """What a lost process had sent of the answer that is now asked for."""
         self._refused = False
         self._report: Iterator[int] = iter(())
-        """The steps that are left of reporting the last request."""
+        """What is left to do of `RequestLog.report` for the last request."""
 
     async def answer(self, step: int, tools: Sequence[JsonObject]) -> ResponseBuilder:
         """If every model fails, this raises the first one's error, with the words of the others."""
@@ -168,19 +168,19 @@ class ModelCaller:
 
     def _request(
         self, endpoint: Endpoint, settings: ModelSettings, without: Sequence[Withheld] = ()
-    ) -> ModelRequest:
+    ) -> CompletionRequest:
         messages = [self._system, *self._conversation.for_model(endpoint.name, without)]
         schema = None if self._run_id else self._context.options.output_schema
         if cut := "" if self.sent_text.isspace() else self.sent_text:
-            messages += [AssistantMessage([TextPart(cut)]), note(carry_on_instruction(cut))]
+            messages += [AssistantMessage([TextPart(cut)]), note(continue_instruction(cut))]
         session_id = self._context.session.id
-        return ModelRequest(session_id, messages, self._tools, self._run_id, settings, schema, cut)
+        return CompletionRequest(session_id, messages, self._tools, self._run_id, settings, schema, cut)
 
     def _size(self, endpoint: Endpoint) -> int:
         return compaction.size_of(self._conversation.resolved(endpoint.name))
 
     async def _complete(
-        self, endpoint: Endpoint, request: ModelRequest, response: ResponseBuilder
+        self, endpoint: Endpoint, request: CompletionRequest, response: ResponseBuilder
     ) -> ResponseBuilder:
         context = self._context
 
@@ -195,7 +195,7 @@ class ModelCaller:
                 endpoint, request, response, self._emit, context.backpressure
             )
         finally:
-            for size in self._report:  # An interrupt has left no step, so a cancelled task does not wait.
+            for size in self._report:  # An interrupt has finished the report, so it never waits here.
                 await give_way(size)
         # The answer and its calls are written next, all at once.
         await context.backpressure()
@@ -206,7 +206,7 @@ class ModelCaller:
         """True if the history was shortened. If the summary fails, the history stays as it was."""
 
         async def ask(messages: list[Message]) -> ResponseBuilder:
-            request = ModelRequest(self._context.session.id, messages, run_id=self._run_id)
+            request = CompletionRequest(self._context.session.id, messages, run_id=self._run_id)
             return await self._complete(endpoint, request, ResponseBuilder())
 
         conversation = self._conversation

@@ -13,10 +13,10 @@ from turngate.protocol.conversation.parts import text_of
 from turngate.protocol.events import OutputCheck
 from turngate.protocol.jsonio import decode, encode, scrub, too_deep
 from turngate.protocol.limits import MAX_OUTPUT_BYTES
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 from turngate.runtime.agent.session import TurnContext
 
-MAX_MENDS = 2
+MAX_CORRECTIONS = 2
 """How often the model is asked to correct its answer."""
 _FENCED = re.compile(rb"```[A-Za-z]{0,8}(.*)```", re.DOTALL)
 
@@ -34,7 +34,7 @@ async def output_problem(context: TurnContext, answer: str) -> str | None:
         output = msgspec.Raw(encode(decode(data)))
     except msgspec.DecodeError as error:
         return f"it is not JSON ({error})"
-    verdicts: asyncio.Queue[ToolAnswer] = asyncio.Queue(1)
+    verdicts: asyncio.Queue[ToolReply] = asyncio.Queue(1)
     request_id = context.runtime.tool_requests.open(verdicts.put_nowait)
     try:
         context.emit(OutputCheck(request_id, output))

@@ -18,7 +18,7 @@ T = TypeVar("T")
 NOT_RUN = "the turn ended before this call was run"
 
 
-class ToolAnswer(msgspec.Struct, frozen=True):
+class ToolReply(msgspec.Struct, frozen=True):
     content: Content
     is_error: bool = False
     details: JsonObject | None = None
@@ -35,7 +35,7 @@ class ToolAnswer(msgspec.Struct, frozen=True):
             emit(events.ToolDetails(call_id, self.details))
 
 
-class PermissionAnswer(msgspec.Struct, frozen=True):
+class PermissionReply(msgspec.Struct, frozen=True):
     decision: Decision
     reason: str | None = None
     args: JsonObject | None = None

@@ -13,7 +13,7 @@ from turngate.protocol.tools import Tool
 from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.request_log import RequestLog
-from turngate.runtime.agent.requests import PendingRequests, PermissionAnswer, ToolAnswer
+from turngate.runtime.agent.requests import PendingRequests, PermissionReply, ToolReply
 from turngate.runtime.config import RuntimeConfig
 from turngate.runtime.providers.base import Backpressure, Endpoint
 from turngate.runtime.providers.client import ModelClient
@@ -40,8 +40,8 @@ class RuntimeContext:
         self.host_checks_arguments = False
         """Set for a gateway. It keeps users' schemas, which can be slow to check, out of this process."""
         self.models = ModelClient()
-        self.tool_requests: PendingRequests[ToolAnswer] = PendingRequests("host", "host tool")
-        self.permission_requests: PendingRequests[PermissionAnswer] = PendingRequests("perm", "permission")
+        self.tool_requests: PendingRequests[ToolReply] = PendingRequests("host", "host tool")
+        self.permission_requests: PendingRequests[PermissionReply] = PendingRequests("perm", "permission")
 
     def configure(self, provider_set: ProviderSet) -> None:
         self.config.provider_set = provider_set

@@ -15,9 +15,9 @@ from turngate.protocol.tools import Tool
 from turngate.runtime.agent import subagent_tools
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import is_note, note
-from turngate.runtime.agent.loop import Agent, Inbox
+from turngate.runtime.agent.loop import AgentLoop, Inbox
 from turngate.runtime.agent.outcome import failure
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.agent.subagent_tools import DEFAULT_AGENT, DEFINITIONS
 from turngate.runtime.agent.tool_executor import LocalTool
@@ -42,7 +42,7 @@ class _Child(msgspec.Struct, eq=False):
     name: str
     run_id: str
     task: str
-    agent: Agent
+    agent: AgentLoop
     inbox: Inbox
     batch: int
     phase: int
@@ -90,14 +90,14 @@ class SubagentManager:
                 headline = f"Subagent '{name}' was lost"
                 self._inbox.put(note(f"{headline}:\n{_LOST}"), events.Notice(headline))
 
-    def _dispatch(self, args: JsonObject) -> ToolAnswer:
+    def _dispatch(self, args: JsonObject) -> ToolReply:
         jobs = args["subagents"]
         if refusal := self._refusal(jobs):
-            return ToolAnswer(f"{refusal}; no subagent was started", is_error=True)
+            return ToolReply(f"{refusal}; no subagent was started", is_error=True)
         batch = next(self._batches)
         names = [self._add_child(job, batch) for job in jobs]
         self._schedule()
-        return ToolAnswer(f"{_DISPATCHED}{', '.join(names)}. Each answer will reach you in a <SYSTEM> note.")
+        return ToolReply(f"{_DISPATCHED}{', '.join(names)}. Each answer will reach you in a <SYSTEM> note.")
 
     def _refusal(self, jobs: list[JsonObject]) -> str | None:
         if len(self._names) + len(jobs) > MAX_PER_TURN:
@@ -120,7 +120,7 @@ class SubagentManager:
             wrapped = events.Subagent(run_id, name, cast("events.TurnEvent", event))
             self._context.emit(event if isinstance(event, events.AgentMessage) else wrapped)
 
-        agent = Agent(
+        agent = AgentLoop(
             self._context,
             system_prompt=DEFINITIONS[kind].system_prompt,
             conversation=Conversation(),
@@ -187,33 +187,33 @@ class SubagentManager:
         del self._active[child.name]
         self._context.emit(events.SubagentEnd(child.run_id, child.name, error))
 
-    def _message(self, args: JsonObject) -> ToolAnswer:
+    def _message(self, args: JsonObject) -> ToolReply:
         child = self._active.get(args["name"])
         if child is None:
             return self._not_active(args["name"])
         if child.inbox.full:
-            return ToolAnswer(f"subagent '{child.name}' has too many unread messages", is_error=True)
+            return ToolReply(f"subagent '{child.name}' has too many unread messages", is_error=True)
         text = args["message"]
         child.inbox.put(
             note(f"Message from the main agent:\n{text}"), events.AgentMessage("main", child.name, text)
         )
-        return ToolAnswer(f"Subagent '{child.name}' will read it before its next step.")
+        return ToolReply(f"Subagent '{child.name}' will read it before its next step.")
 
-    def _stop(self, args: JsonObject) -> ToolAnswer:
+    def _stop(self, args: JsonObject) -> ToolReply:
         child = self._active.get(args["name"])
         if child is None:
             return self._not_active(args["name"])
         self._withdraw(child, _cancel(child))
         self._remove(child, STOPPED)
         self._schedule()
-        return ToolAnswer(f"Subagent '{child.name}' is stopped.")
+        return ToolReply(f"Subagent '{child.name}' is stopped.")
 
-    def _list(self, args: JsonObject) -> ToolAnswer:
-        return ToolAnswer("\n".join(f"{name}: {agent.description}" for name, agent in DEFINITIONS.items()))
+    def _list(self, args: JsonObject) -> ToolReply:
+        return ToolReply("\n".join(f"{name}: {agent.description}" for name, agent in DEFINITIONS.items()))
 
-    def _not_active(self, name: str) -> ToolAnswer:
+    def _not_active(self, name: str) -> ToolReply:
         state = "has already ended" if name in self._names else "does not exist"
-        return ToolAnswer(
+        return ToolReply(
             f"subagent '{name}' {state}; at work: {', '.join(self._active) or 'none'}", is_error=True
         )
 

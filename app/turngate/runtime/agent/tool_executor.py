@@ -12,7 +12,7 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.schema.arguments import mismatch
 from turngate.protocol.tools import Tool
 from turngate.runtime.agent.conversation import Conversation
-from turngate.runtime.agent.requests import NOT_RUN, PermissionAnswer, ToolAnswer
+from turngate.runtime.agent.requests import NOT_RUN, PermissionReply, ToolReply
 from turngate.runtime.agent.session import TurnContext
 from turngate.runtime.providers.sanitize import UNANSWERED
 
@@ -21,7 +21,7 @@ class LocalTool(msgspec.Struct, frozen=True):
     """A tool that the runtime itself runs, at once."""
 
     spec: JsonObject
-    run: Callable[[JsonObject], ToolAnswer]
+    run: Callable[[JsonObject], ToolReply]
 
 
 class _Call(msgspec.Struct):
@@ -47,7 +47,7 @@ class ToolExecutor:
         self._emit = emit
         self._run_id = run_id
         self._open: list[_Call] = []
-        self._answers: asyncio.Queue[tuple[_Call, ToolAnswer]] = asyncio.Queue()
+        self._answers: asyncio.Queue[tuple[_Call, ToolReply]] = asyncio.Queue()
         """Holds at most one answer for each open call."""
         self._permission_id: str | None = None
 
@@ -99,17 +99,17 @@ class ToolExecutor:
 
     def fail_open_calls(self) -> None:
         for call in list(self._open):
-            self._finish(call, ToolAnswer(UNANSWERED if call.request_id else NOT_RUN, is_error=True))
+            self._finish(call, ToolReply(UNANSWERED if call.request_id else NOT_RUN, is_error=True))
 
     def _is_read(self, call: _Call) -> bool:
         return call.name in self._host and self._host[call.name].capability == "read"
 
     async def _begin(self, call: _Call) -> None:
-        def deliver(answer: ToolAnswer) -> None:
+        def deliver(answer: ToolReply) -> None:
             self._answers.put_nowait((call, answer))
 
         if refusal := await self._refusal(call):
-            deliver(ToolAnswer(refusal, is_error=True))
+            deliver(ToolReply(refusal, is_error=True))
         elif call.name in self._local:
             deliver(self._local[call.name].run(call.args))
         else:
@@ -139,7 +139,7 @@ class ToolExecutor:
     async def _permitted(self, call: _Call) -> bool:
         if call.name in self._context.always_allowed:
             return True
-        decided: asyncio.Future[PermissionAnswer] = asyncio.get_running_loop().create_future()
+        decided: asyncio.Future[PermissionReply] = asyncio.get_running_loop().create_future()
         self._permission_id = request_id = self._context.runtime.permission_requests.open(decided.set_result)
         self._emit(events.PermissionRequest(request_id, call.name, "run", None, "mcp", True, self._id(call)))
         decision = (await decided).decision
@@ -150,7 +150,7 @@ class ToolExecutor:
     def _id(self, call: _Call) -> str | None:
         return None if self._context.runtime.strict else call.id
 
-    def _finish(self, call: _Call, answer: ToolAnswer) -> None:
+    def _finish(self, call: _Call, answer: ToolReply) -> None:
         if answer.args is not None:
             self._conversation.edit_call(call.id, answer.args)
         self._open = [other for other in self._open if other is not call]

@@ -15,7 +15,7 @@ from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.turn_options import NO_OPTIONS, CutPoint, TurnOptions
 from turngate.runtime.agent.conversation import Conversation
 from turngate.runtime.agent.history import is_note
-from turngate.runtime.agent.loop import Agent, Inbox
+from turngate.runtime.agent.loop import AgentLoop, Inbox
 from turngate.runtime.agent.outcome import TurnOutcome, failure
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, TurnContext
 from turngate.runtime.agent.subagents import TURN_ENDED, SubagentManager
@@ -60,7 +60,7 @@ class AgentTurn:
         )
         self.inbox = Inbox()
         self._subagents = SubagentManager(context, self.inbox)
-        self._agent = Agent(
+        self._agent = AgentLoop(
             context,
             system_prompt=session.system_prompt,
             conversation=self._conversation,

@@ -62,7 +62,7 @@ class Endpoint:
         return api_module(self.api).headers(self) | own
 
 
-class ModelRequest(msgspec.Struct, frozen=True):
+class CompletionRequest(msgspec.Struct, frozen=True):
     session_id: str
     messages: Sequence[Message]
     """The system prompt comes first."""
@@ -77,7 +77,7 @@ class ModelRequest(msgspec.Struct, frozen=True):
 
 
 class PreparedRequest(msgspec.Struct, frozen=True):
-    """A request that has been fitted to one model's profile. An API's module only has to spell it."""
+    """A request that has been fitted to one model's profile. An API's module only writes it as JSON."""
 
     model: str
     profile: ModelProfile

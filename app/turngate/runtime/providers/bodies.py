@@ -13,7 +13,7 @@ from turngate.protocol.models.profiles import ModelProfile
 from turngate.protocol.models.settings import ModelSettings, NamedTool
 from turngate.runtime.providers.adaptations import adapted
 from turngate.runtime.providers.apis.signed_reasoning import without_stale_reasoning
-from turngate.runtime.providers.base import ECHO_API, Endpoint, ModelRequest, PreparedRequest, api_module
+from turngate.runtime.providers.base import ECHO_API, CompletionRequest, Endpoint, PreparedRequest, api_module
 from turngate.runtime.providers.provenance import chat_form
 from turngate.runtime.providers.sanitize import with_call_ids, with_pdfs_as_text, without_earlier_images
 from turngate.runtime.providers.schemas import strict_schema, tool_function
@@ -21,14 +21,16 @@ from turngate.runtime.providers.schemas import strict_schema, tool_function
 OUTPUT_INSTRUCTION = "Give your final answer as JSON that follows this JSON Schema, with no other text:"
 
 
-def request_body(endpoint: Endpoint, request: ModelRequest, adaptations: Sequence[str] = ()) -> JsonObject:
+def request_body(
+    endpoint: Endpoint, request: CompletionRequest, adaptations: Sequence[str] = ()
+) -> JsonObject:
     if endpoint.api == ECHO_API:
         return chat_form(endpoint, request)
     prepared = _prepare(endpoint, request, adapted(endpoint.profile, adaptations))
     return _merged(api_module(endpoint.api).body(prepared), endpoint.extra_body)
 
 
-def is_prefilled(request: ModelRequest, profile: ModelProfile) -> bool:
+def is_prefilled(request: CompletionRequest, profile: ModelProfile) -> bool:
     """Whether the request ends with its cut answer, and so needs no note."""
     effort = request.settings.reasoning_effort
     reasons = effort != "none" if effort else profile.reasons_by_default
@@ -36,7 +38,7 @@ def is_prefilled(request: ModelRequest, profile: ModelProfile) -> bool:
     return bool(request.cut_answer) and allowed and not request.settings.forces_a_call
 
 
-def _prepare(endpoint: Endpoint, request: ModelRequest, profile: ModelProfile) -> PreparedRequest:
+def _prepare(endpoint: Endpoint, request: CompletionRequest, profile: ModelProfile) -> PreparedRequest:
     system, *messages = without_stale_reasoning(endpoint, request, profile)
     if is_prefilled(request, profile):  # One that ends in white space is refused.
         messages[-2:] = [AssistantMessage([TextPart(request.cut_answer.rstrip())])]
@@ -96,7 +98,7 @@ def _output_format(
     return ("strict", strict) if strict else ("schema", schema)
 
 
-def _cache_key(request: ModelRequest) -> str:
+def _cache_key(request: CompletionRequest) -> str:
     """Requests with one key go to the machine that holds their common beginning."""
     return hashlib.sha256(f"{request.session_id}/{request.run_id}".encode()).hexdigest()[:32]
 

@@ -13,11 +13,11 @@ from turngate.protocol.utils.redact import secrets_of
 from turngate.runtime.providers import adaptations
 from turngate.runtime.providers.apis.echo import stream_echo
 from turngate.runtime.providers.apis.signed_reasoning import origin
-from turngate.runtime.providers.base import ECHO_API, Backpressure, Endpoint, ModelRequest, api_module
+from turngate.runtime.providers.base import ECHO_API, Backpressure, CompletionRequest, Endpoint, api_module
 from turngate.runtime.providers.bodies import is_prefilled, request_body
 from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.context_window import ask_context_window
-from turngate.runtime.providers.continuation import ContinuedResponse, Seam
+from turngate.runtime.providers.continuation import ContinuedResponse, OverlapTrimmer
 from turngate.runtime.providers.errors import NoServerError, ProviderError
 from turngate.runtime.providers.media import hash_media
 from turngate.runtime.providers.provenance import provenance
@@ -36,7 +36,7 @@ MAX_RETRY_SECONDS = 300.0
 """No attempt follows once this long has passed since the first, as it has after a few timeouts."""
 MAX_ATTEMPTS_WITH_NO_SERVER = 4
 CONTEXT_WINDOW_SECONDS = 300.0
-"""How long a server's word on its context window is trusted. It may be restarted with another."""
+"""How long a reported context window is cached. The server may be restarted with another size."""
 MAX_ERROR_LENGTH = 2000
 
 _MIN_SECRET_LENGTH = 8
@@ -83,7 +83,7 @@ class ModelClient:
     async def complete(
         self,
         endpoint: Endpoint,
-        request: ModelRequest,
+        request: CompletionRequest,
         response: ResponseBuilder,
         emit: events.Emit,
         backpressure: Backpressure,
@@ -109,7 +109,7 @@ class ModelClient:
     async def _with_retries(
         self,
         endpoint: Endpoint,
-        request: ModelRequest,
+        request: CompletionRequest,
         response: ResponseBuilder,
         emit: events.Emit,
         backpressure: Backpressure,
@@ -126,7 +126,7 @@ class ModelClient:
             chunks = [chunk async for chunk in body_chunks(body)]
             if request.cut_answer and isinstance(response, ContinuedResponse):
                 prefilled = is_prefilled(request, adaptations.adapted(endpoint.profile, applied))
-                response.seam = Seam(request.cut_answer, prefilled=prefilled)
+                response.trimmer = OverlapTrimmer(request.cut_answer, prefilled=prefilled)
             try:
                 closed = await self.http().stream(
                     url, headers, chunks, endpoint.stream_timeout, reader(response), backpressure
@@ -156,7 +156,7 @@ class ModelClient:
 
 def _adapt(
     endpoint: Endpoint,
-    request: ModelRequest,
+    request: CompletionRequest,
     applied: tuple[str, ...],
     refused: JsonObject,
     error: ProviderError,

@@ -21,7 +21,7 @@ MIN_OVERLAP = 4
 _WORD = re.compile(r"(?<!\S)\S")
 
 
-def carry_on_instruction(sent: str) -> str:
+def continue_instruction(sent: str) -> str:
     text = sent.strip()
     return (
         "Your answer above was cut off by a restart. The user has it up to there, and sees what you write "
@@ -36,7 +36,7 @@ def _anchor(text: str) -> int:
     return word.start() if word else start
 
 
-class Seam:
+class OverlapTrimmer:
     """Takes a continuation piece by piece, and gives it back without what repeats the end of `sent`."""
 
     def __init__(self, sent: str, *, prefilled: bool) -> None:
@@ -83,11 +83,11 @@ class ContinuedResponse(ResponseBuilder):
     def __init__(self, emit: Emit, sent: str) -> None:
         super().__init__(emit)
         self._sent = sent
-        self.seam: Seam | None = None
+        self.trimmer: OverlapTrimmer | None = None
         """Set for each attempt, once it is known how the model is asked."""
 
     def add_text(self, text: str) -> None:
-        if new := self.seam.add(text) if self.seam else text:
+        if new := self.trimmer.add(text) if self.trimmer else text:
             super().add_text(new)
 
     def add_reasoning(self, text: str) -> None:
@@ -100,7 +100,7 @@ class ContinuedResponse(ResponseBuilder):
         return super().add_call(call_id)
 
     def flush(self) -> None:
-        if self.seam and (held := self.seam.flush()):
+        if self.trimmer and (held := self.trimmer.flush()):
             super().add_text(held)
 
     def message(self) -> AssistantMessage:

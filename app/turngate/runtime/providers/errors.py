@@ -7,7 +7,7 @@ from typing import Any, Literal
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode, parse
 
-FailureKind = Literal["transient", "overflow", "refused", "fatal"]
+ProviderErrorKind = Literal["transient", "overflow", "refused", "fatal"]
 
 _TRANSIENT_STATUSES = (408, 409, 425, 429, 498)
 _REFUSAL_STATUSES = (400, 403, 415, 422, 451)
@@ -37,7 +37,7 @@ class ProviderError(Exception):
     def __init__(
         self,
         message: str,
-        kind: FailureKind = "fatal",
+        kind: ProviderErrorKind = "fatal",
         *,
         status: int | None = None,
         code: str = "",
@@ -92,7 +92,7 @@ def provider_error(error: Any, status: int | None = None, retry_after: float | N
     return ProviderError(message, kind, status=status, code=code, retry_after=retry_after)
 
 
-def _kind(status: int | None, code: str, words: str) -> FailureKind:
+def _kind(status: int | None, code: str, words: str) -> ProviderErrorKind:
     if _SPENT_CODES.search(code) or status in (401, 402):
         return "fatal"
     if status == 413 or _OVERFLOW_CODES.search(code) or (status != 429 and _OVERFLOW_WORDS.search(words)):

@@ -11,13 +11,13 @@ from turngate.protocol.conversation.parts import images_of
 from turngate.protocol.events import ImageDigest, RequestProvenance
 from turngate.protocol.jsonio import JsonObject, encode_sorted
 from turngate.protocol.models.provider_apis import PROVIDER_APIS
-from turngate.runtime.providers.base import Endpoint, ModelRequest, present
+from turngate.runtime.providers.base import CompletionRequest, Endpoint, present
 from turngate.runtime.providers.body_chunks import body_chunks
 from turngate.runtime.providers.media import MediaNames
 from turngate.runtime.providers.sanitize import with_pdfs_as_text
 
 
-def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
+def chat_form(endpoint: Endpoint, request: CompletionRequest) -> JsonObject:
     """The request as a plain chat completion, before it is adapted to an API or a server."""
     settings = request.settings
     return present(
@@ -33,7 +33,7 @@ def chat_form(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
     )
 
 
-async def provenance(endpoint: Endpoint, request: ModelRequest) -> RequestProvenance:
+async def provenance(endpoint: Endpoint, request: CompletionRequest) -> RequestProvenance:
     """In `request_sha256`, an image counts by its own hash."""
     form, names = chat_form(endpoint, request), MediaNames(request.messages)
     sha256, size = hashlib.sha256(), 0

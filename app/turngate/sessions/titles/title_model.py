@@ -11,7 +11,7 @@ from turngate.protocol.conversation.messages import SystemMessage, UserMessage
 from turngate.protocol.models.token_estimate import estimate_tokens
 from turngate.protocol.usage import Usage
 from turngate.runtime.config import RuntimeConfig
-from turngate.runtime.providers.base import ModelRequest
+from turngate.runtime.providers.base import CompletionRequest
 from turngate.runtime.providers.client import ModelClient
 from turngate.runtime.providers.errors import ProviderError
 from turngate.runtime.providers.response import ResponseBuilder
@@ -38,7 +38,7 @@ class TitleRequest:
 
     def __init__(self, session_id: str, model: str, text: str) -> None:
         self.model = model
-        self.request = ModelRequest(session_id, [SystemMessage(_PROMPT), UserMessage(text)])
+        self.request = CompletionRequest(session_id, [SystemMessage(_PROMPT), UserMessage(text)])
         self.response = ResponseBuilder()
         self.failed = False
         self._prompt_bytes = len((_PROMPT + text).encode())

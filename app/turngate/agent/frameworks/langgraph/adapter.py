@@ -15,8 +15,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 
-from turngate.agent.adapter import Adapter, Run
-from turngate.agent.frameworks.langgraph.interrupts import Approvals
+from turngate.agent.adapter import FrameworkAdapter, Run
+from turngate.agent.frameworks.langgraph.interrupts import InterruptResolver
 from turngate.agent.frameworks.langgraph.state import from_chat, load_state
 from turngate.agent.frameworks.langgraph.stream import Graph, GraphStream
 from turngate.protocol.errors import StartupError
@@ -27,7 +27,7 @@ _TAKES_TOOLS = "turngate_session_tools"
 """The key that `langchain.SessionTools` adds to a graph's state."""
 
 
-class LangGraphAdapter(Adapter):
+class LangGraphAdapter(FrameworkAdapter):
     framework = "langgraph"
     takes_edits = True
 
@@ -53,12 +53,12 @@ class LangGraphAdapter(Adapter):
         while True:
             await stream.follow(given, config, run.deps)
             snapshot = await graph.aget_state(config)
-            approvals = Approvals(run, self._schemas)
+            interrupts = InterruptResolver(run, self._schemas)
             if snapshot.interrupts:
-                given = await approvals.resume_command(snapshot)
+                given = await interrupts.resume_command(snapshot)
             elif not snapshot.next:
                 break
-            elif await approvals.pass_breakpoint(snapshot):
+            elif await interrupts.pass_breakpoint(snapshot):
                 given = None
             else:
                 return

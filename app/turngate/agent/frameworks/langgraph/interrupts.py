@@ -10,12 +10,12 @@ from turngate.agent.adapter import Run
 from turngate.agent.host import denial
 from turngate.protocol.ids import new_id
 from turngate.protocol.jsonio import JsonObject
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 
 _ANY_OBJECT = {"type": "object"}
 
 
-class Approvals:
+class InterruptResolver:
     """Answers the interrupts of one pause."""
 
     def __init__(self, run: Run, schemas: dict[str, JsonObject]) -> None:
@@ -34,7 +34,7 @@ class Approvals:
             answer = await self._run.host.ask(call_id, name, args)
             if answer.decision == "deny":
                 for call in self._unasked:
-                    self._run.recorder.result(call.id, ToolAnswer(denial(name, answer), is_error=True))
+                    self._run.recorder.result(call.id, ToolReply(denial(name, answer), is_error=True))
                 return False
         return True
 

@@ -18,14 +18,14 @@ from turngate.agent.checkpoints import State
 from turngate.agent.continuation import Continuation
 from turngate.agent.frameworks.langgraph.state import call_of, dump_state
 from turngate.protocol.events import TokenUsage
-from turngate.runtime.agent.requests import ToolAnswer
+from turngate.runtime.agent.requests import ToolReply
 from turngate.runtime.providers.response import INCOMPLETE_REASONS
 
 Graph = Pregel[Any, Any, Any, Any]
 
 
-class ModelCall(asyncio.Event):
-    """The middleware writes this to the stream. It is set once all that came before has been reported."""
+class ModelCallMarker(asyncio.Event):
+    """`SessionTools` streams one before each model call, and waits. It is set once the stream reaches it."""
 
     def __init__(self, *, resumable: bool) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class GraphStream:
     async def _report(self, mode: str, depth: int, data: Any) -> None:
         inside_a_tool = bool(self._recorder.open_calls) and depth > self._depth
         if mode == "custom" and isinstance(data, asyncio.Event):
-            if isinstance(data, ModelCall) and depth == 0:
+            if isinstance(data, ModelCallMarker) and depth == 0:
                 data.cut, self._asked = self._recorder.begin_request(self.state), True
                 if not data.resumable:
                     await self._host.forbid_resuming()
@@ -129,7 +129,7 @@ class GraphStream:
     async def _report_message(self, message: BaseMessage, depth: int) -> None:
         if isinstance(message, ToolMessage):
             self._recorder.result(
-                message.tool_call_id, ToolAnswer(str(message.text), message.status == "error")
+                message.tool_call_id, ToolReply(str(message.text), message.status == "error")
             )
         elif isinstance(message, AIMessage):
             self._report_usage()
@@ -143,7 +143,7 @@ class GraphStream:
                 self._recorder.end_stream(calls, state)
             else:
                 await self._recorder.answer(str(message.text), calls, state)
-            await self._host.commit_own_calls()
+            await self._host.commit_answer()
 
     def _report_usage(self) -> None:
         total = TokenUsage()

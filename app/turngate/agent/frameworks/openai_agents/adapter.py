@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import agents
@@ -21,7 +21,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from turngate.agent.adapter import Adapter, Run, TurnError
+from turngate.agent.adapter import FrameworkAdapter, Run, TurnError
 from turngate.agent.checkpoints import State
 from turngate.agent.frameworks.openai_agents.items import CutAnswer, from_chat
 from turngate.agent.frameworks.openai_agents.mcp import McpServers
@@ -31,7 +31,7 @@ from turngate.protocol.conversation.parts import ImagePart, TextPart, text_of
 from turngate.protocol.conversation.transcript import for_model
 from turngate.protocol.events import TokenUsage
 from turngate.protocol.ids import new_id
-from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
+from turngate.runtime.agent.requests import PermissionReply, ToolReply
 from turngate.runtime.providers.apis.responses_stream import REASONING_DELTAS
 
 logger = logging.getLogger(__name__)
@@ -39,41 +39,41 @@ logger = logging.getLogger(__name__)
 _LAST_EVENTS = ("response.completed", "response.incomplete")
 
 
-class OpenAIAgentsAdapter(Adapter):
+class OpenAIAgentsAdapter(FrameworkAdapter):
     framework = "openai_agents"
     follows_tools = False
 
     def __init__(self, agent: Agent[Any]) -> None:
         self._agent = agent
         self._servers = McpServers()
-        self.can_carry_on = _can_carry_on(agent)
+        self.can_continue_answers = _can_continue_answers(agent)
 
     async def run(self, run: Run) -> None:
-        recorder, bridge = run.recorder, _Bridge(run, self._servers)
+        recorder, hooks = run.recorder, _GatewayHooks(run, self._servers)
         saved, later = recorder.checkpoints.state, recorder.checkpoints.later
         items: list[Any] = [
             *copy.deepcopy(saved.get("items", [])),
             *(it for each in later for it in from_chat(each)),
         ]
-        agent = bridge.first_agent(self._agent, saved if run.resumed else {})
-        await self._servers.connect(bridge.agents.values())
-        options: Any = {"hooks": bridge, "max_turns": None}  # The gateway applies `steps_per_turn`.
-        options["run_config"] = RunConfig(call_model_input_filter=bridge.prepare_request)
+        agent = hooks.first_agent(self._agent, saved if run.resumed else {})
+        await self._servers.connect(hooks.agents.values())
+        options: Any = {"hooks": hooks, "max_turns": None}  # The gateway applies `steps_per_turn`.
+        options["run_config"] = RunConfig(call_model_input_filter=hooks.prepare_request)
         try:
             result = Runner.run_streamed(agent, items, context=run.deps, **options)
-            await bridge.follow(result)
+            await hooks.follow(result)
             while result.interruptions:
                 state = result.to_state()
-                answers = await asyncio.gather(*map(bridge.ask, result.interruptions))
+                answers = await asyncio.gather(*map(hooks.ask, result.interruptions))
                 for item, answer in zip(result.interruptions, answers, strict=True):
                     if answer.decision == "deny":
                         message = denial(item.name or "", answer)
                         state.reject(item, rejection_message=message)
-                        recorder.result(item.call_id or "", ToolAnswer(message, is_error=True))
+                        recorder.result(item.call_id or "", ToolReply(message, is_error=True))
                     else:
                         state.approve(item)
                 result = Runner.run_streamed(agent, state, **options)
-                await bridge.follow(result)
+                await hooks.follow(result)
         except agents.InputGuardrailTripwireTriggered:
             # The refused input must not reach the model with the next turn.
             refused = max(index for index, item in enumerate(items) if item.get("role") == "user")
@@ -81,22 +81,22 @@ class OpenAIAgentsAdapter(Adapter):
             raise TurnError("the agent's guardrail refused the input") from None
         except agents.OutputGuardrailTripwireTriggered:
             recorder.discard_stream()
-            recorder.save(_state(bridge.model_input, agent))
+            recorder.save(_state(hooks.model_input, agent))
             raise TurnError("the agent's guardrail refused the answer") from None
         except agents.ModelBehaviorError:
-            if (text := bridge.cut_text) is None:
+            if (text := hooks.cut_text) is None:
                 raise
-            if cut := bridge.cut_answer.continuation:
+            if cut := hooks.cut_answer.continuation:
                 (text,) = cut.whole([text])
             said = from_chat(AssistantMessage([TextPart(text)]))
-            await recorder.finish(_state([*bridge.model_input, *said], result.last_agent), text)
+            await recorder.finish(_state([*hooks.model_input, *said], result.last_agent), text)
             return
-        items = bridge.cut_answer.with_sent_text(result.to_input_list(mode="normalized"))
-        bridge.report_results(items)
+        items = hooks.cut_answer.with_sent_text(result.to_input_list(mode="normalized"))
+        hooks.report_results(items)
         await recorder.finish(_state(items, result.last_agent), _text(result.final_output or ""))
 
 
-class _Bridge(agents.RunHooks[Any]):
+class _GatewayHooks(agents.RunHooks[Any]):
     def __init__(self, run: Run, servers: McpServers) -> None:
         self.agents: dict[str, Agent[Any]] = {}
         """This run's copies of the agent and of those that it hands off to, by name."""
@@ -118,14 +118,14 @@ class _Bridge(agents.RunHooks[Any]):
 
     def first_agent(self, entry: Agent[Any], saved: State) -> Agent[Any]:
         """A resumed run goes to the agent that had it. Its input is checked unless it has passed."""
-        agent = self.equip(entry)
+        agent = self.copy_with_session_tools(entry)
         self._known = dict(self.agents)
         agent = self._known.get(saved.get("agent", [""])[0], agent)
         agent.input_guardrails = [] if saved.get("input_passed") == [True] else entry.input_guardrails
         self._guardrails = len(agent.input_guardrails)
         return agent
 
-    def equip(self, agent: Agent[Any]) -> Agent[Any]:
+    def copy_with_session_tools(self, agent: Agent[Any]) -> Agent[Any]:
         """A copy of the agent that has the session's tools, and passes them on in a handoff."""
         if id(agent) not in self._copies:
             offered = [
@@ -136,22 +136,22 @@ class _Bridge(agents.RunHooks[Any]):
             ]
             clone = agent.clone(tools=[*map(self._log_failures, agent.tools), *offered])
             self._copies[id(agent)], self.agents[agent.name] = (agent, clone), clone
-            clone.handoffs = [self._equip_handoff(target) for target in agent.handoffs]
+            clone.handoffs = [self._copy_handoff(target) for target in agent.handoffs]
         return self._copies[id(agent)][1]
 
-    def _equip_handoff(self, target: Agent[Any] | Handoff[Any, Any]) -> Agent[Any] | Handoff[Any, Any]:
+    def _copy_handoff(self, target: Agent[Any] | Handoff[Any, Any]) -> Agent[Any] | Handoff[Any, Any]:
         if isinstance(target, Agent):
-            return self.equip(target)
+            return self.copy_with_session_tools(target)
 
         async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
-            agent = self.equip(await target.on_invoke_handoff(context, arguments))
+            agent = self.copy_with_session_tools(await target.on_invoke_handoff(context, arguments))
             await self._servers.connect(self.agents.values())
             return agent
 
         handoff = dataclasses.replace(target, on_invoke_handoff=invoke)
         # The SDK finds a paused run's agents through this reference.
         if isinstance(known := target._agent_ref and target._agent_ref(), Agent):
-            handoff._agent_ref = weakref.ref(self.equip(known))
+            handoff._agent_ref = weakref.ref(self.copy_with_session_tools(known))
         return handoff
 
     def _log_failures(self, tool: agents.Tool) -> agents.Tool:
@@ -181,7 +181,7 @@ class _Bridge(agents.RunHooks[Any]):
                 result.cancel()
             self._recorder.usage_so_far(_usage(result.context_wrapper.usage))
 
-    async def ask(self, item: ToolApprovalItem) -> PermissionAnswer:
+    async def ask(self, item: ToolApprovalItem) -> PermissionReply:
         call = ToolCallPart(item.call_id or new_id("call"), item.name or "", item.arguments or "{}")
         return await self._host.ask(call.id, call.name, call.parse_arguments())
 
@@ -189,7 +189,7 @@ class _Bridge(agents.RunHooks[Any]):
         """Handoffs and refused calls have a result, though no tool ran."""
         for item in reversed(items):
             if item.get("type") == "function_call_output":
-                self._recorder.result(item["call_id"], ToolAnswer(_text(item["output"])))
+                self._recorder.result(item["call_id"], ToolReply(_text(item["output"])))
 
     async def prepare_request(self, data: CallModelData[Any]) -> ModelInputData:
         """What this adds is sent to the model, but stays out of the run's items."""
@@ -201,7 +201,7 @@ class _Bridge(agents.RunHooks[Any]):
         self._host.handed_off = False
         self._streamed.clear()
         cut.continuation = self._recorder.begin_request(lambda: self._state_in_run(items, agent))
-        if not _can_carry_on(agent) or self._known.get(agent.name) is not agent:
+        if not _can_continue_answers(agent) or self._known.get(agent.name) is not agent:
             await self._host.forbid_resuming()
         return ModelInputData([*items, *cut.request_items()], data.model_data.instructions)
 
@@ -209,23 +209,30 @@ class _Bridge(agents.RunHooks[Any]):
         passed = sum(not verdict.output.tripwire_triggered for verdict in self._verdicts())
         return _state(items, agent) | {"input_passed": [passed >= self._guardrails]}
 
-    async def on_llm_end(self, context: Any, agent: Agent[Any], response: agents.ModelResponse) -> None:
+    def on_llm_end(self, context: Any, agent: Any, response: Any) -> Coroutine[Any, Any, None]:
+        """This is not `async`, so that a cut answer is whole before the SDK starts the agent's own hook."""
+        self.cut_answer.join(response.output)
+        return self._record_answer(context, agent, response)
+
+    async def _record_answer(self, context: Any, agent: Agent[Any], response: agents.ModelResponse) -> None:
         await self._streamed.wait()  # The deltas come through a queue, and must be reported first.
         self._recorder.usage_so_far(_usage(context.usage))
         # The SDK drops the finish reason of chat completions, so only the agent's own limit can show a cut.
         cut = response.usage.output_tokens >= (agent.model_settings.max_tokens or math.inf)
         self._recorder.finish_reason = "length" if cut else "stop"
         output: list[Any] = response.output
-        self.cut_answer.join(output)
         text = "".join(agents.ItemHelpers.extract_text(item) or "" for item in output)
         calls = [
             ToolCallPart(item.call_id, item.name, item.arguments or "{}")
             for item in output
             if item.type == "function_call"
         ]
+        if self.cut_answer.continuation and not text and not calls:
+            # Output guardrails would be shown an empty answer.
+            raise TurnError("the model did not carry on its answer", retryable=True)
         items = self.cut_answer.with_sent_text([*self.model_input, *response.to_input_items()])
         await self._recorder.answer(text, calls, self._state_in_run(items, agent))
-        await self._host.commit_own_calls()
+        await self._host.commit_answer()
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
         self._host.handed_off = True
@@ -233,7 +240,7 @@ class _Bridge(agents.RunHooks[Any]):
     async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: object) -> None:
         if isinstance(context, ToolContext):
             failed = context.tool_call_id in self._failed
-            self._recorder.result(context.tool_call_id, ToolAnswer(_text(result), failed))
+            self._recorder.result(context.tool_call_id, ToolReply(_text(result), failed))
 
     async def _run_tool(self, context: ToolContext[Any], arguments: str) -> Any:
         call = ToolCallPart(context.tool_call_id, context.tool_name, arguments or "{}")
@@ -268,7 +275,7 @@ class _Bridge(agents.RunHooks[Any]):
             self._streamed.set()
 
 
-def _can_carry_on(agent: Agent[Any]) -> bool:
+def _can_continue_answers(agent: Agent[Any]) -> bool:
     """An enforced format or call would begin again, and other kinds of tool run without a commit."""
     free = agent.output_type in (None, str) and agent.model_settings.tool_choice in (None, "auto", "none")
     return free and all(isinstance(tool, FunctionTool) for tool in agent.tools)

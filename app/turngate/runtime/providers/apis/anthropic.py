@@ -38,7 +38,7 @@ def body(request: PreparedRequest) -> JsonObject:
     caches = profile.caching == "breakpoints"
     turns: list[tuple[str, list[JsonObject]]] = []
     for message in request.messages:
-        # A new context changes the message that has this one, and would otherwise void the whole cache.
+        # This message will change when a newer context arrives, so cache everything before it.
         if caches and turns and not isinstance(message, AssistantMessage) and field_of(message, CONTEXT):
             turns[-1][1][-1]["cache_control"] = _CACHE
         if (turn := _turn(message))[1]:

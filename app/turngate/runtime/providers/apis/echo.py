@@ -11,7 +11,7 @@ from turngate.protocol.conversation.parts import Content, as_parts, text_of
 from turngate.protocol.conversation.tagged_text import NOTE_TAG
 from turngate.protocol.tools import advertised_name
 from turngate.runtime.providers.apis.console_tour import SECONDS_PER_WORD, Line, tour_line
-from turngate.runtime.providers.base import Backpressure, ModelRequest
+from turngate.runtime.providers.base import Backpressure, CompletionRequest
 from turngate.runtime.providers.response import ResponseBuilder
 
 _WORDS_PER_PAUSE = 128
@@ -20,7 +20,9 @@ _CALL = re.compile(r"\s*/call\s+([^\s{][^{]*)(.*)", re.DOTALL)
 _WRAPPER = re.compile(rf"\s*<(context|recap|{NOTE_TAG})>.*</\1>\s*", re.DOTALL)
 
 
-async def stream_echo(request: ModelRequest, response: ResponseBuilder, backpressure: Backpressure) -> None:
+async def stream_echo(
+    request: CompletionRequest, response: ResponseBuilder, backpressure: Backpressure
+) -> None:
     messages = request.messages[:-2] if request.cut_answer else request.messages
     last = messages[-1]
     prompt = next(

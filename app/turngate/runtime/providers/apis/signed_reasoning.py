@@ -12,18 +12,18 @@ from turngate.protocol.conversation.chat_form import standard_fields
 from turngate.protocol.conversation.messages import AssistantMessage, AssistantPart, Message, ReasoningPart
 from turngate.protocol.jsonio import JsonObject, encode_sorted
 from turngate.protocol.models.profiles import ModelProfile
-from turngate.runtime.providers.base import Endpoint, ModelRequest
+from turngate.runtime.providers.base import CompletionRequest, Endpoint
 from turngate.runtime.providers.media import MediaNames
 
 
-def origin(endpoint: Endpoint, request: ModelRequest) -> JsonObject:
+def origin(endpoint: Endpoint, request: CompletionRequest) -> JsonObject:
     """What to add to the provider data of the reasoning that answers `request`."""
     *_, prefix = _prefix_hashes(request)
     return {"model": endpoint.name, "prefix": prefix}
 
 
 def without_stale_reasoning(
-    endpoint: Endpoint, request: ModelRequest, profile: ModelProfile
+    endpoint: Endpoint, request: CompletionRequest, profile: ModelProfile
 ) -> list[Message]:
     rule = profile.signed_reasoning
     if rule == "all":
@@ -45,7 +45,7 @@ def _may_go_back(part: AssistantPart, wanted: JsonObject | None) -> bool:
     return wanted is not None and all(part.provider_data.get(key) == wanted[key] for key in wanted)
 
 
-def _prefix_hashes(request: ModelRequest) -> Iterator[str]:
+def _prefix_hashes(request: CompletionRequest) -> Iterator[str]:
     """A hash of all that comes before each message, and last of the whole request."""
     state = hashlib.sha256(encode_sorted([request.tools, request.output_schema]))
     names = MediaNames(request.messages)

@@ -16,7 +16,7 @@ from turngate.protocol.tools import check_tools
 from turngate.protocol.turn_options import NO_OPTIONS, TurnOptions
 from turngate.runtime.agent.history import check_history
 from turngate.runtime.agent.request_log import RequestLog
-from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
+from turngate.runtime.agent.requests import PermissionReply, ToolReply
 from turngate.runtime.agent.session import DEFAULT_SYSTEM_PROMPT, AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.transports.jan import rpc_params as p
 from turngate.runtime.transports.jan.engine import Engine
@@ -35,14 +35,14 @@ _BAD_PERMISSION = "permission/respond requires an active turn and requestId"
 _DECISIONS: dict[str, Decision] = {decision: decision for decision in get_args(Decision)}
 
 
-class RpcError(Exception):
+class MethodError(Exception):
     def __init__(self, message: str, code: int = INVALID_PARAMS, data: JsonObject | None = None) -> None:
         super().__init__(message)
         self.body = {"code": code, "message": message, "data": data}
 
 
-def _busy(message: str, **data: str) -> RpcError:
-    return RpcError(message, BUSY, {"retryable": True, **data})
+def _busy(message: str, **data: str) -> MethodError:
+    return MethodError(message, BUSY, {"retryable": True, **data})
 
 
 def _view(session: AgentSession) -> JsonObject:
@@ -79,11 +79,11 @@ class RpcMethods:
 
     def session_start(self, params: p.SessionStart) -> JsonObject:
         if self._runtime.strict and (params.history, params.known_pieces) != (msgspec.UNSET, msgspec.UNSET):
-            raise RpcError(_BAD_START)
+            raise MethodError(_BAD_START)
         if not os.path.isdir(params.cwd):
-            raise RpcError("cwd is not a directory")
+            raise MethodError("cwd is not a directory")
         if params.system_prompt is not None and not params.system_prompt.strip():
-            raise RpcError("systemPrompt must not be blank; omit it to use Jan's")
+            raise MethodError("systemPrompt must not be blank; omit it to use Jan's")
         self._require(tools=params.tools, systemPrompt=params.system_prompt, subagents=params.subagents)
         by_default = params.builtins and self._engine.capabilities.get("subagents", True)
         session = AgentSession(
@@ -135,7 +135,7 @@ class RpcMethods:
     def model_set(self, params: p.ModelSet) -> JsonObject:
         session, model = self._between_turns(params), params.model.strip()
         if not model:
-            raise RpcError("model must not be empty")
+            raise MethodError("model must not be empty")
         self._require(modelChange=True)
         self._runtime.config.endpoint(model)
         session.model = model
@@ -153,12 +153,12 @@ class RpcMethods:
     def turn_start(self, params: p.TurnStart) -> JsonObject:
         session = self._idle_session(params, _TURN_ACTIVE)
         if self._runtime.strict and params.options:
-            raise RpcError(_BAD_TURN)
+            raise MethodError(_BAD_TURN)
         given = params.input
         if isinstance(given, dict) and given.get("type") == "user" and not self._runtime.strict:
             given = given.get("content", given.get("text"))
         if not isinstance(given, str | list):
-            raise RpcError("input must be text or content parts")
+            raise MethodError("input must be text or content parts")
         content = check_content(given, "user")
         if self._runtime.strict and self._output.unwritten_lines > STRICT_QUEUE:
             raise _busy("RPC output queue is full; retry after draining notifications")
@@ -172,7 +172,7 @@ class RpcMethods:
         last = session.history[-1] if session.history else None
         options = params.options or NO_OPTIONS
         if last is None or (isinstance(last, AssistantMessage) and not last.tool_calls and not options.cut):
-            raise RpcError("nothing to continue: the history is empty or ends in a final answer")
+            raise MethodError("nothing to continue: the history is empty or ends in a final answer")
         running = self._new_turn(session, options)
         running.turn.resume(params.step)
         return {"turnId": running.id}
@@ -180,7 +180,7 @@ class RpcMethods:
     def turn_steer(self, params: p.TurnSteer) -> JsonObject:
         running = self._running.get(params.session_id)
         if running is None or running.turn.ended or not params.input.strip():
-            raise RpcError(_BAD_STEER)
+            raise MethodError(_BAD_STEER)
         if running.turn.inbox.full:
             raise _busy("too many steers are unread; retry after the next step")
         running.turn.inbox.put(UserMessage(params.input))
@@ -188,16 +188,16 @@ class RpcMethods:
 
     def turn_interrupt(self, params: p.SessionId) -> JsonObject:
         if params.session_id not in self._running:
-            raise RpcError(_NO_TURN)
+            raise MethodError(_NO_TURN)
         self._running[params.session_id].interrupt("interrupted")
         return {}
 
     def permission_respond(self, params: p.PermissionRespond) -> JsonObject:
         if not self._running:
-            raise RpcError(_BAD_PERMISSION)
+            raise MethodError(_BAD_PERMISSION)
         if params.decision not in _DECISIONS:
-            raise RpcError("invalid permission decision")
-        answer = PermissionAnswer(_DECISIONS[params.decision], params.reason, params.args)
+            raise MethodError("invalid permission decision")
+        answer = PermissionReply(_DECISIONS[params.decision], params.reason, params.args)
         self._runtime.permission_requests.answer(params.request_id, answer)
         return {}
 
@@ -205,18 +205,18 @@ class RpcMethods:
         content = check_content(params.content, "tool_result", allow_empty=True)
         self._runtime.tool_requests.answer(
             params.request_id,
-            ToolAnswer(content, params.is_error, params.details, params.args, params.context),
+            ToolReply(content, params.is_error, params.details, params.args, params.context),
         )
         return {}
 
     def _require(self, **wanted: object) -> None:
         for capability, used in wanted.items():
             if used and not self._engine.capabilities.get(capability, True):
-                raise RpcError(f"this agent does not support {capability}", data={"kind": "unsupported"})
+                raise MethodError(f"this agent does not support {capability}", data={"kind": "unsupported"})
 
     def _session(self, params: p.SessionId, unknown: str = _UNKNOWN) -> AgentSession:
         if params.session_id not in self._sessions:
-            raise RpcError(unknown)
+            raise MethodError(unknown)
         return self._sessions[params.session_id]
 
     def _idle_session(self, params: p.SessionId, if_busy: str, **data: str) -> AgentSession:
@@ -241,7 +241,7 @@ class RpcMethods:
         return running
 
 
-class Method(NamedTuple):
+class RpcMethod(NamedTuple):
     params: type[msgspec.Struct]
     run: Callable[[RpcMethods, Any], JsonObject]
     bad_shape: str
@@ -250,35 +250,35 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "session/start": Method(p.SessionStart, RpcMethods.session_start, _BAD_START),
-    "session/list": Method(p.NoParams, RpcMethods.session_list, "session/list takes no params"),
-    "session/resume": Method(p.SessionId, RpcMethods.session_resume, "session/resume requires sessionId"),
-    "session/fork": Method(p.SessionId, RpcMethods.session_fork, _UNKNOWN),
-    "session/archive": Method(p.SessionId, RpcMethods.session_archive, _UNKNOWN),
-    "session/tools/get": Method(p.SessionId, RpcMethods.tools_get, "session/tools/get requires sessionId"),
-    "session/tools/set": Method(
+    "session/start": RpcMethod(p.SessionStart, RpcMethods.session_start, _BAD_START),
+    "session/list": RpcMethod(p.NoParams, RpcMethods.session_list, "session/list takes no params"),
+    "session/resume": RpcMethod(p.SessionId, RpcMethods.session_resume, "session/resume requires sessionId"),
+    "session/fork": RpcMethod(p.SessionId, RpcMethods.session_fork, _UNKNOWN),
+    "session/archive": RpcMethod(p.SessionId, RpcMethods.session_archive, _UNKNOWN),
+    "session/tools/get": RpcMethod(p.SessionId, RpcMethods.tools_get, "session/tools/get requires sessionId"),
+    "session/tools/set": RpcMethod(
         p.ToolsSet, RpcMethods.tools_set, "session/tools/set requires sessionId and tools"
     ),
-    "session/model/set": Method(
+    "session/model/set": RpcMethod(
         p.ModelSet, RpcMethods.model_set, "session/model/set requires sessionId and model"
     ),
-    "session/reset": Method(p.SessionId, RpcMethods.session_reset, "session/reset requires sessionId"),
-    "turn/start": Method(p.TurnStart, RpcMethods.turn_start, _BAD_TURN),
-    "turn/steer": Method(p.TurnSteer, RpcMethods.turn_steer, _BAD_STEER),
-    "turn/interrupt": Method(p.SessionId, RpcMethods.turn_interrupt, _NO_TURN),
-    "permission/respond": Method(p.PermissionRespond, RpcMethods.permission_respond, _BAD_PERMISSION),
-    "tool/respond": Method(
+    "session/reset": RpcMethod(p.SessionId, RpcMethods.session_reset, "session/reset requires sessionId"),
+    "turn/start": RpcMethod(p.TurnStart, RpcMethods.turn_start, _BAD_TURN),
+    "turn/steer": RpcMethod(p.TurnSteer, RpcMethods.turn_steer, _BAD_STEER),
+    "turn/interrupt": RpcMethod(p.SessionId, RpcMethods.turn_interrupt, _NO_TURN),
+    "permission/respond": RpcMethod(p.PermissionRespond, RpcMethods.permission_respond, _BAD_PERMISSION),
+    "tool/respond": RpcMethod(
         p.ToolRespond,
         RpcMethods.tool_respond,
         "tool/respond requires requestId and content (a string or content parts)",
     ),
-    "session/history/append": Method(
+    "session/history/append": RpcMethod(
         p.HistoryAppend,
         RpcMethods.history_append,
         "session/history/append requires sessionId and messages",
         extension=True,
     ),
-    "turn/continue": Method(
+    "turn/continue": RpcMethod(
         p.TurnContinue, RpcMethods.turn_continue, "turn/continue requires sessionId and step", extension=True
     ),
 }

@@ -18,7 +18,7 @@ from turngate.runtime.agent.session import RuntimeContext
 from turngate.runtime.agent.turn import AgentTurn
 from turngate.runtime.transports.jan.engine import Engine
 from turngate.runtime.transports.jan.records import INPUT_CONTENT_PARTS, PROTOCOL_VERSION
-from turngate.runtime.transports.jan.rpc_methods import METHODS, RpcError, RpcMethods
+from turngate.runtime.transports.jan.rpc_methods import METHODS, MethodError, RpcMethods
 from turngate.runtime.transports.jan.rpc_params import Initialize
 from turngate.runtime.transports.stdio import EXIT_TIMEOUT, StdoutWriter, serve_lines
 from turngate.version import __version__
@@ -61,13 +61,13 @@ class RpcServer:
             frame = await _frame(line)
             method = frame.get("method")
             if frame.get("jsonrpc") != "2.0" or not isinstance(method, str):
-                raise RpcError("Invalid Request", errors.INVALID_REQUEST)
+                raise MethodError("Invalid Request", errors.INVALID_REQUEST)
             if method == "initialized" and "id" not in frame:
                 if self._handshake != "none":
                     self._handshake = "complete"
                 return
             if method != "initialize" and self._handshake != "complete":
-                raise RpcError("Server not initialized", errors.NOT_INITIALIZED)
+                raise MethodError("Server not initialized", errors.NOT_INITIALIZED)
             silent = "id" not in frame
             reply = {"result": self._call(method, frame.get("params"))}
         except Exception as error:
@@ -81,13 +81,13 @@ class RpcServer:
             return self._initialize(params)
         method = METHODS.get(name)
         if method is None or (method.extension and self._strict):
-            raise RpcError("Method not found", errors.METHOD_NOT_FOUND)
+            raise MethodError("Method not found", errors.METHOD_NOT_FOUND)
         if name == "turn/start":
             self._methods.check_free()
         try:
             checked = msgspec.convert({} if params is None else params, method.params)
         except msgspec.ValidationError:
-            raise RpcError(method.bad_shape) from None
+            raise MethodError(method.bad_shape) from None
         return method.run(self._methods, checked)
 
     def _initialize(self, params: Any) -> JsonObject:
@@ -95,13 +95,13 @@ class RpcServer:
         try:
             wanted = msgspec.convert(params, Initialize).capabilities
         except msgspec.ValidationError:
-            raise RpcError("Unsupported protocol version or malformed clientInfo") from None
+            raise MethodError("Unsupported protocol version or malformed clientInfo") from None
         wanted = wanted if isinstance(wanted, dict) else {}
         if wanted.get("providers") and not self._runtime.config.from_flag:
             try:
                 self._runtime.configure(msgspec.convert(wanted["providers"], ProviderSet))
             except msgspec.ValidationError as error:
-                raise RpcError(f"capabilities.providers: {error}") from None
+                raise MethodError(f"capabilities.providers: {error}") from None
         self._handshake = "answered"
         self._methods.set_client({name for name, value in wanted.items() if value is True})
         return {
@@ -114,12 +114,12 @@ class RpcServer:
 
 async def _frame(line: bytes | Oversized) -> JsonObject:
     if isinstance(line, Oversized):
-        raise RpcError("Input line exceeds max_line_bytes", errors.INVALID_REQUEST)
+        raise MethodError("Input line exceeds max_line_bytes", errors.INVALID_REQUEST)
     with contextlib.suppress(msgspec.DecodeError):
         if not too_deep(line, MAX_FRAME_DEPTH):
             frame = await run_steps(decode_in_steps(line.removeprefix(BOM)))
             return frame if isinstance(frame, dict) else {}
-    raise RpcError("Parse error", errors.PARSE_ERROR)
+    raise MethodError("Parse error", errors.PARSE_ERROR)
 
 
 def _session_id(frame: JsonObject) -> str | None:
@@ -130,10 +130,12 @@ def _session_id(frame: JsonObject) -> str | None:
     return None
 
 
-def _as_rpc_error(error: Exception) -> RpcError:
-    if isinstance(error, RpcError):
+def _as_rpc_error(error: Exception) -> MethodError:
+    if isinstance(error, MethodError):
         return error
     if isinstance(error, TurngateError):
-        return RpcError(error.detail, data={"kind": error.kind} if error.kind in _KINDS_WITH_DATA else None)
+        return MethodError(
+            error.detail, data={"kind": error.kind} if error.kind in _KINDS_WITH_DATA else None
+        )
     log_bug(error)
-    return RpcError("Internal error", errors.INTERNAL_ERROR)
+    return MethodError("Internal error", errors.INTERNAL_ERROR)

@@ -21,7 +21,7 @@ from turngate.runtime.transports.stdio import StdoutWriter
 STRICT_QUEUE = 1024
 """Unwritten records at which `--strict` aborts the turn, as Jan does."""
 STRICT_GRACE = 0.25
-"""We write in bursts where Jan writes record by record, so the reader gets this long to take some."""
+"""How long the reader of a full queue has to read something. Unlike Jan, we write in bursts."""
 HISTORY_BATCH_BYTES = MAX_MESSAGE_BYTES // 2
 MIN_TURN_SECONDS = 0.05
 """Jan's Python ADK loses a `turn/completed` that arrives before its caller has woken from `turn/start`."""

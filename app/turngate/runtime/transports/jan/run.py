@@ -14,7 +14,7 @@ from turngate.protocol.errors import TurngateError
 from turngate.protocol.jsonio import encode_line, parse
 from turngate.rpc.lines import Oversized
 from turngate.runtime.agent.outcome import FailureKind, TurnOutcome
-from turngate.runtime.agent.requests import PermissionAnswer, ToolAnswer
+from turngate.runtime.agent.requests import PermissionReply, ToolReply
 from turngate.runtime.agent.session import AgentSession, RuntimeContext
 from turngate.runtime.agent.turn import AgentTurn
 from turngate.runtime.transports.jan import stream_records as records
@@ -150,16 +150,16 @@ class SingleRun:
                 self._decide(records.PermissionDecision(request_id, decision))
             case records.ToolResultInput(request_id, result, is_error, details):
                 checked = check_content(result, "tool_result", allow_empty=True)
-                self._respond(request_id, ToolAnswer(checked, is_error, details))
+                self._respond(request_id, ToolReply(checked, is_error, details))
             case records.AbortInput():
                 self._turn.interrupt("aborted")
 
     def _decide(self, record: records.PermissionDecision) -> None:
-        self._runtime.permission_requests.answer(record.request_id, PermissionAnswer(record.decision))
+        self._runtime.permission_requests.answer(record.request_id, PermissionReply(record.decision))
         self._unanswered.pop(record.request_id)
         self._print(record)
 
-    def _respond(self, request_id: str, answer: ToolAnswer) -> None:
+    def _respond(self, request_id: str, answer: ToolReply) -> None:
         self._runtime.tool_requests.answer(request_id, answer)
         self._unanswered.pop(request_id)
 
@@ -171,7 +171,7 @@ class SingleRun:
                 if isinstance(request, events.PermissionRequest):
                     self._decide(records.PermissionDecision(request_id, "deny"))
                 else:
-                    self._respond(request_id, ToolAnswer(_CLIENT_GONE, is_error=True))
+                    self._respond(request_id, ToolReply(_CLIENT_GONE, is_error=True))
                     self._print(events.ToolRequestCancelled(request_id, "client_gone"))
 
     def _init(self, cwd: str) -> records.Init:

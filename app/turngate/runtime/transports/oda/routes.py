@@ -20,12 +20,12 @@ _DEEPSEEK_ATTEMPTS = 6
 _MAX_SAFE_INTEGER = 2**53 - 1
 
 
-class Route(NamedTuple):
+class ModelChoice(NamedTuple):
     endpoint: Endpoint
     settings: ModelSettings
 
 
-def resolve_route(params: JsonObject, patches: Patches, config: RuntimeConfig) -> Route:
+def resolve_route(params: JsonObject, patches: Patches, config: RuntimeConfig) -> ModelChoice:
     effort, cap = params.get("reasoningEffort"), params.get("maxTokens")
     if "reasoningEffort" in params and not (isinstance(effort, str) and effort):
         raise refused("initialize reasoningEffort must be a non-empty string")
@@ -41,7 +41,7 @@ def resolve_route(params: JsonObject, patches: Patches, config: RuntimeConfig) -
         endpoint = dataclasses.replace(endpoint, max_output_tokens=int(cap))
     # Oda's protocol allows any word as an effort, and leaves it to the provider to judge.
     effort = None if effort == "off" else cast("ReasoningEffort | None", effort)
-    return Route(endpoint, ModelSettings(reasoning_effort=effort))
+    return ModelChoice(endpoint, ModelSettings(reasoning_effort=effort))
 
 
 def text_param(params: JsonObject, name: str, method: str) -> str:

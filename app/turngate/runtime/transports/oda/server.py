@@ -18,7 +18,7 @@ from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uui
 from turngate.runtime.transports.oda.blocks import from_blocks
 from turngate.runtime.transports.oda.events import SessionEvents
 from turngate.runtime.transports.oda.patches import Patches
-from turngate.runtime.transports.oda.routes import Route, refused, resolve_route, text_param
+from turngate.runtime.transports.oda.routes import ModelChoice, refused, resolve_route, text_param
 from turngate.runtime.transports.oda.session import OdaSession
 from turngate.runtime.transports.oda.storage import HistoryFile
 from turngate.runtime.transports.stdio import EXIT_TIMEOUT, StdoutWriter, serve_lines
@@ -42,7 +42,7 @@ class OdaServer:
         self._template = template
         self._patches = patches
         self._home = home
-        self._route: Route | None = None
+        self._route: ModelChoice | None = None
         self._cwd = ""
         self._sessions: dict[str, OdaSession] = {}
         self._directories: dict[str, str] = {}

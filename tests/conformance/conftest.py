@@ -14,6 +14,9 @@ import pytest
 import pytest_asyncio
 
 from tests.conformance.harness import COMMANDS, launch
+from tests.support import forked
+
+forked.preload("turngate.runtime.transports.jan.run_command")
 
 
 @pytest.fixture(scope="module", params=COMMANDS)

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import os
 import shlex
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,13 +11,13 @@ import pytest
 import tomli_w
 
 from tests.support.provider import MODEL, Call, Gate, Provider
-from tests.support.stdio import Runtime
+from tests.support.stdio import FORKED, Runtime
 
-BUILT_IN = [sys.executable, "-m", "turngate.runtime"]
+BUILT_IN = [FORKED, "runtime"]
 CHOSEN = shlex.split(os.environ.get("TURNGATE_CONFORMANCE_COMMAND", ""))
 COMMANDS = {"chosen": CHOSEN} if CHOSEN else {"builtin": BUILT_IN, "strict": [*BUILT_IN, "--strict"]}
 # The program whose subcommands are `run`, `schema` and `rpc-schema`: `jan cli agent`, or ours.
-PROGRAM = CHOSEN[:-1] if CHOSEN else [str(Path(sys.executable).with_name("turngate")), "cli", "agent"]
+PROGRAM = CHOSEN[:-1] if CHOSEN else [FORKED, "cli", "agent"]
 QUIET = {"JAN_CLI_NO_UPDATE_CHECK": "1", "OTEL_SDK_DISABLED": "true"}
 
 OTHER_MODEL = "scripted-other"

@@ -6,16 +6,26 @@ import subprocess
 import pytest
 
 from tests.conformance.harness import PROGRAM, QUIET, READ, needs_program, shared_loop
+from tests.support import forked
+from tests.support.stdio import FORKED
 from tests.support.waiting import PATIENCE
 
 pytestmark = [shared_loop, needs_program]
 
 
 def generate(subcommand, home):
-    env = {"HOME": home, **QUIET}
+    env = {"HOME": str(home), **QUIET}
     out = home / "schema.json"
-    subprocess.check_call([*PROGRAM, subcommand, "--out", out], env=env, timeout=PATIENCE)
-    printed = json.loads(subprocess.check_output([*PROGRAM, subcommand], env=env, timeout=PATIENCE))
+
+    def output_of(*command):
+        if command[0] == FORKED:
+            done = forked.run(*command[1:], cwd=home, env=env, timeout=PATIENCE)
+            done.check_returncode()
+            return done.stdout
+        return subprocess.check_output(command, env=env, timeout=PATIENCE)
+
+    output_of(*PROGRAM, subcommand, "--out", out)
+    printed = json.loads(output_of(*PROGRAM, subcommand))
     assert json.loads(out.read_text()) == printed
     return printed
 

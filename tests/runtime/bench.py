@@ -8,10 +8,12 @@ import pytest
 import tomli_w
 
 from tests.support.provider import Raw
-from tests.support.stdio import Runtime
+from tests.support.stdio import FORKED, Runtime
 from tests.support.waiting import PATIENCE
 
 COMMAND = [sys.executable, "-m", "turngate.runtime"]
+RUNTIME = [FORKED, "runtime"]
+"""The same runtime, for a test that is not about how it starts."""
 KEY = "sk-a-key-that-must-stay-hidden"
 OPENAI, ANTHROPIC = "openai/m", "anthropic/m"
 LOOK = {"name": "look", "capability": "read"}

@@ -1,14 +1,17 @@
 import pytest_asyncio
 
-from tests.runtime.bench import COMMAND, Bench, write_config
+from tests.runtime.bench import RUNTIME, Bench, write_config
+from tests.support import forked
 from tests.support.provider import Provider
+
+forked.preload("turngate.runtime.transports.jan.run_command")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def process(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with Provider() as provider:
-        async with Bench([*COMMAND, "--config", write_config(home, provider)], home=home) as bench:
+        async with Bench([*RUNTIME, "--config", write_config(home, provider)], home=home) as bench:
             bench.provider = provider
             await bench.handshake(capabilities={"history": True})
             yield bench

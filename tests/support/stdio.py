@@ -22,12 +22,16 @@ import json
 import os
 import signal
 
+from tests.support.forked_pipes import PipedFork
 from tests.support.waiting import PATIENCE
 
 MAX_LINE_BYTES = 256 * 2**20
 STDERR_TAIL_BYTES = 8 * 2**10
 EXIT_PATIENCE = 10
 HELLO = {"protocolVersion": 1, "clientInfo": {"name": "tests", "version": "1"}}
+
+FORKED = "<turngate>"
+"""As a command's first word, it runs `turngate` without the cost of its imports. See `forked.py`."""
 
 NO_CA_BUNDLE = {"SSL_CERT_FILE": os.devnull}
 """No test calls a public server, and loading the bundle is a quarter of a runtime's start-up."""
@@ -50,16 +54,13 @@ class Runtime:
         self._ended = False
 
     async def __aenter__(self):
-        pipe = asyncio.subprocess.PIPE
-        self.process = await asyncio.create_subprocess_exec(
-            *self._command,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            env=self._env,
-            cwd=self.home,
-            process_group=0,
-        )
+        if self._command[0] == FORKED:
+            self.process = await PipedFork.start(self._command[1:], cwd=self.home or ".", env=self._env)
+        else:
+            pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+            self.process = await asyncio.create_subprocess_exec(
+                *self._command, **pipes, env=self._env, cwd=self.home, process_group=0
+            )
         self._reading.set()
         self._readers = [asyncio.create_task(self._read_stdout()), asyncio.create_task(self._read_stderr())]
         return self

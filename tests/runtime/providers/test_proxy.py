@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.runtime.bench import COMMAND, Bench
+from tests.runtime.bench import RUNTIME, Bench
 from tests.support.provider import Provider
 
 FAR = "model.invalid"
@@ -13,8 +13,8 @@ FAR = "model.invalid"
 async def ending_through(folder, scheme, proxy):
     config = folder / "turngate.toml"
     config.write_text(f'[providers.far]\nbase_url = "{scheme}://{FAR}/v1"\nmax_attempts = 1\n')
-    command = ["env", f"{scheme}_proxy={proxy}", "no_proxy=", *COMMAND, "--config", config]
-    async with Bench(command, home=folder) as runtime:
+    env = {f"{scheme}_proxy": proxy, "no_proxy": ""}
+    async with Bench([*RUNTIME, "--config", config], home=folder, env=env) as runtime:
         await runtime.handshake()
         turn = await runtime.start_turn(await runtime.session(model="far/m"), "hello")
         return await turn.completed()

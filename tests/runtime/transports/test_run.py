@@ -3,13 +3,15 @@
 import json
 import os
 import pty
-import sys
 
 import jsonschema
 import pytest
 
 from tests.runtime.bench import LOOK, execute, write_config
+from tests.support import forked
+from tests.support.gateway import COMMAND
 from tests.support.provider import DEFAULT_ANSWER, Bulk, Call, HttpError, Provider
+from tests.support.waiting import PATIENCE
 from turngate.protocol.errors import StartupError
 from turngate.runtime.transports.jan.run_command import RunOptions, run_task
 from turngate.runtime.transports.jan.schemas import stream_schema
@@ -25,10 +27,14 @@ def provider():
         assert provider.violations == []
 
 
-def task_command(task="the task", **options):
+def task_arguments(task="the task", **options):
     flags = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
     words = (flag if value is True else f"{flag}={value}" for flag, value in flags.items())
-    return [sys.executable, "-m", "turngate", "run", task, *words]
+    return ["run", task, *words]
+
+
+def run(home, **options):
+    return forked.run(*task_arguments(**options), cwd=home, env={"HOME": str(home)}, timeout=PATIENCE)
 
 
 def tools_file(folder, *tools):
@@ -40,7 +46,10 @@ def tools_file(folder, *tools):
 def test_a_text_run_prints_the_answer_and_leaves_the_terminal_as_it_was(tmp_path):
     screen, terminal = pty.openpty()
     try:
-        assert execute(task_command(b"caf\xc3\xa9 \xff"), tmp_path, stdout=terminal).returncode == 0
+        assert (
+            execute([*COMMAND, *task_arguments(b"caf\xc3\xa9 \xff")], tmp_path, stdout=terminal).returncode
+            == 0
+        )
         assert os.read(screen, 100).decode() == "café \ufffd\r\n"
         assert os.get_blocking(terminal)
     finally:
@@ -50,16 +59,18 @@ def test_a_text_run_prints_the_answer_and_leaves_the_terminal_as_it_was(tmp_path
 
 def test_a_failed_text_run_says_why_on_stderr(tmp_path, provider):
     provider.reply(HttpError(401, "bad key"))
-    done = execute(task_command(config=write_config(tmp_path, provider)), tmp_path)
-    assert (done.returncode, done.stdout) == (1, b"")
-    assert done.stderr == b"error: provider 'openai': HTTP 401: bad key\n"
+    done = run(tmp_path, config=write_config(tmp_path, provider))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr == "error: provider 'openai': HTTP 401: bad key\n"
 
 
 def test_a_run_stops_when_nobody_reads_it(tmp_path, provider):
     provider.reply(Bulk(500_000))
     reader, writer = os.pipe()
     os.close(reader)
-    done = execute(task_command(config=write_config(tmp_path, provider)), tmp_path, stdout=writer)
+    done = execute(
+        [*COMMAND, *task_arguments(config=write_config(tmp_path, provider))], tmp_path, stdout=writer
+    )
     os.close(writer)
     assert (done.returncode, done.stderr) == (1, b"error: the run was aborted\n")
 
@@ -67,7 +78,7 @@ def test_a_run_stops_when_nobody_reads_it(tmp_path, provider):
 def test_a_run_that_never_ends_stops_at_the_step_limit(tmp_path, provider):
     provider.respond = lambda request: Call("list_subagents")
     config = write_config(tmp_path, provider, limits={"steps_per_turn": 3})
-    done = execute(task_command(config=config, output_format="stream-json"), tmp_path)
+    done = run(tmp_path, config=config, output_format="stream-json")
     result = json.loads(done.stdout.splitlines()[-1])
     assert (done.returncode, result["error"]["code"], result["num_turns"]) == (53, "max_turns", 3)
     assert len(provider.requests) == 3
@@ -82,7 +93,7 @@ def test_with_stdin_closed_prompts_are_denied_and_calls_fail(tmp_path, provider,
     provider.reply(Call("move"), Call("other"), Call("look"), Call("dispatch_subagent", jobs))
     tools = tools_file(tmp_path, {"name": "move", "capability": "actuator"}, {"name": "other"}, LOOK)
     config = write_config(tmp_path, provider)
-    done = execute(task_command(config=config, host_tools=tools, **RECORDS, **options), tmp_path)
+    done = run(tmp_path, config=config, host_tools=tools, **RECORDS, **options)
     records = [json.loads(line) for line in done.stdout.splitlines()]
     asked = [record["tool_name"] for record in records if record["type"] == "permission_request"]
     assert asked == [f"host__{name}" for name in prompted]
@@ -117,7 +128,7 @@ def test_an_unknown_model_stops_a_text_run_before_it_begins(tmp_path, provider):
 
 
 def test_a_bad_tools_file_is_named_in_the_only_record(tmp_path):
-    done = execute(task_command(host_tools=tools_file(tmp_path, {"name": "shell"}), **RECORDS), tmp_path)
+    done = run(tmp_path, host_tools=tools_file(tmp_path, {"name": "shell"}), **RECORDS)
     result = json.loads(done.stdout)
     assert (done.returncode, result["session_id"]) == (1, None)
     assert "tools.json: host tool name 'shell' is reserved" in result["error"]["message"]
@@ -126,28 +137,27 @@ def test_a_bad_tools_file_is_named_in_the_only_record(tmp_path):
 def test_a_slip_in_a_tools_file_is_placed_by_line(tmp_path):
     file = tmp_path / "tools.json"
     file.write_text('[\n  {"name": "a"}\n  {"name": "b"}\n]')
-    done = execute(task_command(host_tools=file, **RECORDS), tmp_path)
+    done = run(tmp_path, host_tools=file, **RECORDS)
     assert json.loads(done.stdout)["error"]["message"].endswith("at line 3, column 3")
 
 
 @pytest.mark.parametrize("option", [{"output_format": "yaml"}, {"max_turns": -1}, {"resume": True}])
 def test_an_option_that_is_not_offered_is_named_and_exits_with_2(tmp_path, option):
-    command = task_command(**option)
-    done = execute(command, tmp_path)
-    assert (done.returncode, done.stdout) == (2, b"")
-    assert command[-1].partition("=")[0] in done.stderr.decode()
+    done = run(tmp_path, **option)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert task_arguments(**option)[-1].partition("=")[0] in done.stderr
 
 
 @pytest.mark.parametrize(("max_turns", "rounds"), [(0, 6), (6, 6)])
 def test_max_turns_replaces_the_configured_limit(tmp_path, provider, max_turns, rounds):
     provider.respond = lambda request: Call("list_subagents") if len(provider.requests) < rounds else None
     config = write_config(tmp_path, provider, limits={"steps_per_turn": 3})
-    done = execute(task_command(config=config, output_format="json", max_turns=max_turns), tmp_path)
+    done = run(tmp_path, config=config, output_format="json", max_turns=max_turns)
     assert (done.returncode, json.loads(done.stdout)["num_turns"]) == (0, rounds)
 
 
 def test_a_project_that_is_not_a_folder_is_a_setup_error(tmp_path):
-    done = execute(task_command(project="nowhere", output_format="json"), tmp_path)
+    done = run(tmp_path, project="nowhere", output_format="json")
     error = json.loads(done.stdout)["error"]
     assert (done.returncode, error) == (
         1,

@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+import pytest_asyncio
 
 from tests.runtime.providers.direct import request
 from tests.support.browser import chromium, profile, site
@@ -59,9 +60,16 @@ def gateway(tmp_path_factory, base_url, origin):
         yield gateway
 
 
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with chromium() as browser:
+        yield browser
+
+
+@pytest.mark.asyncio(loop_scope="module")
 @pytest.mark.parametrize("api", APIS)
-async def test_it_calls_a_pages_tool_and_uses_the_result(gateway, origin, api):
-    async with chromium() as browser, profile(browser) as context, Client(gateway.url, gateway.key) as client:
+async def test_it_calls_a_pages_tool_and_uses_the_result(gateway, browser, origin, api):
+    async with profile(browser) as context, Client(gateway.url, gateway.key) as client:
         session = await client.create_session(model=f"real-{api}/{MODEL}", system_prompt=SYSTEM_PROMPT)
         page = await context.new_page()
         await page.goto(origin)
@@ -103,7 +111,7 @@ async def test_llama_cpp_tells_its_window_follows_a_schema_and_reports_a_cut_off
         pass
 
     async def complete(**options):
-        response = ResponseBuilder(lambda event: None)
+        response = ResponseBuilder()
         await client.complete(endpoint, request(tools=[], **options), response, lambda event: None, no_wait)
         return response
 

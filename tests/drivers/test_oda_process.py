@@ -1,4 +1,4 @@
-"""Launching the real Oda, losing it, and running it stock. Each test has processes of its own."""
+"""Launching the real Oda, and losing it. Each test has processes of its own."""
 
 import asyncio
 import os
@@ -9,21 +9,21 @@ import threading
 import psutil
 import pytest
 
-from tests.drivers.end_to_end.media import files_with, image_part, png
+from tests.drivers.end_to_end.media import files_with
 from tests.drivers.end_to_end.oda import (
     KEY,
     OURS,
     RecordingSink,
     complete,
     oda_driver,
-    oda_program,
     open_session,
     running,
 )
-from tests.support.provider import Call, Gate, NoUsage, Provider
+from tests.support.provider import Gate, NoUsage, Provider
 from tests.support.waiting import PATIENCE, until
 from turngate.protocol.errors import StartupError
-from turngate.protocol.tools import Tool
+
+pytestmark = pytest.mark.usefixtures("shared_oda_cache")
 
 DIES_AFTER_THE_HANDSHAKE = """
 import json, os, signal, sys
@@ -47,16 +47,6 @@ def provider():
     with Provider(key=KEY) as provider:
         yield provider
         assert provider.violations == []
-
-
-@pytest.fixture
-def stock(tmp_path, provider):
-    return oda_driver(tmp_path, provider, command=[oda_program()])
-
-
-@pytest.fixture(params=["plugin", "stock"])
-def driver(request, tmp_path, provider):
-    return request.getfixturevalue("stock") if request.param == "stock" else oda_driver(tmp_path, provider)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +79,10 @@ async def test_a_program_that_is_not_oda_is_quoted(tmp_path, provider):
         await driver.runtime(None).start(lambda reason: None)
 
 
-async def test_settings_reach_oda_as_text_and_a_stop_saves_the_partial_answer(tmp_path, provider):
+async def test_settings_reach_oda_as_text_and_a_stop_saves_the_partial_answer(
+    tmp_path, provider, monkeypatch
+):
+    monkeypatch.delenv("NODE_COMPILE_CACHE")
     odd = "é😀: {{x}} ${HOME} !!js 1+1 '\"#"
     served = {"base_url": provider.url, "api_key": KEY}
     providers = {
@@ -103,6 +96,7 @@ async def test_settings_reach_oda_as_text_and_a_stop_saves_the_partial_answer(tm
         [request] = provider.requests
         assert (request.model, request.body["reasoning_effort"]) == (odd, "ultra")
         assert request.messages[0]["role"] == "system"
+        assert any((tmp_path / "runtimes/oda/home/.cache/node").glob("*/*"))  # ready for the next process
 
         for _ in range(2):
             provider.reply(Gate(), when="silence")
@@ -118,49 +112,6 @@ async def test_settings_reach_oda_as_text_and_a_stop_saves_the_partial_answer(tm
         provider.reply("half-an-answer", Gate())
         await RecordingSink(await open_session(runtime), "go").next("token")
     assert files_with(tmp_path, "half-an-answer")
-
-
-async def test_after_a_kill_the_session_resumes_and_its_queue_does_not_run(driver, provider, tmp_path):
-    reasons, gate = [], Gate()
-    async with running(driver, reasons.append) as first, running(driver) as second:
-        session = await open_session(first)
-        await complete(session, "remembered")
-        provider.reply(gate)
-        sink = RecordingSink(session, "cut short")
-        await gate.reached()
-        session.steer("queued behind")
-        if first.capabilities.interrupt:  # a stock runtime is sent no steer until it is idle
-            await until(lambda: files_with(tmp_path, "queued behind"))
-        os.kill(first.pid, signal.SIGKILL)
-        assert await sink.ending() == "lost"
-        assert (reasons, first.alive) == (["the runtime was killed by signal 9"], False)
-        assert await RecordingSink(session, "too late").ending() == "lost"
-
-        again = await open_session(second, resume=session.resume)
-        await complete(again, "next")
-    assert len(provider.requests) == 3
-    assert b"queued behind" not in provider.requests[-1].raw
-    # A stock runtime's files end in mid-turn, so the session starts afresh and the gateway recaps it.
-    assert again.resumed == second.capabilities.interrupt == (b"remembered" in provider.requests[-1].raw)
-    assert bool(files_with(tmp_path, "remembered")) == again.resumed
-
-
-async def test_a_call_left_open_by_a_kill_gets_a_result(tmp_path, provider, monkeypatch):
-    monkeypatch.setattr("turngate.drivers.oda.session.LOCK_WAIT", PATIENCE)
-    driver = oda_driver(tmp_path, provider)
-    provider.reply(Call("clock"))
-    async with running(driver) as first, running(driver) as second:
-        session = await open_session(first, tools=[Tool("clock")])
-        await RecordingSink(session, "time?").next("tool_request")
-        # The first process still holds the session's lock when the second is asked for it.
-        opening = asyncio.create_task(open_session(second, tools=[Tool("clock")], resume=session.resume))
-        await complete(await open_session(second), "meanwhile")
-        os.kill(first.pid, signal.SIGKILL)
-        again = await opening
-        assert again.resumed
-        sink = await complete(again, "and?")
-    assert sink.all("tool_request") == []
-    assert len(provider.requests[-1].results) == 1
 
 
 @pytest.fixture
@@ -200,19 +151,3 @@ async def test_a_process_that_dies_with_its_last_word_of_the_handshake_has_not_s
     reaper.join()  # holds up the loop, which then learns of the reply and of the exit at once
     with pytest.raises(StartupError, match="exited with status 0"):
         await starting
-
-
-async def test_processes_start_together_and_sessions_outlive_them(driver, provider):
-    runtimes = [driver.runtime(None) for _ in range(2)]
-    try:
-        await asyncio.gather(*(runtime.start(lambda reason: None) for runtime in runtimes))
-        session = await open_session(runtimes[0])
-        await complete(session, [{"type": "text", "text": "remembered"}, image_part(png(1))])
-        await runtimes[0].stop()
-        again = await open_session(runtimes[1], resume=session.resume)
-        await complete(again, "next")
-    finally:
-        await asyncio.gather(*(runtime.stop() for runtime in runtimes))
-    assert again.resumed
-    assert b"remembered" in provider.requests[-1].raw
-    assert b"base64" in provider.requests[-1].raw

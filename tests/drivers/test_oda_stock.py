@@ -22,7 +22,7 @@ from tests.support.provider import Gate, Reasoning, Text
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import Tool
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.usefixtures("shared_oda_cache")]
 model_server, provider = shared_provider.model_server, shared_provider.provider
 
 

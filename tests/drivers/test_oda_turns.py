@@ -13,7 +13,7 @@ from tests.support.waiting import until
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.tools import Answer, Tool
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.usefixtures("shared_oda_cache")]
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = Tool("page.weather", "The weather", msgspec.Raw(msgspec.json.encode(CITY)))

@@ -52,6 +52,7 @@ async def new_chat(provider):
 @pytest.fixture
 async def new_rig(monkeypatch):
     monkeypatch.setattr(limits, "OUTPUT_WINDOW", 600)  # A flood is one however slow the machine is.
+    monkeypatch.setattr("turngate.rpc.process.STOP_GRACE", 0.1)  # A broken server never exits by itself.
     rigs = []
 
     def new(**settings):

@@ -7,7 +7,6 @@ from pathlib import Path
 from tests.support.gateway import KEY, provider_config
 from tests.support.needs import need
 from tests.support.provider import Call
-from tests.support.stdio import NO_CA_BUNDLE
 from tests.support.waiting import PATIENCE, until
 
 PROVIDER_KEY = "provider-key-for-tests"
@@ -22,7 +21,7 @@ def scripted(**options):
     """The settings of a runtime that runs `scripted_agent.py`."""
     env = {"API_BASE": "{{model_url}}", "API_KEY": "{{model_key}}", "MODEL": "{{model}}"}
     command = [sys.executable, str(Path(__file__).with_name("scripted_agent.py"))]
-    env |= NO_CA_BUNDLE | options.pop("env", {})
+    env |= options.pop("env", {})
     return {"kind": "acp", "command": command, "env": env, "builtins": True, "min_processes": 0, **options}
 
 

@@ -1,4 +1,4 @@
-"""An ACP agent with no profile. It does without the official package, which is slow to load.
+"""An ACP agent with no profile. It uses only the standard library, so it starts quickly.
 
 It asks the chat-completions model at `API_BASE`, offers it the session's MCP tools and a real `sh`, and keeps
 each conversation in its home. Like Codex, it reports a failed model request as text, and ends the turn well.
@@ -7,14 +7,14 @@ With `FORGETFUL` set it cannot load a session. With `GEMINI` set it asks at the 
 """
 
 import asyncio
+import contextlib
 import itertools
 import json
 import os
 import sys
 import uuid
 from pathlib import Path
-
-import aiohttp
+from urllib.parse import urlsplit
 
 OWN_TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in ("sh", "act")]
 OPTIONS = [
@@ -25,7 +25,6 @@ OPTIONS = [
 
 class Agent:
     async def serve(self):
-        self.http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout())
         self.numbers, self.asked, self.ignores_cancel, tasks = itertools.count(), {}, False, []
         while line := await asyncio.to_thread(sys.stdin.buffer.readline):
             if "method" in (message := json.loads(line)):
@@ -112,9 +111,9 @@ class Agent:
         if "GEMINI" in os.environ:
             url = os.environ["API_BASE"] + "/v1beta/models/any:streamGenerateContent?alt=sse"
         text, calls = "", []
-        async with self.http.post(url, json=body, headers={"Authorization": f"Bearer {key}"}) as response:
-            if response.status != 200:
-                self.say(await response.text())
+        async with post(url, body, {"Authorization": f"Bearer {key}"}) as (head, response):
+            if head.split()[1] != b"200":
+                self.say((await response.read()).decode())
             async for event in events(response):
                 delta = next(iter(event.get("choices") or ()), {}).get("delta", {})
                 if delta.get("content"):
@@ -174,9 +173,9 @@ class Agent:
     async def mcp(self, method, params):
         headers = {header["name"]: header["value"] for header in self.server["headers"]}
         message = {"jsonrpc": "2.0", "id": next(self.numbers), "method": method, "params": params}
-        async with self.http.post(self.server["url"], json=message, headers=headers) as response:
-            if response.content_type == "application/json":
-                return (await response.json())["result"]
+        async with post(self.server["url"], message, headers) as (head, response):
+            if b"application/json" in head:
+                return json.loads(await response.read())["result"]
             return [event async for event in events(response)][-1]["result"]
 
     def say(self, text):
@@ -194,8 +193,23 @@ def write(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
+@contextlib.asynccontextmanager
+async def post(url, body, headers):
+    """The response's head, and a reader of its body. In HTTP/1.0 that ends with the connection."""
+    target, data = urlsplit(url), json.dumps(body).encode()
+    headers = {"Content-Type": "application/json", "Content-Length": len(data), **headers}
+    lines = [
+        f"POST {url.partition(target.netloc)[2]} HTTP/1.0",
+        *(f"{name}: {it}" for name, it in headers.items()),
+    ]
+    reader, writer = await asyncio.open_connection(target.hostname, target.port, limit=2**24)
+    with contextlib.closing(writer):
+        writer.write("\r\n".join([*lines, "", ""]).encode() + data)
+        yield await reader.readuntil(b"\r\n\r\n"), reader
+
+
 async def events(response):
-    async for line in response.content:
+    async for line in response:
         if line.startswith(b"data: {"):
             yield json.loads(line[6:])
 

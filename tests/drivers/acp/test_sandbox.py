@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from tests.drivers.acp.rig import PROVIDER_KEY, Work, configuration, scripted
-from tests.support import node
-from tests.support.gateway import COMMAND, KEY, Gateway
+from tests.support import forked, node
+from tests.support.gateway import KEY, Gateway
 from tests.support.refusals import refused
 from tests.support.waiting import until
 from turngate.client import Client
@@ -233,13 +233,6 @@ def test_where_the_sandbox_cannot_start_the_runtime_refuses_to(tmp_path, bwrap, 
         (tmp_path / "bwrap").write_text(f"#!/bin/sh\n{bwrap}\n")
         (tmp_path / "bwrap").chmod(0o700)
     (tmp_path / "turngate.toml").write_text("port = 0\n[runtimes.shell]\nbuiltins = true\n")
-    done = subprocess.run(
-        [*COMMAND, command],
-        cwd=tmp_path,
-        env={"PATH": str(tmp_path)},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+    done = forked.run(command, cwd=tmp_path, env={"PATH": str(tmp_path)}, timeout=120)
     assert done.returncode == 1
     assert re.search(f"{words}.*runtimes.shell.sandbox = false", done.stdout + done.stderr)

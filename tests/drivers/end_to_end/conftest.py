@@ -19,11 +19,11 @@ model_server, provider = shared_provider.model_server_fixture("session"), shared
 
 
 @pytest.fixture(scope="session")
-def gateway(tmp_path_factory, model_server):
+def gateway(tmp_path_factory, model_server, oda_cache):
     folder, config = tmp_path_factory.mktemp("gateway"), every_runtime(model_server)
     config["agents"]["dated"] = {"prompt_template": "Today is {{date}}."}
     (folder / "date").write_text("2031-01-01")
-    with Gateway(folder, config, prelude=DATE_FROM_FILE) as gateway:
+    with Gateway(folder, config, env=oda_cache, prelude=DATE_FROM_FILE) as gateway:
         yield gateway
 
 

@@ -1,6 +1,6 @@
 """Reset, fork, a killed process, a restart and delete, on each runtime, with the fidelity in the docs."""
 
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
 import pytest
 
@@ -14,8 +14,8 @@ from turngate.protocol.conversation.transcript import MAY_HAVE_RUN
 
 
 @pytest.fixture(scope="module")
-def gateway(tmp_path_factory, model_server):
-    with Gateway(tmp_path_factory.mktemp("gateway"), every_runtime(model_server)) as gateway:
+def gateway(tmp_path_factory, model_server, oda_cache):
+    with Gateway(tmp_path_factory.mktemp("gateway"), every_runtime(model_server), env=oda_cache) as gateway:
         yield gateway
 
 
@@ -123,26 +123,16 @@ async def the_streaming_turn_goes_on_or_fails_alone(subject, provider):
         assert words.encode() in provider.requests[-1].raw
 
 
-async def test_a_process_is_killed(subject, provider):
-    """Starting the real Oda is slow, so four scenarios share one kill. Each `yield` is that moment."""
-    async with (
-        an_idle_session_keeps_its_settings(subject, provider),
-        a_reset_forgets(subject, provider),
-        a_delete_erases_the_runtimes_files(subject, provider),
-        the_streaming_turn_goes_on_or_fails_alone(subject, provider),
-    ):
-        await subject.kill()
-
-
-async def test_a_process_killed_as_its_turn_ends_loses_no_answer(subject, provider):
-    provider.reply("last-words")
+@asynccontextmanager
+async def a_turn_that_has_just_ended_loses_no_answer(subject, provider):
+    provider.reply("last-words", when="one-more")
     async with subject.chat() as socket:
-        [pid] = await subject.pids()
-        await socket.call("turn/start", input="go")
+        await socket.call("turn/start", input="one-more")
         await socket.next("turn/completed")
-        await subject.kill({pid})
-    await subject.say(socket.session["id"], "recall")
-    assert provider.requests[-1].raw.count(b"last-words") == 1
+        yield
+    await subject.say(socket.session["id"], "what-was-that")
+    [request] = [request for request in provider.requests if b"what-was-that" in request.raw]
+    assert request.raw.count(b"last-words") == 1
 
 
 @asynccontextmanager
@@ -173,10 +163,23 @@ async def a_waiting_turn_never_asks_twice(subject, provider):
     assert [frame["method"] for frame in await gateway.events(session)].count("item/tool_request") == 1
 
 
-async def test_a_process_is_killed_while_a_turn_waits(subject, provider):
-    async with a_waiting_turn_never_asks_twice(subject, provider):
-        if subject.can("tools"):
-            await subject.kill()
+async def test_a_process_is_killed(subject, provider):
+    """Starting the real Oda is slow, so the scenarios share one kill. Each `yield` is that moment."""
+    idle = [an_idle_session_keeps_its_settings, a_reset_forgets, a_delete_erases_the_runtimes_files]
+    busy = [
+        a_waiting_turn_never_asks_twice,
+        the_streaming_turn_goes_on_or_fails_alone,
+        a_turn_that_has_just_ended_loses_no_answer,
+    ]
+    # A process that runs one turn at a time needs a kill for each of the last three.
+    kills = [idle + busy] if subject.can("concurrentTurns") else [idle + busy[1:2], busy[:1], busy[2:]]
+    for scenarios in kills:
+        await subject.create()
+        [pid] = await subject.pids()
+        async with AsyncExitStack() as stack:
+            for scenario in scenarios:
+                await stack.enter_async_context(scenario(subject, provider))
+            await subject.kill({pid})
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])

@@ -8,10 +8,10 @@ from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")
-def gateway(tmp_path_factory, model_server):
+def gateway(tmp_path_factory, model_server, oda_cache):
     config = every_runtime(model_server)
     config["limits"] |= {"tool_timeout": 0.2, "steps_per_turn": 3, "idle_session": 0.5}
-    with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
+    with Gateway(tmp_path_factory.mktemp("gateway"), config, env=oda_cache) as gateway:
         yield gateway
 
 

@@ -134,11 +134,11 @@ async def test_a_model_that_it_cannot_serve_is_refused_at_once(gateway, oda, nam
     assert (await gateway.get("/v1/sessions"))["sessions"] == []
 
 
-async def test_a_gateway_whose_oda_offers_a_file_tool_does_not_start(tmp_path, provider):
+async def test_a_gateway_whose_oda_offers_a_file_tool_does_not_start(tmp_path, provider, oda_cache):
     patch = tmp_path / "more.yml"
     patch.write_text(json.dumps([{"insert": [{"id": "files", "name": "@deepseek-ai/dsh-tool-fs"}]}]))
     unsafe = {"kind": "oda", "command": [oda_program(), "--patch", str(patch)]}
-    gateway = Gateway(tmp_path, provider_config(provider) | {"runtimes": {"unsafe": unsafe}})
+    gateway = Gateway(tmp_path, provider_config(provider) | {"runtimes": {"unsafe": unsafe}}, env=oda_cache)
     with pytest.raises(AssertionError, match=r"runtime 'unsafe'.*offers the model tools of its own"):
         gateway.start()
     assert gateway.process.returncode > 0

@@ -1,6 +1,7 @@
 // Oda's JSON-RPC server, with what a gateway needs added: live deltas, host tools, steering, interrupt,
 // a model and prompt per session, and close. It reaches into Oda's internals, hence the pinned version.
 
+import { flushCompileCache } from 'node:module'
 import { PiAiAdapter } from '@deepseek-ai/dsh-llm-pi-ai'
 import { HarnessSdkJsonRpcServer } from '@deepseek-ai/dsh-sdk-jsonrpc-server'
 import { JsonRpcLineTransport } from '@deepseek-ai/dsh-sdk-protocol'
@@ -22,6 +23,10 @@ export function apply(ctx) {
   })
   ctx.on('session/event', (session, event) => conversations.get(session.id)?.observe(event))
   ctx.on('agent/created', ({ agent }) => conversations.get(agent.session.header.parentSession)?.adopt(agent))
+  // Node would write its cache of compiled modules only at a clean exit, too late for the next process.
+  ctx.on('session/event', (_session, event) => {
+    if (event.type === 'turn/end') flushCompileCache()
+  })
 
   const find = (sessionId) => {
     if (!conversations.has(sessionId)) throw new Error(`unknown SDK session: ${sessionId}`)

@@ -132,7 +132,10 @@ async def test_a_hung_process_is_lost(tmp_path, provider, patient_start):
     assert not psutil.pid_exists(runtime.pid)
 
 
-async def test_a_stock_process_that_hung_between_turns_is_lost_at_the_next(tmp_path, provider, patient_start):
+async def test_a_stock_process_that_hung_between_turns_is_lost_at_the_next(
+    tmp_path, provider, patient_start, monkeypatch
+):
+    monkeypatch.setattr("turngate.rpc.process.STOP_GRACE", 0.1)  # A stopped process cannot exit by itself.
     driver = oda_driver(tmp_path, provider, command=OURS, settings={"limits": {"rpc_timeout": 3}})
     async with running(driver) as runtime:
         session = await open_session(runtime)

@@ -49,6 +49,10 @@ class Catalog:
         check_unambiguous(model, route, self._models)
         return route
 
+    def listed_ids(self, provider: str) -> list[str]:
+        """The provider's own names for its models in `listed`."""
+        return [route.model for route in map(self.route, self.listed) if route.provider == provider]
+
     def check_model_settings(self, model: str, settings: ModelSettings) -> None:
         """Raises `unsupported`, with the setting's name, if the model or its provider cannot take one."""
         if profile := self._profile(route := self.route(model)):

@@ -19,11 +19,10 @@ _DENIED_TOOLS = (*BUILTIN_TOOLS, "bash", "create_subagent")
 
 def config_text(catalog: Catalog, reached: ProviderSet) -> str:
     """`reached` has each provider's address, key and headers."""
-    routes = [catalog.route(model) for model in catalog.listed]
     providers: dict[str, dict[str, Any]] = {}
     for name, provider in catalog.providers.items():
         api, access = PROVIDER_APIS[provider.api], reached.providers[name]
-        models = [route.model for route in routes if route.provider == name]
+        models = catalog.listed_ids(name)
         table = providers[name] = {"base_url": api.versioned_url(access.base_url), "models": models}
         if access.api_key is not None:
             table["api_key"] = access.api_key

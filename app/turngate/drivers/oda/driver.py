@@ -78,6 +78,5 @@ class OdaDriver(Driver):
             "DSH_SYSTEM_PROMPT": DEFAULT_SYSTEM_PROMPT,
             **self.routes.keys(),
         }
-        return Launch(
-            command, child_environment(self._folders, variables), self._folders.workspace, key_files
-        )
+        environment = child_environment(self._folders, variables)
+        return Launch(command, environment, self._folders.workspace, key_files)

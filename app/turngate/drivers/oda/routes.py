@@ -70,19 +70,12 @@ class Routes:
         caps = [
             {"provider": _route_name(name), "model": model, "maxTokens": _max_tokens(provider)}
             for name, provider in self._catalog.providers.items()
-            for model in self._listed_ids(name)
+            for model in self._catalog.listed_ids(name)
         ]
         return {"headroomTokens": 0, "maxTokens": _DEFAULT_MAX_TOKENS, "modelPolicies": caps}
 
-    def _listed_ids(self, provider: str) -> list[str]:
-        return [
-            route.model
-            for route in map(self._catalog.route, self._catalog.listed)
-            if route.provider == provider
-        ]
-
     def _entry(self, name: str, provider: Provider) -> JsonObject:
-        ids = dict.fromkeys([_ANY_MODEL, *self._listed_ids(name)])
+        ids = dict.fromkeys([_ANY_MODEL, *self._catalog.listed_ids(name)])
         reasoning = {"reasoningEfforts": {self._level: self._effort}} if self._level in _EFFORT_LEVELS else {}
         api = PROVIDER_APIS[provider.api]
         entry: JsonObject = {

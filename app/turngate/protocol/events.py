@@ -1,6 +1,7 @@
 """What a turn reports, in Jan's vocabulary. Both transports and both schemas are made from these types."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -326,5 +327,6 @@ TurnEvent = (
 )
 
 
+@cache  # Some drivers call this for every token.
 def tag_of(kind: type[msgspec.Struct]) -> str:
     return str(kind.__struct_config__.tag)

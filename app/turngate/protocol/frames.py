@@ -32,7 +32,7 @@ _fields_of = cache(msgspec.structs.fields)
 def encode_event(event: LogEvent) -> bytes:
     if isinstance(event, Item):
         inner = event.event
-        method = ITEM_PREFIX + (inner["type"] if isinstance(inner, dict) else events.tag_of(type(inner)))
+        method = ITEM_PREFIX + (inner["type"] if isinstance(inner, dict) else events.tag_of(inner.__class__))
     else:
         method = event.method
     return encode({"jsonrpc": "2.0", "method": method, "params": event})

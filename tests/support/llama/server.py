@@ -27,8 +27,6 @@ def llama_server(log):
     options = (
         f"--host 127.0.0.1 --port {port} -c {CONTEXT_WINDOW} -n 48 -np 1 -t 1 --temp 0 --no-warmup --fit off"
     )
-    # conda-forge's build converts 16-bit floats in software, which is slower than a cache of twice the size.
-    options += " --cache-type-k f32 --cache-type-v f32"
     command = [program, "-m", model, *options.split(), "--offline", "--no-webui", "--jinja"]
     env = os.environ | {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # `-t` does not reach BLAS.
     with (

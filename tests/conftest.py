@@ -19,8 +19,9 @@ SHARE_RUNTIMES = tuple(
     for name in ("any_order", "features", "oda", "prompts", "tools")
 )
 SHARE_WHEELS = ("tests/packaging/test_install.py", "tests/test_readme.py", "tests/deploy/test_image.py")
-ONE_WORKER = (SHARE_RUNTIMES, SHARE_WHEELS)
-"""Each group of files shares a costly set-up: a gateway with six runtimes, or the downloaded dependencies."""
+SHARE_CHAT_LIBRARIES = ("tests/api/adapters/",)
+ONE_WORKER = (SHARE_RUNTIMES, SHARE_WHEELS, SHARE_CHAT_LIBRARIES)
+"""Each group of files shares a costly set-up: six runtimes, downloaded dependencies, or a Node process."""
 
 SLOWEST = (
     *SHARE_RUNTIMES,
@@ -52,7 +53,7 @@ def pytest_make_parametrize_id(val, argname):
 class ByFile(LoadFileScheduling):
     def _split_scope(self, nodeid):
         file = super()._split_scope(nodeid)
-        return next((group[0] for group in ONE_WORKER if file in group), file)
+        return next((group[0] for group in ONE_WORKER if file.startswith(group)), file)
 
 
 def pytest_xdist_make_scheduler(config, log):

@@ -9,7 +9,7 @@ from tests.support.postgres import Postgres
 
 async def test_a_socket_on_a_thawed_node_is_not_refused_for_a_turn_that_has_ended(tmp_path):
     with Postgres() as postgres, Nodes(tmp_path, postgres) as nodes:
-        frozen, survivor = nodes.start(), nodes.start()
+        frozen, survivor = nodes.start(), nodes.start({"lease": 30})
         session_id, request = await waiting_turn(frozen)
         async with frozen.socket(session_id) as socket:
             frozen.process.send_signal(signal.SIGSTOP)

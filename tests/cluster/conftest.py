@@ -13,7 +13,7 @@ def shared_postgres():
 @pytest.fixture
 def nodes(tmp_path, shared_postgres):
     """An empty cluster of this test's own."""
-    with Nodes(tmp_path, shared_postgres) as nodes:
+    with Nodes(tmp_path, shared_postgres, shared_postgres.reused_database()) as nodes:
         yield nodes
 
 

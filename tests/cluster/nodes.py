@@ -10,14 +10,18 @@ from tests.support.waiting import PATIENCE
 LEASE = 5
 CLICK = {"name": "click"}
 LOOKUP = {"name": "lookup", "executor": "server"}
+NO_WARM_PROCESS = {"default": {"min_processes": 0}}
+"""The `runtimes` of a node that seldom or never needs a runtime process, and starts faster without one."""
 
 
 class Nodes(ExitStack):
-    def __init__(self, folder, postgres):
+    gateway_class = Gateway
+
+    def __init__(self, folder, postgres, database_url=None):
         super().__init__()
         self.folder = folder
         self.postgres = postgres
-        self.database_url = postgres.new_database()
+        self.database_url = database_url or postgres.new_database()
         self._count = 0
 
     def start(self, limits=None, *, prelude=None, env=None, host="127.0.0.1", mounted_at="", **config):
@@ -30,9 +34,12 @@ class Nodes(ExitStack):
             **config,
         }
         self._count += 1
-        return self.enter_context(
-            Gateway(self.folder / f"node-{self._count}", config, port=port, prelude=prelude, env=env)
-        )
+        folder = self.folder / f"node-{self._count}"
+        return self.enter_context(self.gateway_class(folder, config, port=port, prelude=prelude, env=env))
+
+    def end_lease(self, node):
+        """Spare the test the wait for a dead node's lease to run out."""
+        self.sql(f"UPDATE turngate.nodes SET lease = '0' WHERE url = '{node.config['node_url']}'")
 
     def holder(self, session_id):
         """The `node_url` of the node that the database names for the session, or ''."""

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 
-from tests.cluster.nodes import Nodes, waiting_turn
+from tests.cluster.nodes import NO_WARM_PROCESS, Nodes, waiting_turn
 from tests.support.gateway import KEY, Gateway
 from tests.support.link import Link
 from tests.support.pgbouncer import pgbouncer
@@ -41,7 +41,7 @@ async def test_a_frozen_link_between_nodes_ends_in_a_refusal_and_a_log_line(node
             "auth": {"api_keys": [KEY]},
         }
         holder = nodes.enter_context(Gateway(nodes.folder / "holder", config, port=port))
-        entry = nodes.start()
+        entry = nodes.start(runtimes=NO_WARM_PROCESS)
         session_id, _ = await waiting_turn(holder)
         path = f"/v1/sessions/{session_id}"
         async with entry.socket(session_id) as socket:

@@ -7,7 +7,15 @@ import time
 
 import pytest
 
-from tests.cluster.nodes import CLICK, Nodes, answer_path, assert_whole, rest_of, waiting_turn
+from tests.cluster.nodes import (
+    CLICK,
+    NO_WARM_PROCESS,
+    Nodes,
+    answer_path,
+    assert_whole,
+    rest_of,
+    waiting_turn,
+)
 from tests.support.gateway import provider_config
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.provider import Call, Gate, Pause
@@ -75,7 +83,7 @@ async def test_a_node_that_wakes_can_write_nothing_more(nodes, provider):
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=lambda fault: fault.name)
 async def test_requests_wait_out_a_takeover_if_repeating_them_is_safe(nodes, fault):
-    owner, survivor = nodes.start(), nodes.start()
+    owner, survivor = nodes.start(), nodes.start({"lease": 30})  # Its requests wait for two of its leases.
     session_id = (await owner.create(tools=[CLICK]))["id"]
     unsafe_id, _ = await waiting_turn(owner)
     waiting = asyncio.create_task(survivor.turn(session_id, "/call click {}"))
@@ -121,7 +129,8 @@ async def test_a_database_restart_loses_nothing_that_was_shown(tmp_path, provide
     words = [f"{number} " for number in range(400)]
     provider.reply(*(piece for word in words for piece in (word, Pause(0.005))), gate := Gate(), "end")
     with Postgres() as postgres, Nodes(tmp_path, postgres) as nodes:
-        owner, entry = (nodes.start(**provider_config(provider)) for _ in range(2))
+        owner = nodes.start(**provider_config(provider))
+        entry = nodes.start(**provider_config(provider), runtimes=NO_WARM_PROCESS)
         session_id = (await owner.create())["id"]
         async with entry.socket(session_id) as before:
             await before.call("turn/start", input="go")
@@ -158,6 +167,7 @@ async def test_a_pages_call_moves_to_the_survivor(nodes, provider):
             "claimKey": "k",
         }
         owner.kill()
+        nodes.end_lease(owner)
         await before.closed()
     async with survivor.socket(session_id) as after:
         await after.call("page/tools/set", **declared)

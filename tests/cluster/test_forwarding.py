@@ -5,7 +5,7 @@ import json
 import pytest
 from websockets.asyncio.client import connect
 
-from tests.cluster.nodes import CLICK, answer_path, waiting_turn
+from tests.cluster.nodes import CLICK, NO_WARM_PROCESS, answer_path, waiting_turn
 from tests.support.files import download, upload
 from tests.support.gateway import KEY
 from tests.support.metrics import metric
@@ -23,9 +23,8 @@ def owner(module_nodes):
 
 @pytest.fixture(scope="module")
 def entry(module_nodes, owner):
-    return module_nodes.start(
-        LIMITS, root_path="/agents", auth={"api_keys": [KEY], "allowed_origins": [PAGE]}
-    )
+    auth = {"api_keys": [KEY], "allowed_origins": [PAGE]}
+    return module_nodes.start(LIMITS, root_path="/agents", auth=auth, runtimes=NO_WARM_PROCESS)
 
 
 async def test_a_file_goes_up_and_down_through_another_node(owner, entry):

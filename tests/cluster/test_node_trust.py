@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.cluster.nodes import NO_WARM_PROCESS
 from tests.support.gateway import KEY, Gateway
 from tests.support.ports import free_port
 from turngate.access.caller import OPERATOR, Caller
@@ -34,7 +35,9 @@ async def test_a_signature_is_good_for_one_method_and_path_once_and_for_a_while(
 
 @pytest.fixture(scope="module")
 def entry(module_nodes):
-    return module_nodes.start({"lease": 5})
+    """It looks for a session's node for a second, instead of two leases."""
+    prelude = "from turngate.cluster import cluster; cluster.TIMEOUT_IN_LEASES = 1 / 60"
+    return module_nodes.start({"lease": 60}, prelude=prelude)
 
 
 async def test_a_signature_of_another_cluster_is_no_credential(entry):
@@ -60,7 +63,7 @@ async def test_a_signature_covers_the_query_and_the_body(module_nodes, entry):
 
 
 async def test_an_address_that_leads_to_another_gateway_is_reported(module_nodes, entry, start_gateway):
-    stranger = start_gateway({"auth": {"api_keys": [KEY]}})
+    stranger = start_gateway({"auth": {"api_keys": [KEY]}, "runtimes": NO_WARM_PROCESS})
     session_id = (await module_nodes.start({"lease": 60}, node_url=stranger.url).create())["id"]
     response = await entry.request("GET", f"/v1/sessions/{session_id}")
     assert (response.status_code, response.json()["detail"]) == (
@@ -77,11 +80,8 @@ async def test_an_address_that_leads_to_another_gateway_is_reported(module_nodes
     [("none", "has no node_url"), ("copied", "node_url"), ("closed", "cannot be reached")],
 )
 async def test_a_wrong_address_ends_in_a_refusal_and_never_a_loop(module_nodes, entry, mistake, detail):
-    stopped = module_nodes.start() if mistake == "closed" else None
-    address = {"none": "", "copied": entry.url, "closed": stopped and stopped.url}[mistake]
+    address = {"none": "", "copied": entry.url, "closed": f"http://127.0.0.1:{free_port()}"}[mistake]
     owner = module_nodes.start({"lease": 60}, node_url=address)
-    if stopped:
-        stopped.stop()
     session_id = (await owner.create())["id"]
     response = await entry.request("GET", f"/v1/sessions/{session_id}")
     assert response.status_code == 503
@@ -94,7 +94,7 @@ async def test_conversations_between_nodes_go_through_no_proxy(nodes):
     host = "0x7f000001"  # The resolver reads this as 127.0.0.1, and the proxy rules as another machine.
     assert not is_loopback(host)
     closed_proxy = f"http://127.0.0.1:{free_port()}"
-    entry = nodes.start(env={"HTTP_PROXY": closed_proxy, "ALL_PROXY": closed_proxy})
+    entry = nodes.start(env={"HTTP_PROXY": closed_proxy, "ALL_PROXY": closed_proxy}, runtimes=NO_WARM_PROCESS)
     session_id = (await nodes.start(host=host).create())["id"]
     assert (await entry.turn(session_id, "private"))["stopReason"] == "completed"
     async with entry.socket(session_id) as socket:
@@ -103,7 +103,7 @@ async def test_conversations_between_nodes_go_through_no_proxy(nodes):
 
 async def test_the_address_of_a_node_needs_no_place_in_allowed_hosts(nodes):
     auth = {"api_keys": [KEY], "allowed_hosts": ["agents.example"]}
-    owner = nodes.start(auth=auth, node_url="http://node-a:8787")
+    owner = nodes.start(auth=auth, node_url="http://node-a:8787", runtimes=NO_WARM_PROCESS)
     for host, status in (("node-a:8787", 200), ("node-z:8787", 403)):
         assert (await owner.request("GET", "/v1/sessions", headers={"Host": host})).status_code == status
 
@@ -119,7 +119,8 @@ async def test_an_ipv6_address_may_come_without_its_brackets(nodes):
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
         pytest.skip("this machine has no IPv6 loopback")
-    holder, entry = nodes.start(host="::1", env={"TURNGATE_HOST": "0.0.0.0"}), nodes.start()
+    holder = nodes.start(host="::1", env={"TURNGATE_HOST": "0.0.0.0"})
+    entry = nodes.start(runtimes=NO_WARM_PROCESS)
     session_id = (await holder.create())["id"]
     assert nodes.holder(session_id) == f"http://[::1]:{holder.port}"
     assert (await entry.turn(session_id, "hello"))["stopReason"] == "completed"

@@ -35,6 +35,7 @@ async def test_nodes_join_leave_and_die_under_one_connection(nodes):
             session_id, request_id = asked = await ask(b)
             assert await take(stream) == asked
             await asyncio.to_thread(end)
+            nodes.end_lease(b)
             assert await take(stream) == asked  # still open, and now this node's
             await a.ok("POST", answer_path(session_id, {"requestId": request_id}), {"content": "found"})
             await asyncio.to_thread(b.start)

@@ -1,10 +1,12 @@
 """Tokens, quotas, idempotency and listing hold across nodes."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
-from tests.cluster.nodes import CLICK, rest_of
+from tests.cluster.nodes import CLICK, NO_WARM_PROCESS, rest_of
+from tests.support.clock import ClockedGateway
 from tests.support.waiting import until
 
 LIMITS = {
@@ -18,6 +20,7 @@ LIMITS = {
 
 @pytest.fixture(scope="module")
 def pair(module_nodes):
+    module_nodes.gateway_class = ClockedGateway
     return module_nodes.start(LIMITS), module_nodes.start(LIMITS)
 
 
@@ -54,12 +57,15 @@ async def test_revoking_on_one_node_ends_streams_on_every_node(pair):
     ]
 
 
-async def test_a_forwarded_socket_ends_with_its_token_unless_it_is_refreshed(pair):
+async def test_a_forwarded_socket_ends_with_its_token_unless_it_is_refreshed(pair, request):
     a, b = pair
     session_id, lasting = await owned(a, "di")
-    brief = await a.token("di", expiresIn=10)
+    brief = await a.token("di", expiresIn=60)
     async with b.socket(session_id, token=brief) as refreshed, b.socket(session_id, token=brief) as left:
         await refreshed.call("auth/refresh", token=lasting)
+        for node in pair:
+            node.set_clock(61)
+            request.addfinalizer(partial(node.set_clock, 0))
         assert await left.closed() == 4401
         assert await refreshed.call("ping") == {}
 
@@ -125,7 +131,7 @@ async def test_every_node_lists_every_session_alike(pair):
 
 
 async def test_an_ephemeral_session_is_reached_through_any_node_and_ends_with_its_own(nodes):
-    owner, other = nodes.start(), nodes.start()
+    owner, other = nodes.start(), nodes.start(runtimes=NO_WARM_PROCESS)
     session_id = (await owner.create(ephemeral=True))["id"]
     assert "private" in (await other.turn(session_id, "private"))["text"]
     assert (
@@ -134,11 +140,12 @@ async def test_an_ephemeral_session_is_reached_through_any_node_and_ends_with_it
     )
     owner.kill()
     assert (await other.get("/v1/sessions"))["sessions"] == []
+    nodes.end_lease(owner)
     assert (await other.request("GET", f"/v1/sessions/{session_id}")).status_code == 404
 
 
 async def test_listing_does_not_keep_an_ephemeral_session_alive(nodes):
-    owner, other = nodes.start({"idle_session": 2}), nodes.start()
+    owner, other = nodes.start({"idle_session": 2}), nodes.start(runtimes=NO_WARM_PROCESS)
     await owner.create(ephemeral=True)
 
     async def gone():

@@ -10,6 +10,7 @@ import pytest
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
+from tests.cluster.nodes import NO_WARM_PROCESS
 from tests.support.gateway import provider_config
 from tests.support.metrics import metric
 from tests.support.provider import Bulk
@@ -26,7 +27,7 @@ TURNS = 6
 async def test_a_client_that_stops_reading_misses_nothing(nodes, provider, stall_timeout):
     provider.respond = lambda request: ANSWER
     owner = nodes.start({"lease": 60}, **provider_config(provider))
-    entry = nodes.start({"lease": 60, "stall_timeout": stall_timeout})
+    entry = nodes.start({"lease": 60, "stall_timeout": stall_timeout}, runtimes=NO_WARM_PROCESS)
     session_id = (await owner.create())["id"]
     for _ in range(TURNS):
         await owner.turn(session_id, "go")
@@ -63,7 +64,8 @@ async def test_a_client_that_stops_reading_misses_nothing(nodes, provider, stall
 
 
 async def test_forwarded_streams_count_towards_the_limit_on_unread_bytes(nodes):
-    owner, entry = (nodes.start({"lease": 60, "stall_timeout": 600, "heartbeat": 600}) for _ in range(2))
+    limits = {"lease": 60, "stall_timeout": 600, "heartbeat": 600}
+    owner, entry = nodes.start(limits), nodes.start(limits, runtimes=NO_WARM_PROCESS)
     token = await owner.token("ann")
     session_id, before, turn_id = await ending_in_a_large_event(owner, token)
     await owner.ok("POST", f"/v1/sessions/{session_id}/interrupt", {"turnId": turn_id})

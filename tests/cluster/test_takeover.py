@@ -8,7 +8,7 @@ import asyncpg
 import httpx
 import pytest
 
-from tests.cluster.nodes import waiting_turn
+from tests.cluster.nodes import NO_WARM_PROCESS, waiting_turn
 from tests.drivers.end_to_end.media import files_with
 from tests.drivers.end_to_end.oda import oda_installed
 from tests.support.gateway import provider_config
@@ -48,7 +48,7 @@ async def test_clients_that_give_up_on_a_frozen_node_leave_nothing_behind(nodes)
 
 
 async def test_a_session_that_was_loading_when_the_lease_ran_out_is_not_kept(nodes):
-    slow, other = nodes.start(), nodes.start()
+    slow, other = nodes.start(runtimes=NO_WARM_PROCESS), nodes.start()
     session_id = (await slow.create())["id"]
     slow.stop()
     slow.start()
@@ -75,6 +75,7 @@ async def test_a_damaged_session_holds_up_no_other(nodes):
     owner = nodes.start()
     damaged_id, sound_id = sorted([(await waiting_turn(owner))[0] for _ in range(2)])
     owner.kill()
+    nodes.end_lease(owner)
     damage(nodes, damaged_id)
     survivor = nodes.start()
     await until(lambda: nodes.holder(sound_id) == survivor.url)
@@ -88,7 +89,7 @@ async def test_a_damaged_session_holds_up_no_other(nodes):
 
 
 async def test_a_damaged_session_can_be_deleted_through_another_node(nodes):
-    holder, entry = nodes.start(), nodes.start()
+    holder, entry = (nodes.start(runtimes=NO_WARM_PROCESS) for _ in range(2))
     session_id = (await holder.create())["id"]
     holder.stop()
     damage(nodes, session_id)
@@ -100,7 +101,7 @@ async def test_a_damaged_session_can_be_deleted_through_another_node(nodes):
 
 
 async def test_a_damaged_session_does_not_break_the_listing_and_expires(nodes):
-    node = nodes.start()
+    node = nodes.start(runtimes=NO_WARM_PROCESS)
     damaged_id, sound_id = [(await node.create())["id"] for _ in range(2)]
     node.stop()
     damage(nodes, damaged_id)
@@ -128,6 +129,7 @@ async def test_a_node_that_was_down_erases_the_files_that_a_session_left_there(n
         await later.ok("DELETE", f"/v1/sessions/{moved_id}")
     else:
         await later.turn(moved_id, "go on")
+    earlier.config["limits"]["lease"] = 4  # It looks for erasures four times in a lease.
     earlier.start()
     await until(lambda: not files_with(earlier.data_dir, "the one that moves"))
     assert files_with(earlier.data_dir, "the one that stays")

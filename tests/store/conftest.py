@@ -14,7 +14,7 @@ def postgres():
 
 @pytest.fixture
 def database_url(postgres):
-    return postgres.new_database()
+    return postgres.reused_database()
 
 
 @pytest.fixture
@@ -45,20 +45,11 @@ def through_pooler(postgres):
         yield through
 
 
-@pytest.fixture(scope="session")
-def reused_database_url(postgres):
-    """Dropping a store's schema costs far less than making a database."""
-    return postgres.new_database()
-
-
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer"])
 def backend(request):
-    """The URL of a database that has no store yet, or None for SQLite."""
-    if request.param == "sqlite":
-        return None
-    url = request.getfixturevalue("reused_database_url")
-    request.getfixturevalue("postgres").sql(url, "DROP SCHEMA IF EXISTS turngate CASCADE")
-    return request.getfixturevalue("through_pooler")(url) if request.param == "pgbouncer" else url
+    if request.param == "pgbouncer":
+        return request.getfixturevalue("through_pooler")(request.getfixturevalue("database_url"))
+    return request.getfixturevalue("database_url") if request.param == "postgres" else None
 
 
 @pytest.fixture

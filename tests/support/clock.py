@@ -9,8 +9,8 @@ time.time = lambda real=time.time: real() + float(pathlib.Path("offset").read_te
 
 
 class ClockedGateway(Gateway):
-    def __init__(self, folder, config=None, *, offset=0):
-        super().__init__(folder, config, prelude=_OFFSET_FROM_A_FILE)
+    def __init__(self, folder, config=None, *, offset=0, prelude=None, **options):
+        super().__init__(folder, config, prelude=_OFFSET_FROM_A_FILE + (prelude or ""), **options)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.set_clock(offset)
 

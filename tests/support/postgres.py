@@ -41,6 +41,7 @@ class Postgres:
         """Autovacuum would keep visiting the database of every test that has ended."""
         self.programs = need(find_programs(), "PostgreSQL is not installed")
         self._settings = f"-c fsync={fsync:d} -c autovacuum={autovacuum:d} -c max_connections=200"
+        self._reused = None
         self.account = {}
         if os.geteuid() == 0:  # the server refuses to run as root
             nobody = pwd.getpwnam("nobody")
@@ -95,3 +96,11 @@ class Postgres:
         name = f"test_{secrets.token_hex(6)}"
         self.sql(self.url("postgres"), f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def reused_database(self):
+        """The same database each time, without the last caller's store. A new one means 7 MB to write."""
+        if self._reused is None:
+            self._reused = self.new_database()
+        name = self._reused.rpartition("/")[2]
+        self.sql(self._reused, f"DROP SCHEMA IF EXISTS turngate CASCADE; ALTER DATABASE {name} RESET ALL")
+        return self._reused

@@ -41,7 +41,8 @@ class LocalQuotas(QuotaStore):
 
     def __init__(self) -> None:
         self._locks = OwnerLocks()
-        self._sockets = SocketCounts()
+        self.sockets: Counter[str] = Counter()
+        """Open streams, by owner."""
         self._full_at: OrderedDict[tuple[str, str], float] = OrderedDict()
         """Each rate is a token bucket that holds a minute's uses. This is when each will be full again."""
 
@@ -49,10 +50,15 @@ class LocalQuotas(QuotaStore):
         return self._locks.hold(owner)
 
     async def add_socket(self, owner: str, limit: int) -> bool:
-        return self._sockets.add(owner, limit)
+        if self.sockets[owner] >= limit:
+            return False
+        self.sockets[owner] += 1
+        return True
 
     async def remove_socket(self, owner: str) -> None:
-        self._sockets.remove(owner)
+        self.sockets[owner] -= 1
+        if self.sockets[owner] <= 0:
+            del self.sockets[owner]
 
     async def spend(self, meter: str, owner: str, per_minute: int) -> float:
         now = time.monotonic()
@@ -65,21 +71,3 @@ class LocalQuotas(QuotaStore):
         self._full_at[meter, owner] = full_at
         self._full_at.move_to_end((meter, owner))
         return 0
-
-
-class SocketCounts:
-    """Open streams, by owner."""
-
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-
-    def add(self, owner: str, limit: int) -> bool:
-        if self.counts[owner] >= limit:
-            return False
-        self.counts[owner] += 1
-        return True
-
-    def remove(self, owner: str) -> None:
-        self.counts[owner] -= 1
-        if self.counts[owner] <= 0:
-            del self.counts[owner]

@@ -10,7 +10,7 @@ from datetime import timedelta
 from turngate.store.base import StoreError
 from turngate.store.interfaces import QuotaStore
 from turngate.store.postgres.node import Node, new_number
-from turngate.store.quotas import EXCLUSIVE_WAIT, MINUTE, ROUNDING, OwnerLocks, SocketCounts
+from turngate.store.quotas import EXCLUSIVE_WAIT, MINUTE, ROUNDING, LocalQuotas, OwnerLocks
 from turngate.store.rows import MAX_COUNT
 
 LOCK_POLL = 0.02
@@ -47,8 +47,9 @@ class SharedQuotas(QuotaStore):
     def __init__(self, node: Node) -> None:
         self._node = node
         self._fetch = node.pool.fetch
-        self._holders, self._counters = OwnerLocks(), OwnerLocks()
-        self._sockets = SocketCounts()
+        self._local = LocalQuotas()
+        self._counting = OwnerLocks()
+        """Held while the database is told an owner's socket count."""
         # What the database has yet to be told, because it was failing.
         self._miscounted: set[str] = set()
         self._unfreed: set[tuple[str, int]] = set()
@@ -59,7 +60,7 @@ class SharedQuotas(QuotaStore):
     @asynccontextmanager
     async def exclusive(self, owner: str) -> AsyncIterator[None]:
         deadline, token = time.monotonic() + EXCLUSIVE_WAIT, new_number()
-        async with self._holders.hold(owner):
+        async with self._local.exclusive(owner):
             try:
                 while not await self._fetch(_LOCK, owner, self._node.id, token, LOCK_LIFETIME):
                     if time.monotonic() > deadline:
@@ -76,16 +77,16 @@ class SharedQuotas(QuotaStore):
         self._unfreed.discard((owner, token))
 
     async def add_socket(self, owner: str, limit: int) -> bool:
-        async with self._counters.hold(owner):
-            wanted = self._sockets.counts[owner] + 1
+        async with self._counting.hold(owner):
+            wanted = self._local.sockets[owner] + 1
             try:
-                return await self._count(owner, wanted, limit) and self._sockets.add(owner, limit)
+                return await self._count(owner, wanted, limit) and await self._local.add_socket(owner, limit)
             except BaseException:
                 self._miscounted.add(owner)
                 raise
 
     async def remove_socket(self, owner: str) -> None:
-        self._sockets.remove(owner)
+        await self._local.remove_socket(owner)
         with suppress(StoreError):
             await self._recount(owner)
 
@@ -95,16 +96,16 @@ class SharedQuotas(QuotaStore):
 
     async def _recount(self, owner: str) -> None:
         try:
-            async with self._counters.hold(owner):
+            async with self._counting.hold(owner):
                 self._miscounted.discard(owner)
-                await self._count(owner, self._sockets.counts[owner], MAX_COUNT)
+                await self._count(owner, self._local.sockets[owner], MAX_COUNT)
         except BaseException:
             self._miscounted.add(owner)
             raise
 
     def rejoined(self) -> None:
         """The node has a new id, so the database must be told its socket counts again."""
-        self._miscounted.update(self._sockets.counts)
+        self._miscounted.update(self._local.sockets)
 
     async def catch_up(self) -> None:
         """Repeat the writes that failed, and delete the meters and counts that are no longer needed."""

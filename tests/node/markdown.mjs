@@ -7,8 +7,8 @@
 
 import { readFileSync } from "node:fs";
 import MarkdownIt from "markdown-it";
-import { blockNodes } from "../../app/turngate/web/client/chat/markdown.js";
-import { parseBlocks } from "../../app/turngate/web/client/chat/markdown-blocks.js";
+import { blockNodes } from "../../app/turngate/web/client/chat/markdown/nodes.js";
+import { parseBlocks } from "../../app/turngate/web/client/chat/markdown/blocks.js";
 
 const [mode, argument, count] = process.argv.slice(2);
 const reference = new MarkdownIt({ breaks: true });

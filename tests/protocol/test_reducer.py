@@ -17,7 +17,7 @@ CASES = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob(
 
 SCRIPT = """
 import { readFileSync } from "node:fs";
-import { Transcript } from "./transcript.js";
+import { Transcript } from "./session/transcript.js";
 const shown = process.argv.slice(1).map((path) => {
   const { events, messages } = JSON.parse(readFileSync(path));
   const [live, loaded] = [new Transcript(), new Transcript()];

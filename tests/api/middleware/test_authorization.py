@@ -79,7 +79,6 @@ ROUTES = {
     "GET /docs":                                      ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /":                                          ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /client.js":                                 ("idle", None,  200, 200, 200, 200, 200, 200, 200),
-    "GET /client/{file}":                             ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /console/{file}":                            ("idle", None,  200, 200, 200, 200, 200, 200, 200),
     "GET /chat.js":                                   ("idle", None,  200, 200, 200, 200, 200, 200, 200),
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 import turngate
 from tests.support import node
 
-DIFF = Path(turngate.__file__).parent / "web" / "client" / "chat" / "diff.js"
+DIFF = Path(turngate.__file__).parent / "web" / "client" / "chat" / "views" / "diff.js"
 
 
 def diff_runs(pairs, folder):

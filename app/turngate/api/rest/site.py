@@ -51,12 +51,6 @@ async def console_file(request: Request, file: str) -> Response:
     return _serve(request, f"console/{file}")
 
 
-@router.route("GET", "/client/{file:path}", Action.OPEN, include_in_schema=False)
-async def client_source(request: Request, file: str) -> Response:
-    """The API reference imports some of the client's modules. They are not public."""
-    return _serve(request, f"client/{file}")
-
-
 @router.route("GET", "/client.js", Action.OPEN, include_in_schema=False)
 async def client(request: Request) -> Response:
     return _serve_module(request, "client.js")

@@ -11,6 +11,7 @@ from turngate.protocol.ids import digest
 _WEB = Path(__file__).parents[2] / "web"
 MINIFIED_CHAT = _WEB / "chat.min.js"
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_STYLE_IMPORT = re.compile(r'^@import "([\w./-]+\.css)";\n', re.MULTILINE)
 _IMPORT = re.compile(r'^import \{(?:\s*\w+,)*\s*\w*\s*\} from "(\.[\w./-]+\.js)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export (?:(?=class |const |(?:async )?function\b)|\{[\w, ]+\};)", re.MULTILINE)
 _LINKAGE = re.compile(r"^(?:import|export)\b.*", re.MULTILINE)
@@ -26,19 +27,18 @@ class WebFile(NamedTuple):
 @cache
 def web_files() -> dict[str, WebFile]:
     """Every file that may be served, by name. A request's path never reaches the file system."""
-    paths = [
-        *(_WEB / "console").iterdir(),
-        *(_WEB / "client").glob("*.js"),
-        *(_WEB / "client/chat").iterdir(),
-    ]
+    console = _WEB / "console"
     texts = {
-        path.relative_to(_WEB).as_posix(): path.read_text("utf-8")
-        for path in paths
-        if path.suffix in _MEDIA_TYPES
+        "client.js": join_modules(_WEB / "client" / "client.js"),
+        "chat.js": _chat_script(),
+        "console/icon.svg": (console / "icon.svg").read_text("utf-8"),
+        "console/index.html": (console / "index.html").read_text("utf-8"),
+        "console/main.js": join_modules(console / "main.js", external="../chat.js"),
+        "console/main.css": _join_styles(console / "main.css"),
+        "console/reference.html": (console / "reference" / "index.html").read_text("utf-8"),
+        "console/reference.js": join_modules(console / "reference" / "main.js"),
+        "console/reference.css": _join_styles(console / "reference" / "main.css"),
     }
-    texts["client.js"] = join_modules(_WEB / "client" / "client.js")
-    texts["chat.js"] = _chat_script()
-    texts["console/main.js"] = join_modules(_WEB / "console" / "main.js", external="../chat.js")
     return {
         name: WebFile(
             text, _MEDIA_TYPES[Path(name).suffix], f'W/"{digest(text)}"', gzip.compress(text.encode(), 6)
@@ -59,6 +59,11 @@ def _chat_script() -> str:
     """The minified copy; or in a checkout whose source has changed since that was made, the source."""
     source, minified = chat_source(), MINIFIED_CHAT.read_text("utf-8")
     return minified if minified.startswith(minified_banner(source)) else source
+
+
+def _join_styles(entry: Path) -> str:
+    """The style sheet, with each of its `@import` lines replaced by that file."""
+    return _STYLE_IMPORT.sub(lambda found: _join_styles(entry.parent / found[1]), entry.read_text("utf-8"))
 
 
 def join_modules(entry: Path, external: str | None = None) -> str:

@@ -1,6 +1,6 @@
 """The reducer from a turn's log events to its conversation. It does no I/O.
 
-`GET /messages`, forks, recaps and the adapters all read this state. `web/client/transcript.js` does the same
+`GET /messages`, forks, recaps and the adapters all read this state. `web/client/session/transcript.js` does the same
 job in a page, and both must pass the cases in `tests/protocol/conversations`.
 """
 

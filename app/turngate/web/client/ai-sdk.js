@@ -6,14 +6,14 @@ import {
   lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
 } from "ai";
-import { pause } from "./backoff.js";
+import { pause } from "./transport/backoff.js";
 import { resultContent } from "./content.js";
-import { declarations } from "./declarations.js";
+import { declarations } from "./tools/declarations.js";
 import { ignoring, isKind, TurngateError } from "./errors.js";
-import { Http } from "./http.js";
+import { Http } from "./transport/http.js";
 import { parseJson } from "./json.js";
-import { openRemembered } from "./remember.js";
-import { errorText } from "./results.js";
+import { openRemembered } from "./session/remember.js";
+import { errorText } from "./tools/results.js";
 
 /** @import {ChatOnFinishCallback, UIMessage} from "ai" */
 /** @import * as T from "./ai-sdk.js" */

@@ -1,13 +1,13 @@
 // Turngate's browser client. client.d.ts documents what it exports.
 //
-// The gateway serves this folder joined into one module, so top-level names are unique across its files,
-// and imports are plain lists of names.
+// The gateway serves this file joined with all that it imports, so top-level names are unique across those
+// files, and imports are plain lists of names.
 
-import { declarations } from "./declarations.js";
+import { declarations } from "./tools/declarations.js";
 import { TurngateError } from "./errors.js";
-import { Http } from "./http.js";
-import { openRemembered } from "./remember.js";
-import { LiveSession } from "./session.js";
+import { Http } from "./transport/http.js";
+import { openRemembered } from "./session/remember.js";
+import { LiveSession } from "./session/session.js";
 
 /** @import * as T from "./client.js" */
 

@@ -1,7 +1,7 @@
 // Text, images and files, to and from the content parts of the API.
 
 import { TurngateError } from "./errors.js";
-import { resultText } from "./results.js";
+import { resultText } from "./tools/results.js";
 
 /** @import * as T from "./client.js" */
 

@@ -1,6 +1,6 @@
 // Reading a conversation without opening its session.
 
-import { readStored } from "../client/messages.js";
+import { readStored } from "../client/session/messages.js";
 
 const MAX_PAGES_READ = 100;
 

@@ -3,17 +3,18 @@
 // The gateway serves it joined with the modules that it imports, so top-level names are unique across them.
 
 import { ignoreSecondClicks } from "../client/chat/clicks.js";
-import { setUpChatPane } from "./chat-pane.js";
+import { setUpChatPane } from "./chat/pane.js";
 import { byId, setText } from "./dom.js";
-import { setUpInspector } from "./inspector.js";
+import { setUpInspector } from "./inspector/inspector.js";
 import { setUpPanes } from "./panes.js";
-import { setUpRatings } from "./ratings.js";
+import { setUpRatings } from "./operator/ratings.js";
 import { linkedSessionId, linkedTurnId, sessionLink } from "./routes.js";
 import { setUpSessionList } from "./sessions.js";
 import { signIn, signOut } from "./signin.js";
-import { otherTheme, setTheme } from "./theme.js";
-import { setUpUsage } from "./usage.js";
+import { otherTheme, restoreTheme, setTheme } from "./theme.js";
+import { setUpUsage } from "./operator/usage.js";
 
+restoreTheme();
 const api = await signIn();
 const { account } = api;
 // The element reads the tab's draft as it enters the page, so it waits until it is known whose that is.

@@ -1,4 +1,7 @@
-// The console's addresses, which are all in the fragment.
+// The gateway's address, and the console's own, which are all in the fragment.
+
+/** This code is served as part of `console/main.js` or `console/reference.js`. */
+export const GATEWAY_URL = new URL("..", import.meta.url);
 
 export const sessionLink = (id) => `#/sessions/${encodeURIComponent(id)}`;
 

@@ -2,7 +2,7 @@
 
 import { badge, byId, h, keyedList, poll, setBadge, setText, showText } from "./dom.js";
 import { linkedSessionId, sessionLink } from "./routes.js";
-import { ago, titleOf } from "./words.js";
+import { ago, titleOf } from "./format.js";
 
 const PAGE_SIZE = 30;
 const REFRESH_MS = 5000;

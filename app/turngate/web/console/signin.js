@@ -2,8 +2,9 @@
 
 import { Turngate } from "../chat.js";
 import { withSessionStorage } from "../client/chat/drafts.js";
-import { Http } from "../client/http.js";
+import { Http } from "../client/transport/http.js";
 import { byId, setText } from "./dom.js";
+import { GATEWAY_URL } from "./routes.js";
 import { inTab, onDevice } from "./storage.js";
 
 const SIGN_IN_TIMEOUT_MS = 30_000;
@@ -15,7 +16,6 @@ const LINK_TOKEN = "link-token";
 const REFUSAL = "refusal";
 /** Whose drafts this tab holds. */
 const DRAFTS_OWNER = "drafts-owner";
-const GATEWAY_URL = new URL("..", import.meta.url);
 const SIGN_IN_URL = new URL("v1/sign-in", GATEWAY_URL);
 
 let linkToken;

@@ -1,5 +1,7 @@
 // Web storage, which throws where the user has blocked it. The console then just forgets.
 
+import { GATEWAY_URL } from "./routes.js";
+
 function area(name) {
   const use = (action) => {
     try {
@@ -9,7 +11,7 @@ function area(name) {
     }
   };
   // Gateways under different prefixes of one origin keep their own keys.
-  const scoped = (key) => `turngate.console.${key} ${new URL("..", import.meta.url).pathname}`;
+  const scoped = (key) => `turngate.console.${key} ${GATEWAY_URL.pathname}`;
   return {
     get: (key) => use((storage) => storage.getItem(scoped(key))),
     set: (key, value) => use((storage) => storage.setItem(scoped(key), value)),

@@ -3,7 +3,10 @@
 import { onDevice } from "./storage.js";
 
 const root = document.documentElement;
-root.dataset.theme = onDevice.get("theme") ?? "system";
+
+export function restoreTheme() {
+  root.dataset.theme = onDevice.get("theme") ?? "system";
+}
 
 export function setTheme(theme) {
   root.dataset.theme = theme;

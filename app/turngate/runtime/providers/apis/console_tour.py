@@ -1,4 +1,4 @@
-"""What `demo/echo` says to the console's suggestions, which are in web/console/suggestions.js."""
+"""What `demo/echo` says to the console's suggestions, which are in web/console/chat/suggestions.js."""
 
 import json
 from collections.abc import Collection

@@ -1,6 +1,6 @@
 // Which session the chat shows: one that it opens from its attributes, or one that the page gave it.
 
-import { backoff } from "../backoff.js";
+import { backoff } from "../transport/backoff.js";
 import { connect } from "../client.js";
 import { closedError, ignoring } from "../errors.js";
 import { tokenRoute } from "./token-url.js";

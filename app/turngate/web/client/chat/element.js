@@ -2,14 +2,14 @@
 
 import { ChatController } from "./controller.js";
 import { withSessionStorage } from "./drafts.js";
-import { frameView } from "./frame.js";
+import { frameView } from "./views/frame.js";
 import { DEFAULT_LABELS } from "./labels.js";
-import { AGENT_STYLES } from "./styles-agent.js";
-import { BASE_STYLES } from "./styles-base.js";
-import { DOCK_STYLES } from "./styles-dock.js";
-import { FRAME_STYLES } from "./styles-frame.js";
-import { MESSAGE_STYLES } from "./styles-messages.js";
-import { PROSE_STYLES } from "./styles-prose.js";
+import { AGENT_STYLES } from "./styles/agent.js";
+import { BASE_STYLES } from "./styles/base.js";
+import { DOCK_STYLES } from "./styles/dock.js";
+import { FRAME_STYLES } from "./styles/frame.js";
+import { MESSAGE_STYLES } from "./styles/messages.js";
+import { PROSE_STYLES } from "./styles/prose.js";
 
 const CONNECTION_ATTRIBUTES = ["url", "token", "token-url", "agent", "remember", "session-id", "webmcp"];
 const CHAT_PROPERTIES = [

@@ -1,7 +1,7 @@
 // Sending what was typed. A message stays in its draft's outbox until the gateway confirms it, and keeps one
 // idempotency key, so it arrives once or goes back in the box.
 
-import { randomKey } from "../http.js";
+import { randomKey } from "../transport/http.js";
 import { attachmentOptions } from "./attachments.js";
 import { Draft } from "./drafts.js";
 

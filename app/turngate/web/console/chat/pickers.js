@@ -1,0 +1,49 @@
+// The model picker and, for a new session, the choice of agent preset or runtime.
+
+import { byId, h } from "../dom.js";
+
+/** `onPick(model)` is called when the user changes either. */
+export function setUpPickers({ runtimes, agents, defaultModel }, isOperator, onPick) {
+  const [model, target] = [byId("model"), byId("target")];
+  const listed = [...new Set([defaultModel, ...runtimes.flatMap(({ models }) => models)])];
+  // A user is not offered what may be refused: a runtime by name or, where there are presets, none of them.
+  const others = isOperator ? runtimes.slice(1) : [];
+  const presets = agents.map(({ name }) => [`Agent: ${name}`, { agent: name }]);
+  const needsPreset = !isOperator && agents.length > 0 && !agents.some(({ name }) => name === "default");
+  const targets = [
+    ...(needsPreset ? [] : [["Default agent", {}]]),
+    ...presets,
+    ...others.map(({ name }) => [`Runtime: ${name}`, { runtime: name }]),
+  ];
+  let draftModel = defaultModel;
+  let isDraft = true;
+
+  target.append(...targets.map(([label]) => h("option", {}, label)));
+  target.onchange = () => onPick(model.value);
+  model.onchange = () => {
+    if (isDraft) draftModel = model.value;
+    onPick(model.value);
+  };
+
+  /** The options of `createSession`. A preset brings its own model. */
+  function choice() {
+    const [, options] = targets[target.selectedIndex];
+    return options.agent ? options : { ...options, model: draftModel };
+  }
+
+  /** Show a session's model, or with none, the choices for a new one. */
+  function show(sessionModel, locked) {
+    isDraft = !sessionModel;
+    const shown = sessionModel ?? draftModel;
+    const names = listed.includes(shown) ? listed : [...listed, shown];
+    if (model.options.length !== names.length || model.lastChild.value !== names.at(-1)) {
+      model.replaceChildren(...names.map((name) => h("option", { value: name }, name)));
+    }
+    if (model.value !== shown) model.value = shown;
+    model.disabled = locked;
+    model.hidden = isDraft && !choice().model;
+    target.hidden = !isDraft || (targets.length === 1 && !needsPreset);
+  }
+
+  return { choice, show };
+}

@@ -6,21 +6,21 @@ import {
   lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
 } from "ai";
-import { pause } from "./transport/backoff.js";
 import { resultContent } from "./content.js";
-import { declarations } from "./tools/declarations.js";
 import { ignoring, isKind, TurngateError } from "./errors.js";
-import { Http } from "./transport/http.js";
 import { parseJson } from "./json.js";
-import { openRemembered } from "./session/remember.js";
+import { openOrCreate } from "./session/remember.js";
+import { declarations } from "./tools/declarations.js";
 import { errorText } from "./tools/results.js";
+import { pause } from "./transport/backoff.js";
+import { Http, sessionPath } from "./transport/http.js";
 
 /** @import {ChatOnFinishCallback, UIMessage} from "ai" */
 /** @import * as T from "./ai-sdk.js" */
 
 const MAX_HISTORY_PAGES = 16;
 const MAX_POSTED_MESSAGES = 256;
-const MAX_REJOINS = 8;
+const MAX_RECONNECTS = 8;
 
 /** @type {typeof T.chatOptions} */
 export async function chatOptions({ url, token, sessionId, remember, ...options } = {}) {
@@ -28,15 +28,16 @@ export async function chatOptions({ url, token, sessionId, remember, ...options 
   const http = new Http({ url, token });
   const declared = byName(tools);
   const open = async (/** @type {string} */ id) => {
-    const path = `v1/sessions/${encodeURIComponent(id.trim())}`;
+    const path = sessionPath(id);
     const settings = { tools, declared, context, onError, onFinish };
     const { chat } = new SessionChat(http, path, await history(http, path), settings);
     return { chat, resume: /** @type {const} */ (true), sessionId: id };
   };
-  const create = async (/** @type {string | undefined} */ key = undefined) =>
-    (await http.request("POST", "v1/sessions", newSession, key)).id;
-  if (sessionId !== undefined) return open(sessionId);
-  return remember ? openRemembered(remember, open, create) : open(await create());
+  return openOrCreate(
+    { sessionId, remember },
+    open,
+    async (key) => (await http.request("POST", "v1/sessions", newSession, key)).id,
+  );
 }
 
 class SessionChat {
@@ -45,11 +46,11 @@ class SessionChat {
   #tools;
   /** Aborts when the turn is stopped, for the tools that it is running. */
   #turn = new AbortController();
-  /** @type {Promise<unknown>} Resolves once the gateway has taken the last request, and to false if it has not. */
-  #taken = Promise.resolve(false);
+  /** @type {Promise<unknown>} Resolves once the gateway has accepted the last request, and to false if it has not. */
+  #accepted = Promise.resolve(false);
   /** @type {Promise<unknown>} A request waits for this, so that a Stop cannot hit the turn after it. */
   #stopping = Promise.resolve();
-  #rejoins = 0;
+  #reconnects = 0;
 
   /** @param {Http} http @param {string} path @param {UIMessage[]} messages
    * @param {Pick<T.ChatOptions, "tools" | "context" | "onError" | "onFinish"> & {declared: object}} settings */
@@ -74,7 +75,7 @@ class SessionChat {
       onToolCall: ({ toolCall }) => void this.#run(toolCall),
       onError,
       onFinish: (ending) => {
-        this.#rejoin(ending).catch(() => {}); // The chat still shows the error.
+        this.#reconnect(ending).catch(() => {}); // The chat still shows the error.
         onFinish?.(ending);
       },
     });
@@ -96,7 +97,7 @@ class SessionChat {
     if (this.#turn.signal.aborted) this.#turn = new AbortController();
     const connection = new AbortController();
     const reply = this.#send(address, { ...init, signal: connection.signal }, value);
-    this.#taken = reply.then(Boolean, () => false);
+    this.#accepted = reply.then(Boolean, () => false);
     return new Promise((resolve, reject) => {
       signal?.addEventListener("abort", () => {
         reject(signal.reason);
@@ -137,11 +138,9 @@ class SessionChat {
   async #interrupt() {
     const last = this.chat.lastMessage;
     const turnId = last?.role === "assistant" ? last.id : undefined;
-    if (!turnId && !(this.chat.status === "submitted" && (await this.#taken))) return;
-    await this.#http
-      .request("POST", `${this.#path}/interrupt`, { turnId })
-      .catch(ignoring("not_found"))
-      .catch(ignoring("no_active_turn"));
+    if (!turnId && !(this.chat.status === "submitted" && (await this.#accepted))) return;
+    const interrupting = this.#http.request("POST", `${this.#path}/interrupt`, { turnId });
+    await interrupting.catch(ignoring("not_found", "no_active_turn"));
     const stored = (await this.#http.request("GET", `${this.#path}/chat?limit=1`)).messages.at(-1);
     this.chat.messages = this.chat.messages.map((each) =>
       each.id === turnId && stored?.id === turnId ? stored : each,
@@ -150,20 +149,20 @@ class SessionChat {
 
   /** Go on after a response broke off. Posting the same messages again starts no second turn.
    * @param {Parameters<ChatOnFinishCallback<UIMessage>>[0]} ending */
-  async #rejoin({ isError, isDisconnect, message }) {
+  async #reconnect({ isError, isDisconnect, message }) {
     const { chat } = this;
     const { error, messages } = chat;
-    if (!isError) this.#rejoins = 0;
-    if (!isError || this.#rejoins >= MAX_REJOINS) return;
+    if (!isError) this.#reconnects = 0;
+    if (!isError || this.#reconnects >= MAX_RECONNECTS) return;
     const isRefusal = error instanceof TurngateError;
     if (isRefusal && !isKind(error, "unavailable")) return;
-    await pause(++this.#rejoins);
+    await pause(++this.#reconnects);
     const inStream = !isDisconnect && !isRefusal;
     const turn =
       inStream && (await this.#http.request("GET", `${this.#path}/turns/${message.id}`).catch(() => null));
-    if (turn?.stopReason === "error") this.#rejoins = 0;
+    if (turn?.stopReason === "error") this.#reconnects = 0;
     if (turn?.stopReason === "error" || chat.messages !== messages || this.#turn.signal.aborted) return;
-    // After an error in the stream, the page's text may be void, and only a replay replaces it.
+    // After an error in the stream, the text shown so far may be wrong, and only a replay replaces it.
     await (turn ? chat.resumeStream() : chat.sendMessage());
   }
 }

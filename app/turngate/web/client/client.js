@@ -3,11 +3,11 @@
 // The gateway serves this file joined with all that it imports, so top-level names are unique across those
 // files, and imports are plain lists of names.
 
-import { declarations } from "./tools/declarations.js";
 import { TurngateError } from "./errors.js";
-import { Http } from "./transport/http.js";
-import { openRemembered } from "./session/remember.js";
+import { openOrCreate } from "./session/remember.js";
 import { LiveSession } from "./session/session.js";
+import { declarations } from "./tools/declarations.js";
+import { Http, withQuery } from "./transport/http.js";
 
 /** @import * as T from "./client.js" */
 
@@ -17,10 +17,7 @@ export { TurngateError };
 export async function connect({ url, token, sessionId, remember, ...options } = {}) {
   const http = new Http({ url, token });
   const open = (/** @type {string} */ id) => LiveSession.open(http, id, { ...options, remember });
-  /** @param {string} [key] */
-  const create = (key) => postSession(http, options, key);
-  if (sessionId !== undefined) return open(sessionId);
-  return remember ? openRemembered(remember, open, create) : open(await create());
+  return openOrCreate({ sessionId, remember }, open, (key) => postSession(http, options, key));
 }
 
 /** Create a session, and give its id.
@@ -54,12 +51,12 @@ export class Turngate {
     const filters = Object.entries({ metadata, attributes }).flatMap(([field, entries]) =>
       Object.entries(entries).map(([key, value]) => [`${field}.${key}`, value]),
     );
-    return this.#http.request("GET", `v1/sessions?${queryString([...Object.entries(query), ...filters])}`);
+    return this.#http.request("GET", withQuery("v1/sessions", { ...query, ...Object.fromEntries(filters) }));
   }
 
   /** @param {T.UsageQuery} query */
   usageSummary(query = {}) {
-    return this.#http.request("GET", `v1/usage/summary?${queryString(Object.entries(query))}`);
+    return this.#http.request("GET", withQuery("v1/usage/summary", query));
   }
 
   /** @param {string} user @returns {Promise<Blob>} */
@@ -75,10 +72,4 @@ export class Turngate {
   listRuntimes() {
     return this.#http.request("GET", "v1/runtimes");
   }
-}
-
-/** Pairs with no value are left out. @param {unknown[][]} pairs */
-function queryString(pairs) {
-  const text = (/** @type {unknown} */ part) => (part instanceof Date ? part.toISOString() : String(part));
-  return new URLSearchParams(pairs.filter(([, value]) => value != null).map((pair) => pair.map(text)));
 }

@@ -6,7 +6,6 @@ import { resultText } from "./tools/results.js";
 /** @import * as T from "./client.js" */
 
 export const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
-export const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
 /** @param {unknown} result @returns {Promise<string | T.ContentPart[]>} */
 export async function resultContent(result) {

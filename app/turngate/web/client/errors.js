@@ -22,10 +22,10 @@ export function isKind(error, ...kinds) {
   return error instanceof TurngateError && kinds.includes(error.kind);
 }
 
-/** A `catch` handler that turns one kind of error into null. @param {string} kind */
-export function ignoring(kind) {
+/** A `catch` handler that turns these kinds of error into null. @param {...string} kinds */
+export function ignoring(...kinds) {
   return (/** @type {unknown} */ error) => {
-    if (isKind(error, kind)) return null;
+    if (isKind(error, ...kinds)) return null;
     throw error;
   };
 }

@@ -1,8 +1,6 @@
 // Building the page. Strings only ever become text nodes: nothing in the console parses HTML.
 
-import { h, isTouchScreen, keyedList, setText, showText } from "../client/chat/dom.js";
-
-export { h, keyedList, setText, showText };
+import { h, isTouchScreen, setText } from "../client/chat/dom.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 
@@ -43,27 +41,6 @@ export const tableRow = (cell, contents) =>
     {},
     contents.map((content) => h(cell, {}, content)),
   );
-
-/** A list whose items are rebuilt when their data changes. */
-export const replacingList = (parent, build) =>
-  keyedList(
-    parent,
-    (item) => JSON.stringify(item),
-    (item) => ({ element: build(item) }),
-  );
-
-/** Calls `render` at most once a frame. */
-export function perFrame(render) {
-  let scheduled = false;
-  return () => {
-    if (scheduled) return;
-    scheduled = true;
-    requestAnimationFrame(() => {
-      scheduled = false;
-      render();
-    });
-  };
-}
 
 /** Run `refresh`, which must not throw, every `interval` ms while the page is in view. */
 export function poll(refresh, interval) {

@@ -3,16 +3,17 @@
 // The gateway serves it joined with the modules that it imports, so top-level names are unique across them.
 
 import { ignoreSecondClicks } from "../client/chat/clicks.js";
+import { setText } from "../client/chat/dom.js";
 import { setUpChatPane } from "./chat/pane.js";
-import { byId, setText } from "./dom.js";
+import { byId } from "./dom.js";
 import { setUpInspector } from "./inspector/inspector.js";
-import { setUpPanes } from "./panes.js";
 import { setUpRatings } from "./operator/ratings.js";
+import { setUpUsage } from "./operator/usage.js";
+import { setUpPanes } from "./panes.js";
 import { linkedSessionId, linkedTurnId, sessionLink } from "./routes.js";
 import { setUpSessionList } from "./sessions.js";
 import { signIn, signOut } from "./signin.js";
 import { otherTheme, restoreTheme, setTheme } from "./theme.js";
-import { setUpUsage } from "./operator/usage.js";
 
 restoreTheme();
 const api = await signIn();

@@ -1,6 +1,7 @@
 // Messages to the user: errors, and the dialog.
 
-import { byId, setText } from "./dom.js";
+import { setText } from "../client/chat/dom.js";
+import { byId } from "./dom.js";
 
 /** Show a problem under the title; with no text, clear it. */
 export function report(text = "") {
@@ -8,16 +9,14 @@ export function report(text = "") {
   setText(byId("problem-text"), text);
 }
 
-/** Run `action` and show its error. Resolves to false if it failed. */
+/** Run `action` and show its error. */
 export async function attempt(action) {
   report();
   try {
     await action();
-    return true;
   } catch (error) {
-    if (error.kind === "closed") return true; // the user has gone to another session
-    report(error.message);
-    return false;
+    // A session that is closed here was left for another, so its failures no longer matter.
+    if (error.kind !== "closed") report(error.message);
   }
 }
 
@@ -42,11 +41,6 @@ export function ask({ title, text = "", confirm, value }) {
     byId("dialog-cancel").onclick = () => dialog.close();
     dialog.onclose = () => resolve(null);
   });
-}
-
-/** Close the dialog as if the user had cancelled. */
-export function closeDialog() {
-  byId("dialog").close();
 }
 
 byId("dismiss-problem").onclick = () => report();

@@ -1,8 +1,9 @@
 // The session list, with its search and filters.
 
-import { badge, byId, h, keyedList, poll, setBadge, setText, showText } from "./dom.js";
-import { linkedSessionId, sessionLink } from "./routes.js";
+import { h, keyedList, setText, showText } from "../client/chat/dom.js";
+import { badge, byId, poll, setBadge } from "./dom.js";
 import { ago, titleOf } from "./format.js";
+import { linkedSessionId, sessionLink } from "./routes.js";
 
 const PAGE_SIZE = 30;
 const REFRESH_MS = 5000;
@@ -95,7 +96,7 @@ function queryOf({ attribute, ...query }) {
 }
 
 function rowView({ id }, { isOperator }) {
-  const [name, preview, owner, when] = ["name", "preview", "owner", "when"].map((part) =>
+  const [name, preview, owner, when] = ["name one-line", "preview one-line", "owner", "when"].map((part) =>
     h("span", { class: part, dir: "auto" }),
   );
   const status = badge(STATUS_BADGES.idle);

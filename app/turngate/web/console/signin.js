@@ -1,9 +1,11 @@
 // Signing in, with the link that the gateway printed or with a stored or typed key, and signing out.
 
 import { Turngate } from "../chat.js";
-import { withSessionStorage } from "../client/chat/drafts.js";
-import { Http } from "../client/transport/http.js";
-import { byId, setText } from "./dom.js";
+import { setText } from "../client/chat/dom.js";
+import { DRAFT_ITEM } from "../client/chat/drafts.js";
+import { withStorage } from "../client/storage.js";
+import { Http, tokenClaims } from "../client/transport/http.js";
+import { byId } from "./dom.js";
 import { GATEWAY_URL } from "./routes.js";
 import { inTab, onDevice } from "./storage.js";
 
@@ -77,10 +79,7 @@ const signedOutBecause = ({ message }) => `You were signed out: ${message}.`;
 function accountOf(key, { runtimes }) {
   // Only the operator is shown processes.
   if (runtimes.some(({ processes }) => processes)) return { isOperator: true };
-  const payload = atob(key.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
-  const { iss, sub, sid } = JSON.parse(
-    new TextDecoder().decode(Uint8Array.from(payload, (byte) => byte.charCodeAt(0))),
-  );
+  const { iss, sub, sid } = tokenClaims(key);
   return { isOperator: false, user: sub, sessionId: iss === "turngate" ? sid : null };
 }
 
@@ -88,8 +87,8 @@ function accountOf(key, { runtimes }) {
 function keepDraftsOf(owner) {
   if (owner === inTab.get(DRAFTS_OWNER)) return;
   inTab.set(DRAFTS_OWNER, owner);
-  withSessionStorage((storage) => {
-    for (const item of Object.keys(storage)) if (item.startsWith("turngate.draft.")) storage.removeItem(item);
+  withStorage("sessionStorage", (storage) => {
+    for (const item of Object.keys(storage)) if (item.startsWith(DRAFT_ITEM)) storage.removeItem(item);
   });
 }
 

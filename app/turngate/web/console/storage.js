@@ -1,21 +1,15 @@
-// Web storage, which throws where the user has blocked it. The console then just forgets.
+// What the console keeps in the browser. Where the user has blocked storage, it just forgets.
 
+import { withStorage } from "../client/storage.js";
 import { GATEWAY_URL } from "./routes.js";
 
 function area(name) {
-  const use = (action) => {
-    try {
-      return action(globalThis[name]);
-    } catch {
-      return null;
-    }
-  };
   // Gateways under different prefixes of one origin keep their own keys.
   const scoped = (key) => `turngate.console.${key} ${GATEWAY_URL.pathname}`;
   return {
-    get: (key) => use((storage) => storage.getItem(scoped(key))),
-    set: (key, value) => use((storage) => storage.setItem(scoped(key), value)),
-    remove: (key) => use((storage) => storage.removeItem(scoped(key))),
+    get: (key) => withStorage(name, (storage) => storage.getItem(scoped(key))),
+    set: (key, value) => withStorage(name, (storage) => storage.setItem(scoped(key), value)),
+    remove: (key) => withStorage(name, (storage) => storage.removeItem(scoped(key))),
   };
 }
 

@@ -1,5 +1,6 @@
 // Attachments: what a message may carry, and how images and files are shown.
 
+import { MAX_FILE_MIB } from "../session/files.js";
 import { h, icon, keyedList } from "./dom.js";
 import { fillLabel } from "./labels.js";
 
@@ -8,7 +9,6 @@ const MAX_IMAGES = 8;
 const MAX_IMAGE_MIB = 5;
 const MAX_ALL_IMAGES_MIB = 10;
 const MAX_FILES = 20;
-const MAX_FILE_MIB = 32;
 const DOWNLOAD_URL_LIFE_MS = 60_000;
 
 /** An attachment is a `File`; or from an earlier message, a `data:` URL or a stored file. */

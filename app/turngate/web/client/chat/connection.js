@@ -1,8 +1,8 @@
 // Which session the chat shows: one that it opens from its attributes, or one that the page gave it.
 
-import { backoff } from "../transport/backoff.js";
 import { connect } from "../client.js";
 import { closedError, ignoring } from "../errors.js";
+import { backoff } from "../transport/backoff.js";
 import { tokenRoute } from "./token-url.js";
 
 const NO_SESSION = { messages: [], approvals: [], scheduledTurns: [], tools: [], status: "idle" };
@@ -15,7 +15,7 @@ export class ChatConnection {
   #listener;
   #opening = null;
   /** The page gave the session, and will close it. */
-  #lent = false;
+  #givenByPage = false;
   #unsubscribe;
   /** The session to return to after a failure or with a new token. */
   #lastId;
@@ -26,7 +26,7 @@ export class ChatConnection {
   #failures = 0;
   #retry;
 
-  /** `listener.session(continues)` is told of another session, and whether what is typed belongs to it.
+  /** `listener.session(keepTyped)` is told of another session, and whether what is typed moves to it.
    * `listener.state()` is told of every change. */
   constructor(host, listener) {
     this.#host = host;
@@ -35,10 +35,13 @@ export class ChatConnection {
 
   /** Whether the attributes say how to connect. */
   get connectsItself() {
-    return !this.#lent && Boolean(this.#host.token || this.#attribute("token-url") || this.#attribute("url"));
+    return (
+      !this.#givenByPage &&
+      Boolean(this.#host.token || this.#attribute("token-url") || this.#attribute("url"))
+    );
   }
 
-  get canStartAfresh() {
+  get canStartNewChat() {
     return this.connectsItself && !this.#attribute("session-id") && !this.#pinned;
   }
 
@@ -49,7 +52,7 @@ export class ChatConnection {
 
   /** The session, which is opened or created if need be. `first` is the message that needs it. */
   async ready(first, quietly) {
-    if (this.session && (this.#lent || this.state.connection !== "closed")) return this.session;
+    if (this.session && (this.#givenByPage || this.state.connection !== "closed")) return this.session;
     const create = this.#host.createSession;
     if (!this.connectsItself && !create) throw new Error("<turngate-chat> needs token-url, token or session");
     if (!quietly && this.state.connection !== "connecting")
@@ -60,31 +63,31 @@ export class ChatConnection {
   }
 
   /** Show the page's session, or with null none. */
-  lend(session) {
+  showGiven(session) {
     this.leave();
-    this.#lent = Boolean(session);
+    this.#givenByPage = Boolean(session);
     if (session) this.#show(session, false);
   }
 
-  /** Stop showing the session. With `keep`, the next `start` returns to it if it may. */
-  leave({ keep = false, continues = false } = {}) {
+  /** Stop showing the session. With `mayReturn`, the next `start` opens it again, if the token allows that. */
+  leave({ mayReturn = false, keepTyped = false } = {}) {
     this.#release();
-    if (!keep) this.#lastId = undefined;
-    this.#lent = false;
+    if (!mayReturn) this.#lastId = undefined;
+    this.#givenByPage = false;
     this.session = this.#opening = null;
     this.state = NO_SESSION;
-    this.#listener.session(continues);
+    this.#listener.session(keepTyped);
     this.#listener.state();
   }
 
   /** The element has left the page, or its attributes have changed. */
-  pause(keep) {
-    if (!this.#lent && (this.session || this.state.connection)) this.leave({ keep });
+  pause(mayReturn) {
+    if (!this.#givenByPage && (this.session || this.state.connection)) this.leave({ mayReturn });
   }
 
-  startAfresh() {
+  startNewChat() {
     this.session?.forget();
-    this.leave({ continues: true });
+    this.leave({ keepTyped: true });
     this.start();
   }
 
@@ -150,12 +153,12 @@ export class ChatConnection {
     return opening;
   }
 
-  #show(session, continues) {
+  #show(session, keepTyped) {
     this.session = session;
     this.state = session.getSnapshot();
     if (!this.connectsItself) this.#tools = undefined;
     this.#unsubscribe = session.subscribe((state) => this.#set(state));
-    this.#listener.session(continues);
+    this.#listener.session(keepTyped);
   }
 
   #set(state) {
@@ -166,6 +169,6 @@ export class ChatConnection {
   #release() {
     clearTimeout(this.#retry);
     this.#unsubscribe?.();
-    if (!this.#lent) this.session?.close();
+    if (!this.#givenByPage) this.session?.close();
   }
 }

@@ -4,8 +4,9 @@ import { Activity } from "./activity.js";
 import { attachmentsOf } from "./attachments.js";
 import { withoutRepeats } from "./clicks.js";
 import { ChatConnection } from "./connection.js";
+import { perFrame } from "./dom.js";
 import { DEFAULT_LABELS, fillLabel } from "./labels.js";
-import { Outbox } from "./outbox.js";
+import { Outbox, untilAccepted } from "./outbox.js";
 import { RenderedCalls } from "./renderers.js";
 
 export class ChatController {
@@ -17,14 +18,13 @@ export class ChatController {
   /** What `frameView` gave, once the element is in a page. */
   view;
   #seen = { status: "idle", approvals: [] };
-  #frame;
   #regenerating = false;
 
   constructor(host) {
     this.host = host;
     this.rendered = new RenderedCalls(host);
     this.connection = new ChatConnection(host, {
-      session: (continues) => this.#onSession(continues),
+      session: (keepTyped) => this.#onSession(keepTyped),
       state: () => this.#onState(),
     });
   }
@@ -43,21 +43,18 @@ export class ChatController {
   }
 
   /** Draw the state in the next frame. */
-  render() {
-    this.#frame ??= requestAnimationFrame(() => {
-      this.#frame = undefined;
-      if (!this.host.isConnected) return;
-      this.view?.update();
-      this.rendered.sweep();
-    });
-  }
+  render = perFrame(() => {
+    if (!this.host.isConnected) return;
+    this.view?.update();
+    this.rendered.sweep();
+  });
 
-  /** A session that a reload would not find again shares the draft of a new one. */
-  selectDraft(carry = false) {
-    const { session, canStartAfresh } = this.connection;
+  /** Change to the session's draft. A session that a reload would not find again uses the draft of a new chat. */
+  selectDraft(keepTyped = false) {
+    const { session, canStartNewChat } = this.connection;
     const remember = this.host.getAttribute("remember");
-    const lasts = session && (remember || !canStartAfresh);
-    this.outbox.select(lasts ? session.id : `new.${remember ?? this.host.id}`, carry);
+    const survivesReload = session && (remember || !canStartNewChat);
+    this.outbox.select(survivesReload ? session.id : `new.${remember ?? this.host.id}`, keepTyped);
   }
 
   emit(name, detail) {
@@ -124,23 +121,21 @@ export class ChatController {
     this.view.toEnd();
     await this.attempt(async (session) => {
       const options = await this.turnOptions();
-      await new Promise((onAccepted, reject) =>
-        session.regenerate(turnId, { ...options, onAccepted }).catch(reject),
-      );
+      await untilAccepted((onAccepted) => session.regenerate(turnId, { ...options, onAccepted }));
     });
     this.#regenerating = false;
   }
 
-  /** Take up a turn that did not finish, and keep what it did. */
+  /** Ask the model to go on after a turn that did not finish. Unlike a retry, this keeps that turn's calls. */
   carryOn = withoutRepeats(() => {
     this.focusBox();
     this.send(this.labels.carryOnMessage);
   });
 
-  #onSession(continues) {
+  #onSession(keepTyped) {
     const { session } = this.connection;
     this.notice = null;
-    this.selectDraft(continues);
+    this.selectDraft(keepTyped);
     this.view?.restart();
     const activity = (this.activity = new Activity());
     const onChange = () => {
@@ -155,7 +150,7 @@ export class ChatController {
   #onState() {
     const [before, state] = [this.#seen, (this.#seen = this.connection.state)];
     const [asked] = state.approvals;
-    if (this.outbox.draft) this.outbox.unshown(state.messages);
+    if (this.outbox.draft) this.outbox.markShown(state.messages);
     if (state.error && state.error !== before.error) {
       if (state.connection === "closed") this.emit("error", state.error);
       else this.fail(state.error);

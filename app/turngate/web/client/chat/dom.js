@@ -54,6 +54,11 @@ export function textButton(label, onclick, kind = "") {
   return h("button", { class: `button ${kind}`, part: "button", onclick }, label);
 }
 
+/** A box for one line. Its label is also its placeholder. */
+export function textField(label) {
+  return h("input", { class: "field", dir: "auto", "aria-label": label, placeholder: label });
+}
+
 /** Copies `text()`, or else the text of `element()`. */
 export function copyButton(label, element, text = () => element().textContent) {
   const button = iconButton("copy", label, async () => {
@@ -114,5 +119,24 @@ export function keyedList(parent, keyOf, create) {
       else parent.insertBefore(view.element, next);
     }
     return (views = kept);
+  };
+}
+
+/** As `keyedList`, but `build(item)` gives an element, which is rebuilt whenever the item's data changes. */
+export function replacingList(parent, build) {
+  const keyOf = (item) => JSON.stringify(item);
+  return keyedList(parent, keyOf, (item) => ({ element: build(item) }));
+}
+
+/** Returns a function that has `render` called in the next frame, once however often it is asked. */
+export function perFrame(render) {
+  let scheduled = false;
+  return () => {
+    if (scheduled) return;
+    scheduled = true;
+    requestAnimationFrame(() => {
+      scheduled = false;
+      render();
+    });
   };
 }

@@ -1,8 +1,9 @@
 // What a person has typed and the gateway does not have yet, kept for each conversation through a reload.
 
 import { parseJson } from "../json.js";
+import { withStorage } from "../storage.js";
 
-const DRAFT_ITEM = "turngate.draft.";
+export const DRAFT_ITEM = "turngate.draft.";
 
 export class Draft {
   /** What is in the message box. Attachments last only as long as the page. */
@@ -18,17 +19,16 @@ export class Draft {
 
   constructor(name) {
     this.#item = DRAFT_ITEM + name;
-    Object.assign(
-      this,
-      withSessionStorage((storage) => parseJson(storage.getItem(this.#item) ?? "")),
-    );
+    Object.assign(this, this.#read());
   }
 
   reloadText() {
-    withSessionStorage((storage) => {
-      const { text = "", edits = {} } = parseJson(storage.getItem(this.#item) ?? "") ?? {};
-      Object.assign(this, { text, edits });
-    });
+    const stored = this.#read();
+    if (stored) Object.assign(this, { text: stored.text ?? "", edits: stored.edits ?? {} });
+  }
+
+  #read() {
+    return withStorage("sessionStorage", (storage) => parseJson(storage.getItem(this.#item) ?? "") ?? {});
   }
 
   get isEmpty() {
@@ -48,14 +48,14 @@ export class Draft {
       outbox: outbox.map(stored),
       doubtful: doubtful && stored(doubtful),
     });
-    withSessionStorage((storage) => {
+    withStorage("sessionStorage", (storage) => {
       // If there is no room for the new one, the old one must not come back.
       storage.removeItem(this.#item);
       if (!this.isEmpty) storage.setItem(this.#item, json);
     });
   }
 
-  /** Whatever has been typed since stays, after it. */
+  /** Put a message back in the box, before whatever has been typed since. */
   putBack({ text, attachments }) {
     this.text = [text, this.text].filter(Boolean).join("\n");
     this.attachments = [...attachments, ...this.attachments];
@@ -80,14 +80,5 @@ export class Draft {
     Object.assign(other, { text: "", edits: {} });
     other.save();
     this.save();
-  }
-}
-
-/** Storage throws where the user has blocked it, and when it is full. */
-export function withSessionStorage(use) {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
   }
 }

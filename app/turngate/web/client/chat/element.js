@@ -1,8 +1,7 @@
 // The custom element: its attributes and properties, and its life in the page. chat.d.ts documents them.
 
+import { withStorage } from "../storage.js";
 import { ChatController } from "./controller.js";
-import { withSessionStorage } from "./drafts.js";
-import { frameView } from "./views/frame.js";
 import { DEFAULT_LABELS } from "./labels.js";
 import { AGENT_STYLES } from "./styles/agent.js";
 import { BASE_STYLES } from "./styles/base.js";
@@ -10,6 +9,7 @@ import { DOCK_STYLES } from "./styles/dock.js";
 import { FRAME_STYLES } from "./styles/frame.js";
 import { MESSAGE_STYLES } from "./styles/messages.js";
 import { PROSE_STYLES } from "./styles/prose.js";
+import { frameView } from "./views/frame.js";
 
 const CONNECTION_ATTRIBUTES = ["url", "token", "token-url", "agent", "remember", "session-id", "webmcp"];
 const CHAT_PROPERTIES = [
@@ -79,7 +79,7 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
   set session(session) {
     const { connection } = this.#chat;
     if (session ? session !== connection.session : connection.session || connection.state.connection)
-      connection.lend(session ?? null);
+      connection.showGiven(session ?? null);
     this.#schedule();
   }
 
@@ -99,7 +99,7 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
   }
 
   newChat() {
-    if (this.#chat.connection.canStartAfresh) this.#chat.connection.startAfresh();
+    if (this.#chat.connection.canStartNewChat) this.#chat.connection.startNewChat();
   }
 
   focus() {
@@ -121,7 +121,7 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
   };
 
   #restoreBubble() {
-    const left = withSessionStorage((storage) => storage.getItem(this.#bubbleItem));
+    const left = this.#storedBubble;
     if (left && this.getAttribute("mode") === "bubble") this.toggleAttribute("open", left === "open");
   }
 
@@ -135,16 +135,21 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
     if (CONNECTION_ATTRIBUTES.includes(name)) this.#chat.connection.pause(name.startsWith("token"));
     if (name === "open") {
       // An `open` in the page's HTML is only how the bubble begins.
-      if (this.#builtFrom)
-        withSessionStorage((storage) =>
-          storage.setItem(this.#bubbleItem, value === null ? "closed" : "open"),
-        );
+      if (this.#builtFrom) this.#storedBubble = value === null ? "closed" : "open";
       this.#chat.emit("toggle", value !== null);
     }
     this.#schedule();
   }
 
-  /** Whether this tab has used the bubble, and left it open, follows the user from page to page. */
+  /** "open" or "closed" once this tab has used the bubble, so that the next page shows it the same way. */
+  get #storedBubble() {
+    return withStorage("sessionStorage", (storage) => storage.getItem(this.#bubbleItem));
+  }
+
+  set #storedBubble(state) {
+    withStorage("sessionStorage", (storage) => storage.setItem(this.#bubbleItem, state));
+  }
+
   get #bubbleItem() {
     return `turngate.bubble.${this.getAttribute("remember") ?? ""}`;
   }
@@ -171,10 +176,7 @@ export class TurngateChat extends (globalThis.HTMLElement ?? Object) {
       this.shadowRoot.replaceChildren(chat.view.element);
     }
     // A visitor who never opens the bubble costs no session.
-    const wanted =
-      this.getAttribute("mode") !== "bubble" ||
-      this.hasAttribute("open") ||
-      withSessionStorage((storage) => storage.getItem(this.#bubbleItem));
+    const wanted = this.getAttribute("mode") !== "bubble" || this.hasAttribute("open") || this.#storedBubble;
     if (wanted && !chat.connection.state.connection) chat.connection.start();
     chat.offerTools();
     chat.view.update();

@@ -5,6 +5,9 @@ import { randomKey } from "../transport/http.js";
 import { attachmentOptions } from "./attachments.js";
 import { Draft } from "./drafts.js";
 
+/** Resolves once the gateway has accepted the turn that `start(onAccepted)` starts, without waiting for its end. */
+export const untilAccepted = (start) => new Promise((resolve, reject) => start(resolve).catch(reject));
+
 export class Outbox {
   /** The draft of the conversation that is shown. */
   draft;
@@ -15,13 +18,13 @@ export class Outbox {
     this.#chat = chat;
   }
 
-  /** Change to the draft of that name. With `carry`, what is typed goes along. */
-  select(name, carry) {
+  /** Change to the draft of that name. With `keepTyped`, what is typed goes along. */
+  select(name, keepTyped) {
     const before = this.draft;
     this.draft = this.#drafts.get(name) ?? new Draft(name);
     for (const [other, { isEmpty }] of this.#drafts) if (isEmpty) this.#drafts.delete(other);
     this.#drafts.set(name, this.draft);
-    if (carry && before !== this.draft) this.draft.absorb(before);
+    if (keepTyped && before !== this.draft) this.draft.absorb(before);
     const { session, connectsItself } = this.#chat.connection;
     const left = this.draft.outbox.filter(({ sending }) => !sending);
     if (session) for (const message of left) this.#recover(message);
@@ -31,10 +34,14 @@ export class Outbox {
   }
 
   /** The messages that the session does not show yet, as while it opens or a file uploads. */
-  unshown(messages) {
+  get unshown() {
+    return this.draft.outbox.filter(({ shown }) => !shown);
+  }
+
+  /** Note which messages the session has begun to show. Its events may do that before it confirms them. */
+  markShown(messages) {
     for (const message of this.draft.outbox)
       message.shown ||= messages.some(({ status, text }) => status === "sending" && text === message.text);
-    return this.draft.outbox.filter(({ shown }) => !shown);
   }
 
   /** With `steer` it joins the running turn, and with `replaces` it takes the place of that turn. */
@@ -71,12 +78,12 @@ export class Outbox {
       // A repeat must be the same request, so it keeps the context of the first.
       message.options ??= await this.#chat.turnOptions();
       message.sessionId = session.id;
-      this.#holder(message).save();
+      this.#draftOf(message).save();
       await this.#post(session, message);
       this.#settle(message, false);
       return true;
     } catch (error) {
-      const draft = this.#holder(message);
+      const draft = this.#draftOf(message);
       // A refusal is certain. A session that closed leaves it open whether the message arrived.
       if (["closed", "unauthenticated", "unavailable"].includes(error.kind)) draft.doubtful = message;
       this.#settle(message, true);
@@ -93,12 +100,10 @@ export class Outbox {
         if (message.steer) return await session.steer(text, { idempotencyKey });
         // Files are uploaded once, because another upload would make it another request.
         message.uploaded ??= await attachmentOptions(session, attachments);
-        return await new Promise((onAccepted, reject) => {
-          const all = { ...options, ...message.uploaded, idempotencyKey, onAccepted };
-          (message.replaces ? session.edit(message.replaces, text, all) : session.send(text, all)).catch(
-            reject,
-          );
-        });
+        const edit = message.replaces && { replaceTurnId: message.replaces };
+        return await untilAccepted((onAccepted) =>
+          session.send(text, { ...options, ...message.uploaded, ...edit, idempotencyKey, onAccepted }),
+        );
       } catch (error) {
         // The answer ended before the steer reached it, so it is the next message.
         if (message.steer && error.kind === "no_active_turn") message.steer = false;
@@ -107,12 +112,12 @@ export class Outbox {
     }
   }
 
-  #holder(message) {
+  #draftOf(message) {
     return [...this.#drafts.values()].find(({ outbox }) => outbox.includes(message));
   }
 
   #settle(message, putBack) {
-    const draft = this.#holder(message);
+    const draft = this.#draftOf(message);
     draft.outbox.splice(draft.outbox.indexOf(message), 1);
     if (putBack) draft.putBack(message);
     else draft.save();

@@ -1,7 +1,7 @@
 // The iterator that `session.events()` returns.
 
-import { TurngateError } from "../errors.js";
 import { deferred } from "../deferred.js";
+import { TurngateError } from "../errors.js";
 
 /** @import * as T from "../client.js" */
 /** @import {Http} from "../transport/http.js" */

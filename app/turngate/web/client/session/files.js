@@ -1,10 +1,13 @@
 // A session's uploads and its workspace.
 
-import { MAX_FILE_BYTES, nameOf } from "../content.js";
+import { nameOf } from "../content.js";
 import { TurngateError } from "../errors.js";
+import { withQuery } from "../transport/http.js";
 
 /** @import * as T from "../client.js" */
 /** @import {Http} from "../transport/http.js" */
+
+export const MAX_FILE_MIB = 32;
 
 export class SessionFiles {
   #http;
@@ -18,8 +21,9 @@ export class SessionFiles {
 
   /** @param {Blob} file @returns {Promise<T.StoredFile>} */
   async upload(file, { filename = nameOf(file) } = {}) {
-    if (file.size > MAX_FILE_BYTES) throw new TurngateError("too_large", `'${filename}' is over 32 MiB`);
-    return this.#http.request("POST", `${this.#path}/files?${new URLSearchParams({ filename })}`, file);
+    if (file.size > MAX_FILE_MIB * 2 ** 20)
+      throw new TurngateError("too_large", `'${filename}' is over ${MAX_FILE_MIB} MiB`);
+    return this.#http.request("POST", withQuery(`${this.#path}/files`, { filename }), file);
   }
 
   /** @param {string} fileId @returns {Promise<Blob>} */

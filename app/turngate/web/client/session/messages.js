@@ -7,11 +7,14 @@ import { parseJson } from "../json.js";
 /** @import {Json} from "../json.js" */
 /** @typedef {(advertised: string) => string} DeclaredName */
 
+/** The gateway shows a model each of a session's tools with this prefix. @param {string} name */
+export const withoutHostPrefix = (name) => name.replace(/^host__/, "");
+
 /** @param {string} id @param {string | null} turnId @param {unknown} content @param {T.Message["status"]} status
  * @param {T.Message["origin"]} [origin] @returns {T.Message} */
 export function userMessage(id, turnId, content, status, origin) {
-  const said = { ...splitContent(content), ...(origin && { origin }) };
-  return { id, turnId, role: "user", status, ...said, reasoning: "", toolCalls: [] };
+  const parts = { ...splitContent(content), ...(origin && { origin }) };
+  return { id, turnId, role: "user", status, ...parts, reasoning: "", toolCalls: [] };
 }
 
 /** @param {string} id @param {string} name @param {unknown} args @returns {T.ToolCall} */

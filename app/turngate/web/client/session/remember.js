@@ -1,24 +1,25 @@
 // The `remember` option: finding a page's session again through `localStorage`.
 
 import { ignoring, isKind } from "../errors.js";
-import { randomKey } from "../transport/http.js";
 import { parseJson } from "../json.js";
+import { withStorage } from "../storage.js";
+import { randomKey } from "../transport/http.js";
 
 const MAX_OTHER_USERS = 8;
 
 /**
- * Open the session remembered under `name`, or else create one and remember that.
- * @template S @param {string} name @param {(id: string) => Promise<S>} open
+ * Open the session with that id. With none, open the one that is remembered, or else create one.
+ * @template S @param {{sessionId?: string, remember?: string}} choice @param {(id: string) => Promise<S>} open
  * @param {(idempotencyKey?: string) => Promise<string>} create gives the new session's id
  * @returns {Promise<S>}
  */
-export async function openRemembered(name, open, create) {
-  const storage = availableStorage();
-  if (!storage) return open(await create());
-  const { idItem, othersItem, creationItem } = itemNames(name);
+export async function openOrCreate({ sessionId, remember }, open, create) {
+  if (sessionId !== undefined) return open(sessionId);
+  const storage = remember && withStorage("localStorage", (available) => available);
+  if (!remember || !storage) return open(await create());
+  const { idItem, othersItem, creationItem } = itemNames(remember);
+  const ids = rememberedIds(storage, remember);
   const latest = storage.getItem(idItem);
-  /** @type {string[]} People may share a browser, and each can open only their own session. */
-  const ids = latest ? [latest, ...(parseJson(storage.getItem(othersItem) ?? "") ?? [])] : [];
   const save = (/** @type {string} */ id) => {
     storage.setItem(idItem, id);
     storage.removeItem(creationItem);
@@ -32,7 +33,7 @@ export async function openRemembered(name, open, create) {
     save(id);
     return session;
   }
-  if (savedMeanwhile()) return openRemembered(name, open, create);
+  if (savedMeanwhile()) return openOrCreate({ remember }, open, create);
 
   // Connects that overlap, as in React's strict mode, share an idempotency key and so get one session.
   const key = storage.getItem(creationItem) ?? randomKey();
@@ -42,7 +43,7 @@ export async function openRemembered(name, open, create) {
     // The gateway refuses a key that was used with other options: by another tab, or by an older page.
     return savedMeanwhile() ? null : create();
   });
-  if (id === null || savedMeanwhile()) return openRemembered(name, open, create);
+  if (id === null || savedMeanwhile()) return openOrCreate({ remember }, open, create);
   save(id);
   return open(id);
 }
@@ -50,26 +51,25 @@ export async function openRemembered(name, open, create) {
 /** Make the next connect under `name` start a new session. Other users of the browser keep theirs.
  * @param {string} name @param {string} id */
 export function forgetRemembered(name, id) {
-  const storage = availableStorage();
   const { idItem, othersItem } = itemNames(name);
-  const ids = [storage?.getItem(idItem), ...(parseJson(storage?.getItem(othersItem) ?? "") ?? [])];
-  const [latest, ...others] = ids[0] ? ids.filter((each) => each !== id) : [];
-  if (latest) storage?.setItem(idItem, latest);
-  else storage?.removeItem(idItem);
-  storage?.setItem(othersItem, JSON.stringify(others));
+  withStorage("localStorage", (storage) => {
+    const [latest, ...others] = rememberedIds(storage, name).filter((each) => each !== id);
+    if (latest) storage.setItem(idItem, latest);
+    else storage.removeItem(idItem);
+    storage.setItem(othersItem, JSON.stringify(others));
+  });
+}
+
+/** The latest comes first. There are several because people may share a browser, and each can open only their own.
+ * @param {Storage} storage @param {string} name @returns {string[]} */
+function rememberedIds(storage, name) {
+  const { idItem, othersItem } = itemNames(name);
+  const latest = storage.getItem(idItem);
+  return latest ? [latest, ...(parseJson(storage.getItem(othersItem) ?? "") ?? [])] : [];
 }
 
 /** @param {string} name */
 function itemNames(name) {
   const item = (/** @type {string} */ kind) => `turngate.${kind}.${name}`;
   return { idItem: item("session"), othersItem: item("others"), creationItem: item("creation") };
-}
-
-/** Reading `localStorage` throws where the user has blocked it. */
-function availableStorage() {
-  try {
-    return globalThis.localStorage;
-  } catch {
-    return null;
-  }
 }

@@ -1,23 +1,25 @@
 // A live session: the methods that a page calls, and the routing of the socket's events.
 
-import { PageTools } from "../tools/declarations.js";
 import { deferred } from "../deferred.js";
 import { closedError, ignoring, TurngateError } from "../errors.js";
+import { PageTools } from "../tools/declarations.js";
+import { ToolRunner } from "../tools/runner.js";
+import { modelContext } from "../tools/webmcp.js";
+import { randomKey, sessionPath, withQuery } from "../transport/http.js";
+import { SessionSocket } from "../transport/socket.js";
 import { EventReader } from "./events.js";
-import { randomKey } from "../transport/http.js";
+import { SessionFiles } from "./files.js";
 import { InputSender } from "./inputs.js";
 import { forgetRemembered } from "./remember.js";
-import { SessionFiles } from "./files.js";
 import { SessionState } from "./state.js";
-import { SessionSocket } from "../transport/socket.js";
-import { ToolRunner } from "../tools/runner.js";
 import { endedTurn, TurnResults } from "./turn-results.js";
-import { modelContext } from "../tools/webmcp.js";
 
 /** @import * as T from "../client.js" */
 /** @import {Http} from "../transport/http.js" */
 
 const FIRST_ATTACH_TIMEOUT_MS = 30_000;
+
+const deletedError = () => new TurngateError("not_found", "the session was deleted");
 
 /** @implements {T.Session} */
 export class LiveSession extends SessionFiles {
@@ -40,7 +42,7 @@ export class LiveSession extends SessionFiles {
   static async open(http, id, options) {
     if (!id) throw new TurngateError("invalid_request", "the session id is empty");
     if (!globalThis.WebSocket) throw new TurngateError("unsupported", "there is no global WebSocket here");
-    const path = `v1/sessions/${encodeURIComponent(id.trim())}`;
+    const path = sessionPath(id);
     const [info, page] = await Promise.all([
       http.request("GET", path),
       http.request("GET", `${path}/messages`),
@@ -201,10 +203,7 @@ export class LiveSession extends SessionFiles {
   async loadEarlier() {
     const cursor = this.#state.earlierCursor;
     if (cursor === null) return;
-    const page = await this.#http.request(
-      "GET",
-      `${this.#path}/messages?before=${encodeURIComponent(cursor)}`,
-    );
+    const page = await this.#http.request("GET", withQuery(`${this.#path}/messages`, { before: cursor }));
     if (cursor !== this.#state.earlierCursor) return;
     this.#state.earlierCursor = page.nextCursor ?? null;
     this.#state.transcript.prepend(page.messages);
@@ -213,7 +212,7 @@ export class LiveSession extends SessionFiles {
 
   async delete() {
     await this.#http.request("DELETE", this.#path).catch(ignoring("not_found"));
-    this.#end(new TurngateError("not_found", "the session was deleted"));
+    this.#end(deletedError());
   }
 
   forget() {
@@ -239,7 +238,7 @@ export class LiveSession extends SessionFiles {
     );
   }
 
-  /** The log no longer has this page's cursor, so the ends of awaited turns will not be replayed either. */
+  /** The gateway refused this page's cursor. Read the messages again, and ask how each awaited turn ended. */
   async #reload() {
     this.#state.load(await this.#http.request("GET", `${this.#path}/messages`));
     const lost = new TurngateError("bad_cursor", "a power cut or a restore lost events that were read");
@@ -292,13 +291,10 @@ export class LiveSession extends SessionFiles {
         (reply) => transcript.learnNames(reply),
         () => {},
       );
-    } else if (
-      method === "session/truncated" &&
-      !transcript.messages.some((each) => each.status === "done")
-    ) {
+    } else if (method === "session/truncated") {
+      if (transcript.messages.some(({ status }) => status === "done")) return;
       this.loadEarlier().catch(() => {}); // If this fails, `hasEarlier` still offers them.
-    } else if (method === "session/deleted")
-      this.#end(new TurngateError("not_found", "the session was deleted"));
+    } else if (method === "session/deleted") this.#end(deletedError());
   }
 
   /** @param {TurngateError | null} error */

@@ -6,6 +6,18 @@ import { Transcript } from "./transcript.js";
 /** @import * as T from "../client.js" */
 /** @import {Json} from "../json.js" */
 
+/** What a `session/updated` event may change. */
+const SETTING_FIELDS = [
+  "title",
+  "agent",
+  "model",
+  "modelSettings",
+  "metadata",
+  "attributes",
+  "tools",
+  "allowedTools",
+];
+
 export class SessionState {
   transcript = new Transcript();
   /** The session as the last attach described it, with the later events applied. */
@@ -18,7 +30,7 @@ export class SessionState {
   earlierCursor = null;
   /** @type {string | null} */
   runningTurnId = null;
-  /** Whether `info.usage` has a part of a turn's, so that the turn's whole usage cannot be added to it. */
+  /** Whether `info.usage` was read during a turn. Adding that turn's usage would then count some of it twice. */
   usageIsMidTurn = false;
   /** @type {T.State["connection"]} */
   connection = "connecting";
@@ -125,18 +137,8 @@ export class SessionState {
         this.pending.delete(requestId);
         break;
       case "session/updated":
-        for (const field of [
-          "model",
-          "modelSettings",
-          "title",
-          "metadata",
-          "tools",
-          "allowedTools",
-          "agent",
-          "attributes",
-        ]) {
+        for (const field of SETTING_FIELDS)
           if (field in params) Object.assign(this.info, { [field]: params[field] });
-        }
     }
   }
 
@@ -187,13 +189,7 @@ function withArgsJson(request) {
 
 /** @param {T.Usage} total @param {T.Usage | null} more @returns {T.Usage} */
 function addUsage(total, more) {
-  const sum = (/** @type {keyof T.Usage} */ key) => total[key] + (more?.[key] ?? 0);
-  return {
-    promptTokens: sum("promptTokens"),
-    completionTokens: sum("completionTokens"),
-    totalTokens: sum("totalTokens"),
-    cachedTokens: sum("cachedTokens"),
-    reasoningTokens: sum("reasoningTokens"),
-    cacheWriteTokens: sum("cacheWriteTokens"),
-  };
+  const sum = { ...total };
+  for (const key of /** @type {(keyof T.Usage)[]} */ (Object.keys(sum))) sum[key] += more?.[key] ?? 0;
+  return sum;
 }

@@ -3,14 +3,22 @@
 
 import { splitContent } from "../content.js";
 import { randomKey } from "../transport/http.js";
-import { endingOf, hasCall, newCall, readStored, userMessage, withCall } from "./messages.js";
+import {
+  endingOf,
+  hasCall,
+  newCall,
+  readStored,
+  userMessage,
+  withCall,
+  withoutHostPrefix,
+} from "./messages.js";
 
 /** @import * as T from "../client.js" */
 /** @import {Json} from "../json.js" */
 
 const NOT_RUN = failure("the turn ended before this tool call was run.");
-/** A call of the runtime's own that may not run until it is allowed. */
-const HELD_BACK = { ...NOT_RUN };
+/** A call of one of the runtime's own tools that has not been allowed yet, and so has not run. */
+const AWAITS_PERMISSION = { ...NOT_RUN };
 const CUT_SHORT = failure(
   "this call was cut short, and its outcome is unknown. It may have run. Do not repeat it without checking.",
 );
@@ -37,7 +45,7 @@ export class Transcript {
   #callIds = new Map();
   /** @type {Map<string, Partial<T.ToolCall>>} How this round's requests ended, by call. */
   #outcomes = new Map();
-  /** @type {Map<string | null, () => void>} By turn, what takes back the copy of its input. */
+  /** @type {Map<string | null, () => void>} By turn, the function that removes the copy of its input that was shown while it was sent. */
   #withdrawals = new Map();
   /** @type {T.Message[] | null} */
   #list = null;
@@ -147,7 +155,7 @@ export class Transcript {
       case "item/tool_call": {
         const args = method === "item/tool_call" ? (event.args ?? {}) : null;
         const call = newCall(event.id, this.#declaredName(event.name), args);
-        // A runtime runs its own tools unasked.
+        // A runtime starts its own tools at once, so such a call may have run even if no result comes.
         if (args !== null && !event.name.startsWith("host__")) this.#outcomes.set(call.id, CUT_SHORT);
         return this.#write(seq, turnId, (draft) =>
           hasCall(draft, call.id)
@@ -159,7 +167,8 @@ export class Transcript {
       case "item/tool_request":
         if (event.run_id) return;
         this.#callIds.set(event.request_id, event.call_id);
-        if (this.#outcomes.get(event.call_id) === CUT_SHORT) this.#outcomes.set(event.call_id, HELD_BACK);
+        if (this.#outcomes.get(event.call_id) === CUT_SHORT)
+          this.#outcomes.set(event.call_id, AWAITS_PERMISSION);
         return;
       case "request/resolved":
         return this.#resolve(turnId, params);
@@ -179,7 +188,7 @@ export class Transcript {
   }
 
   /** @param {string} advertised */
-  #declaredName = (advertised) => this.#names.get(advertised) ?? advertised.replace(/^host__/, "");
+  #declaredName = (advertised) => this.#names.get(advertised) ?? withoutHostPrefix(advertised);
 
   /** The client's answer is kept, because a runtime reports only text and may die before it does.
    * @param {string} turnId @param {Json} resolution */
@@ -190,7 +199,7 @@ export class Transcript {
     if (outcome === "unknown") this.#outcomes.set(callId, MAY_HAVE_RUN);
     if (outcome !== "answered" || !answer) return;
     if (answer.args) this.#updateCall(turnId, callId, { args: answer.args });
-    if (answer.decision?.startsWith("allow") && this.#outcomes.get(callId) === HELD_BACK)
+    if (answer.decision?.startsWith("allow") && this.#outcomes.get(callId) === AWAITS_PERMISSION)
       this.#outcomes.set(callId, CUT_SHORT);
     if (answer.decision) return;
     const { text, ...attached } = splitContent(answer.content);

@@ -16,7 +16,7 @@ export class PageTools {
   #webmcp;
   /** @type {T.Tools} As last given to `set`, without WebMCP's. */
   #own = {};
-  /** @type {{own: T.Tools, all: T.Tools} | null} What the gateway last took. */
+  /** @type {{own: T.Tools, all: T.Tools} | null} The tools that the gateway last accepted. */
   #accepted = null;
   /** Every call shares this object, so one that is tried again cannot undo a later one. */
   #params = { tabId: tabId(), tools: declarations({}) };
@@ -56,7 +56,7 @@ export class PageTools {
     }
   }
 
-  /** On a new socket. */
+  /** Declare the tools again, on a new socket. */
   async resend() {
     if (this.#accepted) await this.#send(this.#socket.closed);
   }
@@ -80,7 +80,7 @@ export class PageTools {
   }
 }
 
-/** Throws for a malformed tool. One that is only a function is only a name. @param {T.Tools} tools */
+/** Throws for a malformed tool. A bare function declares nothing but its name. @param {T.Tools} tools */
 export function declarations(tools) {
   return Object.entries(tools).map(([name, tool]) => {
     const { run, description, parameters, capability, approval, timeout, ...others } =

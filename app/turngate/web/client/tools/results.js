@@ -18,10 +18,10 @@ export function errorText(thrown) {
  * @param {any} given @param {unknown[]} parents @returns {any} */
 export function toData(given, parents = []) {
   if (parents.includes(given)) return "<cycle: not JSON>";
-  const value = orPlacegiven(() => (typeof given?.toJSON === "function" ? given.toJSON() : given));
+  const value = orUnreadable(() => (typeof given?.toJSON === "function" ? given.toJSON() : given));
   if (typeof value === "number" && !Number.isFinite(value)) return String(value);
   if (typeof value !== "object" || !value) return value;
-  return orPlacegiven(() => objectData(value, (member) => toData(member, [...parents, given])));
+  return orUnreadable(() => objectData(value, (member) => toData(member, [...parents, given])));
 }
 
 /** @param {any} value @param {(member: unknown) => any} convert */
@@ -37,11 +37,11 @@ function objectData(value, convert) {
   if (["String", "Number", "Boolean"].includes(type)) return convert(value.valueOf());
   const keys = [...(value instanceof Error ? ["name", "message"] : []), ...Object.keys(value)];
   if (!keys.length && type !== "Object") return `<${type}: not JSON>`;
-  return Object.fromEntries(keys.map((key) => [key, orPlacegiven(() => convert(value[key]))]));
+  return Object.fromEntries(keys.map((key) => [key, orUnreadable(() => convert(value[key]))]));
 }
 
 /** A getter or a `toJSON` may throw. @param {() => any} read */
-function orPlacegiven(read) {
+function orUnreadable(read) {
   try {
     return read();
   } catch {

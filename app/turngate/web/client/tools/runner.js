@@ -2,8 +2,8 @@
 
 import { resultContent } from "../content.js";
 import { isKind } from "../errors.js";
-import { randomKey } from "../transport/http.js";
 import { withExactIntegers } from "../json.js";
+import { randomKey } from "../transport/http.js";
 import { errorText, toData } from "./results.js";
 import { watchNavigation } from "./tab.js";
 

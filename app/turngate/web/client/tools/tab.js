@@ -1,5 +1,6 @@
 // The browser tab that shows this page: its id, and its navigations.
 
+import { withStorage } from "../storage.js";
 import { randomKey } from "../transport/http.js";
 
 const TAB_ITEM = "turngate.tab";
@@ -9,15 +10,12 @@ let currentTab = "";
 export function tabId() {
   if (currentTab) return currentTab;
   currentTab = randomKey();
-  try {
-    const storage = sessionStorage;
+  withStorage("sessionStorage", (storage) => {
     currentTab = storage.getItem(TAB_ITEM) ?? currentTab;
     storage.removeItem(TAB_ITEM);
     addEventListener("pageshow", () => storage.removeItem(TAB_ITEM));
     addEventListener("pagehide", () => storage.setItem(TAB_ITEM, currentTab));
-  } catch {
-    // There is no page here, or the user has blocked storage.
-  }
+  });
   return currentTab;
 }
 

@@ -21,12 +21,8 @@ export class Http {
   constructor({ url, token }) {
     this.#source = token;
     this.canRenew = typeof token === "function";
-    this.base = new URL(
-      String(url ?? defaultUrl())
-        .trim()
-        .replace(/\/*$/, "/"),
-      globalThis.location?.href,
-    );
+    const address = String(url ?? defaultUrl()).trim();
+    this.base = new URL(address.replace(/\/*$/, "/"), globalThis.location?.href);
     if (!/^https?:$/.test(this.base.protocol)) {
       throw new TurngateError(
         "invalid_request",
@@ -45,7 +41,8 @@ export class Http {
   }
 
   async #obtainToken() {
-    const given = typeof this.#source === "function" ? await inTime(this.#source()) : (this.#source ?? "");
+    const given =
+      typeof this.#source === "function" ? await withTimeout(this.#source()) : (this.#source ?? "");
     const { token, expiresAt } =
       typeof given === "string" ? { token: given, expiresAt: undefined } : (given ?? {});
     if (typeof token !== "string" || /[^ -~]/.test(token.trim())) {
@@ -53,7 +50,7 @@ export class Http {
       const problem = "a token must be ASCII text, or {token, expiresAt}";
       throw new TurngateError("unauthenticated", problem, this.canRenew);
     }
-    const life = (expiresAt ? Date.parse(expiresAt) : jwtExpiry(token)) - Date.now();
+    const life = (expiresAt ? Date.parse(expiresAt) : tokenClaims(token)?.exp * 1000) - Date.now();
     // A life that is unknown, or over by this machine's clock, is left for the gateway to end.
     const renewAt = this.canRenew && life > 0 ? Date.now() + life * TOKEN_LIFE_USED : Infinity;
     return { value: token.trim(), renewAt };
@@ -73,14 +70,9 @@ export class Http {
           value === undefined
             ? !(error instanceof TurngateError) || error.retryable
             : isKind(error, "disconnected", "unavailable");
+        const renewable = isKind(error, "unauthenticated") && this.canRenew && value !== undefined;
         if (temporary && attempt < MAX_HTTP_ATTEMPTS) await pause(attempt);
-        else if (
-          isKind(error, "unauthenticated") &&
-          this.canRenew &&
-          value !== undefined &&
-          refused === undefined
-        )
-          refused = value;
+        else if (renewable && refused === undefined) refused = value;
         else throw error;
       }
     }
@@ -119,15 +111,14 @@ export class Http {
       );
     }
     if (reply?.kind) throw new TurngateError(reply.kind, reply.detail, reply.retryable);
-    const down = response.status >= 500;
     const detail = `${this.base} answered HTTP ${response.status}, and not as a Turngate gateway does`;
-    if (down) throw new TurngateError("unavailable", detail, true);
+    if (response.status >= 500) throw new TurngateError("unavailable", detail, true);
     throw new TurngateError("invalid_request", `${detail}: set url to the gateway's full address`);
   }
 }
 
 /** @param {T.Token | Promise<T.Token>} token @returns {Promise<T.Token>} */
-function inTime(token) {
+function withTimeout(token) {
   return new Promise((resolve, reject) => {
     const late = new TurngateError("disconnected", "the token function did not answer in time", true);
     const timer = setTimeout(reject, TOKEN_TIMEOUT_MS, late);
@@ -144,13 +135,27 @@ export function randomKey() {
   ).join("");
 }
 
-/** Milliseconds since the epoch, or NaN for a token that does not say. @param {string} token */
-function jwtExpiry(token) {
+/** A JWT's payload, unverified; or null for another kind of token. @param {string} token */
+export function tokenClaims(token) {
   try {
-    return JSON.parse(atob((token.split(".")[1] ?? "").replaceAll("-", "+").replaceAll("_", "/"))).exp * 1000;
+    const payload = atob((token.split(".")[1] ?? "").replaceAll("-", "+").replaceAll("_", "/"));
+    return JSON.parse(new TextDecoder().decode(Uint8Array.from(payload, (byte) => byte.charCodeAt(0))));
   } catch {
-    return NaN;
+    return null;
   }
+}
+
+/** @param {string} id */
+export function sessionPath(id) {
+  return `v1/sessions/${encodeURIComponent(id.trim())}`;
+}
+
+/** Fields with no value are left out. @param {string} path @param {object} fields */
+export function withQuery(path, fields) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(fields))
+    if (value != null) query.set(name, value instanceof Date ? value.toISOString() : value);
+  return `${path}?${query}`;
 }
 
 function defaultUrl() {

@@ -2,8 +2,8 @@
 
 import { MAX_MESSAGE_BYTES } from "../content.js";
 import { isKind, TurngateError } from "../errors.js";
-import { backoff, FIRST_BACKOFF_MS, MAX_BACKOFF_MS, pause } from "./backoff.js";
 import { readJson, writeJson } from "../json.js";
+import { backoff, FIRST_BACKOFF_MS, MAX_BACKOFF_MS, pause } from "./backoff.js";
 
 /** @import * as T from "../client.js" */
 /** @import {Json} from "../json.js" */
@@ -20,14 +20,18 @@ const CLOSE = { tooBig: 1009, unauthenticated: 4401, notFound: 4404, badCursor: 
  * @property {() => number} cursor the last `seq` received
  * @property {(frames: T.SessionEvent[]) => void} receive
  * @property {() => Promise<void>} reload get a cursor that the gateway accepts
- * @property {() => void} attaching its calls go ahead of those that are waiting
+ * @property {() => void} attaching a new socket is open. Calls made now are sent before those that waited for it
  * @property {() => void} leaving the page is about to be unloaded or frozen
- * @property {() => void} dropped
+ * @property {() => void} dropped the socket has closed, and will be opened again
  * @property {(error: TurngateError) => void} failed reconnecting cannot help
  *
  * @typedef {{text: string, repeatable: boolean, sent: boolean,
  *   resolve: (result: any) => void, reject: (error: unknown) => void}} Call
  */
+
+/** @param {Json} error a JSON-RPC error */
+const rpcError = ({ message, data }) =>
+  new TurngateError(data?.kind ?? "invalid_request", message, data?.retryable);
 
 export class SessionSocket {
   #http;
@@ -68,15 +72,12 @@ export class SessionSocket {
       this.#asleep = false;
       this.open();
     };
-    const options = { signal: this.#closed.signal };
-    for (const [type, listener] of Object.entries({ online: retryNow, pagehide: sleep, pageshow: wake }))
-      globalThis.addEventListener?.(type, listener, options);
-    for (const [type, listener] of Object.entries({
-      visibilitychange: retryNow,
-      freeze: sleep,
-      resume: wake,
-    }))
-      globalThis.document?.addEventListener(type, listener, options);
+    const onWindow = { online: retryNow, pagehide: sleep, pageshow: wake };
+    const onDocument = { visibilitychange: retryNow, freeze: sleep, resume: wake };
+    for (const [type, listener] of Object.entries(onWindow))
+      globalThis.addEventListener?.(type, listener, { signal: this.closed });
+    for (const [type, listener] of Object.entries(onDocument))
+      globalThis.document?.addEventListener(type, listener, { signal: this.closed });
   }
 
   /** Aborts when the session is closed. */
@@ -179,11 +180,8 @@ export class SessionSocket {
     this.#lastFrameAt = Date.now();
     for (const { id, result, error } of frames) {
       const call = this.#calls.get(id);
-      if (!error) call?.resolve(result);
-      else
-        call?.reject(
-          new TurngateError(error.data?.kind ?? "invalid_request", error.message, error.data?.retryable),
-        );
+      if (error) call?.reject(rpcError(error));
+      else call?.resolve(result);
     }
     if (frames[0]?.method === "session/attached") {
       this.#attachedAt = Date.now();

@@ -1,6 +1,7 @@
 // The canvas of the `draw` tool. It shows the conversation's last picture, whichever tab drew it.
 
-import { byId, h } from "../dom.js";
+import { h } from "../../client/chat/dom.js";
+import { byId } from "../dom.js";
 import { messagePages } from "../history.js";
 
 export const canvas = byId("canvas");

@@ -1,9 +1,9 @@
 // The open session's menu: fork, rename, reset and delete.
 
 import { byId } from "../dom.js";
-import { ask, attempt, closeDialog } from "../notices.js";
-import { sessionLink } from "../routes.js";
 import { shorten, titleOf } from "../format.js";
+import { ask, attempt } from "../notices.js";
+import { sessionLink } from "../routes.js";
 
 const quotedTitle = (session) => `“${titleOf(session.getSnapshot())}”`;
 
@@ -47,6 +47,6 @@ export function setUpMenu(openSession, http) {
     menu.style.setProperty("--menu-right", `${innerWidth - currentTarget.getBoundingClientRect().right}px`);
   return () => {
     menu.togglePopover(false);
-    closeDialog();
+    byId("dialog").close();
   };
 }

@@ -1,14 +1,15 @@
 // The middle pane: gives <turngate-chat> its session, and keeps what is around the element up to date.
 
-import { followConversation } from "./canvas.js";
-import { byId, focusMessageBox, perFrame, setBadge, setText } from "../dom.js";
-import { setUpMenu } from "./menu.js";
+import { perFrame, setText } from "../../client/chat/dom.js";
+import { byId, focusMessageBox, setBadge } from "../dom.js";
+import { count, shorten, titleOf } from "../format.js";
 import { attempt, report } from "../notices.js";
-import { setUpPickers } from "./pickers.js";
 import { linkedSessionId, sessionLink } from "../routes.js";
+import { followConversation } from "./canvas.js";
+import { setUpMenu } from "./menu.js";
+import { setUpPickers } from "./pickers.js";
 import { setUpSuggestions } from "./suggestions.js";
 import { tools } from "./tools.js";
-import { count, shorten, titleOf } from "../format.js";
 
 const DEMO_MODEL = "demo/echo";
 const CONNECTION_BADGES = {
@@ -34,8 +35,8 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
   const chat = byId("conversation");
   /** What is shown while the element has no session. */
   let placeholder = NEW_SESSION;
-  /** Counts the changes of address. What was begun for an earlier one is dropped. */
-  let visit = 0;
+  /** Counts the changes of address. A session that was being opened for an earlier address is not shown. */
+  let navigations = 0;
   let creating = false;
   let listed;
 
@@ -77,7 +78,7 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
 
   chat.labels = { placeholder: "Send a message" };
   chat.createSession = async ({ text }) => {
-    const begun = visit;
+    const begun = navigations;
     const options = {
       ...pickers.choice(),
       title: shorten(text) || undefined,
@@ -86,7 +87,7 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
     creating = true;
     const session = await gateway.createSession({ ...options, tools }).finally(() => (creating = false));
     // The element has put the message back in its box, so this session would stay empty.
-    if (begun !== visit) await session.delete().then(onChange);
+    if (begun !== navigations) await session.delete().then(onChange);
     return session;
   };
   chat.addEventListener("turngate-session", ({ detail: session }) => {
@@ -108,7 +109,7 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
   /** Show that session, or with null a new one. With `title`, another page takes the chat's place. */
   async function show(id, title) {
     if (id && id === chat.session?.id && currentState().connection !== "closed") return;
-    const [begun, left, interrupted] = [++visit, chat.session, creating];
+    const [begun, left, interrupted] = [++navigations, chat.session, creating];
     closeMenu();
     report(interrupted ? "Your message was not sent. It is back in the box of “New session”." : "");
     setPlaceholder(id ? OPENING : title ? { ...NEW_SESSION, title } : NEW_SESSION);
@@ -118,11 +119,11 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
     try {
       const info = await (id && http.request("GET", `v1/sessions/${id}`));
       const session = id && (await gateway.openSession(id, { tools: runsTools(info) ? tools : {} }));
-      if (begun !== visit) return session?.close();
+      if (begun !== navigations) return session?.close();
       chat.session = session;
     } catch (error) {
       onError(error);
-      if (begun !== visit) return;
+      if (begun !== navigations) return;
       report(`The session could not be opened: ${error.message}`);
       // A session token cannot start another.
       if (account.sessionId) return setPlaceholder({ ...OPENING, title: "No session", connection: "closed" });

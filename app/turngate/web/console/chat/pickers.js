@@ -1,6 +1,7 @@
 // The model picker and, for a new session, the choice of agent preset or runtime.
 
-import { byId, h } from "../dom.js";
+import { h } from "../../client/chat/dom.js";
+import { byId } from "../dom.js";
 
 /** `onPick(model)` is called when the user changes either. */
 export function setUpPickers({ runtimes, agents, defaultModel }, isOperator, onPick) {

@@ -1,7 +1,8 @@
 // First messages that show what the gateway does. `demo/echo` has lines for them, in console_tour.py.
 
 import { withoutRepeats } from "../../client/chat/clicks.js";
-import { byId, focusMessageBox, h, spriteIcon } from "../dom.js";
+import { h } from "../../client/chat/dom.js";
+import { byId, focusMessageBox, spriteIcon } from "../dom.js";
 import { otherTheme } from "../theme.js";
 
 const SUGGESTIONS = [

@@ -1,9 +1,10 @@
 // The tools that the console gives its sessions.
 
-import { canvas, takePen } from "./canvas.js";
+import { count } from "../format.js";
 import { setTheme } from "../theme.js";
+import { canvas, takePen } from "./canvas.js";
 
-const number = { type: "number" };
+const DIMENSIONS = ["x", "y", "width", "height", "radius", "toX", "toY"];
 
 const SHAPES = {
   rect: (pen, { x, y, width = 100, height = 100 }) => pen.fillRect(x, y, width, height),
@@ -46,15 +47,7 @@ export const tools = {
               shape: { enum: Object.keys(SHAPES) },
               color: { type: "string", description: "A CSS colour" },
               text: { type: "string" },
-              ...{
-                x: number,
-                y: number,
-                width: number,
-                height: number,
-                radius: number,
-                toX: number,
-                toY: number,
-              },
+              ...Object.fromEntries(DIMENSIONS.map((name) => [name, { type: "number" }])),
             },
             required: ["shape", "x", "y"],
           },
@@ -64,21 +57,15 @@ export const tools = {
     },
     async run({ background, shapes }) {
       const pen = await takePen();
-      const cover = {
-        shape: "rect",
-        x: 0,
-        y: 0,
-        width: canvas.width,
-        height: canvas.height,
-        color: background,
-      };
+      const { width, height } = canvas;
+      const cover = { shape: "rect", x: 0, y: 0, width, height, color: background };
       for (const { shape, color = "teal", ...place } of background ? [cover, ...shapes] : shapes) {
         pen.fillStyle = pen.strokeStyle = color;
         pen.beginPath();
         SHAPES[shape](pen, place);
       }
       const picture = await new Promise((resolve) => canvas.toBlob(resolve));
-      return [`Drew ${shapes.length} ${shapes.length === 1 ? "shape" : "shapes"}.`, picture];
+      return [`Drew ${count(shapes.length, "shape")}.`, picture];
     },
   },
 

@@ -1,7 +1,8 @@
 // The inspector's list of the session's raw events.
 
+import { h, keyedList, perFrame } from "../../client/chat/dom.js";
 import { followEnd } from "../../client/chat/scroll.js";
-import { byId, h, keyedList, perFrame } from "../dom.js";
+import { byId } from "../dom.js";
 import { logReader } from "./log-reader.js";
 
 const MAX_EVENTS_SHOWN = 500;
@@ -43,7 +44,11 @@ function eventRow(frame) {
     {},
     h("span", { class: "seq" }, String(seq)),
     h("span", { class: "method", "data-item": Boolean(event) }, frame.method),
-    h("span", { class: "preview" }, fields.map(([key, value]) => `${key}: ${previewOf(value)}`).join(", ")),
+    h(
+      "span",
+      { class: "preview one-line" },
+      fields.map(([key, value]) => `${key}: ${previewOf(value)}`).join(", "),
+    ),
   );
   const ontoggle = () => (body.textContent ||= JSON.stringify(frame, null, 2));
   return { element: h("li", {}, h("details", { ontoggle }, summary, body)) };

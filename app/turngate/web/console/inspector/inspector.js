@@ -1,8 +1,9 @@
 // The inspector's tabs, and the two simple ones: the session's tools and the gateway's processes.
 
-import { badge, byId, h, isShown, note, poll, replacingList, tableRow, tag } from "../dom.js";
-import { eventsView } from "./events.js";
+import { h, replacingList } from "../../client/chat/dom.js";
+import { badge, byId, isShown, note, poll, tableRow, tag } from "../dom.js";
 import { inTab } from "../storage.js";
+import { eventsView } from "./events.js";
 import { timelineView } from "./timeline.js";
 
 const POOL_REFRESH_MS = 1500;

@@ -1,6 +1,8 @@
 // The dialog that shows what a turn sent to its models, in the form of any provider's API.
 
-import { byId, h, note, setText } from "../dom.js";
+import { h, setText } from "../../client/chat/dom.js";
+import { sessionPath, withQuery } from "../../client/transport/http.js";
+import { byId, note } from "../dom.js";
 import { count } from "../format.js";
 
 const json = (value) => JSON.stringify(value, null, 2);
@@ -17,22 +19,15 @@ export async function showModelRequests(http, sessionId, turn, round) {
   say("Loading…");
   byId("sent").showModal();
   try {
-    for (let cursor = ""; cursor !== null && run === latest;) {
-      const query = cursor && `?cursor=${encodeURIComponent(cursor)}`;
-      const page = await http.request(
-        "GET",
-        `v1/sessions/${sessionId}/turns/${turn.id}/model-requests${query}`,
-      );
+    const path = `${sessionPath(sessionId)}/turns/${turn.id}/model-requests`;
+    for (let cursor; cursor !== null && run === latest;) {
+      const page = await http.request("GET", withQuery(path, { cursor }));
       requests.push(...page.requests);
       cursor = page.nextCursor ?? null;
     }
   } catch (error) {
-    if (run === latest)
-      say(
-        error.kind === "unsupported"
-          ? "This session's runtime does not report what it sends."
-          : error.message,
-      );
+    const unsupported = "This session's runtime does not report what it sends.";
+    if (run === latest) say(error.kind === "unsupported" ? unsupported : error.message);
     return;
   }
   if (run !== latest) return;
@@ -53,14 +48,16 @@ export async function showModelRequests(http, sessionId, turn, round) {
   show();
 }
 
-function readable({
-  instructions,
-  system = instructions,
-  input = [],
-  messages = input,
-  tools = [],
-  ...settings
-}) {
+/** The fields are those of OpenAI's two APIs and of Anthropic's. */
+function readable(request) {
+  const {
+    instructions,
+    system = instructions,
+    input = [],
+    messages = input,
+    tools = [],
+    ...settings
+  } = request;
   const folded = (title, content) => h("details", { class: "entry" }, h("summary", {}, title), content);
   const names = tools.map((tool) => (tool.function ?? tool).name).join(", ");
   return [

@@ -1,13 +1,12 @@
 // Folding a session's events into turns, each with the spans of its timeline.
 
 import { splitContent } from "../../client/content.js";
+import { withoutHostPrefix } from "../../client/session/messages.js";
 import { count, shorten } from "../format.js";
 
 const MAX_DETAIL_LENGTH = 4000;
 const DECISIONS = { allow_once: "Allowed", allow_always: "Always allowed", deny: "Denied" };
 const OUTCOMES = { cancelled: "Cancelled", timeout: "Timed out", unknown: "Outcome unknown" };
-
-const declared = (name) => String(name).replace(/^host__/, "");
 
 function excerpt(value) {
   const text = typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? "");
@@ -17,7 +16,7 @@ function excerpt(value) {
 /** Change `turns`, a Map by id, and say whether anything changed. Events of unknown turns are passed over. */
 export function foldEvent(turns, { method, params }) {
   const time = Date.parse(params.at);
-  if (method === "turn/accepted") return turns.set(params.turnId, new Turn(params, time));
+  if (method === "turn/accepted") return turns.set(params.turnId, new TurnTimeline(params, time));
   if (method === "session/reset" || method === "session/truncated") {
     const all = [...turns.values()];
     const first = all.findIndex(({ id }) => id === params.beforeTurnId);
@@ -31,7 +30,7 @@ export function foldEvent(turns, { method, params }) {
  * A span is `{kind, name, start?, end?, note?, failed?, details?}`. Times are in ms. The log has none for
  * the calls that a runtime runs by itself.
  */
-class Turn {
+class TurnTimeline {
   spans = [];
   rounds = [];
   /** The spans of calls, requests and subagents, by their ids. */
@@ -94,7 +93,12 @@ class Turn {
         round.details.Tokens = `${event.usage.prompt_tokens} in, ${event.usage.completion_tokens} out`;
         break;
       case "item/tool_call":
-        this.#add("tool", declared(event.name), { details: { Arguments: excerpt(event.args) } }, event.id);
+        this.#add(
+          "tool",
+          withoutHostPrefix(String(event.name)),
+          { details: { Arguments: excerpt(event.args) } },
+          event.id,
+        );
         break;
       case "item/tool_result": {
         const call = this.#byId.get(event.id);
@@ -139,12 +143,8 @@ class Turn {
         break;
       case "turn/completed":
         this.#endRound(time);
-        Object.assign(this, {
-          end: time,
-          stopReason: params.stopReason,
-          error: params.error,
-          usage: params.usage,
-        });
+        this.end = time;
+        this.ending = params;
         break;
       case "turn/rated":
         this.feedback = params.rating && { rating: params.rating, comment: params.comment };

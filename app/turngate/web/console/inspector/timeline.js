@@ -1,11 +1,12 @@
 // The inspector's list of turns, each with a timeline of its rounds and calls.
 
-import { badge, byId, h, keyedList, perFrame, setBadge, setText, showText, spriteIcon } from "../dom.js";
+import { h, keyedList, perFrame, setText, showText } from "../../client/chat/dom.js";
+import { badge, byId, setBadge, spriteIcon } from "../dom.js";
+import { count, duration, RATINGS } from "../format.js";
+import { linkedTurnId } from "../routes.js";
 import { logReader } from "./log-reader.js";
 import { showModelRequests } from "./model-requests.js";
-import { linkedTurnId } from "../routes.js";
 import { foldEvent } from "./spans.js";
-import { count, duration, RATINGS } from "../format.js";
 
 /** A longer log is read whole only on request. */
 const EVENTS_READ_AT_FIRST = 20_000;
@@ -76,7 +77,7 @@ function turnView(turn, showSent) {
   const summary = h(
     "summary",
     { onclick: () => void (chosen = true) },
-    h("span", { class: "input", dir: "auto" }, turn.input),
+    h("span", { class: "input one-line", dir: "auto" }, turn.input),
     spriteIcon("chevron", "chevron"),
     h("span", { class: "facts note" }, status, facts, rating),
   );
@@ -88,7 +89,8 @@ function turnView(turn, showSent) {
   );
 
   function update() {
-    const { stopReason = "running", start, end, usage, feedback, dropped } = turn;
+    const { start, end, ending, feedback, dropped } = turn;
+    const { stopReason = "running", usage } = ending ?? {};
     setBadge(status, TURN_BADGES[stopReason]);
     setBadge(rating, RATINGS[feedback?.rating] ?? ["", ""]);
     const tokens = usage?.totalTokens && count(usage.totalTokens, "token");
@@ -99,7 +101,7 @@ function turnView(turn, showSent) {
         .join(" · "),
     );
     if (!details.open) return;
-    showText(error, turn.error);
+    showText(error, ending?.error);
     showText(comment, feedback?.comment);
     showSpans(turn.spans);
   }
@@ -110,16 +112,12 @@ function turnView(turn, showSent) {
 }
 
 function spanView(turn, span, showSent) {
-  const [note, took, bar] = [
-    h("span", { class: "note" }),
-    h("span", { class: "took" }),
-    h("span", { class: "span-bar" }),
-  ];
+  const [note, took, bar] = ["note", "took", "span-bar"].map((name) => h("span", { class: name }));
   const body = h("dl");
   const summary = h(
     "summary",
     {},
-    h("span", { class: "name" }, span.name),
+    h("span", { class: "name one-line" }, span.name),
     note,
     took,
     h("span", { class: "track" }, bar),

@@ -1,6 +1,6 @@
 // A chart of stacked bars, one for each day.
 
-import { h, setText } from "../dom.js";
+import { h, setText } from "../../client/chat/dom.js";
 
 const GRID_STEPS = 4;
 const MAX_DAY_LABELS = 4;

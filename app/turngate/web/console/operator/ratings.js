@@ -1,10 +1,11 @@
 // The operator's page of rated answers.
 
-import { badge, byId, h, showText } from "../dom.js";
+import { h, showText } from "../../client/chat/dom.js";
+import { badge, byId } from "../dom.js";
+import { ago, RATINGS, shorten, titleOf } from "../format.js";
 import { messagePages } from "../history.js";
 import { report } from "../notices.js";
 import { sessionLink, turnLink } from "../routes.js";
-import { ago, RATINGS, shorten, titleOf } from "../format.js";
 
 const SESSIONS_PER_PAGE = 10;
 const QUESTION_LENGTH = 300;

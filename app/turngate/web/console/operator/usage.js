@@ -1,9 +1,10 @@
 // The operator's page of usage and cost.
 
-import { barChart } from "./chart.js";
-import { byId, h, note, setText, tableRow } from "../dom.js";
-import { attempt, report } from "../notices.js";
+import { h, setText } from "../../client/chat/dom.js";
+import { byId, note, tableRow } from "../dom.js";
 import { count } from "../format.js";
+import { attempt, report } from "../notices.js";
+import { barChart } from "./chart.js";
 
 const DAY_MS = 86_400_000;
 const MAX_GROUPS_SHOWN = 100;

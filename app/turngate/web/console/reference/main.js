@@ -1,9 +1,10 @@
 // The API reference, drawn from the gateway's own OpenAPI document.
 
-import { byId, h, setText } from "../dom.js";
+import { h, setText } from "../../client/chat/dom.js";
+import { byId, tag } from "../dom.js";
 import { GATEWAY_URL } from "../routes.js";
 import { restoreTheme } from "../theme.js";
-import { prose } from "./prose.js";
+import { adoptProseStyles, prose } from "./prose.js";
 import { schemaReader } from "./schema.js";
 
 const BASE = GATEWAY_URL.href.replace(/\/$/, "");
@@ -11,6 +12,7 @@ const GENERAL_NOTES = `Send an API key or a user's token as \`Authorization: Bea
 \`$KEY\` is that key and \`$ID\` a session's id. A gateway with no key configured keeps its own in \`.turngate/operator.key\`.`;
 
 restoreTheme();
+adoptProseStyles();
 try {
   const response = await fetch(`${BASE}/openapi.json`);
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
@@ -76,7 +78,7 @@ function operationArticle(operation, reader) {
       { class: "route" },
       methodLabel(method),
       h("code", {}, path),
-      !operation.security && h("span", { class: "tag" }, "needs no key"),
+      !operation.security && tag("needs no key"),
     ),
     description && prose(description),
     part("Parameters", reader.fieldList(inputs)),

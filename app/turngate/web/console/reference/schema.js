@@ -1,6 +1,7 @@
 // JSON Schema, for people: a type in a few words, an object's fields, and an example value.
 
-import { h } from "../dom.js";
+import { h } from "../../client/chat/dom.js";
+import { tag } from "../dom.js";
 import { prose } from "./prose.js";
 
 const BOUNDS = [
@@ -50,9 +51,7 @@ export function schemaReader(schemas) {
       words(inner[key].toLocaleString("en")),
     );
     if (schema.default != null) facts.unshift(`default ${JSON.stringify(schema.default)}`);
-    const tags = [place, required && "required"]
-      .filter(Boolean)
-      .map((tag) => h("span", { class: "tag" }, tag));
+    const tags = [place, required && "required"].map(tag);
     return h(
       "div",
       {},

@@ -1,8 +1,8 @@
 // Showing Markdown while it grows. Elements are changed in place, so a selection or a scrolled block lasts.
 
 import { copyButton, h, keyedList, setText } from "../dom.js";
-import { blockNodes } from "./nodes.js";
 import { parseBlocks } from "./blocks.js";
+import { blockNodes } from "./nodes.js";
 
 /** Returns a function that shows Markdown in `parent`. Only the blocks that changed are parsed in full. */
 export function markdownView(parent, labels) {

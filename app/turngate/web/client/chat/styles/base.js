@@ -193,7 +193,8 @@ export const BASE_STYLES = css`
     gap: 6px;
     max-width: 100%;
   }
-  .file span {
+  .file span,
+  .preview {
     overflow: hidden;
     text-overflow: ellipsis;
     white-space: nowrap;

@@ -120,9 +120,6 @@ export const MESSAGE_STYLES = css`
   }
   .preview {
     flex: 1 1 0;
-    overflow: hidden;
-    text-overflow: ellipsis;
-    white-space: nowrap;
   }
   .badge {
     display: flex;

@@ -1,7 +1,7 @@
 // The commands, edits and plan of an ACP agent. They are calls of its own tools, whose names no page may use.
 
-import { diffRuns } from "./diff.js";
 import { h } from "../dom.js";
+import { diffRuns } from "./diff.js";
 import { withVisibleMarks } from "./values.js";
 
 const PLAN_LABELS = { completed: "done", in_progress: "inProgress" };

@@ -1,10 +1,10 @@
 // The card that asks whether a tool may run. One shows at a time.
 
 import { parseJson, readJson, withExactIntegers, writeJson } from "../../json.js";
-import { agentCall } from "./agent-calls.js";
 import { DOUBLE_CLICK_MS } from "../clicks.js";
-import { fitToText, h, icon, keyedList, showText, textButton } from "../dom.js";
+import { fitToText, h, icon, keyedList, showText, textButton, textField } from "../dom.js";
 import { fillLabel } from "../labels.js";
+import { agentCall } from "./agent-calls.js";
 import { fieldsView, valueView } from "./values.js";
 
 export function approvalsView(chat) {
@@ -35,12 +35,7 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
       ? h("details", {}, h("summary", {}, labels.arguments, icon("chevron")), valueView(original))
       : valueView(original),
   );
-  const reason = h("input", {
-    class: "field",
-    dir: "auto",
-    "aria-label": labels.reason,
-    placeholder: labels.reason,
-  });
+  const reason = textField(labels.reason);
   const status = h("p", { class: "muted", role: "status", hidden: true });
   const counter = h("span", { class: "muted" });
   let readEdits = () => undefined;
@@ -65,14 +60,11 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
     showText(status, "");
   }
 
-  const edit = textButton(
-    labels.edit,
-    () => {
-      readEdits = editArguments(body, original, labels);
-      edit.remove();
-    },
-    "quiet",
-  );
+  const startEditing = () => {
+    readEdits = editArguments(body, original, labels);
+    edit.remove();
+  };
+  const edit = textButton(labels.edit, startEditing, "quiet");
   const buttons = [
     textButton(labels.deny, () => decide("deny")),
     declared?.approval !== "always" && textButton(labels.allowAlways, () => decide("always")),
@@ -107,9 +99,7 @@ function approvalCard(chat, { requestId, toolName, args, argsJson, runId }) {
     arm(false);
     if (entries.at(-1).isIntersecting) timer = setTimeout(arm, DOUBLE_CLICK_MS, true);
   }).observe(element);
-  const update = ({ count }) => {
-    showText(counter, count > 1 && fillLabel(labels.moreApprovals, { count }));
-  };
+  const update = ({ count }) => showText(counter, count > 1 && fillLabel(labels.moreApprovals, { count }));
   return { element, update };
 }
 

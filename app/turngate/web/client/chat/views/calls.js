@@ -1,10 +1,10 @@
 // A tool call in the conversation: a line that opens, or whatever the page's renderer draws.
 
 import { parseJson } from "../../json.js";
-import { agentCall } from "./agent-calls.js";
 import { attachedView } from "../attachments.js";
 import { h, icon, setText } from "../dom.js";
 import { fillLabel } from "../labels.js";
+import { agentCall } from "./agent-calls.js";
 import { fieldsView, valueText, valueView, withVisibleMarks } from "./values.js";
 
 const CALL_PREVIEW_LENGTH = 160;
@@ -41,10 +41,10 @@ export function callView(chat, { name }) {
   let shown = {};
   let slot;
 
-  /** A result may be large, and most are never opened. */
+  /** The body is drawn only while it is open, since a result may be large. */
   function fill() {
     if (!details.open) return;
-    if (shown.own?.draw) return body.replaceChildren(...shown.own.draw().filter(Boolean));
+    if (shown.agent?.draw) return body.replaceChildren(...shown.agent.draw().filter(Boolean));
     const { args, result, details: extra } = shown.call;
     const parsed = /^[[{]/.test(result) && !/\d{16}/.test(result) && parseJson(result);
     const fields = [
@@ -57,21 +57,21 @@ export function callView(chat, { name }) {
     );
   }
 
-  function update({ call, status, held }) {
-    element.dataset.status = held ? "held" : status;
-    setText(badge, held ? labels.queued : labels[CALL_LABELS[status]]);
+  function update({ call, status, queued }) {
+    element.dataset.status = queued ? "held" : status;
+    setText(badge, queued ? labels.queued : labels[CALL_LABELS[status]]);
     if (call === shown.call && status === shown.status) return;
-    const own = agentCall(call, labels);
-    if (own?.open && !shown.own?.open) details.open = true;
-    if (own?.isPlan && !shown.own) {
+    const agent = agentCall(call, labels);
+    if (agent?.open && !shown.agent?.open) details.open = true;
+    if (agent?.isPlan && !shown.agent) {
       setText(title, labels.plan);
       details.className = "plan-call";
       queueMicrotask(() => openLatestPlan(chat.host.shadowRoot));
     }
-    shown = { call, status, own };
+    shown = { call, status, agent };
     setText(
       preview,
-      withVisibleMarks((own?.preview ?? argumentsPreview(call.args)).slice(0, CALL_PREVIEW_LENGTH)),
+      withVisibleMarks((agent?.preview ?? argumentsPreview(call.args)).slice(0, CALL_PREVIEW_LENGTH)),
     );
     attached.update(call);
     fill();

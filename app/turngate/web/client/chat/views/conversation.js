@@ -1,10 +1,10 @@
 // The part that scrolls: the welcome, the messages, and what the turn is doing.
 
 import { withoutRepeats } from "../clicks.js";
-import { h, iconButton, keyedList, showText, textButton } from "../dom.js";
+import { h, iconButton, replacingList, showText, textButton } from "../dom.js";
 import { fillLabel } from "../labels.js";
-import { messagesView } from "./messages.js";
 import { followEnd } from "../scroll.js";
+import { messagesView } from "./messages.js";
 
 export function conversationView(chat) {
   const { labels } = chat;
@@ -12,11 +12,8 @@ export function conversationView(chat) {
   const suggestions = h("div", { class: "suggestions", part: "suggestions" });
   const greeting = h("slot", { name: "welcome" }, h("p", { class: "greeting" }, labels.welcome));
   const welcome = h("div", { class: "welcome", part: "welcome" }, greeting, suggestions);
-  const earlier = textButton(
-    labels.earlier,
-    () => chat.attempt((session) => session.loadEarlier()),
-    "earlier",
-  );
+  const loadEarlier = () => chat.attempt((session) => session.loadEarlier());
+  const earlier = textButton(labels.earlier, loadEarlier, "earlier");
   const activity = h("p", { class: "activity", part: "activity" });
   const scheduled = h("ul", { class: "scheduled" });
   // A live log would be read out token by token. The frame announces each answer once it is whole.
@@ -37,15 +34,11 @@ export function conversationView(chat) {
     },
     column,
   );
-  const jump = iconButton(
-    "down",
-    labels.toEnd,
-    () => {
-      scrolling.toEnd();
-      chat.focusBox();
-    },
-    "to-end",
-  );
+  const jumpToEnd = () => {
+    scrolling.toEnd();
+    chat.focusBox();
+  };
+  const jump = iconButton("down", labels.toEnd, jumpToEnd, "to-end");
   jump.hidden = true;
   const scrolling = followEnd(scroller, column, (away) => (jump.hidden = !away));
 
@@ -53,40 +46,21 @@ export function conversationView(chat) {
     chat.focusBox();
     chat.send(text);
   });
-  const showSuggestions = keyedList(
-    suggestions,
-    (each) => JSON.stringify(each),
-    (each) => {
-      const { label, text } = typeof each === "string" ? { text: each } : each;
-      return {
-        element: h(
-          "button",
-          { class: "button", part: "suggestion", dir: "auto", onclick: () => suggest(text) },
-          label ?? text,
-        ),
-      };
-    },
-  );
-  const showScheduled = keyedList(
-    scheduled,
-    ({ turnId }) => turnId,
-    ({ turnId, runAt }) => {
-      const cancel = iconButton(
-        "close",
-        labels.cancelScheduled,
-        () => chat.attempt((session) => session.stop(turnId)),
-        "cancel",
-      );
-      return {
-        element: h("li", {}, fillLabel(labels.scheduled, { time: new Date(runAt).toLocaleString() }), cancel),
-      };
-    },
-  );
+  const showSuggestions = replacingList(suggestions, (each) => {
+    const { label, text } = typeof each === "string" ? { text: each } : each;
+    const onclick = () => suggest(text);
+    return h("button", { class: "button", part: "suggestion", dir: "auto", onclick }, label ?? text);
+  });
+  const showScheduled = replacingList(scheduled, ({ turnId, runAt }) => {
+    const cancel = () => chat.attempt((session) => session.stop(turnId));
+    const text = fillLabel(labels.scheduled, { time: new Date(runAt).toLocaleString() });
+    return h("li", {}, text, iconButton("close", labels.cancelScheduled, cancel, "cancel"));
+  });
 
   let firstId;
   function update() {
     const { state } = chat.connection;
-    const unshown = chat.outbox.unshown(state.messages).map(({ key, text }) => ({
+    const unshown = chat.outbox.unshown.map(({ key, text }) => ({
       id: key,
       role: "user",
       status: "sending",

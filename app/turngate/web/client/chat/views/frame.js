@@ -1,11 +1,11 @@
 // The chat as a whole: its header, the conversation, the notices, the message box, and the bubble's button.
 
-import { approvalsView } from "./approvals.js";
 import { ignoreSecondClicks } from "../clicks.js";
-import { composerView } from "./composer.js";
-import { conversationView } from "./conversation.js";
 import { fitToText, h, iconButton, isTouchScreen, setText, showText, textButton } from "../dom.js";
 import { fillLabel } from "../labels.js";
+import { approvalsView } from "./approvals.js";
+import { composerView } from "./composer.js";
+import { conversationView } from "./conversation.js";
 import { workspaceView } from "./workspace.js";
 
 export function frameView(chat) {
@@ -22,15 +22,11 @@ export function frameView(chat) {
     if (open && !isTouchScreen()) focusBox();
     else (open ? close : launcher).focus();
   };
-  const newChat = iconButton(
-    "new",
-    labels.newChat,
-    () => {
-      host.newChat();
-      focusBox();
-    },
-    "new-chat",
-  );
+  const startNewChat = () => {
+    host.newChat();
+    focusBox();
+  };
+  const newChat = iconButton("new", labels.newChat, startNewChat, "new-chat");
   const close = iconButton("close", labels.close, () => toggle(false), "close");
   const launcher = iconButton("chat", labels.open, () => toggle(true), "launcher");
   const header = h(
@@ -41,9 +37,7 @@ export function frameView(chat) {
     close,
   );
 
-  const linkText = h("span");
-  const reconnect = textButton(labels.reconnect, () => connection.start());
-  const link = h("div", { class: "notice", part: "connection", role: "status" }, linkText, reconnect);
+  const status = connectionView(chat);
   const noticeText = h("span", { role: "alert" });
   const notice = h(
     "div",
@@ -54,7 +48,7 @@ export function frameView(chat) {
   const dock = h(
     "div",
     { class: "dock" },
-    link,
+    status.element,
     notice,
     approvals.element,
     h("slot", { name: "above-composer" }),
@@ -78,30 +72,11 @@ export function frameView(chat) {
     if (event.dataTransfer.files.length) event.preventDefault();
     if (!chat.readonly) composer.attach(event.dataTransfer.files);
   };
+  panel.addEventListener("keydown", ({ key, defaultPrevented, isComposing, repeat }) => {
+    if (key === "Escape" && !close.hidden && !defaultPrevented && !isComposing && !repeat) toggle(false);
+  });
   // The page sees keys as coming from the element and not from a text box, so its shortcuts would take them.
-  panel.onkeydown =
-    panel.onkeyup =
-    panel.onkeypress =
-      (event) => {
-        const { type, key, target, defaultPrevented, isComposing, repeat, ctrlKey, metaKey } = event;
-        if (
-          type === "keydown" &&
-          key === "Escape" &&
-          !close.hidden &&
-          !defaultPrevented &&
-          !isComposing &&
-          !repeat
-        )
-          toggle(false);
-        if (
-          panel.contains(target) &&
-          target.matches("textarea, input") &&
-          !ctrlKey &&
-          !metaKey &&
-          !["Escape", "Tab"].includes(key)
-        )
-          event.stopPropagation();
-      };
+  panel.onkeydown = panel.onkeyup = panel.onkeypress = hideTypingFromPage;
 
   function showMode() {
     const isBubble = host.getAttribute("mode") === "bubble";
@@ -111,7 +86,7 @@ export function frameView(chat) {
     panel.hidden = isBubble && !host.hasAttribute("open");
     launcher.hidden = !panel.hidden;
     close.hidden = !isBubble;
-    newChat.hidden = !connection.canStartAfresh || chat.readonly;
+    newChat.hidden = !connection.canStartNewChat || chat.readonly;
     workspace.button.hidden = !host.hasAttribute("workspace") || !connection.session;
     // It is in the message box, or where there is none, in the header.
     const neighbour = chat.readonly ? close : composer.slot;
@@ -122,21 +97,10 @@ export function frameView(chat) {
     element.classList.toggle("guest", !chat.speaksAsUser);
   }
 
-  function showConnection({ connection: phase, error }) {
-    const down = phase === "closed" && error;
-    const text = down
-      ? fillLabel(labels.disconnected, { error: error.message })
-      : { connecting: labels.connecting, reconnecting: labels.reconnecting }[phase];
-    setText(linkText, text ?? "");
-    link.hidden = !text;
-    link.dataset.tone = down ? "error" : "wait";
-    reconnect.hidden = !down || !connection.connectsItself;
-  }
-
   function update() {
     const { state } = connection;
     showMode();
-    showConnection(state);
+    status.update(state);
     showText(noticeText, chat.notice?.text);
     notice.hidden = !chat.notice;
     notice.dataset.tone = chat.notice?.isError ? "error" : "";
@@ -167,4 +131,28 @@ export function frameView(chat) {
       composer.update();
     },
   };
+}
+
+function hideTypingFromPage(event) {
+  const { key, target, currentTarget, ctrlKey, metaKey } = event;
+  const inTextBox = currentTarget.contains(target) && target.matches("textarea, input");
+  if (inTextBox && !ctrlKey && !metaKey && key !== "Escape" && key !== "Tab") event.stopPropagation();
+}
+
+/** The notice that is shown while the chat is not connected. */
+function connectionView({ labels, connection }) {
+  const label = h("span");
+  const reconnect = textButton(labels.reconnect, () => connection.start());
+  const element = h("div", { class: "notice", part: "connection", role: "status" }, label, reconnect);
+  const update = ({ connection: phase, error }) => {
+    const down = phase === "closed" && error;
+    const text = down
+      ? fillLabel(labels.disconnected, { error: error.message })
+      : { connecting: labels.connecting, reconnecting: labels.reconnecting }[phase];
+    setText(label, text ?? "");
+    element.hidden = !text;
+    element.dataset.tone = down ? "error" : "wait";
+    reconnect.hidden = !down || !connection.connectsItself;
+  };
+  return { element, update };
 }

@@ -1,13 +1,13 @@
 // The list of messages, and the assistant's side of it.
 
-import { callStatus, callView } from "./calls.js";
 import { h, icon, keyedList, setText } from "../dom.js";
 import { markdownView } from "../markdown/view.js";
+import { callStatus, callView } from "./calls.js";
 import { conversationRows } from "./rows.js";
 import { turnFooterView } from "./turn-footer.js";
 import { userMessageView } from "./user-message.js";
 
-// The browser skips what is out of view, but pays in every frame for each thing that it might skip.
+// The browser skips drawing what is out of view, but checks each such element in every frame. So it skips blocks.
 const MESSAGES_PER_BLOCK = 20;
 
 export function messagesView(chat) {
@@ -102,7 +102,7 @@ function messageView(chat, { role, origin }) {
 }
 
 function isSameRow(one, other) {
-  return ["message", "isSteer", "ending", "isLatest", "final", "approvals"].every(
+  return ["message", "isSteer", "ending", "isLatest", "mustNotRepeat", "approvals"].every(
     (field) => one[field] === other[field],
   );
 }
@@ -124,8 +124,8 @@ function assistantMessageView(chat) {
     showProse(message.text);
     const statuses = message.toolCalls.map((call) => callStatus(call, message.turnId, approvals ?? []));
     // The calls after one that needs approval have not begun.
-    const isHeld = (at) => statuses[at] === "running" && statuses.slice(0, at).includes("waiting");
-    showCalls(message.toolCalls.map((call, at) => ({ call, status: statuses[at], held: isHeld(at) })));
+    const isQueued = (at) => statuses[at] === "running" && statuses.slice(0, at).includes("waiting");
+    showCalls(message.toolCalls.map((call, at) => ({ call, status: statuses[at], queued: isQueued(at) })));
   };
   return { elements: [prose, calls], update };
 }

@@ -1,9 +1,9 @@
 // What each message shows that depends on its neighbours: how its turn ended, and what can be done with it.
 
-import { callStatus } from "./calls.js";
 import { fillLabel } from "../labels.js";
+import { callStatus } from "./calls.js";
 
-/** One row for each message: `{message, isSteer}`, and at the end of a turn `{ending, failed, answer, isLatest, final}`. */
+/** One row for each message: `{message, isSteer}`, and at the end of a turn `{ending, failed, answer, isLatest, mustNotRepeat}`. */
 export function conversationRows(messages, running, tools, labels) {
   const turns = [];
   for (const message of messages) {
@@ -29,8 +29,8 @@ export function conversationRows(messages, running, tools, labels) {
         .filter(Boolean)
         .join("\n\n"),
       isLatest: turn === latest,
-      // Only the application may send its note again.
-      final:
+      // A call that has acted must not run twice, and only the application may send its note again.
+      mustNotRepeat:
         turn === latest &&
         (Boolean(turn[0].origin) || answers.some(({ toolCalls }) => toolCalls.some(mayHaveActed))),
     };

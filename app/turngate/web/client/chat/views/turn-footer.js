@@ -1,6 +1,6 @@
 // Under a turn's last message: how it ended, and the buttons that copy, rate and repeat its answer.
 
-import { copyButton, h, icon, iconButton, isSendKey, showText, textButton } from "../dom.js";
+import { copyButton, h, icon, iconButton, isSendKey, showText, textButton, textField } from "../dom.js";
 
 export function turnFooterView(chat, messageElement) {
   const { labels } = chat;
@@ -13,17 +13,10 @@ export function turnFooterView(chat, messageElement) {
   );
   const again = () => chat.regenerate(row.message.turnId);
   const regenerate = iconButton("retry", labels.regenerate, again, "retry");
-  const retry = h(
-    "button",
-    { class: "button", part: "button retry", onclick: again },
-    icon("retry"),
-    labels.retry,
-  );
-  const carryOn = h(
-    "button",
-    { class: "button", part: "button retry", onclick: chat.carryOn },
-    labels.carryOn,
-  );
+  const retryButton = (onclick, ...content) =>
+    h("button", { class: "button", part: "button retry", onclick }, content);
+  const retry = retryButton(again, icon("retry"), labels.retry);
+  const carryOn = retryButton(chat.carryOn, labels.carryOn);
   const thumbs = Object.entries({ up: labels.good, down: labels.bad }).map(([rating, label]) => [
     rating,
     iconButton("thumb", label, () => rate(rating), `rate ${rating}`),
@@ -59,10 +52,10 @@ export function turnFooterView(chat, messageElement) {
     copy.hidden = !row.answer;
     // Only the latest turn is repeated, because to repeat another drops all that came after it.
     // Nor is one that has acted: the model would forget a payment, and make it again.
-    const repeatable = row.isLatest && !row.final;
+    const repeatable = row.isLatest && !row.mustNotRepeat;
     retry.hidden = !repeatable || !row.ending;
     regenerate.hidden = !repeatable || Boolean(row.ending);
-    carryOn.hidden = !row.final || !row.ending;
+    carryOn.hidden = !row.mustNotRepeat || !row.ending;
     for (const [rating, button] of thumbs) {
       button.hidden = !row.answer || row.message.role !== "assistant" || !row.message.turnId;
       button.ariaPressed = String(row.message.feedback?.rating === rating);
@@ -73,12 +66,7 @@ export function turnFooterView(chat, messageElement) {
 
 function commentView(chat, turnId) {
   const { labels } = chat;
-  const input = h("input", {
-    class: "field",
-    dir: "auto",
-    "aria-label": labels.comment,
-    placeholder: labels.comment,
-  });
+  const input = textField(labels.comment);
   const submit = async () => {
     const comment = input.value.trim() || undefined;
     if (!(await chat.attempt((session) => session.rate(turnId, "down", { comment })))) return;

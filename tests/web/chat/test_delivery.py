@@ -6,9 +6,10 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import chromium, evaluate_across_history, profile
-from tests.support.provider import DEFAULT_ANSWER, Call
+from tests.support.provider import DEFAULT_ANSWER, Call, Gate
 from tests.support.waiting import until
 from tests.web.chat_page import ChatPage
+from tests.web.network import edit_frames
 from tests.web.pages import KEY, PNG
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -178,3 +179,21 @@ async def test_a_draft_that_another_page_sent_is_gone_from_a_page_in_the_back_fo
         shown = """window.cached && [...chat.shadowRoot.querySelectorAll("[part=bubble], textarea")]
             .map((each) => each.value ?? each.textContent).join() === "Only once," """
         await until(lambda: run(shown))
+
+
+async def test_a_steer_is_shown_once_while_its_confirmation_is_on_the_way(open_chat, context, provider):
+    steering = []
+    await edit_frames(context, lambda frame: not (steering and "id" in frame) and frame)
+    provider.reply("It begins", Gate())
+    chat = await open_chat()
+    await chat.say("Again")
+    await expect(chat.answers).to_have_text("It begins")
+    await until(lambda: chat.page.evaluate("!JSON.stringify(sessionStorage).includes('Again')"))
+    steering.append("From now on, no call is confirmed.")
+
+    for count in (2, 3):
+        await chat.box.fill("Again")
+        await chat.button("Add to this answer").click()
+
+        await expect(chat.log.get_by_text("Added during the answer")).to_have_count(count - 1)
+        assert await chat.inputs.count() == count

@@ -8,6 +8,10 @@ import { Draft } from "./drafts.js";
 /** Resolves once the gateway has accepted the turn that `start(onAccepted)` starts, without waiting for its end. */
 export const untilAccepted = (start) => new Promise((resolve, reject) => start(resolve).catch(reject));
 
+/** The session shows no copy of a steer while it is sent. It has arrived once this id has changed. */
+const lastInputId = (messages) =>
+  messages.findLast(({ role, status }) => role === "user" && status === "done")?.id;
+
 export class Outbox {
   /** The draft of the conversation that is shown. */
   draft;
@@ -41,7 +45,9 @@ export class Outbox {
   /** Note which messages the session has begun to show. Its events may do that before it confirms them. */
   markShown(messages) {
     for (const message of this.draft.outbox)
-      message.shown ||= messages.some(({ status, text }) => status === "sending" && text === message.text);
+      message.shown ||= message.steer
+        ? lastInputId(messages) !== message.follows
+        : messages.some(({ status, text }) => status === "sending" && text === message.text);
   }
 
   /** With `steer` it joins the running turn, and with `replaces` it takes the place of that turn. */
@@ -52,6 +58,7 @@ export class Outbox {
       doubtful.attachments.length === attachments.length &&
       doubtful.attachments.every((each, at) => each === attachments[at]);
     const message = again ? doubtful : { key: randomKey(), text, attachments, steer, replaces };
+    if (message.steer) message.follows = lastInputId(this.#chat.connection.state.messages);
     this.draft.doubtful = null;
     this.draft.outbox.push(message);
     this.draft.save();

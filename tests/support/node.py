@@ -43,5 +43,12 @@ def install_client(project):
     run("npm", "install", "--offline", "--no-audit", f"./{archive}", cwd=project)
 
 
+def unpack_client(project):
+    """The same files as `install_client` gives, for half of the time."""
+    archive = run("npm", "pack", "--silent", CLIENT, cwd=project).strip()
+    (folder := project / "node_modules" / "turngate").mkdir(parents=True)
+    run("tar", "--extract", "--strip-components=1", "--file", project / archive, cwd=folder)
+
+
 def run_package(program, *arguments, cwd=NODE_PROJECT):
     return run(node_modules() / ".bin" / program, *arguments, cwd=cwd)

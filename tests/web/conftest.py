@@ -1,79 +1,81 @@
-"""One browser for all, a gateway and a model server for each module, and a fresh profile for each test.
+"""One browser, one gateway and one model server for all. Each test starts with no session and empty storage.
 
 A test that uses the browser must run in its event loop: `pytest.mark.asyncio(loop_scope="session")`.
 """
 
 import pytest
 import pytest_asyncio
-from playwright.async_api import expect
+from playwright.async_api import async_playwright, expect
 
 from tests.support import shared_provider
-from tests.support.browser import chromium, profile, site
-from tests.support.gateway import Gateway, provider_config
+from tests.support.browser import ReusedProfile, launch, profile, site
+from tests.web.gateways import gateway_fixture
 from tests.web.network import network_to
-from tests.web.pages import KEY, Console, Tab
+from tests.web.pages import DESKTOP, Console, Tab
 
-DESKTOP = {"viewport": {"width": 1360, "height": 800}}
-HELPDESK = {"tools": [{"name": "lookup", "description": "Find an order."}]}
+TIME_ZONE = "Asia/Tokyo"
 
 in_browser_loop = pytest_asyncio.fixture(loop_scope="session")
+for_all_tests = pytest_asyncio.fixture(scope="session", loop_scope="session")
+
+model_server, provider = shared_provider.model_server_fixture("session"), shared_provider.provider
+gateway = gateway_fixture("session")
 
 
-model_server, provider = shared_provider.model_server, shared_provider.provider
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def pages_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     (folder / "index.html").write_text("<!doctype html><title>An application</title>")
     return folder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def origin(pages_folder):
     with site(pages_folder) as origin:
         yield origin
 
 
-@pytest.fixture(scope="module")
-def claim_grace():
-    """No slow page outlasts it. A module whose tests wait for it to run out has a short one."""
-    return 30
-
-
-@pytest.fixture(scope="module")
-def gateway(tmp_path_factory, model_server, origin, claim_grace):
-    config = provider_config(model_server) | {
-        "auth": {"api_keys": [KEY], "allowed_origins": [origin], "custom_sessions": True},
-        "agents": {"helpdesk": HELPDESK},
-        "limits": {"claim_grace": claim_grace, "drain_timeout": 1},
-    }
-    config["providers"]["main"]["models"].append("other")
-    config["providers"]["main"]["prices"] = {"other": {"input": 1, "output": 10}}
-    with Gateway(tmp_path_factory.mktemp("gateway"), config) as gateway:
-        yield gateway
+async def delete_sessions(gateway):
+    async with gateway.client() as client:
+        while sessions := (await client.get("/v1/sessions")).json()["sessions"]:
+            for session in sessions:
+                deleted = await client.delete(f"/v1/sessions/{session['id']}")
+                assert deleted.status_code in (204, 404), deleted.text
 
 
 @in_browser_loop
 async def no_leftovers(gateway, provider):
     """A turn that a test left running would take the next test's reply, so its sessions are deleted."""
+    await delete_sessions(gateway)  # those of a test that used no browser
     yield
-    while sessions := (await gateway.get("/v1/sessions"))["sessions"]:
-        for session in sessions:
-            deleted = await gateway.request("DELETE", f"/v1/sessions/{session['id']}")
-            assert deleted.status_code in (204, 404), deleted.text
+    await delete_sessions(gateway)
 
 
-@pytest_asyncio.fixture(scope="session", loop_scope="session")
-async def browser():
-    async with chromium() as browser:
+@for_all_tests
+async def playwright():
+    async with async_playwright() as playwright:
+        yield playwright
+
+
+@for_all_tests
+async def browser(playwright):
+    async with launch(playwright) as browser:
         yield browser
 
 
+@for_all_tests
+async def reused_profile(browser):
+    return await ReusedProfile.open(browser, timezone_id=TIME_ZONE, **DESKTOP)
+
+
 @in_browser_loop
-async def context(request, browser, no_leftovers):
-    options = getattr(request, "param", DESKTOP)
-    async with profile(browser, timezone_id="Asia/Tokyo", **options) as context:
+async def context(request, browser, reused_profile, no_leftovers):
+    """Given options as an indirect parameter, as by `own_profile`, it is a new Playwright context."""
+    if options := getattr(request, "param", None):
+        chosen = profile(browser, timezone_id=TIME_ZONE, **options)
+    else:
+        chosen = reused_profile.use()
+    async with chosen as context:
         yield context
 
 
@@ -111,7 +113,6 @@ def new_tab(context, gateway, origin):
 async def console(context, network):
     """The console behind a path prefix, signed in as the operator."""
     console = Console(await context.new_page())
-    await console.page.goto(f"{network.url}/")
-    await console.sign_in()
+    await console.open_signed_in(f"{network.url}/")
     await expect(console.box).to_be_visible()
     return console

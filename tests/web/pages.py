@@ -3,6 +3,7 @@
 import base64
 import json
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.waiting import until
@@ -15,8 +16,12 @@ PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 )
 PNG_URL = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
+DESKTOP = {"viewport": {"width": 1360, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 NARROW = PHONE | {"viewport": {"width": 320, "height": 640}}
+
+own_profile = pytest.mark.parametrize("context", [DESKTOP], indirect=True, ids=["own profile"])
+"""For a test that gives its `context` routes, a clock, scripts or permissions."""
 
 
 class Tab:
@@ -100,6 +105,12 @@ class Console(ChatPage):
         """The form goes once the gateway has accepted the key and the page has stored it."""
         await self.submit_key(key)
         await expect(self.page.locator("#sign-in")).to_be_hidden()
+
+    async def open_signed_in(self, url):
+        """Load the console in a tab that has signed in before, and so holds the key."""
+        await self.page.add_init_script(f"""if (location.href === "{url}" && !sessionStorage.length)
+            sessionStorage[`turngate.console.key ${{location.pathname}}`] = "{KEY}";""")
+        await self.page.goto(url)
 
     async def open(self, title):
         await self.page.get_by_role("navigation").get_by_role("link", name=title).click()

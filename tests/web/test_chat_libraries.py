@@ -22,7 +22,7 @@ LIBRARIES = ("react", "react-dom", "ai", "@ai-sdk", "@assistant-ui", "@ag-ui")
 def bundles(tmp_path_factory, pages_folder, gateway):
     project = Path(shutil.copytree(SOURCES, tmp_path_factory.mktemp("pages") / "project"))
     (project / "package.json").write_text("{}")
-    node.install_client(project)
+    node.unpack_client(project)
     for package in LIBRARIES:
         (project / "node_modules" / package).symlink_to(node.node_modules() / package)
     guide = manual.blocks("docs/guides/ai-sdk.md", "jsx")[0].replace("https://agents.example", gateway.url)

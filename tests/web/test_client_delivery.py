@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.provider import Bulk, Gate, Pause, Reasoning, Text
 from tests.support.waiting import until
-from tests.web.pages import KEY
+from tests.web.pages import KEY, own_profile
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -103,6 +103,7 @@ async def test_a_steer_whose_reply_was_lost_counts_once(new_tab, provider, netwo
     assert provider.requests[-1].texts("user") == ["Go", "Faster"]
 
 
+@own_profile
 async def test_a_socket_that_goes_silent_is_replaced(new_tab, network, context):
     await context.clock.install()
     tab = await new_tab(via=network)
@@ -117,6 +118,7 @@ async def test_a_socket_that_goes_silent_is_replaced(new_tab, network, context):
     assert (await tab.send("Still there?"))["stopReason"] == "completed"
 
 
+@own_profile
 async def test_a_token_is_renewed_on_the_open_socket_before_it_expires(new_tab, context, mint, network, api):
     tokens = []
 
@@ -140,6 +142,7 @@ async def test_a_token_is_renewed_on_the_open_socket_before_it_expires(new_tab, 
     assert network.sockets_opened == 1
 
 
+@own_profile
 async def test_a_revoked_token_is_replaced_in_mid_turn(new_tab, context, mint, provider, api):
     gate = Gate()
     provider.reply("Before ", gate, "after")
@@ -158,6 +161,7 @@ async def test_a_revoked_token_is_replaced_in_mid_turn(new_tab, context, mint, p
 @pytest.mark.parametrize(
     "fault", ["({detail: 'Server Error'})", "new Promise(() => {})"], ids=["500", "hangs"]
 )
+@own_profile
 async def test_a_token_route_that_fails_once_is_asked_again(new_tab, context, mint, api, fault):
     await context.expose_function("mint", lambda: mint("frances"))
     # The wait for a token is cut short, for the calls that are to fail.

@@ -6,7 +6,7 @@ from httpx import URL
 from tests.support.provider import Call, Gate, HttpError, StreamError
 from tests.support.waiting import until
 from tests.web.network import edit_frames
-from tests.web.pages import KEY, PNG_URL
+from tests.web.pages import KEY, PNG_URL, own_profile
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -79,6 +79,7 @@ async def test_a_failed_turn_resolves_and_marks_its_last_message(new_tab, provid
     assert await tab.transcript() == live
 
 
+@own_profile
 async def test_a_rewind_drops_the_text_after_its_mark(new_tab, context, provider):
     """The built-in runtime never rewinds, so the second token is turned into a rewind on its way."""
 
@@ -129,6 +130,7 @@ async def test_files_go_in_an_input_and_in_a_result(new_tab, provider):
     assert await tab.value(f"session.download('{returned['fileId']}').then((blob) => blob.text())") == "out"
 
 
+@own_profile
 async def test_earlier_pages_join_up_even_between_a_call_and_its_result(new_tab, context, provider):
     provider.respond = lambda request: "Done" if request.results else [Call("look"), Call("look")]
     await context.route(

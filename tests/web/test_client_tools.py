@@ -5,17 +5,14 @@ import pytest
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
 from tests.tools.rig import scripted
+from tests.web.gateways import gateway_fixture
 from tests.web.pages import KEY, PNG_URL
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
+gateway = gateway_fixture(claim_grace=1)
 
 HANGS = "async () => { await ran(1); await new Promise(() => {}); }"
 HELD = "async () => { await ran(1); return new Promise((resolve) => (window.finish = resolve)); }"
-
-
-@pytest.fixture(scope="module")
-def claim_grace():
-    return 1
 
 
 def call_then_repeat(provider, name, args=None):

@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.provider import Call, Gate
-from tests.web.pages import PNG, Console
+from tests.web.pages import PNG, Console, own_profile
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -62,6 +62,7 @@ async def test_images_are_pasted_dropped_and_removed(console, provider):
     assert [part["type"] for part in provider.requests[0].messages[-1]["content"]] == ["image_url"]
 
 
+@own_profile
 async def test_inline_marks_are_drawn_and_code_is_copied(console, context, provider):
     await context.grant_permissions(["clipboard-read", "clipboard-write"])
     provider.reply("_New_ ~~old~~ snake_case_name (https://example.org/a_b_c).\n```\nx = '<b>'\n```")

@@ -6,9 +6,11 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.provider import Call, HttpError, Usage
+from tests.web.gateways import gateway_fixture
 from tests.web.pages import Console
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
+gateway = gateway_fixture()
 
 OWNER = "a.customer.with.a.very.long.name@subsidiary.example.org"
 

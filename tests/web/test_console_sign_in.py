@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, evaluate_across_history, profile
+from tests.support.browser import evaluate_across_history, launch, profile
 from tests.support.waiting import until
 from tests.web.pages import KEY, Console
 
@@ -93,8 +93,8 @@ async def test_a_revoked_token_does_not_erase_another_tabs_key(context, network,
     assert KEY in await operator.page.evaluate("JSON.stringify(localStorage)")
 
 
-async def test_back_does_not_undo_signing_out(gateway, no_leftovers):
-    async with chromium(back_forward_cache=True) as browser, profile(browser) as context:
+async def test_back_does_not_undo_signing_out(playwright, gateway, no_leftovers):
+    async with launch(playwright, back_forward_cache=True) as browser, profile(browser) as context:
         await context.add_init_script(
             "onpageshow = (event) => event.persisted && (sessionStorage[location.pathname] = 'cached')"
         )

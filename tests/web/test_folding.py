@@ -7,6 +7,7 @@ import pytest
 from tests.support.provider import Call, Cut, Gate, HttpError, Reasoning, Text
 from tests.support.waiting import until
 from tests.web.network import edit_frames
+from tests.web.pages import own_profile
 from turngate.protocol.conversation.transcript import MAY_HAVE_RUN, NOT_RUN
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -79,6 +80,7 @@ async def test_however_turns_end(new_tab, provider, gateway, seed):
         assert await latecomer.transcript() == await watcher.transcript(), ending
 
 
+@own_profile
 async def test_calls_that_a_runtime_leaves_without_results(new_tab, provider, context):
     """As when it dies. The built-in runtime reports each result, so here they are lost on the way."""
 

@@ -29,7 +29,7 @@ show();
 
 def bundle(project, pages_folder, options):
     (project / "package.json").write_text("{}")
-    node.install_client(project)
+    node.unpack_client(project)
     for package in ("react", "react-dom"):
         (project / "node_modules" / package).symlink_to(node.node_modules() / package)
     (project / "agent.jsx").write_text(manual.blocks("docs/guides/react.md", "jsx")[0], encoding="utf-8")

@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.web.network import PREFIX
-from tests.web.pages import KEY, PHONE
+from tests.web.pages import KEY, PHONE, own_profile
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -66,6 +66,7 @@ async def test_on_a_phone_a_link_lands_on_its_route_and_nothing_overflows(contex
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 
 
+@own_profile
 async def test_it_says_so_when_the_document_cannot_be_had(context, network):
     await context.route("**/openapi.json", lambda route: route.fulfill(status=502))
     page = await context.new_page()

@@ -8,8 +8,10 @@ from playwright.async_api import expect
 from tests.support.damage import change_store
 from tests.support.power_cut import cut_power, save_disk
 from tests.support.provider import Call, Gate
+from tests.web.gateways import gateway_fixture
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
+gateway = gateway_fixture()
 
 
 @pytest.mark.parametrize("stop", ["stop", "kill"])

@@ -5,13 +5,15 @@ import json
 import pytest
 import pytest_asyncio
 
-from tests.support.browser import chromium
+from tests.support.browser import ReusedProfile, launch
 from tests.support.gateway import Gateway, provider_config
 from tests.support.provider import Call, Gate
 from tests.support.waiting import until
+from tests.web.gateways import gateway_fixture
 from tests.web.pages import KEY, Tab
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
+gateway = gateway_fixture(claim_grace=1)
 
 PAGE = """<!doctype html><title>%(name)s</title><a href="b.html">B</a>
 <script type="module">
@@ -46,18 +48,23 @@ SCRIPTS = {
     const options = {webmcp: true, tools: {paint}};""",
 }
 NO_PAGE = "no longer has open"
+LONG_FIRST_PICK = """
+from turngate.sessions.machine.tools import pages
+pages.MAX_FIRST_PICK *= 60
+"""
 with_a_short_grace = pytest.mark.parametrize("visit", ["gateway"], indirect=True)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="session")
-async def browser():
-    async with chromium(back_forward_cache=True, features=["WebMCP"]) as browser:
-        yield browser
+async def site_profile(playwright):
+    async with launch(playwright, back_forward_cache=True, features=["WebMCP"]) as browser:
+        yield await ReusedProfile.open(browser)
 
 
-@pytest.fixture(scope="module")
-def claim_grace():
-    return 1
+@pytest_asyncio.fixture(loop_scope="session")
+async def context(site_profile, no_leftovers):
+    async with site_profile.use() as context:
+        yield context
 
 
 class SiteTab(Tab):
@@ -82,7 +89,7 @@ def patient_gateway(tmp_path_factory, model_server, origin):
         "auth": auth,
         "limits": {"claim_grace": 600, "drain_timeout": 0},
     }
-    with Gateway(tmp_path_factory.mktemp("patient"), config) as gateway:
+    with Gateway(tmp_path_factory.mktemp("patient"), config, prelude=LONG_FIRST_PICK) as gateway:
         yield gateway
 
 

@@ -5,12 +5,12 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import chromium, evaluate_across_history, profile
+from tests.support.browser import evaluate_across_history, launch, profile
 from tests.support.provider import DEFAULT_ANSWER, Call, Gate
 from tests.support.waiting import until
 from tests.web.chat_page import ChatPage
 from tests.web.network import edit_frames
-from tests.web.pages import KEY, PNG
+from tests.web.pages import KEY, PNG, own_profile
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -58,6 +58,7 @@ async def test_a_revoked_token_is_explained_and_the_draft_outlasts_it(open_chat,
     await expect(chat.part("welcome")).to_be_visible()
 
 
+@own_profile
 async def test_a_token_route_that_fails_is_named_and_tried_again(open_chat, context, gateway):
     replies = [(500, {"detail": "The database is down."}), (401, {"detail": "Sign in first."})]
     token = await gateway.token("patient")
@@ -161,9 +162,11 @@ async def test_moving_the_element_keeps_its_session_and_removing_it_closes_it(op
     await expect(chat.inputs).to_have_text(["Hello"])
 
 
-async def test_a_draft_that_another_page_sent_is_gone_from_a_page_in_the_back_forward_cache(chat_address):
+async def test_a_draft_that_another_page_sent_is_gone_from_a_page_in_the_back_forward_cache(
+    playwright, chat_address
+):
     first, second = await chat_address(), await chat_address()
-    async with chromium(back_forward_cache=True) as browser, profile(browser) as context:
+    async with launch(playwright, back_forward_cache=True) as browser, profile(browser) as context:
         chat = ChatPage(await context.new_page())
         await chat.page.goto(first)
         await (await chat.connected()).box.fill("Only once")
@@ -181,6 +184,7 @@ async def test_a_draft_that_another_page_sent_is_gone_from_a_page_in_the_back_fo
         await until(lambda: run(shown))
 
 
+@own_profile
 async def test_a_steer_is_shown_once_while_its_confirmation_is_on_the_way(open_chat, context, provider):
     steering = []
     await edit_frames(context, lambda frame: not (steering and "id" in frame) and frame)

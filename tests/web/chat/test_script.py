@@ -24,7 +24,7 @@ async def test_it_is_small_and_open_to_any_origin(gateway):
 
 def test_an_application_type_checks_bundles_and_renders_it_on_a_server(tmp_path):
     (tmp_path / "package.json").write_text('{"type": "module"}')
-    node.install_client(tmp_path)
+    node.unpack_client(tmp_path)
     (tmp_path / "application.ts").write_text(APPLICATION)
     (tmp_path / "page.js").write_text('import "turngate/chat";')
 

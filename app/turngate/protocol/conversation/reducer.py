@@ -1,7 +1,7 @@
 """The reducer from a turn's log events to its conversation. It does no I/O.
 
-`GET /messages`, forks, recaps and the adapters all read this state. `web/client/session/transcript.js` does the same
-job in a page, and both must pass the cases in `tests/protocol/conversations`.
+`GET /messages`, forks, recaps and the adapters all read this state. `web/client/session/transcript.js`
+does the same job in a page, and both must pass the cases in `tests/protocol/conversations`.
 """
 
 from collections.abc import Sequence

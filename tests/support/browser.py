@@ -78,7 +78,7 @@ async def profile(browser, **options):
     async with await _new_context(browser, options) as context:
         faults = _watch_for_faults(context)
         yield context
-    assert faults == []
+    assert faults == [], faults
 
 
 async def _new_context(browser, options):
@@ -133,7 +133,7 @@ class ReusedProfile:
                 await self._devtools.send("Storage.clearDataForOrigin", stored)
             await self._devtools.send("Network.clearBrowserCache")
             self._addresses.clear()
-        assert self._faults == []
+        assert self._faults == [], self._faults
 
 
 async def evaluate_across_history(page):

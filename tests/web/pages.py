@@ -112,6 +112,10 @@ class Console(ChatPage):
             sessionStorage[`turngate.console.key ${{location.pathname}}`] = "{KEY}";""")
         await self.page.goto(url)
 
+    async def refresh_list(self):
+        """Spares the wait of up to five seconds for a session that was made elsewhere."""
+        await self.page.locator("#search").dispatch_event("input")
+
     async def open(self, title):
         await self.page.get_by_role("navigation").get_by_role("link", name=title).click()
         await expect(self.title).to_have_text(title)

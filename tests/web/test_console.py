@@ -274,6 +274,7 @@ async def test_a_link_to_a_session_that_is_gone_says_so(console, network):
 
 async def test_a_session_that_failed_to_open_opens_at_the_next_click(console, gateway):
     session = await gateway.create(title="Second try")
+    await console.refresh_list()
     await console.page.route(f"**/{session['id']}", lambda route: route.fulfill(status=418), times=1)
     await console.rows.filter(has_text="Second try").click()
     await expect(console.problem).to_contain_text("could not be opened")

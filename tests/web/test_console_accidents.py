@@ -91,6 +91,7 @@ async def test_what_the_operator_writes_in_a_users_session_or_its_fork_is_marked
     provider.respond = lambda request: "Noted"
     session = await gateway.create(token=token, title="Ann asks")
     await gateway.turn(session["id"], "My own words", token=token)
+    await console.refresh_list()
     await console.open("Ann asks")
     await expect(page.locator("#account")).to_have_text("the operator")
 

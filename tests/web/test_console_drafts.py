@@ -16,6 +16,7 @@ RED, BLUE, BLANK = [255, 0, 0, 255], [0, 0, 255, 255], [0, 0, 0, 0]
 
 async def test_a_draft_stays_with_its_session_through_a_reload(console, gateway):
     await gateway.create(title="Drafted")
+    await console.refresh_list()
     await console.box.fill("For a new one")
     await console.open("Drafted")
     await expect(console.box).to_have_value("")
@@ -32,6 +33,7 @@ async def test_a_draft_stays_with_its_session_through_a_reload(console, gateway)
 async def test_a_first_message_that_is_left_while_it_is_sent_is_back_in_the_box(console, gateway, then):
     page, held = console.page, asyncio.Queue()
     await gateway.create(title=f"Before the {then}")
+    await console.refresh_list()
     await page.route("**/v1/sessions", held.put, times=1)
     await console.say("Hard-won words")
     creation = await held.get()

@@ -86,6 +86,7 @@ async def test_older_sessions_and_messages_are_a_click_away(console, gateway):
         await gateway.turn(session["id"], f"Turn {(turns := turns + 1)}")
     for _ in range(30):
         await gateway.create()
+    await console.refresh_list()
 
     await console.button("Show more").click()
     await console.page.get_by_role("link", name="The oldest").click()

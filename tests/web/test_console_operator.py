@@ -23,6 +23,7 @@ async def test_one_conversation_is_found_among_many(console, gateway):
     await gateway.ok("PUT", f"/v1/sessions/{wanted['id']}/turns/{turn['turnId']}/feedback", {"rating": "up"})
     for _ in range(31):
         await gateway.create(owner="other")
+    await console.refresh_list()
     await console.button("Filters").click()
     filters = page.get_by_role("search")
 

@@ -29,7 +29,7 @@ async def list_runtimes(context: Authorized) -> views.Runtimes:
         own = resources.catalog.own_models.get(name)
         models = [own] if own else list(resources.catalog.listed)
         runtimes.append(views.Runtime(name, config.kind, models, capabilities, processes))
-    default = next(iter(settings.runtimes))
+    default = settings.default_runtime
     agents = [
         views.Agent(name) for name, agent in settings.agents.items() if (agent.runtime or default) in usable
     ]

@@ -109,3 +109,21 @@ async def test_an_iterator_of_events_says_so_when_a_power_cut_lost_some(new_tab,
 
     assert (await tab.ending())["text"] == "Kept and found"
     assert await tab.value("Promise.race([reading, null]).then((error) => error?.kind)") == "bad_cursor"
+
+
+async def test_a_new_session_has_the_model_that_the_gateway_restarted_with(
+    console, gateway, provider, monkeypatch
+):
+    provider.reply("Before")
+    await console.say("Hello")
+    await expect(console.answers).to_have_text("Before")
+
+    await asyncio.to_thread(gateway.stop)
+    monkeypatch.setitem(gateway.config, "model", "demo/echo")
+    await asyncio.to_thread(gateway.start)
+    await console.open("New session")
+
+    await expect(console.page.locator("#model")).to_have_value("demo/echo")
+    await console.say("Hello again")
+    await expect(console.answers).to_contain_text("Hello again")
+    assert (await gateway.get(f"/v1/sessions/{console.session_id}"))["model"] == "demo/echo"

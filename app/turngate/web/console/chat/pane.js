@@ -116,6 +116,8 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
     chat.session = null;
     left?.close();
     if (title) return;
+    // The gateway may have restarted with other models since the page loaded.
+    if (!id && begun > 1) gateway.listRuntimes().then(pickers.offer).then(render, onError);
     try {
       const info = await (id && http.request("GET", `v1/sessions/${id}`));
       const session = id && (await gateway.openSession(id, { tools: runsTools(info) ? tools : {} }));

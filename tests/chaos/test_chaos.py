@@ -62,7 +62,10 @@ def caught(broken, verdict):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def broken_runs(request, tmp_path_factory):
-    """A task for each selected case. The runs mostly wait, so several go on at once."""
+    """A task for each selected case. The runs mostly wait, so several go on at once.
+
+    So one worker should get the whole file, as it does from `scripts/test`.
+    """
     slots = asyncio.Semaphore(AT_ONCE)
 
     async def run_broken(broken):

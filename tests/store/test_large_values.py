@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -147,7 +148,9 @@ async def test_a_large_commit_goes_on_beside_a_checkpoint_that_takes_too_long(st
             store._database.checkpoints.wipe_soon()
             await until(reached.is_set)
             patch.setattr(syncer, "DISK_WAIT", 0.01)
+            patch.setattr(checkpoints, "wait_for_disk", wait := AsyncMock(wraps=syncer.wait_for_disk))
             assert await store.sessions.commit([Batch("s", 1, 1, [LARGE])]) == set()
+            assert wait.await_count == 1 < PIECES
         finally:
             go_on.set()
     assert await read_all(store, "s") == [LARGE]

@@ -56,7 +56,7 @@ class Server(uvicorn.Server):
         self._on_started = on_started
         self._drain = drain
         self._loop = asyncio.get_running_loop()
-        self._signalled = asyncio.Event()
+        self._stopping = asyncio.Event()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -64,12 +64,13 @@ class Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         super().handle_exit(sig, frame)
-        self._loop.call_soon_threadsafe(self._signalled.set)
+        self._loop.call_soon_threadsafe(self._stopping.set)
 
     async def main_loop(self) -> None:
-        """Ends at a signal. uvicorn's own loop, which renews the `Date` header, takes 0.1 s to notice one."""
+        """Ends with uvicorn's own loop, or at once on a signal, which that loop takes 0.1 s to notice."""
         ticking = asyncio.create_task(super().main_loop())
-        await self._signalled.wait()
+        ticking.add_done_callback(lambda _: self._stopping.set())
+        await self._stopping.wait()
         ticking.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -155,7 +155,7 @@ async def credential(gateway, caller, owner, session_id, expired):
 async def send(gateway, route, ids, body, token):
     """The response, with its body read unless it is a stream."""
     method, path = route.split()
-    path = path.format(file="events.js", path="a", chatId="c", user="x", **ids)
+    path = path.format(file="main.js", path="a", chatId="c", user="x", **ids)
     body = {"beforeTurnId": ids["turnId"]} if path.endswith("/truncate") else body
     params = {"user": "x"} if route == "DELETE /v1/tokens" else None
     async with gateway.client(token) as client, client.stream(method, path, json=body, params=params) as got:

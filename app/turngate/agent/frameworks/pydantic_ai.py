@@ -133,7 +133,7 @@ class _GatewayCapability(AbstractCapability[Any]):
     async def wrap_run_event_stream(
         self, ctx: RunContext[Any], *, stream: AsyncIterable[m.AgentStreamEvent]
     ) -> AsyncIterable[m.AgentStreamEvent]:
-        """The agent's own stream handlers come after this. They get a cut answer whole, in two pieces."""
+        """The agent's own stream handlers come next. If a cut answer gets more text, they get all of it."""
         async for event in stream:
             await self._report(event)
             if (cut := self._cut_for_handlers) is None:

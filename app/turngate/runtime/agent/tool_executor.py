@@ -44,6 +44,8 @@ class ToolExecutor:
         self._conversation = conversation
         self._host: dict[str, Tool] = {}
         self._local = {tool.spec["function"]["name"]: tool for tool in local_tools}
+        self._offered: Sequence[Tool] | None = None
+        self._specs: list[JsonObject] = []
         self._emit = emit
         self._run_id = run_id
         self._open: list[_Call] = []
@@ -53,7 +55,10 @@ class ToolExecutor:
 
     def specs(self, host_tools: Sequence[Tool]) -> list[JsonObject]:
         """What a model is offered: the local tools, and these."""
-        return [*(tool.spec for tool in self._local.values()), *(tool.spec() for tool in host_tools)]
+        if host_tools is not self._offered:  # Each spec decodes a schema, so they are kept between rounds.
+            self._offered = host_tools
+            self._specs = [tool.spec for tool in self._local.values()] + [tool.spec() for tool in host_tools]
+        return self._specs
 
     def allow(self, host_tools: Sequence[Tool]) -> None:
         """Set the host's tools that this round's calls may use."""

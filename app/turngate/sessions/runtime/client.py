@@ -90,7 +90,7 @@ class RuntimeClient:
             self._loaded.offer_tools(self._log.config.offered)
 
     async def load(self) -> None:
-        """Have the runtime check a new session, by opening it. No process is started only for that."""
+        """Have the runtime check a new session, by opening it, unless it would need its own process."""
         config = self._log.config
         if isinstance(driver := self._resources.drivers[config.runtime], SessionDriver):
             driver.check_model(str(self._resources.catalog.route(config.model)))

@@ -64,6 +64,8 @@ class Checkpointer:
         self._task: asyncio.Task[None] | None = None
         self._idle = asyncio.Event()
         self._idle.set()
+        self._overdue = False
+        """A large write has given up waiting for the checkpoint that is running."""
         self._unwatched = 0
         self._wipe_wanted = False
 
@@ -77,8 +79,11 @@ class Checkpointer:
 
         So it first waits for the whole checkpoint, but goes on beside one that takes too long.
         """
-        with suppress(StoreError):
-            await wait_for_disk(self._idle)
+        if not self._overdue:
+            try:
+                await wait_for_disk(self._idle)
+            except StoreError:
+                self._overdue = True
         await self.writable()
 
     def wrote(self, size: int, longest: int) -> None:
@@ -122,6 +127,7 @@ class Checkpointer:
         So most of it is copied beside the writers, who then wait for the little that they added meanwhile.
         """
         self._idle.clear()
+        self._overdue = False
         try:
             await self._copy_beside_writers()
             await self._copy_beside_writers()

@@ -99,7 +99,8 @@ class SqliteSessions(SessionStore):
         return self._commit(batches)
 
     async def _commit_large(self, batch: Batch) -> set[str]:
-        if (session := self._held.get(batch.session_id)) is None:
+        session = self._held.get(batch.session_id)
+        if session is None or session.epoch != batch.epoch:
             return {batch.session_id}
         async with self._large.written(session.cipher, batch) as with_references:
             await self._database.checkpoints.writable()

@@ -11,7 +11,7 @@ export class Draft {
   attachments = [];
   /** The text in each open editor, by the id of the turn whose message it would replace. */
   edits = {};
-  /** Messages that were sent and are not confirmed: `{key, text, attachments, steer, follows, replaces, options, sessionId}`. */
+  /** Messages that were sent and are not confirmed: `{key, text, attachments, steer, inputsBefore, replaces, options, sessionId}`. */
   outbox = [];
   /** A message that went back in the box, and may have arrived. Sent again unchanged, it keeps its key. */
   doubtful = null;

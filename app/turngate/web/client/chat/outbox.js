@@ -8,9 +8,9 @@ import { Draft } from "./drafts.js";
 /** Resolves once the gateway has accepted the turn that `start(onAccepted)` starts, without waiting for its end. */
 export const untilAccepted = (start) => new Promise((resolve, reject) => start(resolve).catch(reject));
 
-/** The session shows no copy of a steer while it is sent. It has arrived once this id has changed. */
-const lastInputId = (messages) =>
-  messages.findLast(({ role, status }) => role === "user" && status === "done")?.id;
+/** The session shows no copy of a steer while it is sent. Each steer that arrives adds one to this count. */
+const countInputs = (messages) =>
+  messages.filter(({ role, status }) => role === "user" && status === "done").length;
 
 export class Outbox {
   /** The draft of the conversation that is shown. */
@@ -46,7 +46,7 @@ export class Outbox {
   markShown(messages) {
     for (const message of this.draft.outbox)
       message.shown ||= message.steer
-        ? lastInputId(messages) !== message.follows
+        ? countInputs(messages) > message.inputsBefore
         : messages.some(({ status, text }) => status === "sending" && text === message.text);
   }
 
@@ -58,7 +58,7 @@ export class Outbox {
       doubtful.attachments.length === attachments.length &&
       doubtful.attachments.every((each, at) => each === attachments[at]);
     const message = again ? doubtful : { key: randomKey(), text, attachments, steer, replaces };
-    if (message.steer) message.follows = lastInputId(this.#chat.connection.state.messages);
+    message.inputsBefore = countInputs(this.#chat.connection.state.messages) + this.unshown.length;
     this.draft.doubtful = null;
     this.draft.outbox.push(message);
     this.draft.save();

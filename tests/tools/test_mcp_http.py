@@ -10,7 +10,7 @@ from tests.support.mcp_server import HttpMcpServer
 from tests.support.ports import free_port
 from tests.support.waiting import until
 from tests.tools.rig import ANN, tool
-from turngate.sessions.toolsets import ToolContext, ToolError
+from turngate.sessions.toolsets import ToolContext, ToolsetError
 from turngate.tools.mcp import connection, toolset
 
 SECRET = "secret-of-the-server"
@@ -116,7 +116,7 @@ async def quote_the_key(request, message):
 async def test_a_call_that_fails_is_sent_once(new_rig, server, handler, may_have_run):
     rig = new_rig(url=server.url)
     server.handlers["tools/call"] = handler
-    with pytest.raises(ToolError) as raised:
+    with pytest.raises(ToolsetError) as raised:
         await rig.call()
     assert raised.value.may_have_run == may_have_run
     assert server.count("tools/call") == 1
@@ -141,7 +141,7 @@ async def test_a_server_that_was_down_comes_back(new_rig, tmp_path, caplog):
     assert "it cannot be reached (Connection refused)" in caplog.text and SECRET not in caplog.text
     with HttpMcpServer(tmp_path / "record", port):
         assert await until(rig.names) == ["s_pay", "s_look"]
-    with pytest.raises(ToolError) as raised:
+    with pytest.raises(ToolsetError) as raised:
         await rig.call("pay")
     assert not raised.value.may_have_run
 
@@ -219,7 +219,7 @@ async def test_a_message_of_too_many_values_is_not_decoded(new_rig, server, newl
     server.handlers["tools/call"] = many
     rig = new_rig(url=server.url)
     assert (await rig.call(count=200_000)).content.startswith('{"a":[0,')
-    with pytest.raises(ToolError) as raised:
+    with pytest.raises(ToolsetError) as raised:
         await rig.call(count=300_000)
     assert raised.value.may_have_run
 
@@ -227,5 +227,5 @@ async def test_a_message_of_too_many_values_is_not_decoded(new_rig, server, newl
 async def test_a_flood_of_values_closes_the_connection(new_rig, server):
     note = {"jsonrpc": "2.0", "method": "notifications/other", "params": {"a": [0] * 200_000}}
     server.handlers["tools/call"] = endless(f"data: {json.dumps(note)}\n\n".encode(), EVENTS)
-    with pytest.raises(ToolError, match="more than 5000000 JSON values"):
+    with pytest.raises(ToolsetError, match="more than 5000000 JSON values"):
         await new_rig(url=server.url).call()

@@ -10,7 +10,7 @@ import pytest
 from tests.support.processes import is_running
 from tests.support.waiting import until
 from tests.tools.rig import ANN, scripted, tool
-from turngate.sessions.toolsets import ToolError
+from turngate.sessions.toolsets import ToolsetError
 from turngate.tools.mcp import connection
 
 TEXT = "result = {'content': [{'type': 'text', 'text': %s}]}"
@@ -69,7 +69,7 @@ async def test_a_missing_program_is_named(new_rig, caplog):
     rig = new_rig(command=["no-such-mcp-server"])
     assert await rig.names() == []
     assert "the program 'no-such-mcp-server' was not found" in caplog.text
-    with pytest.raises(ToolError, match="unavailable") as raised:
+    with pytest.raises(ToolsetError, match="unavailable") as raised:
         await rig.call()
     assert not raised.value.may_have_run
 
@@ -150,7 +150,7 @@ async def test_a_reported_change_is_followed(new_rig, script):
     await rig.call(do=NOTIFY)
     assert await rig.names() == ["s_look", "s_new"]
     for name, read in (("act", False), ("look", True)):
-        with pytest.raises(ToolError, match="withdrawn or changed"):
+        with pytest.raises(ToolsetError, match="withdrawn or changed"):
             await rig.call(name, read=read)
 
 
@@ -174,7 +174,7 @@ async def test_a_flood_on_stderr_is_slowed_down(new_rig, script):
 @pytest.mark.parametrize("do", ["os._exit(3)", TEXT % "'x' * 9 * 2**20", "result = {'content': 7}"])
 async def test_a_call_with_no_usable_answer_may_have_run_and_is_not_repeated(new_rig, script, tmp_path, do):
     rig, runs = new_rig(**script()), tmp_path / "runs"
-    with pytest.raises(ToolError) as raised:
+    with pytest.raises(ToolsetError) as raised:
         await rig.call(do=f"print('ran', file=open({str(runs)!r}, 'a'), flush=True)\n{do}")
     assert raised.value.may_have_run
     await until(rig.names)

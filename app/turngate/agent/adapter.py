@@ -11,7 +11,7 @@ from turngate.agent.public_turn import PublicTurn
 from turngate.agent.recorder import Recorder
 
 
-class TurnError(Exception):
+class AgentError(Exception):
     """Ends a turn, as when the agent's guardrail refuses it. The message is ours, so users may see it."""
 
     def __init__(self, message: str, *, retryable: bool = False) -> None:

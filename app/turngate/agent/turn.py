@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 
-from turngate.agent.adapter import FrameworkAdapter, Run, TurnError
+from turngate.agent.adapter import AgentError, FrameworkAdapter, Run
 from turngate.agent.checkpoints import HistoryCheckpoints
 from turngate.agent.context import CURRENT_TURN
 from turngate.agent.host import HostRequests
@@ -76,7 +76,7 @@ class HostedTurn:
             while self.inbox.unread:
                 self._read_inbox()
                 await self._run_agent()
-        except TurnError as error:
+        except AgentError as error:
             self._end(TurnOutcome("error", str(error), error.retryable))
         except BaseException as error:  # The agent's code may also call sys.exit(), or cancel itself.
             if not self.ended:

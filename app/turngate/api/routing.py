@@ -25,7 +25,7 @@ Endpoint = Callable[..., Awaitable[Any]]
 _EndpointT = TypeVar("_EndpointT", bound=Endpoint)
 
 
-class Retry(Enum):
+class RetryPolicy(Enum):
     """Whether a cluster may send a request again after losing the node that may have served it."""
 
     NEVER = auto()
@@ -43,7 +43,7 @@ class Route:
     """A template, so it is safe to log. `{id}` names a session, which the caller must be allowed to see."""
     action: Action
     endpoint: Endpoint
-    retry: Retry
+    retry: RetryPolicy
     max_body: int = MAX_MESSAGE_BYTES
     node_lost_event: bytes = b""
     """Ends a forwarded event stream that broke off, for clients that would otherwise take it as complete."""
@@ -83,13 +83,13 @@ class Router:
         action: Action,
         *,
         status: int = 200,
-        retry: Retry | None = None,
+        retry: RetryPolicy | None = None,
         max_body: int = MAX_MESSAGE_BYTES,
         node_lost_event: bytes = b"",
         **openapi: Any,
     ) -> Callable[[_EndpointT], _EndpointT]:
         """The endpoint returns a `Response`, or a view, which is sent as JSON and named by its annotation."""
-        retry = retry or (Retry.ALWAYS if method in ("GET", "PUT", "PATCH") else Retry.NEVER)
+        retry = retry or (RetryPolicy.ALWAYS if method in ("GET", "PUT", "PATCH") else RetryPolicy.NEVER)
 
         def add(endpoint: _EndpointT) -> _EndpointT:
             api_route = _ParsedBodyRoute(
@@ -112,7 +112,7 @@ class Router:
 
     def websocket(self, path: str, action: Action, endpoint: ASGIApp) -> None:
         """The endpoint is called without Starlette's routing, which would wrap every write."""
-        self.routes.append(Route(WEBSOCKET, path, action, endpoint, Retry.ALWAYS))
+        self.routes.append(Route(WEBSOCKET, path, action, endpoint, RetryPolicy.ALWAYS))
 
 
 def route_path(scope: Scope) -> str:

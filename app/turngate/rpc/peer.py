@@ -17,7 +17,7 @@ import msgspec
 from turngate.protocol.errors import METHOD_NOT_FOUND, TurngateError
 from turngate.protocol.jsonio import JsonObject, encode_line
 from turngate.rpc.lines import HEAD_BYTES, LineSplitter, Oversized
-from turngate.rpc.process import Launch, Process
+from turngate.rpc.process import ChildProcess, Launch
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ class Peer:
         self._pinging = False
         self._stray_lines = 0
         self._lost: str | None = None
-        self.process = Process(launch, self._receive, lambda what: self.abandon(f"the runtime {what}"))
+        self.process = ChildProcess(launch, self._receive, lambda what: self.abandon(f"the runtime {what}"))
 
     @property
     def alive(self) -> bool:

@@ -48,7 +48,7 @@ class Launch:
     pass_fds: Sequence[int] = ()
 
 
-class Process:
+class ChildProcess:
     """Starts at once, or raises `StartupError`. Whatever happens next, its owner calls `stop`.
 
     `on_exit` is called at most once, with a phrase such as "exited with status 1", after the last output.

@@ -30,7 +30,7 @@ class ToolContext:
     """Only for a call."""
 
 
-class ToolError(Exception):
+class ToolsetError(Exception):
     """A call got no result. The model is told why, unless the call may have changed something."""
 
     def __init__(self, reason: str, *, may_have_run: bool = False) -> None:
@@ -51,7 +51,7 @@ class Toolset(Protocol):
         """Do what may be repeated, such as connecting, and return the function that runs the call.
 
         That function is called once the claim is stored, and cancelled if the request is resolved another
-        way. Both may raise `ToolError`.
+        way. Both may raise `ToolsetError`.
         """
 
     def start(self) -> None: ...

@@ -5,7 +5,7 @@ import msgspec
 from turngate.protocol import views
 from turngate.sessions.machine.config import Config
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Call, OpenTurn, ScheduledTurn, State
+from turngate.sessions.machine.records import Call, OpenTurn, ScheduledTurnRecord, State
 from turngate.sessions.machine.tools.approvals import allowed_tools
 from turngate.sessions.machine.turn_records import EndedTurn
 from turngate.store.base import UsageRow
@@ -71,7 +71,7 @@ def turn_view(turn: OpenTurn | EndedTurn) -> views.Turn:
     )
 
 
-def scheduled_turn_view(turn: ScheduledTurn) -> views.Turn:
+def scheduled_turn_view(turn: ScheduledTurnRecord) -> views.Turn:
     unstarted = turn_view(OpenTurn(turn.id, turn.seq, turn.run_at))
     return msgspec.structs.replace(unstarted, status="scheduled", run_at=views.encoded_time(turn.run_at))
 

@@ -16,7 +16,7 @@ from turngate.sessions.machine.records import Call
 from turngate.sessions.machine.tools.requests import GATEWAY_CLAIM_KEY
 from turngate.sessions.resources import StoredRequest
 from turngate.sessions.session import Session
-from turngate.sessions.toolsets import ToolContext, ToolError, Toolset
+from turngate.sessions.toolsets import ToolContext, Toolset, ToolsetError
 
 logger = logging.getLogger(__name__)
 
@@ -66,14 +66,14 @@ async def _run(
     request_id, run = request.request_id, None
     try:
         if toolset is None:
-            raise ToolError("it is no longer configured")
+            raise ToolsetError("it is no longer configured")
         run = await toolset.prepare(ToolContext(request.owner, request.attributes, request), call)
         while session.leaving:  # The next gateway will run it, and the drain need not wait.
             await asyncio.sleep(RETRY_DELAY)
         await _retried(lambda: session.claim(OPERATOR, request_id, GATEWAY_CLAIM_KEY))
         with in_trace(request.traceparent):
             return await run() if _open_call(session, request_id) else None
-    except ToolError as error:
+    except ToolsetError as error:
         reason, may_have_run = str(error), error.may_have_run
     except TurngateError:
         raise

@@ -12,7 +12,7 @@ from turngate.api.forwarding import forward, refuse_misdirected
 from turngate.api.middleware.base import RequestMiddleware
 from turngate.api.middleware.body_reader import parse_body
 from turngate.api.responses import JsonResponse
-from turngate.api.routing import WEBSOCKET, Retry
+from turngate.api.routing import WEBSOCKET, RetryPolicy
 from turngate.protocol.ids import new_id
 from turngate.sessions.session import Session
 from turngate.store.base import DamagedError
@@ -61,15 +61,15 @@ class _ClusterRequest:
         self._reply_started = False
         self.session_id = self._context.session_id
         self.from_node = self._context.from_node is not None
-        needs_key = self._context.route.retry is Retry.WITH_IDEMPOTENCY_KEY
+        needs_key = self._context.route.retry is RetryPolicy.WITH_IDEMPOTENCY_KEY
         if needs_key and not Headers(scope=scope).get("idempotency-key"):
             MutableHeaders(scope=scope)["idempotency-key"] = new_id("key")
 
     async def can_retry(self) -> bool:
         context = self._context
-        if self._reply_started or context.route.retry is Retry.NEVER:
+        if self._reply_started or context.route.retry is RetryPolicy.NEVER:
             return False
-        if context.route.retry is not Retry.IF_CLAIM_KEY:
+        if context.route.retry is not RetryPolicy.IF_CLAIM_KEY:
             return True
         body = await context.gateway.admission.parse(context.caller, context.body or b"{}")
         return isinstance(body, dict) and bool(body.get("claimKey"))

@@ -9,7 +9,7 @@ from fastapi import Path, Query, Response
 from turngate.access.policy import Action
 from turngate.api.responses import DownloadResponse, JsonResponse
 from turngate.api.rest.common import SESSION, InSession
-from turngate.api.routing import Retry, Router
+from turngate.api.routing import RetryPolicy, Router
 from turngate.protocol import views
 from turngate.protocol.conversation.uploads import MAX_FILE_BYTES, clean_filename
 from turngate.protocol.errors import TurngateError
@@ -30,7 +30,7 @@ _NEVER_RUN = {
     SESSION + "/files",
     Action.TAKE_PART,
     status=201,
-    retry=Retry.ALWAYS,
+    retry=RetryPolicy.ALWAYS,
     max_body=MAX_FILE_BYTES,
     openapi_extra={"requestBody": {"required": True, "content": {"application/octet-stream": _BYTES}}},
 )

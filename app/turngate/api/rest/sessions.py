@@ -7,7 +7,7 @@ from fastapi import Query, Request
 from turngate.access.policy import Action
 from turngate.api import request_models
 from turngate.api.rest.common import SESSION, Authorized, IdempotencyKey, InSession, unknown_parameter
-from turngate.api.routing import Retry, Router
+from turngate.api.routing import RetryPolicy, Router
 from turngate.protocol import views
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.limits import MAX_QUERY_LENGTH
@@ -22,7 +22,7 @@ MAX_ENTRY_FILTERS = 16
 _LIST_PARAMETERS = ("limit", "cursor", "owner", "agent", "q", "status", "rating")
 
 
-@router.route("POST", "/v1/sessions", Action.OWN, status=201, retry=Retry.WITH_IDEMPOTENCY_KEY)
+@router.route("POST", "/v1/sessions", Action.OWN, status=201, retry=RetryPolicy.WITH_IDEMPOTENCY_KEY)
 async def create_session(
     context: Authorized, body: request_models.CreateSession | None = None, key: IdempotencyKey = None
 ) -> views.Session:
@@ -108,7 +108,7 @@ async def truncate_session(context: InSession, body: request_models.Truncate) ->
     await context.session.truncate(body.before_turn_id)
 
 
-@router.route("POST", SESSION + "/fork", Action.MANAGE, status=201, retry=Retry.WITH_IDEMPOTENCY_KEY)
+@router.route("POST", SESSION + "/fork", Action.MANAGE, status=201, retry=RetryPolicy.WITH_IDEMPOTENCY_KEY)
 async def fork_session(
     context: InSession, body: request_models.Fork | None = None, key: IdempotencyKey = None
 ) -> views.Session:

@@ -10,7 +10,7 @@ from turngate.api import request_models
 from turngate.api.context import RequestContext
 from turngate.api.responses import JsonResponse
 from turngate.api.rest.common import SESSION, IdempotencyKey, InSession
-from turngate.api.routing import Retry, Router
+from turngate.api.routing import RetryPolicy, Router
 from turngate.protocol import views
 
 router = Router("Turns")
@@ -67,7 +67,7 @@ async def answer_tool(
     SESSION + "/turns",
     Action.TAKE_PART,
     status=202,
-    retry=Retry.WITH_IDEMPOTENCY_KEY,
+    retry=RetryPolicy.WITH_IDEMPOTENCY_KEY,
     responses={200: {"description": "With `wait`: the turn has ended."}},
 )
 async def start_turn(
@@ -118,7 +118,9 @@ async def interrupt_turn(context: InSession, body: request_models.Interrupt | No
     return views.Done()
 
 
-@router.route("POST", SESSION + "/tool-requests/{requestId}/claim", Action.TAKE_PART, retry=Retry.ALWAYS)
+@router.route(
+    "POST", SESSION + "/tool-requests/{requestId}/claim", Action.TAKE_PART, retry=RetryPolicy.ALWAYS
+)
 async def claim_tool_request(
     context: InSession, request_id: RequestId, body: request_models.Claim
 ) -> views.Done:
@@ -127,7 +129,9 @@ async def claim_tool_request(
     return views.Done()
 
 
-@router.route("POST", SESSION + "/tool-requests/{requestId}", Action.TAKE_PART, retry=Retry.IF_CLAIM_KEY)
+@router.route(
+    "POST", SESSION + "/tool-requests/{requestId}", Action.TAKE_PART, retry=RetryPolicy.IF_CLAIM_KEY
+)
 async def answer_tool_request(
     context: InSession, request_id: RequestId, body: request_models.ToolAnswer
 ) -> views.Done:

@@ -4,7 +4,7 @@ from turngate.access.caller import OPERATOR, Caller
 from turngate.protocol.errors import TurngateError
 from turngate.sessions.commands.turns import TurnCommands
 from turngate.sessions.machine import records
-from turngate.sessions.machine.records import Ending, ScheduledTurn, TurnInput
+from turngate.sessions.machine.records import Ending, ScheduledTurnRecord, TurnInput
 from turngate.store.base import DamagedError
 
 MAX_POSTPONEMENT = 60
@@ -29,14 +29,14 @@ class ScheduleCommands(TurnCommands):
                 return False
         return True
 
-    async def _accept_scheduled(self, turn: ScheduledTurn) -> None:
+    async def _accept_scheduled(self, turn: ScheduledTurnRecord) -> None:
         given = await self.archive.record(records.INPUT + turn.id, TurnInput)
         if given is None:
             raise DamagedError
         quota_holder = Caller(self.config.owner) if turn.metered else OPERATOR
         await self._accept(quota_holder, given, queue=True, scheduled_id=turn.id)
 
-    def _postpone_or_end(self, turn: ScheduledTurn, error: TurngateError) -> None:
+    def _postpone_or_end(self, turn: ScheduledTurnRecord, error: TurngateError) -> None:
         with self._step() as machine:
             if machine.schedule.find(turn.id) is None:
                 return  # It was cancelled meanwhile.

@@ -42,7 +42,7 @@ async def decode_session(store: Store, snapshot: Snapshot) -> StoredSession:
         raise DamagedError
     session_id, state = snapshot.summary.id, decode_record(data, State)
     if schedule:
-        state.scheduled = decode_record(schedule, list[records.ScheduledTurn])
+        state.scheduled = decode_record(schedule, list[records.ScheduledTurnRecord])
     if state.turns:
         stored = await store.sessions.scan(session_id, records.OPEN, limit=_ALL_RECORDS)
         try:

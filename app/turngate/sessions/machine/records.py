@@ -194,7 +194,7 @@ class TurnInput(Struct, omit_defaults=True):
     origin: Origin | None = None
 
 
-class ScheduledTurn(Struct, frozen=True, omit_defaults=True):
+class ScheduledTurnRecord(Struct, frozen=True, omit_defaults=True):
     """A turn that waits for its time. Its input is under `INPUT`."""
 
     id: str
@@ -256,7 +256,7 @@ class State(Struct, omit_defaults=True):
     model_requests: int = 0
     undelivered_turn_id: str | None = None
     """A turn that a chat library posted, until it has been sent the whole answer."""
-    scheduled: list[ScheduledTurn] = []
+    scheduled: list[ScheduledTurnRecord] = []
     """The earliest is first. They are stored under `SCHEDULE`."""
     postponed_until: float = 0
     """No scheduled turn starts before this, because a queue was full or a quota was reached."""

@@ -14,7 +14,7 @@ from turngate.protocol.usage import Usage
 from turngate.protocol.utils.clock import iso
 from turngate.sessions.machine import effects, records
 from turngate.sessions.machine.outbox import Outbox
-from turngate.sessions.machine.records import Ending, ScheduledTurn, TurnInput
+from turngate.sessions.machine.records import Ending, ScheduledTurnRecord, TurnInput
 from turngate.sessions.machine.turn_records import EndedTurn
 
 _DAY = 86400
@@ -27,10 +27,10 @@ class Schedule:
         self._log = log
         self._state = log.state
 
-    def find(self, turn_id: str | None) -> ScheduledTurn | None:
+    def find(self, turn_id: str | None) -> ScheduledTurnRecord | None:
         return next((turn for turn in self._state.scheduled if turn.id == turn_id), None)
 
-    def due(self) -> ScheduledTurn | None:
+    def due(self) -> ScheduledTurnRecord | None:
         """The earliest turn, if its time has come."""
         due_at = self._state.due_at
         return None if due_at is None or due_at > self._log.now() else self._state.scheduled[0]
@@ -48,10 +48,10 @@ class Schedule:
             detail = f"this session already has {MAX_SCHEDULED_TURNS} scheduled turns"
             raise TurngateError("quota", detail, retry_after=60)
 
-    def add(self, given: TurnInput, run_at: float, *, metered: bool) -> ScheduledTurn:
+    def add(self, given: TurnInput, run_at: float, *, metered: bool) -> ScheduledTurnRecord:
         """The input stays out of the log until the turn is accepted, because `before_turn` may change it."""
         log = self._log
-        turn = ScheduledTurn(new_id("turn"), run_at, log.seq + 1, metered)
+        turn = ScheduledTurnRecord(new_id("turn"), run_at, log.seq + 1, metered)
         insort(self._state.scheduled, turn, key=lambda each: each.run_at)
         log.event(log_events.TurnScheduled(turn_id=turn.id, run_at=iso(run_at)))
         log.put(records.INPUT + turn.id, given)
@@ -71,7 +71,7 @@ class Schedule:
         self._state.postponed_until = self._log.now() + seconds
         self._log.touch()
 
-    def end(self, turn: ScheduledTurn, ending: Ending) -> None:
+    def end(self, turn: ScheduledTurnRecord, ending: Ending) -> None:
         """End a turn that was never accepted. It takes no place in the conversation."""
         log, seq = self._log, self._log.seq + 1
         self.take(turn.id)

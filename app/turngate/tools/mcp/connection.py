@@ -15,7 +15,7 @@ from mcp.shared.exceptions import MCPError
 from turngate.protocol.jsonio import JsonObject
 from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.utils.redact import hide_keys
-from turngate.sessions.toolsets import ToolError
+from turngate.sessions.toolsets import ToolsetError
 from turngate.settings.tables.mcp import McpServer
 from turngate.tools.mcp.errors import explain, is_server_answer
 from turngate.tools.mcp.http import http_transport
@@ -81,7 +81,7 @@ class McpConnection:
     async def call(self, name: str, arguments: JsonObject) -> Answer:
         """Send the call once. Cancelling this tells the server to stop."""
         if self._client is None or self.closed_at is not None:
-            raise ToolError("its server is unavailable")
+            raise ToolsetError("its server is unavailable")
         self.calls += 1
         try:
             # `Client.call_tool` would send it again in some cases.
@@ -94,7 +94,7 @@ class McpConnection:
                 if failure.disconnects and self.calls == 1:  # Other calls may still get their results.
                     self._fail(failure.reason)
                 reason = self.without_secrets(self.failure or failure.reason)[:_MAX_REASON_LENGTH]
-                raise ToolError(reason, may_have_run=failure.may_have_run) from None
+                raise ToolsetError(reason, may_have_run=failure.may_have_run) from None
         finally:
             self.calls -= 1
         if not isinstance(result, types.CallToolResult):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from turngate.protocol.errors import TurngateError
 from turngate.protocol.template import fill_template
 from turngate.protocol.utils.clock import utc_date
-from turngate.sessions.toolsets import ToolContext, ToolError
+from turngate.sessions.toolsets import ToolContext, ToolsetError
 from turngate.settings.tables.mcp import McpServer
 
 Headers = tuple[tuple[str, str], ...]
@@ -16,7 +16,7 @@ _NEEDS_ENCODING = re.compile(r"[^ -~]|%|^ | \Z")
 
 
 def render_headers(settings: McpServer, context: ToolContext) -> Headers:
-    """Raises `ToolError` if a value is missing, since a server might take an empty tenant for any."""
+    """Raises `ToolsetError` if a value is missing, since a server might take an empty tenant for any."""
     user = context.owner and _encoded(context.owner)
     attributes = {key: _encoded(value) for key, value in context.attributes.items()}
     date = utc_date(time.time())
@@ -26,7 +26,7 @@ def render_headers(settings: McpServer, context: ToolContext) -> Headers:
             for name, template in settings.headers.items()
         )
     except TurngateError as error:
-        raise ToolError(error.detail) from None
+        raise ToolsetError(error.detail) from None
 
 
 def _encoded(value: str) -> str:

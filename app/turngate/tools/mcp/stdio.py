@@ -19,7 +19,7 @@ from turngate.drivers.environment import find_program, inherited_environment
 from turngate.protocol.errors import NotJsonError, TurngateError
 from turngate.protocol.jsonio import parse
 from turngate.rpc.lines import LineSplitter, Oversized
-from turngate.rpc.process import Launch, Process
+from turngate.rpc.process import ChildProcess, Launch
 from turngate.tools.mcp.limits import MAX_RESPONSE_BYTES, OutputMeter
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
@@ -72,7 +72,7 @@ async def stdio_transport(
     launch = Launch(program, {**inherited_environment(), **own, **env}, Path.cwd())
     with received, to_read, to_write, unsent:
         async with anyio.create_task_group() as tasks:
-            process = Process(launch, on_output, on_exit)
+            process = ChildProcess(launch, on_output, on_exit)
             try:
                 tasks.start_soon(write)
                 yield to_read, to_write

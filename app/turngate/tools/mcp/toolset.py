@@ -13,7 +13,7 @@ from turngate.protocol.tools import Answer, Tool
 from turngate.protocol.utils.backoff import backoff
 from turngate.sessions.argument_checker import ArgumentChecker
 from turngate.sessions.machine.records import Call
-from turngate.sessions.toolsets import ToolContext, ToolError
+from turngate.sessions.toolsets import ToolContext, ToolsetError
 from turngate.settings.tables.mcp import McpServer
 from turngate.tools.mcp.connection import McpConnection
 from turngate.tools.mcp.headers import Headers, render_headers
@@ -59,7 +59,7 @@ class McpToolset:
 
     def start(self) -> None:
         """Connect now, unless the headers depend on the session."""
-        with contextlib.suppress(ToolError):
+        with contextlib.suppress(ToolsetError):
             self._slot(render_headers(self._settings, ToolContext(None, {})))
 
     async def close(self) -> None:
@@ -70,13 +70,13 @@ class McpToolset:
     async def refresh(self, context: ToolContext) -> None:
         try:
             await self.connect(context, for_turn=True)
-        except ToolError as error:
+        except ToolsetError as error:
             self._warn(f"a session goes without its tools: {error}")
 
     def tools(self, context: ToolContext) -> list[Tool] | None:
         try:
             slot = self._slots.get(render_headers(self._settings, context))
-        except ToolError:
+        except ToolsetError:
             return []
         if slot and slot.connection.listed and slot.connection.closed_at is None:
             return list(slot.connection.tools.values())
@@ -85,13 +85,13 @@ class McpToolset:
     async def prepare(self, context: ToolContext, call: Call) -> Callable[[], Awaitable[Answer]]:
         connection = await self.connect(context)
         if connection.closed_at is not None:
-            raise ToolError("its server is unavailable")
+            raise ToolsetError("its server is unavailable")
         name = call.tool_name.removeprefix(f"{self._name}_")
         # A call that was taken for a `read` may have skipped its approval, and may be run again.
         if name not in connection.tools or (call.read and connection.tools[name].capability != "read"):
-            raise ToolError("its server has withdrawn or changed it")
+            raise ToolsetError("its server has withdrawn or changed it")
         if not isinstance(arguments := decode(call.args), dict):
-            raise ToolError("its arguments must be an object")
+            raise ToolsetError("its arguments must be an object")
         return lambda: connection.call(name, arguments)
 
     async def connect(self, context: ToolContext, *, for_turn: bool = False) -> McpConnection:
@@ -149,7 +149,7 @@ class McpToolset:
         if len(self._slots) >= MAX_CONNECTIONS:
             idle = next((key for key, slot in self._slots.items() if not slot.connection.calls), None)
             if idle is None:
-                raise ToolError(f"all {MAX_CONNECTIONS} connections to its server are busy")
+                raise ToolsetError(f"all {MAX_CONNECTIONS} connections to its server are busy")
             self._slots.pop(idle).connection.close()
 
     def _report(self, connection: McpConnection) -> None:

@@ -21,7 +21,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from turngate.agent.adapter import FrameworkAdapter, Run, TurnError
+from turngate.agent.adapter import AgentError, FrameworkAdapter, Run
 from turngate.agent.checkpoints import State
 from turngate.agent.frameworks.openai_agents.items import CutAnswer, from_chat
 from turngate.agent.frameworks.openai_agents.mcp import McpServers
@@ -78,11 +78,11 @@ class OpenAIAgentsAdapter(FrameworkAdapter):
             # The refused input must not reach the model with the next turn.
             refused = max(index for index, item in enumerate(items) if item.get("role") == "user")
             recorder.save(_state(items[:refused], agent))
-            raise TurnError("the agent's guardrail refused the input") from None
+            raise AgentError("the agent's guardrail refused the input") from None
         except agents.OutputGuardrailTripwireTriggered:
             recorder.discard_stream()
             recorder.save(_state(hooks.model_input, agent))
-            raise TurnError("the agent's guardrail refused the answer") from None
+            raise AgentError("the agent's guardrail refused the answer") from None
         except agents.ModelBehaviorError:
             if (text := hooks.cut_text) is None:
                 raise
@@ -229,7 +229,7 @@ class _GatewayHooks(agents.RunHooks[Any]):
         ]
         if self.cut_answer.continuation and not text and not calls:
             # Output guardrails would be shown an empty answer.
-            raise TurnError("the model did not carry on its answer", retryable=True)
+            raise AgentError("the model did not carry on its answer", retryable=True)
         items = self.cut_answer.with_sent_text([*self.model_input, *response.to_input_items()])
         await self._recorder.answer(text, calls, self._state_in_run(items, agent))
         await self._host.commit_answer()

@@ -201,3 +201,28 @@ async def test_a_steer_is_shown_once_while_its_confirmation_is_on_the_way(open_c
 
         await expect(chat.log.get_by_text("Added during the answer")).to_have_count(count - 1)
         assert await chat.inputs.count() == count
+
+
+@own_profile
+async def test_a_second_steer_stays_in_view_when_the_first_arrives(open_chat, context, provider):
+    steers = []
+
+    def one_steer_late(frame):
+        """After the first steer, the page gets only that steer's event, once the second has been sent."""
+        if frame.get("method") == "turn/steered":
+            steers.append(frame)
+            return len(steers) == 2 and steers[0]
+        return not steers and frame
+
+    await edit_frames(context, one_steer_late)
+    provider.reply("It begins", Gate())
+    chat = await open_chat()
+    await chat.say("Go")
+    await expect(chat.answers).to_have_text("It begins")
+    for text in ("First", "Second"):
+        await chat.box.fill(text)
+        await chat.button("Add to this answer").click()
+
+    await expect(chat.log.get_by_text("Added during the answer")).to_have_count(1)
+    await expect(chat.inputs).to_contain_text(["Go", "First", "Second"])
+    assert await chat.inputs.count() == 3

@@ -18,6 +18,8 @@ from turngate.sessions.machine.turn_records import EndedTurn
 if TYPE_CHECKING:
     from turngate.sessions.lifecycle import SessionLifecycle
 
+DELAY = 1.0
+"""Seconds to wait after a turn ends, so that this work does not hold up the delivery of its last events."""
 MAX_WAITING = 1000
 MIN_SAVING = 4
 """A record must be this many times smaller than the turn's events. Images and tool results do not shrink."""
@@ -40,6 +42,7 @@ class LongTurns:
     async def _store_when_free(self, session: "SessionLifecycle", turn_id: str) -> None:
         try:
             with contextlib.suppress(TurngateError):  # The session has gone, or the store is failing.
+                await asyncio.sleep(DELAY)
                 await session.flush()
                 async with self._lock:
                     began = time.monotonic()

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from turngate.protocol.errors import StartupError, TurngateError
 from turngate.protocol.limits import MAX_MESSAGE_BYTES
-from turngate.rpc.pipes import PIPE_BYTES, PipeReader, PipeWriter, wide_pipe
+from turngate.rpc.pipes import PipeReader, PipeWriter, wide_pipe
 
 STOP_GRACE = 2.0
 """Seconds between closing stdin and SIGTERM, and again before SIGKILL."""
@@ -30,6 +30,8 @@ SMALL_LINE_RESERVE = 1024 * 1024
 """The part of the write buffer that large lines leave free, so that an interrupt still fits."""
 
 _SMALL_LINE_BYTES = 4096
+_STDOUT_CHUNK_BYTES = 192 * 1024
+"""What one pass of the event loop reads. A socket is sent that much in one message, so it can keep up."""
 _STDERR_CHUNK_BYTES = 64 * 1024
 _STDERR_INTERVAL = 0.01
 """Seconds between reads of stderr, so that a flood there slows the process and not the gateway."""
@@ -70,7 +72,7 @@ class ChildProcess:
             raise StartupError(f"cannot run '{launch.command[0]}': {cause}") from None
         self.pid = self._child.pid
         self._stdin = PipeWriter(stdin, self._pipe_closed)
-        self._stdout = PipeReader(stdout, PIPE_BYTES, on_output, self._pipe_closed)
+        self._stdout = PipeReader(stdout, _STDOUT_CHUNK_BYTES, on_output, self._pipe_closed)
         self._stderr = PipeReader(stderr, _STDERR_CHUNK_BYTES, self._keep_tail, lambda: None)
         threading.Thread(target=self._await_exit, name=f"wait-{self.pid}", daemon=True).start()
 

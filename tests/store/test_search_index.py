@@ -46,3 +46,11 @@ async def test_terms_that_were_read_before_a_delete_are_not_written_after_it(sto
     await store.sessions.delete("s")
     await store.search.add(unindexed, False, list(TERMS))
     assert await store._sql.fetch("SELECT terms FROM search_terms") == []
+
+
+async def test_a_session_with_an_open_turn_waits_longer_to_be_indexed(store):
+    await create(store, "idle", at=10.0)
+    await create(store, "busy", at=11.0, open=True)
+    assert await store.search.waiting(5.0, 5.0, 9) == []
+    assert await store.search.waiting(20.0, 5.0, 9) == ["idle"]
+    assert await store.search.waiting(20.0, 15.0, 9) == ["busy", "idle"]

@@ -55,11 +55,15 @@ class SearchTerms(ABC):
     @abstractmethod
     async def remove(self, session: Unindexed, row: int) -> None: ...
 
-    async def waiting(self, before: float, limit: int) -> list[str]:
-        """Unindexed sessions that no other node holds and that last changed before then, newest first."""
-        values = Parameters([before, limit])
-        ours = f"SELECT {self._sql.not_held_elsewhere(values)} FROM sessions s WHERE s.id = session_id"
-        query = f"SELECT session_id FROM search_sessions WHERE changed_at < $1 AND ({ours})"
+    async def waiting(self, before: float, open_before: float, limit: int) -> list[str]:
+        """Unindexed sessions that no other node holds and that last changed before then, newest first.
+
+        `open_before` is that time for a session with an open turn.
+        """
+        values = Parameters([before, limit, open_before])
+        conditions = f"(NOT open OR changed_at < $3) AND {self._sql.not_held_elsewhere(values)}"
+        due = f"SELECT {conditions} FROM sessions s WHERE s.id = session_id"
+        query = f"SELECT session_id FROM search_sessions WHERE changed_at < $1 AND ({due})"
         return await self._sql.column(f"{query} ORDER BY changed_at DESC LIMIT $2", *values)
 
     async def waiting_among_newest(self, owner: str | None, newest: int) -> list[str]:

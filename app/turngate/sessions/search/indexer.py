@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 INTERVAL = 2.0
 """A session is indexed once it has not changed for this many seconds, so a quick exchange is read once."""
+OPEN_TURN_INTERVAL = 30.0
+"""The same for a session with an open turn. Most turns end sooner, and so are indexed only once."""
 MAX_TERMS = 50_000
 """The most terms that are indexed for one session's messages."""
 NEWEST = 50
@@ -50,12 +52,16 @@ class Indexer:
     async def _index_waiting(self) -> None:
         done: list[str] = []
         # The same page twice means that the store takes no writes, so it is left for the next round.
-        while (page := await self._store.search.waiting(time.time() - INTERVAL, _PAGE)) != done:
+        while (page := await self._due_sessions()) != done:
             for session_id in page:
                 began = time.monotonic()
                 await asyncio.wait([self._start(session_id)])
                 await asyncio.sleep(time.monotonic() - began)  # A backlog takes half of the time at most.
             done = page
+
+    async def _due_sessions(self) -> list[str]:
+        now = time.time()
+        return await self._store.search.waiting(now - INTERVAL, now - OPEN_TURN_INTERVAL, _PAGE)
 
     async def catch_up(self, owner: str | None) -> None:
         """Index the owner's newest sessions now, so that a search finds what was said a moment ago."""

@@ -116,7 +116,7 @@ class ToolRespond(_Params):
     context: str | None = None
 
 
-class TurnCompletedParams(msgspec.Struct, rename="camel", omit_defaults=True):
+class TurnCompleted(msgspec.Struct, rename="camel", omit_defaults=True):
     """The last notification of a turn. `retryable` is an extension: the same input may succeed later."""
 
     session_id: str

@@ -15,7 +15,7 @@ from turngate.protocol.turn_options import TurnOptions
 from turngate.runtime.agent.outcome import TurnOutcome
 from turngate.runtime.agent.session import AgentSession, RuntimeContext, new_uuid
 from turngate.runtime.transports.jan.engine import NewTurn
-from turngate.runtime.transports.jan.rpc_params import HistoryChanged, TurnCompletedParams
+from turngate.runtime.transports.jan.rpc_params import HistoryChanged, TurnCompleted
 from turngate.runtime.transports.stdio import StdoutWriter
 
 STRICT_QUEUE = 1024
@@ -99,9 +99,7 @@ class RpcTurn:
             return
         self._on_ended()
         retryable = outcome.retryable and not self._strict
-        completed = TurnCompletedParams(
-            self._session_id, self.id, outcome.stop_reason, outcome.error, retryable
-        )
+        completed = TurnCompleted(self._session_id, self.id, outcome.stop_reason, outcome.error, retryable)
         self._notify("turn/completed", completed)
 
     def _prefix(self, kind: type[events.Event]) -> bytes:

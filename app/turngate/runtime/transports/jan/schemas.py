@@ -51,7 +51,7 @@ def rpc_schema() -> JsonObject:
         "requests": {"initialize": rpc_params.Initialize} | {name: m.params for name, m in METHODS.items()},
         "notifications": {
             "initialized": rpc_params.NoParams,
-            "turn/completed": rpc_params.TurnCompletedParams,
+            "turn/completed": rpc_params.TurnCompleted,
             "history/changed": rpc_params.HistoryChanged,
         },
         "events": {f"item/{events.tag_of(kind)}": kind for kind in get_args(events.TurnEvent)},

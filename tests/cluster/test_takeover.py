@@ -14,7 +14,7 @@ from tests.drivers.end_to_end.oda import oda_installed
 from tests.support.gateway import provider_config
 from tests.support.metrics import metric
 from tests.support.needs import need
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import PATIENCE, until, until_none
 
 
 def damage(nodes, session_id):
@@ -131,5 +131,5 @@ async def test_a_node_that_was_down_erases_the_files_that_a_session_left_there(n
         await later.turn(moved_id, "go on")
     earlier.config["limits"]["lease"] = 4  # It looks for erasures four times in a lease.
     earlier.start()
-    await until(lambda: not files_with(earlier.data_dir, "the one that moves"))
+    await until_none(lambda: files_with(earlier.data_dir, "the one that moves"))
     assert files_with(earlier.data_dir, "the one that stays")

@@ -2,7 +2,7 @@
 
 from tests.drivers.end_to_end.media import files_with
 from tests.drivers.end_to_end.standin import standin
-from tests.support.waiting import until
+from tests.support.waiting import until_none
 
 KEY = "sk-a-key-that-must-not-stay"
 
@@ -18,7 +18,7 @@ async def test_only_a_running_jan_has_a_key_in_a_file(start_gateway, provider):
     assert files_with(gateway.data_dir, KEY) == jans
 
     gateway.kill()
-    await until(lambda: not files_with(gateway.data_dir, KEY))
+    await until_none(lambda: files_with(gateway.data_dir, KEY))
 
     # The first release wrote this file for every runtime and owner, and never removed it.
     for name in "own/home/.jan/config.toml", "renamed/owners/1f/home/.jan/.config.toml.draft":

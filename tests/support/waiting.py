@@ -21,3 +21,12 @@ async def until(condition, timeout=PATIENCE):
         waited = time.monotonic() - began
         assert waited < timeout, f"still waiting after {timeout} s for {condition}"
         await asyncio.sleep(min(max(0.02, waited / 10), 0.1))
+
+
+async def until_none(find):
+    """Poll `find` until it returns an empty collection. A failure shows what is left."""
+    try:
+        await until(lambda: not find())
+    except AssertionError as error:
+        error.add_note(f"What is left: {find()}")
+        raise

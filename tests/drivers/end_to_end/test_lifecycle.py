@@ -9,7 +9,7 @@ from tests.drivers.end_to_end.media import files_with, image_files, image_part, 
 from tests.drivers.end_to_end.subject import CLICK, PROVIDER_KEY, click, every_runtime, recap_of, said
 from tests.support.gateway import Gateway
 from tests.support.provider import Gate
-from tests.support.waiting import until
+from tests.support.waiting import until, until_none
 from turngate.protocol.conversation.transcript import MAY_HAVE_RUN
 
 
@@ -62,7 +62,7 @@ async def a_reset_forgets(subject, provider):
     assert await subject.gateway.messages(session) == []
     await subject.say(session, "fresh")
     assert b"forgotten" not in provider.requests[-1].raw
-    await until(lambda: not files_with(subject.gateway.data_dir / "runtimes", "forgotten-prompt"))
+    await until_none(lambda: files_with(subject.gateway.data_dir / "runtimes", "forgotten-prompt"))
 
 
 async def test_a_reset_forgets(subject, provider):
@@ -188,7 +188,7 @@ async def test_a_session_outlives_the_gateway(subject, provider, ending):
     before = await subject.gateway.messages(session)
     async with a_waiting_turn_never_asks_twice(subject, provider) if ending == "kill" else nullcontext():
         getattr(subject.gateway, ending)()
-        await until(lambda: not files_with(subject.gateway.data_dir, PROVIDER_KEY))
+        await until_none(lambda: files_with(subject.gateway.data_dir, PROVIDER_KEY))
         subject.gateway.start()
     assert await subject.gateway.messages(session) == before
     assert said(before) == [("user", "noted-prompt"), ("assistant", "noted-answer")]
@@ -205,12 +205,12 @@ async def test_it_keeps_files_only_if_it_has_no_ephemeral_sessions(subject, prov
 async def a_delete_erases_the_runtimes_files(subject, provider, running=False):
     gateway, gate = subject.gateway, Gate()
     bystander, session = await remembering(subject, provider), await subject.create()
-    provider.reply("secret-answer")
-    await subject.say(session, [{"type": "text", "text": "secret-prompt"}, image_part(png("secret"))])
+    provider.reply("to-be-deleted-answer")
+    await subject.say(session, [{"type": "text", "text": "to-be-deleted-prompt"}, image_part(png(1))])
     async with gateway.socket(session) as socket:
         if running:
-            provider.reply("secret-partial", gate, "secret-rest")
-            await socket.call("turn/start", input="secret-again")
+            provider.reply("to-be-deleted-partial", gate, "to-be-deleted-rest")
+            await socket.call("turn/start", input="to-be-deleted-again")
             await gate.reached()
         yield
         await gateway.ok("DELETE", f"/v1/sessions/{session}")
@@ -219,7 +219,9 @@ async def a_delete_erases_the_runtimes_files(subject, provider, running=False):
         assert await socket.closed() == 4404
     await subject.say(bystander, "still here?")
     assert b"noted-answer" in provider.requests[-1].raw
-    await until(lambda: not files_with(gateway.data_dir, "secret-") and not image_files(gateway.data_dir))
+    # The store holds random bytes, so the text must be too long to turn up among them.
+    await until_none(lambda: files_with(gateway.data_dir, "to-be-deleted-"))
+    await until_none(lambda: image_files(gateway.data_dir))
     assert (await gateway.request("GET", f"/v1/sessions/{session}")).status_code == 404
 
 

@@ -1,6 +1,7 @@
 // The session list, with its search and filters.
 
 import { h, keyedList, setText, showText } from "../client/chat/dom.js";
+import { sessionPath } from "../client/transport/http.js";
 import { badge, byId, poll, setBadge } from "./dom.js";
 import { ago, titleOf } from "./format.js";
 import { linkedSessionId, sessionLink } from "./routes.js";
@@ -28,7 +29,7 @@ export function setUpSessionList({ gateway, http, catalog, account, onError }) {
 
   async function list(filters) {
     if (account.sessionId)
-      return { sessions: [await http.request("GET", `v1/sessions/${account.sessionId}`)] };
+      return { sessions: [await http.request("GET", sessionPath(account.sessionId))] };
     const sessions = [];
     let cursor;
     for (let page = 0; page < pages && cursor !== null; page++) {

@@ -1,5 +1,6 @@
 // The open session's menu: fork, rename, reset and delete.
 
+import { sessionPath } from "../../client/transport/http.js";
 import { byId } from "../dom.js";
 import { shorten, titleOf } from "../format.js";
 import { ask, attempt } from "../notices.js";
@@ -32,7 +33,7 @@ export function setUpMenu(openSession, http) {
   async function fork(session) {
     const { id } = await session.fork();
     const title = `Fork of ${shorten(titleOf(session.getSnapshot()))}`;
-    await http.request("PATCH", `v1/sessions/${id}`, { title });
+    await http.request("PATCH", sessionPath(id), { title });
     if (session === openSession()) location.hash = sessionLink(id);
   }
 

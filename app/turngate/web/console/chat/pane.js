@@ -1,6 +1,7 @@
 // The middle pane: gives <turngate-chat> its session, and keeps what is around the element up to date.
 
 import { perFrame, setText } from "../../client/chat/dom.js";
+import { sessionPath } from "../../client/transport/http.js";
 import { byId, focusMessageBox, setBadge } from "../dom.js";
 import { count, shorten, titleOf } from "../format.js";
 import { attempt, report } from "../notices.js";
@@ -119,7 +120,7 @@ export function setUpChatPane({ gateway, http, catalog, account, onError }, insp
     // The gateway may have restarted with other models since the page loaded.
     if (!id && begun > 1) gateway.listRuntimes().then(pickers.offer).then(render, onError);
     try {
-      const info = await (id && http.request("GET", `v1/sessions/${id}`));
+      const info = await (id && http.request("GET", sessionPath(id)));
       const session = id && (await gateway.openSession(id, { tools: runsTools(info) ? tools : {} }));
       if (begun !== navigations) return session?.close();
       chat.session = session;

@@ -118,7 +118,7 @@ async def the_streaming_turn_goes_on_or_fails_alone(subject, provider):
     turn = await subject.gateway.ended(session, ending["turnId"])
     assert turn["text"] == "partial" * subject.can("liveTokens") + " and whole" * goes_on
     await subject.say(session, "recall")
-    assert await subject.restorations(session) == [subject.fidelity("mid-stream")]
+    assert await subject.restorations(session) == [subject.fidelity("during a turn")]
     for words in "noted-prompt", "noted-answer", "cut-short", turn["text"]:
         assert words.encode() in provider.requests[-1].raw
 

@@ -59,7 +59,9 @@ class Preset(Section):
 
     runtime: OptionalText = Field(None, description="The runtime's name. Unset, it is the default runtime")
     model: OptionalText = Field(None, description="The model. Unset, it is the default model")
-    system_prompt: str | None = Field(None, description="The model's instructions, which users never see")
+    system_prompt: str | None = Field(
+        None, description="The model's instructions. The API hides them from users"
+    )
     prompt_template: Annotated[str, AfterValidator(check_template)] | None = Field(
         None,
         description="In place of `system_prompt`: instructions in which `{{user}}`, `{{attributes.KEY}}` and "

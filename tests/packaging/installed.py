@@ -1,6 +1,5 @@
 """Checks for a Turngate that was installed away from the checkout."""
 
-import functools
 import os
 import re
 import shutil
@@ -21,6 +20,8 @@ from turngate.client import Client
 SOURCE = ["pyproject.toml", "README.md", ".gitignore", "app"]
 INSTALL_TIMEOUT = 900
 _CLUTTER = shutil.ignore_patterns("__pycache__", "node_modules")
+_DOWNLOADS = {}
+"""A temporary folder for each minor version of Python, since all of its builds take the same wheels."""
 
 
 def copy(names, folder):
@@ -53,10 +54,12 @@ def downloaded(python=sys.executable):
 
     Reading the index's pages is most of the work of an install.
     """
-    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": _download(os.path.realpath(python)).name}
+    version = run(python, "-c", "import sys; print(sys.implementation.cache_tag)").stdout
+    if version not in _DOWNLOADS:
+        _DOWNLOADS[version] = _download(python)
+    return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": _DOWNLOADS[version].name}
 
 
-@functools.cache
 def _download(python):
     """The locked versions of what builds Turngate, what it needs, and the extras of the image."""
     manifest = tomllib.loads((ROOT / "pyproject.toml").read_text())

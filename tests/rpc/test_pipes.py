@@ -10,10 +10,12 @@ from turngate.rpc import pipes
 
 
 class Pipe:
+    most = pipes.PIPE_BYTES
+
     def __init__(self):
         read_end, self.write_end = pipes.wide_pipe()
         self.chunks, self.written, self.ended = [], b"", asyncio.Event()
-        self.reader = pipes.PipeReader(read_end, pipes.PIPE_BYTES, self.chunks.append, self.ended.set)
+        self.reader = pipes.PipeReader(read_end, lambda: self.most, self.chunks.append, self.ended.set)
 
     async def write(self, times):
         """One small write for each few turns of the loop."""
@@ -36,6 +38,17 @@ async def busy(monkeypatch):
     yield pipe
     pipe.reader.close()
     os.close(pipe.write_end)
+
+
+async def test_each_read_takes_as_much_as_is_allowed_at_that_moment():
+    pipe = Pipe()
+    for pipe.most in (3, 8, 2):
+        pipe.written += b"12345678"
+        os.write(pipe.write_end, b"12345678")
+        await until(pipe.caught_up)
+    os.close(pipe.write_end)
+    await pipe.ended.wait()
+    assert [len(chunk) for chunk in pipe.chunks] == [3, 3, 2, 8, 2, 2, 2, 2]
 
 
 async def test_a_request_to_the_process_ends_the_wait(busy):

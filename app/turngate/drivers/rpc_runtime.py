@@ -68,6 +68,9 @@ class RpcRuntime(Runtime, Handler[Params], Generic[Params, Turn]):
     @abstractmethod
     async def handshake(self) -> Capabilities: ...
 
+    def streams(self) -> int:
+        return len(self.turns)
+
     @property
     def pid(self) -> int | None:
         return self.peer.process.pid if self._launched else None

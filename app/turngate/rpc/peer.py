@@ -59,6 +59,10 @@ class Handler(ABC, Generic[Params]):
         """Return True if `Peer.reply` has been or will be called. Otherwise the request is refused."""
         return False
 
+    def streams(self) -> int:
+        """How many streams, such as running turns, share the process's output just now."""
+        return 1
+
     @abstractmethod
     def unreadable(self, head: bytes) -> None:
         """A line that was too long, too deep or of the wrong shape has been dropped. It began with `head`."""
@@ -105,7 +109,9 @@ class Peer:
         self._pinging = False
         self._stray_lines = 0
         self._lost: str | None = None
-        self.process = ChildProcess(launch, self._receive, lambda what: self.abandon(f"the runtime {what}"))
+        self.process = ChildProcess(
+            launch, self._receive, lambda what: self.abandon(f"the runtime {what}"), handler.streams
+        )
 
     @property
     def alive(self) -> bool:

@@ -32,11 +32,17 @@ class PipeReader:
     """
 
     def __init__(
-        self, fd: int, chunk_bytes: int, on_chunk: Callable[[bytes], None], on_end: Callable[[], None]
+        self,
+        fd: int,
+        chunk_bytes: Callable[[], int],
+        on_chunk: Callable[[bytes], None],
+        on_end: Callable[[], None],
     ) -> None:
+        """`chunk_bytes` gives the most that the next read may take."""
         self._loop = asyncio.get_running_loop()
         self._fd: int | None = fd
-        self._buffer = memoryview(bytearray(chunk_bytes))
+        self._chunk_bytes = chunk_bytes
+        self._buffer = memoryview(bytearray())
         self._on_chunk = on_chunk
         self._on_end = on_end
         self._paused = True
@@ -103,8 +109,11 @@ class PipeReader:
     def _read(self) -> int:
         if self._fd is None:
             return 0
+        most = min(self._chunk_bytes(), PIPE_BYTES)
+        if len(self._buffer) < most:
+            self._buffer = memoryview(bytearray(most))
         try:
-            count = os.readv(self._fd, [self._buffer])
+            count = os.readv(self._fd, [self._buffer[:most]])
         except BlockingIOError:
             return 0
         if count:

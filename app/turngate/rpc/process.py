@@ -30,8 +30,9 @@ SMALL_LINE_RESERVE = 1024 * 1024
 """The part of the write buffer that large lines leave free, so that an interrupt still fits."""
 
 _SMALL_LINE_BYTES = 4096
-_STDOUT_CHUNK_BYTES = 192 * 1024
-"""What one pass of the event loop reads. A socket is sent that much in one message, so it can keep up."""
+_STREAM_CHUNK_BYTES = 192 * 1024
+"""What one pass of the event loop reads for each stream. A socket is sent that much in one message, so it can
+keep up. Many streams need larger reads, or each would get a message for every few tokens."""
 _STDERR_CHUNK_BYTES = 64 * 1024
 _STDERR_INTERVAL = 0.01
 """Seconds between reads of stderr, so that a flood there slows the process and not the gateway."""
@@ -54,10 +55,15 @@ class ChildProcess:
     """Starts at once, or raises `StartupError`. Whatever happens next, its owner calls `stop`.
 
     `on_exit` is called at most once, with a phrase such as "exited with status 1", after the last output.
+    `streams` counts the streams, such as running turns, that share its output.
     """
 
     def __init__(
-        self, launch: Launch, on_output: Callable[[bytes], None], on_exit: Callable[[str], None]
+        self,
+        launch: Launch,
+        on_output: Callable[[bytes], None],
+        on_exit: Callable[[str], None],
+        streams: Callable[[], int] = lambda: 1,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._on_exit: Callable[[str], None] | None = on_exit
@@ -72,8 +78,10 @@ class ChildProcess:
             raise StartupError(f"cannot run '{launch.command[0]}': {cause}") from None
         self.pid = self._child.pid
         self._stdin = PipeWriter(stdin, self._pipe_closed)
-        self._stdout = PipeReader(stdout, _STDOUT_CHUNK_BYTES, on_output, self._pipe_closed)
-        self._stderr = PipeReader(stderr, _STDERR_CHUNK_BYTES, self._keep_tail, lambda: None)
+        self._stdout = PipeReader(
+            stdout, lambda: max(streams(), 1) * _STREAM_CHUNK_BYTES, on_output, self._pipe_closed
+        )
+        self._stderr = PipeReader(stderr, lambda: _STDERR_CHUNK_BYTES, self._keep_tail, lambda: None)
         threading.Thread(target=self._await_exit, name=f"wait-{self.pid}", daemon=True).start()
 
     @property

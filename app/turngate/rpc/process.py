@@ -30,9 +30,10 @@ SMALL_LINE_RESERVE = 1024 * 1024
 """The part of the write buffer that large lines leave free, so that an interrupt still fits."""
 
 _SMALL_LINE_BYTES = 4096
-_STREAM_CHUNK_BYTES = 192 * 1024
-"""What one pass of the event loop reads for each stream. A socket is sent that much in one message, so it can
-keep up. Many streams need larger reads, or each would get a message for every few tokens."""
+_STDOUT_CHUNK_BYTES = 192 * 1024
+"""What one pass of the event loop reads. A socket is sent that much in one message, so it can keep up."""
+_CHUNK_BYTES_PER_STREAM = 2 * 1024
+"""With hundreds of streams a pass reads more, or a gateway that is behind would send each token by itself."""
 _STDERR_CHUNK_BYTES = 64 * 1024
 _STDERR_INTERVAL = 0.01
 """Seconds between reads of stderr, so that a flood there slows the process and not the gateway."""
@@ -79,7 +80,10 @@ class ChildProcess:
         self.pid = self._child.pid
         self._stdin = PipeWriter(stdin, self._pipe_closed)
         self._stdout = PipeReader(
-            stdout, lambda: max(streams(), 1) * _STREAM_CHUNK_BYTES, on_output, self._pipe_closed
+            stdout,
+            lambda: max(_STDOUT_CHUNK_BYTES, streams() * _CHUNK_BYTES_PER_STREAM),
+            on_output,
+            self._pipe_closed,
         )
         self._stderr = PipeReader(stderr, lambda: _STDERR_CHUNK_BYTES, self._keep_tail, lambda: None)
         threading.Thread(target=self._await_exit, name=f"wait-{self.pid}", daemon=True).start()

@@ -28,8 +28,7 @@ export function setUpSessionList({ gateway, http, catalog, account, onError }) {
   let typing;
 
   async function list(filters) {
-    if (account.sessionId)
-      return { sessions: [await http.request("GET", sessionPath(account.sessionId))] };
+    if (account.sessionId) return { sessions: [await http.request("GET", sessionPath(account.sessionId))] };
     const sessions = [];
     let cursor;
     for (let page = 0; page < pages && cursor !== null; page++) {

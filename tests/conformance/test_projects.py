@@ -90,7 +90,7 @@ async def test_33_ephemeral_sessions_neither_recall_nor_are_saved(runtime):
     await recalls(runtime, await runtime.start_session(cwd=cwd))
     session = await runtime.start_session(cwd=cwd, ephemeral=True)
     assert not await recalls(runtime, session)
-    assert b"locker 4471" not in runtime.provider.requests[-1].raw
+    assert b"4471" not in runtime.provider.requests[-1].raw
     await runtime.call("session/model/set", sessionId=session, model=OTHER_MODEL)
     assert not await recalls(runtime, session)
     fork = (await runtime.call("session/fork", sessionId=session))["sessionId"]
